@@ -1,0 +1,111 @@
+package agents
+
+import "encoding/json"
+
+// A Schema describes an agent. Its JSON form is Choria's JSON DDL, with the
+// additions noted on the fields below.
+type Schema struct {
+	Metadata Metadata `json:"metadata"`
+	Actions  []Action `json:"actions"`
+}
+
+// Metadata names an agent.
+type Metadata struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Author      string `json:"author"`
+	License     string `json:"license"`
+	Version     string `json:"version"`
+	URL         string `json:"url"`
+	// Timeout is how many seconds an action may run, unless it has its own.
+	Timeout  int    `json:"timeout"`
+	Provider string `json:"provider,omitempty"`
+}
+
+// An Action is one thing that an agent can do.
+type Action struct {
+	Name        string `json:"action"`
+	Description string `json:"description"`
+	// Display says whose outputs a person sees: "failed" (the default), "ok"
+	// or "always".
+	Display   string            `json:"display,omitempty"`
+	Input     map[string]Input  `json:"input"`
+	Output    map[string]Output `json:"output"`
+	Aggregate []Aggregate       `json:"aggregate,omitempty"`
+
+	// ReadOnly declares that the action changes nothing. It is an addition to
+	// the DDL, as are the fields after it.
+	ReadOnly bool `json:"read_only,omitempty"`
+	// Timeout, in seconds, replaces the agent's for this action.
+	Timeout int `json:"timeout,omitempty"`
+	// TimeoutInput names a numeric input with which a caller sets, in seconds,
+	// how long the action may run. The agent enforces it, and has ten seconds
+	// more to clean up before the node gives up on it.
+	TimeoutInput string `json:"timeout_input,omitempty"`
+	// OpenInputs lets inputs that are not declared through, as they came.
+	OpenInputs bool `json:"open_inputs,omitempty"`
+}
+
+// A Type is the declared type of an input or output.
+type Type string
+
+// The types of the DDL.
+const (
+	String  Type = "string"
+	List    Type = "list" // One of the input's List values.
+	Boolean Type = "boolean"
+	Integer Type = "integer"
+	Float   Type = "float"
+	Number  Type = "number"
+	Array   Type = "array" // As text: JSON.
+	Hash    Type = "hash"  // As text: JSON, or one key at a time as NAME.KEY.
+)
+
+// An Input declares one argument of an action.
+type Input struct {
+	Prompt      string          `json:"prompt"`
+	Description string          `json:"description"`
+	Type        Type            `json:"type"`
+	Optional    bool            `json:"optional"`
+	Default     json.RawMessage `json:"default,omitempty"`
+	// Validation is a pattern, in which ^ and $ match only at the ends of the
+	// whole text, or one of shellsafe, ipv4address, ipv6address and ipaddress.
+	Validation string `json:"validation,omitempty"`
+	// MaxLength limits a string, in characters. Zero is no limit.
+	MaxLength int      `json:"maxlength,omitempty"`
+	List      []string `json:"list,omitempty"`
+	// Sensitive keeps the value out of audit logs, job records and messages.
+	// It is an addition to the DDL.
+	Sensitive bool `json:"sensitive,omitempty"`
+}
+
+// An Output declares one field of a reply.
+type Output struct {
+	Description string          `json:"description"`
+	DisplayAs   string          `json:"display_as"`
+	Type        Type            `json:"type,omitempty"`
+	Default     json.RawMessage `json:"default,omitempty"`
+}
+
+// An Aggregate asks the client to summarize an output over all replies.
+// Functions are summary, boolean_summary, sum, average and chart; the first
+// argument is the output's name.
+type Aggregate struct {
+	Function string            `json:"function"`
+	Args     []json.RawMessage `json:"args"`
+}
+
+// Summarize returns the aggregate that applies function to an output.
+func Summarize(function, output string) Aggregate {
+	name, _ := json.Marshal(output) // A string always encodes.
+	return Aggregate{Function: function, Args: []json.RawMessage{name}}
+}
+
+// Output returns the name of the output that the aggregate reads, or "".
+func (a Aggregate) Output() string {
+	var name string
+	if len(a.Args) == 0 || json.Unmarshal(a.Args[0], &name) != nil {
+		return ""
+	}
+	return name
+}

@@ -1,0 +1,46 @@
+// Package printable makes untrusted text safe to show on a terminal or in a log.
+package printable
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Line escapes everything in s that could move the cursor, reorder text or
+// start a control sequence, line breaks included. Tabs stay.
+func Line(s string) string { return escape(s, "\t") }
+
+// Text is Line, except that line feeds stay.
+func Text(s string) string { return escape(s, "\t\n") }
+
+func escape(s, keep string) string {
+	unsafe := func(r rune) bool {
+		if r < utf8.RuneSelf {
+			return unicode.IsControl(r) && !strings.ContainsRune(keep, r)
+		}
+		return r == utf8.RuneError || unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+	}
+	if !strings.ContainsFunc(s, unsafe) {
+		return s
+	}
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case !unsafe(r), r == utf8.RuneError && size > 1:
+			b.WriteString(s[:size])
+		case r == '\n':
+			b.WriteString(`\n`)
+		case r == '\r':
+			b.WriteString(`\r`)
+		case size == 1:
+			fmt.Fprintf(&b, `\x%02x`, s[0])
+		default:
+			fmt.Fprintf(&b, `\u%04x`, r)
+		}
+		s = s[size:]
+	}
+	return b.String()
+}

@@ -1,0 +1,28 @@
+package textfile
+
+import (
+	"io/fs"
+	"os"
+)
+
+// A Stamp is the state of a file at one moment, for noticing changes by polling.
+// The zero Stamp is that of a file that cannot be seen.
+type Stamp struct{ info fs.FileInfo }
+
+// Stat returns the stamp of the file at path.
+func Stat(path string) Stamp {
+	info, _ := os.Stat(path)
+	return Stamp{info}
+}
+
+// Exists reports whether the file could be seen.
+func (s Stamp) Exists() bool { return s.info != nil }
+
+// Same reports whether both stamps are of the same file, unchanged.
+func (s Stamp) Same(o Stamp) bool {
+	if s.info == nil || o.info == nil {
+		return s.info == nil && o.info == nil
+	}
+	return os.SameFile(s.info, o.info) && s.info.Size() == o.info.Size() &&
+		s.info.Mode() == o.info.Mode() && s.info.ModTime().Equal(o.info.ModTime())
+}

@@ -1,0 +1,45 @@
+// Package security defines how callers sign requests and nodes sign replies.
+//
+// A provider knows nothing of envelopes: it signs and checks opaque bytes on
+// behalf of a name. Callers are named "kind=name", as policy files write them,
+// and nodes by their identity. The providers are in the subpackages psk, x509
+// and sshkey.
+package security
+
+import "context"
+
+// A Signature proves that a name signed a message.
+type Signature struct {
+	// Credential is what a verifier needs to find or trust the key, such as a
+	// certificate chain. It may be empty, and is never secret.
+	Credential []byte
+	// Value is the signature or MAC itself.
+	Value []byte
+}
+
+// A Signer signs as one name. It is safe for concurrent use.
+type Signer interface {
+	// Name is the caller id or the node identity that signatures prove.
+	Name() string
+	// Sign signs message. It may block on a passphrase prompt or a touch.
+	Sign(ctx context.Context, message []byte) (Signature, error)
+}
+
+// A Verifier checks the signatures of one side: either callers or nodes, never
+// both. It is safe for concurrent use.
+type Verifier interface {
+	// Verify returns nil only if name made sig over exactly message and is
+	// trusted now. Every argument is untrusted. The error says why not, and
+	// may be shown to the sender.
+	Verify(name string, message []byte, sig Signature) error
+}
+
+// A Provider is one end's use of a security scheme. On a client it signs as a
+// caller and verifies nodes; on a node it signs as that node and verifies
+// callers.
+type Provider interface {
+	// Scheme names the provider on the wire: "x509", "psk" or "sshkey".
+	Scheme() string
+	Signer
+	Verifier
+}
