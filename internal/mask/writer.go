@@ -1,0 +1,56 @@
+package mask
+
+import (
+	"io"
+	"io/fs"
+	"sync"
+)
+
+// Writer returns a writer that masks what passes through it to w, also where a
+// value is split between writes. It holds back only bytes that could begin a
+// value, fewer than 32. Close writes those and leaves w open; later writes fail.
+// The writer is safe for concurrent use, and never calls w concurrently.
+func (m *Mask) Writer(w io.Writer) io.WriteCloser {
+	return &writer{to: w, scan: scanner{mask: m}}
+}
+
+type writer struct {
+	mu     sync.Mutex
+	to     io.Writer
+	scan   scanner
+	held   []byte
+	closed bool
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return 0, fs.ErrClosed
+	}
+	if w.scan.mask == nil {
+		return w.to.Write(p)
+	}
+	w.held = append(w.held, p...)
+	if err := w.drain(); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (w *writer) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closed = true
+	return w.drain()
+}
+
+func (w *writer) drain() error {
+	masked, rest := w.scan.run(nil, w.held, w.closed)
+	w.held = append(w.held[:0], rest...)
+	if len(masked) == 0 {
+		return nil
+	}
+	_, err := w.to.Write(masked)
+	return err
+}
