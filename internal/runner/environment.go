@@ -1,0 +1,64 @@
+package runner
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Find returns the absolute path of a program. A bare name is sought on the
+// PATH and then in the system's own directories, which a daemon's PATH may lack.
+func Find(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err == nil {
+		return filepath.Abs(path)
+	}
+	if name == filepath.Base(name) {
+		for _, dir := range systemPath() {
+			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+				return path, nil
+			}
+		}
+	}
+	return "", err
+}
+
+// checkDir exists because exec blames the program for a missing directory.
+func checkDir(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	info, err := os.Stat(dir)
+	if err != nil {
+		return fmt.Errorf("the working directory: %w", err)
+	}
+	if !info.IsDir() {
+		return fmt.Errorf("the working directory %s is not a directory", dir)
+	}
+	return nil
+}
+
+// environment returns a program's variables; a later one replaces an earlier.
+// identity holds those that describe the account.
+func environment(c Command, identity []string) []string {
+	env := os.Environ()
+	if !c.InheritEnv {
+		env = slices.DeleteFunc(env, func(setting string) bool {
+			name, _, _ := strings.Cut(strings.ToUpper(setting), "=")
+			if strings.HasSuffix(name, "_PROXY") {
+				return c.User != "" // A proxy's address may hold a password.
+			}
+			return !essential(name)
+		})
+	}
+	path := filepath.SplitList(os.Getenv("PATH"))
+	for _, dir := range systemPath() {
+		if !slices.Contains(path, dir) {
+			path = append(path, dir)
+		}
+	}
+	return slices.Concat(env, []string{"PATH=" + strings.Join(path, string(filepath.ListSeparator))}, identity, c.Env)
+}

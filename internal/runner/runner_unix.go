@@ -1,0 +1,102 @@
+//go:build unix
+
+package runner
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func systemPath() []string {
+	return []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+}
+
+func essential(name string) bool {
+	switch name {
+	case "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR":
+		return true
+	}
+	return strings.HasPrefix(name, "LC_")
+}
+
+// configure returns the variables that describe the account.
+func configure(cmd *exec.Cmd, c Command) ([]string, error) {
+	// A new session is a new process group with no terminal to prompt on.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if c.User == "" {
+		if os.Getenv("HOME") != "" {
+			return nil, nil
+		}
+		// A system service starts without these, and an account need not
+		// have an entry.
+		self, err := user.LookupId(strconv.Itoa(os.Geteuid()))
+		if err != nil {
+			return nil, nil
+		}
+		return Account{Name: self.Username, Home: self.HomeDir}.variables(), nil
+	}
+	account, err := LookupUser(c.User)
+	if err != nil {
+		return nil, err
+	}
+	if account.UID != os.Geteuid() {
+		if os.Geteuid() != 0 {
+			return nil, fmt.Errorf("cannot run as %s: only a daemon that runs as root can change user", account.Name)
+		}
+		groups, err := account.groups()
+		if err != nil {
+			return nil, err
+		}
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(account.UID), Gid: uint32(account.GID), Groups: groups}
+	}
+	return account.variables(), nil
+}
+
+// A group is a process group's id.
+type group int
+
+func launch(cmd *exec.Cmd) (group, error) {
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	return group(cmd.Process.Pid), nil
+}
+
+// signal reports whether the group had a member to receive sig.
+func (g group) signal(sig syscall.Signal) bool { return syscall.Kill(-int(g), sig) == nil }
+
+func (g group) stop(grace time.Duration) {
+	g.signal(syscall.SIGTERM)
+	g.signal(syscall.SIGCONT) // A suspended process cannot act on TERM.
+	for deadline := time.Now().Add(grace); g.signal(0); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			g.signal(syscall.SIGKILL)
+			return
+		}
+	}
+}
+
+func (group) release() {}
+
+func exitStatus(state *os.ProcessState) (code int, signal string) {
+	if state == nil {
+		return -1, ""
+	}
+	status, ok := state.Sys().(syscall.WaitStatus)
+	if !ok || !status.Signaled() {
+		return state.ExitCode(), ""
+	}
+	number := int(status.Signal())
+	if name := unix.SignalName(status.Signal()); name != "" {
+		return 128 + number, strings.TrimPrefix(name, "SIG")
+	}
+	return 128 + number, strconv.Itoa(number)
+}

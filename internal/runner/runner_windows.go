@@ -1,0 +1,117 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// stoppedCode is the exit status of a terminated job: what a Unix shell reports
+// after KILL.
+const stoppedCode = 137
+
+func systemPath() []string {
+	system, err := windows.GetSystemDirectory()
+	if err != nil {
+		return nil
+	}
+	return []string{system, filepath.Join(system, "WindowsPowerShell", "v1.0")}
+}
+
+func essential(name string) bool {
+	switch name {
+	case "ALLUSERSPROFILE", "APPDATA", "COMPUTERNAME", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA",
+		"NUMBER_OF_PROCESSORS", "OS", "PATHEXT", "PSMODULEPATH", "PUBLIC", "SYSTEMDRIVE", "SYSTEMROOT",
+		"TEMP", "TMP", "USERDOMAIN", "USERNAME", "USERPROFILE", "WINDIR":
+		return true
+	}
+	return strings.HasPrefix(name, "PROGRAM") || strings.HasPrefix(name, "COMMONPROGRAM") || strings.HasPrefix(name, "PROCESSOR_")
+}
+
+func configure(cmd *exec.Cmd, c Command) ([]string, error) {
+	if c.User != "" {
+		self, err := user.Current()
+		if err != nil || !strings.EqualFold(self.Username, c.User) {
+			return nil, fmt.Errorf("cannot run as %s: a Windows node runs programs only as its own account", c.User)
+		}
+	}
+	// It starts suspended so that it is in the job before it can start another.
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		CmdLine:       c.CommandLine,
+		CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_NO_WINDOW,
+	}
+	return nil, nil
+}
+
+// A group is a job object.
+type group windows.Handle
+
+func launch(cmd *exec.Cmd) (group, error) {
+	job, err := windows.CreateJobObject(nil, nil)
+	if err != nil {
+		return 0, fmt.Errorf("creating a job object: %w", err)
+	}
+	if err = cmd.Start(); err == nil {
+		if err = adopt(job, uint32(cmd.Process.Pid)); err != nil {
+			err = errors.Join(err, cmd.Process.Kill(), cmd.Process.Release())
+		}
+	}
+	if err != nil {
+		group(job).release()
+	}
+	return group(job), err
+}
+
+// adopt puts a suspended process in the job and lets it run.
+func adopt(job windows.Handle, pid uint32) error {
+	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE, false, pid)
+	if err != nil {
+		return err
+	}
+	defer closeHandle(process)
+	if err := windows.AssignProcessToJobObject(job, process); err != nil {
+		return fmt.Errorf("joining a job object: %w", err)
+	}
+	threads, err := windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPTHREAD, 0)
+	if err != nil {
+		return err
+	}
+	defer closeHandle(threads)
+	entry := windows.ThreadEntry32{Size: uint32(unsafe.Sizeof(windows.ThreadEntry32{}))}
+	for err = windows.Thread32First(threads, &entry); err == nil; err = windows.Thread32Next(threads, &entry) {
+		if entry.OwnerProcessID == pid {
+			return resume(entry.ThreadID)
+		}
+	}
+	return fmt.Errorf("finding the program's thread: %w", err)
+}
+
+func resume(id uint32) error {
+	thread, err := windows.OpenThread(windows.THREAD_SUSPEND_RESUME, false, id)
+	if err != nil {
+		return err
+	}
+	defer closeHandle(thread)
+	_, err = windows.ResumeThread(thread)
+	return err
+}
+
+func closeHandle(h windows.Handle) { _ = windows.CloseHandle(h) }
+
+// stop has no grace: Windows cannot ask a process without a console to end.
+func (g group) stop(time.Duration) {
+	_ = windows.TerminateJobObject(windows.Handle(g), stoppedCode) // Wait notices a survivor.
+}
+
+func (g group) release() { closeHandle(windows.Handle(g)) }
+
+func exitStatus(state *os.ProcessState) (code int, signal string) { return state.ExitCode(), "" }
