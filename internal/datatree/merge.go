@@ -1,0 +1,82 @@
+package datatree
+
+import (
+	"maps"
+	"slices"
+)
+
+// A strategy says how a list or map combines with an earlier one. The zero
+// value is mergeLast.
+type strategy string
+
+const (
+	mergeLast  strategy = "merge-last"
+	mergeFirst strategy = "merge-first"
+	remove     strategy = "remove"
+	overwrite  strategy = "overwrite"
+)
+
+// Merge combines a layer with all that came before it. It uses up both trees.
+func Merge(earlier, layer *Node) (*Node, error) {
+	if earlier == nil || earlier.Kind != layer.Kind || layer.Kind < List {
+		return layer, refuseRemoval(layer)
+	}
+	switch layer.strategy {
+	case overwrite:
+		return layer, nil
+	case mergeFirst:
+		return overlay(layer, earlier), nil
+	case remove:
+		subtract(earlier, layer)
+		return earlier, nil
+	}
+	earlier.Items = append(earlier.Items, layer.Items...)
+	for _, key := range slices.Sorted(maps.Keys(layer.Fields)) {
+		merged, err := Merge(earlier.Fields[key], layer.Fields[key])
+		if err != nil {
+			return nil, err
+		}
+		earlier.Fields[key] = merged
+	}
+	return earlier, nil
+}
+
+// overlay lets top win over base at every depth, whatever their markers say.
+func overlay(base, top *Node) *Node {
+	if base == nil || base.Kind != top.Kind || top.Kind < List {
+		return top
+	}
+	base.Items = append(base.Items, top.Items...)
+	for key, field := range top.Fields {
+		base.Fields[key] = overlay(base.Fields[key], field)
+	}
+	return base
+}
+
+func subtract(from, unwanted *Node) {
+	for key := range unwanted.Fields {
+		delete(from.Fields, key)
+	}
+	listed := make(map[string]bool, len(unwanted.Items))
+	for _, item := range unwanted.Items {
+		listed[string(item.JSON())] = true
+	}
+	from.Items = slices.DeleteFunc(from.Items, func(item *Node) bool { return listed[string(item.JSON())] })
+}
+
+// refuseRemoval checks a value that has nothing to merge with. Salt would add
+// the very entries that a "remove" in it lists.
+func refuseRemoval(n *Node) error {
+	switch n.strategy {
+	case remove:
+		return n.errorf(`"__: remove" has nothing to remove from: no earlier layer has a value of this type here; set an empty one in the first layer`)
+	case overwrite, mergeFirst:
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(n.Fields)) {
+		if err := refuseRemoval(n.Fields[key]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
