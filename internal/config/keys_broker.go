@@ -1,0 +1,5 @@
+package config
+
+func brokerKeys() []Key {
+	return nil
+}

@@ -1,0 +1,5 @@
+package config
+
+func factsKeys() []Key {
+	return nil
+}

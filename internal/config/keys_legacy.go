@@ -1,0 +1,5 @@
+package config
+
+func legacyKeys() []Key {
+	return nil
+}

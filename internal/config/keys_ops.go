@@ -1,0 +1,5 @@
+package config
+
+func opsKeys() []Key {
+	return nil
+}

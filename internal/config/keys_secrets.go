@@ -1,0 +1,5 @@
+package config
+
+func secretsKeys() []Key {
+	return nil
+}

@@ -1,0 +1,5 @@
+package config
+
+func servicesKeys() []Key {
+	return nil
+}

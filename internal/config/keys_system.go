@@ -1,0 +1,5 @@
+package config
+
+func systemKeys() []Key {
+	return nil
+}

@@ -1,0 +1,5 @@
+package config
+
+func trustKeys() []Key {
+	return nil
+}

@@ -1,0 +1,158 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.org/muster/internal/suggest"
+)
+
+// A Kind is the form of a key's value.
+type Kind uint8
+
+// The kinds, each with the method of Config that reads it.
+const (
+	Text       Kind = iota // String
+	Command                // String; quotes are kept, for the user of the key to split by
+	Choice                 // String; one of Key.Choices
+	Bool                   // Bool
+	Int                    // Int; decimal, not negative
+	Port                   // Int; 0 to 65535
+	Float                  // Float
+	Size                   // Size; bytes, or with K, M, G or T
+	Duration               // Duration; seconds, or with units up to d
+	Mode                   // Mode; permissions in octal
+	List                   // List; separated by commas
+	Path                   // Path
+	Paths                  // Paths; separated as the system's PATH is
+	CommaPaths             // Paths; separated by commas
+)
+
+func (k Kind) String() string {
+	return [...]string{"text", "command", "choice", "boolean", "number", "port", "number", "size",
+		"duration", "mode", "list", "path", "paths", "paths, by commas"}[k]
+}
+
+func (k Kind) isList() bool { return k == List || k == Paths || k == CommaPaths }
+func (k Kind) isPath() bool { return k == Path || k == Paths || k == CommaPaths }
+
+// split returns the items of a value: one, unless the kind is a list.
+func (k Kind) split(text string) []string {
+	separator := ","
+	switch {
+	case text == "":
+		return nil
+	case !k.isList():
+		return []string{text}
+	case k == Paths:
+		separator = string(filepath.ListSeparator)
+	}
+	var items []string
+	for item := range strings.SplitSeq(text, separator) {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// validate says what is wrong with one item of the key's value.
+func (k *Key) validate(item string) (err error) {
+	switch k.Kind {
+	case Choice:
+		if !slices.Contains(k.Choices, item) {
+			err = fmt.Errorf("must be one of %s%s", strings.Join(k.Choices, ", "), suggest.Hint(item, k.Choices))
+		}
+	case Bool:
+		_, err = ParseBool(item)
+	case Int:
+		if _, bad := strconv.ParseUint(item, 10, 31); bad != nil {
+			err = errors.New("must be a whole number from 0 to 2147483647")
+		}
+	case Port:
+		if _, bad := strconv.ParseUint(item, 10, 16); bad != nil {
+			err = errors.New("must be a port number, up to 65535")
+		}
+	case Float:
+		if f, bad := strconv.ParseFloat(item, 64); bad != nil || math.IsNaN(f) || math.IsInf(f, 0) {
+			err = errors.New("must be a number")
+		}
+	case Size:
+		_, err = parseSize(item)
+	case Duration:
+		_, err = ParseDuration(item)
+	case Mode:
+		_, err = parseMode(item)
+	}
+	if err == nil && k.Check != nil {
+		err = k.Check(item)
+	}
+	return err
+}
+
+// ParseBool reads a boolean in any of MCollective's spellings, or on or off.
+func ParseBool(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "1", "yes", "true", "y", "t", "on":
+		return true, nil
+	case "0", "no", "false", "n", "f", "off":
+		return false, nil
+	}
+	return false, errors.New("must be true or false (or 1, 0, yes, no)")
+}
+
+// ParseDuration reads a number of seconds, such as 90 or 0.5, or a time with
+// units, such as 500ms, 1h30m or 7d. It refuses negative times.
+func ParseDuration(s string) (time.Duration, error) {
+	bad := errors.New("must be a number of seconds, or a time such as 30s, 15m, 2h or 7d")
+	s = strings.ToLower(strings.Join(strings.Fields(s), ""))
+	if s == "" || strings.ContainsAny(s, "+-") {
+		return 0, bad
+	}
+	if strings.Trim(s, "0123456789.") == "" {
+		s += "s"
+	}
+	var days time.Duration
+	if count, rest, found := strings.Cut(s, "d"); found {
+		hours, err := time.ParseDuration(count + "h")
+		if err != nil || strings.Trim(count, "0123456789.") != "" || hours > math.MaxInt64/24 {
+			return 0, bad
+		}
+		if days, s = 24*hours, rest; s == "" {
+			return days, nil
+		}
+	}
+	d, err := time.ParseDuration(s)
+	if err != nil || d > math.MaxInt64-days {
+		return 0, bad
+	}
+	return days + d, nil
+}
+
+func parseSize(s string) (int64, error) {
+	digits := strings.TrimRight(strings.ToUpper(s), "KMGTIB ")
+	unit := strings.TrimSpace(strings.ToUpper(s)[len(digits):])
+	power := slices.IndexFunc([]string{"", "K", "M", "G", "T"}, func(prefix string) bool {
+		return unit == prefix || unit == prefix+"B" || prefix != "" && unit == prefix+"IB"
+	})
+	n, err := strconv.ParseUint(digits, 10, 63)
+	if err != nil || power < 0 || n > math.MaxInt64>>(10*power) {
+		return 0, errors.New("must be a number of bytes, or a size such as 512K, 2M or 1G")
+	}
+	return int64(n) << (10 * power), nil
+}
+
+func parseMode(s string) (fs.FileMode, error) {
+	n, err := strconv.ParseUint(s, 8, 9)
+	if err != nil {
+		return 0, errors.New("must be permissions in octal, such as 0640")
+	}
+	return fs.FileMode(n), nil
+}
