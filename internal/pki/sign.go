@@ -1,0 +1,79 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+)
+
+// The upper bound keeps a stranger's key from being expensive to check.
+const minRSABits, maxRSABits = 2048, 8192
+
+// ErrSignature reports a signature that the key did not make over the message.
+var ErrSignature = errors.New("the signature does not match")
+
+// CheckKey refuses kinds and sizes of key that Muster does not sign with.
+func CheckKey(key crypto.PublicKey) error {
+	switch key := key.(type) {
+	case ed25519.PublicKey:
+	case *ecdsa.PublicKey:
+		if bits := key.Params().BitSize; bits < 256 {
+			return fmt.Errorf("an ECDSA key of %d bits is too weak: use P-256 or above", bits)
+		}
+	case *rsa.PublicKey:
+		if bits := key.N.BitLen(); bits < minRSABits || bits > maxRSABits {
+			return fmt.Errorf("an RSA key must have %d to %d bits, not %d", minRSABits, maxRSABits, bits)
+		}
+	default:
+		return fmt.Errorf("unsupported key type %T: use Ed25519, ECDSA or RSA", key)
+	}
+	return nil
+}
+
+// SameKey reports whether a and b are one public key.
+func SameKey(a, b crypto.PublicKey) bool {
+	key, ok := a.(interface{ Equal(crypto.PublicKey) bool })
+	return ok && key.Equal(b)
+}
+
+// Sign signs message with Ed25519, or its SHA-256 with ECDSA or RSA-PSS. The
+// key alone decides which, so a sender has no algorithm to choose.
+func Sign(key crypto.Signer, message []byte) ([]byte, error) {
+	var opts crypto.SignerOpts = crypto.SHA256
+	switch key.Public().(type) {
+	case ed25519.PublicKey:
+		return key.Sign(nil, message, crypto.Hash(0))
+	case *rsa.PublicKey:
+		opts = pss()
+	}
+	digest := sha256.Sum256(message)
+	return key.Sign(rand.Reader, digest[:], opts)
+}
+
+// Verify checks a signature made by [Sign].
+func Verify(key crypto.PublicKey, message, signature []byte) error {
+	var ok bool
+	switch key := key.(type) {
+	case ed25519.PublicKey:
+		ok = ed25519.Verify(key, message, signature)
+	case *ecdsa.PublicKey:
+		digest := sha256.Sum256(message)
+		ok = ecdsa.VerifyASN1(key, digest[:], signature)
+	case *rsa.PublicKey:
+		digest := sha256.Sum256(message)
+		ok = rsa.VerifyPSS(key, crypto.SHA256, digest[:], signature, pss()) == nil
+	}
+	if !ok {
+		return ErrSignature
+	}
+	return nil
+}
+
+func pss() *rsa.PSSOptions {
+	return &rsa.PSSOptions{Hash: crypto.SHA256, SaltLength: rsa.PSSSaltLengthEqualsHash}
+}

@@ -1,0 +1,276 @@
+package pki
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"example.org/muster/internal/watched"
+)
+
+// MaxChain is the most certificates that a peer may present.
+const MaxChain = 5
+
+// ErrRevoked reports a certificate that a revocation list names.
+var ErrRevoked = errors.New("has been revoked")
+
+// TrustFiles says whom to believe. Every field may be empty.
+type TrustFiles struct {
+	CallerCA, NodeCA string
+	// Callers are patterns, as for [path.Match], of the common names that are
+	// callers. They are needed when one CA issues to both sides.
+	Callers []string
+	// CRL is the site's own file of revocation lists, which must exist.
+	CRL string
+	// Revoked is where Muster keeps the lists that it distributes.
+	Revoked string
+}
+
+// A Trust decides whom certificates prove, by files that it rereads when they
+// change. While one of them is unreadable it believes nobody. It is safe for
+// concurrent use.
+type Trust struct {
+	files   TrustFiles
+	roots   *watched.Value[*roots]
+	revoked *watched.Value[Revocations]
+}
+
+type roots struct{ callers, nodes bundle }
+
+type bundle struct {
+	certs []*x509.Certificate
+	pool  *x509.CertPool
+}
+
+// NewTrust reads the files and reports what is wrong with them.
+func NewTrust(files TrustFiles) (*Trust, error) {
+	for _, pattern := range files.Callers {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return nil, fmt.Errorf("the callers pattern %q: %w", pattern, err)
+		}
+	}
+	t := &Trust{files: files}
+	t.roots = watched.New(t.loadRoots, files.CallerCA, files.NodeCA)
+	// What was once seen revoked stays so, should a file be put back.
+	var seen Revocations
+	t.revoked = watched.New(func() (Revocations, error) {
+		current, err := t.loadRevocations()
+		seen, _ = seen.Merge(current)
+		return seen, err
+	}, files.CRL, files.Revoked)
+	if _, err := t.roots.Get(); err != nil {
+		return nil, err
+	}
+	if _, err := t.revoked.Get(); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Trust) loadRoots() (*roots, error) {
+	callers, err := loadBundle(t.files.CallerCA)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := loadBundle(t.files.NodeCA)
+	if err != nil {
+		return nil, err
+	}
+	if len(t.files.Callers) == 0 && slices.ContainsFunc(callers.certs, func(ca *x509.Certificate) bool {
+		return slices.ContainsFunc(nodes.certs, ca.Equal)
+	}) {
+		return nil, fmt.Errorf("the CA in %s issues to both callers and nodes: list the callers' certificate names in plugin.x509.callers", t.files.CallerCA)
+	}
+	return &roots{callers, nodes}, nil
+}
+
+func loadBundle(file string) (b bundle, err error) {
+	b.pool = x509.NewCertPool() // Never nil, which would mean the system's roots.
+	if file == "" {
+		return b, nil
+	}
+	b.certs, err = ReadCertificates(file)
+	for _, cert := range b.certs {
+		b.pool.AddCert(cert)
+	}
+	return b, err
+}
+
+func (t *Trust) loadRevocations() (all Revocations, err error) {
+	if t.files.Revoked != "" {
+		if all, err = ReadRevocations(t.files.Revoked); err != nil {
+			return Revocations{}, err
+		}
+	}
+	if t.files.CRL == "" {
+		return all, nil
+	}
+	site, err := read(t.files.CRL, parseRevocations)
+	if err != nil {
+		return Revocations{}, err
+	}
+	r, err := t.roots.Fresh()
+	if err != nil {
+		return Revocations{}, err
+	}
+	// The other lists may be those of intermediate CAs that peers present.
+	if site.SignedBy(slices.Concat(r.callers.certs, r.nodes.certs)...).Empty() {
+		return Revocations{}, fmt.Errorf("%s: none of its lists is signed by a configured CA", t.files.CRL)
+	}
+	all, _ = all.Merge(site)
+	return all, nil
+}
+
+// Authorities returns the CA certificates of a role.
+func (t *Trust) Authorities(role Role) ([]*x509.Certificate, error) {
+	r, err := t.roots.Get()
+	if err != nil {
+		return nil, err
+	}
+	if role == Caller {
+		return r.callers.certs, nil
+	}
+	return r.nodes.certs, nil
+}
+
+// Revocations returns the lists in force, looking at their files now.
+func (t *Trust) Revocations() (Revocations, error) { return t.revoked.Fresh() }
+
+// A Holder is what a verified certificate says, in little memory. It stays
+// true only while [Trust.Check] accepts it.
+type Holder struct {
+	Role Role
+	Name string
+	Key  crypto.PublicKey
+	// NotBefore and NotAfter bound the validity of the whole chain.
+	NotBefore, NotAfter time.Time
+
+	chain []link
+	roots *roots
+}
+
+// A link is what revocation needs to know of one certificate.
+type link struct {
+	issuer, serial, name string
+	notBefore            time.Time
+}
+
+func linkOf(cert *x509.Certificate) link {
+	return link{string(cert.RawIssuer), string(cert.SerialNumber.Bytes()), cert.Subject.CommonName, cert.NotBefore}
+}
+
+// Verify returns the holder of chain, leaf first, if it is valid in that role
+// now. No certificate is valid both as a caller's and as a node's.
+func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
+	if len(chain) == 0 || len(chain) > MaxChain {
+		return nil, fmt.Errorf("expected 1 to %d certificates, got %d", MaxChain, len(chain))
+	}
+	leaf := chain[0]
+	name := leaf.Subject.CommonName
+	if role != Broker { // A broker is known by its host names.
+		if err := CheckName(name); err != nil {
+			return nil, fmt.Errorf("the certificate's common name: %w", err)
+		}
+	}
+	for _, cert := range chain {
+		if err := CheckKey(cert.PublicKey); err != nil {
+			return nil, fmt.Errorf("the certificate of %.64q: %w", name, err)
+		}
+	}
+	r, err := t.roots.Get()
+	if err != nil {
+		return nil, err
+	}
+	verified, err := t.chainFor(role, r, chain)
+	if err != nil {
+		return nil, fmt.Errorf("the certificate of %.64q is not valid for a %s: %w", name, role, err)
+	}
+	h := &Holder{Role: role, Name: name, Key: leaf.PublicKey, NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter, roots: r}
+	// A bundle that holds an intermediate CA and its root gives several
+	// chains. A revocation in any of them counts.
+	for _, cert := range slices.Concat(verified...) {
+		if l := linkOf(cert); !slices.Contains(h.chain, l) && (cert == leaf || !bytes.Equal(cert.RawIssuer, cert.RawSubject)) {
+			h.chain = append(h.chain, l)
+		}
+	}
+	for _, cert := range verified[0] {
+		if cert.NotAfter.Before(h.NotAfter) {
+			h.NotAfter = cert.NotAfter
+		}
+	}
+	if err := t.Check(h); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (t *Trust) chainFor(role Role, r *roots, chain []*x509.Certificate) ([][]*x509.Certificate, error) {
+	listed := MatchAny(t.files.Callers, chain[0].Subject.CommonName)
+	issuedBy := func(b bundle) bool {
+		_, err := b.verify(chain, x509.ExtKeyUsageAny)
+		return err == nil
+	}
+	switch role {
+	case Caller:
+		if len(t.files.Callers) > 0 && !listed {
+			return nil, errors.New("plugin.x509.callers does not list it")
+		}
+		if !listed && issuedBy(r.nodes) {
+			return nil, errors.New("the node CA issued it")
+		}
+		return r.callers.verify(chain, x509.ExtKeyUsageClientAuth)
+	case Node:
+		if listed && (t.files.CallerCA == "" || issuedBy(r.callers)) {
+			return nil, errors.New("plugin.x509.callers lists it as a caller's")
+		}
+		return r.nodes.verify(chain, x509.ExtKeyUsageClientAuth)
+	}
+	return r.nodes.verify(chain, x509.ExtKeyUsageServerAuth)
+}
+
+func (b bundle) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) ([][]*x509.Certificate, error) {
+	opts := x509.VerifyOptions{Roots: b.pool, KeyUsages: []x509.ExtKeyUsage{usage}}
+	if len(chain) > 1 {
+		opts.Intermediates = x509.NewCertPool()
+		for _, cert := range chain[1:] {
+			opts.Intermediates.AddCert(cert)
+		}
+	}
+	return chain[0].Verify(opts)
+}
+
+// Current reports whether h was verified against the CA files as they are now.
+func (t *Trust) Current(h *Holder) bool {
+	r, _ := t.roots.Get()
+	return r == h.roots
+}
+
+// Check reports whether h has expired or been revoked. It checks no signature.
+func (t *Trust) Check(h *Holder) error {
+	if now := time.Now(); now.After(h.NotAfter) {
+		return fmt.Errorf("the certificate of %.64q expired at %s", h.Name, h.NotAfter.UTC().Format(time.RFC3339))
+	} else if now.Before(h.NotBefore) {
+		return fmt.Errorf("the certificate of %.64q is not valid until %s", h.Name, h.NotBefore.UTC().Format(time.RFC3339))
+	}
+	revoked, err := t.revoked.Get()
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(h.chain, revoked.revokes) {
+		return fmt.Errorf("the certificate of %.64q %w", h.Name, ErrRevoked)
+	}
+	return nil
+}
+
+// MatchAny reports whether name matches one of the [path.Match] patterns.
+func MatchAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		ok, _ := path.Match(pattern, name)
+		return ok
+	})
+}

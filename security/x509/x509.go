@@ -1,0 +1,157 @@
+// Package x509 signs with certificates' keys: Ed25519, ECDSA or RSA.
+//
+// [New] believes certificate authorities, one for callers and one for nodes.
+// [NewSSL] believes a folder of public keys, as MCollective's ssl provider did.
+// Callers are named "cert=NAME" under both. Files are reread within a second of
+// a change.
+package x509
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"example.org/muster/internal/pki"
+	"example.org/muster/security"
+)
+
+const (
+	// maxRemembered bounds the verified certificates kept, at some 400 bytes each.
+	maxRemembered = 1 << 17
+	maxChainBytes = 16 << 10
+)
+
+// Options configures a provider. All files are PEM.
+type Options struct {
+	// Node is the identity of the node that the provider serves, and must be
+	// its certificate's common name. It is empty on a client.
+	Node string
+	// CertFile holds the provider's own certificate, then any intermediate CAs.
+	CertFile, KeyFile string
+	// CallerCAFile is required on a node, and NodeCAFile on a client.
+	CallerCAFile, NodeCAFile string
+	// Callers are patterns, as for path.Match, of the common names that are
+	// callers. They are required when one CA issues to both sides; every other
+	// name is then a node's.
+	Callers []string
+	// CRLFile optionally holds the revocation lists of the site's CAs.
+	CRLFile string
+	// RevokedFile is where the lists that Muster distributes are kept. It need
+	// not exist.
+	RevokedFile string
+}
+
+type provider struct {
+	name  string
+	own   *pki.Credential
+	trust *pki.Trust
+	peers pki.Role
+
+	mu       sync.RWMutex
+	verified map[[sha256.Size]byte]*pki.Holder // by the digest of the chain
+}
+
+// New returns a provider that believes the given authorities.
+func New(opts Options) (security.Provider, error) {
+	own, err := pki.LoadCredential(opts.CertFile, opts.KeyFile)
+	if err != nil {
+		return nil, err
+	}
+	p := &provider{own: own, verified: map[[sha256.Size]byte]*pki.Holder{}}
+	name := own.Pair().Leaf.Subject.CommonName
+	if err := pki.CheckName(name); err != nil {
+		return nil, fmt.Errorf("%s: the common name: %w", opts.CertFile, err)
+	}
+	switch {
+	case opts.Node == "" && opts.NodeCAFile == "":
+		return nil, errors.New("a client needs the node CA to verify replies")
+	case opts.Node == "":
+		p.name, p.peers = pki.CallerPrefix+name, pki.Node
+	case opts.CallerCAFile == "":
+		return nil, errors.New("a node needs the caller CA to verify requests")
+	case opts.Node != name:
+		return nil, fmt.Errorf("%s is the certificate of %s, but this node's identity is %s", opts.CertFile, name, opts.Node)
+	default:
+		p.name, p.peers = name, pki.Caller
+	}
+	p.trust, err = pki.NewTrust(pki.TrustFiles{
+		CallerCA: opts.CallerCAFile, NodeCA: opts.NodeCAFile, Callers: opts.Callers,
+		CRL: opts.CRLFile, Revoked: opts.RevokedFile,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *provider) Scheme() string { return "x509" }
+func (p *provider) Name() string   { return p.name }
+
+func (p *provider) Sign(_ context.Context, message []byte) (security.Signature, error) {
+	pair := p.own.Pair()
+	value, err := pki.Sign(pair.Key, message)
+	return security.Signature{Credential: pair.Chain, Value: value}, err
+}
+
+func (p *provider) Verify(name string, message []byte, sig security.Signature) error {
+	if p.peers == pki.Caller {
+		var err error
+		if name, err = callerName(name); err != nil {
+			return err
+		}
+	}
+	holder, err := p.holder(sig.Credential)
+	if err != nil {
+		return err
+	}
+	if holder.Name != name {
+		return fmt.Errorf("the certificate is that of %s, not of %.64q", holder.Name, name)
+	}
+	return pki.Verify(holder.Key, message, sig.Value)
+}
+
+// holder verifies a chain's signatures once, and its expiry and revocation each time.
+func (p *provider) holder(chain []byte) (*pki.Holder, error) {
+	if len(chain) > maxChainBytes {
+		return nil, fmt.Errorf("the certificate chain is larger than %d bytes", maxChainBytes)
+	}
+	digest := sha256.Sum256(chain)
+	p.mu.RLock()
+	holder := p.verified[digest]
+	p.mu.RUnlock()
+	if holder != nil && p.trust.Current(holder) {
+		return holder, p.trust.Check(holder)
+	}
+
+	// A parsed key may point into its input, which is the sender's whole message.
+	certs, err := x509.ParseCertificates(append([]byte(nil), chain...))
+	if err != nil {
+		return nil, fmt.Errorf("unreadable certificate: %w", err)
+	}
+	if holder, err = p.trust.Verify(p.peers, certs); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.verified) >= maxRemembered {
+		for evicted := range p.verified {
+			delete(p.verified, evicted)
+			break
+		}
+	}
+	p.verified[digest] = holder
+	return holder, nil
+}
+
+// callerName returns the NAME in "cert=NAME".
+func callerName(id string) (string, error) {
+	name, ok := strings.CutPrefix(id, pki.CallerPrefix)
+	if !ok {
+		return "", fmt.Errorf("the caller %.64q is not of the form cert=NAME", id)
+	}
+	return name, pki.CheckName(name)
+}
