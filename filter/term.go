@@ -12,6 +12,8 @@ import (
 // few bytes such as a{1000} become a thousand instructions.
 const maxPatternSize = 100_000
 
+const unclosedPattern = "the pattern has no closing / (it takes no flags); put plain text that starts with / in quotes"
+
 // A setting is where a term stands. In a list, spaces always end a term.
 type setting bool
 
@@ -169,6 +171,9 @@ func (p *parser) operand(op operator, where setting) (test, error) {
 	if where == inList && (op == like || isPattern(text)) {
 		return p.bareTest(op, text, start)
 	}
+	if strings.HasPrefix(text, "/") && strings.ContainsAny(text, `^$*?\[{(|`) {
+		return test{}, p.fail(start, unclosedPattern)
+	}
 	if i := strings.IndexAny(text, "()&|"); i >= 0 {
 		return test{}, p.fail(start+i, "put a value that holds %c in quotes", text[i])
 	}
@@ -205,7 +210,7 @@ func (p *parser) slashedTest(op operator) (test, error) {
 			return p.patternTest(op, p.text[start+1:i], start)
 		}
 	}
-	return test{}, p.fail(start, "the pattern has no closing / (it takes no flags); put plain text that starts with / in quotes")
+	return test{}, p.fail(start, unclosedPattern)
 }
 
 // bareTest makes a test of an unquoted value, which stood at the offset at.

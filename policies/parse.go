@@ -1,0 +1,210 @@
+package policies
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"example.org/muster/filter"
+)
+
+// lines yields the number and trimmed text of each line that says something.
+func lines(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 0
+		for line := range strings.Lines(text) {
+			number++
+			if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !yield(number, line) {
+				return
+			}
+		}
+	}
+}
+
+// checkLines refuses characters that an editor may show as a line break, or not at
+// all. It looks at comments too, since a bare CR would hide a rule in one.
+func checkLines(text string, report *report) {
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		line = strings.TrimRight(line, "\r\n")
+		if i := strings.IndexFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }); i >= 0 {
+			report.fail(number, fmt.Errorf("the line holds the control character %+.1q; save the file as text with LF or CRLF line ends", line[i:]))
+		}
+	}
+}
+
+// cutComment splits a line at the first # that follows white space and is not
+// inside a quoted value.
+func cutComment(line string) (code, comment string) {
+	for i := 1; i < len(line); i++ {
+		switch c, before := line[i], line[i-1]; {
+		case c == '#' && (before == ' ' || before == '\t'):
+			return line[:i], line[i:]
+		case (c == '"' || c == '\'') && strings.IndexByte("=<>~( ", before) >= 0:
+			i += 1 + strings.IndexByte(line[i+1:], c)
+		}
+	}
+	return line, ""
+}
+
+func isName(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.-", r)
+	})
+}
+
+// checkCaller refuses a word that could never equal a caller id or name a group,
+// since a deny rule that holds one would be lost without a sign.
+func checkCaller(word string) error {
+	kind, name, isID := strings.Cut(word, "=")
+	if !isName(kind) || isID && !isName(strings.NewReplacer("@", "", "+", "").Replace(name)) {
+		return fmt.Errorf("%.64q is neither a caller, such as cert=alice, nor a group's name; put only spaces between them", word)
+	}
+	return nil
+}
+
+func parsePolicy(text string, report *report) policy {
+	var p policy
+	forSecrets := strings.EqualFold(filepath.Base(report.path), secretsName+extension)
+	for number, line := range lines(text) {
+		code, comment := cutComment(line)
+		words := strings.Fields(code)
+		if strings.EqualFold(words[0], "policy") {
+			allow, ok := parseVerb(words[len(words)-1])
+			if !ok || len(words) != 3 || !strings.EqualFold(words[1], "default") {
+				report.fail(number, errors.New(`expected "policy default allow" or "policy default deny"`))
+				continue
+			}
+			if p.fallback != nil {
+				report.warn(number, "this default replaces the one on line %d", p.fallback.line)
+			}
+			p.fallback = &ruling{allow, number, line}
+			continue
+		}
+		r, err := parseRule(code, forSecrets)
+		if err == nil && strings.Contains(comment, "\t") && !strings.Contains(code[len(strings.TrimSpace(code)):], "\t") {
+			err = errors.New("a comment starts inside a field and hides the fields after it; move it to the end of the line")
+		}
+		if err != nil {
+			report.fail(number, err)
+			continue
+		}
+		r.line, r.text = number, line
+		p.rules = append(p.rules, r)
+		p.usesGroups = p.usesGroups || slices.ContainsFunc(r.callers, isGroup)
+	}
+	return p
+}
+
+func parseVerb(word string) (allow, ok bool) {
+	allow = strings.EqualFold(word, "allow")
+	return allow, allow || strings.EqualFold(word, "deny")
+}
+
+func parseRule(code string, forSecrets bool) (rule, error) {
+	var fields []string
+	for field := range strings.SplitSeq(code, "\t") {
+		if field = strings.TrimSpace(field); field != "" {
+			fields = append(fields, field)
+		}
+	}
+	verb := strings.Fields(fields[0])[0]
+	allow, ok := parseVerb(verb)
+	switch {
+	case !ok:
+		return rule{}, fmt.Errorf("expected allow, deny or policy, found %.32q", verb)
+	case verb != fields[0]:
+		return rule{}, errors.New("the fields of a rule are separated by tabs, and this one has spaces")
+	case len(fields) < 4 || len(fields) > 5:
+		return rule{}, fmt.Errorf("a rule has 4 or 5 fields between tabs (allow or deny, callers, actions, facts, classes), and this one has %d", len(fields))
+	}
+	r := rule{ruling: ruling{allow: allow}, callers: strings.Fields(fields[1]), actions: strings.Fields(fields[2])}
+	for _, word := range r.callers {
+		if word != wildcard {
+			if err := checkCaller(word); err != nil {
+				return rule{}, err
+			}
+		}
+	}
+	for _, word := range r.actions {
+		switch {
+		case word == wildcard:
+		case forSecrets && (strings.Contains(word, "://") || strings.HasSuffix(word, ",") || !strings.ContainsAny(word, "/*") || word[0] == '/'):
+			return rule{}, fmt.Errorf("%.64q is not PROFILE/KEY; write it without sdb://, with * for any text and only spaces between patterns", word)
+		case !forSecrets && !isName(word):
+			return rule{}, fmt.Errorf("%.64q is not an action's name; give * or exact names with only spaces between them", word)
+		}
+	}
+	var err error
+	r.condition, err = parseCondition(fields[3:])
+	return r, err
+}
+
+// parseCondition joins the facts and classes fields. Each is *, an expression as
+// for -S, or a list of terms as for -W.
+func parseCondition(fields []string) (*filter.Filter, error) {
+	var spec filter.Spec
+	for i, field := range fields {
+		if field == wildcard {
+			continue
+		}
+		_, asExpression := filter.Parse(filter.Spec{Select: []string{field}})
+		if asExpression == nil {
+			spec.Select = append(spec.Select, field)
+			continue
+		}
+		_, asList := filter.Parse(filter.Spec{With: []string{field}})
+		if asList != nil {
+			return nil, fmt.Errorf("the %s field: %w", [...]string{"facts", "classes"}[i], likelier(asExpression, asList))
+		}
+		spec.With = append(spec.With, field)
+	}
+	if spec.IsZero() {
+		return nil, nil
+	}
+	return filter.Parse(spec)
+}
+
+// likelier returns the error of the reading that got further, without its flag.
+func likelier(asExpression, asList error) error {
+	best, ok := errors.AsType[*filter.SyntaxError](asExpression)
+	if !ok {
+		return asExpression
+	}
+	if other, ok := errors.AsType[*filter.SyntaxError](asList); ok && other.Column > best.Column {
+		best = other
+	}
+	return fmt.Errorf("at character %d of %.80q: %s", best.Column, best.Text, strings.Replace(best.Message, "need -S", "cannot be mixed with a plain list of terms", 1))
+}
+
+func parseGroups(text string, report *report) groups {
+	all := groups{}
+	for number, line := range lines(text) {
+		code, _ := cutComment(line)
+		words := strings.Fields(code)
+		name := words[0]
+		if !isName(name) {
+			report.fail(number, fmt.Errorf("%.64q is not a group's name: use letters, digits and _ . -, then a space and the callers", name))
+			continue
+		}
+		if all[name] != nil {
+			report.warn(number, "this line replaces the earlier members of %s", name)
+		}
+		all[name] = map[string]bool{}
+		for _, word := range words[1:] {
+			if err := checkCaller(word); err != nil {
+				report.fail(number, err)
+			} else if isGroup(word) {
+				report.warn(number, "%s is not a caller, such as cert=%[1]s, and groups do not nest", word)
+			} else {
+				all[name][word] = true
+			}
+		}
+	}
+	return all
+}

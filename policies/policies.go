@@ -1,0 +1,159 @@
+// Package policies decides who may run what on a node, from files in
+// MCollective's actionpolicy format. A [Store] answers requests, and [Check]
+// lists a file's mistakes.
+//
+// Doubt denies: a file that cannot be read, a line that cannot be parsed and a
+// condition that cannot be evaluated each refuse the request, and the
+// [Decision] names the file and line.
+package policies
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.org/muster/filter"
+)
+
+const (
+	extension   = ".policy"
+	secretsName = "secrets"
+	groupsName  = "groups"
+)
+
+// Options say where a node's policies are and what happens without one.
+type Options struct {
+	// Dir holds AGENT.policy files, secrets.policy and groups.
+	Dir string
+	// AllowUnconfigured allows what no file, or no line of a file, decides.
+	AllowUnconfigured bool
+	// EnableDefault applies DefaultName's policy to agents that have none.
+	EnableDefault bool
+	// DefaultName is "default" if empty.
+	DefaultName string
+}
+
+// A Request asks whether a caller may run an action.
+type Request struct {
+	Caller, Agent, Action string
+	// Node is what the rules' facts and classes are matched against. If it is
+	// nil, a rule that needs it denies.
+	Node *filter.Node
+}
+
+// A Decision is the answer to a request. The zero Decision denies.
+type Decision struct {
+	Allowed bool
+	// Doubt marks a denial that no rule or default asked for: a file is broken
+	// or a condition could not be evaluated.
+	Doubt bool
+	// File and Line say where the answer came from. File is empty if there is
+	// no policy, and Line is 0 if no one line decided.
+	File string
+	Line int
+	// Rule is the deciding line as written, if there is one.
+	Rule string
+	// Reason explains the answer to a person, with the file and line.
+	Reason string
+}
+
+// A Store decides from the files as they are at the time of each request. It is
+// safe for concurrent use.
+type Store struct {
+	options  Options
+	policies cache[policy]
+	groups   cache[groups]
+}
+
+// Open returns a Store. It reads nothing until the first request.
+func Open(options Options) *Store {
+	options.DefaultName = cmp.Or(options.DefaultName, "default")
+	return &Store{
+		options:  options,
+		policies: cache[policy]{parse: parsePolicy},
+		groups:   cache[groups]{parse: parseGroups},
+	}
+}
+
+// Decide applies the agent's policy, or else the default policy if that is
+// enabled, or else AllowUnconfigured.
+func (s *Store) Decide(req Request) Decision {
+	names := []string{req.Agent}
+	if s.options.EnableDefault {
+		names = append(names, s.options.DefaultName)
+	}
+	for _, name := range names {
+		if !isName(name) || strings.EqualFold(name, secretsName) {
+			return Decision{Doubt: true, Reason: fmt.Sprintf("%.64q cannot be the name of an action policy", name)}
+		}
+		if file := s.policies.get(s.path(name)); file != nil {
+			return s.apply(file, req, s.options.AllowUnconfigured)
+		}
+	}
+	missing := "there is no " + s.path(req.Agent)
+	if s.options.EnableDefault {
+		missing += " or " + s.options.DefaultName + extension
+	}
+	if s.options.AllowUnconfigured {
+		return Decision{Allowed: true, Reason: missing + ", and allow_unconfigured is on"}
+	}
+	return Decision{Reason: missing + ", and an agent with no policy is denied"}
+}
+
+// DecideSecret says whether a caller may have the node resolve the secret
+// "PROFILE/KEY". Only secrets.policy can allow that.
+func (s *Store) DecideSecret(caller, profileSlashKey string, node *filter.Node) Decision {
+	steps := strings.FieldsFunc(profileSlashKey, func(r rune) bool { return r == '/' || r == '\\' })
+	if slices.Contains(steps, "..") || slices.Contains(steps, ".") {
+		return Decision{Doubt: true, Reason: `a secret's key cannot have "." or ".." as a step, since that could lead out of what a rule names`}
+	}
+	path := s.path(secretsName)
+	file := s.policies.get(path)
+	if file == nil {
+		return Decision{Reason: "there is no " + path + ", and only that file can allow a secret"}
+	}
+	return s.apply(file, Request{Caller: caller, Action: profileSlashKey, Node: node}, false)
+}
+
+func (s *Store) path(name string) string { return filepath.Join(s.options.Dir, name+extension) }
+
+func (s *Store) apply(file *parsed[policy], req Request, allowUndecided bool) Decision {
+	if problem, broken := file.firstError(); broken {
+		return problem.denial()
+	}
+	var members groups
+	if file.content.usesGroups {
+		if groupsFile := s.groups.get(filepath.Join(s.options.Dir, groupsName)); groupsFile != nil {
+			if problem, broken := groupsFile.firstError(); broken {
+				return problem.denial()
+			}
+			members = groupsFile.content
+		}
+	}
+	for i := range file.content.rules {
+		r := &file.content.rules[i]
+		if !r.hasCaller(req.Caller, members) || !r.hasAction(req.Action) {
+			continue
+		}
+		holds, err := r.holds(req.Node)
+		if err != nil {
+			return Decision{
+				Doubt: true, File: file.path, Line: r.line, Rule: r.text,
+				Reason: fmt.Sprintf("%s:%d: denied, since the rule cannot be evaluated: %v", file.path, r.line, err),
+			}
+		}
+		if holds {
+			return r.decision(file.path, "by the rule at")
+		}
+	}
+	if fallback := file.content.fallback; fallback != nil {
+		return fallback.decision(file.path, "by the default, as no rule matches, at")
+	}
+	reason := "no rule in " + file.path + " matches, and it has no default line"
+	if allowUndecided {
+		reason += ", so allow_unconfigured allows it"
+	}
+	return Decision{Allowed: allowUndecided, File: file.path, Reason: reason}
+}

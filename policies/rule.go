@@ -1,0 +1,93 @@
+package policies
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.org/muster/filter"
+)
+
+const wildcard = "*"
+
+// A policy is the content of one file.
+type policy struct {
+	rules      []rule
+	fallback   *ruling // The last "policy default" line, or nil.
+	usesGroups bool
+}
+
+// A ruling is a line that allows or denies.
+type ruling struct {
+	allow bool
+	line  int
+	text  string
+}
+
+type rule struct {
+	ruling
+	callers   []string       // Caller ids, group names or the wildcard.
+	actions   []string       // Only those of secrets.policy have a wildcard inside.
+	condition *filter.Filter // Nil if it always holds.
+}
+
+// groups holds the members of each group.
+type groups map[string]map[string]bool
+
+func (r *ruling) decision(path, how string) Decision {
+	verb := "denied"
+	if r.allow {
+		verb = "allowed"
+	}
+	return Decision{
+		Allowed: r.allow, File: path, Line: r.line, Rule: r.text,
+		Reason: fmt.Sprintf("%s %s %s:%d", verb, how, path, r.line),
+	}
+}
+
+func (r *rule) hasCaller(caller string, members groups) bool {
+	return slices.ContainsFunc(r.callers, func(word string) bool {
+		if isGroup(word) {
+			return members[word][caller]
+		}
+		return word == wildcard || word == caller
+	})
+}
+
+func isGroup(word string) bool { return word != wildcard && !strings.Contains(word, "=") }
+
+func (r *rule) hasAction(action string) bool {
+	return slices.ContainsFunc(r.actions, func(pattern string) bool { return matchWildcards(pattern, action) })
+}
+
+func (r *rule) holds(node *filter.Node) (bool, error) {
+	if r.condition == nil {
+		return true, nil
+	}
+	if node == nil {
+		return false, errors.New("it needs the node's facts and classes")
+	}
+	verdict, err := r.condition.Match(node)
+	if verdict == filter.Unknown {
+		return false, fmt.Errorf("it needs %s, which only the node can answer", r.condition.Calls()[0])
+	}
+	return verdict == filter.Yes, err
+}
+
+// matchWildcards reports whether text fits a pattern in which * stands for any
+// run of characters, slashes included, and nothing else is special.
+func matchWildcards(pattern, text string) bool {
+	piece, pattern, more := strings.Cut(pattern, wildcard)
+	if !more {
+		return piece == text
+	}
+	text, ok := strings.CutPrefix(text, piece)
+	for ok {
+		if piece, pattern, more = strings.Cut(pattern, wildcard); !more {
+			return strings.HasSuffix(text, piece)
+		}
+		_, text, ok = strings.Cut(text, piece)
+	}
+	return false
+}
