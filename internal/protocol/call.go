@@ -1,0 +1,129 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"example.org/muster/agents"
+	"example.org/muster/filter"
+)
+
+// A Mode says how far a node takes a call.
+type Mode string
+
+// The modes.
+const (
+	// ModeRun runs the action.
+	ModeRun Mode = "run"
+	// ModeCheck stops just before running it: a dry run.
+	ModeCheck Mode = "check"
+	// ModeMatch only tests the filter, and answers with a [Match].
+	ModeMatch Mode = "match"
+)
+
+// The action behind `mco ping`. Every node has it, and no policy applies.
+const (
+	PingAgent  = "discovery"
+	PingAction = "ping"
+)
+
+// A Call is what a caller asks for. It is the same for every target and every
+// batch, and is signed through its digest in a [Dispatch].
+type Call struct {
+	ID         string `json:"id"`
+	Mode       Mode   `json:"mode"`
+	Scheme     string `json:"scheme"`
+	Caller     string `json:"caller"`
+	Sender     string `json:"sender,omitempty"`
+	Collective string `json:"collective"`
+	// Inbox is the caller's name on the broker. With ID it gives the address
+	// of the replies; see [ReplySubject].
+	Inbox string `json:"inbox"`
+
+	// Agent and Action may be empty in ModeMatch.
+	Agent  string        `json:"agent,omitempty"`
+	Action string        `json:"action,omitempty"`
+	Filter filter.Spec   `json:"filter,omitzero"`
+	Inputs agents.Inputs `json:"inputs,omitempty"`
+	// Private is the digest of the request's [Private] part, and PrivateNames
+	// the inputs in it.
+	Private      Digest   `json:"private,omitzero"`
+	PrivateNames []string `json:"private_names,omitempty"`
+	// Secrets maps inputs to references that the node resolves.
+	Secrets    map[string]string `json:"secrets,omitempty"`
+	Attachment *Attachment       `json:"attachment,omitempty"`
+
+	// Stream asks for live output.
+	Stream bool `json:"stream,omitempty"`
+	// Detached says that no client waits, so the node keeps the result until
+	// a broker has stored it. It always does so for a changing action.
+	Detached bool `json:"detached,omitempty"`
+
+	// Describe asks, in ModeMatch, for the schema of Agent, or of every agent
+	// if that is empty. GroupBy names a fact; see Match.Group.
+	Describe bool   `json:"describe,omitempty"`
+	GroupBy  string `json:"group_by,omitempty"`
+}
+
+// An Attachment names bytes that the broker holds.
+type Attachment struct {
+	Digest Digest `json:"sha256"`
+	Size   int64  `json:"size"`
+}
+
+// Private holds the sensitive inputs. It travels beside the call, so that a
+// job record can leave it out and still be verified. The salt keeps its digest
+// from confirming a guess.
+type Private struct {
+	Salt   string        `json:"salt"`
+	Inputs agents.Inputs `json:"inputs"`
+}
+
+// Pack encodes a call, with the sensitive inputs given apart, into a request
+// that is still to be signed.
+func Pack(call Call, sensitive agents.Inputs) (req Request, err error) {
+	if len(sensitive) > 0 {
+		if req.Private, err = marshal(Private{Salt: NewID(), Inputs: sensitive}); err != nil {
+			return req, err
+		}
+		call.Private, call.PrivateNames = Sum(req.Private), slices.Sorted(maps.Keys(sensitive))
+	}
+	if err := call.validate(); err != nil {
+		return req, err
+	}
+	req.Call, err = marshal(call)
+	return req, err
+}
+
+// DecodeCall parses a call's bytes, and checks the names that go into subjects
+// and paths. It verifies nothing.
+func DecodeCall(data []byte) (Call, error) {
+	var call Call
+	if err := decodeStrict(data, &call); err != nil {
+		return call, fmt.Errorf("reading the call: %w", err)
+	}
+	return call, call.validate()
+}
+
+func (c *Call) validate() error {
+	optional := func(name string) bool { return ValidName(name) || name == "" && c.Mode == ModeMatch }
+	switch {
+	case !ValidID(c.ID):
+		return errors.New("the call has no valid id")
+	case c.Mode != ModeRun && c.Mode != ModeCheck && c.Mode != ModeMatch:
+		return fmt.Errorf("unknown mode %.40q", c.Mode)
+	case !ValidCaller(c.Caller):
+		return fmt.Errorf("%.80q is not a caller id of the form kind=name", c.Caller)
+	case !ValidName(c.Inbox), c.Sender != "" && !ValidName(c.Sender):
+		return errors.New("the call has no valid reply address or sender")
+	case !ValidName(c.Collective):
+		return fmt.Errorf("%.80q is not a collective's name", c.Collective)
+	case !optional(c.Agent):
+		return fmt.Errorf("%.80q is not an agent's name", c.Agent)
+	case !optional(c.Action):
+		return fmt.Errorf("%.80q is not an action's name", c.Action)
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package protocol
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+
+	"example.org/muster/agents"
+	"example.org/muster/security"
+)
+
+// A FrameKind says what a frame carries.
+type FrameKind byte
+
+// A reply is any number of output frames, then any number of pieces of the
+// result's data, then one final frame.
+const (
+	FrameStdout FrameKind = 'o'
+	FrameStderr FrameKind = 'e'
+	FramePiece  FrameKind = 'p'
+	FrameFinal  FrameKind = 'f'
+)
+
+// A Frame is one signed message of a node's reply.
+type Frame struct {
+	// Answers is the digest of the call. If the node could not verify the
+	// request it is [Request.Digest] instead, so that the refusal of a damaged
+	// copy cannot pass for the answer to the real one.
+	Answers Digest
+	From    Target
+	Seq     uint32 // Counts a reply's frames from 0.
+	Kind    FrameKind
+	// Result is the JSON of a [Result] in the final frame, and otherwise empty.
+	Result []byte
+	// Data is output, a piece of the result's data, or in the final frame the
+	// rest of it.
+	Data []byte
+}
+
+// An Outcome is what became of a target. A node reports only the first four.
+type Outcome string
+
+// The outcomes.
+const (
+	OK      Outcome = "ok"
+	Failed  Outcome = "failed"
+	Denied  Outcome = "denied"
+	Skipped Outcome = "skipped"
+	Silent  Outcome = "silent"
+	Down    Outcome = "down"
+	Queued  Outcome = "queued"
+)
+
+// A Result is how a call ended on one node.
+type Result struct {
+	Outcome Outcome       `json:"outcome"`
+	Status  agents.Status `json:"status,omitempty"`
+	Message string        `json:"message,omitempty"`
+	// Pieces is how many frames just before this one hold the start of the data.
+	Pieces uint32 `json:"pieces,omitempty"`
+	// Size is the true size of data that was cut to MaxResult, and otherwise 0.
+	Size int64 `json:"size,omitempty"`
+	// Clock is the node's time, given when it found the request out of date.
+	Clock Millis `json:"clock,omitempty"`
+}
+
+// A Match is the data of an ok result in ModeMatch.
+type Match struct {
+	// Schemas holds what Call.Describe asked for.
+	Schemas []json.RawMessage `json:"schemas,omitempty"`
+	// Group is the same on all nodes that have the same value of Call.GroupBy.
+	Group string `json:"group,omitempty"`
+}
+
+// Seal signs the frame and returns its envelope.
+func (f *Frame) Seal(ctx context.Context, node security.Signer) ([]byte, error) {
+	head := append(binary.BigEndian.AppendUint32(nil, f.Seq), byte(f.Kind))
+	message := make([]byte, 0, len(domainFrame)+len(f.From.Identity)+len(f.Result)+len(f.Data)+128)
+	message = appendFields(append(message, domainFrame...),
+		f.Answers[:], []byte(f.From.Identity), []byte(f.From.Instance), head, f.Result, f.Data)
+	sig, err := node.Sign(ctx, message)
+	if err != nil {
+		return nil, err
+	}
+	return encodeEnvelope(kindReply, message[len(domainFrame):], sig.Credential, sig.Value), nil
+}
+
+// A SealedFrame is a frame as it arrived. It is a mere claim until Verify has
+// passed.
+type SealedFrame struct {
+	Frame
+	signed Signed
+}
+
+// DecodeFrame parses an envelope. The frame shares data's memory.
+func DecodeFrame(data []byte) (f SealedFrame, err error) {
+	if len(data) > MaxFrame {
+		return f, fmt.Errorf("a frame of %d bytes is past the limit of %d", len(data), MaxFrame)
+	}
+	if err := decodeEnvelope(data, kindReply, &f.signed.Payload, &f.signed.Credential, &f.signed.Value); err != nil {
+		return f, err
+	}
+	var answers, identity, instance, head []byte
+	if err := splitFields(f.signed.Payload, &answers, &identity, &instance, &head, &f.Result, &f.Data); err != nil {
+		return f, err
+	}
+	f.From = Target{string(identity), string(instance)}
+	if len(answers) != len(f.Answers) || len(head) != 5 || !ValidName(f.From.Identity) || !ValidID(f.From.Instance) {
+		return f, errMalformed
+	}
+	f.Answers, f.Seq, f.Kind = Digest(answers), binary.BigEndian.Uint32(head), FrameKind(head[4])
+	return f, nil
+}
+
+// Verify checks that the node that the frame names signed it.
+func (f *SealedFrame) Verify(nodes security.Verifier) error {
+	return nodes.Verify(f.From.Identity, domainFrame.message(f.signed.Payload), f.signed.Signature)
+}
+
+// DecodeResult parses the Result of a final frame, and makes its status agree
+// with its outcome.
+func (f *Frame) DecodeResult() (r Result, err error) {
+	if err := json.Unmarshal(f.Result, &r); err != nil {
+		return r, fmt.Errorf("reading the result: %w", err)
+	}
+	if r.Pieces > f.Seq {
+		return r, errMalformed
+	}
+	switch r.Outcome {
+	case OK:
+		r.Status = agents.OK
+	case Denied:
+		r.Status = agents.Failed
+	case Skipped:
+		r.Status = agents.OtherError
+	case Failed:
+		if r.Status <= agents.OK || r.Status > agents.OtherError {
+			r.Status = agents.Failed
+		}
+	default:
+		return r, fmt.Errorf("a node cannot report the outcome %.40q", r.Outcome)
+	}
+	return r, nil
+}

@@ -1,0 +1,123 @@
+package protocol
+
+// The job store's questions. A job belongs to the peer that opened it; only
+// that peer and administrators can see it.
+//
+// The broker also stores the pieces and final frames that targets publish on a
+// job's reply subjects. A final frame that carries a reply subject within its
+// node's inbox is acknowledged there, with an empty answer, once it is safely
+// stored or can never be; until then the node sends the result again.
+const (
+	// OpJobOpen makes the record. Opening it again changes nothing.
+	OpJobOpen Op[JobOpen, None] = "job-open"
+	// OpJobNote adds to the record, and answers whether it was cancelled. A
+	// note that holds only an ID stores nothing.
+	OpJobNote Op[JobNote, JobState]          = "job-note"
+	OpJobList Op[JobListQuery, []JobSummary] = "job-list"
+	OpJobGet  Op[JobID, JobRecord]           = "job-get"
+	// OpJobReplies reads stored replies, a page at a time.
+	OpJobReplies Op[JobRepliesQuery, JobReplies] = "job-replies"
+	// OpJobCancel withdraws the queued requests that no node has been given,
+	// and asks a running rollout to stop.
+	OpJobCancel Op[JobID, JobRecord] = "job-cancel"
+)
+
+// MaxJobOpen bounds an encoded JobOpen or JobNote.
+const MaxJobOpen = 64 << 20
+
+// JobOpen starts a job's record.
+type JobOpen struct {
+	// Request is an envelope with no proof and no private part. Its dispatch's
+	// Fleet is the digest of Targets.
+	Request []byte   `json:"request"`
+	Targets []string `json:"targets"`
+	// Queue holds the request for the targets that are down.
+	Queue *JobQueue `json:"queue,omitempty"`
+	// Note holds what is known from the start. Its ID is ignored.
+	Note JobNote `json:"note"`
+}
+
+// A JobQueue is a request that the broker delivers to each target when it says
+// hello, oldest job first. Before delivering, the broker stores which instance
+// gets it; it may repeat it to that instance, and never gives it to another.
+type JobQueue struct {
+	// Request is an envelope with a queued dispatch and no proof. The proofs
+	// are those of the [Tree] of Targets, in this order, with no instances.
+	Request []byte   `json:"request"`
+	Targets []string `json:"targets"`
+}
+
+// A JobNote is what the client knows and no reply will tell.
+type JobNote struct {
+	ID string `json:"id"`
+	// Outcomes are for targets without a reply. A reply, even a late one,
+	// counts for more.
+	Outcomes []JobOutcome `json:"outcomes,omitempty"`
+	// Wait is for how many more milliseconds results are expected. After that
+	// a target with no reply and no outcome is silent.
+	Wait int64 `json:"wait,omitempty"`
+	// Closed says that the client has finished its account.
+	Closed bool `json:"closed,omitempty"`
+}
+
+// A JobOutcome gives some targets one outcome for one reason.
+type JobOutcome struct {
+	Outcome Outcome  `json:"outcome"`
+	Reason  string   `json:"reason"`
+	Targets []string `json:"targets"`
+}
+
+// JobState answers a JobNote.
+type JobState struct {
+	// CancelledBy names the peer that cancelled the job, if one did.
+	CancelledBy string `json:"cancelled_by,omitempty"`
+}
+
+// A JobID is a job's id, or the start of just one.
+type JobID struct {
+	ID string `json:"id"`
+}
+
+// A JobListQuery asks for the newest jobs.
+type JobListQuery struct {
+	Limit int `json:"limit"`
+}
+
+// A JobSummary is the broker's word on a job; nothing in it is signed.
+type JobSummary struct {
+	ID      string `json:"id"`
+	Owner   string `json:"owner"`
+	Caller  string `json:"caller"`
+	Agent   string `json:"agent"`
+	Action  string `json:"action"`
+	Started Millis `json:"started"`
+	Targets int    `json:"targets"`
+	// Outcomes counts the targets that have one. The rest are still running.
+	Outcomes map[Outcome]int `json:"outcomes,omitempty"`
+	JobState
+}
+
+// A JobRecord is a job without its replies.
+type JobRecord struct {
+	JobSummary
+	Request []byte   `json:"request"`
+	Names   []string `json:"names"`
+	// QueueRequest is JobQueue.Request, if there was a queue.
+	QueueRequest []byte `json:"queue_request,omitempty"`
+	// Unanswered gives the present outcome of each target that has no stored
+	// final frame, and leaves out those whose result is still expected.
+	Unanswered []JobOutcome `json:"unanswered,omitempty"`
+}
+
+// A JobRepliesQuery continues where Cursor, at first zero, left off.
+type JobRepliesQuery struct {
+	ID     string `json:"id"`
+	Cursor uint64 `json:"cursor,omitempty"`
+}
+
+// JobReplies is a page of frames' envelopes, in the order of their arrival. It
+// is empty when there are no more for now.
+type JobReplies struct {
+	Frames [][]byte `json:"frames,omitempty"`
+	Cursor uint64   `json:"cursor"`
+}

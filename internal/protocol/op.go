@@ -1,0 +1,31 @@
+package protocol
+
+// An Op is a question that a broker answers: its name, which is one token of a
+// subject, and the types of its body and its answer. Both travel as JSON,
+// except that []byte travels as it is. Both ends ignore fields that they do not
+// know.
+type Op[Question, Answer any] string
+
+// None is the body or the answer of an Op that needs none.
+type None struct{}
+
+// A Code says why a broker refused a question.
+type Code string
+
+// The codes. A refusal without one is only for a person to read.
+const (
+	CodeForbidden Code = "forbidden"
+	CodeNotFound  Code = "not_found"
+	// CodeNoStore means that the store is starting or has no majority.
+	CodeNoStore Code = "no_store"
+	// CodeBusy means that the peer has too many questions open.
+	CodeBusy Code = "busy"
+)
+
+// A Refusal is a broker's answer to a question that it could not serve.
+type Refusal struct {
+	Code    Code   `json:"code,omitempty"`
+	Message string `json:"message"`
+}
+
+func (r *Refusal) Error() string { return r.Message }

@@ -1,0 +1,168 @@
+package protocol
+
+import (
+	"encoding/json"
+
+	"example.org/muster/facts"
+	"example.org/muster/filter"
+)
+
+// The roster's questions.
+const (
+	// OpHello is a node's, on connecting and after each change. A node is
+	// online from the first Welcome that needs nothing until that connection
+	// closes.
+	OpHello Op[Hello, Welcome] = "hello"
+	// OpSelect answers a filter.
+	OpSelect Op[Query, Selection] = "select"
+	// OpPresence says who is connected.
+	OpPresence Op[PresenceQuery, Presence] = "presence"
+	// OpForget removes down nodes. It is for administrators.
+	OpForget Op[Forget, Forgotten] = "forget"
+)
+
+// MaxHello bounds an encoded Hello.
+const MaxHello = 24 << 20
+
+// A Registration is what a node declares about itself.
+type Registration struct {
+	Version     string    `json:"version"`
+	Collectives []string  `json:"collectives"`
+	Facts       facts.Set `json:"facts"`
+	Classes     []string  `json:"classes,omitempty"`
+	// Agents maps each active agent to the digest of its schema's JSON.
+	Agents map[string]Digest `json:"agents"`
+	// Inactive maps each agent that cannot work there to the reason.
+	Inactive map[string]string `json:"inactive,omitempty"`
+	// Functions maps each data function to its fields, which are null if they
+	// depend on the argument.
+	Functions map[string][]string `json:"functions,omitempty"`
+	Ephemeral bool                `json:"ephemeral,omitempty"`
+}
+
+// A Hello registers a node. It starts with the digest alone, and is repeated
+// with whatever the Welcome needs, so that a fleet reconnects without sending
+// its facts again.
+type Hello struct {
+	Instance string `json:"instance"`
+	// Connection is the client id that the server gave this connection.
+	Connection uint64 `json:"connection"`
+	// Digest is that of the exact bytes of Registration.
+	Digest       Digest            `json:"digest"`
+	Registration json.RawMessage   `json:"registration,omitempty"`
+	Schemas      []json.RawMessage `json:"schemas,omitempty"`
+}
+
+// A Welcome says what the broker still lacks.
+type Welcome struct {
+	NeedRegistration bool     `json:"need_registration,omitempty"`
+	NeedSchemas      []Digest `json:"need_schemas,omitempty"`
+}
+
+// A Query selects nodes.
+type Query struct {
+	// Collective is empty to look in all.
+	Collective string      `json:"collective,omitempty"`
+	Filter     filter.Spec `json:"filter,omitzero"`
+	// Names, if any, are the only nodes considered. A name that the roster
+	// lacks, or has only in another collective, comes back as Unknown, unless
+	// the filter's identities rule it out.
+	Names []string `json:"names,omitempty"`
+	// Agent, without Names, selects only nodes that have it.
+	Agent string `json:"agent,omitempty"`
+	// Describe asks for the distinct schemas of Agent on the selected nodes,
+	// or of all their agents if Agent is empty. With Action, each schema holds
+	// only that action, unless it has no such action.
+	Describe bool   `json:"describe,omitempty"`
+	Action   string `json:"action,omitempty"`
+	// GroupBy names a fact; see Entry.Group.
+	GroupBy string `json:"group_by,omitempty"`
+	// Detail asks for Entry.Detail.
+	Detail bool `json:"detail,omitempty"`
+}
+
+// A Selection answers a Query. The broker refuses a filter that calls a data
+// function, or reads a field, that no node has.
+type Selection struct {
+	// Nodes is sorted by identity.
+	Nodes   []Entry           `json:"nodes"`
+	Schemas []json.RawMessage `json:"schemas,omitempty"`
+	// Epoch is as in Presence.
+	Epoch string `json:"epoch"`
+	// Lacking counts the nodes that matched but for Query.Agent, by the reason
+	// for which it is inactive there, or "" if they do not have it at all. It
+	// holds at most ten reasons.
+	Lacking map[string]int `json:"lacking,omitempty"`
+	// Agents lists the agents of those nodes, if no node was selected.
+	Agents []string `json:"agents,omitempty"`
+}
+
+// An Entry is one selected node.
+type Entry struct {
+	Identity string `json:"id"`
+	// Instance is the one that said hello last, or empty if the node is down.
+	Instance string `json:"in,omitempty"`
+	// Clones counts the further live instances with this identity.
+	Clones  int  `json:"clones,omitempty"`
+	Unknown bool `json:"unknown,omitempty"`
+	// Awaited marks a down node that is expected back at once: in the first
+	// 10 s of this broker, or after the loss of its own, it has not yet been seen.
+	Awaited bool `json:"awaited,omitempty"`
+	// Undecided means that only the node can tell whether it matches.
+	Undecided bool `json:"undecided,omitempty"`
+	// Group ranks the node's value of Query.GroupBy among the selected nodes'
+	// values. Nodes without the fact come last.
+	Group int `json:"group,omitempty"`
+	// Since is when a down node was last seen, if that is known. With Detail
+	// it is also given for a connected one, as the time when it connected.
+	Since  Millis  `json:"since,omitempty"`
+	Detail *Detail `json:"detail,omitempty"`
+}
+
+// Detail is more about a node, for listings.
+type Detail struct {
+	Version     string   `json:"version"`
+	Collectives []string `json:"collectives"`
+	Agents      []string `json:"agents"`
+	// Addresses has the remote address of each live connection.
+	Addresses []string `json:"addresses,omitempty"`
+	Broker    string   `json:"broker,omitempty"`
+}
+
+// A PresenceQuery may have no names, to learn the epoch alone.
+type PresenceQuery struct {
+	Names []string `json:"names,omitempty"`
+}
+
+// Presence answers a PresenceQuery.
+type Presence struct {
+	// Epoch changes whenever a node connects, disconnects or stops being
+	// awaited, and differs between brokers and between their starts.
+	Epoch string `json:"epoch"`
+	// Instances lists the live instances of each named node that has any.
+	Instances map[string][]string `json:"instances,omitempty"`
+	// Awaited lists the named nodes for which Entry.Awaited holds.
+	Awaited []string `json:"awaited,omitempty"`
+}
+
+// Forget names the nodes to forget.
+type Forget struct {
+	Names []string `json:"names"`
+}
+
+// Forgotten says what became of each name.
+type Forgotten struct {
+	Forgotten []string `json:"forgotten,omitempty"`
+	Connected []string `json:"connected,omitempty"`
+	Unknown   []string `json:"unknown,omitempty"`
+}
+
+// An Event is a line of the live feed.
+type Event struct {
+	Time Millis `json:"time"`
+	// Type is "joined", "left" or "forgotten" for a node, and "started",
+	// "finished" or "cancelled" for a job.
+	Type     string      `json:"type"`
+	Identity string      `json:"identity,omitempty"`
+	Job      *JobSummary `json:"job,omitempty"`
+}
