@@ -155,8 +155,14 @@ type Process struct {
 	stdout, stderr *stream
 }
 
-// Start starts a program.
-func Start(c Command) (*Process, error) {
+// Check reports what would keep a program from starting, as far as that can be
+// known without starting it: a missing file, directory or user.
+func Check(c Command) error {
+	_, err := prepare(c)
+	return err
+}
+
+func prepare(c Command) (*Process, error) {
 	path, err := Find(c.Path)
 	if err != nil {
 		return nil, err
@@ -171,7 +177,15 @@ func Start(c Command) (*Process, error) {
 		return nil, err
 	}
 	p.cmd.Env = environment(c, identity)
+	return p, nil
+}
 
+// Start starts a program.
+func Start(c Command) (*Process, error) {
+	p, err := prepare(c)
+	if err != nil {
+		return nil, err
+	}
 	if p.stdout, err = openStream(c, c.Stdout); err != nil {
 		return nil, err
 	}
@@ -183,7 +197,7 @@ func Start(c Command) (*Process, error) {
 	if p.group, err = launch(p.cmd); err != nil {
 		p.stdout.discard()
 		p.stderr.discard()
-		return nil, fmt.Errorf("starting %s: %w", filepath.Base(path), err)
+		return nil, fmt.Errorf("starting %s: %w", filepath.Base(c.Path), err)
 	}
 	go p.stdout.collect(p.exited)
 	go p.stderr.collect(p.exited)

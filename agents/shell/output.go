@@ -1,0 +1,94 @@
+package shell
+
+import (
+	"io"
+	"unicode/utf8"
+)
+
+const (
+	// outputLimit is how much of each stream is kept, of a run or a job.
+	outputLimit = 32 << 20
+	// replyBudget is what both streams may take once encoded, so that the exit
+	// status always fits in a reply of 64 MiB beside them.
+	replyBudget = 62 << 20
+)
+
+// output is a reply's part of both streams.
+type output struct {
+	Stdout string `json:"stdout"`
+	Stderr string `json:"stderr"`
+	// The exact bytes are there only when the text has lost some.
+	StdoutExact []byte `json:"stdout_base64"`
+	StderrExact []byte `json:"stderr_base64"`
+}
+
+func newOutput(stdout, stderr []byte) output {
+	o := output{Stdout: string(stdout), Stderr: string(stderr)}
+	if !utf8.Valid(stdout) {
+		o.StdoutExact = stdout
+	}
+	if !utf8.Valid(stderr) {
+		o.StderrExact = stderr
+	}
+	return o
+}
+
+// A capture keeps the start of a stream and passes all of it on.
+type capture struct {
+	live io.Writer
+	kept []byte
+	size int64
+}
+
+func (c *capture) Write(p []byte) (int, error) {
+	c.size += int64(len(p))
+	c.kept = append(c.kept, p[:min(len(p), outputLimit-len(c.kept))]...)
+	_, _ = c.live.Write(p) // A caller who has left does not spoil the result.
+	return len(p), nil
+}
+
+func (c *capture) text() []byte {
+	if c.size > int64(len(c.kept)) {
+		return wholeRunes(c.kept)
+	}
+	return c.kept
+}
+
+// wholeRunes drops a last character whose other bytes are still to come.
+func wholeRunes(p []byte) []byte {
+	for i := len(p) - 1; i >= max(0, len(p)-utf8.UTFMax); i-- {
+		if utf8.RuneStart(p[i]) {
+			if utf8.FullRune(p[i:]) {
+				break
+			}
+			return p[:i]
+		}
+	}
+	return p
+}
+
+// fit returns as much of p as takes at most budget bytes in an [output]'s JSON,
+// and an upper bound of what that takes.
+func fit(p []byte, budget int) ([]byte, int) {
+	exact := 0
+	if !utf8.Valid(p) {
+		exact = 2 // Base64 takes less than that for each byte.
+	}
+	total := 0
+	for i := 0; i < len(p); {
+		r, size := utf8.DecodeRune(p[i:])
+		cost := size
+		switch {
+		case r == '\n', r == '\r', r == '\t', r == '"', r == '\\':
+			cost = 2
+		case r < ' ', r == '<', r == '>', r == '&', r == '\u2028', r == '\u2029', r == utf8.RuneError:
+			cost = len(`\u0000`)
+		}
+		if cost += exact * size; total+cost > budget {
+			return p[:i], total
+		}
+		total += cost
+		i += size
+	}
+	return p, total
+}
