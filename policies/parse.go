@@ -62,7 +62,7 @@ func isName(s string) bool {
 // since a deny rule that holds one would be lost without a sign.
 func checkCaller(word string) error {
 	kind, name, isID := strings.Cut(word, "=")
-	if !isName(kind) || isID && !isName(strings.NewReplacer("@", "", "+", "").Replace(name)) {
+	if !isName(kind) || isID && !isName(name) {
 		return fmt.Errorf("%.64q is neither a caller, such as cert=alice, nor a group's name; put only spaces between them", word)
 	}
 	return nil

@@ -1,5 +1,67 @@
 package config
 
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+)
+
 func factsKeys() []Key {
+	return []Key{
+		{Name: "factsource", Roles: Node, Default: "yaml", Check: checkFactSource,
+			Doc: "`yaml` or `json`. Both read the files of `plugin.yaml`, in either format."},
+		{Name: "plugin.yaml", Kind: Paths, Roles: Node, Default: "{dir}/facts.yaml",
+			Doc: "Files of facts. A later file's top-level fact replaces an earlier one's."},
+		{Name: "classesfile", Kind: Path, Roles: Node, Default: "`classes.txt` in the configuration directory if it exists, else Puppet's",
+			Derive: defaultClassesFile, Doc: "The node's classes, one a line."},
+		{Name: "fact_cache_time", Kind: Duration, Roles: Node, Default: "300",
+			Doc: "How often the built-in facts are gathered again, and the files read though they look unchanged. A changed file is read at once."},
+		{Name: "facts.builtin", Kind: Bool, Roles: Node, Default: "true",
+			Doc: "Add facts about the host, such as `os` and `processorcount`, below those of the files."},
+		{Name: "facts.command", Kind: Command, Roles: Node, Check: checkFactsCommand,
+			Doc: "A program, with arguments, that prints facts as YAML or JSON. No shell runs it; quote words as for one."},
+		{Name: "facts.command.interval", Kind: Duration, Roles: Node, Default: "15m", Check: checkPositiveTime,
+			Doc: "The time between its runs."},
+		{Name: "facts.command.splay", Kind: Duration, Roles: Node, Default: "1m",
+			Doc: "Delay each run by a random time up to this, and never more than the interval."},
+		{Name: "facts.command.timeout", Kind: Duration, Roles: Node, Default: "2m", Check: checkPositiveTime,
+			Doc: "Stop a run after this long, and keep the last good facts."},
+	}
+}
+
+func checkFactSource(s string) error {
+	if !strings.EqualFold(s, "yaml") && !strings.EqualFold(s, "json") {
+		return errors.New("must be yaml or json; to run Facter, set facts.command = facter --json --show-legacy")
+	}
 	return nil
+}
+
+func checkFactsCommand(s string) error {
+	if _, err := shellquote.Split(s); err != nil {
+		return errors.New("has a quote that is not closed, or ends in a backslash")
+	}
+	return nil
+}
+
+func defaultClassesFile(c *Config) string {
+	const name = "classes.txt"
+	own := filepath.Join(c.Dir(), name)
+	if _, err := os.Stat(own); err == nil {
+		return own
+	}
+	puppetDirs := []string{"/opt/puppetlabs/puppet/cache/state", "/var/lib/puppet/state"}
+	if runtime.GOOS == "windows" {
+		puppetDirs = []string{filepath.Join(os.Getenv("ProgramData"), `PuppetLabs\puppet\cache\state`)}
+	}
+	for _, dir := range puppetDirs {
+		// Puppet may not have run yet, so its directory is sign enough.
+		if _, err := os.Stat(dir); err == nil {
+			return filepath.Join(dir, name)
+		}
+	}
+	return own
 }

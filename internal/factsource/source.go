@@ -1,0 +1,137 @@
+// Package factsource keeps a node's facts and classes current. Facts come from
+// the host, a command and files, in that order of precedence from the lowest. A
+// source that breaks keeps its last good content, and is reported.
+package factsource
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"example.org/muster/facts"
+	"example.org/muster/internal/config"
+)
+
+// A Snapshot is what the node knew at one time. It must not be modified.
+type Snapshot struct {
+	Facts   facts.Set
+	Classes []string // Sorted, with no repeats.
+	// Problems says which sources are broken, for a person.
+	Problems []string
+	// Incomplete reports that some source has given nothing good since the
+	// start. A policy's condition cannot be trusted then: a rule that denies
+	// on a fact would not match.
+	Incomplete bool
+}
+
+// A Source follows one node's facts and classes. It holds no goroutine or timer,
+// except while its command runs.
+type Source struct {
+	log     zerolog.Logger
+	current atomic.Pointer[Snapshot]
+
+	identity   string
+	useBuiltin bool
+	builtin    facts.Set
+	command    *command // Nil if there is none.
+	files      []*file[facts.Set]
+	classes    *file[[]string]
+
+	cacheTime time.Duration
+	refreshed time.Time
+}
+
+// Open reads the files and starts the command if it is due. ctx bounds the life
+// of the command's runs.
+func Open(ctx context.Context, cfg *config.Config, log zerolog.Logger) *Source {
+	s := &Source{
+		log:        log,
+		identity:   cfg.String("identity"),
+		useBuiltin: cfg.Bool("facts.builtin"),
+		command:    newCommand(ctx, cfg),
+		classes:    classesFile(cfg.Path("classesfile")),
+		cacheTime:  cfg.Duration("fact_cache_time"),
+	}
+	for _, path := range cfg.Paths("plugin.yaml") {
+		s.files = append(s.files, factsFile(path, !cfg.IsSet("plugin.yaml")))
+	}
+	s.current.Store(&Snapshot{})
+	s.Poll(ctx)
+	return s
+}
+
+// Current returns the latest snapshot. It may be called concurrently with Poll.
+func (s *Source) Current() *Snapshot { return s.current.Load() }
+
+// Poll looks for changes, and reports whether Current has a new result. It may
+// wait about a second for a file that is being written. Calls must not overlap.
+func (s *Source) Poll(ctx context.Context) (changed bool) {
+	refresh := s.refreshed.IsZero() || time.Since(s.refreshed) >= s.cacheTime
+	if refresh {
+		s.refreshed = time.Now()
+		if s.useBuiltin {
+			s.builtin = hostFacts(ctx, s.identity)
+		}
+	}
+	touched := s.classes.poll(ctx, refresh) || refresh
+	for _, f := range s.files {
+		touched = f.poll(ctx, refresh) || touched
+	}
+	if s.command != nil {
+		touched = s.command.poll() || touched
+	}
+	return touched && s.publish()
+}
+
+func (s *Source) publish() (changed bool) {
+	next := &Snapshot{Classes: s.classes.content}
+	note := func(h health) {
+		if h.problem != "" {
+			next.Problems = append(next.Problems, h.problem)
+		}
+		next.Incomplete = next.Incomplete || !h.loaded
+	}
+	sets := []facts.Set{s.builtin}
+	if s.command != nil {
+		sets = append(sets, s.command.facts)
+		note(s.command.health)
+	}
+	for _, f := range s.files {
+		sets = append(sets, f.content)
+		note(f.health)
+	}
+	note(s.classes.health)
+	next.Facts = facts.Merge(sets...)
+
+	last := s.Current()
+	if next.Facts == last.Facts && slices.Equal(next.Classes, last.Classes) &&
+		slices.Equal(next.Problems, last.Problems) && next.Incomplete == last.Incomplete {
+		return false
+	}
+	for _, problem := range next.Problems {
+		if !slices.Contains(last.Problems, problem) {
+			s.log.Warn().Str("problem", problem).Msg("a source of facts or classes is broken")
+		}
+	}
+	if len(next.Problems) == 0 && len(last.Problems) > 0 {
+		s.log.Info().Msg("all sources of facts and classes work again")
+	}
+	s.current.Store(next)
+	return true
+}
+
+// health is the state of one source.
+type health struct {
+	loaded  bool   // It has had good content.
+	problem string // What is wrong with it now, or "".
+}
+
+func (h *health) fail(what string, err error) {
+	h.problem = what + ": " + err.Error()
+	if h.loaded {
+		h.problem += "; its last good content stays in use"
+	}
+}
