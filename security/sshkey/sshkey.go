@@ -1,0 +1,152 @@
+// Package sshkey signs with the SSH keys that a site already has: callers, named
+// "sshkey=USER", with their own keys, and nodes with their host keys.
+//
+// It takes Ed25519, ECDSA, RSA with SHA-2, security keys through ssh-agent, and
+// OpenSSH certificates. Signatures are made over OpenSSH's SSHSIG structure, so
+// none can serve as an SSH login, nor a login as one of them.
+package sshkey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"example.org/muster/internal/pki"
+	"example.org/muster/security"
+)
+
+const callerPrefix = "sshkey="
+
+// Options configures a provider.
+type Options struct {
+	// Node is the identity of the node that the provider serves. On a client it
+	// is empty, and User names the caller.
+	Node, User string
+
+	// PrivateKeyFile is the key to sign with. A certificate beside it, with
+	// "-cert.pub" added to its name, is sent along. Without it a client signs
+	// with the keys in the agent.
+	PrivateKeyFile string
+	// AgentSocket is where ssh-agent listens, if anywhere. The agent also signs
+	// for a PrivateKeyFile that is encrypted or stands for a security key.
+	AgentSocket string
+	// Passphrase supplies that of PrivateKeyFile. Like the agent, it is not
+	// asked until something is signed.
+	Passphrase func(prompt string) ([]byte, error)
+
+	// At most one of the next three says which keys the other side may use. A
+	// client needs one; a node falls back on ~USER/.ssh/authorized_keys.
+	//
+	// In AuthorizedKeys, %u stands for the signer's name. In a path without
+	// it, each key is only that of the name in its comment.
+	AuthorizedKeys string
+	// KnownHosts is for clients.
+	KnownHosts string
+	// PublicKeyDir holds a NAME_pub.pem for each name.
+	PublicKeyDir string
+
+	// SendKey sends the public key with each signature. With LearnKeys the
+	// receiver stores it in PublicKeyDir, once the signature verifies, and with
+	// OverwriteKeys even in place of another.
+	SendKey, LearnKeys, OverwriteKeys bool
+	// Warn, if set, is told of learned and changed keys. Calls may be concurrent.
+	Warn func(string)
+}
+
+// A keySource decides which keys prove which names.
+type keySource interface {
+	// accept returns nil if p is a trusted signature by name over signed.
+	accept(name string, p proof, signed []byte) error
+}
+
+type provider struct {
+	name    string
+	isNode  bool
+	sendKey bool
+	own     *keyring
+	peers   keySource
+}
+
+// New returns a provider.
+func New(opts Options) (security.Provider, error) {
+	if opts.Warn == nil {
+		opts.Warn = func(string) {}
+	}
+	p := &provider{name: opts.Node, isNode: opts.Node != "", sendKey: opts.SendKey}
+	if !p.isNode {
+		if err := pki.CheckName(opts.User); err != nil {
+			return nil, fmt.Errorf("the caller's user: %w", err)
+		}
+		p.name = callerPrefix + opts.User
+	}
+	var err error
+	if p.peers, err = newKeySource(opts); err != nil {
+		return nil, err
+	}
+	if p.own, err = newKeyring(opts); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func newKeySource(opts Options) (keySource, error) {
+	isNode := opts.Node != ""
+	switch {
+	case opts.PublicKeyDir != "" && (opts.KnownHosts != "" || isNode && opts.AuthorizedKeys != ""):
+		return nil, errors.New("publickey_dir takes the place of authorized_keys and known_hosts: set only one")
+	case opts.PublicKeyDir != "":
+		return &keyDir{dir: opts.PublicKeyDir, ofHosts: !isNode, learn: opts.LearnKeys, overwrite: opts.OverwriteKeys, warn: opts.Warn}, nil
+	case opts.LearnKeys:
+		return nil, errors.New("learn_public_keys needs a publickey_dir to store them in")
+	case !isNode && opts.KnownHosts != "":
+		return newKnownHosts(opts.KnownHosts, opts.Warn)
+	case !isNode && opts.AuthorizedKeys == "":
+		return nil, errors.New("a client needs known_hosts or publickey_dir to verify replies")
+	}
+	return authorizedKeys{pattern: opts.AuthorizedKeys, ofHosts: !isNode}, nil
+}
+
+func (p *provider) Scheme() string { return "sshkey" }
+func (p *provider) Name() string   { return p.name }
+
+func (p *provider) Sign(ctx context.Context, message []byte) (security.Signature, error) {
+	proofs, err := p.own.sign(ctx, signedData(p.isNode, p.name, message))
+	if err != nil {
+		return security.Signature{}, err
+	}
+	return encodeProofs(proofs, p.sendKey), nil
+}
+
+func (p *provider) Verify(name string, message []byte, sig security.Signature) error {
+	bare, isCaller := strings.CutPrefix(name, callerPrefix)
+	if isCaller != p.isNode {
+		return fmt.Errorf("%.64q is not a name that the sshkey provider accepts here", name)
+	}
+	if err := pki.CheckName(bare); err != nil {
+		return err
+	}
+	proofs, err := decodeProofs(sig)
+	if err != nil {
+		return err
+	}
+	signed := signedData(!p.isNode, name, message)
+	if dir, ok := p.peers.(*keyDir); ok {
+		return dir.acceptOrLearn(bare, proofs, signed)
+	}
+	return acceptAny(p.peers, bare, proofs, signed)
+}
+
+func acceptAny(source keySource, name string, proofs []proof, signed []byte) error {
+	var reasons []string
+	for _, p := range proofs {
+		err := source.accept(name, p, signed)
+		if err == nil {
+			return nil
+		}
+		if len(reasons) == 0 || reasons[len(reasons)-1] != err.Error() {
+			reasons = append(reasons, err.Error())
+		}
+	}
+	return errors.New(strings.Join(reasons, "; "))
+}
