@@ -143,22 +143,18 @@ func (e entry) files(dir fs.FS, pattern string) ([]string, error) {
 
 // glob returns the regular files that match, in name order. Unlike fs.Glob, it
 // fails on a directory that it cannot read, since leaving out that layer would
-// give wrong data. Only a pattern that begins with a dot matches a hidden name.
+// give wrong data.
 func glob(dir fs.FS, pattern string) ([]string, error) {
 	found := []string{"."}
 	parts := strings.Split(pattern, "/")
 	for i, part := range parts {
 		var next []string
 		for _, parent := range found {
-			entries, err := fs.ReadDir(dir, parent)
+			names, err := candidates(dir, parent, part)
 			if err != nil {
 				return nil, about(parent, err)
 			}
-			for _, entry := range entries {
-				if ok, _ := path.Match(part, entry.Name()); !ok || entry.Name()[0] == '.' && part[0] != '.' {
-					continue
-				}
-				name := path.Join(parent, entry.Name())
+			for _, name := range names {
 				switch info, err := fs.Stat(dir, name); {
 				case errors.Is(err, fs.ErrNotExist):
 				case err != nil:
@@ -172,4 +168,20 @@ func glob(dir fs.FS, pattern string) ([]string, error) {
 	}
 	slices.Sort(found)
 	return found, nil
+}
+
+// candidates returns the paths in parent that one part of a pattern can stand
+// for. Only a part that begins with a dot matches a hidden name.
+func candidates(dir fs.FS, parent, part string) ([]string, error) {
+	if !strings.ContainsAny(part, `*?[`) {
+		return []string{path.Join(parent, part)}, nil // A directory may list a whole fleet.
+	}
+	entries, err := fs.ReadDir(dir, parent)
+	var names []string
+	for _, entry := range entries {
+		if ok, _ := path.Match(part, entry.Name()); ok && (entry.Name()[0] != '.' || part[0] == '.') {
+			names = append(names, path.Join(parent, entry.Name()))
+		}
+	}
+	return names, err
 }

@@ -50,15 +50,6 @@ func (s fileStore) get(_ context.Context, key string) ([]byte, error) {
 // and macOS would also open it by other letter case, a short name or a stream
 // name, which a policy's patterns do not match.
 func readExactly(dir fs.FS, name string) ([]byte, error) {
-	for part := name; part != "."; part = path.Dir(part) {
-		entries, err := fs.ReadDir(dir, path.Dir(part))
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == path.Base(part) }) {
-			return nil, fmt.Errorf("%s: %w", name, fs.ErrNotExist)
-		}
-	}
 	// Opening a named pipe would block.
 	switch info, err := fs.Stat(dir, name); {
 	case err != nil:
@@ -67,6 +58,15 @@ func readExactly(dir fs.FS, name string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is not a regular file", name)
 	case info.Size() > MaxSize:
 		return nil, errTooLarge
+	}
+	for part := name; part != "."; part = path.Dir(part) {
+		entries, err := fs.ReadDir(dir, path.Dir(part))
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == path.Base(part) }) {
+			return nil, fmt.Errorf("%s: %w", name, fs.ErrNotExist)
+		}
 	}
 	f, err := dir.Open(name)
 	if err != nil {
