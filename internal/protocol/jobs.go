@@ -31,8 +31,6 @@ type JobOpen struct {
 	// Fleet is the digest of Targets.
 	Request []byte   `json:"request"`
 	Targets []string `json:"targets"`
-	// Queue holds the request for the targets that are down.
-	Queue *JobQueue `json:"queue,omitempty"`
 	// Note holds what is known from the start. Its ID is ignored.
 	Note JobNote `json:"note"`
 }
@@ -53,6 +51,11 @@ type JobNote struct {
 	// Outcomes are for targets without a reply. A reply, even a late one,
 	// counts for more.
 	Outcomes []JobOutcome `json:"outcomes,omitempty"`
+	// Queue holds the request for targets that are down, and replaces their
+	// outcomes. It comes after a rollout's last batch, so that a rollout that
+	// stops queues nothing. A job has at most one: a repeat changes nothing, and
+	// a cancelled job takes none.
+	Queue *JobQueue `json:"queue,omitempty"`
 	// Wait is for how many more milliseconds results are expected. After that
 	// a target with no reply and no outcome is silent.
 	Wait int64 `json:"wait,omitempty"`
@@ -102,7 +105,7 @@ type JobRecord struct {
 	JobSummary
 	Request []byte   `json:"request"`
 	Names   []string `json:"names"`
-	// QueueRequest is JobQueue.Request, if there was a queue.
+	// QueueRequest is JobQueue.Request, if there is a queue.
 	QueueRequest []byte `json:"queue_request,omitempty"`
 	// Unanswered gives the present outcome of each target that has no stored
 	// final frame, and leaves out those whose result is still expected.
