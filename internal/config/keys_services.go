@@ -1,5 +1,50 @@
 package config
 
 func servicesKeys() []Key {
-	return nil
+	return []Key{
+		{Name: "plugin.nrpe.conf_dir", Kind: Path, Roles: Node,
+			Doc: "The directory whose `*.cfg` files define the checks. If unset, `/etc/nagios/nrpe.d` or `/etc/nrpe.d`."},
+		{Name: "plugin.nrpe.conf_file", Kind: Text, Roles: Node,
+			Doc: "The one file in that directory to read, in place of all."},
+		{Name: "plugin.nrpe.conf_path", Kind: Paths, Roles: Node,
+			Doc: "Several directories to read, in place of `conf_dir`. Later ones win."},
+		{Name: "plugin.nrpe.runas_user", Kind: Text, Roles: Node,
+			Doc: "The account that checks run as. If unset, the daemon's own."},
+
+		{Name: "plugin.puppet.command", Kind: Command, Roles: Node,
+			Doc: "The command that runs Puppet's agent, without a shell. If unset, `puppet agent`, from the PATH or Puppet's own directory."},
+		{Name: "plugin.puppet.config", Kind: Path, Roles: Node,
+			Doc: "A `puppet.conf` to use in place of Puppet's default."},
+		{Name: "plugin.puppet.statedir", Kind: Path, Roles: Node,
+			Doc: "Puppet's `statedir`. If unset, Puppet is asked where its files are."},
+		{Name: "plugin.puppet.publicdir", Kind: Path, Roles: Node,
+			Doc: "Puppet's `publicdir`, where versions from 7 write the run summary. Used only with `statedir`."},
+		{Name: "plugin.puppet.pidfile", Kind: Path, Roles: Node,
+			Doc: "The Puppet daemon's `pidfile`. Used only with `statedir`."},
+		{Name: "plugin.puppet.windows_service", Kind: Text, Roles: Node, Default: "puppet",
+			Doc: "The name of Puppet's service on Windows."},
+		{Name: "plugin.puppet.splay", Kind: Bool, Roles: Node, Default: "true",
+			Doc: "Whether a run that is neither forced nor waited for starts after a random delay."},
+		{Name: "plugin.puppet.splaylimit", Kind: Int, Roles: Node, Default: "30",
+			Doc: "The longest such delay, in seconds."},
+		{Name: "plugin.puppet.signal_daemon", Kind: Bool, Roles: Node, Default: "true",
+			Doc: "Whether a run without options is left to an idle Puppet daemon."},
+		{Name: "plugin.puppet.allow_server_override", Kind: Bool, Roles: Node, Default: "false",
+			Doc: "Whether a caller may choose the Puppet server, which amounts to root on the node."},
+		{Name: "plugin.puppet.resource_type_whitelist", Kind: List, Roles: Node,
+			Doc: "The types that the `resource` action may apply. With neither list, it applies none."},
+		{Name: "plugin.puppet.resource_type_blacklist", Kind: List, Roles: Node,
+			Doc: "The types that `resource` may not apply, in place of the whitelist."},
+		{Name: "plugin.puppet.resource_name_whitelist.TYPE", Kind: List, Roles: Node,
+			Doc: "The only names of that type that `resource` may apply."},
+		{Name: "plugin.puppet.resource_name_blacklist.TYPE", Kind: List, Roles: Node,
+			Doc: "The names of that type that `resource` may not apply, in place of the whitelist."},
+		{Name: "plugin.puppet.resource_allow_managed_resources", Kind: Bool, Roles: Node, Default: "false",
+			Doc: "Whether `resource` may apply a resource that is in the node's catalog."},
+
+		{Name: "plugin.iptables.chain", Kind: Text, Roles: Node,
+			Retired: "blocks are kept in the firewall agent's own nftables table"},
+		{Name: "plugin.iptables.target", Kind: Text, Roles: Node,
+			Retired: "a blocked address's packets are always dropped"},
+	}
 }

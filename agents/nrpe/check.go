@@ -1,0 +1,79 @@
+package nrpe
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+
+	"example.org/muster/internal/runner"
+)
+
+// A check is one command[NAME]=LINE definition.
+type check struct{ name, line, place string }
+
+var macro = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$ARG([1-9][0-9]?)\$`) })
+
+func (c check) takesArguments() bool { return macro().MatchString(c.line) }
+
+// command returns what to run. A line without $ARGn$ is all the node's own text
+// and goes to the shell, as under NRPE. A line with them is split into words
+// first, so that a caller's text is never more than part of one argument.
+func (c check) command(args []string) (runner.Command, error) {
+	if c.line == "" {
+		return runner.Command{}, fmt.Errorf("%s: %s has no command", c.place, c.name)
+	}
+	if !c.takesArguments() && len(args) == 0 {
+		return shellCommand(c.line), nil
+	}
+	words, err := c.expand(args)
+	if err != nil {
+		return runner.Command{}, fmt.Errorf("%s: %s %w", c.place, c.name, err)
+	}
+	return runner.Command{Path: words[0], Args: words[1:]}, nil
+}
+
+// expand's errors continue a sentence that starts with the check's name.
+func (c check) expand(args []string) ([]string, error) {
+	if !c.takesArguments() {
+		return nil, errors.New("takes no arguments")
+	}
+	words, err := splitWords(c.line)
+	if err != nil {
+		return nil, err
+	}
+	if len(words) == 0 || macro().MatchString(words[0]) {
+		return nil, errors.New("would let the caller choose the program")
+	}
+	var expanded []string
+	highest := 0
+	for _, word := range words {
+		filled := macro().ReplaceAllStringFunc(word, func(m string) string {
+			n, _ := strconv.Atoi(strings.Trim(m, "$ARG")) // The pattern admits only digits there.
+			if highest = max(highest, n); n > len(args) {
+				return ""
+			}
+			return args[n-1]
+		})
+		switch {
+		case filled == "" && word != "":
+			// As in a shell, an argument that was not given leaves no empty word.
+		case isOption(filled) && !isOption(word):
+			return nil, errors.New("was given an argument that would be read as an option")
+		default:
+			expanded = append(expanded, filled)
+		}
+	}
+	if len(args) > highest {
+		return nil, fmt.Errorf("was given %d arguments and takes %d", len(args), highest)
+	}
+	return expanded, nil
+}
+
+// isOption tells -w and --extra-opts from a negative threshold such as -5:10.
+func isOption(word string) bool {
+	return len(word) > 1 && word[0] == '-' && !unicode.IsDigit(rune(word[1])) && word[1] != '.'
+}

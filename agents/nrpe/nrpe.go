@@ -1,0 +1,198 @@
+// Package nrpe is the agent that runs the monitoring checks defined in a node's
+// NRPE configuration. It needs no NRPE daemon.
+package nrpe
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/runner"
+	"example.org/muster/internal/suggest"
+)
+
+// The exit codes of a monitoring plugin.
+const (
+	ok = iota
+	warning
+	critical
+	unknown
+)
+
+const (
+	defaultSeconds = 30
+	maxOutput      = 64 << 10
+	parallelChecks = 8
+)
+
+// Factory returns the factory of the nrpe agent.
+func Factory() agents.Factory {
+	return agents.Factory{Name: "nrpe", New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
+		src, err := newSource(host.Settings)
+		if err != nil {
+			return nil, err
+		}
+		c := &checker{source: src, user: host.Settings["runas_user"]}
+		return agents.New(Schema(), map[string]agents.Handler{
+			"runcommand":     agents.Typed(c.runCommand),
+			"runallcommands": agents.Typed(c.runAll),
+		}, agents.DataFunction{
+			Name:        "nrpe",
+			Description: "The result of a check",
+			Action:      "runcommand",
+			Fields:      []string{"exitcode", "state"},
+			Lookup:      c.lookup,
+		}), nil
+	}}
+}
+
+type checker struct {
+	source source
+	user   string
+}
+
+type inputs struct {
+	Command string  `json:"command"`
+	Args    string  `json:"args"`
+	Timeout float64 `json:"timeout"`
+}
+
+// limit ends ctx when the caller's time is up.
+func (in inputs) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	seconds := float64(defaultSeconds)
+	if in.Timeout > 0 {
+		seconds = min(in.Timeout, 24*time.Hour.Seconds())
+	}
+	limit := time.Duration(seconds * float64(time.Second))
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", limit))
+}
+
+type verdict struct {
+	ExitCode int    `json:"exitcode"`
+	State    string `json:"state"`
+}
+
+func verdictOf(code int) verdict {
+	if code < ok || code > unknown {
+		code = unknown
+	}
+	return verdict{code, [...]string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}[code]}
+}
+
+type result struct {
+	verdict
+	Command  string `json:"command"`
+	Output   string `json:"output"`
+	Perfdata string `json:"perfdata"`
+}
+
+func (c *checker) runCommand(ctx context.Context, _ *agents.Request, in inputs) (*result, error) {
+	ctx, cancel := in.limit(ctx)
+	defer cancel()
+	var args []string
+	if in.Args != "" {
+		args = strings.Split(in.Args, "!")
+	}
+	r := &result{verdict: verdictOf(unknown), Command: in.Command}
+	checks, err := c.source.read()
+	if check, found := checks[in.Command]; err != nil {
+		r.Output = err.Error()
+	} else if found {
+		*r = c.run(ctx, check, args)
+	} else {
+		r.Output = "No such command: " + in.Command + suggest.Hint(in.Command, slices.Collect(maps.Keys(checks)))
+	}
+	if r.ExitCode != ok {
+		return r, errors.New(r.State)
+	}
+	return r, nil
+}
+
+type results struct {
+	verdict
+	Commands map[string]result `json:"commands"`
+}
+
+func (c *checker) runAll(ctx context.Context, _ *agents.Request, in inputs) (*results, error) {
+	ctx, cancel := in.limit(ctx)
+	defer cancel()
+	checks, err := c.source.read()
+	if err != nil {
+		return nil, err
+	}
+	all := &results{verdict: verdictOf(ok), Commands: map[string]result{}}
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(parallelChecks)
+	for name, check := range checks {
+		if check.takesArguments() {
+			continue
+		}
+		group.Go(func() error {
+			r := c.run(ctx, check, nil)
+			mu.Lock()
+			defer mu.Unlock()
+			all.Commands[name] = r
+			if severity(r.ExitCode) > severity(all.ExitCode) {
+				all.verdict = r.verdict
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // A check that cannot run is a result too.
+	if all.ExitCode != ok {
+		return all, errors.New(all.State)
+	}
+	return all, nil
+}
+
+// severity ranks states as monitoring plugins do: a known problem is worse
+// than an unknown one.
+func severity(code int) int { return slices.Index([]int{ok, unknown, warning, critical}, code) }
+
+func (c *checker) run(ctx context.Context, check check, args []string) result {
+	r := result{verdict: verdictOf(unknown), Command: check.name}
+	command, err := check.command(args)
+	var ran runner.Result
+	if err == nil {
+		command.User, command.Dir, command.Limit = c.user, workingDirectory, maxOutput
+		ran, err = runner.Run(ctx, command)
+	}
+	if err != nil {
+		r.Output = err.Error()
+		return r
+	}
+	r.verdict = verdictOf(ran.ExitCode)
+	r.Output, r.Perfdata = splitOutput(string(ran.Stdout))
+	r.Output = cmp.Or(r.Output, strings.TrimSpace(string(ran.Stderr)))
+	if r.ExitCode != ran.ExitCode {
+		r.Output = strings.TrimSpace(fmt.Sprintf("The check %s. %s", ran.Ending(), r.Output))
+	}
+	return r
+}
+
+// splitOutput separates a plugin's text from its performance data. The first
+// line may end with "|" and data; so may the text below it, whose data goes on
+// to the end.
+func splitOutput(output string) (text, perfdata string) {
+	first, rest, _ := strings.Cut(strings.ReplaceAll(output, "\r\n", "\n"), "\n")
+	firstText, firstData, _ := strings.Cut(first, "|")
+	restText, restData, _ := strings.Cut(rest, "|")
+	text = strings.TrimSpace(strings.TrimSpace(firstText) + "\n" + restText)
+	return text, strings.TrimSpace(strings.TrimSpace(firstData) + " " + strings.ReplaceAll(strings.TrimSpace(restData), "\n", " "))
+}
+
+func (c *checker) lookup(ctx context.Context, name string) (json.RawMessage, error) {
+	r, _ := c.runCommand(ctx, nil, inputs{Command: name}) // The error only repeats the state.
+	return json.Marshal(r.verdict)
+}

@@ -1,0 +1,87 @@
+package nrpe
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.org/muster/internal/textfile"
+)
+
+// A source is where a node's checks are defined. It is read for each call, so
+// new checks need no restart.
+type source struct {
+	dirs []string
+	// file, if set, is read in place of the directories.
+	file string
+}
+
+func newSource(settings map[string]string) (source, error) {
+	s := source{dirs: defaultDirectories()}
+	if dir := settings["conf_dir"]; dir != "" {
+		s.dirs = []string{dir}
+	}
+	switch file, list := settings["conf_file"], settings["conf_path"]; {
+	case filepath.IsAbs(file):
+		return source{file: file}, nil
+	case file != "" && len(s.dirs) > 0:
+		return source{file: filepath.Join(s.dirs[0], file)}, nil
+	case list != "":
+		return source{dirs: filepath.SplitList(list)}, nil
+	case settings["conf_dir"] == "" && !slices.ContainsFunc(s.dirs, func(dir string) bool { return textfile.Stat(dir).Exists() }):
+		return s, errors.New("this host has no directory of NRPE checks: name one with plugin.nrpe.conf_dir")
+	}
+	return s, nil
+}
+
+// read returns the checks by name. Of two with one name, the later counts.
+func (s source) read() (map[string]check, error) {
+	checks := map[string]check{}
+	if s.file != "" {
+		return checks, readChecks(s.file, checks)
+	}
+	found := false
+	for _, dir := range s.dirs {
+		files, err := os.ReadDir(dir)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		found = true
+		for _, file := range files {
+			if name := file.Name(); strings.HasSuffix(name, ".cfg") && !strings.HasPrefix(name, ".") && !file.IsDir() {
+				if err := readChecks(filepath.Join(dir, name), checks); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	if !found {
+		return nil, fmt.Errorf("there is no directory %s", strings.Join(s.dirs, " or "))
+	}
+	return checks, nil
+}
+
+// readChecks adds a file's command[NAME]=LINE definitions. Its other lines are
+// settings of the NRPE daemon.
+func readChecks(path string, checks map[string]check) error {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return err
+	}
+	for i, line := range strings.Split(string(text), "\n") {
+		key, value, _ := strings.Cut(line, "=")
+		keyword, name, _ := strings.Cut(key, "[")
+		name, closed := strings.CutSuffix(strings.TrimSpace(name), "]")
+		if name = strings.TrimSpace(name); closed && strings.EqualFold(strings.TrimSpace(keyword), "command") {
+			checks[name] = check{name: name, line: strings.TrimSpace(value), place: fmt.Sprintf("%s:%d", path, i+1)}
+		}
+	}
+	return nil
+}

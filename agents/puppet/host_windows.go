@@ -1,0 +1,36 @@
+package puppet
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/windows"
+	"golang.org/x/sys/windows/svc"
+	"golang.org/x/sys/windows/svc/mgr"
+)
+
+func binDirectory() string {
+	return filepath.Join(os.Getenv("ProgramFiles"), "Puppet Labs", "Puppet", "bin")
+}
+
+func splitCommand(line string) ([]string, error) { return windows.DecomposeCommandLine(line) }
+
+func (m *manager) daemonPresent(context.Context, *layout) bool {
+	services, err := mgr.Connect()
+	if err != nil {
+		return false
+	}
+	defer services.Disconnect() //nolint:errcheck // Nothing was changed.
+	service, err := services.OpenService(cmp.Or(m.settings["windows_service"], "puppet"))
+	if err != nil {
+		return false
+	}
+	defer service.Close()
+	status, err := service.Query()
+	return err == nil && status.State == svc.Running
+}
+
+// wakeDaemon reports false: Puppet's Windows service takes no signal.
+func wakeDaemon(context.Context, *layout) bool { return false }

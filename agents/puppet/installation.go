@@ -1,0 +1,156 @@
+package puppet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"example.org/muster/internal/runner"
+	"example.org/muster/internal/textfile"
+)
+
+const summaryName = "last_run_summary.yaml"
+
+// An installation is the host's Puppet: how to run it, and where its files are.
+type installation struct {
+	// agent runs the agent, and program any other subcommand.
+	agent, program []string
+	// locating are the options that move Puppet's files, for every subcommand.
+	locating []string
+
+	known  atomic.Pointer[layout]
+	asking singleflight.Group
+}
+
+// A layout holds the paths of Puppet's files.
+type layout struct {
+	disabledLock, runLock, pidFile, report, resources string
+	// summaries has two paths, since Puppet 7 moved the file and an upgrade
+	// leaves the old one behind.
+	summaries []string
+	// basis is the state of the files whose change could move the others.
+	basis map[string]textfile.Stamp
+}
+
+func findInstallation(s settings) (*installation, error) {
+	agent, err := splitCommand(cmp.Or(s["command"], "puppet agent"))
+	if err != nil || len(agent) == 0 {
+		return nil, errors.New("plugin.puppet.command is not a command: check its quotes")
+	}
+	program, err := runner.Find(agent[0])
+	if err != nil && agent[0] == filepath.Base(agent[0]) {
+		program, err = runner.Find(filepath.Join(binDirectory(), agent[0]))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is not installed; plugin.puppet.command can say where it is", agent[0])
+	}
+	agent[0] = program
+	p := &installation{agent: agent, program: []string{"puppet"}}
+	if at := slices.Index(agent, "agent"); at > 0 {
+		p.program, p.locating = agent[:at], locatingOptions(agent[at+1:])
+	} else if path, err := runner.Find(filepath.Join(binDirectory(), "puppet")); err == nil {
+		p.program = []string{path}
+	}
+	if file := s["config"]; file != "" {
+		p.agent = slices.Concat(p.agent, []string{"--config", file})
+		p.locating = append(p.locating, "--config", file)
+	}
+	if dir := s["statedir"]; dir != "" {
+		p.known.Store(&layout{
+			disabledLock: filepath.Join(dir, "agent_disabled.lock"),
+			runLock:      filepath.Join(dir, "agent_catalog_run.lock"),
+			report:       filepath.Join(dir, "last_run_report.yaml"),
+			resources:    filepath.Join(dir, "resources.txt"),
+			pidFile:      s["pidfile"],
+			summaries:    []string{filepath.Join(cmp.Or(s["publicdir"], dir), summaryName), filepath.Join(dir, summaryName)},
+		})
+	}
+	return p, nil
+}
+
+func locatingOptions(words []string) (options []string) {
+	for i, word := range words {
+		name, _, joined := strings.Cut(word, "=")
+		switch {
+		case !slices.Contains([]string{"--config", "--confdir", "--vardir", "--statedir", "--publicdir", "--rundir"}, name):
+		case joined:
+			options = append(options, word)
+		case i+1 < len(words):
+			options = append(options, word, words[i+1])
+		}
+	}
+	return options
+}
+
+func command(words ...[]string) runner.Command {
+	all := slices.Concat(words...)
+	return runner.Command{Path: all[0], Args: all[1:]}
+}
+
+// layout says where Puppet's files are. Distributions and versions differ, so
+// Puppet is asked, once for each change to itself or its configuration.
+func (p *installation) layout(ctx context.Context) (*layout, error) {
+	if l := p.known.Load(); l != nil && l.current() {
+		return l, nil
+	}
+	// Puppet takes seconds to start. If this caller cannot wait, the next one
+	// still gets the answer.
+	answer := p.asking.DoChan("", func() (any, error) { return p.ask(context.WithoutCancel(ctx)) })
+	select {
+	case <-ctx.Done():
+		return nil, fmt.Errorf("asking Puppet where its files are: %w", context.Cause(ctx))
+	case r := <-answer:
+		if r.Err != nil {
+			return nil, fmt.Errorf("asking Puppet where its files are (plugin.puppet.statedir avoids that): %w", r.Err)
+		}
+		return r.Val.(*layout), nil
+	}
+}
+
+func (l *layout) current() bool {
+	for path, stamp := range l.basis {
+		if !stamp.Same(textfile.Stat(path)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *installation) ask(ctx context.Context) (*layout, error) {
+	names := []string{"agent_disabled_lockfile", "agent_catalog_run_lockfile", "pidfile", "lastrunfile", "lastrunreport", "resourcefile", "statedir", "config"}
+	c := command(p.program, []string{"config", "print"}, names, []string{"--section", "agent"}, p.locating)
+	c.Timeout = time.Minute
+	output, err := runner.Output(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	paths := map[string]string{}
+	for line := range strings.Lines(string(output)) {
+		name, path, _ := strings.Cut(line, " = ")
+		paths[name] = strings.TrimSpace(path)
+	}
+	for _, name := range names {
+		if !filepath.IsAbs(paths[name]) {
+			return nil, fmt.Errorf("`puppet config print` gave no path for %s", name)
+		}
+	}
+	l := &layout{
+		disabledLock: paths["agent_disabled_lockfile"],
+		runLock:      paths["agent_catalog_run_lockfile"],
+		pidFile:      paths["pidfile"],
+		report:       paths["lastrunreport"],
+		resources:    paths["resourcefile"],
+		summaries:    []string{paths["lastrunfile"], filepath.Join(paths["statedir"], summaryName)},
+		basis:        map[string]textfile.Stamp{paths["config"]: textfile.Stat(paths["config"]), p.agent[0]: textfile.Stat(p.agent[0])},
+	}
+	p.known.Store(l)
+	return l, nil
+}

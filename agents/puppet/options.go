@@ -1,0 +1,83 @@
+package puppet
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"example.org/muster/agents"
+)
+
+type runInputs struct {
+	Force            bool     `json:"force"`
+	Noop             *bool    `json:"noop"`
+	Splay            *bool    `json:"splay"`
+	SplayLimit       *float64 `json:"splaylimit"`
+	UseCachedCatalog *bool    `json:"use_cached_catalog"`
+	IgnoreSchedules  bool     `json:"ignoreschedules"`
+	Tags             string   `json:"tags"`
+	SkipTags         string   `json:"skip_tags"`
+	Environment      string   `json:"environment"`
+	Server           string   `json:"server"`
+	Wait             bool     `json:"wait"`
+	Timeout          float64  `json:"timeout"`
+}
+
+// options returns the arguments that make this run differ from a scheduled one.
+func (in runInputs) options() []string {
+	var args []string
+	toggle := func(name string, on *bool) {
+		if on != nil {
+			args = append(args, map[bool]string{true: "--", false: "--no-"}[*on]+name)
+		}
+	}
+	value := func(name, text string) {
+		if text != "" {
+			args = append(args, "--"+name, strings.ReplaceAll(text, " ", ""))
+		}
+	}
+	toggle("noop", in.Noop)
+	toggle("use_cached_catalog", in.UseCachedCatalog)
+	if in.IgnoreSchedules {
+		args = append(args, "--ignoreschedules")
+	}
+	value("tags", in.Tags)
+	value("skip_tags", in.SkipTags)
+	value("environment", in.Environment)
+	server := url.URL{Host: in.Server}
+	value("server", server.Hostname())
+	value("masterport", server.Port()) // Every version knows this name of serverport.
+	return args
+}
+
+func (in runInputs) splayOptions(s settings) []string {
+	splay := s.enabled("splay") && !in.Wait || in.SplayLimit != nil
+	if in.Splay != nil {
+		splay = *in.Splay
+	}
+	if in.Force || !splay {
+		return []string{"--no-splay"}
+	}
+	limit := cmp.Or(s["splaylimit"], "30")
+	if in.SplayLimit != nil {
+		limit = strconv.FormatFloat(math.Ceil(*in.SplayLimit), 'f', 0, 64)
+	}
+	return []string{"--splay", "--splaylimit", limit}
+}
+
+func (in runInputs) validate(s settings) error {
+	switch {
+	case in.Server != "" && !s.enabled("allow_server_override"):
+		return errors.New("this node does not let callers choose the server; plugin.puppet.allow_server_override would")
+	case in.Force && (in.Splay != nil && *in.Splay || in.SplayLimit != nil):
+		return agents.Errorf(agents.InvalidInput, "force starts the run at once, so it cannot go with splay or splaylimit")
+	case in.SplayLimit != nil && *in.SplayLimit < 0:
+		return agents.Errorf(agents.InvalidInput, "splaylimit cannot be negative")
+	case in.Timeout <= 0:
+		return agents.Errorf(agents.InvalidInput, "timeout must be above 0")
+	}
+	return nil
+}

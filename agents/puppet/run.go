@@ -1,0 +1,207 @@
+package puppet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/runner"
+)
+
+const (
+	defaultWaitSeconds = 1800
+	// falseStart is how long a run that is not waited for is watched, so that a
+	// command that cannot work at all is not reported as started.
+	falseStart = 500 * time.Millisecond
+	lockPoll   = 250 * time.Millisecond
+)
+
+// The bits of Puppet's --detailed-exitcodes.
+const (
+	exitChanges  = 2
+	exitFailures = 4
+)
+
+type runOutputs struct {
+	Result      string `json:"result"`
+	Summary     string `json:"summary"`
+	InitiatedAt int64  `json:"initiated_at"`
+	Changed     bool   `json:"changed"`
+	ExitCode    *int   `json:"exitcode"`
+	*counts
+}
+
+// A run is a Puppet process that this agent started. Nothing stops it: neither
+// a timeout nor the daemon's exit should leave a catalog half applied.
+type run struct {
+	began  time.Time
+	done   chan struct{}
+	result runner.Result
+}
+
+func (r *run) over() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+var errBusy = errors.New("a run is already in progress")
+
+func (m *manager) runOnce(ctx context.Context, req *agents.Request, in runInputs) (*runOutputs, error) {
+	if err := in.validate(m.settings); err != nil {
+		return nil, err
+	}
+	limit := time.Duration(min(in.Timeout, 7*24*time.Hour.Seconds()) * float64(time.Second))
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	l, err := m.puppet.layout(ctx)
+	if err != nil {
+		return nil, err
+	}
+	before, _ := l.lastRun() // Only its time is used, to tell it from this run's.
+
+	// The run in progress may have fetched its catalog before the caller's
+	// change, so one who waits gets a run of their own after it.
+	r, out, err := m.begin(ctx, req, l, in)
+	for in.Wait && errors.Is(err, errBusy) && ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(lockPoll):
+			before, _ = l.lastRun()
+			r, out, err = m.begin(ctx, req, l, in)
+		}
+	}
+	switch {
+	case errors.Is(err, errBusy) && !in.Wait && len(in.options()) == 0:
+		return out, nil
+	case errors.Is(err, errBusy) && !in.Wait:
+		return out, fmt.Errorf("%w, without these options; wait=true would run after it", err)
+	case r == nil:
+		return out, err
+	}
+
+	var patience <-chan time.Time
+	if !in.Wait {
+		patience = time.After(falseStart)
+	}
+	select {
+	case <-r.done:
+		return r.report(l, before, in)
+	case <-patience:
+		return out, nil
+	case <-ctx.Done():
+		out.Result, out.Summary = "running", "Stopped waiting for the run, which goes on"
+		return out, errors.New("stopped waiting for the run, which goes on")
+	}
+}
+
+// begin starts a run, or has the daemon start one, in which case it returns nil.
+func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in runInputs) (*run, *runOutputs, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch locked, reason, err := l.disabled(); {
+	case err != nil:
+		return nil, nil, err
+	case locked:
+		summary := withReason("Puppet is disabled", reason)
+		return nil, &runOutputs{Result: "disabled", Summary: summary}, errors.New(summary)
+	case m.busy(ctx, l):
+		return nil, &runOutputs{Result: "running", Summary: "A run is already in progress"}, errBusy
+	}
+	r := &run{began: time.Now(), done: make(chan struct{})}
+	out := &runOutputs{Result: "started", InitiatedAt: r.began.Unix(), Changed: in.Noop == nil || !*in.Noop}
+	options := in.options()
+	// A signal carries no options and brings back no result.
+	plain := len(options) == 0 && !in.Wait && in.Splay == nil && in.SplayLimit == nil
+	if plain && m.settings.enabled("signal_daemon") && wakeDaemon(ctx, l) {
+		out.Summary = "Signalled the Puppet daemon to run"
+		return nil, out, nil
+	}
+	c := command(m.puppet.agent, []string{"--onetime", "--no-daemonize", "--detailed-exitcodes", "--color=false", "--verbose"}, in.splayOptions(m.settings), options)
+	c.Spool = true
+	if in.Wait {
+		c.Stdout, c.Stderr = untilDone{ctx.Done(), req.Stdout}, untilDone{ctx.Done(), req.Stderr}
+	}
+	process, err := runner.Start(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	go func() {
+		r.result, _ = process.Wait(context.Background()) // Only stopping it is an error.
+		close(r.done)
+	}()
+	m.started, out.Summary = r, "Started a Puppet run"
+	return r, out, nil
+}
+
+// report says what a finished run did.
+func (r *run) report(l *layout, before lastRun, in runInputs) (*runOutputs, error) {
+	code := r.result.ExitCode
+	applied := code&^(exitChanges|exitFailures) == 0
+	out := &runOutputs{InitiatedAt: r.began.Unix(), ExitCode: &code, Changed: applied && code&exitChanges != 0}
+	last, err := l.lastRun()
+	if fresh := err == nil && !last.written.Equal(before.written); fresh {
+		out.counts = &last.counts
+	} else {
+		last = lastRun{}
+	}
+	noop := in.Noop != nil && *in.Noop
+	switch {
+	case !applied || code&exitFailures != 0:
+		out.Result, out.Summary = "failed", "The run failed"+tally(last.Failures, "failed")
+		return out, fmt.Errorf("the run failed: puppet %w", explain(r.result))
+	case last.Failed:
+		out.Result, out.Summary = "failed", "The run failed"+tally(last.Failures, "failed")
+		return out, errors.New("the run failed: its summary has no catalog version, or has failed resources")
+	case noop && last.OutOfSync > 0:
+		out.Result, out.Summary, out.Changed = "changed", "The run would make changes"+tally(last.OutOfSync, "out of sync"), true
+	case out.Changed:
+		out.Result, out.Summary = "changed", "The run made changes"+tally(last.Changed, "changed")
+	default:
+		out.Result, out.Summary = "unchanged", "The run made no changes"
+	}
+	return out, nil
+}
+
+func tally(n int, state string) string {
+	switch n {
+	case 0:
+		return ""
+	case 1:
+		return ": 1 resource " + state
+	}
+	return fmt.Sprintf(": %d resources %s", n, state)
+}
+
+// explain returns how Puppet ended, with its first error: those after it are
+// mostly consequences.
+func explain(r runner.Result) error {
+	for line := range strings.Lines(string(r.Stderr) + "\n" + string(r.Stdout)) {
+		if strings.HasPrefix(line, "Error: ") {
+			return fmt.Errorf("%s: %s", r.Ending(), strings.TrimSpace(strings.TrimPrefix(line, "Error: ")))
+		}
+	}
+	return r.Err()
+}
+
+// untilDone passes output on while its request lasts. A run may last longer.
+type untilDone struct {
+	done <-chan struct{}
+	w    io.Writer
+}
+
+func (u untilDone) Write(p []byte) (int, error) {
+	select {
+	case <-u.done:
+		return 0, io.ErrClosedPipe
+	default:
+		return u.w.Write(p)
+	}
+}

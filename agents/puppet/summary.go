@@ -1,0 +1,199 @@
+package puppet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.org/muster/agents"
+	"example.org/muster/facts"
+	"example.org/muster/internal/textfile"
+)
+
+// age says when the last run ended. Since is nil if Puppet has never run.
+type age struct {
+	LastRun int64  `json:"lastrun"`
+	Since   *int64 `json:"since_lastrun"`
+}
+
+type counts struct {
+	Total     int `json:"total_resources" yaml:"total"`
+	Changed   int `json:"changed_resources" yaml:"changed"`
+	Corrected int `json:"corrected_resources" yaml:"corrective_change"`
+	OutOfSync int `json:"out_of_sync_resources" yaml:"out_of_sync"`
+	Failures  int `json:"failed_resources" yaml:"failed"`
+	// NotRestarted counts services whose refresh failed.
+	NotRestarted int `json:"-" yaml:"failed_to_restart"`
+}
+
+// A lastRun is what Puppet's summary file says.
+type lastRun struct {
+	age
+	counts
+	// Failed is also true of a run that got no catalog, whose counts are all zero.
+	Failed        bool    `json:"failed"`
+	ConfigVersion *string `json:"config_version"`
+	TotalTime     float64 `json:"total_time"`
+	RetrievalTime float64 `json:"config_retrieval_time"`
+
+	written time.Time
+	text    []byte
+}
+
+func (l *layout) lastRun() (lastRun, error) {
+	var newest string
+	var written time.Time
+	for _, path := range l.summaries {
+		switch info, err := os.Stat(path); {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return lastRun{}, err
+		case newest == "" || info.ModTime().After(written):
+			newest, written = path, info.ModTime()
+		}
+	}
+	if newest == "" {
+		return lastRun{}, nil
+	}
+	last, err := readSummary(newest)
+	last.written = written
+	return last, err
+}
+
+func readSummary(path string) (lastRun, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return lastRun{}, err
+	}
+	var file struct {
+		Version   struct{ Config *string }
+		Resources counts
+		Time      struct {
+			LastRun   int64 `yaml:"last_run"`
+			Total     float64
+			Retrieval float64 `yaml:"config_retrieval"`
+		}
+	}
+	if err := yaml.Unmarshal(text, &file); err != nil {
+		return lastRun{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if file.Time.LastRun <= 0 {
+		return lastRun{}, fmt.Errorf("%s has no time.last_run", path)
+	}
+	return lastRun{
+		age:           age{file.Time.LastRun, new(max(0, time.Now().Unix()-file.Time.LastRun))},
+		counts:        file.Resources,
+		Failed:        file.Version.Config == nil || file.Resources.Failures > 0 || file.Resources.NotRestarted > 0,
+		ConfigVersion: file.Version.Config,
+		TotalTime:     file.Time.Total,
+		RetrievalTime: file.Time.Retrieval,
+		text:          text,
+	}, nil
+}
+
+type summaryInputs struct {
+	Logs bool `json:"logs"`
+}
+
+type summary struct {
+	lastRun
+	Summary facts.Set      `json:"summary"`
+	Types   map[string]int `json:"type_distribution"`
+	Logs    []logLine      `json:"logs"`
+}
+
+func (m *manager) lastRunSummary(ctx context.Context, _ *agents.Request, in summaryInputs) (*summary, error) {
+	l, err := m.puppet.layout(ctx)
+	if err != nil {
+		return nil, err
+	}
+	out := &summary{Types: map[string]int{}, Logs: []logLine{}}
+	if out.lastRun, err = l.lastRun(); err != nil {
+		return nil, err
+	}
+	if out.text != nil {
+		if out.Summary, err = facts.Parse(out.text); err != nil {
+			return nil, err
+		}
+	}
+	managed, err := l.managed()
+	if err != nil {
+		return nil, err
+	}
+	for ref := range managed {
+		out.Types[ref.displayType()]++
+	}
+	if in.Logs {
+		if out.Logs, err = readLogs(l.report); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+func (m *manager) lookupResource(ctx context.Context, argument string) (json.RawMessage, error) {
+	ref, ok := parseReference(argument)
+	if !ok && argument != "" {
+		return nil, fmt.Errorf("resource takes a reference such as File[/etc/motd], not %q", argument)
+	}
+	l, err := m.puppet.layout(ctx)
+	if err != nil {
+		return nil, err
+	}
+	last, err := l.lastRun()
+	if err != nil {
+		return nil, err
+	}
+	managed, err := l.managed()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(struct {
+		lastRun
+		Managed bool `json:"managed"`
+	}{last, managed[ref]})
+}
+
+// A reference names a resource. Its type is in lower case.
+type reference struct{ kind, name string }
+
+func parseReference(text string) (reference, bool) {
+	kind, name, _ := strings.Cut(strings.TrimSpace(text), "[")
+	name, closed := strings.CutSuffix(name, "]")
+	return newReference(kind, name), closed && kind != ""
+}
+
+// displayType returns the type as a manifest refers to it: Apache::Vhost.
+func (r reference) displayType() string {
+	parts := strings.Split(r.kind, "::")
+	for i, part := range parts {
+		if part != "" {
+			parts[i] = strings.ToUpper(part[:1]) + part[1:]
+		}
+	}
+	return strings.Join(parts, "::")
+}
+
+func (r reference) String() string { return r.displayType() + "[" + r.name + "]" }
+
+// managed returns the resources of the last catalog.
+func (l *layout) managed() (map[reference]bool, error) {
+	text, err := textfile.Read(l.resources)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	refs := map[reference]bool{}
+	for line := range strings.Lines(string(text)) {
+		if ref, ok := parseReference(line); ok {
+			refs[ref] = true
+		}
+	}
+	return refs, err
+}
