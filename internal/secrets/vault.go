@@ -81,8 +81,8 @@ func (v *vault) presentCertificate(p *profile, forLogin bool) string {
 		if !forLogin {
 			return ""
 		}
-		ownCert, ownKey := ownCertificate(p.cfg)
-		cert, key = first(cert, ownCert), first(key, ownKey)
+		own := func(key string) setting { return setting{value: p.cfg.Path(key), place: key} }
+		cert, key = first(cert, own("plugin.x509.cert")), first(key, own("plugin.x509.key"))
 	}
 	certPEM, keyPEM := p.content(p.require("client certificate", cert)), p.content(p.require("client key", key))
 	if certPEM.value == "" || keyPEM.value == "" {
