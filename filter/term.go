@@ -252,9 +252,9 @@ func (p *parser) patternTest(op operator, source string, at int) (test, error) {
 
 // patternSize estimates the instructions that a pattern compiles to.
 func patternSize(tree *syntax.Regexp) int {
-	size := 1
+	size := 0
 	if tree.Op == syntax.OpLiteral {
-		size = len(tree.Rune)
+		size = len(tree.Rune) - 1
 	}
 	for _, sub := range tree.Sub {
 		size += patternSize(sub)
@@ -262,5 +262,5 @@ func patternSize(tree *syntax.Regexp) int {
 	if tree.Op == syntax.OpRepeat {
 		size *= max(1, tree.Min, tree.Max)
 	}
-	return min(size, maxPatternSize+1)
+	return min(size, maxPatternSize) + 1
 }
