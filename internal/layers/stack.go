@@ -95,7 +95,7 @@ func (e *entry) parse() error {
 	case strings.ContainsAny(shape, "{}"):
 		return errors.New("the only templates are {{ identity }} and {{ facts.NAME }}")
 	case !fs.ValidPath(shape) || shape == "." || strings.Contains(shape, ":"):
-		return errors.New("a line is one path below the data directory, without .. or :")
+		return errors.New("a line is one path below the data directory, with no \"..\" and no colon")
 	}
 	e.namesFiles = strings.ContainsAny(path.Base(shape), "*?[") ||
 		slices.Contains([]string{".yaml", ".yml", ".json", ".sls"}, strings.ToLower(path.Ext(shape)))
