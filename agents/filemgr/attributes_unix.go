@@ -1,0 +1,68 @@
+//go:build unix
+
+package filemgr
+
+import (
+	"io/fs"
+	"os"
+	"strconv"
+	"syscall"
+
+	"example.org/muster/internal/runner"
+)
+
+const (
+	noBlock  = syscall.O_NONBLOCK | syscall.O_NOCTTY
+	noFollow = syscall.O_NOFOLLOW
+)
+
+func defaultTouchFile(string) string { return "/var/run/mcollective.plugin.filemgr.touch" }
+
+func attributesOf(info fs.FileInfo) attributes {
+	st := info.Sys().(*syscall.Stat_t)
+	return attributes{info.Mode(), int(st.Uid), int(st.Gid)}
+}
+
+func (a *attributes) setOwners(owner, group string) (err error) {
+	if owner != "" {
+		a.uid, err = idOf(owner, func(name string) (int, error) {
+			account, err := runner.LookupUser(name)
+			return account.UID, err
+		})
+	}
+	if group != "" && err == nil {
+		a.gid, err = idOf(group, runner.LookupGroup)
+	}
+	return err
+}
+
+// idOf takes a number as it is: files for a container have owners without names.
+func idOf(name string, lookup func(string) (int, error)) (int, error) {
+	if id, err := strconv.ParseUint(name, 10, 31); err == nil {
+		return int(id), nil
+	}
+	return lookup(name)
+}
+
+func (a attributes) heldBy(_ string, have attributes) bool { return a == have }
+
+// stage returns a new file in dir that only this user can open, and a function
+// that removes what is left of it.
+func stage(dir string, _ attributes) (*os.File, func(), error) {
+	f, err := os.CreateTemp(dir, ".muster-put-*")
+	return f, func() { os.Remove(f.Name()) }, err
+}
+
+// apply gives f the attributes, and the labels of the file that it replaces, if
+// any. The mode comes last because a change of owner clears setuid.
+func (a attributes) apply(f, old *os.File) error {
+	if err := f.Chown(a.uid, a.gid); err != nil {
+		return err
+	}
+	if old != nil {
+		if err := copyLabels(f, old); err != nil {
+			return err
+		}
+	}
+	return f.Chmod(a.mode)
+}

@@ -1,0 +1,75 @@
+//go:build unix
+
+package service
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.org/muster/internal/runner"
+)
+
+type openrc struct{}
+
+func (openrc) inspect(ctx context.Context, service string) (state, error) {
+	r, err := runner.Run(ctx, query("rc-service", service, "status"))
+	if err != nil {
+		return state{}, err
+	}
+	// The codes are those of OpenRC's default status function and supervisor.
+	switch r.ExitCode {
+	case 0:
+		return state{status: running}, nil
+	case 3:
+		return state{status: stopped}, nil
+	case 4:
+		return state{status: stopping}, nil
+	case 8:
+		return state{status: starting}, nil
+	case 16:
+		return state{status: starting, detail: "inactive"}, nil
+	case 32, 64:
+		return state{status: stopped, detail: "crashed"}, nil
+	}
+	if strings.Contains(string(r.Stderr), "does not exist") {
+		return state{}, errNoService
+	}
+	return state{}, fmt.Errorf("rc-service %w", r.Err())
+}
+
+// runlevels returns those that the service is in.
+func (openrc) runlevels(ctx context.Context, service string) ([]string, error) {
+	out, err := runner.Output(ctx, query("rc-update", "show"))
+	for line := range strings.Lines(string(out)) {
+		if name, levels, _ := strings.Cut(line, "|"); strings.TrimSpace(name) == service {
+			return strings.Fields(levels), err
+		}
+	}
+	return nil, err
+}
+
+func (m openrc) enabled(ctx context.Context, service string) (bool, error) {
+	levels, err := m.runlevels(ctx, service)
+	return slices.ContainsFunc(levels, atBoot), err
+}
+
+func atBoot(level string) bool { return level == "sysinit" || level == "boot" || level == "default" }
+
+func (m openrc) apply(ctx context.Context, v verb, service string, from state) error {
+	switch {
+	case v == enable:
+		return control(ctx, "rc-update", "add", service, "default")
+	case v == disable:
+		levels, err := m.runlevels(ctx, service)
+		if err != nil {
+			return err
+		}
+		levels = slices.DeleteFunc(levels, func(level string) bool { return !atBoot(level) })
+		return control(ctx, "rc-update", append([]string{"del", service}, levels...)...)
+	case v == start && from.detail == "crashed":
+		v = restart // OpenRC takes a crashed service to be started already.
+	}
+	return control(ctx, "rc-service", service, string(v))
+}
