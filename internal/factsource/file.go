@@ -55,6 +55,9 @@ func (f *file[T]) poll(ctx context.Context, force bool) bool {
 	// At the start there is nothing better to fall back on, so the file is read at
 	// once, and again on the next poll if it was new.
 	unrest := f.unrest()
+	if first && !stamp.Exists() {
+		unrest, f.since = 0, f.since.Add(-quietTime)
+	}
 	if !first && unrest > 0 {
 		select {
 		case <-time.After(unrest):
