@@ -96,7 +96,7 @@ func TestStackFile(t *testing.T) {
 	for _, stack := range []string{
 		"a/*\nabsent.yaml\ntext.yaml\n{{ facts.absent }}/x\nos/{{ facts.os.family }}-{{ facts.os.major }}.yml",
 		"\ufeff---\r\n# base\r\n  - './a/[!3].yaml' # both\r\n\r\n- \"os\\{{facts.os.family}}-??.yml\"\r\n",
-		"a/\nos/{{ facts.absent or facts.os.family }}-12",
+		"a/\ros/{{ facts.absent or facts.os.family }}-12",
 	} {
 		n.write(stackFile, stack)
 		n.gives("l", "[1,2,4]")

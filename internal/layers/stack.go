@@ -51,7 +51,7 @@ func (e entry) errorf(format string, args ...any) error {
 // parseStack reads one path from each line, bare or as an item of a YAML list.
 func parseStack(text string) ([]entry, error) {
 	var entries []entry
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range strings.Split(strings.ReplaceAll(text, "\r", "\n"), "\n") {
 		line, _, _ = strings.Cut(" "+strings.ReplaceAll(line, "\t", " "), " #")
 		line = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), "- "))
 		if len(line) > 1 && (line[0] == '"' || line[0] == '\'') && line[len(line)-1] == line[0] {

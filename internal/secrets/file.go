@@ -80,7 +80,15 @@ func readExactly(dir fs.FS, name string) ([]byte, error) {
 // editor put around it. ok is false for binary content or several lines.
 func singleLine(content []byte) (line []byte, ok bool) {
 	text, err := textfile.ReadFrom(bytes.NewReader(content))
-	line = bytes.Trim(text, "\r\n")
+	for candidate := range bytes.Lines(text) {
+		switch {
+		case len(bytes.TrimSpace(candidate)) == 0:
+		case line != nil:
+			return nil, false
+		default:
+			line = bytes.TrimRight(candidate, "\r\n")
+		}
+	}
 	return line, err == nil && !bytes.ContainsFunc(line, func(r rune) bool {
 		return r == utf8.RuneError || !unicode.IsGraphic(r) && r != '\t'
 	})

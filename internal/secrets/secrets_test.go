@@ -148,7 +148,7 @@ func TestFiles(t *testing.T) {
 	for content, want := range map[string]string{
 		"pass word":                      "pass word",
 		" pw \n":                         " pw ",
-		"\ufeffpw\r\n\r\n":               "pw",
+		"\ufeffpw\r\n  \r\n":             "pw",
 		"\xff\xfep\x00w\x00\r\x00\n\x00": "pw",
 		"two\r\nlines\r\n":               "two\r\nlines\r\n",
 		"\x00\xfe\x01\n":                 "\x00\xfe\x01\n",
