@@ -1,0 +1,77 @@
+//go:build unix
+
+package packages
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"testing/fstest"
+
+	"example.org/muster/internal/agenttest"
+)
+
+func TestApk(t *testing.T) {
+	root := t.TempDir()
+	bin, err := filepath.Abs("testdata")
+	if err == nil {
+		err = os.CopyFS(root, fstest.MapFS{"lib/apk/db/installed": {}})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	a, yaml := agenttest.Start(t, Factory(), map[string]string{"root": root}), "package=py3-yaml"
+
+	a.Call("status", yaml).OK("ensure=absent", "provider=apk")
+	a.Call("update", yaml).OK("ensure=absent", "changed=false")
+	a.Call("install", yaml, "noop=true").OK("ensure=absent", "changed=true")
+	a.Call("install", yaml, "version=7").Fails("only in 5.4-r1, 6.0_rc1-r10")
+	a.Call("install", "package=py3").Fails("no repository offers")
+	a.Call("install", yaml, "version=5.4").OK("ensure=5.4-r1", "version=5.4", "release=r1", "arch=x86_64", "changed=true")
+	a.Call("install", yaml).OK("ensure=5.4-r1", "changed=false")
+	a.Call("checkupdates").OK(`outdated_packages=[{"package":"py3-yaml","version":"6.0_rc1-r10","repo":""}]`, "package_manager=apk")
+	a.Call("update", yaml).OK("ensure=6.0_rc1-r10", "changed=true")
+	a.Lookup("py3-yaml").OK("installed=true", "status=6.0_rc1-r10")
+	a.Call("search", "package=py3-*").OK("package_count=2")
+	a.Call("count").OK("output=1")
+	a.Call("refresh").OK("exitcode=0")
+	a.Call("apt_update").Fails("this node uses apk")
+	a.Call("purge", yaml).OK("ensure=purged", "changed=true")
+	a.Call("uninstall", yaml).OK("ensure=absent", "changed=false")
+	for _, bad := range []string{"--force", "libc6-", "a b", "./x.deb", "x\ny", "x=1", "x*", "@group", "~i", ""} {
+		a.Call("install", "package="+bad).Fails("must match")
+		a.Lookup(bad).Fails("must match")
+	}
+}
+
+func TestYumTable(t *testing.T) {
+	got := parseYumTable(`
+Security: kernel-core-5.14.0-362.el9.x86_64 is an installed security update
+NetworkManager-config-server-with-a-long-name.noarch
+                                 1:1.44.0-5.el9     baseos
+python3.11.x86_64                3.11.5-1.el9       appstream
+Loaded plugins: fastestmirror
+`)
+	want := []offer{
+		{"NetworkManager-config-server-with-a-long-name", "1:1.44.0-5.el9", "baseos", "noarch"},
+		{"python3.11", "3.11.5-1.el9", "appstream", "x86_64"},
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestChooseVersion(t *testing.T) {
+	offers := []offer{{Version: "1:2.0-1"}, {Version: "1.0-2"}, {Version: "1.0-1"}, {Version: "1:2.0-1"}}
+	for asked, want := range map[string]string{"2.0": "1:2.0-1", "2.0-1": "1:2.0-1", "1.0-1": "1.0-1", "0:1.0-2": "1.0-2", "1.0": "", "2": ""} {
+		got := ""
+		if o, err := choose(offers, input{Version: asked}); err == nil {
+			got = o.Version
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", asked, got, want)
+		}
+	}
+}
