@@ -54,9 +54,11 @@ func commandLine(name string, args []string) string {
 		if line.Len() > longestCmdline {
 			break
 		}
-		if prefix := p.setting.FindString(arg); i > 0 && p.option.MatchString(args[i-1]) {
+		switch prefix := p.setting.FindString(arg); {
+		case i > 0 && p.option.MatchString(args[i-1]):
 			arg = mask.Marker
-		} else if prefix != "" {
+		case i > 0 && args[i-1] == "-c": // A script, which has more than one value in it.
+		case prefix != "":
 			arg = prefix + mask.Marker
 		}
 		line.WriteString(" " + arg)
