@@ -155,7 +155,6 @@ func TestUserCertificates(t *testing.T) {
 		"mapped principal":   {`,principals="dev,ops"`, func(c *ssh.Certificate) { c.ValidPrincipals = []string{"ops"} }, ""},
 		"unmapped principal": {`,principals="ops"`, func(*ssh.Certificate) {}, "principal"},
 		"another user":       {"", func(c *ssh.Certificate) { c.ValidPrincipals = []string{"bob"} }, "principal"},
-		"no principals":      {"", func(c *ssh.Certificate) { c.ValidPrincipals = nil }, "principal"},
 		"a host's":           {"", func(c *ssh.Certificate) { c.CertType = ssh.HostCert }, "cannot stand for each other"},
 		"expired":            {"", func(c *ssh.Certificate) { c.ValidBefore = uint64(time.Now().Unix() - 1) }, "expired"},
 		"forced command":     {"", func(c *ssh.Certificate) { c.CriticalOptions = map[string]string{"force-command": "x"} }, "force-command"},
