@@ -123,7 +123,7 @@ func accessKeys() []Key {
 		{Name: "broker.caller_ca", Kind: Path, Roles: Broker, Default: "`plugin.x509.caller_ca`", Derive: withTLS("plugin.x509.caller_ca"),
 			Doc: "The CAs whose certificates log in as callers."},
 		{Name: "broker.node_ca_key", Kind: Path, Roles: Broker,
-			Doc: "The node CA's key, with which the broker enrols, renews and revokes nodes, and renews its own certificate."},
+			Doc: "The node CA's key, with which the broker enrols, renews and revokes nodes."},
 		{Name: "broker.node_cert_lifetime", Kind: Duration, Roles: Broker, Default: "180d", Check: checkPositiveTime,
 			Doc: "The life of a node's certificate."},
 		{Name: "broker.admins", Kind: List, Roles: Broker,

@@ -11,8 +11,8 @@ const (
 	OpRevocations Op[Revocations, Revocations] = "revocations"
 
 	// The rest are for administrators.
-	OpTokenCreate Op[NewToken, Token]     = "token-create"
-	OpTokenList   Op[None, []Token]       = "token-list"
+	OpTokenCreate Op[NewToken, JoinToken] = "token-create"
+	OpTokenList   Op[None, []JoinToken]   = "token-list"
 	OpTokenDelete Op[TokenID, None]       = "token-delete"
 	OpCertAdd     Op[Certificate, None]   = "cert-add"
 	OpCertList    Op[CertQuery, []Holder] = "cert-list"
@@ -44,8 +44,8 @@ type NewToken struct {
 // A TokenID is the start of the digest of a token's secret.
 type TokenID string
 
-// A Token is what may be shown of a join token.
-type Token struct {
+// A JoinToken is what may be shown of a join token.
+type JoinToken struct {
 	ID         TokenID  `json:"id"`
 	Creator    string   `json:"creator"`
 	Created    Millis   `json:"created"`

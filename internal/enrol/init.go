@@ -1,0 +1,185 @@
+package enrol
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/keyfile"
+	"example.org/muster/internal/pki"
+)
+
+const initHeader = "# Written by mcod init."
+
+// BrokerOptions describes a broker's host.
+type BrokerOptions struct {
+	Dir string
+	// Hosts are the broker's names and addresses. Nodes are given the first.
+	Hosts []string
+	// Listen is the address to listen on. Empty means all of them, unless every
+	// one of Hosts is loopback.
+	Listen string
+	Port   int
+	// StateDir is optional.
+	StateDir string
+}
+
+func (o BrokerOptions) check() error {
+	if len(o.Hosts) == 0 || o.Port < 1 || o.Port > 65535 {
+		return errors.New("a broker needs a host name, and a port from 1 to 65535")
+	}
+	if o.Listen != "" && net.ParseIP(o.Listen) == nil {
+		return fmt.Errorf("%.80q is not an IP address to listen on", o.Listen)
+	}
+	for _, host := range o.Hosts {
+		if net.ParseIP(host) == nil && pki.CheckName(host) != nil {
+			return fmt.Errorf("%.80q is neither a host name nor an IP address", host)
+		}
+	}
+	return nil
+}
+
+// Address is where nodes and operators reach the broker.
+func (o BrokerOptions) Address() string { return net.JoinHostPort(o.Hosts[0], strconv.Itoa(o.Port)) }
+
+// Init makes a fleet's CAs, its first broker and its first operator, who is an
+// administrator. It reports false, and changes nothing, if Dir has a broker.
+// After a failure it can be run again.
+func Init(o BrokerOptions, operator string) (made bool, err error) {
+	if err := errors.Join(o.check(), pki.CheckName(operator)); err != nil {
+		return false, err
+	}
+	dir := folder(o.Dir)
+	switch {
+	case dir.has("broker.cfg") && dir.has(nodeCAKeyFile):
+		return false, nil
+	case dir.has("broker.cfg"), dir.has("client.cfg") && !dir.startsWith("client.cfg", initHeader), dir.has(nodeCAFile) && !dir.has(nodeCAKeyFile):
+		return false, fmt.Errorf("%s already holds a configuration that mcod init did not write; move it away, or choose another with --dir", dir)
+	}
+	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
+		return false, err
+	}
+	nodes, err := dir.authority(pki.Node, nodeCAFile, nodeCAKeyFile)
+	if err != nil {
+		return false, err
+	}
+	callers, err := dir.authority(pki.Caller, callerCAFile, callerCAKey)
+	if err != nil {
+		return false, err
+	}
+	certFile, keyFile := "admin/operator.pem", "admin/operator.key"
+	if err := dir.issue(callers, pki.Request{Role: pki.Caller, Name: operator, Lifetime: CallerLifetime}, certFile, keyFile); err != nil {
+		return false, err
+	}
+	client := newSettings(initHeader)
+	client.connect([]string{o.Address()}, certFile, keyFile)
+	client.set("plugin.x509.caller_ca_key", callerCAKey)
+	if err := errors.Join(dir.write("client.cfg", client.bytes()), dir.writeNew("policies/"+defaultPolicy, firstPolicy(operator))); err != nil {
+		return false, err
+	}
+	return true, o.write(nodes, dir.stateDir("-broker"), []string{operator})
+}
+
+// InitBroker writes the configuration directory of a further broker for the
+// fleet of the one that first configures. The directory holds the node CA's key.
+func InitBroker(first *config.Config, o BrokerOptions) error {
+	if err := o.check(); err != nil {
+		return err
+	}
+	dir := folder(o.Dir)
+	if dir.has("broker.cfg") || dir.has(nodeCAFile) {
+		return fmt.Errorf("%s already holds a configuration", dir)
+	}
+	if first.Path("broker.node_ca_key") == "" {
+		return fmt.Errorf("%s has no broker.node_ca_key to sign with", first.File())
+	}
+	nodes, err := pki.LoadAuthority(first.Path("broker.node_ca"), first.Path("broker.node_ca_key"))
+	if err != nil {
+		return err
+	}
+	for name, key := range map[string]string{nodeCAFile: "broker.node_ca", callerCAFile: "broker.caller_ca"} {
+		certs, err := pki.ReadCertificates(first.Path(key))
+		if err == nil {
+			err = dir.write(name, pki.EncodeCertificates(certs...))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	if err := pki.WriteKey(dir.path(nodeCAKeyFile), nodes.Key); err != nil {
+		return err
+	}
+	// The new broker keeps its state where the first does: by the system's paths, or beside its files.
+	state := "state-broker"
+	if !strings.HasPrefix(first.Path("statedir"), first.Dir()+string(os.PathSeparator)) {
+		state = first.Path("statedir")
+	}
+	return o.write(nodes, state, first.List("broker.admins"))
+}
+
+// write issues the broker's certificate, and ends with its configuration.
+func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins []string) error {
+	dir := folder(o.Dir)
+	// It lasts as long as the CA, whose key lies beside it.
+	request := pki.Request{Role: pki.Broker, Name: "broker", Lifetime: time.Until(nodes.Cert.NotAfter), Hosts: slices.Clone(o.Hosts)}
+	for _, host := range []string{"localhost", "127.0.0.1", "::1"} {
+		if !slices.Contains(request.Hosts, host) {
+			request.Hosts = append(request.Hosts, host)
+		}
+	}
+	if err := dir.issue(nodes, request, brokerCertFile, brokerKeyFile); err != nil {
+		return err
+	}
+	listen := "0.0.0.0"
+	if !slices.ContainsFunc(o.Hosts, func(host string) bool { return host != "localhost" && !net.ParseIP(host).IsLoopback() }) {
+		listen = strings.Replace(o.Hosts[0], "localhost", "127.0.0.1", 1)
+	}
+	s := newSettings(initHeader)
+	s.set("statedir", cmp.Or(o.StateDir, stateDir))
+	s.set("broker.host", cmp.Or(o.Listen, listen))
+	s.set("broker.port", strconv.Itoa(o.Port))
+	s.set("broker.tls.cert", brokerCertFile)
+	s.set("broker.tls.key", brokerKeyFile)
+	s.set("broker.node_ca", nodeCAFile)
+	s.set("broker.node_ca_key", nodeCAKeyFile)
+	s.set("broker.caller_ca", callerCAFile)
+	s.set("broker.admins", strings.Join(admins, ","))
+	return dir.write("broker.cfg", s.bytes())
+}
+
+func (f folder) authority(role pki.Role, certFile, keyFile string) (*pki.Authority, error) {
+	if f.has(certFile) {
+		return pki.LoadAuthority(f.path(certFile), f.path(keyFile))
+	}
+	ca, err := pki.NewAuthority(role)
+	if err != nil {
+		return nil, err
+	}
+	if err := pki.WriteKey(f.path(keyFile), ca.Key); err != nil {
+		return nil, err
+	}
+	if err := keyfile.Restrict(f.path(keyFile + "/..")); err != nil {
+		return nil, err
+	}
+	return ca, f.write(certFile, pki.EncodeCertificates(ca.Cert))
+}
+
+func (f folder) issue(ca *pki.Authority, r pki.Request, certFile, keyFile string) error {
+	key, err := f.key(keyFile)
+	if err != nil {
+		return err
+	}
+	r.Key = key.Public()
+	cert, err := ca.Issue(r)
+	if err != nil {
+		return err
+	}
+	return f.write(certFile, pki.EncodeCertificates(cert))
+}
