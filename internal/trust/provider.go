@@ -34,6 +34,8 @@ func Provider(cfg *config.Config, opts Options) (p security.Provider, err error)
 	node := ""
 	if cfg.Role() == config.Node {
 		node = cfg.String("identity")
+	} else {
+		warnOfExpiry(cfg, opts.Warn)
 	}
 	scheme := cfg.String("securityprovider")
 	switch scheme {
