@@ -68,8 +68,15 @@ func (m openrc) apply(ctx context.Context, v verb, service string, from state) e
 		}
 		levels = slices.DeleteFunc(levels, func(level string) bool { return !atBoot(level) })
 		return control(ctx, "rc-update", append([]string{"del", service}, levels...)...)
-	case v == start && from.detail == "crashed":
-		v = restart // OpenRC takes a crashed service to be started already.
+	case from.detail == "crashed":
+		// OpenRC takes a crashed service to be started already. Stopping it ends
+		// what is left of it, but may fail for want of a process; zap cannot.
+		if control(ctx, "rc-service", "--nodeps", service, "stop") != nil {
+			if err := control(ctx, "rc-service", service, "zap"); err != nil {
+				return err
+			}
+		}
+		v = start
 	}
 	return control(ctx, "rc-service", service, string(v))
 }
