@@ -1,6 +1,7 @@
 package puppet
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"strconv"
@@ -23,7 +24,7 @@ func optionalText(prompt, description, pattern string, length int) agents.Input 
 
 // output declares an output whose default is the given JSON, or null for "".
 func output(kind agents.Type, label, description, initial string) agents.Output {
-	return agents.Output{Type: kind, DisplayAs: label, Description: description, Default: json.RawMessage(initial)}
+	return agents.Output{Type: kind, DisplayAs: label, Description: description, Default: json.RawMessage(cmp.Or(initial, "null"))}
 }
 
 func aggregates(function string, names ...string) (all []agents.Aggregate) {

@@ -1,0 +1,127 @@
+//go:build unix
+
+package nrpe
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"example.org/muster/internal/agenttest"
+)
+
+func withChecks(t *testing.T, lines ...string) agenttest.Agent {
+	t.Helper()
+	dir := t.TempDir()
+	agenttest.Write(t, filepath.Join(dir, "checks.cfg"), strings.Join(lines, "\n"), 0o644)
+	return agenttest.Start(t, Factory(), map[string]string{"conf_dir": dir})
+}
+
+func TestStates(t *testing.T) {
+	agent := withChecks(t,
+		"command[fine]=echo 'LOAD OK | load1=0.1'",
+		"command[warn]=echo low; exit 1",
+		"command[crit]=echo gone >&2; exit 2",
+		"command[odd]=exit 127",
+		"command[killed]=kill -9 $$",
+		"command[slow]=sleep 600",
+		"command[empty]=",
+	)
+	run := func(name string, more ...string) agenttest.Reply {
+		return agent.Call("runcommand", append(more, "command="+name)...)
+	}
+	run("fine").OK("exitcode=0", "output=LOAD OK", "perfdata=load1=0.1", "command=fine")
+	run("warn").Fails("WARNING", "exitcode=1", "output=low")
+	run("crit").Fails("CRITICAL", "exitcode=2", "output=gone")
+	run("odd").Fails("UNKNOWN", "exitcode=3", "output=The check exited with status 127.")
+	run("killed").Fails("UNKNOWN", "output=The check was ended by signal KILL.")
+	run("slow", "timeout=0.2").Fails("UNKNOWN", "exitcode=3")
+	run("empty").Fails("UNKNOWN")
+	run("fien").Fails("UNKNOWN", "output=No such command: fien; did you mean \"fine\"?")
+	agent.Data("nrpe", "crit").OK("exitcode=2")
+	agent.Data("nrpe", "absent").OK("exitcode=3")
+}
+
+func TestRunAllReportsTheWorst(t *testing.T) {
+	agent := withChecks(t, "command[a]=exit 3", "command[b]=exit 1", "command[c]=true", "command[d]=/bin/false $ARG1$")
+	reply := agent.Call("runallcommands").Fails("WARNING", "exitcode=1")
+	if got := reply.Text("commands"); strings.Count(got, "exitcode") != 3 || strings.Contains(got, `"d"`) {
+		t.Errorf("commands is %s", got)
+	}
+}
+
+func TestArgumentsStayArguments(t *testing.T) {
+	marker := filepath.Join(t.TempDir(), "marker")
+	agent := withChecks(t,
+		`command[show]=printf '<%s>' $ARG1$ "x $ARG2$" $ARG3$`,
+		`command[piped]=echo $ARG1$ | cat`,
+		`command[any]=$ARG1$`,
+		`command[plain]=true`,
+	)
+	output := func(name, args string) string {
+		return agent.Call("runcommand", "command="+name, "args="+args).Text("output")
+	}
+	for _, c := range []struct{ name, args, want string }{
+		{"show", "a b; touch " + marker + "!$(id) $ARG1$", `a b; touch ` + marker + `><x $(id) $ARG1$>`},
+		{"show", "-5:10", `-5:10`},
+		{"show", "--extra-opts=@/etc/passwd", "read as an option"},
+		{"show", "1!2!3!4", "given 4 arguments and takes 3"},
+		{"piped", "a", "checks.cfg:2: piped has both"},
+		{"any", "id", "choose the program"},
+		{"plain", "a", "takes no arguments"},
+	} {
+		if got := output(c.name, c.args); !strings.Contains(got, c.want) {
+			t.Errorf("%s with %q prints %s, want %s", c.name, c.args, got, c.want)
+		}
+	}
+	if _, err := os.Stat(marker); err == nil {
+		t.Error("an argument ran as a command")
+	}
+}
+
+func TestAnyTextIsOneArgument(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.String().Draw(t, "text")
+		words, err := check{line: `/bin/check -w=$ARG1$ 'a $ARG1$' "b $ARG1$"`}.expand([]string{text})
+		if want := []string{"/bin/check", "-w=" + text, "a " + text, "b " + text}; err != nil || !slices.Equal(words, want) {
+			t.Fatalf("got %q, %v; want %q", words, err, want)
+		}
+	})
+}
+
+func TestSplitOutput(t *testing.T) {
+	text, data := splitOutput("DISK OK | /=26MB;59\n/ 77%\n/boot 69% | /boot=68MB\n/home=9MB\n")
+	if text != "DISK OK\n/ 77%\n/boot 69%" || data != "/=26MB;59 /boot=68MB /home=9MB" {
+		t.Errorf("got %q and %q", text, data)
+	}
+}
+
+func TestFiles(t *testing.T) {
+	one, two := t.TempDir(), t.TempDir()
+	agenttest.Write(t, filepath.Join(one, "a.cfg"), "\ufeffcommand[x]=echo a\r\n\r\n  Command [y] = echo a\r\n#command[z]=true\r\nallowed_hosts=::1\r\n", 0o644)
+	agenttest.Write(t, filepath.Join(one, "b.cfg.bak"), "command[z]=true", 0o644)
+	agenttest.Write(t, filepath.Join(two, "a.cfg"), "command[x]=echo later", 0o644)
+	run := func(name string, settings map[string]string) agenttest.Reply {
+		return agenttest.Start(t, Factory(), settings).Call("runcommand", "command="+name)
+	}
+	run("x", map[string]string{"conf_dir": one}).OK("output=a")
+	run("y", map[string]string{"conf_dir": one}).OK("output=a")
+	run("z", map[string]string{"conf_dir": one}).Fails("UNKNOWN")
+	run("z", map[string]string{"conf_dir": one, "conf_file": "b.cfg.bak"}).OK()
+	run("x", map[string]string{"conf_path": one + ":" + two}).OK("output=later")
+	run("x", map[string]string{"conf_dir": one + "/none"}).Fails("UNKNOWN", "output=there is no directory "+one+"/none")
+}
+
+func FuzzExpand(f *testing.F) {
+	f.Add(`/bin/check -w $ARG1$ "$ARG2$"`, "1!2")
+	f.Fuzz(func(t *testing.T, line, args string) {
+		words, err := check{line: line}.expand(strings.Split(args, "!"))
+		if written, _ := splitWords(line); err == nil && (len(words) == 0 || len(words) > len(written) || words[0] != written[0]) {
+			t.Errorf("%q with %q became %q", line, args, words)
+		}
+	})
+}
