@@ -75,7 +75,7 @@ func Init(o BrokerOptions, operator string) (made bool, err error) {
 		return false, err
 	}
 	certFile, keyFile := "admin/operator.pem", "admin/operator.key"
-	if err := dir.issue(callers, pki.Request{Role: pki.Caller, Name: operator, Lifetime: CallerLifetime}, certFile, keyFile); err != nil {
+	if err := dir.issue(callers, pki.Request{Role: pki.Caller, Name: operator, Lifetime: CallerLifetime}, keyFile, certFile, "admin/"+issuedDir+operator+".pem"); err != nil {
 		return false, err
 	}
 	client := newSettings(initHeader)
@@ -134,7 +134,7 @@ func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins []str
 			request.Hosts = append(request.Hosts, host)
 		}
 	}
-	if err := dir.issue(nodes, request, brokerCertFile, brokerKeyFile); err != nil {
+	if err := dir.issue(nodes, request, brokerKeyFile, brokerCertFile); err != nil {
 		return err
 	}
 	listen := "0.0.0.0"
@@ -171,7 +171,7 @@ func (f folder) authority(role pki.Role, certFile, keyFile string) (*pki.Authori
 	return ca, f.write(certFile, pki.EncodeCertificates(ca.Cert))
 }
 
-func (f folder) issue(ca *pki.Authority, r pki.Request, certFile, keyFile string) error {
+func (f folder) issue(ca *pki.Authority, r pki.Request, keyFile string, certFiles ...string) error {
 	key, err := f.key(keyFile)
 	if err != nil {
 		return err
@@ -181,5 +181,8 @@ func (f folder) issue(ca *pki.Authority, r pki.Request, certFile, keyFile string
 	if err != nil {
 		return err
 	}
-	return f.write(certFile, pki.EncodeCertificates(cert))
+	for _, name := range certFiles {
+		err = errors.Join(err, f.write(name, pki.EncodeCertificates(cert)))
+	}
+	return err
 }

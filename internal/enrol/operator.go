@@ -8,12 +8,15 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
+	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/trust"
 )
 
@@ -37,13 +40,19 @@ func Request(dir, name string) (string, error) {
 	return folder(dir).path(name + ".csr"), folder(dir).write(name+".csr", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}))
 }
 
+// What an office keeps beside the caller CA's key.
+const (
+	issuedDir   = "callers/"
+	revokedFile = "revoked-callers.pem"
+)
+
 // An Office is the caller CA on an administrator's machine. It keeps its own
-// copy of the revocation lists beside the key, so that it need not take the
-// broker's word for what was revoked.
+// record of what it issued and revoked, so that it need not take the broker's
+// word for that, and works with no broker at all.
 type Office struct {
 	cfg     *config.Config
 	ca      *pki.Authority
-	file    string
+	dir     folder
 	revoked pki.Revocations
 }
 
@@ -53,11 +62,11 @@ func OpenOffice(cfg *config.Config) (o *Office, err error) {
 		return nil, fmt.Errorf("operators are added and revoked where the caller CA's key is, by an administrator or the site's own CA: %w", err)
 	}
 	key := cfg.Path("plugin.x509.caller_ca_key")
-	o = &Office{cfg: cfg, file: filepath.Join(filepath.Dir(key), "revoked-callers.pem")}
+	o = &Office{cfg: cfg, dir: folder(filepath.Dir(key))}
 	if o.ca, err = pki.LoadAuthority(cfg.Path("plugin.x509.caller_ca"), key); err != nil {
 		return nil, err
 	}
-	o.revoked, err = pki.ReadRevocations(o.file)
+	o.revoked, err = pki.ReadRevocations(o.dir.path(revokedFile))
 	return o, err
 }
 
@@ -71,7 +80,7 @@ func (o *Office) Learn(text []byte) error {
 	if o.revoked = merged; !grew {
 		return nil
 	}
-	return merged.Write(o.file)
+	return merged.Write(o.dir.path(revokedFile))
 }
 
 // Revoke returns the PEM of a list that adds name to all that the office knows.
@@ -80,17 +89,56 @@ func (o *Office) Revoke(name string) ([]byte, error) {
 	return lists.Encode(), err
 }
 
-// Issue returns an operator's certificate.
+// Issue returns an operator's certificate. It refuses the key of one that was
+// revoked: certificates are public, so whoever stole that key would be back.
 func (o *Office) Issue(name string, key crypto.PublicKey, lifetime time.Duration) (*x509.Certificate, error) {
-	cert, err := o.ca.Issue(pki.Request{Role: pki.Caller, Name: name, Key: key, Lifetime: lifetime, Earliest: o.revoked.Earliest(o.ca.Cert, name)})
-	if err == nil {
-		awaitValidity(cert)
+	issued, err := o.issued()
+	if err != nil {
+		return nil, err
 	}
-	return cert, err
+	for _, old := range issued {
+		if pki.SameKey(key, old.PublicKey) && o.revoked.Revokes(old) {
+			return nil, fmt.Errorf("that key was revoked with %s; make a new one", old.Subject.CommonName)
+		}
+	}
+	cert, err := o.ca.Issue(pki.Request{Role: pki.Caller, Name: name, Key: key, Lifetime: lifetime, Earliest: o.revoked.Earliest(o.ca.Cert, name)})
+	if err != nil {
+		return nil, err
+	}
+	awaitValidity(cert)
+	return cert, o.dir.write(issuedDir+name+".pem", pki.EncodeCertificates(cert))
 }
 
-// Revokes reports whether the office knows cert to be revoked.
-func (o *Office) Revokes(cert *x509.Certificate) bool { return o.revoked.Revokes(cert) }
+// issued returns the latest certificate that this office issued to each name.
+func (o *Office) issued() (certs []*x509.Certificate, err error) {
+	entries, err := os.ReadDir(o.dir.path(issuedDir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, e := range entries {
+		if filepath.Ext(e.Name()) == ".pem" {
+			chain, err := pki.ReadCertificates(o.dir.path(issuedDir + e.Name()))
+			if err != nil {
+				return nil, err
+			}
+			certs = append(certs, chain[0])
+		}
+	}
+	return certs, nil
+}
+
+// Holders returns the operators that this office issued to.
+func (o *Office) Holders() (holders []protocol.Holder, err error) {
+	issued, err := o.issued()
+	for _, cert := range issued {
+		h := protocol.Holder{Kind: protocol.KindCaller, Name: cert.Subject.CommonName, Key: pki.KeyDigest(cert.PublicKey), Expires: protocol.At(cert.NotAfter)}
+		if at, _ := o.revoked.Revoked(o.ca.Cert, h.Name); o.revoked.Revokes(cert) {
+			h.Revoked = protocol.At(at)
+		}
+		holders = append(holders, h)
+	}
+	return holders, err
+}
 
 // Deliver writes into dir all that the holder of cert needs beside NAME.key. It
 // keeps a client.cfg that is there, so that a renewal can be delivered over it.

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
+	"crypto/x509"
 	"errors"
 	"fmt"
 )
@@ -39,6 +40,13 @@ func CheckKey(key crypto.PublicKey) error {
 func SameKey(a, b crypto.PublicKey) bool {
 	key, ok := a.(interface{ Equal(crypto.PublicKey) bool })
 	return ok && key.Equal(b)
+}
+
+// KeyDigest returns the SHA-256 of the SubjectPublicKeyInfo of a key that has
+// passed [CheckKey].
+func KeyDigest(key crypto.PublicKey) [sha256.Size]byte {
+	der, _ := x509.MarshalPKIXPublicKey(key) // Fails only for other kinds of key.
+	return sha256.Sum256(der)
 }
 
 // Sign signs message with Ed25519, or its SHA-256 with ECDSA or RSA-PSS. The
