@@ -29,6 +29,10 @@ const (
 	PingAction = "ping"
 )
 
+// DataScheme starts a reference to a secret that is itself kept in the node's
+// layered data, under the key that follows.
+const DataScheme = "data://"
+
 // A Call is what a caller asks for. It is the same for every target and every
 // batch, and is signed through its digest in a [Dispatch].
 type Call struct {

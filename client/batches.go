@@ -1,0 +1,80 @@
+package client
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"example.org/muster/internal/protocol"
+)
+
+// arrange applies the limit, and sorts the targets into batches.
+func (p *Plan) arrange() {
+	r := p.req.Rollout
+	if r.Limit.set {
+		var random *rand.Rand
+		if r.LimitSeed != nil {
+			random = rand.New(rand.NewPCG(uint64(*r.LimitSeed), 0))
+		} else if p.session.client.cfg.String("rpclimitmethod") == "random" {
+			random = rand.New(rand.NewPCG(rand.Uint64(), 0))
+		}
+		keep := max(1, r.Limit.Floor(len(p.chosen.Nodes)+len(p.chosen.Unsure)))
+		p.chosen.Nodes = limit(p.chosen.Nodes, keep, random)
+		p.chosen.Unsure = p.chosen.Unsure[:min(len(p.chosen.Unsure), keep-len(p.chosen.Nodes))]
+	}
+
+	var live []protocol.Entry
+	for _, e := range p.chosen.Nodes {
+		p.Targets = append(p.Targets, e.Identity)
+		if e.Instance == "" {
+			p.Down = append(p.Down, e.Identity)
+		} else {
+			live = append(live, e)
+		}
+	}
+	for _, r := range p.chosen.Unsure {
+		p.Targets = append(p.Targets, r.Identity)
+	}
+	slices.Sort(p.Targets)
+	p.Batches = batches(live, r)
+}
+
+// limit keeps n of the sorted entries, connected ones first.
+func limit(entries []protocol.Entry, n int, random *rand.Rand) []protocol.Entry {
+	if random != nil {
+		random.Shuffle(len(entries), func(i, j int) { entries[i], entries[j] = entries[j], entries[i] })
+	}
+	rank := func(e protocol.Entry) int {
+		if e.Instance == "" {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(entries, func(a, b protocol.Entry) int { return rank(a) - rank(b) })
+	entries = entries[:min(n, len(entries))]
+	slices.SortFunc(entries, func(a, b protocol.Entry) int { return strings.Compare(a.Identity, b.Identity) })
+	return entries
+}
+
+// batches splits the sorted, connected targets. No batch mixes two groups, the
+// canaries' included: with two racks down at once, BatchBy would be pointless.
+func batches(live []protocol.Entry, r Rollout) (all [][]string) {
+	slices.SortStableFunc(live, func(a, b protocol.Entry) int { return cmp.Compare(a.Group, b.Group) })
+	size := cmp.Or(r.Batch.Ceil(len(live)), len(live))
+	for canaries := r.Canary; len(live) > 0; {
+		room := size
+		if canaries > 0 {
+			room = min(size, canaries)
+		}
+		var batch []string
+		for _, e := range live[:min(room, len(live))] {
+			if e.Group != live[0].Group {
+				break
+			}
+			batch = append(batch, e.Identity)
+		}
+		all, live, canaries = append(all, batch), live[len(batch):], canaries-len(batch)
+	}
+	return all
+}

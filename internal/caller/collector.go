@@ -1,0 +1,317 @@
+package caller
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/transport"
+	"example.org/muster/security"
+)
+
+const mayHaveRun = "; it may have run"
+
+// A collector turns the frames that arrive for one call into exactly one result
+// for each target.
+//
+// Receiving only files a frame under its sender, so the connection is always
+// read at full speed. Workers then take the senders in turn, one frame each, so
+// that a node that floods delays nobody's result but its own.
+type collector struct {
+	ctx       context.Context
+	nodes     security.Verifier
+	call      protocol.Digest
+	timeout   time.Duration
+	broadcast bool
+	events    chan transport.Event
+	spool     *spool
+
+	mu      sync.Mutex
+	wake    *sync.Cond
+	targets map[string]*target
+	ready   []*target // Those with work that no worker has.
+	working int
+	batches int
+	// request is the digest of the broadcast, while it is listened to.
+	request *protocol.Digest
+}
+
+// A target is one node's reply as it comes in.
+type target struct {
+	protocol.Target
+	sent     time.Time
+	deadline time.Time // Zero until its batch is all sent.
+	inbox    []arrival
+	bytes    int
+	clones   map[string]bool
+	// verdict is its outcome unless a frame in the inbox gives one.
+	verdict   *transport.Result
+	scheduled bool // In ready, or with a worker.
+	done      bool
+
+	reply // Only the worker that has the target touches this.
+}
+
+type arrival struct {
+	frame spooled
+	at    time.Time
+}
+
+// maxReply bounds all that is taken from one node: output, result, a repeat of
+// the result after a reconnection, and their envelopes.
+const maxReply = 4 * protocol.MaxResult
+
+// maxDiscovered bounds the senders that a broadcast keeps track of.
+const maxDiscovered = 1 << 20
+
+func newCollector(ctx context.Context, nodes security.Verifier, call protocol.Digest, timeout time.Duration, broadcast bool) *collector {
+	c := &collector{
+		ctx: ctx, nodes: nodes, call: call, timeout: timeout, broadcast: broadcast,
+		events: make(chan transport.Event), spool: &spool{}, targets: map[string]*target{},
+	}
+	c.wake = sync.NewCond(&c.mu)
+	return c
+}
+
+func (c *collector) start(workers *sync.WaitGroup) {
+	for range min(runtime.GOMAXPROCS(0)+1, 16) {
+		workers.Go(c.work)
+	}
+	workers.Go(func() {
+		for sleep(c.ctx, 50*time.Millisecond) {
+			c.expire()
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.wake.Broadcast()
+	})
+}
+
+func (c *collector) close() { c.spool.close() }
+
+// expect starts taking frames from targets that are about to be sent a request.
+func (c *collector) expect(targets []protocol.Target, request protocol.Digest) {
+	now := time.Now()
+	all := make([]target, len(targets))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.batches++
+	for i, t := range targets {
+		all[i] = target{Target: t, sent: now, reply: reply{from: t, call: c.call, request: request}}
+		c.targets[t.Identity] = &all[i]
+	}
+}
+
+// sent starts the targets' timeouts.
+func (c *collector) sent(targets []protocol.Target) {
+	deadline := time.Now().Add(c.timeout)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range targets {
+		c.targets[t.Identity].deadline = deadline
+	}
+}
+
+// listen starts taking frames from anyone, in answer to a broadcast.
+func (c *collector) listen(request protocol.Digest) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.request = &request
+}
+
+// stopListening takes no new sender, and reports whether frames are still being
+// worked on.
+func (c *collector) stopListening() (busy bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.request = nil
+	return c.working > 0 || len(c.ready) > 0
+}
+
+// heardFrom returns the instance that gave a broadcast's result, and how many
+// others claimed its identity.
+func (c *collector) heardFrom(identity string) (instance string, clones int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t := c.targets[identity]
+	return t.Instance, len(t.clones)
+}
+
+func (c *collector) receive(subject string, data []byte) {
+	if _, _, identity, ok := protocol.ParseReplySubject(subject); ok {
+		c.file(identity, data)
+	}
+}
+
+func (c *collector) file(identity string, data []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t := c.targets[identity]
+	if t == nil && c.request != nil && len(c.targets) < maxDiscovered {
+		from := protocol.Target{Identity: identity}
+		t = &target{Target: from, sent: time.Now(), reply: reply{from: from, call: c.call, request: *c.request}}
+		c.targets[identity] = t
+	}
+	if t == nil || t.verdict != nil || len(data) > protocol.MaxFrame || c.broadcast && c.request == nil {
+		return
+	}
+	if c.broadcast {
+		t.noteInstance(data)
+	}
+	if t.done {
+		return
+	}
+	const overhead = 256 // Keeps a flood of tiny frames within the bound too.
+	if t.bytes += len(data) + overhead; t.bytes > maxReply {
+		c.conclude(t, protocol.Silent, "it sent more than a reply may hold"+mayHaveRun)
+		return
+	}
+	t.inbox = append(t.inbox, arrival{c.spool.put(data), time.Now()})
+	c.schedule(t)
+}
+
+// noteInstance counts the instances that answer a broadcast under one identity.
+// They are not verified, since the count only leads to a warning.
+func (t *target) noteInstance(data []byte) {
+	const enough = 100
+	f, err := protocol.DecodeFrame(data)
+	switch {
+	case err != nil || f.From.Instance == t.Instance || len(t.clones) >= enough:
+	case t.Instance == "":
+		t.Instance = f.From.Instance
+	case t.clones == nil:
+		t.clones = map[string]bool{f.From.Instance: true}
+	default:
+		t.clones[f.From.Instance] = true
+	}
+}
+
+// settle gives a target an outcome, unless a frame that has arrived gives one.
+func (c *collector) settle(identity string, outcome protocol.Outcome, reason string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t := c.targets[identity]
+	if t == nil {
+		t = &target{Target: protocol.Target{Identity: identity}}
+		c.targets[identity] = t
+	}
+	c.conclude(t, outcome, reason)
+}
+
+func (c *collector) conclude(t *target, outcome protocol.Outcome, reason string) {
+	if !t.done && t.verdict == nil {
+		t.verdict = new(transport.Unanswered(t.Identity, outcome, reason))
+		c.schedule(t)
+	}
+}
+
+func (c *collector) expire() {
+	now := time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range c.targets {
+		if !t.done && !t.deadline.IsZero() && now.After(t.deadline) {
+			c.conclude(t, protocol.Silent, fmt.Sprintf("no result within %v%s", c.timeout, mayHaveRun))
+		}
+	}
+}
+
+// waiting returns the targets that were sent to and have no outcome, and how
+// many batches there have been.
+func (c *collector) waiting() (targets []protocol.Target, batches int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range c.targets {
+		if !t.done && t.verdict == nil {
+			targets = append(targets, t.Target)
+		}
+	}
+	return targets, c.batches
+}
+
+func (c *collector) schedule(t *target) {
+	if !t.scheduled {
+		t.scheduled = true
+		c.ready = append(c.ready, t)
+		c.wake.Signal()
+	}
+}
+
+func (c *collector) work() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.ctx.Err() == nil {
+		if len(c.ready) == 0 {
+			c.wake.Wait()
+			continue
+		}
+		t := c.ready[0]
+		c.ready = c.ready[1:]
+		var next *arrival
+		if len(t.inbox) > 0 {
+			next = new(t.inbox[0])
+			t.inbox[0], t.inbox = arrival{}, t.inbox[1:]
+		}
+		verdict := t.verdict
+
+		c.working++
+		c.mu.Unlock()
+		event := c.process(t, next, verdict)
+		c.mu.Lock()
+		if event.Result != nil {
+			c.retire(t)
+		}
+		if event != (transport.Event{}) {
+			c.mu.Unlock()
+			c.emit(event)
+			c.mu.Lock()
+		}
+		c.working--
+
+		t.scheduled = false
+		if !t.done && (len(t.inbox) > 0 || t.verdict != nil) {
+			c.schedule(t)
+		}
+	}
+}
+
+func (c *collector) process(t *target, next *arrival, verdict *transport.Result) transport.Event {
+	if next == nil {
+		if t.problem != nil {
+			verdict.Message = fmt.Sprintf("a reply was discarded (%v): %s", t.problem, verdict.Message)
+		}
+		return transport.Event{Result: verdict}
+	}
+	data, err := c.spool.take(next.frame)
+	if err != nil {
+		t.problem = err
+		return transport.Event{}
+	}
+	event := t.add(data, c.nodes, c.spool, next.at)
+	if event.Result != nil {
+		event.Result.Elapsed = next.at.Sub(t.sent)
+	}
+	return event
+}
+
+// retire lets go of all that a target with a result holds.
+func (c *collector) retire(t *target) {
+	for _, a := range t.inbox {
+		c.spool.drop(a.frame)
+	}
+	t.release(c.spool)
+	t.done, t.inbox = true, nil
+	if c.broadcast && t.from.Instance != t.Instance {
+		t.Instance = t.from.Instance
+	}
+}
+
+func (c *collector) emit(event transport.Event) {
+	select {
+	case c.events <- event:
+	case <-c.ctx.Done():
+	}
+}

@@ -1,0 +1,156 @@
+package caller
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/transport"
+	"example.org/muster/security"
+)
+
+// A reply verifies one node's frames and puts its result together.
+type reply struct {
+	// from has no instance where any will do, until the first verified frame.
+	from protocol.Target
+	// A frame answers the call or, as a refusal, the very request that was sent.
+	call, request protocol.Digest
+
+	next    uint32 // The sequence number that output must have reached.
+	pieces  map[uint32]spooled
+	size    int
+	lost    bool // Some output never came.
+	invalid int
+	// problem is why a frame was discarded, to explain a missing result.
+	problem error
+}
+
+// maxInvalid bounds the signatures that one sender can have checked in vain.
+const maxInvalid = 64
+
+// add takes a frame that arrived at the given time, which is zero for a stored
+// one, and returns what it yields, if anything.
+func (r *reply) add(data []byte, nodes security.Verifier, sp *spool, arrived time.Time) transport.Event {
+	if r.invalid >= maxInvalid {
+		return transport.Event{}
+	}
+	event, err := r.read(data, nodes, sp, arrived)
+	if err != nil {
+		r.invalid++
+		r.problem = err
+	}
+	return event
+}
+
+func (r *reply) read(data []byte, nodes security.Verifier, sp *spool, arrived time.Time) (event transport.Event, err error) {
+	f, err := protocol.DecodeFrame(data)
+	switch {
+	case err != nil:
+		return event, err
+	case f.From.Identity != r.from.Identity || r.from.Instance != "" && f.From.Instance != r.from.Instance:
+		return event, errors.New("it came from another node or instance")
+	case f.Answers != r.call && (f.Answers != r.request || f.Kind != protocol.FrameFinal):
+		return event, errors.New("it answers another request")
+	case f.Kind != protocol.FrameFinal && f.Kind != protocol.FramePiece && f.Seq < r.next:
+		return event, nil // Output seen before.
+	}
+	if err := f.Verify(nodes); err != nil {
+		return event, fmt.Errorf("it could not be verified: %w", err)
+	}
+	r.from = f.From
+
+	switch f.Kind {
+	case protocol.FrameStdout, protocol.FrameStderr:
+		r.lost = r.lost || f.Seq > r.next
+		r.next = f.Seq + 1
+		event.Output = &transport.Output{Identity: f.From.Identity, Stderr: f.Kind == protocol.FrameStderr, Data: f.Data}
+	case protocol.FramePiece:
+		if _, seen := r.pieces[f.Seq]; seen {
+			break
+		}
+		if r.size += len(f.Data); r.size > protocol.MaxResult || len(f.Data) != protocol.PieceSize {
+			return event, errors.New("its pieces are not of the sizes allowed")
+		}
+		if r.pieces == nil {
+			r.pieces = map[uint32]spooled{}
+		}
+		r.pieces[f.Seq] = sp.put(f.Data)
+	case protocol.FrameFinal:
+		event.Result, err = r.final(&f.Frame, sp, arrived)
+	}
+	return event, err
+}
+
+func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transport.Result, error) {
+	head, err := f.DecodeResult()
+	if err != nil {
+		return nil, err
+	}
+	if f.Answers != r.call && head.Outcome != protocol.Denied && head.Outcome != protocol.Failed {
+		return nil, errors.New("it gives a result for a request that the node did not verify")
+	}
+	first := f.Seq - head.Pieces
+	for seq := first; seq < f.Seq; seq++ {
+		if _, ok := r.pieces[seq]; !ok {
+			return nil, errors.New("a piece of it was lost")
+		}
+	}
+	data := f.Data
+	if head.Pieces > 0 {
+		data = make([]byte, 0, int(head.Pieces)*protocol.PieceSize+len(f.Data))
+		for seq := first; seq < f.Seq; seq++ {
+			piece, err := sp.take(r.pieces[seq])
+			delete(r.pieces, seq)
+			if err != nil {
+				return nil, err
+			}
+			data = append(data, piece...)
+		}
+		data = append(data, f.Data...)
+	}
+
+	result := &transport.Result{
+		Identity: f.From.Identity, Outcome: head.Outcome, Status: head.Status, Size: head.Size, Replied: true,
+		Message: head.Message[:min(len(head.Message), protocol.MaxMessage)],
+	}
+	switch {
+	case len(data) == 0:
+	case data[0] == '{' && json.Valid(data):
+		if result.Data = data; !utf8.Valid(data) {
+			result.Data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
+		}
+	default:
+		result.Outcome, result.Status, result.Message = protocol.Failed, agents.OtherError, "the node's reply is not a JSON object"
+	}
+	if !arrived.IsZero() {
+		result.Message += skew(head.Clock, arrived)
+		if (r.lost || first > r.next) && head.Outcome == protocol.OK {
+			result.Message = "OK, but some of the live output was lost on its way"
+		}
+	}
+	return result, nil
+}
+
+// skew says how far a node's clock is from ours, if that is why it refused.
+func skew(clock protocol.Millis, arrived time.Time) string {
+	ahead := clock.Time().Sub(arrived).Round(time.Second)
+	switch {
+	case clock == 0 || ahead.Abs() < 2*time.Second:
+		return ""
+	case ahead > 0:
+		return fmt.Sprintf("; clock skew: the node's clock is %v ahead of this host's", ahead)
+	}
+	return fmt.Sprintf("; clock skew: the node's clock is %v behind this host's", -ahead)
+}
+
+func (r *reply) release(sp *spool) {
+	for _, piece := range r.pieces {
+		sp.drop(piece)
+	}
+	r.pieces = nil
+}

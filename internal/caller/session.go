@@ -1,0 +1,66 @@
+package caller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/transport"
+)
+
+// A session has the caller's key sign once for all that a command sends.
+type session struct {
+	*Caller
+	scope transport.Scope
+
+	mu       sync.Mutex
+	delegate *protocol.Delegate
+}
+
+const grantLife = 24 * time.Hour
+
+// delegation returns a key that may dispatch the scope's actions for the time
+// given, signing a grant if there is none yet or it would run out.
+func (s *session) delegation(ctx context.Context, need time.Duration) (*protocol.Delegate, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.delegate != nil && time.Until(s.delegate.Grant.Expires.Time()) >= need {
+		return s.delegate, nil
+	}
+	del, err := s.grant(ctx, protocol.Grant{Actions: s.scope.Actions}, grantLife+need)
+	if err == nil {
+		s.delegate = del
+	}
+	return del, err
+}
+
+func (s *session) grant(ctx context.Context, g protocol.Grant, life time.Duration) (*protocol.Delegate, error) {
+	now := time.Now()
+	g.Issued, g.Expires = protocol.At(now), protocol.At(now.Add(life))
+	return protocol.Delegation(ctx, s.provider, g)
+}
+
+// delegateFor returns the key that signs an order's dispatches, or nil if the
+// caller's own is to sign the only one.
+func (s *session) delegateFor(ctx context.Context, o *transport.Order, req protocol.Request) (*protocol.Delegate, error) {
+	need := max(o.Lifetime, o.TTL)
+	if o.Call.Mode == protocol.ModeMatch {
+		return s.delegation(ctx, need)
+	}
+	if action := o.Call.Agent + " " + o.Call.Action; !slices.Contains(s.scope.Actions, action) {
+		return nil, fmt.Errorf("this session was not opened for %s", action)
+	}
+	s.mu.Lock()
+	signed := s.delegate != nil
+	s.mu.Unlock()
+	switch {
+	case signed || !s.scope.Once:
+		return s.delegation(ctx, need)
+	case o.Batched:
+		return s.grant(ctx, protocol.Grant{Calls: []protocol.Digest{protocol.Sum(req.Call)}}, need)
+	}
+	return nil, nil
+}
