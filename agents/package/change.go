@@ -90,7 +90,7 @@ func (a *agent) plan(ctx context.Context, op operation, in input, found []pkg) (
 		return false, nil, nil
 	case op == opUpdate:
 		newer, err := a.manager.outdated(ctx)
-		return slices.ContainsFunc(newer, func(o offer) bool { return named(in.Package, o.Package, o.arch) }), nil, err
+		return slices.ContainsFunc(newer, func(o offer) bool { return a.named(in.Package, o.Package, o.arch) }), nil, err
 	case done || op != opInstall:
 		return !done, nil, nil
 	}

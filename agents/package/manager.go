@@ -46,12 +46,6 @@ type offer struct {
 	arch    string
 }
 
-// named reports whether a caller's name, which may have an architecture, means
-// the package.
-func named(asked, name, arch string) bool {
-	return asked == name || asked == name+":"+arch || asked == name+"."+arch
-}
-
 // splitVersion takes apart [EPOCH:]VERSION[-RELEASE].
 func splitVersion(full string) (epoch, version, release string) {
 	version = full

@@ -83,11 +83,21 @@ type report struct {
 
 const absent = "absent"
 
+// named reports whether a caller's name means the package. An architecture must
+// be in the manager's own spelling: apt would read NAME.ARCH as a pattern.
+func (a *agent) named(asked, name, arch string) bool {
+	separator := "."
+	if a.provider == "apt" {
+		separator = ":"
+	}
+	return asked == name || asked == name+separator+arch
+}
+
 // find returns the packages that asked names: several, where the host has it
 // for two architectures or, like a kernel, in two versions.
 func (a *agent) find(ctx context.Context, asked string) ([]pkg, error) {
 	all, err := a.manager.installed(ctx)
-	return slices.DeleteFunc(all, func(p pkg) bool { return !named(asked, p.name, p.arch) }), err
+	return slices.DeleteFunc(all, func(p pkg) bool { return !a.named(asked, p.name, p.arch) }), err
 }
 
 // describe reports on the last of found that is installed, in version if given.
@@ -149,7 +159,7 @@ func (a *agent) offers(ctx context.Context, pattern string) ([]offer, error) {
 	all, err := a.manager.offered(ctx, pattern)
 	offers, seen := []offer{}, map[offer]bool{}
 	for _, o := range all {
-		if (matches(pattern, o.Package) || named(pattern, o.Package, o.arch)) && !seen[o] {
+		if (matches(pattern, o.Package) || a.named(pattern, o.Package, o.arch)) && !seen[o] {
 			offers, seen[o] = append(offers, o), true
 		}
 	}

@@ -29,7 +29,7 @@ func (m rpm) installed(ctx context.Context) ([]pkg, error) {
 // withoutArch removes the architecture that a caller may have added to a name.
 // Names have dots too, so only well-known architectures count.
 func withoutArch(asked string) (name, arch string) {
-	if i := strings.LastIndexAny(asked, ".:"); i > 0 {
+	if i := strings.LastIndexByte(asked, '.'); i > 0 {
 		switch asked[i+1:] {
 		case "noarch", "x86_64", "i386", "i586", "i686", "aarch64", "armv7hl", "ppc64le", "s390x", "riscv64":
 			return asked[:i], asked[i+1:]

@@ -56,7 +56,7 @@ func statusAction() agents.Action {
 		// A name cannot be an option or a path, nor end as apt's "name-" does,
 		// which asks for removal.
 		Input: map[string]agents.Input{"package": {Type: agents.String, Prompt: "Package", MaxLength: 90,
-			Description: "The package's exact name, optionally with :ARCH or .ARCH", Validation: `^[A-Za-z0-9_]([A-Za-z0-9._+:-]*[A-Za-z0-9_+])?$`}},
+			Description: "The package's exact name, optionally with :ARCH (apt) or .ARCH (rpm)", Validation: `^[A-Za-z0-9_]([A-Za-z0-9._+:-]*[A-Za-z0-9_+])?$`}},
 		Output: map[string]agents.Output{
 			"name":     ddl.Output(agents.String, "Name", "The package's name"),
 			"ensure":   ddl.Output(agents.String, "Ensure", "The full version; absent; or, after purge, purged"),
