@@ -253,6 +253,9 @@ func (l *lab) settings(role pki.Role, name string) Settings {
 	}
 	const tls = "plugin.nats.pool.1.ssl."
 	s[tls+"cert"], s[tls+"key"], s[tls+"ca"] = base+".pem", base+".key", l.ca(pki.Node, ".pem")
+	if l.Security == "sshkey" {
+		s["plugin.sshkey.server.authorized_keys"] = l.file(pki.Caller, "%u.ssh.pub") // A client checks stored jobs by it.
+	}
 	switch {
 	case l.Security == "psk":
 		if s["plugin.psk"] = l.psk; role == pki.Caller {
@@ -263,7 +266,6 @@ func (l *lab) settings(role pki.Role, name string) Settings {
 		s["plugin.sshkey.client.known_hosts"] = filepath.Join(l.Dir, "known_hosts")
 	default:
 		s["plugin.sshkey.server.private_key"] = base + ".ssh"
-		s["plugin.sshkey.server.authorized_keys"] = l.file(pki.Caller, "%u.ssh.pub")
 	}
 	return s
 }

@@ -113,6 +113,9 @@ func (p *provider) Verify(name string, message []byte, sig security.Signature) e
 	return nil
 }
 
+// Callers returns a verifier of callers for a client.
+func (p *provider) Callers() security.Verifier { return &provider{isNode: true, verifyKey: p.signKey} }
+
 func mac(key []byte, name string, message []byte) []byte {
 	h := hmac.New(sha256.New, key)
 	h.Write([]byte(name + "\x00"))

@@ -29,9 +29,10 @@ type SSLOptions struct {
 }
 
 type sslProvider struct {
-	name    string
-	key     *watched.Value[crypto.Signer]
-	peerKey func(name string) (crypto.PublicKey, error)
+	name      string
+	clientDir string
+	key       *watched.Value[crypto.Signer]
+	peerKey   func(name string) (crypto.PublicKey, error)
 }
 
 // NewSSL returns a provider under which all nodes share one key, so that any of
@@ -41,7 +42,7 @@ func NewSSL(opts SSLOptions) (security.Provider, error) {
 	if opts.Node == "" {
 		keyFile = opts.ClientPrivateFile
 	}
-	p := &sslProvider{name: opts.Node}
+	p := &sslProvider{name: opts.Node, clientDir: opts.ClientDir}
 	p.key = watched.New(func() (crypto.Signer, error) { return pki.ReadKey(keyFile) }, keyFile)
 	key, err := p.key.Get()
 	if err != nil {
@@ -111,6 +112,20 @@ func (p *sslProvider) Verify(name string, message []byte, sig security.Signature
 		return err
 	}
 	return pki.Verify(key, named(name, message), sig.Value)
+}
+
+// Callers returns a verifier of callers for a client: of itself, and of those in
+// ClientDir if it has one.
+func (p *sslProvider) Callers() security.Verifier {
+	return &sslProvider{peerKey: func(id string) (crypto.PublicKey, error) {
+		if key, err := p.key.Get(); err == nil && id == p.name {
+			return key.Public(), nil
+		}
+		if p.clientDir == "" {
+			return nil, fmt.Errorf("%.64q cannot be verified here without plugin.ssl_client_cert_dir", id)
+		}
+		return clientKey(p.clientDir, id)
+	}}
 }
 
 // named binds a message to its signer's name, which a bare key does not carry.

@@ -114,6 +114,24 @@ func (p *provider) Verify(name string, message []byte, sig security.Signature) e
 	return pki.Verify(holder.Key, message, sig.Value)
 }
 
+// Callers returns a verifier of callers for a client. Without their CA it knows
+// only the client itself.
+func (p *provider) Callers() security.Verifier {
+	if cas, _ := p.trust.Authorities(pki.Caller); len(cas) == 0 {
+		return onlySelf{p}
+	}
+	return &provider{trust: p.trust, peers: pki.Caller, verified: map[[sha256.Size]byte]*pki.Holder{}}
+}
+
+type onlySelf struct{ *provider }
+
+func (p onlySelf) Verify(name string, message []byte, sig security.Signature) error {
+	if name != p.name {
+		return fmt.Errorf("%.64q cannot be verified here without plugin.x509.caller_ca", name)
+	}
+	return pki.Verify(p.own.Pair().Key.Public(), message, sig.Value)
+}
+
 // holder verifies a chain's signatures once, and its expiry and revocation each time.
 func (p *provider) holder(chain []byte) (*pki.Holder, error) {
 	if len(chain) > maxChainBytes {
