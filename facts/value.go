@@ -51,6 +51,15 @@ func NewBool(b bool) Value {
 	return Value{string(rune(Bool)) + "false"}
 }
 
+// NewList returns a value of kind List.
+func NewList(items ...Value) Value {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = item.packed
+	}
+	return pack(List, parts)
+}
+
 func scalar(kind Kind, text string) Value { return Value{string(rune(kind)) + text} }
 
 type entry struct {

@@ -181,3 +181,28 @@ func (f *Filter) Match(node *Node) (Verdict, error) {
 	holds, err := f.root.ask(node)
 	return verdictOf(holds && err == nil), err
 }
+
+// Uses lists what a filter tests, for checking it against what exists.
+type Uses struct {
+	Facts   []string // Names or paths, in the order written.
+	Classes bool     // Whether it has a class or a class pattern.
+}
+
+// Uses returns what the filter tests, apart from its [Filter.Calls].
+func (f *Filter) Uses() Uses {
+	var uses Uses
+	var visit func(e *expr)
+	visit = func(e *expr) {
+		if e.fact != "" {
+			uses.Facts = append(uses.Facts, e.fact)
+		}
+		uses.Classes = uses.Classes || e.kind == classTest
+		for i := range e.operands {
+			visit(&e.operands[i])
+		}
+	}
+	if f != nil {
+		visit(&f.root)
+	}
+	return uses
+}
