@@ -84,10 +84,19 @@ func (k *task) run(ctx context.Context, targets client.Found) error {
 			return err
 		}
 	}
-	if k.step.perNode || k.step.until != nil || k.retries > 0 || len(targets.Unsure) > 0 {
-		return k.rollOut(ctx, k.step, targets, func(t *tally, b client.Batch) error { return k.settle(ctx, t, b.Targets, until) })
+	if !k.step.perNode && k.step.until == nil && k.retries == 0 && len(targets.Unsure) == 0 {
+		nodes := slices.Concat(targets.Nodes, targets.Down)
+		plan, err := k.plan(ctx, nodes)
+		if err != nil {
+			return err
+		}
+		// The client would not count these two kinds of node as failures.
+		lost := slices.ContainsFunc(plan.Down, func(node string) bool { return k.reached[node] })
+		if !lost && (k.rollout.Limit.IsSet() || len(leftOut(nodes, plan)) == 0) {
+			return k.oneCall(ctx, plan)
+		}
 	}
-	return k.oneCall(ctx, slices.Concat(targets.Nodes, targets.Down))
+	return k.rollOut(ctx, k.step, targets, func(t *tally, b client.Batch) error { return k.settle(ctx, t, b.Targets, until) })
 }
 
 // request fills in the step's inputs for a target.
@@ -110,27 +119,23 @@ func (k *task) request(target string) (req client.Request, err error) {
 	return req, nil
 }
 
-// oneCall leaves the whole rollout to the client, as one job.
-func (k *task) oneCall(ctx context.Context, nodes []string) error {
+// plan prepares the whole step as one call.
+func (k *task) plan(ctx context.Context, nodes []string) (*client.Plan, error) {
 	req, err := k.request("")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	req.Selection, req.Rollout = k.selecting(nodes), k.rollout
 	req.Rollout.BatchSleep = &k.batchSleep
 	if !k.persists(k.step) && !req.Rollout.MaxFailures.IsSet() {
 		req.Rollout.MaxFailures = client.Count(k.newTally(k.step, 0).allowed)
 	}
-	plan, err := k.session.Prepare(ctx, req)
-	if err != nil {
-		return err
-	}
+	return k.session.Prepare(ctx, req)
+}
+
+// oneCall leaves the rollout to the client, which records it as one job.
+func (k *task) oneCall(ctx context.Context, plan *client.Plan) error {
 	t := k.newTally(k.step, len(plan.Targets)-len(plan.Down))
-	if !k.rollout.Limit.IsSet() {
-		for _, node := range leftOut(nodes, plan) {
-			k.report(k.step, t, k.lacksAgent(node))
-		}
-	}
 	summary, err := plan.Run(ctx, client.Observer{
 		Stop:   k.stop(),
 		Batch:  func(b client.Batch) { k.announce(k.step, b) },
@@ -152,12 +157,6 @@ func leftOut(nodes []string, plan *client.Plan) []string {
 		_, isTarget := slices.BinarySearch(plan.Targets, node)
 		return isTarget
 	})
-}
-
-func (k *task) lacksAgent(node string) Result {
-	result := unsent(node, client.Failed, "not sent: the agent "+k.step.agent+" is not active there")
-	result.Status = agents.UnknownAction
-	return result
 }
 
 // An attempt is one try on one node.
@@ -278,6 +277,8 @@ func (k *task) call(ctx context.Context, req client.Request, see func(attempt)) 
 		return
 	}
 	for _, node := range leftOut(req.Nodes, plan) {
-		see(attempt{k.lacksAgent(node), true})
+		result := unsent(node, client.Failed, "not sent: the agent "+k.step.agent+" is not active there")
+		result.Status = agents.UnknownAction
+		see(attempt{result, true})
 	}
 }

@@ -185,7 +185,7 @@ func (sc *scope) step(ctx context.Context, s *step) error {
 		sc.Observer.Note(s.name, "not tried, since it needs the reply of an earlier step")
 		return nil
 	}
-	if err == nil && sc.batch != nil && !sc.DryRun {
+	if err == nil && sc.batch != nil && !sc.DryRun && !s.cleanup {
 		return sc.batch.tally.check()
 	}
 	return err
