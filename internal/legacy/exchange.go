@@ -1,0 +1,132 @@
+package legacy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/legacy/wire"
+	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/transport"
+)
+
+func needsNATS(what string) error {
+	return errors.New(what + " needs connector = nats; MCollective's protocol cannot carry it")
+}
+
+// Open refuses what an old node would ignore: it would run a dry run, for one.
+func (c *Caller) Open(ctx context.Context, o transport.Order) (transport.Exchange, error) {
+	switch {
+	case o.Call.Mode != protocol.ModeRun:
+		return nil, needsNATS("a dry run")
+	case len(o.Call.Secrets) > 0:
+		return nil, needsNATS("a secret reference")
+	case o.Call.Attachment != nil:
+		return nil, needsNATS("an attachment")
+	case o.MustRecord:
+		return nil, needsNATS("a detached or queued call")
+	}
+	given := agents.Inputs{}
+	maps.Copy(given, o.Call.Inputs)
+	maps.Copy(given, o.Sensitive)
+	inputs, err := c.typed(ctx, o.Call.Agent, o.Call.Action, given)
+	if err != nil {
+		return nil, err
+	}
+	// There is room for every result, so that nothing waits on the reader.
+	x := &exchange{timeout: o.Timeout, events: make(chan transport.Event, len(o.Live)+1), waiting: map[string]waiter{}}
+	call := wire.Call{Agent: o.Call.Agent, Action: o.Call.Action, Inputs: inputs}
+	x.question, err = c.prepare(ctx, o.Call.ID, o.Call.Collective, o.TTL, call, func(sender string, a wire.Answer) {
+		x.settle(transport.Result{Identity: sender, Outcome: a.Outcome, Status: a.Status, Message: a.Message, Data: a.Data, Replied: true})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+type exchange struct {
+	question *question
+	timeout  time.Duration
+	events   chan transport.Event
+
+	mu      sync.Mutex
+	waiting map[string]waiter
+}
+
+type waiter struct {
+	since time.Time
+	timer *time.Timer // Nil until the request has been sent.
+}
+
+func (x *exchange) Send(ctx context.Context, identities []string) error {
+	if len(identities) == 0 {
+		return nil
+	}
+	x.mu.Lock()
+	for _, name := range identities {
+		x.waiting[name] = waiter{since: time.Now()}
+	}
+	x.mu.Unlock()
+
+	tried, err := x.question.send(ctx, wire.Filter{}, identities)
+	if tried > 0 {
+		for _, name := range identities[tried:] {
+			x.settle(transport.Unanswered(name, protocol.Down, fmt.Sprintf("not sent: %v", err)))
+		}
+		err = nil
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, name := range identities {
+		if w, unanswered := x.waiting[name]; err != nil {
+			delete(x.waiting, name)
+		} else if unanswered {
+			w.timer = time.AfterFunc(x.timeout, func() {
+				x.settle(transport.Unanswered(name, protocol.Silent, fmt.Sprintf("no reply within %v", x.timeout)))
+			})
+			x.waiting[name] = w
+		}
+	}
+	return err
+}
+
+// settle passes on the first result of a node that was sent the call.
+func (x *exchange) settle(r transport.Result) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	w, awaited := x.waiting[r.Identity]
+	if !awaited {
+		return
+	}
+	delete(x.waiting, r.Identity)
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	if r.Replied {
+		r.Elapsed = time.Since(w.since)
+	}
+	x.events <- transport.Event{Result: &r}
+}
+
+func (x *exchange) Queue(context.Context, []string, time.Duration) error {
+	return needsNATS("a queued call")
+}
+
+func (x *exchange) Events() <-chan transport.Event { return x.events }
+
+func (x *exchange) Close([]protocol.JobOutcome, bool) {
+	x.question.close()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, w := range x.waiting {
+		if w.timer != nil {
+			w.timer.Stop()
+		}
+	}
+	clear(x.waiting)
+}

@@ -1,0 +1,136 @@
+package rubyagent
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/runner"
+	"example.org/muster/internal/textfile"
+)
+
+//go:embed host.rb
+var hostScript string
+
+// A job is what host.rb reads.
+type job struct {
+	Job        string            `json:"job"` // describe, activate or run
+	Agent      string            `json:"agent"`
+	File       string            `json:"file,omitempty"`
+	DDL        string            `json:"ddl"`
+	Libdirs    []string          `json:"libdirs"`
+	ConfigFile string            `json:"configfile"`
+	Config     jobConfig         `json:"config"`
+	PluginConf map[string]string `json:"pluginconf"`
+	Facts      json.RawMessage   `json:"facts,omitempty"`
+	Request    *jobRequest       `json:"request,omitempty"`
+
+	ruby string
+}
+
+type jobConfig struct {
+	Identity       string   `json:"identity"`
+	Collectives    []string `json:"collectives"`
+	MainCollective string   `json:"main_collective"`
+	ClassesFile    string   `json:"classesfile"`
+	LogLevel       string   `json:"loglevel"`
+}
+
+type jobRequest struct {
+	ID         string        `json:"id"`
+	Caller     string        `json:"caller"`
+	Sender     string        `json:"sender"`
+	Collective string        `json:"collective"`
+	Action     string        `json:"action"`
+	Time       int64         `json:"time"`
+	TTL        int64         `json:"ttl"`
+	Inputs     agents.Inputs `json:"inputs"`
+}
+
+// An answer is what host.rb writes.
+type answer struct {
+	Error    string
+	Declined bool
+	Schema   agents.Schema
+	Status   agents.Status
+	Message  string
+	Data     json.RawMessage
+}
+
+func newJob(cfg *config.Config, name, ddl string) job {
+	// An agent may read any plugin's settings, but not the keys to the fleet.
+	settings := cfg.Sub("plugin")
+	maps.DeleteFunc(settings, func(key, _ string) bool {
+		plugin, _, _ := strings.Cut(key, ".")
+		return slices.Contains([]string{"psk", "nats", "activemq", "rabbitmq", "redis", "sshkey", "aes", "sdb"}, plugin) ||
+			strings.HasSuffix(key, ".activate_agent") // The node has applied that already.
+	})
+	settings[name+".activate_agent"] = "true"
+	return job{
+		Agent: name, DDL: ddl, Libdirs: append([]string{}, cfg.Paths("libdir")...), ConfigFile: cfg.File(), PluginConf: settings,
+		Config: jobConfig{cfg.String("identity"), cfg.List("collectives"), cfg.String("main_collective"), cfg.Path("classesfile"), cfg.String("loglevel")},
+		ruby:   findRuby(cfg),
+	}
+}
+
+// findRuby prefers Puppet's own Ruby, which is the one that has MCollective where
+// the puppet-agent package installed it.
+func findRuby(cfg *config.Config) string {
+	puppets := "/opt/puppetlabs/puppet/bin/ruby"
+	if runtime.GOOS == "windows" {
+		puppets = filepath.Join(os.Getenv("ProgramFiles"), `Puppet Labs\Puppet\sys\ruby\bin\ruby.exe`)
+	}
+	switch {
+	case cfg.IsSet("legacy.ruby"):
+		return cfg.Path("legacy.ruby")
+	case textfile.Stat(puppets).Exists():
+		return puppets
+	}
+	return "ruby"
+}
+
+// do runs Ruby and returns, beside its answer, what it logged. The job goes on
+// standard input, where other users cannot see it.
+func (j job) do(ctx context.Context) (a answer, logged string, err error) {
+	encoded, err := json.Marshal(j)
+	if err != nil {
+		return a, "", err
+	}
+	command := runner.Command{
+		Path: j.ruby, Args: []string{"-Eutf-8", "-"}, Limit: protocol.MaxResult,
+		Stdin: strings.NewReader(hostScript + "__END__\n" + string(encoded)),
+	}
+	for _, name := range []string{"RUBYLIB", "RUBYOPT", "GEM_HOME", "GEM_PATH"} {
+		if value, ok := os.LookupEnv(name); ok {
+			command.Env = append(command.Env, name+"="+value)
+		}
+	}
+	result, err := runner.Run(ctx, command)
+	logged = string(result.Stderr)
+	switch {
+	case err != nil:
+	case strings.Contains(logged, "cannot load such file -- mcollective ("):
+		err = fmt.Errorf("%s does not have the MCollective library; install it, or set legacy.ruby", j.ruby)
+	case result.ExitCode != 0:
+		result.Stdout = nil
+		err = fmt.Errorf("ruby: %w", result.Err())
+	case result.StdoutSize > protocol.MaxResult:
+		err = fmt.Errorf("the reply is larger than the limit of %d MiB", protocol.MaxResult>>20)
+	case json.Unmarshal(result.Stdout, &a) != nil:
+		err = errors.New("ruby ended without an answer")
+	case a.Error != "":
+		err = errors.New(a.Error)
+	}
+	return a, logged, err
+}

@@ -1,0 +1,200 @@
+package wire
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/legacy/plain"
+	"example.org/muster/internal/protocol"
+)
+
+// The whole bodies of a request to the discovery agent and of its reply.
+const (
+	ping plain.String = "ping"
+	pong plain.String = "pong"
+)
+
+const wantsReply = "process_results"
+
+// A Call is the body of a request.
+type Call struct {
+	Agent, Action string
+	Inputs        agents.Inputs
+	NoReply       bool
+}
+
+// Ping returns the call that discovery makes.
+func Ping() Call { return Call{Agent: protocol.PingAgent, Action: protocol.PingAction} }
+
+// Body encodes the call.
+func (c Call) Body(caller string) (plain.Value, error) {
+	if c.Agent == protocol.PingAgent {
+		return ping, nil
+	}
+	var data plain.Hash
+	for _, name := range slices.Sorted(maps.Keys(c.Inputs)) {
+		v, err := plain.FromJSON(c.Inputs[name])
+		if err != nil {
+			return nil, fmt.Errorf("input %q: %w", name, err)
+		}
+		data = append(data, plain.Field(name, v))
+	}
+	return plain.Hash{
+		textField("agent", c.Agent), textField("action", c.Action), textField("caller", caller),
+		plain.Field("data", append(data, plain.Field(wantsReply, plain.Bool(!c.NoReply)))),
+	}, nil
+}
+
+// Call reads the body of a verified request. The agent in the envelope is not
+// signed, so it must be the one in the body.
+func (r Request) Call() (Call, error) {
+	if r.Agent == protocol.PingAgent && r.Body == ping {
+		return Ping(), nil
+	}
+	body, _ := r.Body.(plain.Hash)
+	c := Call{Inputs: agents.Inputs{}}
+	c.Agent, _ = plain.Text(body.Get("agent"))
+	c.Action, _ = plain.Text(body.Get("action"))
+	data, ok := body.Get("data").(plain.Hash)
+	switch {
+	case !ok || !protocol.ValidName(c.Action):
+		return Call{}, errors.New("the request has no valid action and data")
+	case c.Agent != r.Agent:
+		return Call{}, fmt.Errorf("the request is addressed to the agent %s, but was signed for %.80q", r.Agent, c.Agent)
+	}
+	for _, p := range data {
+		switch name, ok := plain.Text(p.Key); {
+		case !ok:
+			return Call{}, errors.New("an input's name is not text")
+		case name == wantsReply:
+			c.NoReply = p.Value == nil || p.Value == plain.Bool(false)
+		case p.Value != nil: // Ruby's clients pass nil for an input left out.
+			c.Inputs[name] = plain.ToJSON(p.Value)
+		}
+	}
+	return c, nil
+}
+
+// An Answer is the body of a reply.
+type Answer struct {
+	Outcome protocol.Outcome // OK, Failed or Denied.
+	Status  agents.Status
+	Message string
+	Data    json.RawMessage // An object, or nil.
+}
+
+// Body encodes the answer to a call.
+func (a Answer) Body(to Call) (plain.Value, error) {
+	if to.Agent == protocol.PingAgent {
+		return pong, nil
+	}
+	var outputs plain.Hash
+	if len(a.Data) > 0 {
+		v, err := plain.FromJSON(a.Data)
+		if err != nil {
+			return nil, err
+		}
+		outputs, _ = v.(plain.Hash)
+	}
+	outputs = outputs.Symbolize()
+	if to.Agent == "rpcutil" {
+		for i, p := range outputs {
+			name, _ := plain.Text(p.Key)
+			outputs[i].Value = asRubysRPCUtil(to.Action+" "+name, p.Value)
+		}
+	}
+	if a.Message == "" && a.Status == agents.OK {
+		a.Message = "OK"
+	}
+	return plain.Hash{
+		plain.Field("statuscode", plain.Int(int64(a.Status))), textField("statusmsg", a.Message), plain.Field("data", outputs),
+		textField("outcome", string(a.Outcome)), // An addition, which Ruby's client passes over.
+	}, nil
+}
+
+// asRubysRPCUtil gives an output the types that Ruby's own commands rely on.
+func asRubysRPCUtil(output string, v plain.Value) plain.Value {
+	switch output {
+	case "get_fact value":
+		if v != nil {
+			return FactsAsText(v)
+		}
+	case "get_facts values":
+		values, _ := v.(plain.Hash)
+		for i, p := range values {
+			values[i].Value = asRubysRPCUtil("get_fact value", p.Value)
+		}
+	case "inventory facts":
+		return FactsAsText(v)
+	case "daemon_stats times":
+		times, _ := v.(plain.Hash)
+		return times.Symbolize()
+	case "agent_inventory agents":
+		list, _ := v.(plain.Array)
+		for i, item := range list {
+			about, _ := item.(plain.Hash)
+			list[i] = about.Symbolize()
+		}
+	}
+	return v
+}
+
+// FactsAsText returns v with every scalar as text, as MCollective keeps facts.
+func FactsAsText(v plain.Value) plain.Value {
+	switch v := v.(type) {
+	case nil:
+		return plain.String("")
+	case plain.Bool, plain.Number:
+		return plain.String(plain.ToJSON(v))
+	case plain.Array:
+		list := make(plain.Array, len(v))
+		for i, item := range v {
+			list[i] = FactsAsText(item)
+		}
+		return list
+	case plain.Hash:
+		h := make(plain.Hash, len(v))
+		for i, p := range v {
+			h[i] = plain.Pair{Key: p.Key, Value: FactsAsText(p.Value)}
+		}
+		return h
+	}
+	return v
+}
+
+// Answer reads the body of a verified reply.
+func (r Reply) Answer() (Answer, error) {
+	if r.Agent == protocol.PingAgent && r.Body == pong {
+		return Answer{Outcome: protocol.OK}, nil
+	}
+	body, _ := r.Body.(plain.Hash)
+	code, ok := plain.Integer(body.Get("statuscode"))
+	if !ok {
+		return Answer{}, errors.New("the reply has no status")
+	}
+	a := Answer{Outcome: protocol.Failed, Status: agents.OtherError}
+	if 0 <= code && code < int64(agents.OtherError) {
+		a.Status = agents.Status(code)
+	}
+	a.Message, _ = plain.Text(body.Get("statusmsg"))
+	switch data := body.Get("data").(type) {
+	case nil:
+	case plain.Hash:
+		a.Data = plain.ToJSON(data)
+	default: // A Ruby agent may replace its outputs with any value.
+		a.Data = plain.ToJSON(plain.Hash{plain.Entry("data", data)})
+	}
+	// The words are those of the actionpolicy plugin, which has no code of its own.
+	refused := body.Get("outcome") == plain.String(protocol.Denied) || strings.HasPrefix(a.Message, "You are not authorized to call this agent or action")
+	if a.Status == agents.OK {
+		a.Outcome = protocol.OK
+	} else if a.Status == agents.Failed && refused {
+		a.Outcome = protocol.Denied
+	}
+	return a, nil
+}
