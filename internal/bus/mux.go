@@ -28,10 +28,24 @@ const (
 type Mux struct {
 	routes   map[routeKey]route
 	handlers sync.WaitGroup
+	guard    Guard
 
 	mu    sync.Mutex
 	peers map[protocol.Peer]*peerLoad
 }
+
+// A Guard deals with peers that flood a broker or send it nonsense.
+type Guard interface {
+	// Allow counts a message, and reports whether it should be looked at.
+	Allow(from protocol.Peer, size int) bool
+	// Expel is told of a peer that sent what no honest one would.
+	Expel(from protocol.Peer, why error)
+}
+
+// Misconduct is a handler's error for which the peer is expelled.
+type Misconduct struct{ Err error }
+
+func (m Misconduct) Error() string { return m.Err.Error() }
 
 type routeKey struct {
 	kind protocol.Kind
@@ -66,7 +80,7 @@ func Handle[Q, A any](m *Mux, kind protocol.Kind, op protocol.Op[Q, A], limit in
 	m.routes[routeKey{kind, string(op)}] = route{limit, func(ctx context.Context, from protocol.Peer, body []byte) ([]byte, error) {
 		var question Q
 		if err := decode(body, &question); err != nil {
-			return nil, fmt.Errorf("reading the question: %w", err)
+			return nil, Misconduct{fmt.Errorf("reading the question: %.200s", err.Error())}
 		}
 		answer, err := serve(ctx, from, question)
 		if err != nil {
@@ -79,7 +93,8 @@ func Handle[Q, A any](m *Mux, kind protocol.Kind, op protocol.Op[Q, A], limit in
 // Serve answers the questions put to the server with the given id, on the
 // broker's own connection. Handlers' contexts derive from ctx; once that has
 // ended, Wait waits for them.
-func (m *Mux) Serve(ctx context.Context, nc *nats.Conn, server string) error {
+func (m *Mux) Serve(ctx context.Context, nc *nats.Conn, server string, guard Guard) error {
+	m.guard = guard
 	sub, err := nc.Subscribe(protocol.AllAsks(server), func(msg *nats.Msg) { m.receive(ctx, nc, msg) })
 	if err != nil {
 		return err
@@ -96,7 +111,7 @@ func (m *Mux) Wait() {
 
 func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 	from, op, ok := protocol.ParseAskSubject(msg.Subject)
-	if !ok || !strings.HasPrefix(msg.Reply, protocol.Inbox(from)) {
+	if !ok || !m.guard.Allow(from, len(msg.Data)) || !strings.HasPrefix(msg.Reply, protocol.Inbox(from)) {
 		return
 	}
 	r, ok := m.routes[routeKey{from.Kind, op}]
@@ -121,7 +136,11 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 		err = errBusy()
 	}
 	if err != nil {
-		refuse(nc, msg.Reply, err)
+		if _, ok := errors.AsType[Misconduct](err); ok {
+			m.handlers.Go(func() { m.fail(nc, from, msg.Reply, err) })
+		} else {
+			refuse(nc, msg.Reply, err)
+		}
 		return
 	}
 	if !whole {
@@ -133,9 +152,10 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		if answer, err := r.serve(ctx, from, body); err != nil {
-			refuse(nc, msg.Reply, err)
+			m.fail(nc, from, msg.Reply, err)
 		} else {
-			_ = writeChunks(nc, msg.Reply, "", answer) // Fails only while the broker stops.
+			// nats.go wants a reply subject here, and an answer's is never used.
+			_ = writeChunks(nc, msg.Reply, "-", answer) // Fails only while the broker stops.
 		}
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -171,9 +191,29 @@ func (m *Mux) assemble(from protocol.Peer, load *peerLoad, msg *nats.Msg, limit 
 	}
 	if _, err := readChunk(&p.body, msg.Data, limit); err != nil {
 		p.body, p.refused = nil, true
-		return nil, false, err
+		return nil, false, Misconduct{err}
+	}
+	if !last && load.arriving() > max(limit, protocol.MaxHello) {
+		p.body, p.refused = nil, true
+		return nil, false, errBusy()
 	}
 	return p.body, last, nil
+}
+
+func (load *peerLoad) arriving() (size int) {
+	for _, p := range load.partial {
+		size += len(p.body)
+	}
+	return size
+}
+
+// fail refuses a question. A peer that is then expelled is first told why.
+func (m *Mux) fail(nc *nats.Conn, from protocol.Peer, reply string, err error) {
+	refuse(nc, reply, err)
+	if _, ok := errors.AsType[Misconduct](err); ok {
+		_ = nc.FlushTimeout(time.Second) // It goes whether or not it was told.
+		m.guard.Expel(from, err)
+	}
 }
 
 func (m *Mux) tidy(from protocol.Peer, load *peerLoad) {

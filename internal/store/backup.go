@@ -1,0 +1,146 @@
+package store
+
+import (
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A backup is gzipped JSON lines: one that gives the version, then for each
+// bucket one that names it and one for each entry, and last one that ends it.
+const backupVersion = 1
+
+type line struct {
+	Version int    `json:"muster_backup,omitempty"`
+	Bucket  string `json:"bucket,omitempty"`
+	Format  int    `json:"format,omitempty"`
+	Key     string `json:"key,omitempty"`
+	Value   []byte `json:"value,omitempty"`
+	End     bool   `json:"end,omitempty"`
+}
+
+// Backup writes every bucket that exists, declared or not, and returns the
+// number of entries. The store need not be open. Writes may go on meanwhile:
+// the backup has all that came before it.
+func (s *Store) Backup(ctx context.Context, w io.Writer) (entries int, err error) {
+	var streams []*stream
+	err = s.try(ctx, func(ctx context.Context) error {
+		streams = nil
+		list := s.js.ListStreams(ctx)
+		for info := range list.Info() {
+			format, _ := strconv.Atoi(info.Config.Metadata[formatKey])
+			streams = append(streams, &stream{Spec{Name: info.Config.Name, Format: format}, s})
+		}
+		return list.Err()
+	})
+	if err != nil {
+		return 0, err
+	}
+	zip, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
+	out := json.NewEncoder(zip)
+	failed := out.Encode(line{Version: backupVersion})
+	for _, st := range streams {
+		if failed != nil {
+			break
+		}
+		failed = out.Encode(line{Bucket: st.Name, Format: st.Format})
+		err := st.scan(ctx, ">", 0, func(e Entry[[]byte]) bool {
+			if failed == nil && !e.Deleted {
+				failed = out.Encode(line{Key: e.Key, Value: e.Value})
+				entries++
+			}
+			return failed == nil
+		})
+		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return 0, err
+		}
+	}
+	if failed != nil {
+		return 0, failed
+	}
+	return entries, errors.Join(out.Encode(line{End: true}), zip.Close())
+}
+
+// CheckBackup reads a whole backup, and returns the number of its entries.
+func CheckBackup(path string) (entries int, err error) {
+	err = readBackup(path, func(l line) error {
+		if l.Key != "" {
+			entries++
+		}
+		return nil
+	})
+	return entries, err
+}
+
+func readBackup(path string, each func(line) error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	notOne := errors.New("it is not a backup made by mcod broker backup")
+	zip, err := gzip.NewReader(file)
+	if err != nil {
+		return notOne
+	}
+	in := json.NewDecoder(zip)
+	var head line
+	if in.Decode(&head) != nil || head.Version == 0 {
+		return notOne
+	}
+	if head.Version > backupVersion {
+		return fmt.Errorf("it has version %d, and this program knows %d: %w", head.Version, backupVersion, ErrNewerFormat)
+	}
+	for {
+		var l line
+		err := in.Decode(&l)
+		if err == nil && l.End {
+			if _, err = io.Copy(io.Discard, zip); err == nil { // The checksum comes last.
+				return nil
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("it is cut short or damaged: %w", err)
+		}
+		if err := each(l); err != nil {
+			return err
+		}
+	}
+}
+
+// restore leaves alone what others wrote: in a cluster, they may be serving
+// already. It can be repeated after an interruption.
+func (s *Store) restore(ctx context.Context, path string) error {
+	var (
+		into *stream
+		mine map[string]uint64 // A key that was written during the backup comes twice.
+	)
+	return readBackup(path, func(l line) error {
+		if l.Bucket != "" {
+			i := slices.IndexFunc(s.streams, func(st *stream) bool { return st.Name == l.Bucket })
+			if i < 0 {
+				return fmt.Errorf("it holds %.40q: %w", l.Bucket, ErrNewerFormat)
+			}
+			into, mine = s.streams[i], map[string]uint64{}
+			return into.accept(l.Format)
+		}
+		if into == nil {
+			return errors.New("it is damaged: an entry belongs to no bucket")
+		}
+		revision := mine[l.Key]
+		revision, err := into.put(ctx, l.Key, l.Value, &revision)
+		if errors.Is(err, ErrConflict) {
+			return nil
+		}
+		mine[l.Key] = revision
+		return err
+	})
+}

@@ -1,0 +1,214 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+type message struct {
+	subject  string
+	header   nats.Header
+	data     []byte
+	revision uint64
+	written  time.Time
+}
+
+func (m *message) deleted() bool { return m.header.Get(headerDeleted) != "" }
+
+// A query is the body of nats-server's requests for stored messages.
+type query struct {
+	From     uint64 `json:"seq,omitempty"`
+	Last     string `json:"last_by_subj,omitempty"`
+	Next     string `json:"next_by_subj,omitempty"`
+	Batch    int    `json:"batch,omitempty"`
+	MaxBytes int    `json:"max_bytes,omitempty"`
+}
+
+// askReplica reads quickly, from any replica. In a cluster that one may lag.
+func (st *stream) askReplica(ctx context.Context, q query) ([]message, error) {
+	nc := st.store.nc
+	inbox := nc.NewInbox()
+	sub, err := nc.SubscribeSync(inbox)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = sub.Unsubscribe() }() // Fails only on a closed connection.
+	body, _ := json.Marshal(q)               // Numbers and strings always encode.
+	if err := nc.PublishRequest("$JS.API.DIRECT.GET."+st.Name, inbox, body); err != nil {
+		return nil, err
+	}
+	var found []message
+	for q.Batch > 0 || found == nil {
+		m, err := sub.NextMsgWithContext(ctx)
+		if err != nil {
+			return nil, err
+		}
+		switch status := m.Header.Get("Status"); status {
+		case "":
+		case "204", "404": // The end of a batch, or nothing at all.
+			return found, nil
+		default:
+			return nil, fmt.Errorf("reading the %s: status %s %s", st.Name, status, m.Header.Get("Description"))
+		}
+		next := message{subject: m.Header.Get(jetstream.SubjectHeader), header: m.Header, data: m.Data}
+		if next.revision, err = strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64); err != nil {
+			return nil, err
+		}
+		if next.written, err = time.Parse(time.RFC3339Nano, m.Header.Get(jetstream.TimeStampHeaer)); err != nil {
+			return nil, err
+		}
+		found = append(found, next)
+	}
+	return found, nil
+}
+
+// askLeader reads at most one message, from the replica that has every write.
+func (st *stream) askLeader(ctx context.Context, q query) ([]message, error) {
+	q.Batch, q.MaxBytes = 0, 0
+	body, _ := json.Marshal(q) // Numbers and strings always encode.
+	reply, err := st.store.nc.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+st.Name, body)
+	if err != nil {
+		return nil, err
+	}
+	var answer struct {
+		Error   *jetstream.APIError `json:"error"`
+		Message struct {
+			Subject string    `json:"subject"`
+			Seq     uint64    `json:"seq"`
+			Header  []byte    `json:"hdrs"`
+			Data    []byte    `json:"data"`
+			Time    time.Time `json:"time"`
+		} `json:"message"`
+	}
+	if err := json.Unmarshal(reply.Data, &answer); err != nil {
+		return nil, err
+	}
+	if answer.Error != nil {
+		if answer.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound {
+			return nil, nil
+		}
+		return nil, answer.Error
+	}
+	m := message{subject: answer.Message.Subject, data: answer.Message.Data, revision: answer.Message.Seq, written: answer.Message.Time}
+	if len(answer.Message.Header) > 0 {
+		m.header, err = nats.DecodeHeadersMsg(answer.Message.Header)
+	}
+	return []message{m}, err
+}
+
+// ask returns nothing only if there is nothing. With lagging set, what it
+// returns may since have been replaced.
+func (st *stream) ask(ctx context.Context, q query, lagging bool) (found []message, err error) {
+	err = st.store.try(ctx, func(ctx context.Context) (err error) {
+		if lagging || !st.store.Clustered() {
+			if found, err = st.askReplica(ctx, q); found != nil || !st.store.Clustered() {
+				return err
+			}
+		}
+		lagging = false
+		found, err = st.askLeader(ctx, q)
+		return err
+	})
+	return found, err
+}
+
+func (st *stream) last(ctx context.Context, subject string, lagging bool) (message, error) {
+	found, err := st.ask(ctx, query{Last: subject}, lagging)
+	if err != nil {
+		return message{}, err
+	}
+	if len(found) == 0 {
+		return message{}, ErrNotFound
+	}
+	return found[0], nil
+}
+
+// errReplaced reports a value whose parts went while it was being read.
+var errReplaced = fmt.Errorf("%w: the value was replaced while it was read", ErrNotFound)
+
+// entry joins a message's parts.
+func (st *stream) entry(ctx context.Context, m message) (Entry[[]byte], error) {
+	key := strings.TrimPrefix(m.subject, st.subject("key", ""))
+	e := Entry[[]byte]{Key: key, Value: m.data, Revision: m.revision, Written: m.written, Deleted: m.deleted()}
+	id, text, _ := strings.Cut(m.header.Get(headerParts), " ")
+	count, _ := strconv.Atoi(text)
+	for n := range count {
+		part, err := st.last(ctx, st.partSubject(key, id, n), true)
+		if errors.Is(err, ErrNotFound) {
+			return e, errReplaced
+		} else if err != nil {
+			return e, err
+		}
+		e.Value = append(e.Value, part.data...)
+	}
+	return e, nil
+}
+
+func (st *stream) get(ctx context.Context, key string, lagging bool) (e Entry[[]byte], err error) {
+	if err := checkKey(key); err != nil {
+		return e, err
+	}
+	for range 3 {
+		var m message
+		if m, err = st.last(ctx, st.subject("key", key), lagging); err != nil {
+			return e, err
+		}
+		if m.deleted() {
+			return e, ErrNotFound
+		}
+		if e, err = st.entry(ctx, m); !errors.Is(err, errReplaced) {
+			break
+		}
+	}
+	return e, err
+}
+
+// scan visits entries, deletions included, in the order of their writing, until
+// visit returns false.
+func (st *stream) scan(ctx context.Context, pattern string, after uint64, visit func(Entry[[]byte]) bool) error {
+	for {
+		batch, err := st.ask(ctx, query{From: after + 1, Next: st.subject("key", pattern), Batch: 256, MaxBytes: 4 << 20}, true)
+		if err != nil || len(batch) == 0 {
+			return err
+		}
+		for _, m := range batch {
+			after = m.revision
+			e, err := st.entry(ctx, m)
+			if errors.Is(err, errReplaced) {
+				continue
+			}
+			if err != nil || !visit(e) {
+				return err
+			}
+		}
+	}
+}
+
+func (st *stream) state(ctx context.Context, opts ...jetstream.StreamInfoOpt) (state jetstream.StreamState, err error) {
+	err = st.store.try(ctx, func(ctx context.Context) error {
+		handle, err := st.store.js.Stream(ctx, st.Name)
+		if err != nil {
+			return err
+		}
+		info := handle.CachedInfo()
+		if len(opts) > 0 {
+			if info, err = handle.Info(ctx, opts...); err != nil {
+				return err
+			}
+		}
+		if st.store.Clustered() && (info.Cluster == nil || info.Cluster.Leader == "") {
+			return jetstream.ErrNoStreamResponse // A follower answered, and may lag.
+		}
+		state = info.State
+		return nil
+	})
+	return state, err
+}
