@@ -45,7 +45,7 @@ func TestMistakesAreFoundWithTheirLine(t *testing.T) {
 		on + "retry: {count: 1, delay: soon}":                                       "delay: ",
 		on + "until: healthy":                                                       "as in status=running",
 		on + "until: 'a= and b=1'":                                                  "expected a value",
-		on + "until: !a":                                                            "in quotes",
+		on + "until: !a b=1":                                                        "in quotes",
 		on + "inputs: {a: }":                                                        "has no value",
 		on + "inputs: {a: '${{ inputs.txt }}'}":                                     `did you mean "text"?`,
 		on + "inputs: {a: '${{ inputs.text'}":                                       "no closing",
