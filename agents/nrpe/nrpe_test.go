@@ -112,7 +112,7 @@ func TestFiles(t *testing.T) {
 	run("y", map[string]string{"conf_dir": one}).OK("output=a")
 	run("z", map[string]string{"conf_dir": one}).Fails("UNKNOWN")
 	run("z", map[string]string{"conf_dir": one, "conf_file": "b.cfg.bak"}).OK()
-	run("x", map[string]string{"conf_path": one + ":" + two}).OK("output=later")
+	run("x", map[string]string{"conf_path": one + "," + two}).OK("output=later")
 	run("x", map[string]string{"conf_dir": one + "/none"}).Fails("UNKNOWN", "output=there is no directory "+one+"/none")
 }
 

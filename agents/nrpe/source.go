@@ -31,7 +31,7 @@ func newSource(settings map[string]string) (source, error) {
 	case file != "" && len(s.dirs) > 0:
 		return source{file: filepath.Join(s.dirs[0], file)}, nil
 	case list != "":
-		return source{dirs: filepath.SplitList(list)}, nil
+		return source{dirs: strings.Split(list, ",")}, nil
 	case settings["conf_dir"] == "" && !slices.ContainsFunc(s.dirs, func(dir string) bool { return textfile.Stat(dir).Exists() }):
 		return s, errors.New("this host has no directory of NRPE checks: name one with plugin.nrpe.conf_dir")
 	}
