@@ -2,6 +2,7 @@
 package printable
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"unicode"
@@ -20,7 +21,7 @@ func escape(s, keep string) string {
 		if r < utf8.RuneSelf {
 			return unicode.IsControl(r) && !strings.ContainsRune(keep, r)
 		}
-		return r == utf8.RuneError || unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+		return r == utf8.RuneError || invisible(r)
 	}
 	if !strings.ContainsFunc(s, unsafe) {
 		return s
@@ -43,4 +44,26 @@ func escape(s, keep string) string {
 		s = s[size:]
 	}
 	return b.String()
+}
+
+// JSON escapes, in an encoded document, the unsafe characters that JSON lets
+// stand as they are. The document's meaning does not change.
+func JSON(doc []byte) []byte {
+	unsafe := func(r rune) bool { return r >= unicode.MaxASCII && invisible(r) }
+	if !bytes.ContainsFunc(doc, unsafe) {
+		return doc
+	}
+	safe := make([]byte, 0, len(doc)+32)
+	for _, r := range string(doc) {
+		if unsafe(r) {
+			safe = fmt.Appendf(safe, `\u%04x`, r)
+		} else {
+			safe = utf8.AppendRune(safe, r)
+		}
+	}
+	return safe
+}
+
+func invisible(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }

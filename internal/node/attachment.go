@@ -1,0 +1,89 @@
+package node
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"time"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/bus"
+	"example.org/muster/internal/protocol"
+)
+
+func (n *Node) attachment(ctx context.Context, name protocol.Attachment) *agents.Attachment {
+	return &agents.Attachment{
+		Size: name.Size, SHA256: name.Digest.String(),
+		Reader: &download{ctx: ctx, link: n.link, name: name, sum: sha256.New()},
+	}
+}
+
+// A download reads an attachment from the broker, a chunk at a time. It gives
+// out the last chunk only if the whole has the digest that the caller signed.
+type download struct {
+	ctx     context.Context
+	link    *bus.Link
+	name    protocol.Attachment
+	sum     hash.Hash
+	fetched int64
+	chunk   []byte
+	err     error
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	for len(d.chunk) == 0 {
+		if d.err != nil {
+			return 0, d.err
+		}
+		d.chunk, d.err = d.next()
+	}
+	n := copy(p, d.chunk)
+	d.chunk = d.chunk[n:]
+	return n, nil
+}
+
+func (d *download) next() (chunk []byte, err error) {
+	if d.fetched < d.name.Size {
+		if chunk, err = d.fetch(); err != nil {
+			return nil, fmt.Errorf("fetching the file from the broker: %w", err)
+		}
+		if int64(len(chunk)) != min(protocol.ChunkSize, d.name.Size-d.fetched) {
+			return nil, errors.New("the broker sent a part of the file with the wrong size")
+		}
+		d.sum.Write(chunk)
+		d.fetched += int64(len(chunk))
+	}
+	switch {
+	case d.fetched < d.name.Size:
+		return chunk, nil
+	case protocol.Digest(d.sum.Sum(nil)) != d.name.Digest:
+		return nil, errors.New("the file from the broker is not the one that the caller signed")
+	}
+	return chunk, io.EOF
+}
+
+// fetch outlasts a broker's restart or failover.
+func (d *download) fetch() ([]byte, error) {
+	const patience = time.Minute
+	for deadline := time.Now().Add(patience); ; {
+		chunk, err := bus.Ask(d.ctx, d.link, protocol.OpFetch, protocol.ChunkQuery{Digest: d.name.Digest, Offset: d.fetched})
+		refusal, refused := errors.AsType[*protocol.Refusal](err)
+		lasting := errors.Is(err, bus.ErrStockServer) || refused && refusal.Code != protocol.CodeBusy && refusal.Code != protocol.CodeNoStore
+		if err == nil || lasting || time.Now().After(deadline) || !sleep(d.ctx, 250*time.Millisecond) {
+			return chunk, err
+		}
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,112 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"example.org/muster/internal/bus"
+	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/version"
+)
+
+// The registry keeps the broker's roster in step with the node.
+type registry struct {
+	changed chan struct{}
+	joined  chan struct{}
+	once    sync.Once
+}
+
+// announce has the node register again.
+func (r *registry) announce() {
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+// register says hello on a new connection, and again after each change.
+func (n *Node) register(conn *bus.Conn) {
+	ctx := conn.Context()
+	for wait := time.Second; ; {
+		var err error
+		if conn.IsBroker() {
+			err = n.hello(ctx, conn)
+		} else {
+			err = conn.Flush(ctx)
+		}
+		var retry <-chan time.Time
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			n.log.Error().Err(err).Msg("cannot register with the broker")
+			retry, wait = time.After(wait/2+rand.N(wait/2)), min(2*wait, time.Minute)
+		default:
+			wait = time.Second
+			n.registry.once.Do(func() { close(n.registry.joined) })
+		}
+		select {
+		case <-n.registry.changed:
+		case <-retry:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			n.registry.announce() // In case this took what the next connection waits for.
+			return
+		}
+	}
+}
+
+func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
+	registration, schemas, err := n.setup.Load().registration()
+	if err != nil {
+		return err
+	}
+	hello := protocol.Hello{Instance: n.self.Instance, Connection: conn.ID(), Digest: protocol.Sum(registration)}
+	// The digest, then the registration, then the schemas; and one to spare.
+	for range 4 {
+		welcome, err := bus.Ask(ctx, conn, protocol.OpHello, hello)
+		if err != nil || !welcome.NeedRegistration && len(welcome.NeedSchemas) == 0 {
+			return err
+		}
+		hello.Registration = registration
+		for _, digest := range welcome.NeedSchemas {
+			if schema, ok := schemas[digest]; ok {
+				hello.Schemas = append(hello.Schemas, schema)
+				delete(schemas, digest)
+			}
+		}
+	}
+	return errors.New("it keeps asking for what it was sent")
+}
+
+// registration returns the encoded registration, and the schemas that it names.
+func (s *setup) registration() (json.RawMessage, map[protocol.Digest]json.RawMessage, error) {
+	snapshot, set := s.facts.Current(), s.agents.Load()
+	r := protocol.Registration{
+		Version: version.Release, Collectives: s.collectives, Facts: snapshot.Facts, Classes: snapshot.Classes,
+		Agents: map[string]protocol.Digest{}, Inactive: map[string]string{}, Functions: map[string][]string{},
+		Ephemeral: s.cfg.Bool("ephemeral"),
+	}
+	schemas := map[protocol.Digest]json.RawMessage{}
+	for name, a := range set.active {
+		encoded, err := json.Marshal(a.schema)
+		if err != nil {
+			return nil, nil, err
+		}
+		r.Agents[name] = protocol.Sum(encoded)
+		schemas[r.Agents[name]] = encoded
+	}
+	for name, reason := range set.inactive {
+		r.Inactive[name] = reason
+	}
+	for name, f := range set.functions {
+		r.Functions[name] = f.Fields
+	}
+	encoded, err := json.Marshal(r)
+	return encoded, schemas, err
+}

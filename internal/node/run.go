@@ -1,0 +1,158 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/mask"
+	"example.org/muster/internal/secrets"
+)
+
+// run resolves the request's secrets and runs its action. It calls release when
+// the action has returned, which for one that ignores its time limit is later.
+func (r *request) run(a *agent, action agents.Action, inputs agents.Inputs, refs map[string]secrets.Ref, release func()) Answer {
+	req := &agents.Request{
+		ID: r.ID, Caller: r.Caller, Sender: r.Sender, Collective: r.Collective, Agent: r.Agent, Action: r.Action,
+		Time: r.Issued, TTL: r.Expires.Sub(r.Issued), Inputs: inputs, Stdout: io.Discard, Stderr: io.Discard,
+	}
+	if len(refs) > 0 {
+		if err := r.resolveSecrets(req, action, refs); err != nil {
+			release()
+			return Answer{Result: resultOf(fmt.Errorf("not started: %w", err))}
+		}
+	}
+	hide := mask.New(slices.Collect(maps.Values(req.Secrets))...)
+	endOutput := func() {}
+	if r.Stream {
+		endOutput = r.openOutput(req, hide)
+	}
+
+	data, err := r.node.guard(r.ctx, a.schema.TimeLimit(action, req.Inputs), release, func(ctx context.Context) (json.RawMessage, error) {
+		if r.Attachment != nil {
+			req.Attachment = r.node.attachment(ctx, *r.Attachment)
+		}
+		return a.Run(ctx, req)
+	})
+	endOutput()
+	if crash, ok := errors.AsType[*crash](err); ok {
+		r.node.log.Error().Str("agent", r.Agent).Str("action", r.Action).Str("stack", crash.stack).Msg(hide.String(crash.Error()))
+	}
+	data, malformed := action.Complete(data)
+	if err == nil && malformed != nil {
+		err = agents.Errorf(agents.OtherError, "%v", malformed)
+	}
+
+	answer := Answer{Result: resultOf(err)}
+	if err != nil {
+		answer.Message = clip(hide.String(err.Error()))
+	}
+	if data != nil {
+		answer.Data, answer.Size = fit(hide.JSON(data))
+	}
+	return answer
+}
+
+// A crash is an agent's panic.
+type crash struct{ message, stack string }
+
+func (c *crash) Error() string { return "the agent crashed: " + c.message }
+func (c *crash) Unwrap() error { return &agents.Error{Status: agents.OtherError} }
+
+// How long code that was told to stop is waited for. After a timeout the caller
+// is about to give up; at shutdown there is time to end processes properly.
+const (
+	timeoutGrace  = 1500 * time.Millisecond
+	shutdownGrace = 10 * time.Second
+)
+
+// guard runs an agent's code within a time limit, and turns a panic into an
+// error. It calls returned once the code has, even if it stopped waiting before.
+func (n *Node) guard(ctx context.Context, limit time.Duration, returned func(), code func(context.Context) (json.RawMessage, error)) (json.RawMessage, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	type outcome struct {
+		data json.RawMessage
+		err  error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		o := outcome{err: &crash{message: "it ended its goroutine"}}
+		defer func() {
+			if p := recover(); p != nil {
+				o = outcome{err: &crash{fmt.Sprint(p), string(debug.Stack())}}
+			}
+			returned()
+			done <- o
+		}()
+		o.data, o.err = code(ctx)
+	}()
+
+	var o outcome
+	select {
+	case o = <-done:
+	case <-ctx.Done():
+		grace := timeoutGrace
+		if n.actions.Err() != nil {
+			grace = shutdownGrace
+		}
+		select {
+		case o = <-done:
+		case <-time.After(grace):
+			o.err = errors.New("it has not stopped yet")
+		}
+	}
+	if o.err == nil || ctx.Err() == nil {
+		return o.data, o.err
+	}
+	why := fmt.Sprintf("timed out after %v", limit)
+	if n.actions.Err() != nil {
+		why = "interrupted: " + errStopping.Error()
+	}
+	if errors.Is(o.err, ctx.Err()) {
+		return o.data, errors.New(why)
+	}
+	return o.data, fmt.Errorf("%s: %w", why, o.err)
+}
+
+// openOutput connects the action's output to the caller, masked. What is written
+// after end has been called is dropped.
+func (r *request) openOutput(req *agents.Request, hide *mask.Mask) (end func()) {
+	gate := &outputGate{in: r.in}
+	stdout, stderr := hide.Writer(stream{gate, false}), hide.Writer(stream{gate, true})
+	req.Stdout, req.Stderr = stdout, stderr
+	return func() {
+		stdout.Close()
+		stderr.Close()
+		gate.mu.Lock()
+		defer gate.mu.Unlock()
+		gate.in = nil
+	}
+}
+
+type outputGate struct {
+	mu sync.Mutex
+	in Arrival
+}
+
+type stream struct {
+	*outputGate
+	stderr bool
+}
+
+func (s stream) Write(data []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.in != nil && len(data) > 0 {
+		s.in.Output(s.stderr, data)
+	}
+	return len(data), nil
+}
