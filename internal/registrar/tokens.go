@@ -1,0 +1,127 @@
+package registrar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"example.org/muster/internal/protocol"
+)
+
+const (
+	maxTokenLife = 366 * 24 * time.Hour
+	// An expired token is kept this long, so that a joiner is told why it failed.
+	tokenAfterlife = 24 * time.Hour
+	tokenIDLength  = 12
+)
+
+// A token is stored under its id.
+type token struct {
+	protocol.JoinToken
+	Secret protocol.Digest `json:"secret"`
+	Bundle []byte          `json:"bundle"`
+}
+
+func tokenID(secret protocol.Digest) protocol.TokenID {
+	return protocol.TokenID(secret.String()[:tokenIDLength])
+}
+
+var errUnknownToken = errors.New("the token is unknown: deleted, long expired, or another fleet's")
+
+// updateToken lets change edit the token with that secret.
+func (r *Registrar) updateToken(ctx context.Context, secret string, change func(*token) error) (*token, error) {
+	digest := protocol.Sum([]byte(secret))
+	return update(ctx, r.tokens, string(tokenID(digest)), func(t *token) (*token, error) {
+		if t == nil || t.Secret != digest {
+			return nil, errUnknownToken
+		}
+		return t, change(t)
+	})
+}
+
+func (r *Registrar) findToken(ctx context.Context, secret string) (*token, error) {
+	return r.updateToken(ctx, secret, func(*token) error { return nil })
+}
+
+// isToken decides whether a joiner may connect. While the store is away it lets
+// one in, to be told to wait; joining looks the token up again.
+func (r *Registrar) isToken(secret string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	if _, err := r.findToken(ctx, secret); !unavailable(err) {
+		return err
+	}
+	return nil
+}
+
+func (r *Registrar) createToken(ctx context.Context, from protocol.Peer, q protocol.NewToken) (protocol.JoinToken, error) {
+	if err := r.needCA(); err != nil {
+		return protocol.JoinToken{}, err
+	}
+	if q.Uses < 1 || q.Lifetime < 1 || q.Lifetime > maxTokenLife.Milliseconds() || len(q.Bundle) > protocol.MaxBundle {
+		return protocol.JoinToken{}, errors.New("a token needs at least one use, a life of at most 366 days, and at most 256 KiB of CAs and policies")
+	}
+	for _, pattern := range q.Identities {
+		if _, err := path.Match(pattern, ""); err != nil || !protocol.ValidName(strings.NewReplacer("*", "x", "?", "x", "[", "", "]", "").Replace(pattern)) {
+			return protocol.JoinToken{}, fmt.Errorf("%.80q is not an identity or a pattern such as web*.example.com", pattern)
+		}
+	}
+	now, id := protocol.At(time.Now()), tokenID(q.Secret)
+	t, err := update(ctx, r.tokens, string(id), func(old *token) (*token, error) {
+		if old != nil && old.Secret != q.Secret {
+			return nil, errors.New("another token has the same id; try again")
+		}
+		return cmp.Or(old, &token{Secret: q.Secret, Bundle: q.Bundle, JoinToken: protocol.JoinToken{
+			ID: id, Creator: from.Name, Created: now, Expires: now + protocol.Millis(q.Lifetime), Uses: q.Uses, Identities: q.Identities,
+		}}), nil
+	})
+	if err != nil {
+		return protocol.JoinToken{}, err
+	}
+	r.Log.Info().Str("token", string(id)).Str("by", from.Name).Int("uses", t.Uses).Time("expires", t.Expires.Time()).Msg("made a join token")
+	return t.JoinToken, nil
+}
+
+func (r *Registrar) listTokens(ctx context.Context, _ protocol.Peer, _ protocol.None) ([]protocol.JoinToken, error) {
+	tokens, err := r.tokens.List(ctx, ">")
+	list := []protocol.JoinToken{}
+	for _, t := range tokens {
+		list = append(list, t.Value.JoinToken)
+	}
+	slices.SortFunc(list, func(a, b protocol.JoinToken) int { return cmp.Compare(a.Created, b.Created) })
+	return list, err
+}
+
+func (r *Registrar) deleteToken(ctx context.Context, from protocol.Peer, id protocol.TokenID) (none protocol.None, err error) {
+	var t *token
+	if len(id) == tokenIDLength && strings.Trim(string(id), "0123456789abcdef") == "" {
+		if t, _, err = load(ctx, r.tokens, string(id)); err != nil {
+			return none, err
+		}
+	}
+	if t == nil {
+		// It is not quoted, since it may be the token itself.
+		return none, refusal(protocol.CodeNotFound, "no token has that id; mco token list shows them")
+	}
+	if err = r.tokens.Delete(ctx, string(id)); err == nil {
+		r.Log.Info().Str("token", string(id)).Str("by", from.Name).Msg("deleted a join token")
+	}
+	return none, err
+}
+
+// dropExpiredTokens leaves to its next turn whatever fails.
+func (r *Registrar) dropExpiredTokens(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	tokens, _ := r.tokens.List(ctx, ">")
+	for key, t := range tokens {
+		if time.Since(t.Value.Expires.Time()) > tokenAfterlife {
+			_ = r.tokens.Delete(ctx, key)
+		}
+	}
+}
