@@ -23,7 +23,7 @@ func decodeYAML(text []byte) (Value, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return root, nil
 		} else if err != nil {
-			return Value{}, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+			return Value{}, errors.New("neither YAML nor JSON: " + strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 		top := document.Content[0]
 		value, err := walk.value(top, 0, false)
