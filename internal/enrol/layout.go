@@ -136,4 +136,6 @@ func firstPolicy(operator string) []byte {
 
 // awaitValidity waits out the second by which a certificate that follows a
 // revocation may lie ahead.
-func awaitValidity(cert *x509.Certificate) { time.Sleep(min(time.Until(cert.NotBefore), 2*time.Second)) }
+func awaitValidity(cert *x509.Certificate) {
+	time.Sleep(min(time.Until(cert.NotBefore), 2*time.Second))
+}

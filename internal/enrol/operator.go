@@ -46,23 +46,23 @@ const (
 	revokedFile = "revoked-callers.pem"
 )
 
-// An Office is the caller CA on an administrator's machine. It keeps its own
+// An office is the caller CA on an administrator's machine. It keeps its own
 // record of what it issued and revoked, so that it need not take the broker's
 // word for that, and works with no broker at all.
-type Office struct {
+type office struct {
 	cfg     *config.Config
 	ca      *pki.Authority
 	dir     folder
 	revoked pki.Revocations
 }
 
-// OpenOffice reads the caller CA that an administrator's configuration names.
-func OpenOffice(cfg *config.Config) (o *Office, err error) {
+// openOffice reads the caller CA that an administrator's configuration names.
+func openOffice(cfg *config.Config) (o *office, err error) {
 	if err := trust.Require(cfg, "plugin.x509.caller_ca", "plugin.x509.caller_ca_key"); err != nil {
 		return nil, fmt.Errorf("operators are added and revoked where the caller CA's key is, by an administrator or the site's own CA: %w", err)
 	}
 	key := cfg.Path("plugin.x509.caller_ca_key")
-	o = &Office{cfg: cfg, dir: folder(filepath.Dir(key))}
+	o = &office{cfg: cfg, dir: folder(filepath.Dir(key))}
 	if o.ca, err = pki.LoadAuthority(cfg.Path("plugin.x509.caller_ca"), key); err != nil {
 		return nil, err
 	}
@@ -70,8 +70,8 @@ func OpenOffice(cfg *config.Config) (o *Office, err error) {
 	return o, err
 }
 
-// Learn keeps those of the lists in PEM text that the CA signed.
-func (o *Office) Learn(text []byte) error {
+// learn keeps those of the lists in PEM text that the CA signed.
+func (o *office) learn(text []byte) error {
 	lists, err := pki.ParseRevocations(text)
 	if err != nil {
 		return fmt.Errorf("the revocation lists: %w", err)
@@ -83,15 +83,15 @@ func (o *Office) Learn(text []byte) error {
 	return merged.Write(o.dir.path(revokedFile))
 }
 
-// Revoke returns the PEM of a list that adds name to all that the office knows.
-func (o *Office) Revoke(name string) ([]byte, error) {
+// revoke returns the PEM of a list that adds name to all that the office knows.
+func (o *office) revoke(name string) ([]byte, error) {
 	lists, err := o.ca.Revoke(o.revoked, name)
 	return lists.Encode(), err
 }
 
-// Issue returns an operator's certificate. It refuses the key of one that was
+// issue returns an operator's certificate. It refuses the key of one that was
 // revoked: certificates are public, so whoever stole that key would be back.
-func (o *Office) Issue(name string, key crypto.PublicKey, lifetime time.Duration) (*x509.Certificate, error) {
+func (o *office) issue(name string, key crypto.PublicKey, lifetime time.Duration) (*x509.Certificate, error) {
 	issued, err := o.issued()
 	if err != nil {
 		return nil, err
@@ -110,7 +110,7 @@ func (o *Office) Issue(name string, key crypto.PublicKey, lifetime time.Duration
 }
 
 // issued returns the latest certificate that this office issued to each name.
-func (o *Office) issued() (certs []*x509.Certificate, err error) {
+func (o *office) issued() (certs []*x509.Certificate, err error) {
 	entries, err := os.ReadDir(o.dir.path(issuedDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -127,8 +127,8 @@ func (o *Office) issued() (certs []*x509.Certificate, err error) {
 	return certs, nil
 }
 
-// Holders returns the operators that this office issued to.
-func (o *Office) Holders() (holders []protocol.Holder, err error) {
+// holders returns the operators that this office issued to.
+func (o *office) holders() (holders []protocol.Holder, err error) {
 	issued, err := o.issued()
 	for _, cert := range issued {
 		h := protocol.Holder{Kind: protocol.KindCaller, Name: cert.Subject.CommonName, Key: pki.KeyDigest(cert.PublicKey), Expires: protocol.At(cert.NotAfter)}
@@ -140,14 +140,14 @@ func (o *Office) Holders() (holders []protocol.Holder, err error) {
 	return holders, err
 }
 
-// Deliver writes into dir all that the holder of cert needs beside NAME.key. It
+// deliver writes into dir all that the holder of cert needs beside NAME.key. It
 // keeps a client.cfg that is there, so that a renewal can be delivered over it.
-func (o *Office) Deliver(dir string, cert *x509.Certificate) error {
-	bundle, err := BundleOf(o.cfg)
+func (o *office) deliver(dir string, cert *x509.Certificate) error {
+	bundle, err := bundleOf(o.cfg)
 	if err != nil {
 		return err
 	}
-	brokers, err := brokerAddresses(Brokers(o.cfg))
+	brokers, err := brokerAddresses(brokersOf(o.cfg))
 	if err != nil {
 		return err
 	}
@@ -163,16 +163,16 @@ func (o *Office) Deliver(dir string, cert *x509.Certificate) error {
 	)
 }
 
-// Brokers returns the addresses of a configuration's pool.
-func Brokers(cfg *config.Config) (addresses []string) {
+// brokersOf returns the addresses of a configuration's pool.
+func brokersOf(cfg *config.Config) (addresses []string) {
 	for _, member := range cfg.Pool("plugin.nats.pool") {
 		addresses = append(addresses, trust.Address(cfg, member))
 	}
 	return addresses
 }
 
-// BundleOf returns the CAs and collectives that an operator's configuration trusts.
-func BundleOf(cfg *config.Config) (b Bundle, err error) {
+// bundleOf returns the CAs and collectives that an operator's configuration trusts.
+func bundleOf(cfg *config.Config) (b Bundle, err error) {
 	if scheme := cfg.String("securityprovider"); scheme != "x509" {
 		return b, fmt.Errorf("this sets up hosts for securityprovider x509, but %s has %s", cfg.File(), scheme)
 	}

@@ -109,8 +109,8 @@ type Bundle struct {
 	Policies map[string]string `json:"policies,omitempty"`
 }
 
-// NewToken returns a token with a new secret, and the encoded bundle that it pins.
-func NewToken(b Bundle, brokers []string) (t Token, bundle []byte, err error) {
+// newToken returns a token with a new secret, and the encoded bundle that it pins.
+func newToken(b Bundle, brokers []string) (t Token, bundle []byte, err error) {
 	b.Version = bundleVersion
 	if bundle, err = json.Marshal(b); err != nil {
 		return t, nil, err
@@ -121,6 +121,9 @@ func NewToken(b Bundle, brokers []string) (t Token, bundle []byte, err error) {
 	t = Token{Secret: rand.Text(), Bundle: protocol.Sum(bundle)}
 	if _, err := t.open(bundle); err != nil {
 		return t, nil, err
+	}
+	if len(brokers) == 0 {
+		return t, nil, errors.New("no broker is configured: set plugin.nats.pool.1.host")
 	}
 	cas, err := pki.ParseCertificates([]byte(b.NodeCA))
 	if err != nil {
@@ -151,10 +154,10 @@ func (t Token) open(bundle []byte) (b Bundle, err error) {
 	return b, err
 }
 
-// ReadPolicies returns the policy files of dir and their groups, for a bundle.
+// readPolicies returns the policy files of dir and their groups, for a bundle.
 // If there is no such directory and operator is given, it returns a policy that
 // allows just that operator.
-func ReadPolicies(dir, operator string) (map[string]string, error) {
+func readPolicies(dir, operator string) (map[string]string, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) && operator != "" {
 		return map[string]string{defaultPolicy: string(firstPolicy(operator))}, nil

@@ -44,6 +44,9 @@ type NewToken struct {
 // A TokenID is the start of the digest of a token's secret.
 type TokenID string
 
+// TokenIDOf returns the id of the token whose secret has that digest.
+func TokenIDOf(secret Digest) TokenID { return TokenID(secret.String()[:12]) }
+
 // A JoinToken is what may be shown of a join token.
 type JoinToken struct {
 	ID         TokenID  `json:"id"`

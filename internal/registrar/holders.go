@@ -106,6 +106,8 @@ func (r *Registrar) listHolders(ctx context.Context, _ protocol.Peer, q protocol
 			list = append(list, protocol.Holder{Kind: h.Kind, Name: h.Name, Key: h.Key, Expires: h.Expires, Revoked: r.revokedAt(h)})
 		}
 	}
-	slices.SortFunc(list, func(a, b protocol.Holder) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(list, func(a, b protocol.Holder) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 	return list, nil
 }

@@ -28,7 +28,7 @@ type Options struct {
 	Log    zerolog.Logger
 	Gate   *access.Gate
 	// Store is not yet open.
-	Store  *store.Store
+	Store *store.Store
 	// InRoster reports whether a node of that identity has ever registered.
 	InRoster func(identity string) bool
 	// Connections returns the grants of this broker's connections.

@@ -17,7 +17,6 @@ const (
 	maxTokenLife = 366 * 24 * time.Hour
 	// An expired token is kept this long, so that a joiner is told why it failed.
 	tokenAfterlife = 24 * time.Hour
-	tokenIDLength  = 12
 )
 
 // A token is stored under its id.
@@ -27,16 +26,12 @@ type token struct {
 	Bundle []byte          `json:"bundle"`
 }
 
-func tokenID(secret protocol.Digest) protocol.TokenID {
-	return protocol.TokenID(secret.String()[:tokenIDLength])
-}
-
 var errUnknownToken = errors.New("the token is unknown: deleted, long expired, or another fleet's")
 
 // updateToken lets change edit the token with that secret.
 func (r *Registrar) updateToken(ctx context.Context, secret string, change func(*token) error) (*token, error) {
 	digest := protocol.Sum([]byte(secret))
-	return update(ctx, r.tokens, string(tokenID(digest)), func(t *token) (*token, error) {
+	return update(ctx, r.tokens, string(protocol.TokenIDOf(digest)), func(t *token) (*token, error) {
 		if t == nil || t.Secret != digest {
 			return nil, errUnknownToken
 		}
@@ -71,7 +66,7 @@ func (r *Registrar) createToken(ctx context.Context, from protocol.Peer, q proto
 			return protocol.JoinToken{}, fmt.Errorf("%.80q is not an identity or a pattern such as web*.example.com", pattern)
 		}
 	}
-	now, id := protocol.At(time.Now()), tokenID(q.Secret)
+	now, id := protocol.At(time.Now()), protocol.TokenIDOf(q.Secret)
 	t, err := update(ctx, r.tokens, string(id), func(old *token) (*token, error) {
 		if old != nil && old.Secret != q.Secret {
 			return nil, errors.New("another token has the same id; try again")
@@ -99,7 +94,7 @@ func (r *Registrar) listTokens(ctx context.Context, _ protocol.Peer, _ protocol.
 
 func (r *Registrar) deleteToken(ctx context.Context, from protocol.Peer, id protocol.TokenID) (none protocol.None, err error) {
 	var t *token
-	if len(id) == tokenIDLength && strings.Trim(string(id), "0123456789abcdef") == "" {
+	if protocol.ValidName(string(id)) && !strings.Contains(string(id), ".") {
 		if t, _, err = load(ctx, r.tokens, string(id)); err != nil {
 			return none, err
 		}
