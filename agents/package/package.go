@@ -104,10 +104,10 @@ func (a *agent) find(ctx context.Context, asked string) ([]pkg, error) {
 func (a *agent) describe(asked, version string, found []pkg) report {
 	r := report{Name: asked, Ensure: absent, Provider: a.provider}
 	for _, p := range found {
-		switch {
-		case p.condition == broken:
+		switch p.condition {
+		case broken:
 			r.Output = "an installation or removal of this package is unfinished"
-		case p.condition == whole:
+		case whole:
 			r.Name, r.Ensure, r.Arch = p.name, p.version, p.arch
 			r.Epoch, r.Version, r.Release = splitVersion(p.version)
 			if isVersion(version, p.version) {

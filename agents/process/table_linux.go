@@ -23,8 +23,9 @@ func available() error {
 
 // table returns the processes of one account, or of all.
 func table(ctx context.Context, user string) ([]entry, error) {
-	only, err := runner.Account{}, error(nil)
+	var only runner.Account
 	if user != "" {
+		var err error
 		if only, err = runner.LookupUser(user); err != nil {
 			return nil, err
 		}

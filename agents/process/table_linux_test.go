@@ -47,7 +47,7 @@ func TestList(t *testing.T) {
 	a.Call("list", "pattern=(").Fails("missing closing )")
 
 	stdin.Close()
-	for unix.Waitid(unix.P_PID, child.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:errorlint // It is a bare errno.
+	for unix.Waitid(unix.P_PID, child.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR {
 	}
 	zombies := entries(t, a.Call("list", "just_zombies=true"))
 	if !slices.ContainsFunc(zombies, func(e entry) bool { return e.PID == child.Process.Pid && e.Cmdline == "[sh]" }) {
