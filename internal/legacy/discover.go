@@ -80,7 +80,7 @@ func (s *search) discover(ctx context.Context, spec filter.Spec) (live, down []s
 		return slices.DeleteFunc(slices.Sorted(maps.Keys(answers)), excluded), err
 	}
 	names := s.query.Names
-	if names == nil && !slices.ContainsFunc(spec.Identities, func(name string) bool { return !protocol.ValidName(name) }) {
+	if names == nil && !slices.ContainsFunc(spec.Identities, isNoName) {
 		names = slices.Compact(slices.Sorted(slices.Values(spec.Identities)))
 	}
 	spec.Identities = nil

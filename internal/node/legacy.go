@@ -2,10 +2,12 @@ package node
 
 import (
 	"context"
-	"fmt"
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/external"
+	"example.org/muster/internal/factsource"
+	"example.org/muster/internal/legacy"
+	"example.org/muster/internal/legacy/rubyagent"
 )
 
 // usesNATS reports whether the node connects to NATS.
@@ -14,11 +16,33 @@ func usesNATS(cfg *config.Config) bool { return cfg.String("connector") == "nats
 // startLegacy listens on MCollective's middleware, where that is configured, and
 // passes each request to [Node.Serve].
 func (n *Node) startLegacy(_ context.Context, cfg *config.Config) (stop func(), err error) {
-	if !usesNATS(cfg) {
-		return nil, fmt.Errorf("connector %s is not available", cfg.String("connector"))
+	if !legacy.Enabled(cfg) {
+		return nil, nil
 	}
-	return nil, nil
+	listener, err := legacy.Listen(cfg, legacy.Node{
+		Log:      n.log,
+		Serve:    func(r *legacy.Request) { n.Serve(legacyArrival{r}) },
+		Agents:   func() []string { return n.setup.Load().agents.Load().names },
+		Snapshot: func() *factsource.Snapshot { return n.setup.Load().facts.Current() },
+	})
+	if err != nil {
+		return nil, err
+	}
+	return listener.Close, nil
+}
+
+// A legacyArrival is an [Arrival] on MCollective's wire, where a filter is the only
+// address and there is no live output.
+type legacyArrival struct{ request *legacy.Request }
+
+func (a legacyArrival) Size() int           { return a.request.Size }
+func (a legacyArrival) Output(bool, []byte) {}
+func (a legacyArrival) Reply(answer Answer) { a.request.Reply(answer.Result, answer.Data) }
+
+func (a legacyArrival) Open() (Order, error) {
+	r := a.request
+	return Order{Call: r.Call, Via: r.Via, Issued: r.Issued, Expires: r.Expires, ForMe: true, Broadcast: true}, r.Err
 }
 
 // legacyAgents returns the further kinds of agent that libdir may hold.
-func legacyAgents(*config.Config) []external.Kind { return nil }
+func legacyAgents(cfg *config.Config) []external.Kind { return []external.Kind{rubyagent.Kind(cfg)} }

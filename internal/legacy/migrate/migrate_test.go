@@ -1,0 +1,156 @@
+package migrate
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/conformance"
+)
+
+func folder(t *testing.T, files map[string]string) string {
+	dir := filepath.Join(t.TempDir(), "mcollective")
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(strings.ReplaceAll(text, "{dir}", dir)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func migrated(t *testing.T, o Options) Report {
+	report, err := Run(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func loadNew(t *testing.T, r Report, role config.Role, name string) *config.Config {
+	cfg, err := config.Load(config.Options{Role: role, File: filepath.Join(r.Folder, name), Getenv: func(string) string { return "" }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
+}
+
+// Each case that corrects MCollective is a policy that the two read differently.
+func TestReportsEveryKnownDifferenceInPolicies(t *testing.T) {
+	type policyCase struct {
+		Policy                 *string
+		Caller, Node, Corrects string
+		Settings               map[string]string
+		Extra                  map[string]string `json:"extra_files"`
+	}
+	for i, c := range conformance.Cases[policyCase](t, "policies.jsonl") {
+		if c.Corrects == "" {
+			continue
+		}
+		_, name, _ := strings.Cut(c.Caller, "=")
+		files := map[string]string{
+			"clients/" + name + ".pem": "",
+			"server.cfg": "plugin.ssl_client_cert_dir = {dir}/clients\n" +
+				"plugin.yaml = " + filepath.Join(conformance.Dir(t), "fleet", c.Node, "facts.yaml") + "\n",
+		}
+		for key, value := range c.Settings {
+			files["server.cfg"] += key + " = " + value + "\n"
+		}
+		for name, text := range c.Extra {
+			files["policies/"+name] = text
+		}
+		if c.Policy != nil {
+			files["policies/rpcutil.policy"] = *c.Policy
+		}
+		findings := migrated(t, Options{From: folder(t, files)}).Findings
+		if !slices.ContainsFunc(findings, func(f Finding) bool {
+			return f.Decide && f.Line > 0 && (filepath.Base(filepath.Dir(f.File)) == "policies" || strings.HasPrefix(f.Message, "MCollective read plugin."))
+		}) {
+			t.Errorf("case %d is not reported: %s", i+1, c.Corrects)
+		}
+	}
+}
+
+func TestSoundRulesAreNotReported(t *testing.T) {
+	r := newReviewer(&sheet{})
+	for _, line := range []string{
+		"policy default deny\r", "# allow\t*\t*\t*", "",
+		"allow\tcert=alice admins\tstatus restart\t*\t*",
+		"deny\t\t*\t*\trole=web env=prod\tapache /^role::/",
+		"allow\t*\t*\t(role=web and not db) or fstat('/a').present=1",
+	} {
+		if got := r.review(line); got != nil {
+			t.Errorf("%q: %q", line, got)
+		}
+	}
+}
+
+func TestTheModulesFilesLoadWithoutWarningOnceMigrated(t *testing.T) {
+	if conformance.Dir(t) == "" {
+		return
+	}
+	for _, provider := range []string{"psk", "ssl", "sshkey"} {
+		report := migrated(t, Options{From: filepath.Join(conformance.Dir(t), "configs", provider), To: filepath.Join(t.TempDir(), "new")})
+		for role, name := range map[config.Role]string{config.Node: "server.cfg", config.Client: "client.cfg"} {
+			cfg := loadNew(t, report, role, name)
+			if cfg.String("connector") != "nats" || cfg.String("securityprovider") != provider || len(cfg.Warnings()) > 0 ||
+				cfg.String("plugin.nats.pool.1.host") != "broker1.example.com" || cfg.IsSet("plugin.psk") {
+				t.Errorf("%s %s: %v %q", provider, name, cfg.Settings(), cfg.Warnings())
+			}
+		}
+	}
+}
+
+func TestASite(t *testing.T) {
+	const old = "# Ours.\r\nplugin.psk = changemeplease\r\nttl = 060\r\ndaemonize = 1\r\nfactsource = facter\r\nlibdir = {dir}/lib\r\n" +
+		"plugin.activemq.pool.size = 1\r\nplugin.activemq.pool.1.host = old.test\r\nplugin.activemq.pool.1.password = s3cret-word\r\n"
+	dir := folder(t, map[string]string{
+		"server.cfg": old, "plugin.d/actionpolicy.cfg": "allow_unconfigured = true\n",
+		"lib/mcollective/data/raid_data.rb": "", "lib/mcollective/agent/deploy.rb": "", "lib/mcollective/agent/deploy.ddl": "",
+	})
+	options := Options{From: dir, KeepListening: true, Brokers: []string{"127.0.0.1:4333"}}
+	report := migrated(t, options)
+	var said strings.Builder
+	for _, f := range report.Findings {
+		said.WriteString(strings.TrimPrefix(filepath.ToSlash(f.Place()), filepath.ToSlash(dir)) + " " + f.Message + "\n")
+	}
+	for _, want := range []string{
+		"/server.cfg:2 plugin.psk is a well-known key", "/server.cfg:3 MCollective read ttl = 060 as 48", "/server.cfg:4 daemonize has no effect",
+		"/server.cfg:5 Muster refuses the new file", "/server.cfg rpcauthorization is not set", "/plugin.d/actionpolicy.cfg:1 MCollective read",
+		"raid_data.rb this data plugin has no equivalent", "deploy.rb this agent runs in a child process",
+	} {
+		if !strings.Contains(said.String(), want) {
+			t.Errorf("no %q in\n%s", want, &said)
+		}
+	}
+	if strings.Contains(said.String(), "s3cret") || strings.Contains(said.String(), "changemeplease") {
+		t.Errorf("a secret is quoted in\n%s", &said)
+	}
+	if now, _ := os.ReadFile(filepath.Join(dir, "server.cfg")); string(now) != strings.ReplaceAll(old, "{dir}", dir) {
+		t.Error("the old file was changed")
+	}
+	if _, err := Run(options); err == nil || !strings.Contains(err.Error(), "exists already") {
+		t.Errorf("a second run: %v", err)
+	}
+
+	path := filepath.Join(report.Folder, "server.cfg")
+	text, _ := os.ReadFile(path)
+	if err := os.WriteFile(path, []byte(strings.Replace(string(text), "factsource = facter", "", 1)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg := loadNew(t, report, config.Node, "server.cfg")
+	for key, want := range map[string]string{
+		"legacy.connector": "activemq", "legacy.psk": "changemeplease", "plugin.psk": "", "plugin.activemq.pool.1.host": "old.test", "ttl": "48",
+		"plugin.nats.pool.1.port": "4333", "plugin.nats.pool.1.password": "s3cret-word", "plugin.actionpolicy.allow_unconfigured": "0",
+	} {
+		if got := cfg.String(key); got != want {
+			t.Errorf("%s = %q, want %q", key, got, want)
+		}
+	}
+}

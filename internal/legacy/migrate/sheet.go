@@ -1,0 +1,92 @@
+package migrate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.org/muster/internal/textfile"
+)
+
+// A sheet is a configuration file being edited. Each old line keeps its number,
+// so that what is said of the new file holds for the old.
+type sheet struct {
+	path  string
+	rows  []row
+	added []string
+}
+
+// A row has a key if it is a setting, and otherwise only its text.
+type row struct {
+	text, key, value string
+}
+
+// readSheet gives keys the prefix that a file in plugin.d implies.
+func (m *migration) readSheet(path, prefix string) (*sheet, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	s := &sheet{path: path}
+	for line := range strings.Lines(string(text)) {
+		r := row{text: strings.TrimSpace(line)}
+		key, value, _ := strings.Cut(r.text, "=")
+		switch key, value = strings.TrimSpace(key), strings.TrimSpace(value); {
+		case r.text == "" || r.text[0] == '#':
+		case key == "" || value == "":
+			m.note(path, len(s.rows)+1, "left out: MCollective passed over this line, which is not a key with a value")
+			r.text = ""
+		default:
+			r.key, r.value = prefix+key, value
+		}
+		s.rows = append(s.rows, r)
+	}
+	return s, nil
+}
+
+// find returns the value and line of a key's last setting, or "" and 0.
+func (s *sheet) find(key string) (value string, line int) {
+	for i, r := range slices.Backward(s.rows) {
+		if strings.EqualFold(r.key, key) {
+			return r.value, i + 1
+		}
+	}
+	return "", 0
+}
+
+func (s *sheet) get(key string) string {
+	value, _ := s.find(key)
+	return value
+}
+
+// set changes a key where it stands, or adds it at the end.
+func (s *sheet) set(key, value string) {
+	_, line := s.find(key)
+	if line == 0 {
+		s.added = append(s.added, key+" = "+value)
+		return
+	}
+	r := &s.rows[line-1]
+	written, _, _ := strings.Cut(r.text, "=")
+	r.text, r.value = strings.TrimSpace(written)+" = "+value, value
+}
+
+// remove leaves a comment in place of each such key, without its value.
+func (s *sheet) remove(match func(key string) bool) {
+	for i, r := range s.rows {
+		if r.key != "" && match(strings.ToLower(r.key)) {
+			s.rows[i] = row{text: fmt.Sprintf("# %s is not used on NATS", r.key)}
+		}
+	}
+}
+
+func (s *sheet) bytes() []byte {
+	var out strings.Builder
+	for _, r := range s.rows {
+		out.WriteString(r.text + "\n")
+	}
+	if len(s.added) > 0 {
+		out.WriteString("\n# Added by mco migrate.\n" + strings.Join(s.added, "\n") + "\n")
+	}
+	return []byte(out.String())
+}

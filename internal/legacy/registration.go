@@ -1,0 +1,73 @@
+package legacy
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"example.org/muster/filter"
+	"example.org/muster/internal/legacy/middleware"
+	"example.org/muster/internal/legacy/plain"
+	"example.org/muster/internal/legacy/wire"
+	"example.org/muster/internal/protocol"
+)
+
+// registrar is the agent to which MCollective's nodes announce themselves.
+const registrar = "registration"
+
+func (l *Listener) register() {
+	interval := l.cfg.Duration("registerinterval")
+	var wait time.Duration
+	if l.cfg.Bool("registration_splay") {
+		wait = rand.N(interval)
+	}
+	for ; l.pause(wait); wait = interval {
+		if err := l.announce(); err != nil && l.life.Err() == nil {
+			l.node.Log.Warn().Err(err).Msg("cannot register on MCollective's middleware")
+		}
+	}
+}
+
+func (l *Listener) announce() error {
+	names, now, collectives := append(slices.Clone(l.node.Agents()), protocol.PingAgent), l.node.Snapshot(), l.cfg.List("collectives")
+	var body plain.Value = plain.Strings(names)
+	switch l.cfg.String("registration") {
+	case "redis":
+		record := middleware.Record{Collectives: collectives, Agents: names, Classes: now.Classes, Facts: map[string]string{}}
+		for name, value := range now.Facts.All() {
+			record.Facts[name] = value.String()
+		}
+		ctx, cancel := context.WithTimeout(l.life, sendTimeout)
+		defer cancel()
+		return l.link.Record(ctx, record)
+	case "meta":
+		encoded, err := now.Facts.MarshalJSON()
+		if err != nil {
+			return err
+		}
+		facts, err := plain.FromJSON(encoded)
+		if err != nil {
+			return err
+		}
+		body = plain.Hash{
+			plain.Field("agentlist", body), plain.Field("facts", wire.FactsAsText(facts)), plain.Field("classes", plain.Strings(now.Classes)),
+			plain.Field("collectives", plain.Strings(collectives)), plain.Field("identity", plain.String(l.cfg.String("identity"))),
+		}
+	}
+
+	collective := l.cfg.String("registration_collective")
+	if !slices.Contains(collectives, collective) {
+		collective = l.cfg.String("main_collective")
+	}
+	test, _ := wire.WriteFilter(filter.Spec{Agents: []string{registrar}})
+	request := wire.Request{
+		ID: protocol.NewID(), Sender: l.cfg.String("identity"), Collective: collective, Agent: registrar,
+		Filter: test.Value(nil), Time: time.Now(), TTL: l.cfg.Duration("ttl"), Body: body,
+	}
+	sealed, err := l.security.SealRequest(request)
+	if err != nil {
+		return err
+	}
+	return l.publish(middleware.Outgoing{To: middleware.Address{Collective: collective, Name: registrar}, TTL: request.TTL, Body: sealed})
+}
