@@ -37,7 +37,17 @@ type door struct {
 
 	mu    sync.Mutex
 	conns map[uint64]*connection
+	nodes map[string]visits
 }
+
+// visits is how many connections a node has here, and when the last one closed.
+type visits struct {
+	open int
+	left time.Time
+}
+
+// lingerFor is how long a node's messages may still be on their way after it left.
+const lingerFor = 10 * time.Second
 
 type connection struct {
 	id       uint64
@@ -51,7 +61,7 @@ func newDoor(gate *access.Gate, log zerolog.Logger) *door {
 	return &door{
 		gate: gate, log: log, accounts: map[string]*server.Account{},
 		secret: rand.Text(), backupSecret: rand.Text(),
-		ready: make(chan struct{}), conns: map[uint64]*connection{},
+		ready: make(chan struct{}), conns: map[uint64]*connection{}, nodes: map[string]visits{},
 	}
 }
 
@@ -118,7 +128,28 @@ func (d *door) admit(c server.ClientAuthentication) (*connection, error) {
 		return nil, errors.New("it logged in twice on one connection")
 	}
 	d.conns[conn.id] = conn
+	d.count(conn, +1)
 	return conn, nil
+}
+
+func (d *door) count(c *connection, change int) {
+	if p := c.grant.Peer; p.Kind == protocol.KindNode {
+		d.nodes[p.Name] = visits{d.nodes[p.Name].open + change, time.Now()}
+	}
+}
+
+// hasNode reports whether a node is connected here, or was a moment ago.
+func (d *door) hasNode(identity string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_, ok := d.nodes[identity]
+	return ok
+}
+
+func (d *door) tidy() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.nodes, func(_ string, v visits) bool { return v.open == 0 && time.Since(v.left) > lingerFor })
 }
 
 func (d *door) connection(id uint64) *connection {
@@ -156,7 +187,10 @@ func (d *door) grants() (grants []access.Grant) {
 func (h *Hub) disconnected(id uint64) {
 	h.door.mu.Lock()
 	c := h.door.conns[id]
-	delete(h.door.conns, id)
+	if c != nil {
+		delete(h.door.conns, id)
+		h.door.count(c, -1)
+	}
 	h.door.mu.Unlock()
 	if c != nil {
 		c.gone.Store(true)
@@ -190,6 +224,7 @@ func (h *Hub) watchConnections() error {
 				h.disconnected(c.id)
 			}
 		}
+		h.door.tidy()
 		h.guard.tidy()
 	})
 	return err

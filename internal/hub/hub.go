@@ -15,8 +15,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/internal/access"
+	"example.org/muster/internal/attachments"
 	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/jobs"
 	"example.org/muster/internal/roster"
 	"example.org/muster/internal/store"
 )
@@ -41,6 +43,8 @@ type Hub struct {
 	mux          *bus.Mux
 	store        *store.Store
 	roster       *roster.Roster
+	jobs         *jobs.Service
+	files        *attachments.Service
 
 	ctx     context.Context
 	stop    context.CancelCauseFunc

@@ -66,6 +66,9 @@ func (h *Hub) hello(_ context.Context, from protocol.Peer, hello protocol.Hello)
 	if errors.Is(err, roster.ErrMalformed) {
 		return welcome, bus.Misconduct{Err: err}
 	}
+	if err == nil && !welcome.NeedRegistration {
+		h.jobs.Arrived(from.Name)
+	}
 	return welcome, err
 }
 

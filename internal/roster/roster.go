@@ -333,15 +333,30 @@ func (r *Roster) lockCurrent() time.Time {
 	return now
 }
 
-// Local returns the newest instance of a node, if it is connected to this broker.
-func (r *Roster) Local(identity string) (instance string, ok bool) {
+// Local maps the named nodes, or all, to their newest instances, leaving out
+// those where that is not connected to this broker.
+func (r *Roster) Local(names map[string]bool, all bool) map[string]string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if n := r.nodes[identity]; n != nil && len(n.sessions) > 0 {
+	instances := map[string]string{}
+	add := func(n *node) {
+		if n == nil || len(n.sessions) == 0 {
+			return
+		}
 		newest := n.sessions[len(n.sessions)-1].Instance
-		return newest, slices.ContainsFunc(n.sessions, func(s session) bool { return s.via == nil && s.Instance == newest })
+		if slices.ContainsFunc(n.sessions, func(s session) bool { return s.via == nil && s.Instance == newest }) {
+			instances[n.identity] = newest
+		}
 	}
-	return "", false
+	for name := range names {
+		add(r.nodes[name])
+	}
+	if all {
+		for _, n := range r.local {
+			add(n)
+		}
+	}
+	return instances
 }
 
 // Has reports whether the roster lists an identity, connected or not.
