@@ -107,7 +107,7 @@ func nodeKeys() []Key {
 		{Name: "libdir", Kind: Paths, Roles: Node | Client, Accumulates: true,
 			Doc: "Directories with external agents in `mcollective/agent/`. Repeats add up, and later directories win."},
 		{Name: "agents", Kind: List, Roles: Node, Check: checkName,
-			Doc: "If set, only these agents load, and `rpcutil`."},
+			Doc: "If set, only these of the compiled-in agents load, and `rpcutil`. External agents are not affected."},
 		{Name: "activate_agents", Kind: Bool, Roles: Node, Default: "true",
 			Doc: "Whether agents load unless their own setting says otherwise."},
 		{Name: "plugin.AGENT.activate_agent", Kind: Bool, Roles: Node, Default: "`activate_agents`",

@@ -112,7 +112,14 @@ func ParseBool(s string) (bool, error) {
 // units, such as 500ms, 1h30m or 7d. It refuses negative times.
 func ParseDuration(s string) (time.Duration, error) {
 	bad := errors.New("must be a number of seconds, or a time such as 30s, 15m, 2h or 7d")
-	s = strings.ToLower(strings.Join(strings.Fields(s), ""))
+	words := strings.Fields(strings.ToLower(s))
+	for i := 1; i < len(words); i++ {
+		// "1h 30m" and "5 m" are times, but "1 0" is not 10.
+		if last, next := words[i-1][len(words[i-1])-1], words[i][0]; last <= '9' && next <= '9' {
+			return 0, bad
+		}
+	}
+	s = strings.Join(words, "")
 	if s == "" || strings.ContainsAny(s, "+-") {
 		return 0, bad
 	}

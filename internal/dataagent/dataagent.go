@@ -107,7 +107,7 @@ func schema() agents.Schema {
 	return agents.Schema{
 		Metadata: agents.Metadata{
 			Name: Name, Description: "Reads the node's configuration, facts and layered data",
-			Author: "The Muster authors", License: "Apache-2.0", Version: version.Release, Timeout: 10,
+			Author: "The Muster project", License: "Apache-2.0", Version: version.Release, URL: "https://example.org/muster", Timeout: 10,
 		},
 		Actions: []agents.Action{{
 			Name: "get", Description: "Look up a key", Display: "always", ReadOnly: true,
