@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"example.org/muster/internal/atomicfile"
 	"example.org/muster/internal/caller"
 	"example.org/muster/internal/config"
@@ -219,6 +221,10 @@ func (a *Admin) Renew(ctx context.Context, lifetime time.Duration) (*x509.Certif
 	chain, err := pki.ReadCertificates(file)
 	if err != nil {
 		return nil, err
+	}
+	// A certificate that is refused before its time may have been revoked, and its key must not return.
+	if _, err := ask(ctx, a, protocol.OpRevocations, protocol.Revocations{}); errors.Is(err, nats.ErrAuthorization) && time.Now().Before(chain[0].NotAfter) {
+		return nil, fmt.Errorf("%w\nIf this certificate was revoked, make a new key with `mco cert request` and `mco cert issue`", err)
 	}
 	return a.issue(ctx, chain[0].Subject.CommonName, chain[0].PublicKey, lifetime, func(_ *office, cert *x509.Certificate) error {
 		chain[0] = cert
