@@ -132,9 +132,14 @@ type serverLog struct {
 
 func (l serverLog) write(level zerolog.Level, format string, v []any) {
 	text := fmt.Sprintf(format, v...)
-	// The door has logged why, and the other is of no use to an operator.
-	if strings.Contains(text, "authentication error") || strings.Contains(text, "Plaintext passwords") {
-		level = zerolog.DebugLevel
+	for _, routine := range []string{
+		"authentication error",                  // The door has logged why.
+		"solicited routes will not be verified", // They are: see cluster.verify.
+		"Metalayer blocking snapshot", "Waiting for routing", "not established contact with a meta leader",
+	} {
+		if strings.Contains(text, routine) {
+			level = zerolog.DebugLevel
+		}
 	}
 	l.log.WithLevel(level).Str("component", "nats").Msg(text)
 }

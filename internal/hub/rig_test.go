@@ -15,25 +15,33 @@ import (
 	"example.org/muster/facts"
 	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/labtrust"
 	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/trust"
 )
 
-// A rig is a broker without logins, and hand-driven peers for it.
+// A rig is a broker, and hand-driven peers for it.
 type rig struct {
 	t        *testing.T
 	dir      string
 	settings []string
+	// credentials is nil for a broker without logins.
+	credentials *labtrust.Fleet
 	*Hub
 }
 
 func rigConfig(t *testing.T, dir string, settings ...string) *config.Config {
 	t.Helper()
-	file := filepath.Join(dir, "broker.cfg")
-	text := "identity = broker.test\nstatedir = state\nbroker.port = 0\n" + strings.Join(settings, "\n")
-	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+	return loadConfig(t, config.Broker, dir, append([]string{"identity = broker.test", "statedir = state", "broker.port = 0"}, settings...))
+}
+
+func loadConfig(t *testing.T, role config.Role, dir string, lines []string) *config.Config {
+	t.Helper()
+	file := filepath.Join(dir, "main.cfg")
+	if err := os.WriteFile(file, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	cfg, err := config.Load(config.Options{Role: config.Broker, File: file, Getenv: func(string) string { return "" }})
+	cfg, err := config.Load(config.Options{Role: role, File: file, Getenv: func(string) string { return "" }})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,8 +74,26 @@ func (r *rig) restart() {
 	r.boot()
 }
 
+func (r *rig) endpoint(p protocol.Peer) bus.Endpoint {
+	r.t.Helper()
+	if r.credentials == nil {
+		return bus.Endpoint{Address: r.Address()}
+	}
+	role, settings := config.Client, r.credentials.Users[p.Name]
+	if p.Kind == protocol.KindNode {
+		role, settings = config.Node, r.credentials.Nodes[p.Name]
+	}
+	host, port, _ := strings.Cut(r.Address(), ":")
+	lines := append(settings.Lines(), "identity = "+p.Name, "plugin.nats.pool.1.host = "+host, "plugin.nats.pool.1.port = "+port)
+	endpoints, err := trust.Endpoints(loadConfig(r.t, role, r.t.TempDir(), lines))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return endpoints[0]
+}
+
 func (r *rig) tryDial(claim protocol.Claim) (*bus.Link, error) {
-	link, err := bus.Dial(r.t.Context(), bus.Options{Endpoints: []bus.Endpoint{{Address: r.Address()}}, Claim: claim, Timeout: time.Minute})
+	link, err := bus.Dial(r.t.Context(), bus.Options{Endpoints: []bus.Endpoint{r.endpoint(claim.Peer)}, Claim: claim, Timeout: time.Minute})
 	if err == nil {
 		r.t.Cleanup(link.Close)
 	}

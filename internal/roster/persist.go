@@ -131,19 +131,21 @@ func (r *Roster) save(ctx context.Context) error {
 	}
 	r.mu.Lock()
 	identities := slices.Collect(maps.Keys(r.unsaved))
-	texts := map[protocol.Digest]*schema{}
+	texts := map[protocol.Digest][]byte{}
 	for digest, s := range r.schemas {
 		if !s.stored && s.text != nil {
-			texts[digest] = s
+			texts[digest] = s.text
 		}
 	}
 	r.mu.Unlock()
-	for digest, s := range texts {
-		if _, err := r.texts.Create(ctx, digest.String(), s.text); err != nil && !errors.Is(err, store.ErrConflict) {
+	for digest, text := range texts {
+		if _, err := r.texts.Create(ctx, digest.String(), text); err != nil && !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 		r.mu.Lock()
-		s.stored = true
+		if s := r.schemas[digest]; s != nil {
+			s.stored = true
+		}
 		r.mu.Unlock()
 	}
 	writes, ctx := errgroup.WithContext(ctx)
@@ -193,6 +195,9 @@ func (r *Roster) saveNode(ctx context.Context, identity string) (err error) {
 // Flush stores what has not been yet. It is for a broker that is stopping, once
 // Run has returned.
 func (r *Roster) Flush(ctx context.Context) error {
+	if err := r.Store.Check(); err != nil {
+		return nil //nolint:nilerr // Nodes register again, with whichever broker they reach.
+	}
 	return errors.Join(r.save(ctx), r.saveSightings(ctx))
 }
 
@@ -238,7 +243,10 @@ func (r *Roster) keepSweeping(ctx context.Context) {
 			}
 		}
 		r.mu.Unlock()
-		if !first || !r.isLoaded() || r.Store.Check() != nil {
+		if !r.isLoaded() || r.Store.Check() != nil {
+			continue
+		}
+		if r.readMissingSchemas(ctx); !first {
 			continue
 		}
 		_, err := r.Forget(ctx, old)
@@ -247,6 +255,21 @@ func (r *Roster) keepSweeping(ctx context.Context) {
 		}
 		if err = errors.Join(err, r.dropUnusedSchemas(ctx)); err != nil && ctx.Err() == nil {
 			r.Log.Warn().Err(err).Msg("cannot tidy the stored roster")
+		}
+	}
+}
+
+// readMissingSchemas tries again for those that adopt could not read.
+func (r *Roster) readMissingSchemas(ctx context.Context) {
+	r.mu.Lock()
+	missing := maps.Clone(r.schemas)
+	maps.DeleteFunc(missing, func(_ protocol.Digest, s *schema) bool { return s.text != nil })
+	r.mu.Unlock()
+	for digest, s := range missing {
+		if e, err := r.texts.GetFixed(ctx, digest.String()); err == nil {
+			r.mu.Lock()
+			s.text = e.Value
+			r.mu.Unlock()
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -44,6 +45,8 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) (entries int, err error
 	if err != nil {
 		return 0, err
 	}
+	// By name, so that jobs are restored before the queues that point to them.
+	slices.SortFunc(streams, func(a, b *stream) int { return strings.Compare(a.Name, b.Name) })
 	zip, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
 	out := json.NewEncoder(zip)
 	failed := out.Encode(line{Version: backupVersion})
