@@ -137,6 +137,9 @@ func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins []str
 	if err := dir.issue(nodes, request, brokerKeyFile, brokerCertFile); err != nil {
 		return err
 	}
+	if err := dir.handToBroker(); err != nil {
+		return err
+	}
 	listen := "0.0.0.0"
 	if !slices.ContainsFunc(o.Hosts, func(host string) bool { return host != "localhost" && !net.ParseIP(host).IsLoopback() }) {
 		listen = strings.Replace(o.Hosts[0], "localhost", "127.0.0.1", 1)

@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"example.org/muster/internal/bus"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/protocol"
 )
@@ -81,9 +82,9 @@ func Join(ctx context.Context, opts JoinOptions) (changed bool, err error) {
 			quick := opts
 			quick.Wait = 0
 			answer, err := quick.ask(ctx, cert.PublicKey)
-			switch configured := dir.has("server.cfg"); {
+			switch {
 			case refused(err, protocol.CodeRevokedKey):
-			case configured:
+			case dir.has("server.cfg"):
 				return false, nil
 			case err != nil:
 				return false, err
@@ -113,13 +114,17 @@ func Join(ctx context.Context, opts JoinOptions) (changed bool, err error) {
 	return true, os.Remove(dir.path(pendingKeyFile))
 }
 
-// JoinedAs returns the identity under which dir has joined, or "".
-func JoinedAs(dir string) string {
-	certs, err := pki.ReadCertificates(folder(dir).path(nodeCertFile))
-	if err != nil {
-		return ""
+// Identity returns the identity that a node configured in dir has, which with no
+// configuration is the host's name.
+func Identity(dir string) (string, error) {
+	if !folder(dir).has("server.cfg") {
+		return os.Hostname()
 	}
-	return certs[0].Subject.CommonName
+	cfg, err := config.Load(config.Options{Role: config.Node, File: folder(dir).path("server.cfg")})
+	if err != nil {
+		return "", err
+	}
+	return cfg.String("identity"), nil
 }
 
 func refused(err error, code protocol.Code) bool {

@@ -74,10 +74,12 @@ func (f folder) key(name string) (crypto.Signer, error) {
 	return key, pki.WriteKey(f.path(name), key)
 }
 
+func (f folder) isSystem() bool { return string(f) == config.SystemDirs()[0] }
+
 // stateDir returns the statedir setting for a daemon configured in f. Outside
 // the system's directories, all of a host's files stay together.
 func (f folder) stateDir(suffix string) string {
-	if dir, _ := filepath.Abs(string(f)); dir == config.SystemDirs()[0] {
+	if f.isSystem() {
 		return config.DefaultStateDir() + suffix
 	}
 	return "state" + suffix
