@@ -26,8 +26,8 @@ func section(flags *pflag.FlagSet, heading string) func() {
 	before := flagNames(flags)
 	return func() {
 		flags.VisitAll(func(f *pflag.Flag) {
-			if f.Annotations == nil && !slices.Contains(before, f.Name) {
-				f.Annotations = map[string][]string{sectionKey: {heading}}
+			if !slices.Contains(before, f.Name) {
+				_ = flags.SetAnnotation(f.Name, sectionKey, []string{heading}) // It fails only for an unknown flag.
 			}
 		})
 	}
