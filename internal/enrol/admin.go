@@ -183,6 +183,9 @@ func (a *Admin) identify(ctx context.Context, name string) (protocol.Peer, error
 	switch {
 	case err != nil:
 		return protocol.Peer{}, fmt.Errorf("finding out who %s is: %w", name, err)
+	case len(holders) == 1 && !strings.EqualFold(holders[0].Name, name), len(holders) == 1 && holders[0].Kind != protocol.KindNode && holders[0].Kind != protocol.KindCaller:
+		// The caller CA must never sign away a name of the broker's choosing.
+		return protocol.Peer{}, fmt.Errorf("the broker was asked about %s, and answered about someone else", name)
 	case len(holders) == 1:
 		return protocol.Peer{Kind: holders[0].Kind, Name: holders[0].Name}, pki.CheckName(holders[0].Name)
 	case len(holders) > 1:
