@@ -22,6 +22,7 @@ type runInputs struct {
 	SkipTags         string   `json:"skip_tags"`
 	Environment      string   `json:"environment"`
 	Server           string   `json:"server"`
+	SkipDisabled     bool     `json:"skip_disabled"`
 	Wait             bool     `json:"wait"`
 	Timeout          float64  `json:"timeout"`
 }

@@ -88,6 +88,7 @@ func TestLocking(t *testing.T) {
 	}
 	n.agent.Data("puppet", "").OK("enabled=false", "status=disabled")
 	n.call("runonce").Fails("disabled: kernel", "result=disabled", "changed=false")
+	n.call("runonce", "skip_disabled=true").OK("result=disabled", "changed=false")
 	n.call("enable", "message=second").OK("changed=false", "enabled=false")
 	n.call("enable", "noop=true").OK("changed=true", "enabled=false")
 	n.call("enable").OK("changed=true", "enabled=true")

@@ -110,8 +110,11 @@ func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in 
 	case err != nil:
 		return nil, nil, err
 	case locked:
-		summary := withReason("Puppet is disabled", reason)
-		return nil, &runOutputs{Result: "disabled", Summary: summary}, errors.New(summary)
+		out := &runOutputs{Result: "disabled", Summary: withReason("Puppet is disabled", reason)}
+		if in.SkipDisabled {
+			return nil, out, nil
+		}
+		return nil, out, errors.New(out.Summary)
 	case m.busy(ctx, l):
 		return nil, &runOutputs{Result: "running", Summary: "A run is already in progress"}, errBusy
 	}

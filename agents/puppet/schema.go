@@ -95,6 +95,7 @@ func Schema() agents.Schema {
 					Prompt: "Timeout", Description: "Seconds to wait; the run itself is never stopped",
 					Type: agents.Number, Optional: true, Default: json.RawMessage(strconv.Itoa(defaultWaitSeconds)),
 				},
+				"skip_disabled":      toggle("Skip disabled", "Succeed, without a run, where Puppet is disabled"),
 				"force":              toggle("Force", "Start at once, with no splay"),
 				"noop":               toggle("No-op", "Passes --noop or, if false, --no-noop"),
 				"splay":              toggle("Splay", "Start after a random delay"),
