@@ -24,6 +24,7 @@ func rpcCommand(a *app) *cobra.Command {
   mco rpc service restart service=nginx -F role=web --batch 10% --max-failures 0
   mco find -C apache | mco rpc package status package=apache2`,
 	}
+	cmd.ValidArgsFunction = a.completeCall
 	var req client.Request
 	var arguments []string
 	cmd.Flags().StringVarP(&req.Agent, "agent", "a", "", "the `AGENT`, in place of the first argument")

@@ -21,6 +21,7 @@ import (
 	"example.org/muster/client"
 	"example.org/muster/internal/printable"
 	"example.org/muster/internal/suggest"
+	"example.org/muster/internal/version"
 )
 
 // An exitCode ends mco with that status, and prints nothing.
@@ -90,12 +91,14 @@ func newRoot(a *app) *cobra.Command {
 	root.Example = `  mco ping
   mco find -F os.family=Debian
   mco rpc service status service=nginx -C role::web`
+	root.Version = version.Release
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, flagHint(cmd, err)) })
 	root.SetUsageFunc(printUsage)
 	a.addFlags(root.PersistentFlags())
+	root.InitDefaultVersionFlag()
 	return root
 }
 
