@@ -135,7 +135,7 @@ func (l serverLog) write(level zerolog.Level, format string, v []any) {
 	for _, routine := range []string{
 		"authentication error",                  // The door has logged why.
 		"solicited routes will not be verified", // They are: see cluster.verify.
-		"Metalayer blocking snapshot", "Waiting for routing", "not established contact with a meta leader",
+		"Readloop processing time", "Metalayer blocking snapshot", "Waiting for routing", "not established contact with a meta leader",
 	} {
 		if strings.Contains(text, routine) {
 			level = zerolog.DebugLevel

@@ -36,6 +36,14 @@ func (r *Roster) Load(ctx context.Context) error {
 		}
 		r.adopt(ctx, e)
 	}
+	// No node can connect before this, so the wait for them starts now.
+	r.mu.Lock()
+	r.started = time.Now()
+	r.awaited[0].until = r.started.Add(awaitFor)
+	for _, n := range r.nodes {
+		n.awaited = r.awaited[0].until
+	}
+	r.mu.Unlock()
 	return r.finishLoad(ctx)
 }
 

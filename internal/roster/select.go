@@ -6,9 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strconv"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"example.org/muster/facts"
 	"example.org/muster/filter"
@@ -25,88 +28,131 @@ const (
 type match struct {
 	identity  string
 	node      *node
-	reg       *registration
+	reg       *registration // Nil if only the name is known.
 	undecided bool
+}
+
+// A search is a parsed query.
+type search struct {
+	*protocol.Query
+	whole, byName *filter.Filter
+	loaded        bool
+}
+
+// test reports whether a node, which is nil if the roster lacks it, is selected.
+func (s *search) test(identity string, n *node) (match, bool, error) {
+	var reg *registration
+	if n != nil {
+		reg = n.reg.Load()
+	}
+	if reg != nil {
+		verdict, err := s.whole.Match(&reg.subject)
+		if verdict == filter.No && len(s.Names) == 0 {
+			return match{}, false, err
+		}
+		if s.Collective == "" || slices.Contains(reg.Registration.Collectives, s.Collective) {
+			return match{identity, n, reg, verdict == filter.Unknown}, verdict != filter.No, err
+		}
+		n = nil
+	}
+	// Until the store is read, a node known by name alone may be one that
+	// matches, and is better named than left out.
+	if len(s.Names) == 0 && (n == nil || s.loaded) {
+		return match{}, false, nil
+	}
+	verdict, err := s.byName.Match(&filter.Node{Identity: identity})
+	return match{identity: identity, node: n}, verdict == filter.Yes, err
+}
+
+// scan tests every node. Each test mostly waits for memory, so it pays to run
+// them side by side.
+func (s *search) scan(ctx context.Context, all []*node) ([]match, error) {
+	const share = 512
+	found := make([][]match, (len(all)+share-1)/share)
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range found {
+		workers.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return fmt.Errorf("matching the filter took too long: %w", err)
+			}
+			for _, n := range all[i*share : min((i+1)*share, len(all))] {
+				if m, ok, err := s.test(n.identity, n); err != nil {
+					return err
+				} else if ok {
+					found[i] = append(found[i], m)
+				}
+			}
+			return nil
+		})
+	}
+	err := workers.Wait()
+	return slices.Concat(found...), err
+}
+
+// look tests the named nodes.
+func (s *search) look(ctx context.Context, all []*node) (found []match, err error) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(s.Names))) {
+		var n *node
+		if i, ok := slices.BinarySearchFunc(all, name, func(n *node, name string) int { return cmp.Compare(n.identity, name) }); ok {
+			n = all[i]
+		}
+		m, ok, err := s.test(name, n)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		} else if ok {
+			found = append(found, m)
+		}
+	}
+	return found, nil
+}
+
+// withAgent keeps the matches that have an agent, and accounts for the others.
+func withAgent(sel *protocol.Selection, matches []match, agent string) []match {
+	others := map[string]bool{}
+	matches = slices.DeleteFunc(matches, func(m match) bool {
+		if m.reg == nil || slices.Contains(m.reg.subject.Agents, agent) {
+			return false
+		}
+		noteLacking(sel, m.reg.Registration.Inactive[agent])
+		for _, other := range m.reg.subject.Agents {
+			others[other] = true
+		}
+		return true
+	})
+	if len(matches) == 0 {
+		sel.Agents = slices.Sorted(maps.Keys(others))
+	}
+	return matches
 }
 
 // Select answers a query. Filters are matched without the lock, so that a
 // costly one holds up nobody else.
-func (r *Roster) Select(ctx context.Context, q *protocol.Query) (protocol.Selection, error) {
-	var sel protocol.Selection
-	f, err := filter.Parse(q.Filter)
-	if err != nil {
+func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Selection, err error) {
+	s := search{Query: q}
+	if s.whole, err = filter.Parse(q.Filter); err != nil {
 		return sel, err
 	}
-	byName, err := filter.Parse(filter.Spec{Identities: q.Filter.Identities})
-	if err != nil {
+	if s.byName, err = filter.Parse(filter.Spec{Identities: q.Filter.Identities}); err != nil {
 		return sel, err
 	}
 	r.awaitLoad(ctx)
 	r.lockCurrent()
 	all := r.all()
+	s.loaded = r.isLoaded()
 	r.mu.Unlock()
-	if err := checkCalls(f.Calls(), all); err != nil {
+	if err := checkCalls(s.whole.Calls(), all); err != nil {
 		return sel, err
 	}
 
-	var (
-		matches []match
-		others  = map[string]bool{}
-	)
-	consider := func(identity string, n *node) error {
-		var reg *registration
-		if n != nil {
-			reg = n.reg.Load()
-		}
-		if reg != nil && q.Collective != "" && !slices.Contains(reg.Registration.Collectives, q.Collective) {
-			if n, reg = nil, nil; len(q.Names) == 0 {
-				return nil
-			}
-		}
-		if reg == nil {
-			// Until the store is read, a node known by name alone may be one
-			// that matches, and is better named than left out.
-			verdict, err := byName.Match(&filter.Node{Identity: identity})
-			if verdict == filter.Yes && (len(q.Names) > 0 || !r.isLoaded()) {
-				matches = append(matches, match{identity: identity, node: n})
-			}
-			return err
-		}
-		verdict, err := f.Match(&reg.subject)
-		if verdict == filter.No {
-			return err
-		}
-		if _, has := reg.Registration.Agents[q.Agent]; has || q.Agent == "" || q.Agent == protocol.PingAgent || len(q.Names) > 0 {
-			matches = append(matches, match{identity, n, reg, verdict == filter.Unknown})
-		} else {
-			noteLacking(&sel, reg.Registration.Inactive[q.Agent])
-			for _, agent := range reg.subject.Agents {
-				others[agent] = true
-			}
-		}
-		return nil
+	var matches []match
+	if len(q.Names) > 0 {
+		matches, err = s.look(ctx, all)
+	} else if matches, err = s.scan(ctx, all); q.Agent != "" && q.Agent != protocol.PingAgent {
+		matches = withAgent(&sel, matches, q.Agent)
 	}
-	if len(q.Names) == 0 {
-		for i, n := range all {
-			if err := consider(n.identity, n); err != nil {
-				return sel, err
-			}
-			if i%256 == 0 && ctx.Err() != nil {
-				return sel, fmt.Errorf("matching the filter took too long: %w", ctx.Err())
-			}
-		}
-	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(q.Names))) {
-		var n *node
-		if i, ok := slices.BinarySearchFunc(all, name, func(n *node, name string) int { return cmp.Compare(n.identity, name) }); ok {
-			n = all[i]
-		}
-		if err := cmp.Or(consider(name, n), ctx.Err()); err != nil {
-			return sel, err
-		}
-	}
-	if len(matches) == 0 {
-		sel.Agents = slices.Sorted(maps.Keys(others))
+	if err != nil {
+		return sel, err
 	}
 
 	texts := r.describe(&sel, matches, q)
