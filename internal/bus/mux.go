@@ -149,13 +149,14 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 	load.open++
 	load.openBytes += len(body)
 	m.handlers.Go(func() {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		bounded, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		if answer, err := r.serve(ctx, from, body); err != nil {
-			m.fail(nc, from, msg.Reply, err)
-		} else {
+		switch answer, err := r.serve(bounded, from, body); {
+		case err == nil:
 			// nats.go wants a reply subject here, and an answer's is never used.
 			_ = writeChunks(nc, msg.Reply, "-", answer) // Fails only while the broker stops.
+		case ctx.Err() == nil: // Otherwise the peer is about to be disconnected, and will ask another broker.
+			m.fail(nc, from, msg.Reply, err)
 		}
 		m.mu.Lock()
 		defer m.mu.Unlock()

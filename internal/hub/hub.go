@@ -116,6 +116,7 @@ func (h *Hub) start(ctx context.Context) (err error) {
 	if h.cluster != nil {
 		opts = h.cluster.storeOptions(h.engine)
 	}
+	opts.Running = h.engine.JetStreamEnabled
 	if h.store, err = store.New(h.inner, opts); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func (r *Roster) adopt(ctx context.Context, e store.Entry[record]) {
 		if n := r.nodes[identity]; n != nil && len(n.sessions) == 0 {
 			r.remove(n)
 		} else if n != nil {
-			n.stored = false
+			n.stored = protocol.Digest{}
 			r.markUnsaved(n)
 		}
 		return
@@ -84,9 +84,13 @@ func (r *Roster) adopt(ctx context.Context, e store.Entry[record]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	n := r.node(identity)
-	n.stored, n.seen = true, max(n.seen, protocol.At(e.Written))
+	n.stored, n.seen = e.Value.Digest, max(n.seen, protocol.At(e.Written))
 	_, unsaved := r.unsaved[identity]
-	if n.reg.Load() == nil || !unsaved && (len(n.sessions) == 0 || n.wanted() == e.Value.Digest) {
+	reg := n.reg.Load()
+	if reg != nil && reg.Digest == e.Value.Digest && len(given) == 0 {
+		return
+	}
+	if reg == nil || !unsaved && (len(n.sessions) == 0 || n.wanted() == e.Value.Digest) {
 		r.register(n, newRegistration(identity, e.Value), given)
 	}
 }
@@ -108,7 +112,7 @@ func (r *Roster) finishLoad(ctx context.Context) error {
 }
 
 func (r *Roster) markUnsaved(n *node) {
-	if reg := n.reg.Load(); reg != nil && (n.stored || !reg.Registration.Ephemeral) {
+	if reg := n.reg.Load(); reg != nil && (n.stored != protocol.Digest{} || !reg.Registration.Ephemeral) {
 		r.unsaved[n.identity] = struct{}{}
 		signal(r.wake)
 	}
@@ -177,8 +181,9 @@ func (r *Roster) saveNode(ctx context.Context, identity string) (err error) {
 	r.mu.Lock()
 	_, reg := current()
 	r.mu.Unlock()
-	keep := reg != nil && !reg.Registration.Ephemeral
-	if keep {
+	var stored protocol.Digest
+	if reg != nil && !reg.Registration.Ephemeral {
+		stored = reg.Digest
 		_, err = r.records.Put(ctx, protocol.Token(identity), reg.record)
 	} else {
 		err = r.records.Delete(ctx, protocol.Token(identity))
@@ -190,11 +195,12 @@ func (r *Roster) saveNode(ctx context.Context, identity string) (err error) {
 	defer r.mu.Unlock()
 	n, now := current()
 	if n != nil {
-		n.stored = keep
+		n.stored = stored
 	}
 	if now == reg {
 		delete(r.unsaved, identity)
 	} else {
+		r.unsaved[identity] = struct{}{}
 		signal(r.wake)
 	}
 	return nil
@@ -341,7 +347,7 @@ func (r *Roster) Forget(ctx context.Context, names []string) (done protocol.Forg
 func (r *Roster) forgetDeleted(n *node) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if n.stored = false; len(n.sessions) > 0 {
+	if n.stored = (protocol.Digest{}); len(n.sessions) > 0 {
 		r.markUnsaved(n)
 		return false
 	}

@@ -68,8 +68,8 @@ type node struct {
 	reg      atomic.Pointer[registration]
 	sessions []session // Oldest first.
 	seen     protocol.Millis
-	awaited  time.Time // Until when, if it has no session.
-	stored   bool
+	awaited  time.Time       // Until when, if it has no session.
+	stored   protocol.Digest // Of the record in the store; zero if there is none.
 }
 
 // A session is a connection on which a node has said hello.
@@ -164,7 +164,7 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 
 	n := r.node(c.Identity)
 	r.register(n, reg, given)
-	if reg != known || !n.stored {
+	if n.stored != reg.Digest {
 		r.markUnsaved(n)
 	}
 	s := session{Identity: c.Identity, Instance: c.Instance, Connection: c.ID, Address: c.Address, Since: protocol.At(time.Now()), Digest: reg.Digest}

@@ -43,6 +43,9 @@ type Options struct {
 	Replicas int
 	// Majority reports whether enough brokers are in reach. It is nil for one alone.
 	Majority func() bool
+	// Running, unless nil, reports whether JetStream still is: it stops when the
+	// disk is full or fails.
+	Running func() bool
 }
 
 // A Spec declares a bucket.
@@ -98,6 +101,9 @@ func (s *Store) Open(ctx context.Context, backups ...string) error {
 func (s *Store) Check() error {
 	if err := s.checkMajority(); err != nil {
 		return err
+	}
+	if s.opts.Running != nil && !s.opts.Running() {
+		return unavailable("the broker's store has stopped, as on a full disk; see the broker's log, and restart it")
 	}
 	if !s.open.Load() {
 		return unavailable("the broker's store is starting")
