@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -46,7 +45,7 @@ func (a *app) asAdmin(work func(ctx context.Context, admin *enrol.Admin, args []
 // whose columns are separated by tabs.
 func printRecords[T any](a *app, asJSON bool, records []T, heading string, cells func(T) []string) error {
 	if asJSON {
-		return json.NewEncoder(a.stdout).Encode(append([]T{}, records...))
+		return a.printJSON(append([]T{}, records...))
 	}
 	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, heading)

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -47,7 +46,7 @@ that use it, and is a secret until it expires or is used up.`,
 			}
 			record := tokenRecordOf(made)
 			if record.Token = text; asJSON {
-				return json.NewEncoder(a.stdout).Encode(record)
+				return a.printJSON(record)
 			}
 			fmt.Fprintln(a.stdout, text)
 			if !a.quiet {
