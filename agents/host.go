@@ -27,6 +27,7 @@ type Host struct {
 	StateDir string
 	// Settings holds the configuration under "plugin.AGENT.", without that
 	// prefix, with declared defaults filled in and declared paths made absolute.
+	// The items of a declared list are joined by commas.
 	Settings map[string]string
 	Log      zerolog.Logger
 

@@ -170,7 +170,7 @@ func (s *setup) host(name string) agents.Host {
 	return agents.Host{
 		Identity: n.self.Identity, ConfigDir: s.cfg.Dir(),
 		StateDir: filepath.Join(s.cfg.Path("statedir"), "agents", name),
-		Settings: s.cfg.Sub("plugin." + name),
+		Settings: s.settings(name),
 		Log:      n.log.With().Str("agent", name).Logger(),
 		Facts: func() json.RawMessage {
 			encoded, _ := s.facts.Current().Facts.MarshalJSON() // A set always encodes.
@@ -184,6 +184,18 @@ func (s *setup) host(name string) agents.Host {
 			return n.link.Check(ctx)
 		},
 	}
+}
+
+// settings returns an agent's keys, those that only have a default included.
+func (s *setup) settings(name string) map[string]string {
+	prefix := "plugin." + name + "."
+	settings := s.cfg.Sub(prefix)
+	for _, setting := range s.allSettings() {
+		if rest, ok := strings.CutPrefix(setting.Key, prefix); ok {
+			settings[rest] = s.cfg.String(setting.Key)
+		}
+	}
+	return settings
 }
 
 func (s *setup) newRPCUtil() agents.Agent {

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"time"
 
 	"example.org/muster/agents"
@@ -121,38 +120,4 @@ func (n *Node) guard(ctx context.Context, limit time.Duration, returned func(), 
 		return o.data, errors.New(why)
 	}
 	return o.data, fmt.Errorf("%s: %w", why, o.err)
-}
-
-// openOutput connects the action's output to the caller, masked. What is written
-// after end has been called is dropped.
-func (r *request) openOutput(req *agents.Request, hide *mask.Mask) (end func()) {
-	gate := &outputGate{in: r.in}
-	stdout, stderr := hide.Writer(stream{gate, false}), hide.Writer(stream{gate, true})
-	req.Stdout, req.Stderr = stdout, stderr
-	return func() {
-		stdout.Close()
-		stderr.Close()
-		gate.mu.Lock()
-		defer gate.mu.Unlock()
-		gate.in = nil
-	}
-}
-
-type outputGate struct {
-	mu sync.Mutex
-	in Arrival
-}
-
-type stream struct {
-	*outputGate
-	stderr bool
-}
-
-func (s stream) Write(data []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.in != nil && len(data) > 0 {
-		s.in.Output(s.stderr, data)
-	}
-	return len(data), nil
 }

@@ -22,6 +22,7 @@ import (
 type setup struct {
 	node        *Node
 	cfg         *config.Config
+	allSettings func() []config.Setting
 	collectives []string
 	provider    security.Provider // Nil without NATS.
 	policies    *policies.Store
@@ -41,6 +42,7 @@ type setup struct {
 
 func (n *Node) newSetup(ctx context.Context, cfg *config.Config, resolver *secrets.Resolver) (s *setup, err error) {
 	s = &setup{node: n, cfg: cfg, secrets: resolver, collectives: cfg.List("collectives"), authorize: cfg.Bool("rpcauthorization")}
+	s.allSettings = sync.OnceValue(cfg.Settings)
 	if n.link != nil {
 		if s.provider, err = trust.Provider(cfg, trust.Options{Warn: func(w string) { n.log.Warn().Msg(w) }}); err != nil {
 			return nil, err
