@@ -13,7 +13,7 @@ import (
 func infoCommands(a *app) []*cobra.Command {
 	return []*cobra.Command{
 		factsCommand(a), inventoryCommand(a), nodesCommand(a), completionCommand(a), versionCommand(a),
-		parent("plugin", "Describe and write agents", pluginDocCommand(a)),
+		parent("plugin", "Describe and write agents", pluginDocCommand(a), pluginGenerateCommand(a)),
 		parent("config", "Look at the configuration", configShowCommand(a)),
 		parent("policy", "Check policy files", policyCheckCommand(a)),
 	}
