@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -93,6 +94,19 @@ func TestNodesComeAndGo(t *testing.T) {
 	r.restart()
 	if r.roster.Has("b") || !r.roster.Has("a") {
 		t.Error("forgetting did not last, or went too far")
+	}
+}
+
+func TestUnreadableRecordDoesNotStopTheBroker(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.node("good", "").Close()
+	if _, err := r.inner.Request("store.nodes.key.bad", []byte("{"), time.Minute); err != nil {
+		t.Fatal(err)
+	}
+	r.restart()
+	if !r.roster.Has("good") || r.roster.Has("bad") {
+		t.Error("want the good node alone")
 	}
 }
 

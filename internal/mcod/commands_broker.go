@@ -1,5 +1,70 @@
 package mcod
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
 
-func addBrokerCommands(*cobra.Command, *env) {}
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/heap"
+	"example.org/muster/internal/hub"
+)
+
+func addBrokerCommands(broker *cobra.Command, e *env) {
+	broker.PreRun = func(cmd *cobra.Command, _ []string) { go heap.Trim(cmd.Context()) }
+	broker.AddCommand(newBackupCommand(e), newRestoreCommand(e))
+}
+
+func newBackupCommand(e *env) *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Write the broker's state to a file",
+		Long: `Writes the roster, jobs, queues, attachments, locks, join tokens, certificate
+records and revocations to FILE. Keys and configuration are not in it.
+
+Run it on a broker's host, as the broker's user. The broker goes on serving.
+A broker alone may also be stopped.`,
+		Example: "  mcod broker backup /var/backups/muster.backup",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err := e.load(config.Broker, nil)
+			if err != nil {
+				return err
+			}
+			entries, err := hub.Backup(cmd.Context(), cfg, args[0], zerolog.Nop())
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(e.stdout, "Wrote %d entries to %s.\n", entries, args[0])
+			return err
+		},
+	}
+}
+
+func newRestoreCommand(e *env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Give a stopped broker the state in a backup",
+		Long: `Checks FILE, and leaves it for the broker to read when it next starts.
+Run it as the broker's user. For a cluster, stop every broker and restore on each.`,
+		Args: cobra.ExactArgs(1),
+	}
+	force := cmd.Flags().Bool("force", false, "set aside the state that is there")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		cfg, err := e.load(config.Broker, nil)
+		if err != nil {
+			return err
+		}
+		done, err := hub.Restore(cfg, args[0], *force)
+		if done.Earlier != "" {
+			fmt.Fprintf(e.stdout, "The earlier state is in %s.\n", done.Earlier)
+		}
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(e.stdout, "The broker will read %d entries when it starts.\n", done.Entries)
+		return err
+	}
+	return cmd
+}

@@ -92,8 +92,8 @@ func (r *Roster) fetchNode(ctx context.Context, n *node) error {
 		return err
 	}
 	var rec record
-	if err := json.Unmarshal(data, &rec); err != nil {
-		return err
+	if !r.decode(n.identity, data, &rec) {
+		return nil
 	}
 	r.mu.Lock()
 	missing := r.missing(&rec.Registration, nil)
@@ -155,7 +155,7 @@ func (r *Roster) serveFetch(m *nats.Msg) {
 	}
 	r.mu.Unlock()
 	if reg != nil {
-		data, _ = json.Marshal(reg.record) // It was decoded from JSON.
+		data = reg.encode()
 	}
 	for ; len(data) >= fetchPiece; data = data[fetchPiece:] {
 		_ = m.Respond(data[:fetchPiece]) // The other broker asks again.

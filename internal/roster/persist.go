@@ -2,6 +2,7 @@ package roster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -48,7 +49,7 @@ func (r *Roster) Load(ctx context.Context) error {
 }
 
 func (r *Roster) follow(ctx context.Context) {
-	r.records.Watch(ctx, ">", func(e store.Entry[record]) { r.adopt(ctx, e) }, func(err error) {
+	r.records.Watch(ctx, ">", func(e store.Entry[[]byte]) { r.adopt(ctx, e) }, func(err error) {
 		if err == nil && !r.isLoaded() {
 			_ = r.finishLoad(ctx) // Tried again after the next look.
 		}
@@ -56,7 +57,7 @@ func (r *Roster) follow(ctx context.Context) {
 }
 
 // adopt applies a stored record. What a connected node declared counts for more.
-func (r *Roster) adopt(ctx context.Context, e store.Entry[record]) {
+func (r *Roster) adopt(ctx context.Context, e store.Entry[[]byte]) {
 	identity := protocol.Name(e.Key)
 	if e.Deleted {
 		r.mu.Lock()
@@ -70,8 +71,12 @@ func (r *Roster) adopt(ctx context.Context, e store.Entry[record]) {
 		return
 	}
 
+	var rec record
+	if !r.decode(identity, e.Value, &rec) {
+		return
+	}
 	r.mu.Lock()
-	missing := r.missing(&e.Value.Registration, nil)
+	missing := r.missing(&rec.Registration, nil)
 	r.mu.Unlock()
 	given := map[protocol.Digest][]byte{}
 	for _, digest := range missing {
@@ -84,15 +89,24 @@ func (r *Roster) adopt(ctx context.Context, e store.Entry[record]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	n := r.node(identity)
-	n.stored, n.seen = e.Value.Digest, max(n.seen, protocol.At(e.Written))
+	n.stored, n.seen = rec.Digest, max(n.seen, protocol.At(e.Written))
 	_, unsaved := r.unsaved[identity]
 	reg := n.reg.Load()
-	if reg != nil && reg.Digest == e.Value.Digest && len(given) == 0 {
+	if reg != nil && reg.Digest == rec.Digest && len(given) == 0 {
 		return
 	}
-	if reg == nil || !unsaved && (len(n.sessions) == 0 || n.wanted() == e.Value.Digest) {
-		r.register(n, newRegistration(identity, e.Value), given)
+	if reg == nil || !unsaved && (len(n.sessions) == 0 || n.wanted() == rec.Digest) {
+		r.register(n, newRegistration(identity, rec), given)
 	}
+}
+
+// decode only logs a failure, so that no one node's record can stop a broker.
+func (r *Roster) decode(identity string, data []byte, into *record) bool {
+	err := json.Unmarshal(data, into)
+	if err != nil {
+		r.Log.Error().Err(err).Str("identity", identity).Msg("left out a node whose registration cannot be read")
+	}
+	return err == nil
 }
 
 func (r *Roster) finishLoad(ctx context.Context) error {
@@ -184,7 +198,7 @@ func (r *Roster) saveNode(ctx context.Context, identity string) (err error) {
 	var stored protocol.Digest
 	if reg != nil && !reg.Registration.Ephemeral {
 		stored = reg.Digest
-		_, err = r.records.Put(ctx, protocol.Token(identity), reg.record)
+		_, err = r.records.Put(ctx, protocol.Token(identity), reg.encode())
 	} else {
 		err = r.records.Delete(ctx, protocol.Token(identity))
 	}

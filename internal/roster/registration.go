@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +32,16 @@ var ErrMalformed = errors.New("malformed registration")
 type record struct {
 	Digest       protocol.Digest       `json:"digest"`
 	Registration protocol.Registration `json:"registration"`
+}
+
+// encode leaves HTML characters as they are: escaped, they could take facts
+// past the size that can be read back.
+func (rec *record) encode() []byte {
+	var text bytes.Buffer
+	out := json.NewEncoder(&text)
+	out.SetEscapeHTML(false)
+	_ = out.Encode(rec) // It was decoded from JSON.
+	return text.Bytes()
 }
 
 // A registration never changes once a node has it.

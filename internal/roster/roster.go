@@ -41,7 +41,7 @@ type Options struct {
 // A Roster is safe for concurrent use.
 type Roster struct {
 	Options
-	records  *store.Bucket[record]
+	records  *store.Bucket[[]byte]
 	texts    *store.Bucket[[]byte]
 	lastSeen *store.Bucket[sightings]
 	started  time.Time
@@ -93,7 +93,7 @@ type expectation struct {
 func New(opts Options) *Roster {
 	r := &Roster{
 		Options:  opts,
-		records:  store.Declare[record](opts.Store, store.Spec{Name: "nodes", Format: 1}),
+		records:  store.Declare[[]byte](opts.Store, store.Spec{Name: "nodes", Format: 1}),
 		texts:    store.Declare[[]byte](opts.Store, store.Spec{Name: "schemas", Format: 1}),
 		lastSeen: store.Declare[sightings](opts.Store, store.Spec{Name: "sightings", Format: 1}),
 		started:  time.Now(), start: protocol.NewID()[:12],
