@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -23,28 +22,7 @@ import (
 	"example.org/muster/internal/agenttest"
 )
 
-// TestMain runs the tests again in a new network namespace, so that they cannot
-// touch the host's firewall.
-func TestMain(m *testing.M) {
-	const outer = "MUSTER_TEST_OUTER_NETNS"
-	here, err := os.Readlink("/proc/self/ns/net")
-	if was := os.Getenv(outer); err == nil && was != "" && was != here {
-		if err = exec.Command("ip", "link", "set", "lo", "up").Run(); err == nil {
-			os.Exit(m.Run())
-		}
-	}
-	if err == nil {
-		again := exec.Command("/proc/self/exe", os.Args[1:]...)
-		again.Env = append(os.Environ(), outer+"="+here)
-		again.Stdout, again.Stderr = os.Stdout, os.Stderr
-		again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-		err = again.Run()
-	}
-	if err != nil {
-		fmt.Println("in a network namespace of their own, which needs root:", err)
-		os.Exit(1)
-	}
-}
+func TestMain(m *testing.M) { os.Exit(agenttest.RunInNetworkNamespace(m)) }
 
 func nft(t *testing.T, args ...string) string {
 	t.Helper()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -79,14 +78,11 @@ func describeRules(r client.Result) string {
 		}
 		return "No rules"
 	}
-	var b strings.Builder
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "DIRECTION\tVERDICT\tPROTOCOL\tPORTS\tHOST\tCOMMENT")
+	rows := [][]string{{"DIRECTION", "VERDICT", "PROTOCOL", "PORTS", "HOST", "COMMENT"}}
 	for _, rule := range rules {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", rule.Direction, rule.Verdict, rule.Protocol, cmp.Or(rule.Ports, "all"), cmp.Or(rule.Host, "anywhere"), cmp.Or(rule.Comment, "-"))
+		rows = append(rows, []string{rule.Direction, rule.Verdict, rule.Protocol, cmp.Or(rule.Ports, "all"), cmp.Or(rule.Host, "anywhere"), rule.Comment})
 	}
-	table.Flush()
-	return b.String()
+	return columns(rows)
 }
 
 func iptablesCommand(a *app) *cobra.Command {
