@@ -2,6 +2,7 @@ package mcod
 
 import (
 	"cmp"
+	"debug/buildinfo"
 	"errors"
 	"fmt"
 	"os"
@@ -100,6 +101,9 @@ func (e *env) runInLab(files *lab.Files, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := checkMCO(); err != nil {
+		return err
+	}
 	if len(args) == 0 {
 		if args = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}; runtime.GOOS == "windows" {
 			args[0] = cmp.Or(os.Getenv("ComSpec"), "cmd")
@@ -133,4 +137,17 @@ func (e *env) runInLab(files *lab.Files, args []string) error {
 			return exitStatus(exit.ExitCode())
 		}
 	}
+}
+
+// checkMCO refuses another program of that name, such as MCollective's: it would
+// ignore MCO_CONFIG, and send what was meant for the lab to a real fleet.
+func checkMCO() error {
+	path, err := exec.LookPath("mco")
+	if err != nil {
+		return nil // The command may not need it, and will say so if it does.
+	}
+	if info, err := buildinfo.ReadFile(path); err != nil || info.Path != "example.org/muster/cmd/mco" {
+		return fmt.Errorf("%s is not Muster's mco; put that beside mcod, or first on the PATH", path)
+	}
+	return nil
 }
