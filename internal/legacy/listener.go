@@ -35,6 +35,8 @@ type Node struct {
 	Serve    func(*Request)
 	Agents   func() []string
 	Snapshot func() *factsource.Snapshot
+	// Connected is told the server's address at each connection, and "" at each loss.
+	Connected func(address string)
 }
 
 // A Listener takes a node's requests from MCollective's middleware.
@@ -65,8 +67,11 @@ func Listen(cfg *config.Config, node Node) (*Listener, error) {
 		log := node.Log.With().Str("connector", cfg.LegacyConnector()).Str("server", address).Logger()
 		if err == nil {
 			clear(lastFailure)
+			node.Connected(address)
 			log.Info().Msg("listening on MCollective's middleware")
-		} else if lastFailure[address] != err.Error() {
+			return
+		}
+		if node.Connected(""); lastFailure[address] != err.Error() {
 			lastFailure[address] = err.Error()
 			log.Warn().Err(err).Msg("not connected to MCollective's middleware")
 		}

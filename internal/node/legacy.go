@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"sync"
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/external"
@@ -19,11 +20,17 @@ func (n *Node) startLegacy(_ context.Context, cfg *config.Config) (stop func(), 
 	if !legacy.Enabled(cfg) {
 		return nil, nil
 	}
+	joined := sync.OnceFunc(func() { close(n.registry.joined) })
 	listener, err := legacy.Listen(cfg, legacy.Node{
 		Log:      n.log,
 		Serve:    func(r *legacy.Request) { n.Serve(legacyArrival{r}) },
 		Agents:   func() []string { return n.setup.Load().agents.Load().names },
 		Snapshot: func() *factsource.Snapshot { return n.setup.Load().facts.Current() },
+		Connected: func(address string) {
+			if address != "" && !usesNATS(cfg) {
+				joined()
+			}
+		},
 	})
 	if err != nil {
 		return nil, err

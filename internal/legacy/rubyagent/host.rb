@@ -59,7 +59,20 @@ module MusterHost
     Hash[keys.map { |key| [key, hash[key].to_s] }]
   end
 
+  # `run` and `implemented_by` expect systemu to attach its guard thread to the exit
+  # status, which newer Rubies have frozen.
+  def mend_systemu
+    return unless defined?(SystemUniversal)
+    SystemUniversal.prepend(Module.new do
+      def new_thread(*)
+        Thread.current[:guard] = super
+      end
+    end)
+    Process::Status.send(:define_method, :thread) { Thread.current[:guard] }
+  end
+
   def agent_class
+    mend_systemu
     MCollective::Facts.const_set(:Muster_facts, Class.new(MCollective::Facts::Base) do
       define_method(:load_facts_from_source) { JOB["facts"] }
     end)

@@ -22,7 +22,8 @@ func ReadFilter(v plain.Value) (filter.Spec, error) {
 	for _, p := range kinds {
 		kind, _ := plain.Text(p.Key)
 		items, ok := p.Value.(plain.Array)
-		if !ok {
+		// Ruby's discovery repeats the envelope's collective here.
+		if !ok && kind != "collective" {
 			t.fail("a list of %.40q", kind)
 		}
 		for _, item := range items {

@@ -106,7 +106,7 @@ func TestReadFilter(t *testing.T) {
 	for input, want := range map[string]string{
 		`{"fact":[{"fact":"a","operator":"==","value":"/x/ or b"}]}`:                                                     `a=='/x/ or b'`,
 		`{"fact":[{"fact":"a","operator":"=~","value":"/x/) or (/y/"}]}`:                                                 `a=~/x\/) or (\/y/`,
-		`{"fact":[{"fact":"a","operator":"!=","value":"/x/"}]}`:                                                          `a!=/x/`,
+		`{"fact":[{"fact":"a","operator":"!=","value":"/x/"}],"collective":"eu"}`:                                        `a!=/x/`,
 		`{"compound":[[{"not":"not"},{"statement":"a!=it's"},{"or":"or"},{"statement":"b"}]]}`:                           `not a!="it's" or b`,
 		`{"compound":[[{"fstatement":{"name":"fstat","params":"/a b","value":"size","operator":">","r_compare":"1"}}]]}`: `fstat('/a b').size>'1'`,
 		`{"compound":[[{"statement":"a or b"}]]}`:                                                                        "",
