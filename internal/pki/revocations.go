@@ -48,7 +48,7 @@ func nameSerial(name string) string {
 func parseList(der []byte) (list, error) {
 	crl, err := x509.ParseRevocationList(der)
 	if err != nil {
-		return list{}, err
+		return list{}, fmt.Errorf("%w; it must be a version 2 CRL, which openssl makes when crlnumber is set", err)
 	}
 	l := list{crl, make(map[string]time.Time, len(crl.RevokedCertificateEntries))}
 	for _, entry := range crl.RevokedCertificateEntries {

@@ -44,14 +44,14 @@ func Write[Data string | []byte](t testing.TB, path string, data Data) string {
 
 // A Holder is a certificate and its key, in memory and in files.
 type Holder struct {
-	pki.Authority
+	*pki.Authority
 	CertFile, KeyFile string
 }
 
 func hold(t testing.TB, key crypto.Signer, chain ...*x509.Certificate) Holder {
 	dir := t.TempDir()
 	return Holder{
-		Authority: pki.Authority{Cert: chain[0], Key: key},
+		Authority: &pki.Authority{Cert: chain[0], Key: key},
 		CertFile:  Write(t, filepath.Join(dir, "cert.pem"), pki.EncodeCertificates(chain...)),
 		KeyFile:   Write(t, filepath.Join(dir, "key.pem"), Must(pki.EncodeKey(key))),
 	}

@@ -1,0 +1,185 @@
+package trust_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"example.org/muster/internal/access"
+	"example.org/muster/internal/bus"
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/enrol"
+	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/pki"
+	"example.org/muster/internal/pki/pkitest"
+	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/trust"
+)
+
+func TestARevokedCallerIsCutOffAndStaysOut(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, "x509")
+	broker, node := l.startBroker(), l.startNode("web01.lab")
+	bob, bobsLogin := provider(l.userConfig("bob")), endpoint(l.userConfig("bob"))
+	// A courier with alice's login carries what bob signs, as a dishonest broker would.
+	expectOut := func(identity string) {
+		t.Helper()
+		c := l.courier(identity)
+		c.expectRefusal("a revoked caller's request", request(t, bob, c.target, time.Now(), false), "revoked")
+		c.expectRun(request(t, provider(l.userConfig("alice")), c.target, time.Now(), false))
+		_, err := connect(t, bobsLogin, claim(protocol.KindCaller, "bob"))
+		securitytest.Want(t, err, "Authorization Violation")
+	}
+	c := l.courier("web01.lab")
+	c.expectRun(request(t, bob, c.target, time.Now(), false))
+	live := pkitest.Must(connect(t, bobsLogin, claim(protocol.KindCaller, "bob")))
+
+	l.mco("alice", "cert", "revoke", "bob").Expect(0, "Revoked the caller bob")
+	fleettest.Eventually(t, "bob's connection is closed", live.IsClosed)
+	node.AwaitOutput("a new revocation list is in force")
+	expectOut("web01.lab")
+
+	// A node that was away has the list before anyone can call it.
+	l.startNode("db01.lab")
+	expectOut("db01.lab")
+
+	node.Stop()
+	broker.Stop()
+	broker = l.startBroker()
+	l.startNode("web01.lab")
+	expectOut("web01.lab")
+
+	// A broker that has lost everything takes nothing from the nodes, and relearns from them.
+	broker.Stop()
+	cfg := l.brokerConfig()
+	if err := os.RemoveAll(cfg.Path("statedir")); err != nil {
+		t.Fatal(err)
+	}
+	l.startBroker()
+	l.awaitNode("web01.lab")
+	expectOut("web01.lab")
+}
+
+func TestAnOlderListTakesNothingAway(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, "x509")
+	ca := pkitest.Must(pki.LoadAuthority(l.Broker["broker.caller_ca"], l.Users["alice"]["plugin.x509.caller_ca_key"]))
+	older := pkitest.Must(ca.Revoke(pki.Revocations{}, "carol"))
+	newer := pkitest.Must(ca.Revoke(older, "bob"))
+	forged := pkitest.Must(pkitest.SiteCert(t, nil, ca.Cert.Subject.CommonName, true, pki.NewKey()).Revoke(older, "alice"))
+
+	pkitest.Write(t, trust.RevokedFile(l.nodeConfig("web01.lab")), newer.Encode())
+	pkitest.Write(t, access.RevokedFile(l.brokerConfig()), older.Encode())
+	l.startBroker()
+	l.startNode("web01.lab")
+	c := l.courier("web01.lab")
+	c.expectRefusal("bob's request", request(t, provider(l.userConfig("bob")), c.target, time.Now(), false), "revoked")
+
+	// Now the broker has the newer list, and is offered worse ones.
+	other := dial(t, l.nodeConfig("db01.lab"), claim(protocol.KindNode, "db01.lab"))
+	for _, offer := range []pki.Revocations{older, forged} {
+		got := pkitest.Must(bus.Ask(t.Context(), other, protocol.OpRevocations, protocol.Revocations{Lists: offer.Encode()}))
+		if string(got.Lists) != string(newer.Encode()) {
+			t.Errorf("the broker hands out\n%s\nwant the newer list alone", got.Lists)
+		}
+	}
+	l.mco("alice", "ping").Expect(0, "web01.lab")
+}
+
+func TestARevokedNodeComesBackOnlyWithANewTokenAndKey(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	token := s.token("--uses", "5")
+	s.join(token, "web01", "web01").Expect(0, "Joined")
+	if err := os.CopyFS(s.path("thief"), os.DirFS(s.path("web01"))); err != nil {
+		t.Fatal(err)
+	}
+	node := s.startNode("web01")
+	s.mco("cert", "revoke", "web1").Expect(1, "no certificate of web1 is known")
+	s.mco("cert", "revoke", "WEB01").Expect(0, "Revoked the node web01")
+	fleettest.Eventually(t, "the node is down", func() bool { return strings.Contains(s.mco("ping", "--json").Stdout, `"down"`) })
+
+	s.broker.Stop()
+	s.startBroker().AwaitOutput("has been revoked")
+	s.mco("cert", "list").Expect(0, "revoked")
+	s.join(token, "web01", "web01").Expect(1, "needs a new token")
+	s.join(s.token(), "web01", "web01").Expect(0, "Joined")
+	fleettest.Eventually(t, "the same daemon answers again", func() bool { return s.mco("ping").Code == 0 })
+	node.Stop()
+	_, err := connect(t, endpoint(load(config.Node, s.path("thief/server.cfg"))), claim(protocol.KindNode, "web01"))
+	securitytest.Want(t, err, "Authorization Violation")
+}
+
+func TestARevokedOperatorNeedsANewKey(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	add := func(dir string) fleettest.Result {
+		s.run("mco", "cert", "request", "bob", "--dir", s.path(dir)).Expect(0, "bob.csr")
+		return s.mco("cert", "issue", "bob", s.path(dir+"/bob.csr"), "--out", s.path(dir))
+	}
+	list := func(dir string) fleettest.Result {
+		return s.run("mco", "nodes", "list", "--config", s.path(dir+"/client.cfg"))
+	}
+	add("old").Expect(0, "Issued")
+	s.mco("cert", "revoke", "cert=bob").Expect(0, "Revoked")
+	add("old").Expect(1, "that key was revoked")
+	add("new").Expect(0, "Issued")
+	if r := list("new"); strings.Contains(r.Stderr, "refused") {
+		t.Error(r.Stderr)
+	}
+	list("old").Expect(1, "refused these credentials")
+}
+
+func TestThreeBrokersShareTokensAndRevocations(t *testing.T) {
+	t.Parallel()
+	s := initSite(t)
+	dirs, addresses, routes := []string{"first", "second", "third"}, []string{s.address}, []string{}
+	for _, dir := range dirs[1:] {
+		port := freePort(t)
+		s.run("mcod", "init", "broker", "127.0.0.1", "--port", port, "--out", s.path(dir), "--config", s.path("first/broker.cfg")).Expect(0, "Wrote")
+		addresses = append(addresses, "127.0.0.1:"+port)
+	}
+	for range dirs {
+		routes = append(routes, "127.0.0.1:"+freePort(t))
+	}
+	var brokers []*fleettest.Process
+	for i, dir := range dirs {
+		pkitest.Write(t, s.path(dir+"/broker.cfg.d/cluster.cfg"),
+			fmt.Sprintf("broker.cluster.members = %s\nbroker.cluster.port = %s\n", strings.Join(routes, ","), routes[i][len("127.0.0.1:"):]))
+		brokers = append(brokers, s.start("broker", "--config", s.path(dir+"/broker.cfg")))
+	}
+	for _, broker := range brokers {
+		broker.AwaitOutput("the cluster's store is open")
+	}
+
+	token := s.token("--broker", addresses[1])
+	s.join(token, "web01", "web01").Expect(0, "Joined")
+	elsewhere := pkitest.Must(enrol.ParseToken(token))
+	elsewhere.Brokers = addresses[2:]
+	s.join(pkitest.Must(elsewhere.Encode()), "web02", "web02").Expect(1, "used up")
+
+	login := endpoint(load(config.Node, s.path("web01/server.cfg")))
+	var live []*nats.Conn
+	for _, login.Address = range addresses {
+		live = append(live, pkitest.Must(connect(t, login, claim(protocol.KindNode, "web01"))))
+	}
+	s.mco("cert", "revoke", "web01").Expect(0, "Revoked")
+	for _, nc := range live {
+		fleettest.Eventually(t, "every broker closes the node's connection", nc.IsClosed)
+	}
+
+	// The third broker comes back alone, with no store to ask.
+	for _, broker := range brokers {
+		broker.Stop()
+	}
+	alone := s.start("broker", "--config", s.path("third/broker.cfg"))
+	alone.AwaitOutput("the broker is listening")
+	_, err := connect(t, login, claim(protocol.KindNode, "web01"))
+	securitytest.Want(t, err, "Authorization Violation")
+	alone.AwaitOutput("has been revoked")
+}
