@@ -3,7 +3,6 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -89,5 +88,5 @@ func describeOrigins(r client.Result) string {
 	if reply.Exists && reply.Store != layers.Layers {
 		title = fmt.Sprintf("Layers, hidden by the %s:", reply.Store)
 	}
-	return strings.Join([]string{columns(origins), title, indented(columns(steps), "  ")}, "\n")
+	return columns(origins) + title + "\n" + indented(columns(steps), "  ")
 }

@@ -40,11 +40,15 @@ func configShowCommand(a *app) *cobra.Command {
 		}
 		// A few long paths would otherwise push every source off the screen.
 		const column = 56
-		var b strings.Builder
+		var given, defaults strings.Builder
 		for _, s := range settings {
-			fmt.Fprintf(&b, "%-*s  %s\n", column, printable.Line(s.Key+" = "+s.Value), a.stdout.paint(faint, "# "+printable.Line(s.Source)))
+			b := &given
+			if s.Source == "default" {
+				b = &defaults
+			}
+			fmt.Fprintf(b, "%-*s  %s\n", column, printable.Line(s.Key+" = "+s.Value), a.stdout.paint(faint, "# "+printable.Line(s.Source)))
 		}
-		return a.paragraph(b.String())
+		return a.paragraph(strings.Trim(given.String()+"\n"+defaults.String(), "\n") + "\n")
 	}
 	return cmd
 }

@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"example.org/muster/internal/conformance"
 )
 
 func mergeAll(layers ...string) (*Node, error) {
@@ -29,24 +29,14 @@ func mergeAll(layers ...string) (*Node, error) {
 }
 
 func TestConformance(t *testing.T) {
-	cases, err := os.ReadFile("../../../shared/conformance/stack.jsonl")
-	if errors.Is(err, fs.ErrNotExist) && os.Getenv("CI") != "true" {
-		return
-	}
-	if err != nil || len(cases) == 0 {
-		t.Fatalf("no cases: %v", err)
+	type stack struct {
+		Layers []string
+		Result any
 	}
 	// These two results are accidents of Salt's code, and may be refused.
 	refused := map[int]string{14: "layer2:2: \"__: remove\" has nothing to remove", 19: `layer2:3: "__" has no effect here`}
-	for i, line := range bytes.Split(bytes.TrimSpace(cases), []byte("\n")) {
+	for i, c := range conformance.Cases[stack](t, "stack.jsonl") {
 		t.Run(fmt.Sprint("line ", i+1), func(t *testing.T) {
-			var c struct {
-				Layers []string
-				Result any
-			}
-			if err := json.Unmarshal(line, &c); err != nil {
-				t.Fatal(err)
-			}
 			tree, err := mergeAll(c.Layers...)
 			if want := refused[i+1]; want != "" {
 				if err == nil || !strings.HasPrefix(err.Error(), want) {
