@@ -57,6 +57,7 @@ func TestASecretIsSeenOnlyByItsAction(t *testing.T) {
 	f := fleettest.New(t, "--nodes", "2", "--agents", "shell,filemgr,data")
 	wire, store, outside := tapFleet(t, f), conjurtest.Start(t), t.TempDir()
 	store.Set("db/password", secret, "host/node1.lab", "host/node2.lab")
+	store.Set("db/folder", "/absent/"+tail, "host/node1.lab", "host/node2.lab")
 	f.Append(filepath.Join(outside, "conjur.pem"), string(store.Certificate))
 	f.Append(filepath.Join(outside, "conjur.conf"), "appliance_url: "+store.URL, "account: "+conjurtest.Account, "cert_file: conjur.pem")
 	f.Append(filepath.Join(outside, "common.yaml"), "db: {password: sdb://conjur/db/password}")
@@ -82,8 +83,8 @@ func TestASecretIsSeenOnlyByItsAction(t *testing.T) {
 	mco(0, control+" [masked]", "rpc", "shell", "run", "command="+script, "--secret", reference, "--json", "--all")
 	mco(0, control+" [masked]", "shell", "run", script, "--secret", "env.PW=data://db.password", "--all")
 	mco(2, "[masked]", "rpc", "shell", "run", `command=echo "$PW" >&2; exit 3`, "--secret", reference, "--all", "-v")
-	mco(2, "[masked]", "rpc", "shell", "run", "command=true", "--secret", "cwd=sdb://conjur/db/password", "--all")
-	mco(2, "[masked]", "rpc", "filemgr", "status", "--secret", "file=sdb://conjur/db/password", "--all", "--json")
+	mco(2, "[masked]", "rpc", "shell", "run", "command=true", "--secret", "cwd=sdb://conjur/db/folder", "--all")
+	mco(0, "[masked]", "rpc", "filemgr", "status", "--secret", "file=sdb://conjur/db/folder", "--all", "--json")
 
 	// A background job writes its output to the node's disk.
 	done := filepath.Join(outside, "done")
