@@ -204,6 +204,7 @@ func (a *app) confirm(ctx context.Context, question string) error {
 	if err != nil {
 		fmt.Fprintln(a.stderr)
 	}
+	a.stderr.screen.lineEnded()
 	if yes, _ := config.ParseBool(strings.TrimSpace(answer)); err != nil || !yes {
 		return errors.New("not confirmed; nothing was sent")
 	}

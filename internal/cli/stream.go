@@ -76,6 +76,13 @@ func (s *screen) erase() {
 	}
 }
 
+// lineEnded records a line end that the terminal echoed from the keyboard.
+func (s *screen) lineEnded() {
+	s.Lock()
+	defer s.Unlock()
+	s.midLine = false
+}
+
 func (s *stream) used() bool { return s.written.Load() }
 
 // paint returns text in a style, if the stream shows colour.
