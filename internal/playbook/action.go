@@ -53,7 +53,7 @@ func (sc *scope) action(ctx context.Context, s *step, targets client.Found) (fai
 		if s.forEach != nil {
 			sc.Observer.Note(s.name, fmt.Sprintf("for %.200s", item))
 		}
-		if err := (&task{sc, s, sc.settings[s], item}).run(ctx, targets); failure == nil {
+		if err := (&task{sc, s, sc.settings[s], item, map[string]facts.Value{}}).run(ctx, targets); failure == nil {
 			failure = err
 		}
 		if failure != nil && !sc.persists(s) {
@@ -69,6 +69,23 @@ type task struct {
 	step *step
 	options
 	item facts.Value
+	// common holds the references that are the same for every target. Some take a
+	// pass over the fleet to work out.
+	common map[string]facts.Value
+}
+
+func (k *task) resolverFor(target string) resolver {
+	resolve := k.resolver(k.step, k.item, target)
+	return func(r reference) (facts.Value, error) {
+		if value, ok := k.common[r.text]; ok {
+			return value, nil
+		}
+		value, err := resolve(r)
+		if err == nil && !r.perNode() {
+			k.common[r.text] = value
+		}
+		return value, err
+	}
 }
 
 func (k *task) run(ctx context.Context, targets client.Found) error {
@@ -80,7 +97,7 @@ func (k *task) run(ctx context.Context, targets client.Found) error {
 		}
 	} else if k.step.until != nil {
 		var err error
-		if until, err = k.step.until.parse(k.resolver(k.step, k.item, "")); err != nil {
+		if until, err = k.step.until.parse(k.resolverFor("")); err != nil {
 			return err
 		}
 	}
@@ -101,7 +118,7 @@ func (k *task) run(ctx context.Context, targets client.Found) error {
 
 // request fills in the step's inputs for a target.
 func (k *task) request(target string) (req client.Request, err error) {
-	resolve := k.resolver(k.step, k.item, target)
+	resolve := k.resolverFor(target)
 	req = client.Request{
 		Agent: k.step.agent, Action: k.step.action, Inputs: agents.Inputs{}, Secrets: map[string]string{},
 		Timeout: k.timeout, DryRun: k.DryRun, Rollout: client.Rollout{BatchSleep: &k.batchSleep},
