@@ -226,7 +226,8 @@ func describePackage(call *hostCall, r client.Result, verbose bool) string {
 	case r.Outcome != client.OK:
 		return p.Output
 	case call.Action == "count":
-		return p.Output + " packages"
+		n, _ := strconv.Atoi(p.Output) // A node that sends no number has counted none.
+		return count(n, "package")
 	case call.Action == "md5":
 		return p.Output
 	case p.Outdated != nil:

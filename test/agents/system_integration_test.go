@@ -1,0 +1,15 @@
+//go:build integration && linux
+
+package agents_test
+
+import (
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"example.org/muster/internal/fleettest"
+)
+
+func TestPackageScripts(t *testing.T) {
+	fleettest.Scripts(t, testscript.Params{Dir: "testdata/system-integration"})
+}
