@@ -30,10 +30,11 @@ const (
 
 // jobs are the directories of the started commands, each named by its handle.
 type jobs struct {
-	dir      string
-	keep     time.Duration
-	log      zerolog.Logger
-	starting sync.Mutex
+	dir         string
+	keep        time.Duration
+	outputLimit int64
+	log         zerolog.Logger
+	starting    sync.Mutex
 }
 
 func (j *jobs) job(handle string) supervisor.Job { return supervisor.Job(filepath.Join(j.dir, handle)) }
@@ -82,7 +83,7 @@ func (j *jobs) start(_ context.Context, req *agents.Request, in commandInput) (*
 	}
 	handle := handleFor(req)
 	err = j.job(handle).Start(supervisor.Spec{
-		Program: program, Secrets: secretValues(req), OutputLimit: outputLimit,
+		Program: program, Secrets: secretValues(req), OutputLimit: j.outputLimit,
 		Record: supervisor.Record{Command: in.Command, User: in.User, Caller: req.Caller},
 	})
 	if err != nil {

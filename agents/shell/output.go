@@ -5,13 +5,9 @@ import (
 	"unicode/utf8"
 )
 
-const (
-	// outputLimit is how much of each stream is kept, of a run or a job.
-	outputLimit = 32 << 20
-	// replyBudget is what both streams may take once encoded, so that the exit
-	// status always fits in a reply of 64 MiB beside them.
-	replyBudget = 62 << 20
-)
+// replyBudget is what both streams may take once encoded, so that the exit status
+// always fits in a reply of 64 MiB beside them.
+const replyBudget = 62 << 20
 
 // output is a reply's part of both streams.
 type output struct {
@@ -35,14 +31,15 @@ func newOutput(stdout, stderr []byte) output {
 
 // A capture keeps the start of a stream and passes all of it on.
 type capture struct {
-	live io.Writer
-	kept []byte
-	size int64
+	live  io.Writer
+	limit int
+	kept  []byte
+	size  int64
 }
 
 func (c *capture) Write(p []byte) (int, error) {
 	c.size += int64(len(p))
-	c.kept = append(c.kept, p[:min(len(p), outputLimit-len(c.kept))]...)
+	c.kept = append(c.kept, p[:min(len(p), c.limit-len(c.kept))]...)
 	_, _ = c.live.Write(p) // A caller who has left does not spoil the result.
 	return len(p), nil
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strconv"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/config"
@@ -29,12 +30,17 @@ func Factory() agents.Factory {
 		if err != nil {
 			return nil, err
 		}
-		j := &jobs{dir: dir, keep: keep, log: host.Log}
+		mib, err := strconv.ParseUint(cmp.Or(host.Settings["output_mib"], "32"), 10, 10)
+		if err != nil {
+			return nil, errors.New("plugin.shell.output_mib must be a whole number below 1024")
+		}
+		limit := int(mib) << 20
+		j := &jobs{dir: dir, keep: keep, outputLimit: int64(limit), log: host.Log}
 		if _, err := j.sweep(); err != nil {
 			host.Log.Warn().Err(err).Msg("Cannot clean up old shell jobs")
 		}
 		return agents.New(Schema(), map[string]agents.Handler{
-			"run":    agents.Typed(run),
+			"run":    agents.Typed(foreground{limit}.run),
 			"start":  agents.Typed(j.start),
 			"status": agents.Typed(j.status),
 			"list":   agents.Typed(j.list),
@@ -60,7 +66,10 @@ type runReply struct {
 	StderrSize int64 `json:"stderr_size"`
 }
 
-func run(ctx context.Context, req *agents.Request, in commandInput) (*runReply, error) {
+// foreground runs commands while the caller waits, keeping so much of each stream.
+type foreground struct{ outputLimit int }
+
+func (f foreground) run(ctx context.Context, req *agents.Request, in commandInput) (*runReply, error) {
 	program, err := in.program(req.Secrets)
 	if err != nil {
 		return nil, err
@@ -71,7 +80,7 @@ func run(ctx context.Context, req *agents.Request, in commandInput) (*runReply, 
 	// Masking comes first: the node could not find a secret that was cut at the
 	// limit, or changed by being made valid UTF-8.
 	secrets := mask.New(secretValues(req)...)
-	stdout, stderr := &capture{live: req.Stdout}, &capture{live: req.Stderr}
+	stdout, stderr := &capture{live: req.Stdout, limit: f.outputLimit}, &capture{live: req.Stderr, limit: f.outputLimit}
 	maskedOut, maskedErr := secrets.Writer(stdout), secrets.Writer(stderr)
 	program.Stdout, program.Stderr, program.Limit = maskedOut, maskedErr, -1
 	if ctx.Err() != nil {

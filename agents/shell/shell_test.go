@@ -55,11 +55,10 @@ func TestRun(t *testing.T) {
 }
 
 func TestOutputPastTheLimitIsMarked(t *testing.T) {
-	size := strconv.Itoa(outputLimit + 10)
-	r := agenttest.Start(t, Factory(), nil).Call("run", "command=yes 1234567890 | head -c "+size).OK("truncated=true", "stdout_size="+size)
-	if kept := len(r.Text("stdout")); kept != outputLimit {
-		t.Errorf("kept %d bytes", kept)
-	}
+	a, command := agenttest.Start(t, Factory(), map[string]string{"output_mib": "1"}), "command=yes éé | head -c 2000000"
+	// The limit falls inside a character, which is left out whole.
+	a.Call("run", command).OK("truncated=true", "stdout_size=2000000", "stdout="+strings.Repeat("éé\n", 1<<20/5), "stdout_base64=null")
+	finish(a, a.Call("start", command).OK().Text("handle")).OK("truncated=true", "exitcode=0", "stdout_offset=1048576")
 }
 
 func TestFitBoundsTheEncodedSize(t *testing.T) {

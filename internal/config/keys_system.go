@@ -4,6 +4,8 @@ func systemKeys() []Key {
 	return []Key{
 		{Name: "plugin.shell.state_path", Kind: Path, Roles: Node,
 			Doc: "Where started jobs keep their output and results, under `jobs/`. If unset, the agent's directory in `statedir`."},
+		{Name: "plugin.shell.output_mib", Kind: Int, Roles: Node, Default: "32",
+			Doc: "How many MiB of stdout, and of stderr, are kept of a command or a job; below 1024."},
 		{Name: "plugin.shell.keep_jobs", Kind: Duration, Roles: Node, Default: "7d",
 			Doc: "How long a finished job is kept."},
 

@@ -107,10 +107,11 @@ func TestLargeFileTakesBoundedMemory(t *testing.T) {
 			return !mco.Running()
 		})
 		mco.Wait().Expect(0)
-		for name, node := range f.Nodes {
-			peaks[name+" after "+args[1]] = peakMemory(node)
-		}
-		peaks["broker after "+args[1]] = peakMemory(f.Broker)
+	}
+	// The broker is left out: its store caches what passed in the last seconds,
+	// so its peak follows the machine's speed and not the file's size.
+	for name, node := range f.Nodes {
+		peaks[name] = peakMemory(node)
 	}
 	t.Log(peaks)
 	for name, peak := range peaks {
