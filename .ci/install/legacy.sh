@@ -22,4 +22,15 @@ if [ "$answer" != 101 ]; then
 	exit 1
 fi
 
-DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${packages[@]}"
+# The packages' scripts write sample configurations that name a host "stomp1", which
+# mco and mcod would read by default. Only files that this run creates are set aside.
+samples=()
+for file in /etc/mcollective/{client,server}.cfg; do
+	[ -e "$file" ] || samples+=("$file")
+done
+status=0
+DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${packages[@]}" || status=$?
+for file in "${samples[@]}"; do
+	[ ! -e "$file" ] || mv "$file" "$file.dpkg-dist"
+done
+exit "$status"

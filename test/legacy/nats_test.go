@@ -39,7 +39,7 @@ func TestMigratedNodeRunsRubyAgentsOverNATS(t *testing.T) {
 	expect(t, nats, words("rpc deploy refuse"), 2, "not today, cert")
 	expect(t, nats, words("rpc deploy plan app=Shop count=1"), 1, "must match")
 	expect(t, nats, words("rpc deploy plan app=shop count=1 noop=true"), 2, `"noop"`)
-	check(t, holds(read(filepath.Join(from+"-nats", "state", "audit.log")), `"via":"nats"`, `"via":"legacy redis psk"`, "cert=alice", "uid="))
+	check(t, holds(read(filepath.Join(from, "state", "audit.log")), `"via":"nats"`, `"via":"legacy redis psk"`, "cert=alice", "uid="))
 
 	// Agents that arrive later are found, and one that does not load says where.
 	ddl := read(testdata(t, "site/mcollective/agent/deploy.ddl"))

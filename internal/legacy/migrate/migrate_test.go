@@ -1,6 +1,10 @@
 package migrate
 
 import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
 	"os"
 	"path/filepath"
 	"slices"
@@ -104,6 +108,26 @@ func TestTheModulesFilesLoadWithoutWarningOnceMigrated(t *testing.T) {
 				t.Errorf("%s %s: %v %q", provider, name, cfg.Settings(), cfg.Warnings())
 			}
 		}
+	}
+}
+
+func TestMustersOwnFilesAndRelativePathsCarryOver(t *testing.T) {
+	weak, err := rsa.GenerateKey(rand.Reader, 1024)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := folder(t, map[string]string{
+		"server.cfg": "connector = redis\nsecurityprovider = ssl\nplugin.ssl_client_cert_dir = clients\n",
+		"common.cfg": "statedir = state\n", "server.cfg.d/agents.cfg": "agents = service\n",
+		"clients/bob.pem": string(pem.EncodeToMemory(&pem.Block{Type: "RSA PUBLIC KEY", Bytes: x509.MarshalPKCS1PublicKey(&weak.PublicKey)})),
+	})
+	report := migrated(t, Options{From: dir})
+	cfg := loadNew(t, report, config.Node, "server.cfg")
+	if cfg.String("agents") != "service" || cfg.Path("statedir") != filepath.Join(dir, "state") || cfg.Path("plugin.ssl_client_cert_dir") != filepath.Join(dir, "clients") {
+		t.Errorf("got %v", cfg.Settings())
+	}
+	if f := report.Findings[0]; !f.Decide || f.File != filepath.Join(dir, "clients", "bob.pem") || !strings.Contains(f.Message, "not 1024") {
+		t.Errorf("got %v", report.Findings)
 	}
 }
 

@@ -18,11 +18,13 @@ func (m *migration) checkKeys(cfg *config.Config) {
 	if cfg.String("securityprovider") != "ssl" {
 		return
 	}
+	old := func(path string) string { return strings.Replace(path, m.stage, m.dir, 1) }
 	files := []string{cfg.Path("plugin.ssl_server_public"), cfg.Path("plugin.ssl_client_public")}
 	if dir := cfg.Path("plugin.ssl_client_cert_dir"); dir != "" {
-		files = append(files, list(dir, ".pem")...)
+		files = append(files, list(old(dir), ".pem")...)
 	}
 	for _, file := range slices.DeleteFunc(files, func(file string) bool { return file == "" }) {
+		file = old(file)
 		if _, err := pki.ReadPublicKey(file); errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 			m.note(file, 0, "this key cannot be read here, so its strength was not checked")
 		} else if err != nil {
@@ -68,7 +70,7 @@ func pluginKinds() []pluginKind {
 
 func (m *migration) checkPlugins(main *sheet) {
 	for _, r := range main.rows {
-		if r.key != "libdir" {
+		if !strings.EqualFold(r.key, "libdir") {
 			continue
 		}
 		for _, libdir := range filepath.SplitList(r.value) {

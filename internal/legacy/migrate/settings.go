@@ -22,14 +22,16 @@ func (m *migration) convert(src source) error {
 		return err
 	}
 	sheets := map[string]*sheet{src.name: main}
+	if err := m.readFragments(src, sheets); err != nil {
+		return err
+	}
 	if src.role == config.Node {
-		if err := m.readPluginFiles(sheets); err != nil {
-			return err
-		}
 		m.checkAuthorization(main)
 		// Muster looks for these beside its configuration, which is about to move.
-		if facts := filepath.Join(m.dir, "facts.yaml"); main.get("plugin.yaml") == "" && textfile.Stat(facts).Exists() {
-			main.set("plugin.yaml", facts)
+		for _, usual := range [][2]string{{"plugin.yaml", "facts.yaml"}, {"classesfile", "classes.txt"}} {
+			if path := filepath.Join(m.dir, usual[1]); main.get(usual[0]) == "" && textfile.Stat(path).Exists() {
+				main.set(usual[0], path)
+			}
 		}
 	}
 	for _, s := range sheets {
@@ -51,11 +53,25 @@ func (m *migration) convert(src source) error {
 	return nil
 }
 
-func (m *migration) readPluginFiles(sheets map[string]*sheet) error {
-	paths, err := m.files("plugin.d")
+// readFragments adds the files that are read with a main one, Muster's own included.
+func (m *migration) readFragments(src source, sheets map[string]*sheet) error {
+	paths, err := m.files(src.name + ".d")
+	if common := filepath.Join(m.dir, "common.cfg"); textfile.Stat(common).Exists() {
+		paths = append(paths, common)
+	}
+	if src.role == config.Node && err == nil {
+		var plugins []string
+		plugins, err = m.files("plugin.d")
+		paths = append(paths, plugins...)
+	}
 	for _, path := range paths {
-		if plugin, ok := strings.CutSuffix(filepath.Base(path), ".cfg"); ok && err == nil {
-			sheets[filepath.Join("plugin.d", plugin+".cfg")], err = m.readSheet(path, "plugin."+plugin+".")
+		name, prefix := strings.TrimPrefix(path, m.dir+string(filepath.Separator)), ""
+		stem, isConfig := strings.CutSuffix(filepath.Base(name), ".cfg")
+		if filepath.Dir(name) == "plugin.d" {
+			prefix = "plugin." + stem + "."
+		}
+		if isConfig && err == nil {
+			sheets[name], err = m.readSheet(path, prefix)
 		}
 	}
 	return err
@@ -218,6 +234,7 @@ func (m *migration) load(src source, sheets map[string]*sheet) (*config.Config, 
 		return nil, err
 	} else {
 		warnings = cfg.Warnings()
+		m.anchorPaths(cfg, src, sheets)
 	}
 	for _, warning := range warnings {
 		s, line, message := m.locate(warning, src, sheets)
@@ -227,6 +244,19 @@ func (m *migration) load(src source, sheets map[string]*sheet) (*config.Config, 
 		}
 	}
 	return cfg, save()
+}
+
+// anchorPaths keeps relative paths pointing into the old folder.
+func (m *migration) anchorPaths(cfg *config.Config, src source, sheets map[string]*sheet) {
+	for _, setting := range cfg.Settings() {
+		if s, _, _ := m.locate(setting.Source+": ", src, sheets); setting.Source != "default" && strings.Contains(setting.Value, m.stage) {
+			separator := string(filepath.ListSeparator)
+			if strings.HasSuffix(setting.Key, ".ssl.ca") {
+				separator = ","
+			}
+			s.set(setting.Key, strings.ReplaceAll(strings.Join(cfg.Paths(setting.Key), separator), m.stage, m.dir))
+		}
+	}
 }
 
 // locate splits a message about a new file into the old file's place and the rest.

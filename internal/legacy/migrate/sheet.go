@@ -75,7 +75,7 @@ func (s *sheet) set(key, value string) {
 func (s *sheet) remove(match func(key string) bool) {
 	for i, r := range s.rows {
 		if r.key != "" && match(strings.ToLower(r.key)) {
-			s.rows[i] = row{text: fmt.Sprintf("# %s is not used on NATS", r.key)}
+			s.rows[i] = row{text: fmt.Sprintf("# %s: removed by mco migrate", r.key)}
 		}
 	}
 }

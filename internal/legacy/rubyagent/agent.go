@@ -6,7 +6,6 @@ package rubyagent
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -43,8 +42,8 @@ func load(ctx context.Context, cfg *config.Config, src external.Source) (agents.
 		return nil, err
 	}
 	// Loading runs the agent's code, which one that is switched off must not.
-	if !cfg.Bool("plugin."+src.Name+".activate_agent") || cfg.IsSet("agents") && !slices.Contains(cfg.List("agents"), src.Name) {
-		return nil, errors.New("it is switched off by the agents or activate_agent setting")
+	if !cfg.Bool("plugin." + src.Name + ".activate_agent") {
+		return nil, fmt.Errorf("plugin.%s.activate_agent is off", src.Name)
 	}
 	places := []string{strings.TrimSuffix(src.Path, ".rb") + ".ddl"}
 	for _, libdir := range slices.Backward(src.Libdirs) {
