@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"crypto/tls"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"strings"
 	"testing"
@@ -23,9 +24,10 @@ func trio(t *testing.T) []*rig {
 	}
 	var members []string
 	for range 3 {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
+		// Below the ports that the system hands out, since it is bound again later.
+		var l net.Listener
+		for err = net.ErrClosed; err != nil; {
+			l, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", 12000+rand.N(20000)))
 		}
 		defer l.Close()
 		members = append(members, l.Addr().String())

@@ -1,0 +1,83 @@
+package fleettest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Mark is a file in which each run of a shell command notes its daemon, to
+// prove what ran where and how many times.
+type Mark struct {
+	fleet   *Fleet
+	path    string
+	daemons map[string]string // Identities by process id.
+}
+
+// Mark returns a new one. The nodes need the shell agent.
+func (f *Fleet) Mark() *Mark {
+	m := &Mark{f, filepath.Join(f.t.TempDir(), "mark"), map[string]string{}}
+	m.Runs()
+	return m
+}
+
+// Call returns the arguments of mco that leave the mark on the selected nodes.
+func (m *Mark) Call(flags ...string) []string { return m.call("", flags) }
+
+// Hold is Call for a command that then waits until Release, or the test's end.
+func (m *Mark) Hold(flags ...string) []string {
+	return m.call(fmt.Sprintf("; while [ -e '%s' ] && [ ! -e '%[1]s.released' ]; do sleep 0.1; done", m.path), flags)
+}
+
+func (m *Mark) call(then string, flags []string) []string {
+	return append([]string{"rpc", "shell", "run", fmt.Sprintf("command=echo $PPID >> '%s'%s", m.path, then), "timeout=300"}, flags...)
+}
+
+// Release lets the commands of Hold end.
+func (m *Mark) Release() { m.fleet.Append(m.path + ".released") }
+
+// Runs returns the identity of each run so far, sorted and between spaces.
+func (m *Mark) Runs() string {
+	for identity, p := range m.fleet.Nodes {
+		m.daemons[strconv.Itoa(p.PID())] = identity
+	}
+	text, _ := os.ReadFile(m.path) // There is no file before the first run.
+	runs := strings.Fields(string(text))
+	for i, pid := range runs {
+		if identity, ok := m.daemons[pid]; ok {
+			runs[i] = identity
+		}
+	}
+	slices.Sort(runs)
+	return strings.Join(runs, " ")
+}
+
+// Expect fails the test unless the runs are these.
+func (m *Mark) Expect(identities ...string) {
+	m.fleet.t.Helper()
+	if got, want := m.Runs(), strings.Join(identities, " "); got != want {
+		m.fleet.t.Fatalf("it ran on %q, want %q", got, want)
+	}
+}
+
+// Await is Expect, once there are that many runs.
+func (m *Mark) Await(identities ...string) {
+	m.fleet.t.Helper()
+	eventually(func() bool { return len(strings.Fields(m.Runs())) >= len(identities) })
+	m.Expect(identities...)
+}
+
+// NewestJob returns the id of the last job that f.User can see.
+func (f *Fleet) NewestJob() string {
+	f.t.Helper()
+	c := f.Client()
+	defer c.Close()
+	jobs, err := c.Jobs(f.t.Context(), 1)
+	if err != nil || len(jobs) == 0 {
+		f.t.Fatalf("no job is listed: %v", err)
+	}
+	return jobs[0].ID
+}

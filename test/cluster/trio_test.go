@@ -1,0 +1,166 @@
+//go:build unix
+
+// Package cluster_test runs three brokers and their nodes as separate processes,
+// through the loss of brokers, growth from one, and a restore.
+package cluster_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.org/muster/client"
+	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/lab"
+)
+
+const one, two, three = "node1.lab", "node2.lab", "node3.lab"
+
+type outcomes = map[string]client.Outcome
+
+// A trio is a lab of three nodes whose broker is the first of three. Node N
+// tries broker N first.
+type trio struct {
+	*fleettest.Fleet
+	t       *testing.T
+	ports   [3]string
+	routes  [3]string
+	brokers [3]*fleettest.Process
+}
+
+func newTrio(t *testing.T) *trio {
+	t.Parallel()
+	c := &trio{Fleet: fleettest.New(t, "--nodes", "3", "--agents", "shell,filemgr"), t: t}
+	var used []string
+	free := func() string {
+		for {
+			port, err := lab.FreePort()
+			if err != nil {
+				t.Fatal(err)
+			}
+			if !slices.Contains(used, port) {
+				used = append(used, port)
+				return port
+			}
+		}
+	}
+	base, user := c.read(c.BrokerConfig()), c.read(c.UserConfig(c.User))
+	for i := range 3 {
+		c.ports[i], c.routes[i] = free(), free()
+		c.Append(c.config(i), base, fmt.Sprintf("identity = b%d.lab\nstatedir = state%[1]d\nbroker.port = %s", i, c.ports[i]))
+		c.Append(c.UserConfig(fmt.Sprint("via", i)), user, "plugin.nats.pool.1.port = "+c.ports[i])
+	}
+	pool := func(file string, first int) {
+		for i := range 3 {
+			c.Append(file, fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1\nplugin.nats.pool.%[1]d.port = %s", i+1, c.ports[(first+i)%3]))
+		}
+	}
+	pool(c.UserConfig(c.User), 0)
+	for i, node := range c.Names {
+		pool(c.NodeFile(node, "server.cfg"), i)
+	}
+	return c
+}
+
+func (c *trio) read(path string) string {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return string(text)
+}
+
+func (c *trio) config(i int) string { return filepath.Join(c.Dir, fmt.Sprintf("broker%d.cfg", i)) }
+
+// join configures the brokers as a cluster.
+func (c *trio) join() {
+	for i, port := range c.routes {
+		c.Append(c.config(i), "broker.cluster.port = "+port, "broker.cluster.members = 127.0.0.1:"+strings.Join(c.routes[:], ", 127.0.0.1:"))
+	}
+}
+
+func (c *trio) launch(brokers ...int) {
+	for _, i := range brokers {
+		c.brokers[i] = fleettest.Start(c.t, c.Command("mcod", "broker", "--config", c.config(i)))
+		c.brokers[i].AwaitOutput("the broker is listening")
+	}
+}
+
+// start launches brokers, and waits until they have the store.
+func (c *trio) start(brokers ...int) {
+	c.launch(brokers...)
+	for _, i := range brokers {
+		c.brokers[i].AwaitOutput("the cluster's store is open")
+	}
+}
+
+func up(t *testing.T) *trio {
+	c := newTrio(t)
+	c.join()
+	c.start(0, 1, 2)
+	c.startNodes()
+	return c
+}
+
+func (c *trio) startNodes() {
+	for _, node := range c.Names {
+		c.StartNode(node)
+	}
+	c.AwaitOnline(c.Names...)
+}
+
+// via runs mco against one broker alone.
+func (c *trio) via(i int, args ...string) fleettest.Result {
+	c.t.Helper()
+	return c.MCO(append(args, "--config", c.UserConfig(fmt.Sprint("via", i)))...)
+}
+
+// until waits for a command through one broker to print a text.
+func (c *trio) until(i int, text string, args ...string) {
+	c.t.Helper()
+	fleettest.Eventually(c.t, fmt.Sprintf("mco %v prints %q through broker %d", args, text, i), func() bool {
+		r := c.via(i, args...)
+		return strings.Contains(r.Stdout+r.Stderr, text)
+	})
+}
+
+// A state is something of each kind that brokers store.
+type state struct {
+	job, queued string
+	mark        *fleettest.Mark
+}
+
+// fill leaves node three down with a request queued, and node two revoked.
+func (c *trio) fill() state {
+	s := state{mark: c.Mark()}
+	c.MCO("rpc", "rpcutil", "ping", "--all").Expect(0)
+	s.job = c.NewestJob()
+	c.Nodes[three].Stop()
+	c.AwaitOnline(one, two)
+	c.MCO(s.mark.Call("-I", three, "--queue", "1h")...).Expect(2, "1 queued")
+	s.queued = c.NewestJob()
+	c.MCO("token", "create", "--identity", "awaited-joiner").Expect(0)
+	c.MCO("cert", "revoke", two, "--yes").Expect(0)
+	c.AwaitOnline(one)
+	return s
+}
+
+// expect checks what fill stored, through each of some brokers.
+func (c *trio) expect(s state, brokers ...int) {
+	c.t.Helper()
+	for _, i := range brokers {
+		c.via(i, "jobs", "show", s.job, "--json").Expect(0).ExpectOutcomes(outcomes{one: client.OK, two: client.OK, three: client.OK})
+		c.via(i, "jobs", "show", s.queued, "--json").Expect(2).ExpectOutcomes(outcomes{three: client.Queued})
+		c.via(i, "token", "list").Expect(0, "awaited-joiner")
+		c.via(i, "cert", "list").Expect(0, "revoked")
+		c.until(i, three, "nodes", "list", "--down", "-A", "shell")
+	}
+	c.AwaitOnline(one)
+	c.StartNode(three)
+	c.MCO("jobs", "watch", s.queued).Expect(0)
+	s.mark.Expect(three)
+	c.AwaitOnline(one, three)
+}
