@@ -11,6 +11,7 @@ TAGS     := integration,legacy,dist,chaos
 TESTFLAGS ?=
 GOTEST    = MUSTER_BIN=$(CURDIR)/bin $(GO) test -timeout 30m $(TESTFLAGS)
 FUZZTIME ?= 1m
+BENCH    ?= .
 
 .PHONY: build demo test test-integration test-legacy test-dist lint vet fuzz bench chaos clean
 
@@ -54,7 +55,7 @@ fuzz:
 	done
 
 bench: build
-	$(GO) run ./test/bench $(BENCHFLAGS)
+	@MUSTER_BIN=$(CURDIR)/bin $(GO) test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h -v ./test/bench | sed -u -E '/^(Benchmark|goos|goarch|pkg)/d'
 
 chaos: build
 	$(GOTEST) -tags chaos -count 1 -timeout 3h -v ./test/chaos $(CHAOSFLAGS)

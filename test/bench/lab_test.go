@@ -1,0 +1,174 @@
+//go:build linux
+
+package bench_test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.org/muster/client"
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/fleettest"
+)
+
+// startLab runs a fleet as the floor does: the broker in one process and the
+// nodes in another, or in several where they would have too many files open.
+// Each node has 200 facts, some 10 KB, and ten of the nodes have picked=yes.
+func startLab(b *testing.B, nodes int) (f *fleettest.Fleet, emptyBroker int64) {
+	f = fleettest.New(b, "--nodes", fmt.Sprint(nodes))
+	const ownFacts = 14
+	for i, name := range f.Names {
+		lines := []string{fmt.Sprintf("picked: %q", map[bool]string{true: "yes", false: "no"}[i%(nodes/10) == 0])}
+		for n := ownFacts; n < 200; n++ {
+			lines = append(lines, fmt.Sprintf("site_fact_number_%03d: value %03d of node %010d", n, n, i))
+		}
+		f.Append(f.NodeFile(name, "facts.yaml"), lines...)
+	}
+	f.StartBroker()
+	f.AwaitOnline()
+	emptyBroker = rss(b, f.Broker.PID())
+	const perProcess = 5000
+	shards := (nodes + perProcess - 1) / perProcess
+	for i := 1; i <= shards; i++ {
+		hold(b, f.Command("mcod", "lab", "--dir", f.Dir, "--shard", fmt.Sprintf("%d/%d", i, shards)))
+	}
+	settle()
+	return f, emptyBroker
+}
+
+func BenchmarkLab(b *testing.B) {
+	var pickAmong100 time.Duration
+	for _, size := range []struct {
+		nodes int
+		limit float64
+	}{{100, 4}, {1000, 2}, {10000, 2}} {
+		b.Run(fmt.Sprint(size.nodes), func(b *testing.B) {
+			baseline := floor(b, size.nodes)
+			f, emptyBroker := startLab(b, size.nodes)
+			work := fmt.Sprintf("%d lab nodes", size.nodes)
+			first := timed(b, ping(f)())
+			atMost(work, sample(b, ping(f)), "floor", baseline, size.limit)
+			fmt.Printf("%-52s %11s\n", work+", an operator's first call", ms(first))
+			switch size.nodes {
+			case 100:
+				pickAmong100 = sample(b, ping(f, "-F", "picked=yes"))
+			case 1000:
+				recordCost(b, f)
+			default:
+				perNode := float64(rss(b, f.Broker.PID())-emptyBroker) / float64(size.nodes) / 1e3
+				row("the broker, for each node with 200 facts", fmt.Sprintf("%.1f KB", perNode), "", "at most 100 KB", perNode <= 100)
+				if took := sample(b, ping(f, "-F", "picked=yes")); pickAmong100 > 0 {
+					atMost("a fact filter that picks 10 of 10000", took, "10 of 100", pickAmong100, 3)
+				}
+				streaming(b, f)
+				restart(b, f)
+			}
+		})
+	}
+}
+
+// recordCost compares calls with and without a job record, through the Go API.
+func recordCost(b *testing.B, f *fleettest.Fleet) {
+	c := f.Client()
+	times := map[bool][]time.Duration{}
+	for i := range 22 {
+		// Frames of a call with no record are held for a while, as it may yet get one.
+		time.Sleep(200 * time.Millisecond)
+		req := client.Request{Agent: "rpcutil", Action: "ping", NoRecord: i%2 == 0}
+		summary, err := c.Call(b.Context(), req, client.Observer{})
+		check(b, err)
+		times[req.NoRecord] = append(times[req.NoRecord], summary.Elapsed)
+	}
+	atMost("1000 lab nodes, with a job record (Go API)", median(times[false]), "without", median(times[true]), 1.1)
+}
+
+type counter int64
+
+func (c *counter) Write(p []byte) (int, error) {
+	*c += counter(len(p))
+	return len(p), nil
+}
+
+func streaming(b *testing.B, f *fleettest.Fleet) {
+	var printed counter
+	cmd := f.Command("mco", "rpc", "rpcutil", "inventory", "--json", "--timeout", "120")
+	cmd.Stdout = &printed
+	peak := float64(peakRSS(b, cmd)) / 1e6
+	row(fmt.Sprintf("mco streaming %d replies of %.1f KB", len(f.Names), float64(printed)/float64(len(f.Names))/1e3),
+		fmt.Sprintf("%.1f MB", peak), "", "at most 100 MB", peak <= 100)
+}
+
+// restart times from the start of a new broker until mco finds every node.
+func restart(b *testing.B, f *fleettest.Fleet) {
+	baseline := handshakes(b, f)
+	f.Broker.Stop().Expect(0)
+	start := time.Now()
+	f.StartBroker()
+	fleettest.Eventually(b, "every node is back", func() bool {
+		out, _ := findAll(f).Output() // It fails while there are none.
+		return strings.Count(string(out), "\n") == len(f.Names)
+	})
+	atMost(fmt.Sprintf("%d nodes back after a broker restart", len(f.Names)), time.Since(start), "bare TLS handshakes", baseline, 3)
+}
+
+func findAll(f *fleettest.Fleet) *exec.Cmd {
+	return f.Command("mco", "find", "--connection-timeout", "60")
+}
+
+// handshakes times one mutual TLS handshake for each node, on loopback, with the
+// lab's certificates and Go's defaults.
+func handshakes(b *testing.B, f *fleettest.Fleet) time.Duration {
+	load := func(role config.Role, file, cert, key string) []tls.Certificate {
+		cfg, err := config.Load(config.Options{Role: role, File: file})
+		check(b, err)
+		pair, err := tls.LoadX509KeyPair(cfg.Path(cert), cfg.Path(key))
+		check(b, err)
+		return []tls.Certificate{pair}
+	}
+	cfg, err := config.Load(config.Options{Role: config.Broker, File: f.BrokerConfig()})
+	check(b, err)
+	pem, err := os.ReadFile(cfg.Path("broker.node_ca"))
+	check(b, err)
+	ca := x509.NewCertPool()
+	ca.AppendCertsFromPEM(pem)
+	node := &tls.Config{RootCAs: ca, Certificates: load(config.Node, f.NodeFile(f.Names[0], "server.cfg"), "plugin.x509.cert", "plugin.x509.key")}
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
+		ClientCAs: ca, ClientAuth: tls.RequireAndVerifyClientCert, Certificates: load(config.Broker, f.BrokerConfig(), "broker.tls.cert", "broker.tls.key"),
+	})
+	check(b, err)
+	defer listener.Close()
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func(conn net.Conn) {
+				defer conn.Close()
+				_, _ = conn.Write([]byte{0}) // A failure shows at the other end.
+			}(conn)
+		}
+	}()
+
+	var group errgroup.Group
+	group.SetLimit(32)
+	start := time.Now()
+	for range f.Names {
+		group.Go(func() error {
+			conn, err := tls.Dial("tcp", listener.Addr().String(), node)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			_, err = conn.Read(make([]byte, 1))
+			return err
+		})
+	}
+	check(b, group.Wait())
+	return time.Since(start)
+}

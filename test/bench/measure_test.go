@@ -1,0 +1,178 @@
+//go:build linux
+
+// Package bench_test measures the whole product, each row beside a baseline from
+// the same run. `make bench` runs it; docs/performance.md explains the rows.
+package bench_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"example.org/muster/internal/fleettest"
+)
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "NOT MET"
+}
+
+func row(work, muster, baseline, target string, met bool) {
+	fmt.Printf("%-52s %11s   %-38s %-22s %s\n", work, muster, baseline, target, verdict(met))
+}
+
+func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
+// atMost prints a time that must be within a multiple of its baseline.
+func atMost(work string, took time.Duration, name string, baseline time.Duration, limit float64) {
+	ratio := float64(took) / float64(baseline)
+	row(work, ms(took), fmt.Sprintf("%s: %s", name, ms(baseline)), fmt.Sprintf("%.2fx, at most %gx", ratio, limit), ratio <= limit)
+}
+
+// timed runs a command that must succeed, with its output to the null device.
+func timed(b *testing.B, cmd *exec.Cmd) time.Duration {
+	b.Helper()
+	cmd.Stderr = os.Stderr
+	start := time.Now()
+	check(b, cmd.Run())
+	return time.Since(start)
+}
+
+func median(times []time.Duration) time.Duration {
+	slices.Sort(times)
+	return times[len(times)/2]
+}
+
+// sample times a command as the floor does: seven rounds, with a pause between.
+func sample(b *testing.B, command func() *exec.Cmd) time.Duration {
+	b.Helper()
+	times := make([]time.Duration, 7)
+	for i := range times {
+		time.Sleep(200 * time.Millisecond)
+		times[i] = timed(b, command())
+	}
+	return median(times)
+}
+
+func ping(f *fleettest.Fleet, flags ...string) func() *exec.Cmd {
+	return func() *exec.Cmd {
+		return f.Command("mco", append([]string{"rpc", "rpcutil", "ping", "--json"}, flags...)...)
+	}
+}
+
+// hold starts a command that prints a line when it is ready and runs until its
+// stdin ends. It returns that line, and the function that ends it.
+func hold(b *testing.B, cmd *exec.Cmd) (line string, stop func()) {
+	b.Helper()
+	cmd.Stderr = os.Stderr
+	stdin, err := cmd.StdinPipe()
+	check(b, err)
+	stdout, err := cmd.StdoutPipe()
+	check(b, err)
+	check(b, cmd.Start())
+	stop = func() {
+		stdin.Close()
+		_, _ = io.Copy(io.Discard, stdout)
+		_ = cmd.Wait() // It may have been stopped before.
+	}
+	b.Cleanup(stop)
+	line, err = bufio.NewReader(stdout).ReadString('\n')
+	check(b, err)
+	return strings.TrimSpace(line), stop
+}
+
+func peer(b *testing.B, name string) string {
+	b.Helper()
+	path := filepath.Join(fleettest.Root(b), "..", "shared", "peers", name)
+	if _, err := os.Stat(path); err != nil {
+		b.Fatalf("the baselines are not beside this checkout: %v", err)
+	}
+	return path
+}
+
+func build(b *testing.B, dir string) string {
+	b.Helper()
+	program := filepath.Join(b.TempDir(), "program")
+	cmd := exec.Command("go", "build", "-ldflags", "-s -w", "-o", program, ".")
+	cmd.Dir = dir
+	timed(b, cmd)
+	return program
+}
+
+func floor(b *testing.B, nodes int) time.Duration {
+	b.Helper()
+	out, err := exec.Command(build(b, peer(b, "floor")), "-nodes", strconv.Itoa(nodes)).Output()
+	check(b, err)
+	took, err := time.ParseDuration(strings.Join(strings.Fields(string(out)), ""))
+	check(b, err)
+	return took
+}
+
+// memory returns a field of a process's status, such as VmRSS, in bytes.
+func memory(pid int, field string) (bytes int64, ok bool) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, found := strings.Cut(string(status), field+":")
+	if err != nil || !found {
+		return 0, false
+	}
+	kb, err := strconv.ParseInt(strings.Fields(rest)[0], 10, 64)
+	return kb << 10, err == nil
+}
+
+func rss(b *testing.B, pid int) int64 {
+	bytes, ok := memory(pid, "VmRSS")
+	if !ok {
+		b.Fatalf("process %d has gone", pid)
+	}
+	return bytes
+}
+
+// peakRSS runs a command and returns its largest resident size. The size that
+// wait reports would include this process's own at the time of the fork.
+func peakRSS(b *testing.B, cmd *exec.Cmd) (peak int64) {
+	p := fleettest.Start(b, cmd)
+	for ; p.Running(); time.Sleep(5 * time.Millisecond) {
+		bytes, _ := memory(p.PID(), "VmHWM")
+		peak = max(peak, bytes)
+	}
+	p.Wait().Expect(0)
+	return peak
+}
+
+// cpu returns the time that all of a process's threads have run.
+func cpu(b *testing.B, pid int) (total time.Duration) {
+	files, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+	check(b, err)
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		check(b, err)
+		ns, err := strconv.ParseInt(strings.Fields(string(text))[0], 10, 64)
+		check(b, err)
+		total += time.Duration(ns)
+	}
+	return total
+}
+
+// settle lets the disk finish with a fleet's files before anything is timed.
+func settle() {
+	syscall.Sync()
+	time.Sleep(time.Second)
+}

@@ -1,0 +1,75 @@
+//go:build linux
+
+package bench_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"example.org/muster/internal/fleettest"
+)
+
+func BenchmarkVersion(b *testing.B) {
+	dir := b.TempDir()
+	check(b, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module empty\n"), 0o600))
+	check(b, os.WriteFile(filepath.Join(dir, "main.go"), []byte("package main\n\nfunc main() {}\n"), 0o600))
+	empty, mco := build(b, dir), filepath.Join(fleettest.Bin(b), "mco")
+	var ours, theirs []time.Duration
+	for range 301 {
+		ours, theirs = append(ours, timed(b, exec.Command(mco, "version"))), append(theirs, timed(b, exec.Command(empty)))
+	}
+	atMost("mco version", median(ours), "empty Go program", median(theirs), 3)
+}
+
+// BenchmarkIdle watches a node with every agent and its built-in facts, once it
+// has answered a call.
+func BenchmarkIdle(b *testing.B) {
+	f := fleettest.New(b, "--nodes", "1")
+	path := f.NodeFile(f.Names[0], "server.cfg")
+	text, err := os.ReadFile(path)
+	check(b, err)
+	check(b, os.WriteFile(path, []byte(strings.NewReplacer("agents = rpcutil\n", "", "facts.builtin = false\n", "").Replace(string(text))), 0o600))
+	f.StartAll()
+	timed(b, ping(f)())
+	const watch = time.Minute
+	pid := f.Nodes[f.Names[0]].PID()
+	before := cpu(b, pid)
+	time.Sleep(watch)
+	share, size := 100*float64(cpu(b, pid)-before)/float64(watch), float64(rss(b, pid))/1e6
+	row("an idle mcod, memory", fmt.Sprintf("%.1f MB", size), "", "at most 20 MB", size <= 20)
+	row("an idle mcod, processor", fmt.Sprintf("%.3f%%", share), "", "under 0.1%", share < 0.1)
+}
+
+// BenchmarkProcesses needs Debian's mcollective, mcollective-client and activemq.
+func BenchmarkProcesses(b *testing.B) {
+	const nodes = 100
+	f := fleettest.Up(b, "--nodes", fmt.Sprint(nodes))
+	settle()
+	ours := sample(b, ping(f))
+	for _, p := range f.Nodes {
+		p.Kill()
+	}
+	f.Broker.Kill()
+
+	config, _ := hold(b, exec.Command("python3", peer(b, "mcollective-fleet"), fmt.Sprint(nodes), "sh", "-c", `echo "$CLIENT_CFG"; cat`))
+	list := filepath.Join(b.TempDir(), "nodes")
+	for i := range nodes {
+		f.Append(list, fmt.Sprintf("node%d.example.com", i))
+	}
+	for _, c := range []struct {
+		name  string
+		flags []string
+		want  float64
+	}{{"MCollective", nil, 30}, {"MCollective, listed", []string{"--nodes", list}, 6}} {
+		theirs := sample(b, func() *exec.Cmd {
+			return exec.Command("/usr/bin/mco", append([]string{"rpc", "rpcutil", "ping", "--json", "--config", config}, c.flags...)...)
+		})
+		ratio := float64(theirs) / float64(ours)
+		row("100 mcod processes", ms(ours), c.name+": "+ms(theirs), fmt.Sprintf("%.1fx faster, of %gx", ratio, c.want), ratio >= c.want)
+	}
+}

@@ -1,0 +1,51 @@
+//go:build unix
+
+package fleet_test
+
+import (
+	"crypto/tls"
+	"net"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"example.org/muster/client"
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/fleettest"
+)
+
+func TestStockServer(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "3")
+	cfg, err := config.Load(config.Options{Role: config.Broker, File: f.BrokerConfig()})
+	check(t, err)
+	pair, err := tls.LoadX509KeyPair(cfg.Path("broker.tls.cert"), cfg.Path("broker.tls.key"))
+	check(t, err)
+	host, port, err := net.SplitHostPort(f.Address())
+	check(t, err)
+	options := server.Options{Host: host, NoSigs: true, TLSTimeout: 30, TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}}}
+	options.Port, err = strconv.Atoi(port)
+	check(t, err)
+	stock, err := server.NewServer(&options)
+	check(t, err)
+	stock.Start()
+	defer stock.Shutdown()
+	f.StartNode(node1)
+	f.StartNode(node2)
+	fleettest.Eventually(t, "both nodes answer", func() bool { return f.MCO("find").Stdout == node1+"\n"+node2+"\n" })
+
+	r := ping(f, "-F", "role=web", "--dt", "5").Expect(0).ExpectOutcomes(outcomes{node1: client.OK})
+	if strings.Count(r.Stderr, "no roster") != 1 {
+		t.Errorf("the fallback must be said once: %v", r)
+	}
+	list := f.NodeFile(node1, "list")
+	f.Append(list, node1, node2)
+	// Once all the listed nodes have answered, discovery is over.
+	ping(f, "--nodes", list, "--dt", "3600").Expect(0).ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK})
+	f.MCO("rpc", "rpcutil", "get_fact", "fcat=role", "--nodes", list, "--dt", "3600").Expect(1, `did you mean "fact"`)
+	f.Append(list, node3)
+	ping(f, "--nodes", list, "--dt", "5").Expect(2).ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK, node3: client.Down})
+	ping(f, "--detach").Expect(1, "Muster broker")
+}
