@@ -62,6 +62,9 @@ func (t *throttle) try(remote net.Addr, user string, check func() error) error {
 		limiter = rate.NewLimiter(failuresPerSecond, failureBurst)
 		t.limiters[key] = limiter
 	}
-	limiter.Reserve() // May go into debt, so that guesses made in parallel are paid for.
+	// Guesses made in parallel are paid for afterwards, but for no more than a minute.
+	if limiter.Tokens() > -60*failuresPerSecond {
+		limiter.Reserve()
+	}
 	return err
 }

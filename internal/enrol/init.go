@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,7 +64,7 @@ func Init(o BrokerOptions, operator string) (made bool, err error) {
 	case dir.has("broker.cfg"), dir.has("client.cfg") && !dir.startsWith("client.cfg", initHeader), dir.has(nodeCAFile) && !dir.has(nodeCAKeyFile):
 		return false, fmt.Errorf("%s already holds a configuration that mcod init did not write; move it away, or choose another with --dir", dir)
 	}
-	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
+	if err := dir.make(); err != nil {
 		return false, err
 	}
 	nodes, err := dir.authority(pki.Node, nodeCAFile, nodeCAKeyFile)
@@ -168,7 +169,7 @@ func (f folder) authority(role pki.Role, certFile, keyFile string) (*pki.Authori
 	if err := pki.WriteKey(f.path(keyFile), ca.Key); err != nil {
 		return nil, err
 	}
-	if err := keyfile.Restrict(f.path(keyFile + "/..")); err != nil {
+	if err := keyfile.Restrict(filepath.Dir(f.path(keyFile))); err != nil {
 		return nil, err
 	}
 	return ca, f.write(certFile, pki.EncodeCertificates(ca.Cert))

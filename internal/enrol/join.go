@@ -60,7 +60,7 @@ func Join(ctx context.Context, opts JoinOptions) (changed bool, err error) {
 			return false, fmt.Errorf("%s belongs to another fleet than the token's; move it away, or choose another with --dir", dir)
 		}
 	}
-	if err := os.MkdirAll(opts.Dir, 0o755); err != nil {
+	if err := dir.make(); err != nil {
 		return false, err
 	}
 	if err := os.MkdirAll(dir.path("node"), 0o700); err != nil {

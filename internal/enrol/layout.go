@@ -12,11 +12,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
 	"example.org/muster/internal/atomicfile"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/keyfile"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/textfile"
 )
@@ -38,6 +40,18 @@ const (
 type folder string
 
 func (f folder) path(name string) string { return filepath.Join(string(f), filepath.FromSlash(name)) }
+
+// make creates the directory. Under Windows's ProgramData every user could add
+// files to it, and so settings, unless it is closed.
+func (f folder) make() error {
+	if err := os.MkdirAll(string(f), 0o755); err != nil || runtime.GOOS != "windows" {
+		return err
+	}
+	if f.isSystem() {
+		return keyfile.Restrict(filepath.Dir(string(f)))
+	}
+	return keyfile.Restrict(string(f))
+}
 
 // has is true of a file that cannot be examined, so that it is never replaced unseen.
 func (f folder) has(name string) bool {

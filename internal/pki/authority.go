@@ -123,6 +123,8 @@ func (a *Authority) Issue(r Request) (*x509.Certificate, error) {
 		template.NotAfter = a.Cert.NotAfter
 	}
 	if r.Role == Broker {
+		// No node can have this name, so revoking one never revokes a broker.
+		template.Subject.CommonName = "Muster " + r.Name
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 		for _, host := range r.Hosts {
 			if ip := net.ParseIP(host); ip != nil {

@@ -29,6 +29,16 @@ func TestOnlyABrokersCertificateCanServe(t *testing.T) {
 	}
 }
 
+func TestABrokerIsNotTheNodeOfItsName(t *testing.T) {
+	ca := pkitest.CA(t, pki.Node)
+	broker := ca.Issue(t, pki.Broker, "broker", pki.NewKey()).Cert
+	if pkitest.Must(ca.Revoke(pki.Revocations{}, "broker")).Revokes(broker) {
+		t.Error("revoking the node revoked the broker")
+	}
+	_, err := pkitest.Must(pki.NewTrust(pki.TrustFiles{NodeCA: ca.CertFile})).Verify(pki.Node, []*x509.Certificate{broker})
+	securitytest.Want(t, err, "not a valid name")
+}
+
 func TestANodesCertificateIsSmall(t *testing.T) {
 	cert := pkitest.CA(t, pki.Node).Issue(t, pki.Node, "web01.example.com", pki.NewKey()).Cert
 	if len(cert.Raw) > 350 {

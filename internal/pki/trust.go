@@ -147,7 +147,7 @@ type Holder struct {
 	Role Role
 	Name string
 	Key  crypto.PublicKey
-	// NotBefore and NotAfter bound the validity of the whole chain.
+	// NotBefore is the leaf's, and NotAfter the earliest in the chain.
 	NotBefore, NotAfter time.Time
 
 	chain []link

@@ -77,7 +77,7 @@ func (r *Registrar) addCaller(ctx context.Context, from protocol.Peer, q protoco
 		return none, err
 	}
 	if _, err = update(ctx, r.holders, holderKey(h.Kind, h.Name), func(*holder) (*holder, error) { return h, nil }); err == nil {
-		r.Log.Info().Str("caller", h.Name).Str("by", from.Name).Time("expires", cert.NotAfter).Msg("recorded an operator's certificate")
+		r.Log.Info().Str("name", h.Name).Str("by", from.Name).Time("expires", cert.NotAfter).Msg("recorded an operator's certificate")
 	}
 	return none, err
 }

@@ -5,6 +5,7 @@ package registrar
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"sync"
@@ -89,7 +90,7 @@ func New(opts Options) (*Registrar, error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(callerCAs, r.ca.Cert.Equal) {
+	if slices.ContainsFunc(callerCAs, func(ca *x509.Certificate) bool { return ca.Equal(r.ca.Cert) || r.ca.Cert.CheckSignatureFrom(ca) == nil }) {
 		return nil, fmt.Errorf("%s: this key could also make callers, and so must not be on a broker", r.Config.Source("broker.node_ca_key"))
 	}
 	r.Gate.AllowJoining(r.isToken)
@@ -114,7 +115,7 @@ func (r *Registrar) Register(mux *bus.Mux) {
 func forAdmins[Q, A any](r *Registrar, mux *bus.Mux, op protocol.Op[Q, A], limit int, serve func(context.Context, protocol.Peer, Q) (A, error)) {
 	bus.Handle(mux, protocol.KindCaller, op, limit, func(ctx context.Context, from protocol.Peer, question Q) (answer A, err error) {
 		if !r.Gate.Admin(from.Name) {
-			r.Log.Warn().Str("caller", from.Name).Str("question", string(op)).Msg("refused a caller who is not an administrator")
+			r.Log.Warn().Str("by", from.Name).Str("question", string(op)).Msg("refused a caller who is not an administrator")
 			return answer, refusal(protocol.CodeForbidden, "only an administrator may do this, and %s is not one (broker.admins)", from.Name)
 		}
 		return serve(ctx, from, question)
@@ -170,7 +171,7 @@ func (r *Registrar) sweep() {
 	r.DisconnectIf(func(grant access.Grant) bool {
 		err := r.Gate.Withdrawn(grant)
 		if err != nil {
-			r.Log.Warn().Err(err).Str(string(grant.Peer.Kind), grant.Peer.Name).Msg("closing a connection")
+			r.Log.Warn().Err(err).Str("kind", string(grant.Peer.Kind)).Str("name", grant.Peer.Name).Msg("closing a connection")
 		}
 		return err != nil
 	})

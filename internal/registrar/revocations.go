@@ -131,7 +131,7 @@ func (r *Registrar) revoke(ctx context.Context, from protocol.Peer, q protocol.R
 	if err := r.adopt(news); err != nil {
 		return none, err
 	}
-	r.Log.Warn().Str(string(q.Kind), q.Name).Str("by", from.Name).Msg("revoked")
+	r.Log.Warn().Str("kind", string(q.Kind)).Str("name", q.Name).Str("by", from.Name).Msg("revoked a certificate")
 
 	now := protocol.At(time.Now())
 	if err = r.sync(ctx); err == nil {

@@ -157,6 +157,13 @@ func TestANodeRenewsItselfWithoutARestart(t *testing.T) {
 	})
 }
 
+func TestABrokerRefusesAKeyThatCouldMakeCallers(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, "x509")
+	l.Broker["broker.caller_ca"], l.Broker["plugin.x509.callers"] = l.Broker["broker.node_ca"], "alice"
+	l.run("mcod", "broker", "--config", l.brokerConfig().File()).Expect(1, "must not be on a broker")
+}
+
 func TestAnOperatorIsWarnedAndRenewed(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -123,15 +123,14 @@ func TestARevokedOperatorNeedsANewKey(t *testing.T) {
 		return s.mco("cert", "issue", "bob", s.path(dir+"/bob.csr"), "--out", s.path(dir))
 	}
 	list := func(dir string) fleettest.Result {
-		return s.run("mco", "nodes", "list", "--config", s.path(dir+"/client.cfg"))
+		return s.run("mco", "token", "list", "--config", s.path(dir+"/client.cfg"))
 	}
 	add("old").Expect(0, "Issued")
 	s.mco("cert", "revoke", "cert=bob").Expect(0, "Revoked")
 	add("old").Expect(1, "that key was revoked")
 	add("new").Expect(0, "Issued")
-	if r := list("new"); strings.Contains(r.Stderr, "refused") {
-		t.Error(r.Stderr)
-	}
+	// The new key gets as far as asking.
+	list("new").Expect(1, "bob is not one (broker.admins)")
 	list("old").Expect(1, "refused these credentials")
 }
 
