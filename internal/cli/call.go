@@ -131,7 +131,8 @@ func (a *app) run(ctx context.Context, f *callFlags, req *client.Request, plan *
 		a.warn(fmt.Sprintf("%s down: %s", count(len(plan.Down), "target"), strings.Join(plan.Down, " ")))
 	}
 	out := a.report(f.outputFlags, v, plan.Action, len(plan.Targets))
-	out.showJob = !req.DryRun && !req.Detach && (plan.Changing || req.Queue > 0 || a.verbose)
+	recorded := !req.DryRun && a.cfg.LegacyConnector() == ""
+	out.showJob = recorded && !req.Detach && (plan.Changing || req.Queue > 0 || a.verbose)
 	pending := map[string]bool{}
 	observer := client.Observer{Stop: a.stop, Result: func(r client.Result) {
 		delete(pending, r.Sender)

@@ -74,7 +74,7 @@ func TestFlagsTakeMCollectivesForms(t *testing.T) {
 
 func TestFlagsThatCouldWidenACallAreRefused(t *testing.T) {
 	for extra, args := range map[string][]string{
-		"--wiht-fact a=1": nil, "-F a=1 b=2": nil, "-F 'a=1": nil,
+		"--with-fcat a=1": nil, "-F a=1 b=2": nil, "-F 'a=1": nil,
 		"":     {"--nodes", ""},
 		"--np": {"--with-", "a"},
 		"-1":   {"-T", ""},
