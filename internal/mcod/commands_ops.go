@@ -1,5 +1,116 @@
 package mcod
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
 
-func addOpsCommands(*cobra.Command, *env) {}
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/doctor"
+	"example.org/muster/internal/hub"
+	"example.org/muster/internal/printable"
+)
+
+func addOpsCommands(root, broker *cobra.Command, e *env) {
+	for _, cmd := range []*cobra.Command{root, broker} {
+		cmd.Flags().BoolVar(&e.checkOnly, "check", false, "validate the configuration, keys and policies, and start nothing")
+	}
+	root.AddCommand(newDoctorCommand(e, "Find what is wrong with this host's node and broker", config.Node, config.Broker))
+	broker.AddCommand(newDoctorCommand(e, "Find what is wrong with this host's broker", config.Broker))
+	root.AddCommand(serviceCommands(e)...)
+}
+
+// check is --check. It prints only what is wrong, and exits 1 on a problem.
+func (e *env) check(ctx context.Context, role config.Role) error {
+	var report doctor.Report
+	cfg := e.loadForDoctor(ctx, &report, role)
+	if cfg != nil {
+		report.Validate(cfg)
+	}
+	for _, f := range report.Findings {
+		if f.Level != doctor.OK {
+			fmt.Fprintf(e.stderr, "%s: %s\n  fix: %s\n", f.Level, printable.Text(f.Message), printable.Text(f.Fix))
+		}
+	}
+	if report.Count(doctor.Problem) > 0 {
+		return exitStatus(1)
+	}
+	fmt.Fprintf(e.stdout, "%s is valid for a %s.\n", printable.Line(cfg.File()), role)
+	return nil
+}
+
+// loadForDoctor also validates a broker's settings, which package doctor cannot,
+// since mco links it.
+func (e *env) loadForDoctor(ctx context.Context, report *doctor.Report, role config.Role) *config.Config {
+	cfg := report.Load(ctx, role, func() (*config.Config, error) {
+		cfg, err := e.load(role, nil)
+		if err != nil || role != config.Node || !runsBroker(cfg) {
+			return cfg, err
+		}
+		return e.withBroker(cfg, net.JoinHostPort(cfg.String("broker.host"), cfg.String("broker.port")))
+	})
+	if cfg != nil && runsBroker(cfg) {
+		if err := hub.Check(cfg, zerolog.Nop()); err != nil {
+			report.Fail("broker", err.Error(), "correct what it names; mcod init writes a broker's settings and keys")
+		}
+	}
+	return cfg
+}
+
+// configured returns those of roles that this host has files for, and at least
+// the first. A file given with --config is a broker's if it has a broker's
+// settings and none by which a node could connect.
+func (e *env) configured(roles []config.Role) (found []config.Role) {
+	if e.configFile != "" {
+		cfg, err := e.load(config.Node, nil)
+		if err == nil && len(cfg.Sub("broker")) > 0 && !runsBroker(cfg) && len(cfg.Pool("plugin.nats.pool")) == 0 && cfg.LegacyConnector() == "" {
+			return []config.Role{config.Broker}
+		}
+		return roles[:1]
+	}
+	for _, role := range roles {
+		_, err := e.load(role, nil)
+		if _, missing := errors.AsType[*config.NotFoundError](err); !missing {
+			found = append(found, role)
+		}
+	}
+	if len(found) == 0 {
+		return roles[:1]
+	}
+	return found
+}
+
+func newDoctorCommand(e *env, short string, roles ...config.Role) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "doctor", Short: short, Args: cobra.NoArgs,
+		Long: short + `.
+It checks the configuration, keys, file permissions, certificates, policies, facts,
+names, the network and the clock, and gives a fix for each finding. It is safe
+beside a running daemon, and exits 2 if it finds a problem.`,
+	}
+	asJSON := cmd.Flags().BoolP("json", "j", false, "print one JSON document")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		var report doctor.Report
+		for _, role := range e.configured(roles) {
+			if cfg := e.loadForDoctor(cmd.Context(), &report, role); cfg != nil {
+				report.Examine(cmd.Context(), cfg)
+			}
+		}
+		if *asJSON {
+			document, err := json.MarshalIndent(report.Findings, "", "  ")
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(e.stdout, "%s\n", printable.JSON(document))
+		} else {
+			report.Print(e.stdout, func(_ doctor.Level, text string) string { return text })
+		}
+		return exitStatus(report.ExitCode())
+	}
+	return cmd
+}

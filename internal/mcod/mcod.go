@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
 	"syscall"
@@ -26,6 +27,10 @@ type env struct {
 	agents         []agents.Factory
 	// configFile is --config, or empty.
 	configFile string
+	// checkOnly is --check.
+	checkOnly bool
+	// noConsole sends to the log file what would go to standard error.
+	noConsole bool
 }
 
 // An exitStatus ends the program with that status, and no message.
@@ -57,7 +62,7 @@ func newRoot(e *env) *cobra.Command {
 		Use:   "mcod",
 		Short: "Muster's node daemon, broker and lab",
 		Long: `Without a command, mcod runs a node in the foreground until SIGTERM.
-With broker.embedded = true it is the broker too.`,
+With broker.embedded = true it is the broker too. SIGHUP reloads the configuration.`,
 		Example: `  mcod --config /etc/muster/server.cfg
   mcod lab -- mco ping`,
 		Version: fmt.Sprintf("%s (commit %s)", version.Release, version.Commit()),
@@ -85,12 +90,19 @@ With broker.embedded = true it is the broker too.`,
 	addBrokerCommands(broker, e)
 	addTrustCommands(root, e)
 	addSecretsCommands(root, e)
-	addOpsCommands(root, e)
+	addOpsCommands(root, broker, e)
 	addLegacyFlags(root, e)
 	return root
 }
 
 // load reads a role's configuration. References to secrets are not resolved.
 func (e *env) load(role config.Role, overrides map[string]string) (*config.Config, error) {
-	return config.Load(config.Options{Role: role, File: e.configFile, Overrides: overrides})
+	opts := config.Options{Role: role, File: e.configFile, Overrides: overrides}
+	cfg, err := config.Load(opts)
+	if err != nil || !e.noConsole || cfg.String("logger_type") != "console" {
+		return cfg, err
+	}
+	opts.Overrides = map[string]string{"logger_type": "file"}
+	maps.Copy(opts.Overrides, overrides)
+	return config.Load(opts)
 }

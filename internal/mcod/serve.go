@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"net/netip"
+	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -18,15 +21,42 @@ import (
 
 // A service is a running daemon: a node, a broker, or both.
 type service struct {
-	cfg    *config.Config
-	log    zerolog.Logger
-	output *logging.Output
-	hub    *hub.Hub   // Nil without a broker.
-	node   *node.Node // Nil in a broker alone.
+	env     *env
+	started time.Time
+	// initial is the configuration that the daemon started with, and current
+	// the one that it took on last.
+	initial, current *config.Config
+	reloadFailed     atomic.Bool
+
+	log     zerolog.Logger
+	output  *logging.Output
+	hub     *hub.Hub     // Nil without a broker.
+	node    *node.Node   // Nil in a broker alone.
+	monitor *http.Server // Nil without monitor.listen.
 }
 
-// serve runs a daemon until ctx ends.
+// A manager is what started the daemon: systemd, Windows or a person.
+type manager interface {
+	// reloads delivers each request to read the configuration again.
+	reloads() <-chan struct{}
+	// ready is called after the start and after each reload, even a failed one.
+	ready()
+	reloading()
+	stopping()
+	// watch shows the manager that the daemon lives, for as long as probe keeps
+	// returning and ctx lasts.
+	watch(ctx context.Context, probe func())
+}
+
+// serve runs a daemon in the foreground until ctx ends.
 func (e *env) serve(ctx context.Context, role config.Role) error {
+	if e.checkOnly {
+		return e.check(ctx, role)
+	}
+	return e.serveUnder(ctx, role, newForeground(ctx))
+}
+
+func (e *env) serveUnder(ctx context.Context, role config.Role, m manager) error {
 	s, err := e.start(ctx, role)
 	if err != nil {
 		return err
@@ -35,20 +65,44 @@ func (e *env) serve(ctx context.Context, role config.Role) error {
 	if s.hub != nil {
 		failed = s.hub.Done()
 	}
-	select {
-	case <-ctx.Done():
-	case <-failed:
+	go m.watch(ctx, s.probe)
+	for {
+		m.ready()
+		select {
+		case <-m.reloads():
+			m.reloading()
+			s.reload(ctx)
+			continue
+		case <-ctx.Done():
+		case <-failed:
+		}
+		m.stopping()
+		s.log.Info().Msg("stopping")
+		return s.stop()
 	}
-	s.log.Info().Msg("stopping")
-	return s.stop()
+}
+
+// probe takes the daemon's main locks, so it hangs if the daemon has.
+func (s *service) probe() {
+	if s.hub != nil {
+		s.hub.Status()
+	}
+	if s.node != nil {
+		s.node.Status()
+	}
+}
+
+func runsBroker(cfg *config.Config) bool {
+	return cfg.Role() == config.Broker || cfg.Bool("broker.embedded")
 }
 
 func (e *env) start(ctx context.Context, role config.Role) (_ *service, err error) {
-	s := &service{}
-	if s.cfg, err = e.load(role, nil); err != nil {
+	cfg, err := e.load(role, nil)
+	if err != nil {
 		return nil, err
 	}
-	if s.log, s.output, err = logging.New(s.cfg, e.stderr); err != nil {
+	s := &service{env: e, started: time.Now(), initial: cfg, current: cfg}
+	if s.log, s.output, err = logging.New(cfg, e.stderr); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -56,37 +110,47 @@ func (e *env) start(ctx context.Context, role config.Role) (_ *service, err erro
 			err = errors.Join(err, s.stop())
 		}
 	}()
-	s.log.Info().Str("version", version.Release).Str("config", s.cfg.File()).Msgf("starting the %s", role)
-	for _, warning := range s.cfg.Warnings() {
+	s.log.Info().Str("version", version.Release).Str("config", cfg.File()).Msgf("starting the %s", role)
+	for _, warning := range cfg.Warnings() {
 		s.log.Warn().Msg(warning)
 	}
+	if err := secrets.ResolveConfig(ctx, cfg); err != nil {
+		return nil, err
+	}
 
-	if role == config.Broker || s.cfg.Bool("broker.embedded") {
-		if err := secrets.ResolveConfig(ctx, s.cfg); err != nil {
-			return nil, err
-		}
-		if s.hub, err = hub.Start(ctx, s.cfg, s.log); err != nil {
+	if runsBroker(cfg) {
+		if s.hub, err = hub.Start(ctx, cfg, s.log); err != nil {
 			return nil, err
 		}
 	}
 	if role == config.Node {
-		cfg, err := e.nodeConfig(s.cfg, s.hub)
+		own, err := s.nodeConfig(cfg)
 		if err != nil {
 			return nil, err
 		}
-		if s.node, err = node.Start(ctx, node.Options{Config: cfg, Log: s.log, Agents: e.agents}); err != nil {
+		if s.node, err = node.Start(ctx, node.Options{Config: own, Log: s.log, Agents: e.agents}); err != nil {
 			return nil, err
 		}
+	}
+	if s.monitor, err = s.listen(cfg); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
 
-// nodeConfig points a node that names no broker at its embedded one.
-func (e *env) nodeConfig(cfg *config.Config, embedded *hub.Hub) (*config.Config, error) {
-	if embedded == nil || len(cfg.Pool("plugin.nats.pool")) > 0 {
+func (s *service) nodeConfig(cfg *config.Config) (*config.Config, error) {
+	if s.hub == nil {
 		return cfg, nil
 	}
-	host, port, err := net.SplitHostPort(embedded.Address())
+	return s.env.withBroker(cfg, s.hub.Address())
+}
+
+// withBroker points a node that names no broker at its embedded one.
+func (e *env) withBroker(cfg *config.Config, address string) (*config.Config, error) {
+	if len(cfg.Pool("plugin.nats.pool")) > 0 {
+		return cfg, nil
+	}
+	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
 	}
@@ -96,8 +160,12 @@ func (e *env) nodeConfig(cfg *config.Config, embedded *hub.Hub) (*config.Config,
 	return e.load(config.Node, map[string]string{"plugin.nats.pool.1.host": host, "plugin.nats.pool.1.port": port})
 }
 
-// stop ends the node first, so that its last results reach an embedded broker.
+// stop ends the node before the broker, so that its last results reach an
+// embedded one.
 func (s *service) stop() (err error) {
+	if s.monitor != nil {
+		s.monitor.Close()
+	}
 	if s.node != nil {
 		s.node.Close()
 	}

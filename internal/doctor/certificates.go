@@ -1,0 +1,101 @@
+package doctor
+
+import (
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/pki"
+	"example.org/muster/internal/trust"
+)
+
+const (
+	checkCertificate = "certificate"
+	renewBroker      = "make the broker a new certificate: mcod init broker HOST --out DIR"
+)
+
+// certificates checks this host's own, and its CAs'. A file that cannot be read
+// has been reported by what needs it.
+func (r *Report) certificates(cfg *config.Config) {
+	if cfg.Role() == config.Broker || cfg.Role() == config.Node && cfg.Bool("broker.embedded") {
+		r.ownCertificate(cfg.Path("broker.tls.cert"), "", renewBroker)
+		r.authorities(cfg.Path("broker.node_ca"), cfg.Path("broker.caller_ca"))
+	}
+	if cfg.Role() == config.Broker {
+		return
+	}
+	issuers, fix := cfg.Path("plugin.x509.node_ca"), "renew it at its CA; with Muster's own, run mcod join with a new token, and set plugin.x509.renew = true"
+	if cfg.Role() == config.Client {
+		issuers, fix = cfg.Path("plugin.x509.caller_ca"), "ask an administrator for a new one (mco cert issue)"
+		if cfg.IsSet("plugin.x509.caller_ca_key") {
+			fix = "run mco cert renew"
+		}
+	}
+	signing := ""
+	if cfg.String("securityprovider") == "x509" {
+		signing = cfg.Path("plugin.x509.cert")
+		r.ownCertificate(signing, issuers, fix)
+		r.authorities(cfg.Path("plugin.x509.node_ca"), cfg.Path("plugin.x509.caller_ca"))
+	}
+	for _, member := range cfg.Pool("plugin.nats.pool") {
+		if file, _ := trust.CertFile(cfg, member); file != signing {
+			r.ownCertificate(file, "", fix)
+		}
+		r.authorities(cfg.Paths(member + ".ssl.ca")...)
+	}
+}
+
+// ownCertificate checks the chain in file, against the CAs in issuers if that is not "".
+func (r *Report) ownCertificate(file, issuers, fix string) {
+	chain, err := pki.ReadCertificates(file)
+	if err != nil {
+		return
+	}
+	before := len(r.Findings)
+	for _, cert := range chain {
+		r.lifetime(cert, fmt.Sprintf("%s in %s", cert.Subject.CommonName, file), fix)
+	}
+	if roots, err := pki.ReadCertificates(issuers); err == nil && len(r.Findings) == before {
+		opts := x509.VerifyOptions{Roots: poolOf(roots), Intermediates: poolOf(chain[1:]), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+		if _, err := chain[0].Verify(opts); err != nil {
+			r.Fail(checkCertificate, fmt.Sprintf("%s does not lead to a CA in %s: %v", file, issuers, err),
+				"append any intermediate CAs to the certificate's file, or use a certificate from that CA")
+		}
+	}
+	r.okSince(before, checkCertificate, fmt.Sprintf("%s is valid until %s", file, day(chain[0].NotAfter)))
+}
+
+// authorities lets a bundle hold old CAs, as long as one outlasts them.
+func (r *Report) authorities(files ...string) {
+	for _, file := range files {
+		if cas, err := pki.ReadCertificates(file); err == nil {
+			latest := slices.MaxFunc(cas, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+			r.lifetime(latest, "the CA in "+file, "add a new CA to that file on every host, then issue new certificates from it")
+		}
+	}
+}
+
+func (r *Report) lifetime(cert *x509.Certificate, name, fix string) {
+	// A short-lived certificate is always near its end.
+	warning := min(trust.ExpiryWarning, cert.NotAfter.Sub(cert.NotBefore)/4)
+	switch left := time.Until(cert.NotAfter); {
+	case time.Until(cert.NotBefore) > 0:
+		r.Fail(checkCertificate, fmt.Sprintf("%s is not valid until %s", name, day(cert.NotBefore)), FixClock)
+	case left < 0:
+		r.Fail(checkCertificate, fmt.Sprintf("%s expired on %s", name, day(cert.NotAfter)), fix)
+	case left < warning:
+		r.Warn(checkCertificate, fmt.Sprintf("%s expires on %s", name, day(cert.NotAfter)), fix)
+	}
+}
+
+func poolOf(certs []*x509.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, cert := range certs {
+		pool.AddCert(cert)
+	}
+	return pool
+}
+
+func day(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }

@@ -1,0 +1,86 @@
+package doctor
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.org/muster/internal/config"
+)
+
+const checkPermissions = "permissions"
+
+// exposure is what users beside a file's owner and the administrators may do with it.
+type exposure struct{ read, write bool }
+
+func (r *Report) permissions(cfg *config.Config) {
+	before := len(r.Findings)
+	private, trusted := sensitiveFiles(cfg)
+	for _, path := range slices.Concat(private, trusted) {
+		open, err := exposureOf(path)
+		switch {
+		case err != nil: // Whatever needs the file has said so.
+		case open.read && slices.Contains(private, path):
+			r.Fail(checkPermissions, path+" holds a secret, and any user can read it", fixRead(path))
+		case open.write:
+			r.Fail(checkPermissions, "any user can change "+path, fixWrite(path))
+		}
+	}
+	if cfg.Role() != config.Client {
+		r.writable(cfg, "statedir", cfg.Path("statedir"))
+	}
+	if cfg.Role() == config.Node && cfg.Bool("rpcaudit") {
+		r.writable(cfg, "plugin.rpcaudit.logfile", cfg.Path("plugin.rpcaudit.logfile"))
+	}
+	if cfg.Role() == config.Broker {
+		r.brokerAccount(cfg)
+	}
+	r.okSince(before, checkPermissions, "secrets are private, and not every user can change the configuration")
+}
+
+// sensitiveFiles lists the files that others must not read, and those that they
+// must not change.
+func sensitiveFiles(cfg *config.Config) (private, trusted []string) {
+	hasAny := func(key string, suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(key, suffix) })
+	}
+	trusted = append(cfg.Files(), cfg.Dir())
+	for _, file := range cfg.Files() {
+		trusted = append(trusted, filepath.Dir(file))
+	}
+	for _, s := range cfg.Settings() {
+		switch {
+		case s.Value == config.Masked && hasAny(s.Key, "psk", "pass", "password", "passphrase", "token", "secret", "secret_id", "api_key"):
+			if i := strings.LastIndex(s.Source, ":"); i > 0 {
+				private = append(private, s.Source[:i])
+			}
+		case !filepath.IsAbs(s.Value):
+		case hasAny(s.Key, ".key", "_key", "_private", "key_file", "token_file", "secret_id_file", "identity_file", "broker.logins"):
+			private = append(private, s.Value)
+		case hasAny(s.Key, "_ca", ".ca", "ca_file", ".crl", "_dir", "known_hosts", "authorized_keys", "libdir", "statedir", "plugin.yaml", "classesfile"):
+			trusted = append(trusted, cfg.Paths(s.Key)...)
+		}
+	}
+	if cfg.Role() == config.Node {
+		trusted = append(trusted, policyDir(cfg))
+		entries, _ := os.ReadDir(policyDir(cfg)) // The check of policies reports a failure.
+		for _, entry := range entries {
+			trusted = append(trusted, filepath.Join(policyDir(cfg), entry.Name()))
+		}
+	}
+	return private, trusted
+}
+
+// writable checks that this user can write path, or make it.
+func (r *Report) writable(cfg *config.Config, key, path string) {
+	for path != filepath.Dir(path) {
+		if _, err := os.Stat(path); !os.IsNotExist(err) {
+			break
+		}
+		path = filepath.Dir(path)
+	}
+	if err := checkWritable(path); err != nil {
+		r.Fail(checkPermissions, "this user cannot write "+path+": "+err.Error(), "run this as the daemon's user, or change "+key+" in "+cfg.File())
+	}
+}

@@ -1,0 +1,47 @@
+//go:build unix
+
+package doctor
+
+import (
+	"os"
+	"os/user"
+	"strconv"
+	"syscall"
+
+	"github.com/kballard/go-shellquote"
+	"golang.org/x/sys/unix"
+
+	"example.org/muster/internal/config"
+)
+
+// exposureOf leaves a group's rights alone, since sites grant those on purpose.
+func exposureOf(path string) (exposure, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return exposure{}, err
+	}
+	return exposure{read: info.Mode()&0o004 != 0, write: info.Mode()&0o002 != 0}, nil
+}
+
+func fixRead(path string) string  { return shellquote.Join("chmod", "o-rwx", path) }
+func fixWrite(path string) string { return shellquote.Join("chmod", "o-w", path) }
+
+func checkWritable(path string) error { return unix.Access(path, unix.W_OK) }
+
+// brokerAccount finds the keys that root can read, but the packaged service cannot.
+func (r *Report) brokerAccount(cfg *config.Config) {
+	account, err := user.Lookup("muster")
+	if err != nil || cfg.Dir() != config.SystemDirs()[0] {
+		return
+	}
+	for _, key := range []string{"broker.tls.key", "broker.node_ca_key", "broker.logins"} {
+		info, err := os.Stat(cfg.Path(key))
+		if err != nil {
+			continue
+		}
+		owner, ok := info.Sys().(*syscall.Stat_t)
+		if ok && strconv.Itoa(int(owner.Uid)) != account.Uid && info.Mode()&0o044 == 0 {
+			r.Warn(checkPermissions, "the service muster-broker runs as muster, who cannot read "+cfg.Path(key), shellquote.Join("chown", "muster", cfg.Path(key)))
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package mcod
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/hub"
+	"example.org/muster/internal/secrets"
+)
+
+// reload reads the configuration again, and takes it on wholly or not at all.
+func (s *service) reload(ctx context.Context) {
+	err := s.takeOn(ctx)
+	s.reloadFailed.Store(err != nil)
+	if err != nil {
+		s.log.Error().Err(err).Msg("not reloaded; the old configuration stays in force")
+		return
+	}
+	for _, warning := range s.current.Warnings() {
+		s.log.Warn().Msg(warning)
+	}
+	if keys := awaitingRestart(s.initial, s.current); len(keys) > 0 {
+		s.log.Warn().Strs("keys", keys).Msg("these changes take effect at the next restart")
+	}
+	s.log.Info().Msg("reloaded the configuration")
+}
+
+// takeOn does first what can be undone, and last the node's reload, which cannot.
+func (s *service) takeOn(ctx context.Context) (err error) {
+	cfg, err := s.env.load(s.initial.Role(), nil)
+	if err != nil {
+		return err
+	}
+	if err := secrets.ResolveConfig(ctx, cfg); err != nil {
+		return err
+	}
+	if runsBroker(cfg) {
+		if err := hub.Check(cfg, s.log); err != nil {
+			return err
+		}
+	}
+
+	if err := s.output.Configure(cfg); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.output.Configure(s.current))
+		}
+	}()
+	if cfg.String("monitor.listen") != s.current.String("monitor.listen") {
+		defer func() {
+			if err != nil {
+				err = errors.Join(err, s.listenAgain(s.current))
+			}
+		}()
+		if err := s.listenAgain(cfg); err != nil {
+			return err
+		}
+	}
+	if s.node != nil {
+		own, err := s.nodeConfig(cfg)
+		if err != nil {
+			return err
+		}
+		if err := s.node.Reload(ctx, own); err != nil {
+			return err
+		}
+	}
+	s.current = cfg
+	return nil
+}
+
+// listenAgain closes the old listener first, since the new may need its port.
+func (s *service) listenAgain(cfg *config.Config) (err error) {
+	if s.monitor != nil {
+		s.monitor.Close()
+	}
+	s.monitor, err = s.listen(cfg)
+	return err
+}
+
+// awaitingRestart lists the changed keys that are read only at the start.
+func awaitingRestart(initial, current *config.Config) []string {
+	fixed := []string{
+		"identity", "statedir", "max_queue", "connector", "broker.", "legacy.", "registration", "registerinterval",
+		"plugin.nats.", "plugin.activemq.", "plugin.rabbitmq.", "plugin.redis.",
+		"plugin.x509.cert", "plugin.x509.key", "plugin.x509.node_ca", "plugin.x509.ssldir", "plugin.x509.renew",
+	}
+	if runsBroker(initial) {
+		fixed = append(fixed, "plugin.x509.")
+	}
+	if initial.LegacyConnector() != "" {
+		fixed = append(fixed, "securityprovider", "plugin.psk", "plugin.ssl_")
+	}
+	var keys []string
+	for _, setting := range slices.Concat(initial.Settings(), current.Settings()) {
+		key := setting.Key
+		if initial.String(key) != current.String(key) && slices.ContainsFunc(fixed, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}

@@ -1,0 +1,174 @@
+package mcod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/windows"
+	"golang.org/x/sys/windows/svc"
+	"golang.org/x/sys/windows/svc/eventlog"
+	"golang.org/x/sys/windows/svc/mgr"
+
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/keyfile"
+)
+
+const (
+	serviceName = "mcod"
+	// servicePatience bounds the wait for the service to start or stop.
+	servicePatience = 2 * time.Minute
+)
+
+// reloadSignals never arrive here; but to ask for none would be to ask for all.
+func reloadSignals() []os.Signal { return []os.Signal{windows.SIGHUP} }
+
+func serviceCommands(e *env) []*cobra.Command {
+	command := func(name, short string, run func(context.Context) error) *cobra.Command {
+		return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs,
+			RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context()) }}
+	}
+	control := func(name, short, done string, act func(context.Context, *mgr.Service) error) *cobra.Command {
+		return command(name, short, func(ctx context.Context) error {
+			err := withManager(func(m *mgr.Mgr) error {
+				s, err := m.OpenService(serviceName)
+				if err != nil {
+					return fmt.Errorf("opening the service: %w; mcod service install makes it", err)
+				}
+				defer s.Close()
+				return act(ctx, s)
+			})
+			if err == nil {
+				fmt.Fprintln(e.stdout, done)
+			}
+			return err
+		})
+	}
+	run := command("run", "Be the service; only Windows runs this", func(ctx context.Context) error {
+		return svc.Run(serviceName, &windowsService{env: e, ctx: ctx})
+	})
+	run.Hidden = true
+	parent := &cobra.Command{Use: "service", Short: "Manage the node's Windows service"}
+	parent.AddCommand(run,
+		command("install", "Register this executable to run at boot", e.installService),
+		control("start", "Start the service, and wait until it runs", "The service is running.", startService),
+		control("stop", "Stop the service, and wait until it has", "The service is stopped.", stopService),
+		control("reload", "Have the service read its configuration again", "Asked the service to reload; its log has the result.",
+			func(_ context.Context, s *mgr.Service) error {
+				_, err := s.Control(svc.ParamChange)
+				return err
+			}),
+		control("uninstall", "Stop and remove the service, keeping its files", "Removed the service.",
+			func(ctx context.Context, s *mgr.Service) error {
+				if err := stopService(ctx, s); err != nil {
+					return err
+				}
+				_ = eventlog.Remove(serviceName) // It may be gone.
+				return s.Delete()
+			}))
+	return []*cobra.Command{parent}
+}
+
+func withManager(use func(*mgr.Mgr) error) error {
+	m, err := mgr.Connect()
+	if err != nil {
+		return fmt.Errorf("reaching the service manager: %w; run this as an administrator", err)
+	}
+	defer m.Disconnect() //nolint:errcheck // It only closes a handle.
+	return use(m)
+}
+
+// installService also updates a service that exists, as after the executable has moved.
+func (e *env) installService(context.Context) error {
+	cfg, err := e.load(config.Node, nil)
+	if err != nil {
+		return err
+	}
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	// Any user may add files under ProgramData, and the service would obey them.
+	if own := config.SystemDirs()[0]; strings.EqualFold(cfg.Dir(), own) {
+		if err := keyfile.Restrict(filepath.Dir(own)); err != nil {
+			return err
+		}
+	}
+	args := []string{"service", "run", "--config", cfg.File()}
+	err = withManager(func(m *mgr.Mgr) error {
+		s, err := m.CreateService(serviceName, program, mgr.Config{
+			DisplayName: "Muster node", Description: "Runs the actions that a fleet's operators send.", StartType: mgr.StartAutomatic,
+		}, args...)
+		if errors.Is(err, windows.ERROR_SERVICE_EXISTS) {
+			s, err = repoint(m, append([]string{program}, args...))
+		}
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		const forgetFailures = 24 * 60 * 60 // Seconds.
+		return s.SetRecoveryActions([]mgr.RecoveryAction{{Type: mgr.ServiceRestart, Delay: 5 * time.Second}}, forgetFailures)
+	})
+	if err != nil {
+		return fmt.Errorf("installing the service: %w", err)
+	}
+	// This fails if the source exists. Without one, events only read less well.
+	_ = eventlog.InstallAsEventCreate(serviceName, eventlog.Error)
+	fmt.Fprintf(e.stdout, "Installed the service %s for %s. Start it with: mcod service start\n", serviceName, cfg.File())
+	return nil
+}
+
+func repoint(m *mgr.Mgr, command []string) (*mgr.Service, error) {
+	s, err := m.OpenService(serviceName)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := s.Config()
+	if err == nil {
+		settings.BinaryPathName = windows.ComposeCommandLine(command)
+		err = s.UpdateConfig(settings)
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func startService(ctx context.Context, s *mgr.Service) error {
+	if err := s.Start(); err != nil && !errors.Is(err, windows.ERROR_SERVICE_ALREADY_RUNNING) {
+		return fmt.Errorf("starting the service: %w; mcod --check shows what is wrong with its configuration", err)
+	}
+	return awaitState(ctx, s, svc.Running)
+}
+
+func stopService(ctx context.Context, s *mgr.Service) error {
+	if _, err := s.Control(svc.Stop); err != nil && !errors.Is(err, windows.ERROR_SERVICE_NOT_ACTIVE) {
+		return fmt.Errorf("stopping the service: %w", err)
+	}
+	return awaitState(ctx, s, svc.Stopped)
+}
+
+func awaitState(ctx context.Context, s *mgr.Service, want svc.State) error {
+	ctx, cancel := context.WithTimeout(ctx, servicePatience)
+	defer cancel()
+	for {
+		status, err := s.Query()
+		switch {
+		case err != nil || status.State == want:
+			return err
+		case status.State == svc.Stopped:
+			return errors.New("the service stopped at once; mcod --check, or the Application event log, says why")
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for the service: %w", ctx.Err())
+		}
+	}
+}
