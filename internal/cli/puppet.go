@@ -176,12 +176,25 @@ func puppetRunAllCommand(a *app) *cobra.Command {
 			}
 			// The lock is still held, and stdin and the operator have had their say.
 			flags.lock, flags.all, a.yes, listed = "", true, true, req.Nodes
-			select {
-			case <-next:
-			case <-a.stop:
+			if !a.waitFor(next) {
 				return exit(summary.ExitCode())
 			}
 		}
 	}
 	return cmd
+}
+
+// waitFor waits for a timer, and reports false if mco is told to stop first or
+// has been already.
+func (a *app) waitFor(timer <-chan time.Time) bool {
+	select {
+	case <-timer:
+	case <-a.stop:
+	}
+	select {
+	case <-a.stop:
+		return false
+	default:
+		return true
+	}
 }
