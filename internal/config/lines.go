@@ -41,7 +41,7 @@ func parseLines(path, text string) ([]Line, error) {
 		}
 		key, value, found := strings.Cut(line, "=")
 		key = strings.TrimSpace(key)
-		problem := ""
+		var problem string
 		switch {
 		case strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):
 			problem = "the line has a control character; save the file as plain text, with LF or CRLF line ends"

@@ -40,7 +40,9 @@ func holds(data []byte, text string) bool {
 
 func TestTheSearchSeesThroughEncodings(t *testing.T) {
 	const text = "Needle42"
-	wrap := func(s string) string { return `{"k":"x` + base64.URLEncoding.EncodeToString([]byte("\xfb\xff"+s)) + `"}` }
+	wrap := func(s string) string {
+		return `{"k":"x` + base64.URLEncoding.EncodeToString([]byte("\xfb\xff"+s)) + `"}`
+	}
 	for _, data := range []string{text, wrap(text), wrap(wrap(wrap(text))), wrap(hex.EncodeToString([]byte(text)))} {
 		if !holds([]byte(data), text) || holds([]byte(data), "Needle43") {
 			t.Errorf("wrong about %s", data)
