@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -102,10 +103,9 @@ func TestLargeFileTakesBoundedMemory(t *testing.T) {
 	peaks := map[string]int64{}
 	for _, args := range [][]string{{"file", "put", local, remote}, {"file", "get", remote, dir, "-I", "node2.lab"}} {
 		mco := f.StartMCO(args...)
-		fleettest.Eventually(t, "mco ends", func() bool {
+		for samples := time.Tick(20 * time.Millisecond); mco.Running(); <-samples {
 			peaks["mco "+args[1]] = max(peaks["mco "+args[1]], peakMemory(mco))
-			return !mco.Running()
-		})
+		}
 		mco.Wait().Expect(0)
 	}
 	// The broker is left out: its store caches what passed in the last seconds,
