@@ -131,3 +131,7 @@ plugin.ssl_client_public = %[1]s/clients/alice.pem
 plugin.ssl_client_private = %[1]s/clients/alice.key
 `, keys)
 }
+
+func redisSettings(server *middleware) string {
+	return "connector = redis\nplugin.redis.host = 127.0.0.1\nplugin.redis.port = " + server.port + "\n"
+}

@@ -16,7 +16,7 @@ import (
 // A node takes the files that mco migrate writes, and serves both wires at once.
 func TestMigratedNodeRunsRubyAgentsOverNATS(t *testing.T) {
 	redis, port := startRedis(t), freePort(t)
-	old := startFleet(t, "mcollective", "connector = redis\nplugin.redis.host = 127.0.0.1\nplugin.redis.port = "+redis.port+"\n"+pskSettings, "new")
+	old := startFleet(t, "mcollective", redisSettings(redis)+pskSettings, "new")
 	old.nodes["new1"].stop()
 	from := filepath.Join(old.dir, "new1")
 	migrated := run(nil, binary(t, "mco"), "migrate", from, "--keep-listening", "--broker", "127.0.0.1:"+port)

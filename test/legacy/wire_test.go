@@ -58,7 +58,7 @@ func TestActiveMQ(t *testing.T) {
 	t.Run("subcollectives and registration", func(t *testing.T) {
 		f := startFleet(t, "all", pool+pskSettings, "old")
 		f.add("new1", "collectives = all,eu\nregistration = meta\nregisterinterval = 1\n")
-		f.add("new2", "registerinterval = 1\nplugin.activemq.heartbeat_interval = 5\n")
+		f.add("new2", "registerinterval = 1\n")
 		f.awaitNodes()
 		ours, theirs := f.clients("collectives = all,eu\n")
 		for _, mco := range []func(...string) outcome{ours, theirs} {
@@ -106,7 +106,7 @@ func TestRabbitMQ(t *testing.T) {
 
 func TestRedis(t *testing.T) {
 	server := startRedis(t)
-	pool := "connector = redis\nplugin.redis.host = 127.0.0.1\nplugin.redis.port = " + server.port + "\nregistration = redis\nregisterinterval = 1\n"
+	pool := redisSettings(server) + "registration = redis\nregisterinterval = 1\n"
 	for scheme, security := range map[string]string{"psk": pskSettings, "ssl": sslSettings(makeKeys(t))} {
 		t.Run(scheme, func(t *testing.T) {
 			f := startFleet(t, scheme, pool+security, "new")

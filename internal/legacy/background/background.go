@@ -3,6 +3,7 @@
 package background
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -53,8 +54,8 @@ func Detach(args []string, pidFile string) error {
 	go func() { ended <- child.Wait() }()
 	for started := pidFile == ""; ; {
 		select {
-		case <-ended:
-			return fmt.Errorf("the daemon ended at once (%v); run it with --no-daemonize to see why", child.ProcessState)
+		case err := <-ended:
+			return fmt.Errorf("the daemon ended at once (%w); run it with --no-daemonize to see why", cmp.Or(err, errors.New("exit status 0")))
 		case <-time.After(time.Second):
 		}
 		if !started {
