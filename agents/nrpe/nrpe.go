@@ -150,6 +150,9 @@ func (c *checker) runAll(ctx context.Context, _ *agents.Request, in inputs) (*re
 		})
 	}
 	_ = group.Wait() // A check that cannot run is a result too.
+	if len(all.Commands) == 0 {
+		return nil, errors.New("no check without arguments is defined")
+	}
 	if all.ExitCode != ok {
 		return all, errors.New(all.State)
 	}

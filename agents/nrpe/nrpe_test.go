@@ -54,6 +54,10 @@ func TestRunAllReportsTheWorst(t *testing.T) {
 	}
 }
 
+func TestNoChecksIsNotOK(t *testing.T) {
+	withChecks(t, "# none yet").Call("runallcommands").Fails("no check", "exitcode=3")
+}
+
 func TestArgumentsStayArguments(t *testing.T) {
 	marker := filepath.Join(t.TempDir(), "marker")
 	agent := withChecks(t,
@@ -104,7 +108,7 @@ func TestFiles(t *testing.T) {
 	one, two := t.TempDir(), t.TempDir()
 	agenttest.Write(t, filepath.Join(one, "a.cfg"), "\ufeffcommand[x]=echo a\r\n\r\n  Command [y] = echo a\r\n#command[z]=true\r\nallowed_hosts=::1\r\n", 0o644)
 	agenttest.Write(t, filepath.Join(one, "b.cfg.bak"), "command[z]=true", 0o644)
-	agenttest.Write(t, filepath.Join(two, "a.cfg"), "command[x]=echo later", 0o644)
+	agenttest.Write(t, filepath.Join(two, "a.cfg"), "# old line ends\rcommand[x]=echo later\r", 0o644)
 	run := func(name string, settings map[string]string) agenttest.Reply {
 		return agenttest.Start(t, Factory(), settings).Call("runcommand", "command="+name)
 	}

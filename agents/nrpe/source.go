@@ -75,7 +75,7 @@ func readChecks(path string, checks map[string]check) error {
 	if err != nil {
 		return err
 	}
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range strings.Split(strings.ReplaceAll(string(text), "\r", "\n"), "\n") {
 		key, value, _ := strings.Cut(line, "=")
 		keyword, name, _ := strings.Cut(key, "[")
 		name, closed := strings.CutSuffix(strings.TrimSpace(name), "]")

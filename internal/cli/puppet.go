@@ -144,7 +144,7 @@ func puppetRunAllCommand(a *app) *cobra.Command {
 		n, err := strconv.Atoi(args[0])
 		switch {
 		case err != nil || n < 1:
-			return usageError(cmd, fmt.Errorf("N is how many nodes run at a time, from 1 up, not %q", args[0]))
+			return usageError(cmd, fmt.Errorf("runall takes the number of nodes to run at a time, from 1 up, not %q", args[0]))
 		case interval > 0 && (flags.json || flags.given.DryRun):
 			return usageError(cmd, errors.New("--rerun never ends, so it cannot go with --json or --dry-run; --jsonl streams"))
 		}
