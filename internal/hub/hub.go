@@ -186,7 +186,11 @@ func (h *Hub) keepOpeningStore(ctx context.Context) {
 		err := h.openStore(ctx)
 		switch {
 		case err == nil:
-			h.log.Info().Msg("the cluster's store is open")
+			select {
+			case <-h.roster.Loaded(): // Operators wait for this line before they stop the next broker.
+				h.log.Info().Msg("the cluster's store is open")
+			case <-ctx.Done():
+			}
 			return
 		case errors.Is(err, store.ErrNewerFormat):
 			h.stop(err)

@@ -267,6 +267,9 @@ func (r *Roster) announce(what string, n *node) {
 
 func (r *Roster) epoch() string { return r.start + "-" + strconv.FormatUint(r.changes, 36) }
 
+// Loaded is closed once the roster has read the stored nodes.
+func (r *Roster) Loaded() <-chan struct{} { return r.loaded }
+
 func (r *Roster) isLoaded() bool {
 	select {
 	case <-r.loaded:
