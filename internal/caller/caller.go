@@ -5,6 +5,7 @@ package caller
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
 	"sync"
 	"time"
@@ -66,7 +67,12 @@ func (c *Caller) Begin(scope transport.Scope) transport.Session {
 }
 
 // Close implements [transport.Transport].
-func (c *Caller) Close() { c.link.Close() }
+func (c *Caller) Close() {
+	c.link.Close()
+	if closer, ok := c.provider.(io.Closer); ok {
+		closer.Close()
+	}
+}
 
 // Link returns the connection to the brokers.
 func (c *Caller) Link() *bus.Link { return c.link }
