@@ -51,14 +51,15 @@ vet:
 fuzz:
 	@set -e; grep -rE '^func Fuzz' --include='*_test.go' . | sed -E 's,/[^/]*:func (Fuzz[A-Za-z0-9_]*).*, \1,' | \
 	while read -r package target; do \
-		echo "$$package $$target"; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+		echo "$$package $$target"; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$package; \
 	done
 
 bench: build
 	@MUSTER_BIN=$(CURDIR)/bin $(GO) test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h -v ./test/bench | sed -u -E '/^(Benchmark|goos|goarch|pkg)/d'
 
+# In a mount namespace of its own, where it makes a small disk to fill.
 chaos: build
-	$(GOTEST) -tags chaos -count 1 -timeout 3h -v ./test/chaos $(CHAOSFLAGS)
+	$(GOTEST) -exec 'unshare --map-root-user --mount' -tags chaos -count 1 -timeout 3h -v ./test/chaos $(CHAOSFLAGS)
 
 clean:
 	rm -rf bin dist

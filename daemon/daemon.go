@@ -4,10 +4,12 @@ package daemon
 
 import (
 	"os"
+	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/catalog"
 	"example.org/muster/internal/mcod"
+	"example.org/muster/internal/resident"
 	"example.org/muster/internal/supervisor"
 )
 
@@ -21,5 +23,7 @@ type Options struct {
 // main: the daemon starts copies of its own executable to watch over jobs.
 func Main(opts Options) {
 	supervisor.Intercept()
+	// By then a daemon has loaded its agents and, as a rule, connected.
+	time.AfterFunc(time.Second, resident.Trim)
 	os.Exit(mcod.Main(os.Args, append(catalog.Standard(), opts.Agents...)))
 }

@@ -1,0 +1,145 @@
+//go:build chaos && linux
+
+// Package chaos_test runs a seeded workload on real processes while it breaks
+// them, then holds markers, audit logs, job records and mco's output against each
+// other. `make chaos` runs it.
+package chaos_test
+
+import (
+	"encoding/json"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"example.org/muster/client"
+	"example.org/muster/internal/fleettest"
+)
+
+var (
+	seed       = flag.Uint64("seed", 1, "the seed of the workload and the faults")
+	callCount  = flag.Int("calls", 600, "how many calls to make")
+	faultCount = flag.Int("faults", 21, "how many faults to spread over them")
+)
+
+const atOnce = 16
+
+// storm makes the calls, with the faults spread evenly over them.
+func (s *site) storm(calls, faults int, halfway func()) []*call {
+	var (
+		made    []*call
+		workers sync.WaitGroup
+		work    = make(chan *call, calls)
+		taken   = make(chan struct{}, calls)
+	)
+	for range atOnce {
+		workers.Go(func() {
+			for c := range work {
+				taken <- struct{}{}
+				s.run(c)
+			}
+		})
+	}
+	defer workers.Wait()
+	defer close(work)
+
+	r, repeater, counts := rand.New(rand.NewPCG(*seed, 0)), s.newRepeater(), map[string]int{}
+	defer repeater.caller.Close()
+	rounds := max(faults, 12)
+	for round := range rounds {
+		share := (round+1)*calls/rounds - len(made)
+		for range share {
+			made = append(made, s.plan(*seed, len(made)))
+			work <- made[len(made)-1]
+		}
+		// The fault strikes while the first of the round's calls are under way.
+		for i := range share {
+			if <-taken; i == share/4 && round < faults {
+				counts[s.inflict(round, r)]++
+			}
+		}
+		repeater.again(round)
+		if round == rounds/2 {
+			halfway()
+		}
+	}
+	s.t.Logf("faults: %v; %d requests were delivered repeatedly", counts, len(repeater.sent))
+	return made
+}
+
+func TestChaos(t *testing.T) {
+	s := newSite(t, filepath.Join(fleettest.Bin(t), "mcod"))
+	s.start()
+	s.MCO("rpc", "mark", "quick", "tag=warm-up", "--all").Expect(0)
+	before := s.weigh()
+	s.start()
+
+	began, halfway := time.Now(), map[string]int{}
+	calls := s.storm(*callCount, *faultCount, func() {
+		for name, p := range s.survivors() {
+			halfway[name] = s.megabytes(p)
+		}
+		c := s.Client()
+		defer c.Close()
+		fleettest.Eventually(t, "the jobs so far are listed", func() bool {
+			_, err := s.list(c)
+			return err == nil
+		})
+	})
+	t.Logf("seed %d: %d calls in %v", *seed, len(calls), time.Since(began).Round(time.Second))
+	s.start()
+	fleettest.Eventually(t, "the nodes have delivered every result", func() bool {
+		open, err := filepath.Glob(s.NodeFile("*", "state", "requests", "*.open"))
+		return err == nil && len(open) == 0
+	})
+
+	e := s.gather()
+	outcomes, codes := map[client.Outcome]int{}, map[int]int{}
+	for _, c := range calls {
+		codes[c.code]++
+		for _, outcome := range c.outcomes {
+			outcomes[outcome]++
+		}
+	}
+	t.Logf("exit codes %v; outcomes %v; %d runs; %d job records", codes, outcomes, len(e.ran), len(e.records))
+	if codes[0] < len(calls)/4 || outcomes[client.Denied] == 0 {
+		t.Error("the workload did too little to prove anything")
+	}
+	violations := judge(calls, e)
+	for _, v := range violations[:min(len(violations), 30)] {
+		t.Error(v)
+	}
+	t.Logf("%d violations", len(violations))
+	s.expectFlat(before, s.weigh(), halfway)
+}
+
+// The nodes here are built without their memory of requests.
+func TestCheckerCatchesNodesThatReplay(t *testing.T) {
+	root, dir := fleettest.Root(t), t.TempDir()
+	original, changed := filepath.Join(root, "internal", "journal", "journal.go"), filepath.Join(dir, "journal.go")
+	const guard = "if _, ok := j.seen[key]; ok {"
+	source := read(t, original)
+	if strings.Count(source, guard) != 1 {
+		t.Fatalf("%s no longer has the line %q", original, guard)
+	}
+	check(t, os.WriteFile(changed, []byte(strings.Replace(source, guard, "if false {", 1)), 0o600))
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {original: changed}})
+	check(t, err)
+	check(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
+	build := exec.Command("go", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, "./cmd/mcod")
+	build.Dir = root
+	fleettest.Start(t, build).Wait().Expect(0)
+
+	s := newSite(t, filepath.Join(dir, "mcod"))
+	s.start()
+	calls := s.storm(48, 0, func() {})
+	fleettest.Eventually(t, "the checker finds a request that ran twice", func() bool {
+		return slices.ContainsFunc(judge(calls, s.gather()), func(v string) bool { return strings.HasPrefix(v, "ran twice") })
+	})
+}

@@ -1,0 +1,168 @@
+//go:build chaos && linux
+
+package chaos_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.org/muster/client"
+	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/protocol"
+)
+
+// A run names one call on one node.
+type run struct{ tag, node string }
+
+// Evidence is what the nodes and the brokers hold once all is quiet.
+type evidence struct {
+	ran     map[run]int
+	audited map[run]int
+	// records holds each job's outcomes, by its call's tag.
+	records map[string]map[string]client.Outcome
+}
+
+// A line is a marker or an audit entry.
+type line struct {
+	Event string
+	Data  struct{ Tag string }
+}
+
+func (s *site) gather() evidence {
+	s.awaitJobs()
+	e := evidence{ran: map[run]int{}, audited: map[run]int{}}
+	for _, node := range s.Names {
+		for text := range strings.Lines(read(s.t, s.NodeFile(node, "markers"))) {
+			var l line
+			check(s.t, json.Unmarshal([]byte(text), &l))
+			e.ran[run{l.Data.Tag, node}]++
+		}
+		for text := range strings.Lines(read(s.t, s.NodeFile(node, "state", "audit.log"))) {
+			var l line
+			if err := json.Unmarshal([]byte(text), &l); err != nil && node != cramped {
+				s.t.Errorf("%s has a broken audit line: %s", node, text)
+			}
+			if l.Event == "request" {
+				e.audited[run{l.Data.Tag, node}]++
+			}
+		}
+	}
+	e.records = s.readRecords()
+	return e
+}
+
+// awaitJobs waits until no job has a target that is running or queued.
+func (s *site) awaitJobs() {
+	c := s.Client()
+	fleettest.Eventually(s.t, "every job has ended", func() bool {
+		jobs, err := s.list(c)
+		return err == nil && !slices.ContainsFunc(jobs, func(j client.JobSummary) bool {
+			left := j.Targets + j.Counts[client.Queued]
+			for _, n := range j.Counts {
+				left -= n
+			}
+			return left > 0
+		})
+	})
+}
+
+// list notes the newest jobs. A long run has more than one listing holds.
+func (s *site) list(c *client.Client) ([]client.JobSummary, error) {
+	jobs, err := c.Jobs(s.t.Context(), 0)
+	for _, job := range jobs {
+		s.jobs[job.ID] = true
+	}
+	return jobs, err
+}
+
+func (s *site) readRecords() map[string]map[string]client.Outcome {
+	c, ctx := s.Client(), s.t.Context()
+	records := map[string]map[string]client.Outcome{}
+	for id := range s.jobs {
+		job, err := c.Job(ctx, id)
+		if refusal, ok := errors.AsType[*protocol.Refusal](err); ok && refusal.Code == protocol.CodeNotFound {
+			continue
+		}
+		check(s.t, err)
+		var tag string
+		if job.Agent != "mark" || json.Unmarshal(job.Inputs["tag"], &tag) != nil {
+			continue
+		}
+		records[tag] = map[string]client.Outcome{}
+		_, err = job.Results(ctx, func(r client.Result) { records[tag][r.Sender] = r.Outcome })
+		check(s.t, err)
+	}
+	return records
+}
+
+// judge holds the calls' own accounts and the evidence against each other.
+func judge(calls []*call, e evidence) (violations []string) {
+	report := func(format string, args ...any) { violations = append(violations, fmt.Sprintf(format, args...)) }
+	byTag := map[string]*call{}
+	for _, c := range calls {
+		byTag[c.tag] = c
+		judgeCall(c, e, func(format string, args ...any) {
+			report("%s (mco %s on %v: exit %d, %v, stderr %q)", fmt.Sprintf(format, args...), strings.Join(c.args, " "), c.targets, c.code, c.outcomes, c.stderr)
+		})
+	}
+	for r, times := range e.ran {
+		if times > 1 {
+			report("ran twice: %s ran %d times on %s", r.tag, times, r.node)
+		}
+		if e.audited[r] < times {
+			report("%s ran on %s with no audit entry", r.tag, r.node)
+		}
+		if c := byTag[r.tag]; c != nil && (c.code == 1 || !slices.Contains(c.targets, r.node)) {
+			report("%s ran on %s, which was not sent it (exit %d, stderr %q)", r.tag, r.node, c.code, c.stderr)
+		}
+	}
+	slices.Sort(violations)
+	return violations
+}
+
+func judgeCall(c *call, e evidence, report func(string, ...any)) {
+	switch {
+	case c.problem != "":
+		report("%s", c.problem)
+		return
+	case c.code < 0 || c.code > 3:
+		report("it hung or crashed")
+		return
+	case c.code == 1:
+		if len(c.outcomes) > 0 {
+			report("exit 1 with outcomes")
+		}
+		return
+	}
+	record, recorded := e.records[c.tag]
+	if !recorded && !strings.Contains(c.stderr, "no job record") {
+		report("its job was acknowledged, and is lost")
+	}
+	allOK := true
+	for _, node := range c.targets {
+		ran := e.ran[run{c.tag, node}] > 0
+		said, accounted := c.outcomes[node]
+		allOK = allOK && said == client.OK
+		if !accounted && !c.detached {
+			report("%s has no outcome", node)
+		}
+		for source, outcome := range map[string]client.Outcome{"mco": said, "the job record": record[node]} {
+			if outcome == client.OK && !ran || ran && (outcome == client.Down || outcome == client.Skipped || outcome == client.Denied) {
+				report("%s says that %s is %s, but ran is %v", source, node, outcome, ran)
+			}
+		}
+		// A node whose disk was full had the result only in memory, and may have died.
+		if recorded && said == client.OK && record[node] != client.OK && node != cramped {
+			report("the ok of %s is %s in the job record", node, record[node])
+		}
+		if said == client.Queued && (record[node] == client.Down || record[node] == client.Skipped) {
+			report("the request that was queued for %s is lost", node)
+		}
+	}
+	if !c.detached && allOK != (c.code == 0) {
+		report("the exit status disagrees with the outcomes")
+	}
+}

@@ -1,0 +1,96 @@
+//go:build chaos && linux
+
+package chaos_test
+
+import (
+	"errors"
+	"math/rand/v2"
+	"os"
+	"syscall"
+	"time"
+
+	"example.org/muster/internal/fleettest"
+)
+
+// A fault breaks one part of the site, and returns the function that mends it.
+type fault struct {
+	name  string
+	begin func(*site, *rand.Rand) (mend func())
+}
+
+func (s *site) anyNode(r *rand.Rand) string { return s.Names[r.IntN(len(s.Names))] }
+
+func (s *site) mortalNode(r *rand.Rand) string { return s.Names[1+r.IntN(len(s.Names)-1)] }
+
+func (s *site) anyLink(r *rand.Rand) *link {
+	if r.IntN(4) == 0 {
+		return s.links[control]
+	}
+	return s.links[s.anyNode(r)]
+}
+
+func freeze(p *fleettest.Process) (thaw func()) {
+	p.Signal(syscall.SIGSTOP)
+	return func() { p.Signal(syscall.SIGCONT) }
+}
+
+func faults() []fault {
+	return []fault{
+		{"node killed", func(s *site, r *rand.Rand) func() {
+			node := s.mortalNode(r)
+			s.Nodes[node].Kill()
+			return func() { s.startNode(node) }
+		}},
+		{"node frozen", func(s *site, r *rand.Rand) func() { return freeze(s.Nodes[s.anyNode(r)]) }},
+		{"broker killed", func(s *site, r *rand.Rand) func() {
+			i := 1 + r.IntN(2)
+			s.brokers[i].Kill()
+			return func() { s.startBroker(i) }
+		}},
+		{"broker frozen", func(s *site, r *rand.Rand) func() { return freeze(s.brokers[r.IntN(3)]) }},
+		{"link cut", func(s *site, r *rand.Rand) func() {
+			l := s.anyLink(r)
+			l.setCut(true)
+			return func() { l.setCut(false) }
+		}},
+		{"link stalled", func(s *site, r *rand.Rand) func() {
+			l := s.anyLink(r)
+			l.flow.Lock()
+			return l.flow.Unlock
+		}},
+		{"state disk full", func(s *site, _ *rand.Rand) func() {
+			filler := s.NodeFile(cramped, "state", "filler")
+			if err := os.WriteFile(filler, make([]byte, 64<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+				s.t.Errorf("the disk did not fill: %v", err)
+			}
+			return func() { check(s.t, os.Remove(filler)) }
+		}},
+	}
+}
+
+// inflict runs the nth fault. Each kind comes in turn, for up to some seconds:
+// long enough to pass a call's timeout, and the brokers' patience with each other.
+func (s *site) inflict(n int, r *rand.Rand) (name string) {
+	f := faults()[n%len(faults())]
+	mend := f.begin(s, r)
+	length := time.Duration(r.Int64N(int64(time.Second)))
+	if r.IntN(4) == 0 {
+		length *= 6
+	}
+	time.Sleep(length)
+	mend()
+	for _, p := range s.processes() {
+		if !p.Running() {
+			s.t.Fatalf("after %q a daemon has died: %v", f.name, p.Wait())
+		}
+	}
+	return f.name
+}
+
+func (s *site) processes() []*fleettest.Process {
+	all := append([]*fleettest.Process{}, s.brokers[:]...)
+	for _, node := range s.Names {
+		all = append(all, s.Nodes[node])
+	}
+	return all
+}

@@ -1,0 +1,56 @@
+//go:build chaos && linux
+
+package chaos_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"example.org/muster/internal/fleettest"
+)
+
+// A usage is what a daemon holds.
+type usage struct{ goroutines, files, megabytes int }
+
+func (s *site) megabytes(p *fleettest.Process) (kb int) {
+	_, rest, _ := strings.Cut(read(s.t, fmt.Sprintf("/proc/%d/status", p.PID())), "RssAnon:")
+	_, err := fmt.Sscan(rest, &kb)
+	check(s.t, err)
+	return kb >> 10
+}
+
+// survivors are the daemons that no fault kills.
+func (s *site) survivors() map[string]*fleettest.Process {
+	return map[string]*fleettest.Process{"node": s.Nodes[survivor], "broker": s.brokers[0]}
+}
+
+// weigh measures the survivors. That ends them: the goroutines are counted in
+// the dump that SIGQUIT causes.
+func (s *site) weigh() map[string]usage {
+	usages := map[string]usage{}
+	for name, p := range s.survivors() {
+		files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.PID()))
+		check(s.t, err)
+		u := usage{files: len(files), megabytes: s.megabytes(p)}
+		p.Signal(syscall.SIGQUIT)
+		if u.goroutines = strings.Count(p.Wait().Stderr, "\ngoroutine "); u.goroutines == 0 {
+			s.t.Fatalf("the %s left no dump", name)
+		}
+		usages[name] = u
+	}
+	return usages
+}
+
+// expectFlat allows for what differs between two quiet moments, such as which
+// broker has the nodes and leads the store, and which files it has open.
+func (s *site) expectFlat(start, end map[string]usage, halfway map[string]int) {
+	for name, u := range end {
+		s.t.Logf("%s: goroutines %d to %d, open files %d to %d, memory %d MB, then %d halfway, then %d",
+			name, start[name].goroutines, u.goroutines, start[name].files, u.files, start[name].megabytes, halfway[name], u.megabytes)
+		if u.goroutines > start[name].goroutines*3/2+5 || u.files > start[name].files*3/2+5 || u.megabytes > halfway[name]*3/2+16 {
+			s.t.Errorf("the %s's use of resources has grown", name)
+		}
+	}
+}
