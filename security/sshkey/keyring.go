@@ -120,7 +120,7 @@ func (k *keyring) signForFile(ctx context.Context, f *keyFile, data []byte) ([]p
 			return proofs, err
 		}
 		if !f.locked || isSecurityKey(f.public.Type()) {
-			return nil, fmt.Errorf("%s can sign only through ssh-agent: %w", k.path, err)
+			return nil, fmt.Errorf("%s is a public key, a security key or a damaged one, so only ssh-agent could sign for it: %w", k.path, err)
 		}
 	}
 	if f.signer == nil {
