@@ -89,10 +89,10 @@ func (s *Service) running(ctx context.Context, id string) bool {
 // log instead of searching it for each; a later cut takes what is left of them.
 func (s *Service) drop(ctx context.Context, doomed []listing, oldest bool) error {
 	const worthCutting = 8
-	each := doomed
+	cut := 0 // How many the cut removes.
 	if oldest && len(doomed) >= worthCutting {
-		each = doomed[len(doomed)-worthCutting/2:] // Their entries mingle with those of jobs that stay.
-		last, err := s.log.Get(ctx, each[0].key())
+		cut = len(doomed) - worthCutting/2 // The entries of the rest mingle with those of jobs that stay.
+		last, err := s.log.Get(ctx, doomed[cut].key())
 		if err == nil {
 			err = s.log.PurgeThrough(ctx, last.Revision)
 		}
@@ -100,15 +100,15 @@ func (s *Service) drop(ctx context.Context, doomed []listing, oldest bool) error
 			return err
 		}
 	}
-	for _, l := range each {
-		if err := s.log.Purge(ctx, l.id); err != nil {
+	for i, l := range doomed {
+		j, release := s.hold(l.id) // So that nobody reads from memory what the store has lost.
+		var err error
+		if j.record, j.cursor = nil, 0; i >= cut {
+			err = s.log.Purge(ctx, l.id)
+		}
+		if release(); err != nil {
 			return err
 		}
-	}
-	for _, l := range doomed {
-		j, release := s.hold(l.id)
-		j.record, j.cursor = nil, 0
-		release()
 	}
 	return nil
 }
