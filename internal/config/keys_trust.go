@@ -50,6 +50,8 @@ func x509Keys() []Key {
 			Doc:    "The name of the certificate and key in the ssldir."},
 		{Name: "plugin.x509.renew", Kind: Bool, Roles: Node, Default: "false",
 			Doc: "Have the broker renew the certificate halfway through its life. `mcod join` turns this on."},
+		{Name: "plugin.x509.cache", Kind: Path, Roles: Client,
+			Doc: "Where `mco` remembers the nodes' certificates that it has verified, or `none`. Without it, a file in the user's cache directory."},
 		{Name: "plugin.x509.caller_ca_key", Kind: Path, Roles: Client,
 			Doc: "The caller CA's key, with which an administrator adds and revokes operators."},
 	}

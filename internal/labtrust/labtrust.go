@@ -249,6 +249,9 @@ func (l *lab) settings(role pki.Role, name string) Settings {
 	s := Settings{"securityprovider": l.Security, "plugin.x509.caller_ca": l.ca(pki.Caller, ".pem")}
 	if l.Security == "x509" {
 		s["plugin.x509.cert"], s["plugin.x509.key"], s["plugin.x509.node_ca"] = base+".pem", base+".key", l.ca(pki.Node, ".pem")
+		if role == pki.Caller {
+			s["plugin.x509.cache"] = base + ".verified"
+		}
 		return s
 	}
 	const tls = "plugin.nats.pool.1.ssl."

@@ -3,6 +3,7 @@ package pki
 import (
 	"bytes"
 	"crypto"
+	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -40,7 +41,11 @@ type Trust struct {
 	revoked *watched.Value[Revocations]
 }
 
-type roots struct{ callers, nodes bundle }
+type roots struct {
+	callers, nodes bundle
+	// digest is of all that decides a certificate's role.
+	digest [sha256.Size]byte
+}
 
 type bundle struct {
 	certs []*x509.Certificate
@@ -86,7 +91,8 @@ func (t *Trust) loadRoots() (*roots, error) {
 	}) {
 		return nil, fmt.Errorf("the CA in %s issues to both callers and nodes: list the callers' certificate names in plugin.x509.callers", t.files.CallerCA)
 	}
-	return &roots{callers, nodes}, nil
+	described := fmt.Appendf(nil, "%q %s,%s", t.files.Callers, EncodeCertificates(callers.certs...), EncodeCertificates(nodes.certs...))
+	return &roots{callers, nodes, sha256.Sum256(described)}, nil
 }
 
 func loadBundle(file string) (b bundle, err error) {

@@ -4,6 +4,7 @@ package trust
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -79,11 +80,29 @@ func x509Provider(cfg *config.Config, node string) (security.Provider, error) {
 	peers := "plugin.x509.node_ca"
 	if node != "" {
 		peers, opts.RevokedFile = "plugin.x509.caller_ca", RevokedFile(cfg)
+	} else {
+		opts.CacheFile = cacheFile(cfg)
 	}
 	if err := Require(cfg, "plugin.x509.cert", "plugin.x509.key", peers); err != nil {
 		return nil, err
 	}
 	return x509.New(opts)
+}
+
+// cacheFile returns where a client remembers verified certificates, or "".
+func cacheFile(cfg *config.Config) string {
+	switch file := cfg.Path("plugin.x509.cache"); {
+	case filepath.Base(file) == "none":
+		return ""
+	case file != "":
+		return file
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	fleet := sha256.Sum256([]byte(cfg.Path("plugin.x509.node_ca") + "\x00" + cfg.Path("plugin.x509.cert")))
+	return filepath.Join(dir, "muster", fmt.Sprintf("verified-%x", fleet[:8]))
 }
 
 func sslProvider(cfg *config.Config, node string) (security.Provider, error) {

@@ -43,6 +43,10 @@ type Options struct {
 	// RevokedFile is where the lists that Muster distributes are kept. It need
 	// not exist.
 	RevokedFile string
+	// CacheFile optionally lets a client remember, from one process to the next,
+	// which nodes' certificates it has verified. The provider is an io.Closer,
+	// and writes the file when it is closed.
+	CacheFile string
 }
 
 type provider struct {
@@ -50,6 +54,7 @@ type provider struct {
 	own   *pki.Credential
 	trust *pki.Trust
 	peers pki.Role
+	cache *cache // Or nil.
 
 	mu       sync.RWMutex
 	verified map[[sha256.Size]byte]*pki.Holder // by the digest of the chain
@@ -85,7 +90,20 @@ func New(opts Options) (security.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
+	if opts.Node == "" && opts.CacheFile != "" {
+		if p.cache, err = newCache(opts.CacheFile, own.Pair().Key); err != nil {
+			return nil, err
+		}
+	}
 	return p, nil
+}
+
+// Close saves the cache. An error costs only time on the next run.
+func (p *provider) Close() error {
+	if p.cache == nil {
+		return nil
+	}
+	return p.cache.save()
 }
 
 func (p *provider) Scheme() string { return "x509" }
@@ -150,7 +168,12 @@ func (p *provider) holder(chain []byte) (*pki.Holder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("unreadable certificate: %w", err)
 	}
-	if holder, err = p.trust.Verify(p.peers, certs); err != nil {
+	if p.cache != nil {
+		holder, err = p.trust.VerifyNode(p.cache, certs)
+	} else {
+		holder, err = p.trust.Verify(p.peers, certs)
+	}
+	if err != nil {
 		return nil, err
 	}
 	p.mu.Lock()
