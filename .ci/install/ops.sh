@@ -1,7 +1,7 @@
 #!/bin/bash
 # For the tests of packages, alert rules and Windows nodes.
 set -euo pipefail
-packages=(wine wine64 systemd rpm man-db logrotate zip unzip)
+packages=(wine wine64 binutils-mingw-w64-x86-64 systemd rpm man-db logrotate zip unzip)
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
 	DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${packages[@]}"
 fi

@@ -106,3 +106,6 @@ func (e *env) load(role config.Role, overrides map[string]string) (*config.Confi
 	maps.Copy(opts.Overrides, overrides)
 	return config.Load(opts)
 }
+
+// Tree returns mcod's commands, to be described and not run.
+func Tree() *cobra.Command { return newRoot(&env{program: "mcod"}) }

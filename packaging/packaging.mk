@@ -1,0 +1,65 @@
+# Releases and installation. The Makefile includes this.
+
+VERSION   := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+# Who the packages name as their maintainer; a site that builds its own sets this.
+MAINTAINER ?= Muster <muster@example.org>
+
+SHARE    := bin/share
+STAGE    := bin/stage
+ARCHIVES := $(PLATFORMS:%=archive-%)
+PACKAGES := $(patsubst linux-%,packages-%,$(filter linux-%,$(PLATFORMS)))
+
+.PHONY: dist install share empty-dist $(ARCHIVES) $(PACKAGES)
+
+# Manual pages and completions, laid out as under /usr/share.
+share: build
+	rm -rf $(SHARE)
+	mkdir -p $(addprefix $(SHARE)/,man/man1 bash-completion/completions zsh/site-functions fish/vendor_completions.d)
+	$(GO) run ./packaging/manpages $(SHARE)/man/man1
+	gzip -9n $(SHARE)/man/man1/*.1
+	set -e; for program in mco mcod; do \
+		bin/$$program completion bash >$(SHARE)/bash-completion/completions/$$program; \
+		bin/$$program completion zsh >$(SHARE)/zsh/site-functions/_$$program; \
+		bin/$$program completion fish >$(SHARE)/fish/vendor_completions.d/$$program.fish; \
+	done
+	chmod -R u=rwX,go=rX $(SHARE)
+
+install: share
+	install -d "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/lib/systemd/system" "$(DESTDIR)$(PREFIX)/lib/sysusers.d"
+	install -m 755 bin/mco bin/mcod "$(DESTDIR)$(PREFIX)/bin"
+	install -m 644 packaging/systemd/muster.sysusers "$(DESTDIR)$(PREFIX)/lib/sysusers.d/muster.conf"
+	set -e; for unit in mcod.service muster-broker.service; do \
+		sed 's|/usr/bin/mcod|"$(PREFIX)/bin/mcod"|' packaging/systemd/$$unit >bin/$$unit; \
+		install -m 644 bin/$$unit "$(DESTDIR)$(PREFIX)/lib/systemd/system"; \
+	done
+	set -e; for dir in $$(cd $(SHARE) && echo */*); do \
+		install -d "$(DESTDIR)$(PREFIX)/share/$$dir"; \
+		install -m 644 $(SHARE)/$$dir/* "$(DESTDIR)$(PREFIX)/share/$$dir"; \
+	done
+
+dist: $(ARCHIVES) $(PACKAGES)
+	cd dist && sha256sum muster* >SHA256SUMS
+
+empty-dist:
+	rm -rf dist $(STAGE)
+	mkdir -p dist
+
+$(ARCHIVES): NAME = muster-$(VERSION)-$*
+$(ARCHIVES): archive-%: share empty-dist
+	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) \
+		$(GO) build -ldflags '$(LDFLAGS)' -o $(STAGE)/$(NAME)/ ./cmd/mco ./cmd/mcod
+	cp -R LICENSE docs $(wildcard README.md) $(STAGE)/$(NAME)
+	$(if $(filter windows-%,$*),,cp -R $(SHARE) $(STAGE)/$(NAME))
+	$(if $(filter linux-%,$*),cp -R packaging/systemd packaging/muster.logrotate $(STAGE)/$(NAME))
+	chmod -R u=rwX,go=rX $(STAGE)/$(NAME)
+	cd $(STAGE) && $(if $(filter windows-%,$*),zip -qr ../../dist/$(NAME).zip,tar --owner=0 --group=0 -czf ../../dist/$(NAME).tar.gz) $(NAME)
+
+bin/nfpm: tools/nfpm/go.mod
+	cd tools/nfpm && $(GO) build -o ../../$@ github.com/goreleaser/nfpm/v2/cmd/nfpm
+
+$(PACKAGES): packages-%: archive-linux-% bin/nfpm
+	set -e; for package in packaging/nfpm/*.yaml; do for format in deb rpm; do \
+		VERSION=$(VERSION) ARCH=$* MAINTAINER='$(MAINTAINER)' FROM=$(STAGE)/muster-$(VERSION)-linux-$* \
+			bin/nfpm package --config $$package --packager $$format --target dist; \
+	done; done

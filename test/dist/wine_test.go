@@ -1,0 +1,161 @@
+//go:build dist
+
+package dist
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/version"
+)
+
+// A windows is a Wine prefix with the released programs in C:\Muster.
+type windows struct {
+	t      *testing.T
+	prefix string
+}
+
+func newWindows(t *testing.T) windows {
+	w := windows{t, filepath.Join(t.TempDir(), "prefix")}
+	write(t, filepath.Join(w.prefix, ".keep"), "")
+	// The server must outlast each program for a service to run. Its -k ends
+	// only this prefix's processes.
+	t.Cleanup(func() {
+		_ = w.command("wineserver", "-k").Run() // It fails if none is left.
+		_ = w.command("wineserver", "-w").Run()
+	})
+	for _, args := range [][]string{{"wineserver", "-p"}, {"wine", "wineboot", "--init"}, {"wine", "winecfg", "-v", "win10"}} {
+		if err := w.command(args...).Run(); err != nil {
+			t.Fatalf("%v: %v", args, err)
+		}
+	}
+	run(t, ".", "x86_64-w64-mingw32-ld", "--shared", "--entry=0", "testdata/bcryptprimitives.def",
+		"-o", w.file("windows/system32/bcryptprimitives.dll")).Expect(0)
+	name := "muster-" + version.Release + "-windows-amd64"
+	run(t, w.file(""), "unzip", "-q", built(t, name+".zip")).Expect(0)
+	if err := os.Rename(w.file(name), w.file("Muster")); err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
+// file returns this machine's name for a file on drive C.
+func (w windows) file(path string) string { return filepath.Join(w.prefix, "drive_c", path) }
+
+func (w windows) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(args[0], args[1:]...)
+	// Without these overrides Wine offers to download Mono and Gecko.
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(w.prefix), "LANG=C.UTF-8",
+		"WINEPREFIX=" + w.prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe="}
+	return cmd
+}
+
+func (w windows) run(program string, args ...string) fleettest.Result {
+	w.t.Helper()
+	return fleettest.Start(w.t, w.command(append([]string{"wine", `C:\Muster\` + program + ".exe"}, args...)...)).Wait()
+}
+
+func TestWindowsNodeUnderWine(t *testing.T) {
+	w := newWindows(t)
+	dir, bin, port := t.TempDir(), fleettest.Bin(t), freePort()
+	mco := func(t *testing.T, args ...string) fleettest.Result {
+		t.Helper()
+		return run(t, dir, append([]string{filepath.Join(bin, "mco"), "--config", "client.cfg"}, args...)...)
+	}
+	rpc := func(t *testing.T, args ...string) fleettest.Result {
+		t.Helper()
+		return mco(t, append([]string{"rpc", "-I", "win01", "--json", "--timeout", "60"}, args...)...)
+	}
+	online := func(t *testing.T, args ...string) {
+		t.Helper()
+		fleettest.Eventually(t, "the node is found", func() bool { return mco(t, append([]string{"find"}, args...)...).Stdout == "win01\n" })
+	}
+	run(t, dir, filepath.Join(bin, "mcod"), "init", "--dir", ".", "--host", "127.0.0.1", "--port", port, "--operator", "alice").Expect(0)
+	fleettest.Start(t, exec.Command(filepath.Join(bin, "mcod"), "broker", "--config", filepath.Join(dir, "broker.cfg"))).AwaitOutput("listening")
+
+	const etc = "ProgramData/Muster/etc/"
+	w.run("mcod", "join", strings.TrimSpace(mco(t, "token", "create").Expect(0).Stdout), "--identity", "win01").Expect(0)
+	write(t, w.file(etc+"server.cfg.d/site.cfg"), "\ufeffplugin.shell.activate_agent = true\r\nplugin.sdb.site.driver = file\r\nplugin.sdb.site.dir = C:\\secrets\r\n")
+	write(t, w.file(etc+"policies/secrets.policy"), "policy default deny\r\nallow\tcert=alice\t*\t*\t*\r\n")
+	write(t, w.file("secrets/password"), "open-sesame-42")
+	w.run("mcod", "--check").Expect(0, `C:\ProgramData\Muster\etc\server.cfg is valid`)
+	w.run("mcod", "service", "install").Expect(0)
+	w.run("mcod", "service", "install").Expect(0)
+	w.run("mcod", "service", "start").Expect(0, "running")
+	defer func() {
+		if log, _ := os.ReadFile(w.file("ProgramData/Muster/state/mcod.log")); t.Failed() {
+			t.Logf("the node's log:\n%s", log)
+		}
+	}()
+	online(t)
+
+	for name, test := range map[string]func(*testing.T){
+		"ping":  func(t *testing.T) { mco(t, "ping").Expect(0, "win01") },
+		"facts": func(t *testing.T) { rpc(t, "rpcutil", "get_fact", "fact=kernel").Expect(0, `"windows"`) },
+		"shell": func(t *testing.T) {
+			rpc(t, "shell", "run", `command=echo "from" %OS%`).Expect(0, `\"from\" Windows_NT`)
+			rpc(t, "shell", "run", "command=exit 3").Expect(2, `"exitcode":3`)
+		},
+		"shell job": func(t *testing.T) {
+			rpc(t, "shell", "start", `command=echo done>C:\job.txt`).Expect(0)
+			fleettest.Eventually(t, "the job has run", func() bool {
+				text, _ := os.ReadFile(w.file("job.txt"))
+				return string(text) == "done\r\n"
+			})
+		},
+		"filemgr": func(t *testing.T) {
+			rpc(t, "filemgr", "touch", `file=C:\touched.txt`).Expect(0)
+			rpc(t, "filemgr", "status", `file=C:\touched.txt`).Expect(0, "d41d8cd98f00b204e9800998ecf8427e")
+			rpc(t, "filemgr", "remove", `file=C:\touched.txt`).Expect(0)
+			write(t, filepath.Join(dir, "sent"), "contents")
+			mco(t, "file", "put", "sent", `C:\put.txt`, "-I", "win01").Expect(0)
+			if got := read(w.file("put.txt")); got != "contents" {
+				t.Errorf("the node wrote %q", got)
+			}
+		},
+		"process": func(t *testing.T) { rpc(t, "process", "list", "pattern=mcod").Expect(0, "mcod.exe") },
+		"service": func(t *testing.T) {
+			rpc(t, "service", "status", "service=mcod").Expect(0, `"running"`)
+			rpc(t, "service", "start", "service=Spooler").Expect(0, `"running"`)
+			rpc(t, "service", "stop", "service=Spooler").Expect(0, `"stopped"`)
+		},
+		"nettest": func(t *testing.T) {
+			listener := must(net.Listen("tcp", "127.0.0.1:0"))
+			_, open, _ := net.SplitHostPort(listener.Addr().String())
+			rpc(t, "nettest", "connect", "fqdn=127.0.0.1", "port="+open).Expect(0, `"connected":true`)
+			listener.Close()
+			rpc(t, "nettest", "connect", "fqdn=127.0.0.1", "port="+open).Expect(2, "refused")
+		},
+		"secrets": func(t *testing.T) {
+			result := rpc(t, "shell", "run", `command=echo %KEY% & echo %KEY%>C:\key.txt`, "--secret", "env.KEY=sdb://site/password").Expect(0)
+			if strings.Contains(result.Stdout, "sesame") || !strings.Contains(read(w.file("key.txt")), "open-sesame-42") {
+				t.Error(result)
+			}
+		},
+	} {
+		t.Run(name, test)
+	}
+
+	client := `Z:` + strings.ReplaceAll(filepath.Join(dir, "client.cfg"), "/", `\`)
+	w.run("mco", "ping", "--config", client, "--all", "--connection-timeout", "30").Expect(0, "win01")
+	if result := w.run("mcod", "doctor"); !strings.Contains(result.Stdout, "in step with") || strings.Contains(result.Stdout, "node.key") {
+		t.Error(result)
+	}
+
+	write(t, w.file(etc+"other.yaml"), "colour: green\r\n")
+	write(t, w.file(etc+"server.cfg.d/facts.cfg"), "plugin.yaml = ..\\other.yaml\r\n")
+	w.run("mcod", "service", "reload").Expect(0)
+	online(t, "-F", "colour=green")
+	w.run("mcod", "service", "stop").Expect(0)
+	fleettest.Eventually(t, "the node is down", func() bool { return mco(t, "ping").Code == 3 })
+
+	write(t, w.file(etc+"server.cfg.d/facts.cfg"), "loglevel = loud\r\n")
+	w.run("mcod", "service", "start").Expect(1, "mcod --check")
+	w.run("mcod", "service", "uninstall").Expect(0)
+	w.run("mcod", "service", "start").Expect(1, "mcod service install")
+}
