@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"unicode"
 
 	"example.org/muster/internal/runner"
 )
@@ -48,6 +47,9 @@ func (c check) expand(args []string) ([]string, error) {
 	if len(words) == 0 || macro().MatchString(words[0]) {
 		return nil, errors.New("would let the caller choose the program")
 	}
+	if shell := interpreter(words); shell != "" {
+		return nil, fmt.Errorf("would have %s read the caller's text as commands: move them into a script that takes arguments", shell)
+	}
 	var expanded []string
 	highest := 0
 	for _, word := range words {
@@ -73,7 +75,8 @@ func (c check) expand(args []string) ([]string, error) {
 	return expanded, nil
 }
 
-// isOption tells -w and --extra-opts from a negative threshold such as -5:10.
+// isOption tells -w, --extra-opts and a cluster such as -4Hhost from negative
+// thresholds such as -5:10.
 func isOption(word string) bool {
-	return len(word) > 1 && word[0] == '-' && !unicode.IsDigit(rune(word[1])) && word[1] != '.'
+	return len(word) > 1 && word[0] == '-' && (!strings.ContainsAny(word[1:2], "0123456789.") || strings.Trim(word, "0123456789.,:%~@-") != "")
 }

@@ -73,6 +73,8 @@ func TestArgumentsStayArguments(t *testing.T) {
 		{"show", "a b; touch " + marker + "!$(id) $ARG1$", `a b; touch ` + marker + `><x $(id) $ARG1$>`},
 		{"show", "-5:10", `-5:10`},
 		{"show", "--extra-opts=@/etc/passwd", "read as an option"},
+		{"show", "-1.5,-20%", `-1.5,-20%`},
+		{"show", "-4Hother", "read as an option"},
 		{"show", "1!2!3!4", "given 4 arguments and takes 3"},
 		{"piped", "a", "checks.cfg:2: piped has both"},
 		{"any", "id", "choose the program"},
@@ -84,6 +86,26 @@ func TestArgumentsStayArguments(t *testing.T) {
 	}
 	if _, err := os.Stat(marker); err == nil {
 		t.Error("an argument ran as a command")
+	}
+}
+
+func TestALineCannotHandArgumentsToAShell(t *testing.T) {
+	for line, refused := range map[string]bool{
+		`/bin/sh -c 'check $ARG1$'`:                         true,
+		`sudo -u db bash -eo pipefail -c "check -w $ARG1$"`: true,
+		`/usr/bin/timeout 5 sh $ARG1$`:                      true,
+		`'C:\Windows\System32\CMD.EXE' /c check.bat $ARG1$`: true,
+		`powershell.exe -Command check.ps1 $ARG1$`:          true,
+		`pwsh -File $ARG1$`:                                 true,
+		`/bin/sh -c 'check -w "$1"' check $ARG1$`:           false,
+		`sudo bash -e /opt/check.sh $ARG1$`:                 false,
+		`powershell.exe -NoProfile -File check.ps1 $ARG1$`:  false,
+		`check_procs -C bash -w $ARG1$`:                     false,
+	} {
+		_, err := check{line: line}.expand([]string{"1"})
+		if refused != (err != nil) || refused && !strings.Contains(err.Error(), "as commands") {
+			t.Errorf("%s: got %v, want refused: %v", line, err, refused)
+		}
 	}
 }
 
