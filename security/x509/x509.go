@@ -60,7 +60,8 @@ type provider struct {
 	verified map[[sha256.Size]byte]*pki.Holder // by the digest of the chain
 }
 
-// New returns a provider that believes the given authorities.
+// New returns a provider that believes the given authorities. It refuses a node
+// whose own certificate they would take for a caller's.
 func New(opts Options) (security.Provider, error) {
 	own, err := pki.LoadCredential(opts.CertFile, opts.KeyFile)
 	if err != nil {
@@ -90,12 +91,25 @@ func New(opts Options) (security.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
+	if opts.Node != "" && p.couldCall() {
+		return nil, fmt.Errorf("%s would pass as a caller's certificate, so a node's key could command others: "+
+			"set plugin.x509.callers to names that no node has, or give callers a CA of their own", opts.CertFile)
+	}
 	if opts.Node == "" && opts.CacheFile != "" {
 		if p.cache, err = newCache(opts.CacheFile, own.Pair().Key); err != nil {
 			return nil, err
 		}
 	}
 	return p, nil
+}
+
+// couldCall reports whether the provider would believe its own certificate as a caller's.
+func (p *provider) couldCall() bool {
+	chain, err := x509.ParseCertificates(p.own.Pair().Chain)
+	if err == nil {
+		_, err = p.trust.Verify(pki.Caller, chain)
+	}
+	return err == nil || errors.Is(err, pki.ErrRevoked)
 }
 
 // Close saves the cache. An error costs only time on the next run.

@@ -120,16 +120,38 @@ func TestNeitherSideCanPassForTheOther(t *testing.T) {
 	f := newFleet(t)
 	node, caller := f.node(t, "web01", pki.NewKey()), f.caller(t, "alice", pki.NewKey())
 	securitytest.Want(t, securitytest.Check(t, as(f.opts, f.nodes.Issue(t, pki.Node, "alice", pki.NewKey()), false), node), "the node CA issued it")
-	securitytest.Want(t, securitytest.Check(t, as(f.opts, f.callers.Issue(t, pki.Caller, "web01", pki.NewKey()), true), caller), "not valid for a node")
+	elsewhere := newFleet(t).opts // Under the fleet's own settings, such a node would not start.
+	securitytest.Want(t, securitytest.Check(t, as(elsewhere, f.callers.Issue(t, pki.Caller, "web01", pki.NewKey()), true), caller), "not valid for a node")
 
 	s := newSite(t)
 	web, alice := s.issue(t, "web01"), s.issue(t, "alice.ops")
 	securitytest.Want(t, securitytest.Check(t, as(s.opts, web, false), as(s.opts, web, true)), "plugin.x509.callers does not list it")
-	securitytest.Want(t, securitytest.Check(t, as(s.opts, alice, true), as(s.opts, alice, false)), "lists it as a caller's")
+	securitytest.Want(t, securitytest.Check(t, as(elsewhere, alice, true), as(s.opts, alice, false)), "lists it as a caller's")
 
 	s.opts.Callers, s.opts.CertFile, s.opts.KeyFile, s.opts.Node = nil, web.CertFile, web.KeyFile, "web01"
 	_, err := x509.New(s.opts)
 	securitytest.Want(t, err, "issues to both callers and nodes")
+}
+
+func TestANodeThatCouldCommandDoesNotStart(t *testing.T) {
+	s := newSite(t)
+	web := s.issue(t, "web01.example.com")
+	for name, c := range map[string]struct {
+		nodeCA, want string
+		callers      []string
+	}{
+		"one CA, given only for callers": {want: "would pass as a caller's"},
+		"a pattern that fits nodes":      {s.opts.NodeCAFile, "would pass as a caller's", []string{"*.example.com"}},
+		"a pattern that does not":        {callers: []string{"*.ops.example.com"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := x509.New(x509.Options{
+				Node: "web01.example.com", CertFile: web.CertFile, KeyFile: web.KeyFile,
+				CallerCAFile: s.opts.CallerCAFile, NodeCAFile: c.nodeCA, Callers: c.callers,
+			})
+			securitytest.Want(t, err, c.want)
+		})
+	}
 }
 
 func TestANodeCABelowTheCallerCAMakesNoCallers(t *testing.T) {
