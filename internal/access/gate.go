@@ -212,12 +212,15 @@ func (g *Gate) admitByCertificate(l Login, grant *Grant) error {
 }
 
 // Withdrawn reports why a connection must go: its certificate has been revoked,
-// or its login removed or changed. A file that cannot be read stops new logins,
-// but withdraws none.
+// its CA replaced, or its login removed or changed. A file that cannot be read
+// stops new logins, but withdraws none.
 func (g *Gate) Withdrawn(grant Grant) error {
 	if grant.Holder != nil {
 		if err := g.trust.Check(grant.Holder); errors.Is(err, pki.ErrRevoked) {
 			return err
+		}
+		if g.trust.Disowned(grant.Holder) {
+			return fmt.Errorf("the CA of %s is no longer trusted", grant.Holder.Name)
 		}
 	}
 	if grant.account != nil && g.accounts.removed(grant.account) {

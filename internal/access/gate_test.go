@@ -159,6 +159,25 @@ func TestWithdrawn(t *testing.T) {
 	})
 }
 
+func TestReplacingACAWithdrawsItsConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := pkitest.Must(newFixture(t, "", nil))
+		alice := pkitest.Must(f.gate.Admit(withCert(login(caller, "alice"), f.callers.Issue(t, pki.Caller, "alice", pki.NewKey()))))
+		web := pkitest.Must(f.gate.Admit(withCert(login(node, "web01"), f.nodes.Issue(t, pki.Node, "web01", pki.NewKey()))))
+		next := pkitest.CA(t, pki.Caller)
+		for _, step := range []struct{ file, want string }{
+			{string(pki.EncodeCertificates(next.Cert, f.callers.Cert)), ""},
+			{"half written", ""},
+			{string(pki.EncodeCertificates(next.Cert)), "no longer trusted"},
+		} {
+			pkitest.Write(t, f.callers.CertFile, step.file)
+			time.Sleep(watched.Interval)
+			securitytest.Want(t, f.gate.Withdrawn(alice), step.want)
+			securitytest.Want(t, f.gate.Withdrawn(web), "")
+		}
+	})
+}
+
 func TestGuessingTokensIsThrottled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := pkitest.Must(newFixture(t, "", nil))

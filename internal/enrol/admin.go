@@ -155,6 +155,8 @@ func (a *Admin) Revoke(ctx context.Context, kind protocol.Kind, name string) (wh
 		if who, err = a.identify(ctx, name); err != nil {
 			return who, err
 		}
+	} else {
+		a.warnIfUnknown(ctx, who)
 	}
 	question := protocol.Revoke{Kind: who.Kind, Name: who.Name}
 	if who.Kind == protocol.KindNode {
@@ -173,6 +175,20 @@ func (a *Admin) Revoke(ctx context.Context, kind protocol.Kind, name string) (wh
 	}
 	_, err = ask(ctx, a, protocol.OpCertRevoke, question)
 	return who, errors.Join(err, o.learn(question.Lists))
+}
+
+// warnIfUnknown keeps a misspelt name from passing for the revocation that was meant.
+func (a *Admin) warnIfUnknown(ctx context.Context, who protocol.Peer) {
+	holders, err := a.Holders(ctx, who.Name)
+	holders = slices.DeleteFunc(holders, func(h protocol.Holder) bool { return h.Kind != who.Kind })
+	if err != nil || slices.ContainsFunc(holders, func(h protocol.Holder) bool { return h.Name == who.Name }) {
+		return // Revoking needs no list, and goes ahead without one.
+	}
+	warning := fmt.Sprintf("no certificate of the %s %s is known, so this may cut off nobody", who.Kind, who.Name)
+	if len(holders) > 0 {
+		warning += fmt.Sprintf("; letter case counts, and %q is not revoked by it", holders[0].Name)
+	}
+	a.user.Warn(warning)
 }
 
 func (a *Admin) identify(ctx context.Context, name string) (protocol.Peer, error) {

@@ -21,6 +21,7 @@ import (
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/textfile"
 )
 
 const (
@@ -209,6 +210,12 @@ func (o JoinOptions) install(answer protocol.Joined, key crypto.PublicKey) error
 	}
 	dir := folder(o.Dir)
 	err = errors.Join(dir.write(nodeCAFile, []byte(bundle.NodeCA)), dir.write(callerCAFile, []byte(bundle.CallerCA)))
+	// A default policy of the host's own may be one that its settings leave out of force.
+	_, enableDefault := bundle.Policies[defaultPolicy]
+	if dir.has("server.cfg") && dir.has("policies/"+defaultPolicy) {
+		text, _ := textfile.Read(dir.path("policies/" + defaultPolicy)) // An unreadable one is not the token's.
+		enableDefault = enableDefault && string(text) == bundle.Policies[defaultPolicy]
+	}
 	for name, text := range bundle.Policies {
 		err = errors.Join(err, dir.writeNew("policies/"+name, []byte(text)))
 	}
@@ -221,7 +228,7 @@ func (o JoinOptions) install(answer protocol.Joined, key crypto.PublicKey) error
 	s.set("identity", o.Identity)
 	s.connect(o.Token.Brokers, nodeCertFile, nodeKeyFile)
 	s.set("plugin.x509.renew", "true")
-	if _, ok := bundle.Policies[defaultPolicy]; ok {
+	if enableDefault {
 		s.set("plugin.actionpolicy.enable_default", "true")
 	}
 	if dir.has("server.cfg") {

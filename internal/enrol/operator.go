@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,9 +97,15 @@ func (o *office) issue(name string, key crypto.PublicKey, lifetime time.Duration
 	if err != nil {
 		return nil, err
 	}
-	for _, old := range issued {
-		if pki.SameKey(key, old.PublicKey) && o.revoked.Revokes(old) {
+	var earlier []*x509.Certificate
+	for _, old := range slices.Concat(issued...) {
+		same := pki.SameKey(key, old.PublicKey)
+		if same && o.revoked.Revokes(old) {
 			return nil, fmt.Errorf("that key was revoked with %s; make a new one", old.Subject.CommonName)
+		}
+		// Where letter case does not tell files apart, these share one.
+		if strings.EqualFold(old.Subject.CommonName, name) && !same && !slices.ContainsFunc(earlier, old.Equal) {
+			earlier = append(earlier, old)
 		}
 	}
 	cert, err := o.ca.Issue(pki.Request{Role: pki.Caller, Name: name, Key: key, Lifetime: lifetime, Earliest: o.revoked.Earliest(o.ca.Cert, name)})
@@ -106,31 +113,33 @@ func (o *office) issue(name string, key crypto.PublicKey, lifetime time.Duration
 		return nil, err
 	}
 	awaitValidity(cert)
-	return cert, o.dir.write(issuedDir+name+".pem", pki.EncodeCertificates(cert))
+	return cert, o.dir.write(issuedDir+name+".pem", pki.EncodeCertificates(slices.Insert(earlier, 0, cert)...))
 }
 
-// issued returns the latest certificate that this office issued to each name.
-func (o *office) issued() (certs []*x509.Certificate, err error) {
+// issued returns, for each name, the latest certificate that this office issued,
+// then one for each of the name's earlier keys.
+func (o *office) issued() (histories [][]*x509.Certificate, err error) {
 	entries, err := os.ReadDir(o.dir.path(issuedDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	for _, e := range entries {
 		if filepath.Ext(e.Name()) == ".pem" {
-			chain, err := pki.ReadCertificates(o.dir.path(issuedDir + e.Name()))
+			history, err := pki.ReadCertificates(o.dir.path(issuedDir + e.Name()))
 			if err != nil {
 				return nil, err
 			}
-			certs = append(certs, chain[0])
+			histories = append(histories, history)
 		}
 	}
-	return certs, nil
+	return histories, nil
 }
 
 // holders returns the operators that this office issued to.
 func (o *office) holders() (holders []protocol.Holder, err error) {
 	issued, err := o.issued()
-	for _, cert := range issued {
+	for _, history := range issued {
+		cert := history[0]
 		h := protocol.Holder{Kind: protocol.KindCaller, Name: cert.Subject.CommonName, Key: pki.KeyDigest(cert.PublicKey), Expires: protocol.At(cert.NotAfter)}
 		if at, _ := o.revoked.Revoked(o.ca.Cert, h.Name); o.revoked.Revokes(cert) {
 			h.Revoked = protocol.At(at)

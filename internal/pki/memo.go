@@ -27,7 +27,7 @@ func (t *Trust) VerifyNode(memo Memo, chain []*x509.Certificate) (*Holder, error
 	if memo.Has(fact) {
 		h := &Holder{
 			Role: Node, Name: leaf.Subject.CommonName, Key: leaf.PublicKey, NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter,
-			chain: []link{linkOf(leaf)}, roots: r,
+			chain: []link{linkOf(leaf)}, roots: r, anchors: r.nodes.certs,
 		}
 		for _, ca := range r.nodes.certs {
 			if bytes.Equal(ca.RawSubject, leaf.RawIssuer) && ca.NotAfter.Before(h.NotAfter) {

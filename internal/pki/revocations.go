@@ -99,6 +99,9 @@ func ReadRevocations(path string) (Revocations, error) {
 	return r, err
 }
 
+// ReadSiteRevocations reads a site's own file, which must exist.
+func ReadSiteRevocations(path string) (Revocations, error) { return read(path, parseRevocations) }
+
 // Write stores a set that is not empty, durably.
 func (r Revocations) Write(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

@@ -116,7 +116,7 @@ func (t *Trust) loadRevocations() (all Revocations, err error) {
 	if t.files.CRL == "" {
 		return all, nil
 	}
-	site, err := read(t.files.CRL, parseRevocations)
+	site, err := ReadSiteRevocations(t.files.CRL)
 	if err != nil {
 		return Revocations{}, err
 	}
@@ -158,6 +158,8 @@ type Holder struct {
 
 	chain []link
 	roots *roots
+	// anchors are the configured CAs, one of which it was verified by.
+	anchors []*x509.Certificate
 }
 
 // A link is what revocation needs to know of one certificate.
@@ -203,6 +205,9 @@ func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
 		if l := linkOf(cert); !slices.Contains(h.chain, l) && (cert == leaf || !bytes.Equal(cert.RawIssuer, cert.RawSubject)) {
 			h.chain = append(h.chain, l)
 		}
+	}
+	for _, chain := range verified {
+		h.anchors = append(h.anchors, chain[len(chain)-1])
 	}
 	for _, cert := range verified[0] {
 		if cert.NotAfter.Before(h.NotAfter) {
@@ -254,6 +259,15 @@ func (b bundle) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) ([][]*
 func (t *Trust) Current(h *Holder) bool {
 	r, _ := t.roots.Get()
 	return r == h.roots
+}
+
+// Disowned reports whether the CA files, which [Trust.Verify] believed h by, are
+// readable and no longer hold its CA's key.
+func (t *Trust) Disowned(h *Holder) bool {
+	cas, err := t.Authorities(h.Role)
+	return err == nil && !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool {
+		return slices.ContainsFunc(h.anchors, func(anchor *x509.Certificate) bool { return SameKey(ca.PublicKey, anchor.PublicKey) })
+	})
 }
 
 // Check reports whether h has expired or been revoked. It checks no signature.

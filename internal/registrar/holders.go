@@ -22,6 +22,23 @@ type holder struct {
 	// RevokedAt is finer than the whole seconds of a list, which alone decides
 	// whether the certificate is revoked.
 	RevokedAt protocol.Millis `json:"revoked_at,omitempty"`
+	// RevokedKeys are a node's earlier keys, oldest first.
+	RevokedKeys []protocol.Digest `json:"revoked_keys,omitempty"`
+}
+
+// maxRevokedKeys bounds the record of a name that is revoked again and again.
+const maxRevokedKeys = 64
+
+// revokedKeys returns the keys that were revoked with the name of h, which may be nil.
+func (r *Registrar) revokedKeys(h *holder) []protocol.Digest {
+	switch {
+	case h == nil:
+		return nil
+	case r.revokedAt(h) == 0:
+		return h.RevokedKeys
+	}
+	keys := append(slices.Clone(h.RevokedKeys), h.Key)
+	return keys[max(0, len(keys)-maxRevokedKeys):]
 }
 
 // holderKey ignores a node's letter case, so that no token yields a look-alike.

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,13 +53,16 @@ func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key cr
 	if err != nil {
 		return nil, err
 	}
-	if old != nil && old.Key == pki.KeyDigest(key) && old.Name == q.Identity {
-		if r.revokedAt(old) != 0 {
-			return nil, refusal(protocol.CodeRevokedKey, "the key of %s has been revoked", q.Identity)
-		}
-		if old.Cert != nil && time.Now().Before(old.Expires.Time()) {
-			return old.Cert, nil
-		}
+	digest, revokedKeys := pki.KeyDigest(key), r.revokedKeys(old)
+	if slices.Contains(revokedKeys, digest) {
+		return nil, refusal(protocol.CodeRevokedKey, "the key of %s has been revoked", q.Identity)
+	}
+	if err := r.checkLive(t); err != nil {
+		return nil, err
+	}
+	// An answer that was lost is given again, even if it used the token up.
+	if old != nil && old.Key == digest && old.Name == q.Identity && old.Cert != nil && time.Now().Before(old.Expires.Time()) {
+		return old.Cert, nil
 	}
 	if err := t.admits(q.Identity); err != nil {
 		return nil, err
@@ -79,7 +83,9 @@ func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key cr
 	}); err != nil {
 		return nil, err
 	}
-	if _, err := r.holders.Update(ctx, storeKey, *holderOf(protocol.KindNode, cert), revision); errors.Is(err, store.ErrConflict) {
+	enrolled := holderOf(protocol.KindNode, cert)
+	enrolled.RevokedKeys = revokedKeys
+	if _, err := r.holders.Update(ctx, storeKey, *enrolled, revision); errors.Is(err, store.ErrConflict) {
 		_, err := r.updateToken(ctx, q.Secret, func(t *token) error { t.Used--; return nil })
 		return nil, errors.Join(refusal(protocol.CodeBusy, "%s is joining at another broker", q.Identity), err)
 	} else if err != nil {
@@ -91,8 +97,6 @@ func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key cr
 
 func (t *token) admits(identity string) error {
 	switch {
-	case time.Now().After(t.Expires.Time()):
-		return fmt.Errorf("the token expired at %s", t.Expires.Time().UTC().Format(time.RFC3339))
 	case t.Used >= t.Uses:
 		return fmt.Errorf("the token is used up: it was good for %d", t.Uses)
 	case len(t.Identities) > 0 && !pki.MatchAny(t.Identities, identity):
@@ -158,7 +162,9 @@ func (r *Registrar) renew(ctx context.Context, from protocol.Peer, q protocol.Ce
 		if err != nil {
 			return nil, err
 		}
-		return holderOf(protocol.KindNode, cert), nil
+		renewed := holderOf(protocol.KindNode, cert)
+		renewed.RevokedKeys = r.revokedKeys(h)
+		return renewed, nil
 	})
 	if err != nil {
 		return q, err

@@ -17,6 +17,9 @@ const (
 	maxTokenLife = 366 * 24 * time.Hour
 	// An expired token is kept this long, so that a joiner is told why it failed.
 	tokenAfterlife = 24 * time.Hour
+	// lateTokens is how long after the time on a revocation its holder may still
+	// make tokens: clocks differ, and connections take a moment to close.
+	lateTokens = protocol.MaxSkew + 10*time.Second
 )
 
 // A token is stored under its id.
@@ -24,6 +27,26 @@ type token struct {
 	protocol.JoinToken
 	Secret protocol.Digest `json:"secret"`
 	Bundle []byte          `json:"bundle"`
+	// CreatorSince is when the certificate that made the token began.
+	CreatorSince protocol.Millis `json:"creator_since,omitempty"`
+}
+
+// orphaned reports whether t's creator has been revoked. The thief of an
+// administrator's key must not keep a way in.
+func (r *Registrar) orphaned(t *token) bool {
+	since := cmp.Or(t.CreatorSince, protocol.At(t.Created.Time().Add(-lateTokens)))
+	return r.revokedAt(&holder{Kind: protocol.KindCaller, Name: t.Creator, Begins: since}) != 0
+}
+
+// checkLive refuses a token that is good for nothing any more.
+func (r *Registrar) checkLive(t *token) error {
+	switch {
+	case time.Now().After(t.Expires.Time()):
+		return fmt.Errorf("the token expired at %s", t.Expires.Time().UTC().Format(time.RFC3339))
+	case r.orphaned(t):
+		return fmt.Errorf("the token was made by %s, who has since been revoked", t.Creator)
+	}
+	return nil
 }
 
 var errUnknownToken = errors.New("the token is unknown: deleted, long expired, or another fleet's")
@@ -67,11 +90,12 @@ func (r *Registrar) createToken(ctx context.Context, from protocol.Peer, q proto
 		}
 	}
 	now, id := protocol.At(time.Now()), protocol.TokenIDOf(q.Secret)
+	since := cmp.Or(r.connected()[from], &holder{}).Begins
 	t, err := update(ctx, r.tokens, string(id), func(old *token) (*token, error) {
 		if old != nil && old.Secret != q.Secret {
 			return nil, errors.New("another token has the same id; try again")
 		}
-		return cmp.Or(old, &token{Secret: q.Secret, Bundle: q.Bundle, JoinToken: protocol.JoinToken{
+		return cmp.Or(old, &token{Secret: q.Secret, Bundle: q.Bundle, CreatorSince: since, JoinToken: protocol.JoinToken{
 			ID: id, Creator: from.Name, Created: now, Expires: now + protocol.Millis(q.Lifetime), Uses: q.Uses, Identities: q.Identities,
 		}}), nil
 	})
@@ -86,7 +110,9 @@ func (r *Registrar) listTokens(ctx context.Context, _ protocol.Peer, _ protocol.
 	tokens, err := r.tokens.List(ctx, ">")
 	list := []protocol.JoinToken{}
 	for _, t := range tokens {
-		list = append(list, t.Value.JoinToken)
+		if !r.orphaned(&t.Value) {
+			list = append(list, t.Value.JoinToken)
+		}
 	}
 	slices.SortFunc(list, func(a, b protocol.JoinToken) int { return cmp.Compare(a.Created, b.Created) })
 	return list, err

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"example.org/muster/internal/bus"
@@ -116,14 +117,15 @@ func brokerCheck(host string, cas []string, crl string) (func(tls.ConnectionStat
 		for _, cert := range state.PeerCertificates[1:] {
 			opts.Intermediates.AddCert(cert)
 		}
-		if _, err := state.PeerCertificates[0].Verify(opts); err != nil {
+		chains, err := state.PeerCertificates[0].Verify(opts)
+		if err != nil {
 			return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
 		}
 		if crl == "" {
 			return nil
 		}
-		revoked, err := pki.ReadRevocations(crl)
-		if err == nil && revoked.Revokes(state.PeerCertificates[0]) {
+		revoked, err := pki.ReadSiteRevocations(crl)
+		if err == nil && slices.ContainsFunc(slices.Concat(chains...), revoked.Revokes) {
 			err = fmt.Errorf("the broker's certificate %w", pki.ErrRevoked)
 		}
 		return err

@@ -1,6 +1,8 @@
 package trust_test
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"maps"
 	"path/filepath"
 	"strings"
@@ -10,6 +12,7 @@ import (
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/labtrust"
+	"example.org/muster/internal/pki"
 	"example.org/muster/internal/pki/pkitest"
 	"example.org/muster/internal/securitytest"
 	"example.org/muster/internal/trust"
@@ -93,6 +96,25 @@ func TestWhenAnEndpointUsesTLS(t *testing.T) {
 		if (e.TLS != nil) != c.tls || e.Name != c.name {
 			t.Errorf("%s: TLS %v as %q, want %v as %q", name, e.TLS != nil, e.Name, c.tls, c.name)
 		}
+	}
+}
+
+func TestASitesCRLAppliesToTheBroker(t *testing.T) {
+	root := pkitest.SiteCert(t, nil, "Root CA", true, pki.NewKey())
+	ca := pkitest.SiteCert(t, &root, "Issuing CA", true, pki.NewKey())
+	broker := pkitest.SiteCert(t, &ca, "localhost", false, pki.NewKey())
+	crl := filepath.Join(t.TempDir(), "crl.pem")
+	e := pkitest.Must(trust.Endpoints(configure(t, config.Client, map[string]string{
+		"securityprovider": "psk", "plugin.nats.pool.1.ssl.ca": root.CertFile, "plugin.x509.crl": crl,
+	})))[0]
+	state := tls.ConnectionState{PeerCertificates: []*x509.Certificate{broker.Cert, ca.Cert}}
+	securitytest.Want(t, e.TLS.VerifyConnection(state), "crl.pem")
+	for _, step := range []struct {
+		list []byte
+		want string
+	}{{ca.SiteCRL(), ""}, {ca.SiteCRL(broker), "revoked"}, {root.SiteCRL(ca), "revoked"}} {
+		pkitest.Write(t, crl, step.list)
+		securitytest.Want(t, e.TLS.VerifyConnection(state), step.want)
 	}
 }
 

@@ -75,7 +75,11 @@ func TestWhatATokenRefuses(t *testing.T) {
 	s.join(s.token(), "d", "WEB01").Expect(1, "already enrolled")
 	s.join(token, "e", "../web02").Expect(1, "not a valid name")
 	s.join(token[:len(token)-5], "f", "web02").Expect(1, "cut short")
-	s.join(s.token("--ttl", "1ms"), "g", "web02").Expect(1, "expired")
+	expired := s.token("--ttl", "1ms")
+	s.join(expired, "g", "web02").Expect(1, "expired")
+	// Nor does it hand its policies to one who names an enrolled key.
+	pkitest.Write(t, s.path("g/node/node.key.new"), pkitest.Must(os.ReadFile(s.path("b/node/node.key"))))
+	s.join(expired, "g", "web01").Expect(1, "expired")
 
 	// A node named like the administrator is still only a node.
 	s.join(token, "h", "alice").Expect(0, "Joined")
@@ -132,7 +136,7 @@ func TestRacingJoinersGetOnlyTheUsesThatThereAre(t *testing.T) {
 func TestJoinKeepsAHostsOwnFiles(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	own := map[string]string{"web01/server.cfg": "statedir = here\n", "web01/policies/default.policy": "policy default deny\n"}
+	own := map[string]string{"web01/server.cfg": "statedir = here\n", "web01/policies/default.policy": "policy default allow\n"}
 	for name, text := range own {
 		pkitest.Write(t, s.path(name), text)
 	}
@@ -142,6 +146,7 @@ func TestJoinKeepsAHostsOwnFiles(t *testing.T) {
 			t.Errorf("%s became %q", name, got)
 		}
 	}
+	// The host's settings left its default policy out of force, and it stays so.
 	s.startNode("web01")
 	s.mco("rpc", "rpcutil", "ping", "--json").Expect(2, `"denied"`)
 }

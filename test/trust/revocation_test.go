@@ -101,6 +101,7 @@ func TestARevokedNodeComesBackOnlyWithANewTokenAndKey(t *testing.T) {
 	}
 	node := s.startNode("web01")
 	s.mco("cert", "revoke", "web1").Expect(1, "no certificate of web1 is known")
+	s.mco("cert", "revoke", "--node", "Web01").Expect(0, `"web01" is not revoked by it`)
 	s.mco("cert", "revoke", "WEB01").Expect(0, "Revoked the node web01")
 	fleettest.Eventually(t, "the node is down", func() bool { return strings.Contains(s.mco("ping", "--json").Stdout, `"down"`) })
 
@@ -113,6 +114,45 @@ func TestARevokedNodeComesBackOnlyWithANewTokenAndKey(t *testing.T) {
 	node.Stop()
 	_, err := connect(t, endpoint(load(config.Node, s.path("thief/server.cfg"))), claim(protocol.KindNode, "web01"))
 	securitytest.Want(t, err, "Authorization Violation")
+}
+
+func TestANodesEarlierKeyStaysRevoked(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	key := func() string { return string(pkitest.Must(os.ReadFile(s.path("one/node/node.key")))) }
+	for _, dir := range []string{"one", "two"} {
+		s.join(s.token(), dir, "web01").Expect(0, "Joined")
+		s.mco("cert", "revoke", "web01").Expect(0, "Revoked")
+	}
+	revoked := key()
+	// The second revocation is dated after the first, which may put it a moment ahead.
+	fleettest.Eventually(t, "the first host joins again", func() bool { return strings.HasPrefix(s.join(s.token(), "one", "web01").Stdout, "Joined") })
+	if key() == revoked {
+		t.Error("the revoked key was certified again")
+	}
+}
+
+func TestARevokedAdministratorsTokensAreVoid(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "broker.admins = alice, bob")
+	addBob := func(dir string) (token string) {
+		s.run("mco", "cert", "request", "bob", "--dir", s.path(dir)).Expect(0)
+		s.mco("cert", "issue", "bob", s.path(dir+"/bob.csr"), "--out", s.path(dir)).Expect(0, "Issued")
+		made := s.run("mco", "token", "create", "--uses", "5", "--config", s.path(dir+"/client.cfg"))
+		return strings.TrimSpace(made.Expect(0, "muster1.").Stdout)
+	}
+	alices, bobs := s.token(), addBob("old")
+	s.join(bobs, "a", "web01").Expect(0, "Joined")
+	s.mco("cert", "revoke", "cert=bob").Expect(0, "Revoked")
+	s.join(bobs, "b", "web02").Expect(1, "made by bob, who has since been revoked")
+	if listed := s.mco("token", "list").Expect(0, "alice").Stdout; strings.Contains(listed, "bob") {
+		t.Errorf("a void token is listed:\n%s", listed)
+	}
+	s.join(alices, "c", "web03").Expect(0, "Joined")
+
+	// A new certificate makes good tokens, and revives none.
+	s.join(addBob("new"), "d", "web04").Expect(0, "Joined")
+	s.join(bobs, "e", "web05").Expect(1, "has since been revoked")
 }
 
 func TestARevokedOperatorNeedsANewKey(t *testing.T) {
@@ -129,6 +169,7 @@ func TestARevokedOperatorNeedsANewKey(t *testing.T) {
 	s.mco("cert", "revoke", "cert=bob").Expect(0, "Revoked")
 	add("old").Expect(1, "that key was revoked")
 	add("new").Expect(0, "Issued")
+	add("old").Expect(1, "that key was revoked")
 	// The new key gets as far as asking.
 	list("new").Expect(1, "bob is not one (broker.admins)")
 	list("old").Expect(1, "refused these credentials")
