@@ -104,7 +104,7 @@ func Check(path string) (files []string, problems []Problem, err error) {
 			continue
 		}
 		if file := load(filepath.Join(dir, name), parsePolicy, nil); file != nil {
-			warnOfUnknownGroups(file.content, members, &file.report)
+			checkGroups(file.content, members, &file.report)
 			warnOfUnreachable(file.content, &file.report)
 			files, problems = append(files, file.path), append(problems, file.all()...)
 		}
@@ -112,12 +112,18 @@ func Check(path string) (files []string, problems []Problem, err error) {
 	return files, problems, nil
 }
 
-func warnOfUnknownGroups(p policy, members groups, report *report) {
-	known := slices.Collect(maps.Keys(members))
+// checkGroups reports the groups that p names and members lacks. In a deny rule
+// that is an error, since those whom it was meant to keep out would be let in.
+func checkGroups(p policy, members groups, report *report) {
+	hint := func(word string) string { return suggest.Hint(word, slices.Collect(maps.Keys(members))) }
 	for _, r := range p.rules {
 		for _, word := range r.callers {
-			if isGroup(word) && members[word] == nil && len(report.warnings) < mostProblems {
-				report.warn(r.line, "there is no group %s, so it matches nobody%s", word, suggest.Hint(word, known))
+			switch {
+			case !isGroup(word) || members[word] != nil:
+			case r.allow && len(report.warnings) < mostProblems:
+				report.warn(r.line, "there is no group %s, so it matches nobody%s", word, hint(word))
+			case !r.allow && len(report.problems) < mostProblems:
+				report.fail(r.line, fmt.Errorf("there is no group %s, so the rule cannot tell whom to deny%s", word, hint(word)))
 			}
 		}
 	}

@@ -131,6 +131,11 @@ func (s *Store) apply(file *parsed[policy], req Request, allowUndecided bool) De
 			}
 			members = groupsFile.content
 		}
+		missing := report{path: file.path}
+		checkGroups(file.content, members, &missing)
+		if problem, broken := missing.firstError(); broken {
+			return problem.denial()
+		}
 	}
 	for i := range file.content.rules {
 		r := &file.content.rules[i]

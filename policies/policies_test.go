@@ -120,6 +120,32 @@ func TestABrokenLineDeniesEverything(t *testing.T) {
 	}
 }
 
+func TestADenyRuleNeedsItsGroup(t *testing.T) {
+	for name, c := range map[string]struct {
+		groups string
+		broken bool
+	}{
+		"no groups file": {"", true},
+		"misspelt":       {"contracters cert=bob", true},
+		"no members":     {"contractors", false},
+		"other members":  {"contractors cert=eve", false},
+	} {
+		files := map[string]string{"a.policy": "policy default allow\ndeny|contractors|*|*"}
+		if c.groups != "" {
+			files["groups"] = c.groups
+		}
+		dir := write(t, files)
+		got := policies.Open(policies.Options{Dir: dir}).Decide(bobPings(t))
+		if got.Allowed == c.broken || strings.Contains(got.Reason, "a.policy:2: there is no group contractors") != c.broken {
+			t.Errorf("%s: got %+v", name, got)
+		}
+		_, problems, err := policies.Check(dir)
+		if must(t, err); c.broken != (len(problems) == 1 && !problems[0].Warning) {
+			t.Errorf("%s: the check found %v", name, problems)
+		}
+	}
+}
+
 func TestWhatCannotBeReadIsNotMissing(t *testing.T) {
 	for name, spoil := range map[string]func(path string) error{
 		"directory":       func(path string) error { return os.Mkdir(path, 0o700) },
