@@ -52,7 +52,7 @@ func NewSSL(opts SSLOptions) (security.Provider, error) {
 		if opts.ClientDir == "" {
 			return nil, errors.New("a node needs a folder of clients' public keys")
 		}
-		p.peerKey = func(id string) (crypto.PublicKey, error) { return clientKey(opts.ClientDir, id) }
+		p.peerKey = p.callerKey
 		return p, nil
 	}
 
@@ -79,6 +79,20 @@ func NewSSL(opts SSLOptions) (security.Provider, error) {
 		return server.Get()
 	}
 	return p, nil
+}
+
+// callerKey refuses the nodes' own key, which MCollective sites put among the
+// clients' so that registration messages verify.
+func (p *sslProvider) callerKey(id string) (crypto.PublicKey, error) {
+	own, err := p.key.Get()
+	if err != nil {
+		return nil, err
+	}
+	key, err := clientKey(p.clientDir, id)
+	if err == nil && pki.SameKey(own.Public(), key) {
+		return nil, fmt.Errorf("the key of %s is the one that every node has, so it may not call", id)
+	}
+	return key, err
 }
 
 func clientKey(dir, id string) (crypto.PublicKey, error) {

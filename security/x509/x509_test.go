@@ -116,6 +116,13 @@ func TestSuiteWithSSLSettings(t *testing.T) {
 	})
 }
 
+func TestTheSharedServerKeyCannotCall(t *testing.T) {
+	server := pkitest.SiteCert(t, nil, "servers", false, ecdsaKey())
+	node := pkitest.Must(x509.NewSSL(x509.SSLOptions{Node: "web01", ServerPrivateFile: server.KeyFile, ClientDir: filepath.Dir(server.CertFile)}))
+	other := pkitest.Must(x509.NewSSL(x509.SSLOptions{ServerPublicFile: server.CertFile, ClientPublicFile: server.CertFile, ClientPrivateFile: server.KeyFile}))
+	securitytest.Want(t, securitytest.Check(t, other, node), "every node has")
+}
+
 func TestNeitherSideCanPassForTheOther(t *testing.T) {
 	f := newFleet(t)
 	node, caller := f.node(t, "web01", pki.NewKey()), f.caller(t, "alice", pki.NewKey())
