@@ -51,6 +51,8 @@ type Entry struct {
 	Status   int                        `json:"statuscode,omitempty"`
 	Reason   string                     `json:"reason,omitempty"`
 	Duration time.Duration              `json:"-"`
+	// Omitted counts the refusals in a flood that were left out before this one.
+	Omitted int `json:"omitted,omitempty"`
 }
 
 type line struct {

@@ -147,6 +147,14 @@ func (j *Journal) See(key Key, expires time.Time) (first bool) {
 	return true
 }
 
+// Has reports whether a request has been seen, and is still remembered.
+func (j *Journal) Has(key Key) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	_, ok := j.seen[key]
+	return ok
+}
+
 // Forgot reports whether a request with this expiry may have been seen and
 // forgotten.
 func (j *Journal) Forgot(expires time.Time) bool {
@@ -156,7 +164,14 @@ func (j *Journal) Forgot(expires time.Time) bool {
 }
 
 // Begin syncs a request that has been seen to disk.
-func (j *Journal) Begin(e Entry) error {
+func (j *Journal) Begin(e Entry) error { return j.write(e, extOpen) }
+
+// Bar syncs to disk that a request was seen, and that nothing is to come of it.
+func (j *Journal) Bar(key Key, expires protocol.Millis) error {
+	return j.write(Entry{Key: key, Expires: expires}, extDone)
+}
+
+func (j *Journal) write(e Entry, ext string) error {
 	e.Version = formatVersion
 	data, err := json.Marshal(e)
 	if err != nil {
@@ -167,12 +182,12 @@ func (j *Journal) Begin(e Entry) error {
 			return err
 		}
 	}
-	if err := atomicfile.Write(j.path(e.Key, extOpen), data, 0o600); err != nil {
-		return fmt.Errorf("writing %s: %w", j.path(e.Key, extOpen), err)
+	if err := atomicfile.Write(j.path(e.Key, ext), data, 0o600); err != nil {
+		return fmt.Errorf("writing %s: %w", j.path(e.Key, ext), err)
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.seen[e.Key] = sighting{e.Expires.Time(), extOpen}
+	j.seen[e.Key] = sighting{e.Expires.Time(), ext}
 	return nil
 }
 

@@ -116,9 +116,7 @@ func (e *envelope) Open() (Order, error) {
 	if err := e.request.Verify(&e.contents, provider); err != nil {
 		return o, err
 	}
-	if e.node.strangers.has(e.request) {
-		o.ForMe = false // It was refused while it could not be verified, and that stands.
-	}
+	o.Refused = e.refused
 	var err error
 	o.Inputs, err = e.request.Inputs(&o.Call)
 	return o, err
@@ -151,7 +149,7 @@ func (e *envelope) Reply(a Answer) {
 	answers := e.contents.CallDigest
 	if a.Unverified {
 		answers = e.request.Digest()
-		if e.err != nil || !e.request.Addresses(&e.contents.Dispatch, e.node.self) || !e.node.strangers.add(answers, e.contents.Dispatch.Expires.Time()) {
+		if !e.disown(answers) {
 			return
 		}
 	}
@@ -174,45 +172,6 @@ func (n *Node) publish(conn *bus.Conn, route journal.Route, frame protocol.Frame
 	return send(protocol.ReplySubject(route.Inbox, route.ID, n.self.Identity), sealed)
 }
 
-// strangers are the requests that were refused aloud without being verified. A
-// caller was told "denied", so none may run later, when a key or a CA file has
-// been mended. Anyone can make one, so their number is bounded, and past that
-// they get no answer.
-type strangers struct {
-	mu      sync.Mutex
-	expires map[protocol.Digest]time.Time
-}
-
-const maxStrangers = 1024
-
-func (s *strangers) add(request protocol.Digest, expires time.Time) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.expires == nil {
-		s.expires = map[protocol.Digest]time.Time{}
-	}
-	for digest, at := range s.expires {
-		if time.Now().After(at) {
-			delete(s.expires, digest)
-		}
-	}
-	if len(s.expires) >= maxStrangers {
-		return false
-	}
-	s.expires[request] = expires
-	return true
-}
-
-func (s *strangers) has(request protocol.Request) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.expires) == 0 {
-		return false
-	}
-	_, ok := s.expires[request.Digest()]
-	return ok
-}
-
 // A queue runs queued requests one at a time, in the order in which they were
 // made: an operator who queues an upgrade and then a restart means that order.
 type queue struct {
@@ -221,13 +180,18 @@ type queue struct {
 	bytes   int
 	busy    bool
 	running sync.WaitGroup
+	drops   noise
 }
+
+const maxQueued = 4096
 
 func (q *queue) add(n *Node, in *envelope) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.bytes+in.size > 4*requestBacklog || n.actions.Err() != nil && !q.busy {
-		n.log.Warn().Str("request", in.contents.Call.ID).Msg("dropped a queued request")
+	if q.bytes+in.size > 4*requestBacklog || len(q.waiting) >= maxQueued || n.actions.Err() != nil {
+		if _, heeded := q.drops.admit(time.Now()); heeded {
+			n.log.Warn().Str("request", in.contents.Call.ID).Msg("dropped a queued request")
+		}
 		return
 	}
 	q.waiting, q.bytes = append(q.waiting, in), q.bytes+in.size
@@ -239,6 +203,13 @@ func (q *queue) add(n *Node, in *envelope) {
 			}
 		})
 	}
+}
+
+// wait returns when the queue is empty, once the node's actions have been ended.
+func (q *queue) wait() {
+	q.mu.Lock() // Any add that came in time has started its goroutine.
+	defer q.running.Wait()
+	q.mu.Unlock()
 }
 
 func (q *queue) next() *envelope {

@@ -53,6 +53,7 @@ type Node struct {
 	outbox     outbox
 	queue      queue
 	strangers  strangers
+	noise      noise
 	stopLegacy func()
 
 	life    context.Context // Ends last, on Close.
@@ -223,7 +224,7 @@ func (n *Node) Close() {
 		n.awaitActions(s.cfg.Duration("soft_shutdown_timeout"))
 	}
 	n.abort(errStopping)
-	n.queue.running.Wait()
+	n.queue.wait()
 	n.mu.Lock()
 	n.stopping = true
 	n.mu.Unlock()

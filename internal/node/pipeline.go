@@ -41,6 +41,9 @@ type Order struct {
 	Queued bool
 	// Route, if set, lets the result be delivered after a restart.
 	Route *journal.Route
+	// Refused, if set, reports whether a copy of the request was refused while
+	// it could not be verified.
+	Refused func() bool
 }
 
 // An Answer is how a request ended.
@@ -92,13 +95,19 @@ func (r *request) pass() (err error) {
 	if r.key = journal.KeyOf(r.Caller, r.ID); !n.journal.See(r.key, r.Expires) {
 		return unanswered{"the request is a replay of one that was seen before"}
 	}
-	if r.Queued {
+	if r.Refused != nil && r.Refused() {
+		return unanswered{"the request was refused before, when it could not be verified"}
+	}
+	if r.stale = n.forgot(r.Expires, r.Queued); r.Queued && !r.stale {
 		if err := r.remember(); err != nil {
 			return err
 		}
 	}
 	if err := r.checkTime(); err != nil {
 		n.counters.expired.Add(1)
+		if r.stale {
+			err = untimely{err.Error() + "; if it came before, it may have run then"}
+		}
 		return err
 	}
 
@@ -197,10 +206,16 @@ func (r *request) checkTime() error {
 		return untimely{fmt.Sprintf("the request expired %v ago by this node's clock", r.received.Sub(r.Expires).Round(time.Millisecond))}
 	case age > limit:
 		return untimely{fmt.Sprintf("the request expired: it is %v old, and this node's %s is %v", age.Round(time.Second), key, limit)}
-	case r.node.journal.Forgot(r.Expires):
+	case r.stale || r.node.journal.Forgot(r.Expires):
 		return untimely{"the request expired before this node's clock was set back"}
 	}
 	return nil
+}
+
+// forgot reports whether a request with this expiry may have been seen, and be
+// no longer remembered. Only a queued one can have come to an earlier start.
+func (n *Node) forgot(expires time.Time, queued bool) bool {
+	return n.journal.Forgot(expires) || queued && expires.Before(n.started)
 }
 
 // takeSlot admits one more running action.

@@ -4,14 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/audit"
 	"example.org/muster/internal/journal"
-	"example.org/muster/internal/mask"
 	"example.org/muster/internal/protocol"
 )
 
@@ -22,6 +20,7 @@ type request struct {
 	in         Arrival
 	received   time.Time
 	verified   bool
+	stale      bool // So old that it may be a replay.
 	key        journal.Key
 	remembered bool
 }
@@ -64,58 +63,33 @@ func (r *request) entry(event audit.Event) audit.Entry {
 	return entry
 }
 
-// hidden reports whether an input's value must stay out of the audit log. Only
-// one that this node declares, and neither end calls sensitive, is shown: a
-// password under a mistyped name is still a password.
-func (r *request) hidden(name string) bool {
-	_, action, err := r.set.find(r.Agent, r.Action)
-	hash, _, _ := strings.Cut(name, ".")
-	_, declared := action.Input[hash]
-	return err != nil || !declared && !action.OpenInputs || action.Sensitive(name) || slices.Contains(r.PrivateNames, name)
-}
-
-func (r *request) maskedInputs() map[string]json.RawMessage {
-	shown := make(map[string]json.RawMessage, len(r.Inputs))
-	for name, value := range r.Inputs {
-		if r.hidden(name) {
-			value = agents.Text(mask.Marker)
-		}
-		shown[name] = value
-	}
-	return shown
-}
-
-// maskedMessage keeps sensitive inputs that an action quotes out of the log.
-func (r *request) maskedMessage(message string) string {
-	if message == "" {
-		return ""
-	}
-	var values [][]byte
-	for name, value := range r.Inputs {
-		var text string
-		if r.hidden(name) && json.Unmarshal(value, &text) == nil {
-			values = append(values, []byte(text))
-		}
-	}
-	return mask.New(values...).String(message)
-}
-
 // refuse audits and answers a request that did not run.
 func (r *request) refuse(err error) {
 	if errors.Is(err, errIgnored) {
 		return
 	}
 	answer := Answer{Result: resultOf(err), Unverified: !r.verified}
-	entry := r.entry(audit.Refusal)
-	entry.Outcome, entry.Status, entry.Reason = string(answer.Outcome), int(answer.Status), answer.Message
-	if r.verified {
+	entry, quiet := r.entry(audit.Refusal), is[unanswered](err)
+	if r.verified && !quiet && !r.stale {
 		entry.Data, entry.Secrets = r.maskedInputs(), r.Secrets
+		// An unbound request would be good again after a restart. Should the
+		// journal fail, that is logged, and the refusal keeps its own reason.
+		if !r.Bound {
+			_ = r.remember()
+		}
+	} else {
+		var heeded bool
+		if entry.Omitted, heeded = r.node.noise.admit(r.received); !heeded {
+			return
+		}
+		answer.Message = fmt.Sprintf("%.*s", maxNoiseReason, answer.Message)
 	}
+	entry.Outcome, entry.Status, entry.Reason = string(answer.Outcome), int(answer.Status), answer.Message
 	r.write(entry)
 	if answer.Outcome != protocol.Skipped {
 		r.node.log.Warn().Str("request", r.ID).Str("caller", r.Caller).Str("agent", r.Agent).Str("action", r.Action).Msg("refused: " + answer.Message)
 	}
-	if _, quiet := errors.AsType[unanswered](err); !quiet {
+	if !quiet {
 		r.reply(answer)
 	}
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,17 +43,20 @@ func (r *request) run(a *agent, action agents.Action, inputs agents.Inputs, refs
 		return a.Run(ctx, req)
 	})
 	endOutput()
-	if crash, ok := errors.AsType[*crash](err); ok {
-		r.node.log.Error().Str("agent", r.Agent).Str("action", r.Action).Str("stack", crash.stack).Msg(hide.String(crash.Error()))
+	hideMessage := func(err error) string {
+		return r.maskOf(action.Sensitive).String(hide.String(err.Error()))
 	}
-	data, malformed := action.Complete(data)
+	if crash, ok := errors.AsType[*crash](err); ok {
+		r.node.log.Error().Str("agent", r.Agent).Str("action", r.Action).Str("stack", crash.stack).Msg(r.maskedMessage(hideMessage(crash)))
+	}
+	data, malformed := action.Complete(bytes.TrimSpace(data))
 	if err == nil && malformed != nil {
 		err = agents.Errorf(agents.OtherError, "%v", malformed)
 	}
 
 	answer := Answer{Result: resultOf(err)}
 	if err != nil {
-		answer.Message = clip(hide.String(err.Error()))
+		answer.Message = clip(hideMessage(err))
 	}
 	if data != nil {
 		answer.Data, answer.Size = fit(hide.JSON(data))

@@ -66,7 +66,7 @@ func TestMisbehavingActionsFail(t *testing.T) {
 		},
 	})
 	c := f.Client()
-	for action, want := range map[string]string{"panic": "crashed: boom", "hang": "timed out after 1s", "rubbish": "not a JSON object", "quote": "hunter2"} {
+	for action, want := range map[string]string{"panic": "crashed: boom", "hang": "timed out after 1s", "rubbish": "not a JSON object", "quote": `wrong password "[masked]"`} {
 		r := call(t, c, action, agents.Inputs{"password": agents.Text("hunter2"), "text": agents.Text("plain")})
 		if r.Outcome != client.Failed || !strings.Contains(r.Message, want) {
 			t.Errorf("%s: %s, %q; want a failure with %q", action, r.Outcome, r.Message, want)

@@ -1,0 +1,83 @@
+package node
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/mask"
+)
+
+// hidden returns the test of whether an input's value must stay out of the logs.
+// Only one that this node declares, and neither end calls sensitive, is shown: a
+// password under a mistyped name is still a password.
+func (r *request) hidden() func(name string) bool {
+	_, action, err := r.set.find(r.Agent, r.Action)
+	private := make(map[string]bool, len(r.PrivateNames))
+	for _, name := range r.PrivateNames {
+		private[name] = true
+	}
+	return func(name string) bool {
+		hash, _, _ := strings.Cut(name, ".")
+		input, declared := action.Input[hash]
+		return err != nil || !declared && !action.OpenInputs || input.Sensitive || action.Sensitive(name) || private[name]
+	}
+}
+
+func (r *request) maskedInputs() map[string]json.RawMessage {
+	shown := make(map[string]json.RawMessage, len(r.Inputs))
+	if len(r.Inputs) == 0 {
+		return shown
+	}
+	hidden := r.hidden()
+	for name, value := range r.Inputs {
+		if hidden(name) {
+			value = agents.Text(mask.Marker)
+		}
+		shown[name] = value
+	}
+	return shown
+}
+
+// maskedMessage keeps hidden inputs that an action quotes out of the logs.
+func (r *request) maskedMessage(message string) string {
+	if message == "" {
+		return ""
+	}
+	return r.maskOf(r.hidden()).String(message)
+}
+
+// maskOf returns the mask for the values of some of the inputs.
+func (r *request) maskOf(chosen func(name string) bool) *mask.Mask {
+	var values [][]byte
+	for name, value := range r.Inputs {
+		if !chosen(name) {
+			continue
+		}
+		values = appendScalars(values, value)
+		// A hash or an array may come as the text that was typed.
+		var text string
+		if json.Unmarshal(value, &text) == nil && json.Valid([]byte(text)) {
+			values = appendScalars(values, []byte(text))
+		}
+	}
+	return mask.New(values...)
+}
+
+// appendScalars appends the strings and numbers in valid JSON, but not its keys.
+func appendScalars(values [][]byte, encoded []byte) [][]byte {
+	dec := json.NewDecoder(bytes.NewReader(encoded))
+	dec.UseNumber()
+	for token, err := dec.Token(); err == nil; token, err = dec.Token() {
+		switch v := token.(type) {
+		case json.Number:
+			values = append(values, []byte(v))
+		case string:
+			if !bytes.HasPrefix(bytes.TrimSpace(encoded[dec.InputOffset():]), []byte(":")) {
+				values = append(values, []byte(v))
+			}
+		}
+	}
+	return values
+}
