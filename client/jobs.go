@@ -103,8 +103,8 @@ func (c *Client) Cancel(ctx context.Context, id string) (JobSummary, error) {
 }
 
 // Results passes each outcome that the job has now to see, which may be nil.
-// Replies are verified; one that fails counts as silent. Down, skipped, silent
-// and queued are the broker's word.
+// Replies are verified; one that fails counts as silent. A target with no
+// stored reply has the outcome that the broker gives it, which is never ok.
 func (j *Job) Results(ctx context.Context, see func(Result)) (Summary, error) {
 	return j.read(ctx, false, see)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -177,7 +178,7 @@ func (p *Plan) readSchemas() (limit time.Duration, refusal error) {
 				p.sensitive = append(p.sensitive, name)
 			}
 		}
-		checked, err := action.Check(req.Inputs, slices.Sorted(maps.Keys(req.Secrets))...)
+		checked, err := affordable(action, req.Inputs).Check(req.Inputs, slices.Sorted(maps.Keys(req.Secrets))...)
 		if err != nil {
 			refusal = err
 			continue
@@ -191,6 +192,34 @@ func (p *Plan) readSchemas() (limit time.Duration, refusal error) {
 		return limit, nil
 	}
 	return 0, refusal
+}
+
+// affordable drops the patterns that would take long to match against these
+// inputs, so that one node's schema cannot stall the call. Nodes still check them.
+func affordable(action agents.Action, inputs agents.Inputs) agents.Action {
+	const longestPattern, mostSteps = 4 << 10, 50_000_000
+	action.Input = maps.Clone(action.Input)
+	for name, value := range inputs {
+		input := action.Input[name]
+		if input.Validation != "" && (len(input.Validation) > longestPattern || instructions(input.Validation)*int64(len(value)) > mostSteps) {
+			input.Validation = ""
+			action.Input[name] = input
+		}
+	}
+	return action
+}
+
+// instructions bounds a pattern's work for each byte. It is 0 for a broken one.
+func instructions(pattern string) int64 {
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return 0
+	}
+	program, err := syntax.Compile(parsed.Simplify())
+	if err != nil {
+		return 0
+	}
+	return int64(len(program.Inst))
 }
 
 // warnOfOmissions names what the operator asked for and will not get: a node

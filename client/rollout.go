@@ -115,8 +115,23 @@ func (r *rollout) send(ctx context.Context, batch []string) (unsent []string) {
 			r.running[identity] = true
 		}
 		batch = batch[n:]
+		r.awaitGone(ctx)
 	}
 	return batch
+}
+
+// awaitGone takes in the targets that went down after they were selected. A call
+// that detaches or queues at once would otherwise miss them.
+func (r *rollout) awaitGone(ctx context.Context) {
+	exchange, ok := r.exchange.(interface{ Gone() []string })
+	if !ok {
+		return
+	}
+	for _, identity := range exchange.Gone() {
+		for r.running[identity] && ctx.Err() == nil {
+			r.await(ctx, nil)
+		}
+	}
 }
 
 // going reports whether more may be sent. It first takes in every result that

@@ -23,6 +23,7 @@ type exchange struct {
 	// only is the dispatch of a call that is not batched, signed beforehand.
 	only      *dispatch
 	instances map[string]string
+	gone      []string // Of the last Send.
 
 	replies *collector
 	record  *record // Nil if none is kept.
@@ -134,9 +135,19 @@ func (x *exchange) prepare(ctx context.Context, identities []string) (d *dispatc
 			d.down = append(d.down, identity)
 		}
 	}
-	d.tree = protocol.NewTree(d.targets)
+	d.tree = blindTree(d.targets)
 	d.request, err = x.sign(ctx, protocol.Dispatch{Targets: d.tree.Root()}, x.order.TTL)
 	return d, err
+}
+
+// blindTree returns the tree of the targets and of one random leaf. Every proof
+// depends on that leaf, so the broker, which gets the signed request for the job's
+// record, cannot deliver it before this end has sent it.
+func blindTree(targets []protocol.Target) protocol.Tree {
+	if len(targets) > 0 {
+		targets = append(slices.Clip(targets), protocol.Target{Instance: protocol.NewID()})
+	}
+	return protocol.NewTree(targets)
 }
 
 // refresh learns of targets that restarted or went down since they were
@@ -183,6 +194,7 @@ func (x *exchange) Send(ctx context.Context, identities []string) (err error) {
 		return err
 	}
 	x.replies.expect(d.targets, d.request.Digest())
+	x.gone = d.down
 	for _, identity := range d.down {
 		x.replies.settle(identity, protocol.Down, "no longer connected")
 	}
@@ -196,6 +208,10 @@ func (x *exchange) Send(ctx context.Context, identities []string) (err error) {
 	x.replies.sent(d.targets)
 	return nil
 }
+
+// Gone returns the targets that the last Send found to be down. Their results are
+// on their way to Events.
+func (x *exchange) Gone() []string { return x.gone }
 
 func (d *dispatch) publish(conn *bus.Conn) error {
 	req := d.request
@@ -229,6 +245,9 @@ func (x *exchange) broadcast(ctx context.Context) error {
 
 // Queue implements [transport.Exchange].
 func (x *exchange) Queue(ctx context.Context, identities []string, life time.Duration) error {
+	if err := x.record.check(ctx); err != nil {
+		return err
+	}
 	targets := make([]protocol.Target, len(identities))
 	for i, identity := range identities {
 		targets[i].Identity = identity
@@ -239,13 +258,11 @@ func (x *exchange) Queue(ctx context.Context, identities []string, life time.Dur
 	}
 	note := protocol.JobNote{ID: x.order.Call.ID, Queue: &protocol.JobQueue{Request: req.Encode(), Targets: identities}}
 	state, err := Ask(ctx, x.Caller, protocol.OpJobNote, note)
-	switch {
-	case refused(err, protocol.CodeForbidden) || refused(err, protocol.CodeNotFound):
-		return err
-	case err != nil:
-		return transport.Doubt(err)
-	case state.CancelledBy != "":
-		return errors.New(cancelled(state))
+	if err == nil && state.CancelledBy != "" {
+		err = errors.New(cancelled(state))
+	}
+	if err != nil {
+		return transport.Doubt(err) // Whatever the broker says, it now has a request that it could deliver.
 	}
 	return nil
 }

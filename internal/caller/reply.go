@@ -120,6 +120,9 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 	}
 	switch {
 	case len(data) == 0:
+	case tooDeep(data):
+		result.Outcome, result.Status = protocol.Failed, agents.OtherError
+		result.Message = fmt.Sprintf("the node reported %s, but its reply is nested too deeply to use", head.Outcome)
 	case data[0] == '{' && json.Valid(data):
 		if result.Data = data; !utf8.Valid(data) {
 			result.Data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
@@ -134,6 +137,33 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 		}
 	}
 	return result, nil
+}
+
+// tooDeep reports whether JSON could not be put within another document, or
+// would grow out of all proportion on being indented.
+func tooDeep(data []byte) bool {
+	const maxDepth, maxIndents = 1000, 2 * protocol.MaxResult
+	depth, indents, quoted := 0, 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == '\\':
+			i++
+		case quoted:
+		case c == '{' || c == '[':
+			depth++
+			indents += 2 * depth // For its first line and its last.
+		case c == '}' || c == ']':
+			depth--
+		case c == ',':
+			indents += depth
+		}
+		if depth > maxDepth || indents > maxIndents {
+			return true
+		}
+	}
+	return false
 }
 
 // skew says how far a node's clock is from ours, if that is why it refused.

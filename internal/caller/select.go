@@ -170,6 +170,9 @@ func (s *session) discover(ctx context.Context, q transport.Query) (chosen trans
 	return chosen, nil
 }
 
+// maxSchemas bounds what one node may describe, as a broker's roster does.
+const maxSchemas = 512
+
 // A discovery builds a selection from the answers to a broadcast.
 type discovery struct {
 	query   transport.Query
@@ -209,7 +212,11 @@ func (d *discovery) add(r *transport.Result) {
 		d.chosen.Lacking[""]++
 		return
 	}
-	for _, schema := range match.Schemas {
+	most := maxSchemas
+	if d.query.Agent != "" {
+		most = 1
+	}
+	for _, schema := range match.Schemas[:min(len(match.Schemas), most)] {
 		if !d.schemas[string(schema)] {
 			d.schemas[string(schema)] = true
 			d.chosen.Schemas = append(d.chosen.Schemas, schema)
