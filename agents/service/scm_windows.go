@@ -68,7 +68,13 @@ func (m scm) enabled(_ context.Context, service string) (bool, error) {
 		return false, err
 	}
 	defer s.Close()
-	c, err := s.Config()
+	// Service.Config asks for more than this, and fails if any of it is missing.
+	var c struct {
+		windows.QUERY_SERVICE_CONFIG
+		_ [8 << 10]byte // For its strings; Windows returns at most this.
+	}
+	var needed uint32
+	err = windows.QueryServiceConfig(s.Handle, &c.QUERY_SERVICE_CONFIG, 8<<10, &needed)
 	return err == nil && c.StartType <= windows.SERVICE_AUTO_START, err
 }
 

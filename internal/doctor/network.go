@@ -69,13 +69,11 @@ func (r *Report) reach(ctx context.Context, address, source, start string) bool 
 func (r *Report) brokers(ctx context.Context, cfg *config.Config, login *bus.Options) {
 	members := cfg.Pool("plugin.nats.pool")
 	r.each(len(members), func(r *Report, i int) {
-		if e := login.Endpoints[i]; r.reach(ctx, e.Address, cfg.Source(members[i]+".host"), "start the broker there with a broker.host that this host can reach") {
-			r.broker(ctx, e, login.Claim)
-		}
+		r.broker(ctx, login.Endpoints[i], login.Claim, cfg.Source(members[i]+".host"))
 	})
 }
 
-func (r *Report) broker(ctx context.Context, e bus.Endpoint, claim protocol.Claim) {
+func (r *Report) broker(ctx context.Context, e bus.Endpoint, claim protocol.Claim, source string) {
 	var shown *x509.Certificate
 	how := "without TLS"
 	if e.TLS != nil {
@@ -90,8 +88,11 @@ func (r *Report) broker(ctx context.Context, e bus.Endpoint, claim protocol.Clai
 	}
 	link, err := bus.Dial(ctx, bus.Options{Endpoints: []bus.Endpoint{e}, Claim: claim, Timeout: patience})
 	if err != nil {
-		check, fix := diagnose(err)
-		r.Fail(check, err.Error(), fix)
+		// The port is tried alone only now, since a broker logs that as an error.
+		if r.reach(ctx, e.Address, source, "start the broker there with a broker.host that this host can reach") {
+			check, fix := diagnose(err)
+			r.Fail(check, err.Error(), fix)
+		}
 		return
 	}
 	defer link.Close()

@@ -123,15 +123,16 @@ func (e *env) installService(context.Context) error {
 	return nil
 }
 
+// repoint changes the service's command, and keeps what a site has set beside it.
 func repoint(m *mgr.Mgr, command []string) (*mgr.Service, error) {
 	s, err := m.OpenService(serviceName)
 	if err != nil {
 		return nil, err
 	}
-	settings, err := s.Config()
+	line, err := windows.UTF16PtrFromString(windows.ComposeCommandLine(command))
 	if err == nil {
-		settings.BinaryPathName = windows.ComposeCommandLine(command)
-		err = s.UpdateConfig(settings)
+		const same = windows.SERVICE_NO_CHANGE
+		err = windows.ChangeServiceConfig(s.Handle, same, same, same, line, nil, nil, nil, nil, nil, nil)
 	}
 	if err != nil {
 		s.Close()

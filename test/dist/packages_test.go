@@ -32,7 +32,7 @@ func TestDebsRunTheMainJob(t *testing.T) {
 	root := unpacked(t)
 	mainJob(t, filepath.Join(root, "usr/bin"))
 	run(t, root, "usr/sbin/mcollectived", "--version").Expect(0, version.Release)
-	for page, text := range map[string]string{"mco": "mco-doctor", "mco-rpc": "--batch", "mcod": "--check", "mcod-broker": "Runs a broker"} {
+	for page, text := range map[string]string{"mco": "mco-cert(1)", "mco-rpc": "--batch", "mcod": "--check", "mcod-broker": "Runs a broker"} {
 		run(t, root, "man", "-M", "usr/share/man", page).Expect(0, text)
 	}
 	run(t, root, "bash", "-c", "for f in usr/share/bash-completion/completions/*; do . $f; done; complete -p mco mcod").Expect(0)

@@ -23,13 +23,13 @@ type windows struct {
 func newWindows(t *testing.T) windows {
 	w := windows{t, filepath.Join(t.TempDir(), "prefix")}
 	write(t, filepath.Join(w.prefix, ".keep"), "")
-	// The server must outlast each program for a service to run. Its -k ends
-	// only this prefix's processes.
+	// Wine has a server for each prefix, so this ends only the test's processes.
 	t.Cleanup(func() {
 		_ = w.command("wineserver", "-k").Run() // It fails if none is left.
 		_ = w.command("wineserver", "-w").Run()
 	})
-	for _, args := range [][]string{{"wineserver", "-p"}, {"wine", "wineboot", "--init"}, {"wine", "winecfg", "-v", "win10"}} {
+	// Services need a server that starts on a finished prefix, and then stays.
+	for _, args := range [][]string{{"wine", "winecfg", "-v", "win10"}, {"wineserver", "-w"}, {"wineserver", "-p"}, {"wine", "wineboot"}} {
 		if err := w.command(args...).Run(); err != nil {
 			t.Fatalf("%v: %v", args, err)
 		}
@@ -120,14 +120,14 @@ func TestWindowsNodeUnderWine(t *testing.T) {
 		},
 		"process": func(t *testing.T) { rpc(t, "process", "list", "pattern=mcod").Expect(0, "mcod.exe") },
 		"service": func(t *testing.T) {
-			rpc(t, "service", "status", "service=mcod").Expect(0, `"running"`)
+			rpc(t, "service", "status", "service=mcod").Expect(0, `"running"`, `"enabled":true`)
 			rpc(t, "service", "start", "service=Spooler").Expect(0, `"running"`)
 			rpc(t, "service", "stop", "service=Spooler").Expect(0, `"stopped"`)
 		},
 		"nettest": func(t *testing.T) {
 			listener := must(net.Listen("tcp", "127.0.0.1:0"))
 			_, open, _ := net.SplitHostPort(listener.Addr().String())
-			rpc(t, "nettest", "connect", "fqdn=127.0.0.1", "port="+open).Expect(0, `"connected":true`)
+			rpc(t, "nettest", "connect", "fqdn=127.0.0.1", "port="+open).Expect(0, `"connect":true`)
 			listener.Close()
 			rpc(t, "nettest", "connect", "fqdn=127.0.0.1", "port="+open).Expect(2, "refused")
 		},
@@ -143,9 +143,16 @@ func TestWindowsNodeUnderWine(t *testing.T) {
 
 	client := `Z:` + strings.ReplaceAll(filepath.Join(dir, "client.cfg"), "/", `\`)
 	w.run("mco", "ping", "--config", client, "--all", "--connection-timeout", "30").Expect(0, "win01")
-	if result := w.run("mcod", "doctor"); !strings.Contains(result.Stdout, "in step with") || strings.Contains(result.Stdout, "node.key") {
-		t.Error(result)
-	}
+	// Wine does not keep the ACLs that Muster sets; it derives one from a file's mode.
+	run(t, w.file(etc), "chmod", "644", "node/node.key").Expect(0)
+	w.run("mcod", "doctor").Expect(2, "node.key holds a secret", "icacls")
+	run(t, w.file(etc), "chmod", "600", "node/node.key").Expect(0)
+	w.run("mcod", "doctor").Expect(0, "in step with")
+
+	build := exec.Command("go", "test", "-c", "-o", w.file("Muster/secrets.exe"), "./internal/secrets")
+	build.Dir, build.Env = fleettest.Root(t), append(os.Environ(), "GOOS=windows")
+	fleettest.Start(t, build).Wait().Expect(0)
+	w.run("secrets", "-test.v", "-test.run", "TestConjurRegistry|TestConjurCredentialManager").Expect(0, "PASS: TestConjurRegistry", "PASS: TestConjurCredentialManager")
 
 	write(t, w.file(etc+"other.yaml"), "colour: green\r\n")
 	write(t, w.file(etc+"server.cfg.d/facts.cfg"), "plugin.yaml = ..\\other.yaml\r\n")
