@@ -119,7 +119,7 @@ func aligned(rows [][]string) string {
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
-			row[i] = strings.ReplaceAll(printable.Line(cell), "\t", " ")
+			row[i] = strings.ReplaceAll(printable.Line(narrowed(cell, i == len(row)-1)), "\t", " ")
 		}
 		fmt.Fprintln(w, strings.TrimRight(strings.Join(row, "\t"), "\t"))
 	}

@@ -14,7 +14,7 @@ func columns(rows [][]string) string {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = printable.Line(strings.ReplaceAll(cell, "\t", " "))
+			cells[i] = printable.Line(strings.ReplaceAll(narrowed(cell, i == len(row)-1), "\t", " "))
 		}
 		_, _ = w.Write([]byte(strings.Join(cells, "\t") + "\n")) // A Builder never fails.
 	}
@@ -24,6 +24,16 @@ func columns(rows [][]string) string {
 		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
 	return trimmed.String()
+}
+
+// narrowed cuts a cell that every other row would be padded to: its width may be
+// one node's choice. A row's last cell pads nothing.
+func narrowed(cell string, last bool) string {
+	const widest = 1024
+	if last || len(cell) <= widest {
+		return cell
+	}
+	return strings.ToValidUTF8(cell[:widest], "") + "…"
 }
 
 // headedColumns is columns, with the first row as a heading.
