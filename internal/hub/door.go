@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -45,6 +46,10 @@ type visits struct {
 	open int
 	left time.Time
 }
+
+// maxClones bounds one identity's connections, so that one node's key cannot use
+// up broker.max_connections.
+const maxClones = 16
 
 // lingerFor is how long a node's messages may still be on their way after it left.
 const lingerFor = 10 * time.Second
@@ -126,6 +131,9 @@ func (d *door) admit(c server.ClientAuthentication) (*connection, error) {
 	defer d.mu.Unlock()
 	if d.conns[conn.id] != nil {
 		return nil, errors.New("it logged in twice on one connection")
+	}
+	if p := grant.Peer; p.Kind == protocol.KindNode && d.nodes[p.Name].open >= maxClones {
+		return nil, fmt.Errorf("%s already has %d connections to this broker", p.Name, maxClones)
 	}
 	d.conns[conn.id] = conn
 	d.count(conn, +1)

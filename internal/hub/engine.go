@@ -82,7 +82,7 @@ func startEngine(ctx context.Context, opts *server.Options, d *door, log zerolog
 // connect opens a connection within the process, which may use every subject of
 // an account. The server drops one that falls too far behind, so it reconnects.
 func (e *engine) connect(account string) (*nats.Conn, error) {
-	nc, err := nats.Connect("", nats.InProcessServer(e.Server), nats.UserInfo(account, e.door.secret),
+	nc, err := nats.Connect("", nats.InProcessServer(mendedServer{e.Server}), nats.UserInfo(account, e.door.secret),
 		nats.Timeout(handshakeTime), nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			e.log.Warn().Err(err).Msg("the broker is falling behind")

@@ -88,6 +88,11 @@ func (s *Service) receive(m *nats.Msg) {
 	if !ok {
 		err = errors.New("its subject is not a reply's")
 	}
+	// This is how a carriage return arrives here. It cuts off the caller, and in
+	// a cluster may cut a route, so the node must not be left to repeat it.
+	if strings.ContainsRune(m.Reply, '?') {
+		err = errors.New("its reply subject is malformed")
+	}
 	if err != nil {
 		s.Guard.Expel(from, fmt.Errorf("a malformed reply: %w", err))
 		return

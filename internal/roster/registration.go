@@ -120,6 +120,19 @@ func (r *Roster) missing(d *protocol.Registration, given map[protocol.Digest][]b
 	return digests
 }
 
+// schemaSize counts the schemas that are known too, or a node could pile them up
+// over many hellos.
+func (r *Roster) schemaSize(d *protocol.Registration, given map[protocol.Digest][]byte) (size int) {
+	for _, digest := range d.Agents {
+		if s := r.schemas[digest]; s != nil && s.text != nil {
+			size += len(s.text)
+		} else {
+			size += len(given[digest])
+		}
+	}
+	return size
+}
+
 // register gives a node its registration, or with nil takes it away.
 func (r *Roster) register(n *node, reg *registration, given map[protocol.Digest][]byte) {
 	if reg != nil {

@@ -7,6 +7,7 @@ package roster
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -157,6 +158,9 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 	if missing := r.missing(&reg.Registration, given); missing != nil {
 		// Nothing is kept of a hello that is incomplete.
 		return protocol.Welcome{NeedRegistration: true, NeedSchemas: missing}, nil
+	}
+	if size := r.schemaSize(&reg.Registration, given); size > maxSchemas {
+		return protocol.Welcome{}, fmt.Errorf("%w: its schemas have %d bytes together, and the limit is %d", ErrMalformed, size, maxSchemas)
 	}
 	if !c.Open() {
 		return protocol.Welcome{}, nil
