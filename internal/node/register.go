@@ -4,12 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
+	"example.org/muster/facts"
 	"example.org/muster/internal/bus"
 	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/textfile"
 	"example.org/muster/internal/version"
 )
 
@@ -108,5 +112,43 @@ func (s *setup) registration() (json.RawMessage, map[protocol.Digest]json.RawMes
 		r.Functions[name] = f.Fields
 	}
 	encoded, err := json.Marshal(r)
+	if err != nil || len(encoded) <= textfile.MaxSize {
+		return encoded, schemas, err
+	}
+	// Facts grow when they are merged and encoded. A node that the roster knows
+	// in part is better than one that cannot be called at all.
+	var left []string
+	if r.Facts, left, err = withoutLargest(r.Facts, len(encoded)-textfile.MaxSize); err != nil {
+		return nil, nil, err
+	}
+	s.node.log.Error().Strs("facts", left[:min(len(left), 10)]).
+		Msgf("the facts are past the roster's limit of 16 MiB as JSON, so filters will not find this node by the largest %d", len(left))
+	encoded, err = json.Marshal(r)
 	return encoded, schemas, err
+}
+
+// withoutLargest leaves out top-level facts until their JSON is shorter by excess.
+func withoutLargest(all facts.Set, excess int) (kept facts.Set, left []string, err error) {
+	values := map[string]json.RawMessage{}
+	for name, value := range all.All() {
+		if values[name], err = json.Marshal(value); err != nil {
+			return kept, nil, err
+		}
+	}
+	size := func(name string) int { return len(name) + len(values[name]) }
+	names := slices.Sorted(maps.Keys(values))
+	slices.SortStableFunc(names, func(a, b string) int { return size(b) - size(a) })
+	for _, name := range names {
+		if excess <= 0 {
+			break
+		}
+		left, excess = append(left, name), excess-size(name)
+		delete(values, name)
+	}
+	encoded, err := json.Marshal(values)
+	if err != nil {
+		return kept, nil, err
+	}
+	err = kept.UnmarshalJSON(encoded)
+	return kept, left, err
 }
