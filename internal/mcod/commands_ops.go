@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 
 	"github.com/rs/zerolog"
@@ -55,7 +56,10 @@ func (e *env) loadForDoctor(ctx context.Context, report *doctor.Report, role con
 		return e.withBroker(cfg, net.JoinHostPort(cfg.String("broker.host"), cfg.String("broker.port")))
 	})
 	if cfg != nil && runsBroker(cfg) {
-		if err := hub.Check(cfg, zerolog.Nop()); err != nil {
+		warnings := zerolog.New(io.Discard).Level(zerolog.WarnLevel).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+			report.Warn("broker", message, "docs/security.md describes the setting; mcod init writes safe ones")
+		}))
+		if err := hub.Check(cfg, warnings); err != nil {
 			report.Fail("broker", err.Error(), "correct what it names; mcod init writes a broker's settings and keys")
 		}
 	}

@@ -94,6 +94,28 @@ func TestMetricsAndHealthFollowTheFleet(t *testing.T) {
 	awaitPage(t, node+"/debug/pprof/", 404, "404 page not found")
 }
 
+func TestABrokerWithoutItsClusterIsUnhealthy(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "1")
+	var members []string
+	for i := range 3 {
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
+		defer listener.Close()
+		if members = append(members, listener.Addr().String()); i == 2 {
+			listener.Close() // The broker takes the last port; the others never answer.
+		}
+	}
+	_, port, _ := net.SplitHostPort(members[2])
+	f.Append(f.BrokerConfig(), "monitor.listen = 127.0.0.1:0", "loglevel = info",
+		"broker.cluster.members = "+strings.Join(members, ","), "broker.cluster.port = "+port)
+	url := monitorOf(f.StartBroker())
+	awaitPage(t, url+"/metrics", 200, "muster_broker_store_available 0", "muster_broker_cluster_members 3", "muster_broker_cluster_reachable 1")
+	if status, body := get(url + "/healthz"); status != http.StatusServiceUnavailable || !strings.Contains(body, "majority") {
+		t.Errorf("the health is %d %s", status, body)
+	}
+	f.MCO("doctor").Expect(2, "majority", "start any broker that is down")
+}
+
 // reload sends SIGHUP, and returns what the daemon then logs.
 func reload(t *testing.T, daemon *fleettest.Process) (log string) {
 	t.Helper()
@@ -167,6 +189,8 @@ func TestCheckStartsNothing(t *testing.T) {
 	f.Run("mcod", "--check", "--config", file).Expect(1, "max_ttl", "such as 127.0.0.1:9422")
 
 	open := filepath.Join(f.Dir, "open.cfg")
+	write(t, open, "broker.host = 127.0.0.1\n")
+	f.Run("mcod", "broker", "--check", "--config", open).Expect(0, "warning: the broker has no logins")
 	write(t, open, "broker.host = 0.0.0.0\n")
 	f.Run("mcod", "broker", "--check", "--config", open).Expect(1, "needs TLS")
 }
