@@ -35,8 +35,8 @@ func newJobSummary(s protocol.JobSummary) JobSummary {
 	return JobSummary{s.ID, s.Caller, s.Agent, s.Action, s.Started.Time(), s.Targets, counts, s.CancelledBy}
 }
 
-// Jobs lists the newest jobs, at most limit: the caller's own, or everyone's for
-// an administrator.
+// Jobs lists the newest jobs, at most limit and at most 1,000: the caller's own,
+// or everyone's for an administrator.
 func (c *Client) Jobs(ctx context.Context, limit int) ([]JobSummary, error) {
 	broker, err := c.broker()
 	if err != nil {

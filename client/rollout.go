@@ -258,7 +258,7 @@ func (r *rollout) queue(ctx context.Context) {
 		identities = append(identities, result.Identity)
 	}
 	r.toQueue = nil
-	outcome, reason := protocol.Queued, "queued until "+time.Now().Add(r.req.Queue).UTC().Format("2006-01-02 15:04:05 UTC")
+	outcome, reason := protocol.Queued, "queued as job "+r.ID+" until "+time.Now().Add(r.req.Queue).UTC().Format("2006-01-02 15:04:05 UTC")
 	if err := r.exchange.Queue(ctx, identities, r.req.Queue); err != nil {
 		outcome, reason = protocol.Down, "not connected, and not queued: "+err.Error()
 		if transport.IsDoubt(err) {

@@ -28,7 +28,7 @@ func jobsCommands(a *app) []*cobra.Command {
 
 func jobsListCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the newest jobs: yours, or everyone's for an administrator", Args: takes(0, 0)}
-	limit := cmd.Flags().Uint16("limit", 20, "list at most `N` jobs; 0 is up to 10,000")
+	limit := cmd.Flags().Uint16("limit", 20, "list at most `N` jobs; 0 is up to 1,000")
 	asJSON := cmd.Flags().BoolP("json", "j", false, "print a JSON array")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := a.connect(cmd.Context())

@@ -9,13 +9,16 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.org/muster/internal/bus"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/store"
 )
 
 const (
-	maxListed = 10_000
+	// maxListed bounds a listing, which reads each of its jobs from the store.
+	maxListed = 1000
 	pageSize  = 2 << 20
 	// maxWait keeps a wait within what a time.Duration holds.
 	maxWait = int64(366 * 24 * time.Hour / time.Millisecond)
@@ -161,16 +164,24 @@ func (s *Service) summaries(ctx context.Context, from protocol.Peer, q protocol.
 	if q.Limit <= 0 || q.Limit > maxListed {
 		q.Limit = maxListed
 	}
-	summaries := []protocol.JobSummary{}
-	for _, l := range slices.Backward(all[max(0, len(all)-q.Limit):]) {
-		j := &job{id: l.id} // Not kept: a listing must not fill the memory.
-		if err := s.refresh(ctx, j); err == nil {
-			summaries = append(summaries, j.record.summary(time.Now()))
-		} else if !errors.Is(err, store.ErrNotFound) {
-			return nil, err
-		}
+	newest := all[max(0, len(all)-q.Limit):]
+	slices.Reverse(newest)
+	summaries := make([]protocol.JobSummary, len(newest))
+	readers, ctx := errgroup.WithContext(ctx)
+	readers.SetLimit(8) // Each mostly waits for the store's leader.
+	for i, l := range newest {
+		readers.Go(func() error {
+			j := &job{id: l.id} // Not kept: a listing must not fill the memory.
+			if err := s.refresh(ctx, j); err == nil {
+				summaries[i] = j.record.summary(time.Now())
+			} else if !errors.Is(err, store.ErrNotFound) {
+				return err
+			}
+			return nil
+		})
 	}
-	return summaries, nil
+	err = readers.Wait()
+	return slices.DeleteFunc(summaries, func(s protocol.JobSummary) bool { return s.ID == "" }), err
 }
 
 func (s *Service) get(ctx context.Context, from protocol.Peer, q protocol.JobID) (out protocol.JobRecord, err error) {

@@ -85,12 +85,6 @@ func TestChaos(t *testing.T) {
 		for name, p := range s.survivors() {
 			halfway[name] = s.megabytes(p)
 		}
-		c := s.Client()
-		defer c.Close()
-		fleettest.Eventually(t, "the jobs so far are listed", func() bool {
-			_, err := s.list(c)
-			return err == nil
-		})
 	})
 	t.Logf("seed %d: %d calls in %v", *seed, len(calls), time.Since(began).Round(time.Second))
 	s.start()
@@ -99,7 +93,7 @@ func TestChaos(t *testing.T) {
 		return err == nil && len(open) == 0
 	})
 
-	e := s.gather()
+	e := s.gather(calls)
 	outcomes, codes := map[client.Outcome]int{}, map[int]int{}
 	for _, c := range calls {
 		codes[c.code]++
@@ -140,6 +134,6 @@ func TestCheckerCatchesNodesThatReplay(t *testing.T) {
 	s.start()
 	calls := s.storm(48, 0, func() {})
 	fleettest.Eventually(t, "the checker finds a request that ran twice", func() bool {
-		return slices.ContainsFunc(judge(calls, s.gather()), func(v string) bool { return strings.HasPrefix(v, "ran twice") })
+		return slices.ContainsFunc(judge(calls, s.gather(calls)), func(v string) bool { return strings.HasPrefix(v, "ran twice") })
 	})
 }

@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"example.org/muster/client"
 	"example.org/muster/internal/fleettest"
@@ -21,18 +24,27 @@ type run struct{ tag, node string }
 type evidence struct {
 	ran     map[run]int
 	audited map[run]int
-	// records holds each job's outcomes, by its call's tag.
+	// By each call's tag: its job's id, where that is known, and the job's outcomes.
+	jobs    map[string]string
 	records map[string]map[string]client.Outcome
 }
 
 // A line is a marker or an audit entry.
 type line struct {
 	Event string
+	ID    string `json:"request_id"`
 	Data  struct{ Tag string }
 }
 
-func (s *site) gather() evidence {
+func (s *site) gather(calls []*call) evidence {
 	s.awaitJobs()
+	// A listing has only the newest jobs, so ids come from mco and the audit logs.
+	jobs := map[string]string{}
+	for _, c := range calls {
+		if c.job != "" {
+			jobs[c.tag] = c.job
+		}
+	}
 	e := evidence{ran: map[run]int{}, audited: map[run]int{}}
 	for _, node := range s.Names {
 		for text := range strings.Lines(read(s.t, s.NodeFile(node, "markers"))) {
@@ -45,12 +57,15 @@ func (s *site) gather() evidence {
 			if err := json.Unmarshal([]byte(text), &l); err != nil && node != cramped {
 				s.t.Errorf("%s has a broken audit line: %s", node, text)
 			}
+			if strings.HasPrefix(l.Data.Tag, "call-") {
+				jobs[l.Data.Tag] = l.ID
+			}
 			if l.Event == "request" {
 				e.audited[run{l.Data.Tag, node}]++
 			}
 		}
 	}
-	e.records = s.readRecords()
+	e.jobs, e.records = jobs, s.readRecords(jobs)
 	return e
 }
 
@@ -58,7 +73,7 @@ func (s *site) gather() evidence {
 func (s *site) awaitJobs() {
 	c := s.Client()
 	fleettest.Eventually(s.t, "every job has ended", func() bool {
-		jobs, err := s.list(c)
+		jobs, err := c.Jobs(s.t.Context(), 200)
 		return err == nil && !slices.ContainsFunc(jobs, func(j client.JobSummary) bool {
 			left := j.Targets + j.Counts[client.Queued]
 			for _, n := range j.Counts {
@@ -69,31 +84,32 @@ func (s *site) awaitJobs() {
 	})
 }
 
-// list notes the newest jobs. A long run has more than one listing holds.
-func (s *site) list(c *client.Client) ([]client.JobSummary, error) {
-	jobs, err := c.Jobs(s.t.Context(), 0)
-	for _, job := range jobs {
-		s.jobs[job.ID] = true
+func (s *site) readRecords(jobs map[string]string) map[string]map[string]client.Outcome {
+	var (
+		c, ctx  = s.Client(), s.t.Context()
+		mu      sync.Mutex
+		records = map[string]map[string]client.Outcome{}
+		readers errgroup.Group
+	)
+	readers.SetLimit(8)
+	for tag, id := range jobs {
+		readers.Go(func() error {
+			job, err := c.Job(ctx, id)
+			if refusal, ok := errors.AsType[*protocol.Refusal](err); ok && refusal.Code == protocol.CodeNotFound {
+				return nil
+			}
+			outcomes := map[string]client.Outcome{}
+			if err == nil {
+				_, err = job.Results(ctx, func(r client.Result) { outcomes[r.Sender] = r.Outcome })
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			records[tag] = outcomes
+			return err
+		})
 	}
-	return jobs, err
-}
-
-func (s *site) readRecords() map[string]map[string]client.Outcome {
-	c, ctx := s.Client(), s.t.Context()
-	records := map[string]map[string]client.Outcome{}
-	for id := range s.jobs {
-		job, err := c.Job(ctx, id)
-		if refusal, ok := errors.AsType[*protocol.Refusal](err); ok && refusal.Code == protocol.CodeNotFound {
-			continue
-		}
-		check(s.t, err)
-		var tag string
-		if job.Agent != "mark" || json.Unmarshal(job.Inputs["tag"], &tag) != nil {
-			continue
-		}
-		records[tag] = map[string]client.Outcome{}
-		_, err = job.Results(ctx, func(r client.Result) { records[tag][r.Sender] = r.Outcome })
-		check(s.t, err)
+	if err := readers.Wait(); err != nil {
+		s.t.Errorf("reading the job records: %v", err)
 	}
 	return records
 }
@@ -138,7 +154,7 @@ func judgeCall(c *call, e evidence, report func(string, ...any)) {
 		return
 	}
 	record, recorded := e.records[c.tag]
-	if !recorded && !strings.Contains(c.stderr, "no job record") {
+	if !recorded && e.jobs[c.tag] != "" && !strings.Contains(c.stderr, "no job record") {
 		report("its job was acknowledged, and is lost")
 	}
 	allOK := true
@@ -158,7 +174,7 @@ func judgeCall(c *call, e evidence, report func(string, ...any)) {
 		if recorded && said == client.OK && record[node] != client.OK && node != cramped {
 			report("the ok of %s is %s in the job record", node, record[node])
 		}
-		if said == client.Queued && (record[node] == client.Down || record[node] == client.Skipped) {
+		if said == client.Queued && !slices.Contains([]client.Outcome{client.OK, client.Failed, client.Denied, client.Silent}, record[node]) {
 			report("the request that was queued for %s is lost", node)
 		}
 	}

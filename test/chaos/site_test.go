@@ -49,7 +49,6 @@ type site struct {
 	t       *testing.T
 	brokers [3]*fleettest.Process
 	links   map[string]*link
-	jobs    map[string]bool // The ids that brokers have listed.
 	// mcod is the program that nodes run.
 	mcod string
 }
@@ -70,7 +69,7 @@ echo '{"statuscode":0,"statusmsg":"OK","data":{}}' >"$2"`
 )
 
 func newSite(t *testing.T, mcod string) *site {
-	s := &site{Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark"), t: t, links: map[string]*link{}, jobs: map[string]bool{}, mcod: mcod}
+	s := &site{Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark"), t: t, links: map[string]*link{}, mcod: mcod}
 	var ports []string
 	for len(ports) < 6 {
 		port, err := lab.FreePort()

@@ -31,6 +31,7 @@ type call struct {
 
 	code     int
 	stderr   string
+	job      string // Its id, if mco named it.
 	outcomes map[string]client.Outcome
 	// problem is set if the output itself was wrong.
 	problem string
@@ -78,7 +79,11 @@ func (s *site) run(c *call) {
 	}
 	c.code, c.stderr, c.outcomes = cmd.ProcessState.ExitCode(), stderr.String(), map[string]client.Outcome{}
 	if c.detached {
+		c.job, _, _ = strings.Cut(stdout.String(), "\n")
 		return
+	}
+	if _, rest, queued := strings.Cut(stdout.String(), "queued as job "); queued {
+		c.job, _, _ = strings.Cut(rest, " ")
 	}
 	var results []client.Result
 	if err := json.Unmarshal([]byte(stdout.String()), &results); err != nil {
