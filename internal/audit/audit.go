@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"example.org/muster/internal/config"
@@ -111,7 +112,8 @@ func (l *Log) Write(e Entry) error {
 func (l *Log) append(text []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	f, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND, 0)
+	// O_NONBLOCK saves four system calls, and fails on a pipe that nobody reads.
+	f, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		if f, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, l.mode); err == nil {
 			_ = f.Chmod(l.mode) // The umask can only have made it stricter.

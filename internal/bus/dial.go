@@ -4,12 +4,15 @@
 package bus
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -128,10 +131,16 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 	}
 	keep := context.AfterFunc(ctx, func() { socket.Close() })
 
+	greeted, err := awaitGreeting(socket)
+	if err != nil {
+		socket.Close()
+		return fail(err)
+	}
+
 	conn := newConn(e.Address, claim.Peer)
 	opts := nats.GetDefaultOptions()
 	opts.Servers = []string{"nats://" + e.Address}
-	opts.CustomDialer, opts.SkipHostLookup = dialed{socket}, true
+	opts.CustomDialer, opts.SkipHostLookup = dialed{greeted}, true
 	opts.Name, opts.User, opts.Password = claim.String(), e.User, e.Password
 	opts.Secure, opts.TLSConfig = e.TLS != nil, e.TLS
 	opts.Timeout, opts.FlusherTimeout = o.Timeout, 30*time.Second
@@ -172,6 +181,31 @@ func explain(err error) error {
 	}
 	return err
 }
+
+// greetingTime bounds the wait for a server's first byte. When a fleet overflows
+// a broker's listen queue, the kernel drops connections that their clients take
+// for open; and since the server speaks first, they would never find out.
+const greetingTime = 5 * time.Second
+
+func awaitGreeting(socket net.Conn) (net.Conn, error) {
+	first := make([]byte, 1)
+	if err := socket.SetReadDeadline(time.Now().Add(greetingTime)); err != nil {
+		return nil, err
+	}
+	if _, err := io.ReadFull(socket, first); errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, fmt.Errorf("no greeting within %v", greetingTime)
+	} else if err != nil {
+		return nil, err
+	}
+	return peeked{socket, io.MultiReader(bytes.NewReader(first), socket)}, socket.SetReadDeadline(time.Time{})
+}
+
+type peeked struct {
+	net.Conn
+	all io.Reader
+}
+
+func (p peeked) Read(buf []byte) (int, error) { return p.all.Read(buf) }
 
 // dialed hands nats.go a socket that is already open, since its own dialing
 // takes no context.

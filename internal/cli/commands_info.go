@@ -12,7 +12,7 @@ import (
 // infoCommands returns the commands for looking at the fleet and at mco itself.
 func infoCommands(a *app) []*cobra.Command {
 	return []*cobra.Command{
-		factsCommand(a), inventoryCommand(a), nodesCommand(a), completionCommand(a), versionCommand(a),
+		factsCommand(a), inventoryCommand(a), nodesCommand(a), completionCommand(a),
 		parent("plugin", "Describe and write agents", pluginDocCommand(a), pluginGenerateCommand(a)),
 		parent("config", "Look at the configuration", configShowCommand(a)),
 		parent("policy", "Check policy files", policyCheckCommand(a)),

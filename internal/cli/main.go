@@ -43,7 +43,11 @@ const exitLocked = 4
 func Main(args []string) int {
 	a, ctx := newApp()
 	defer a.close()
-	root := newRoot(a)
+	var name string
+	if len(args) > 0 {
+		name = args[0]
+	}
+	root := newRoot(a, name)
 	root.SetArgs(args)
 	cmd, _, err := root.Find(args)
 	if err == nil {
@@ -83,11 +87,26 @@ func wantsJSON(cmd *cobra.Command, args []string) bool {
 	return slices.Contains(args, "--json") || slices.Contains(args, "-j")
 }
 
-func newRoot(a *app) *cobra.Command {
-	root := parent("mco", "Run actions on a fleet, and account for every node", slices.Concat(
-		coreCommands(a), infoCommands(a), systemCommands(a), servicesCommands(a), dataCommands(a),
-		jobsCommands(a), playbookCommands(a), trustCommands(a), opsCommands(a), legacyCommands(a),
-	)...)
+// commands builds the areas' commands until it has the one named. Declaring all
+// their flags would take longer than the rest of mco's start.
+func commands(a *app, name string) (built []*cobra.Command) {
+	for _, area := range []func(*app) []*cobra.Command{
+		func(a *app) []*cobra.Command { return []*cobra.Command{versionCommand(a)} },
+		coreCommands, infoCommands, systemCommands, servicesCommands, dataCommands,
+		jobsCommands, playbookCommands, trustCommands, opsCommands, legacyCommands,
+	} {
+		built = append(built, area(a)...)
+		// Completion describes the others.
+		if name != "completion" && slices.ContainsFunc(built, func(cmd *cobra.Command) bool { return cmd.Name() == name }) {
+			break
+		}
+	}
+	return built
+}
+
+// newRoot returns the tree of commands, of which only the one named must be there.
+func newRoot(a *app, name string) *cobra.Command {
+	root := parent("mco", "Run actions on a fleet, and account for every node", commands(a, name)...)
 	root.Example = `  mco ping
   mco find -F os.family=Debian
   mco rpc service status service=nginx -C role::web`

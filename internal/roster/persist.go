@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"runtime"
 	"slices"
 	"time"
 
@@ -31,11 +32,23 @@ const (
 // Load reads the stored nodes. In a cluster Run does that instead, whenever the
 // store allows.
 func (r *Roster) Load(ctx context.Context) error {
+	// Decoding a fleet's facts takes seconds. Nothing writes yet, so each key
+	// comes once and the order is free.
+	var decoders errgroup.Group
+	decoders.SetLimit(4 * runtime.GOMAXPROCS(0))
 	for e, err := range r.records.Scan(ctx, ">", 0) {
-		if err != nil {
+		decoders.Go(func() error {
+			if err == nil {
+				r.adopt(ctx, e)
+			}
 			return err
+		})
+		if err != nil {
+			break
 		}
-		r.adopt(ctx, e)
+	}
+	if err := decoders.Wait(); err != nil {
+		return err
 	}
 	// No node can connect before this, so the wait for them starts now.
 	r.mu.Lock()

@@ -68,7 +68,7 @@ func endpoint(cfg *config.Config, member string) (bus.Endpoint, error) {
 		return e, nil
 	}
 
-	e.TLS = &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}
+	e.TLS = &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true}
 	if len(cas) > 0 {
 		// RootCAs cannot follow its files, so the same check is made by a callback.
 		e.TLS.InsecureSkipVerify = true

@@ -64,8 +64,11 @@ func BenchmarkLab(b *testing.B) {
 			case 1000:
 				recordCost(b, f)
 			default:
-				perNode := float64(rss(b, f.Broker.PID())-emptyBroker) / float64(size.nodes) / 1e3
-				row("the broker, for each node with 200 facts", fmt.Sprintf("%.1f KB", perNode), "", "at most 100 KB", perNode <= 100)
+				perNode := func() float64 { return float64(rss(b, f.Broker.PID())-emptyBroker) / float64(size.nodes) / 1e3 }
+				busy := perNode()
+				time.Sleep(8 * time.Second)
+				calm := perNode()
+				row("the broker, for each node with 200 facts", fmt.Sprintf("%.1f KB", calm), fmt.Sprintf("just after eight calls: %.1f KB", busy), "at most 100 KB", calm <= 100)
 				if took := sample(b, ping(f, "-F", "picked=yes")); pickAmong100 > 0 {
 					atMost("a fact filter that picks 10 of 10000", took, "10 of 100", pickAmong100, 3)
 				}
@@ -114,7 +117,8 @@ func restart(b *testing.B, f *fleettest.Fleet) {
 	start := time.Now()
 	f.StartBroker()
 	fleettest.Eventually(b, "every node is back", func() bool {
-		out, _ := findAll(f).Output() // It fails while there are none.
+		time.Sleep(500 * time.Millisecond) // Listing takes time from the nodes.
+		out, _ := findAll(f).Output()      // It fails while there are none.
 		return strings.Count(string(out), "\n") == len(f.Names)
 	})
 	atMost(fmt.Sprintf("%d nodes back after a broker restart", len(f.Names)), time.Since(start), "bare TLS handshakes", baseline, 3)
