@@ -185,7 +185,7 @@ func explain(err error) error {
 // greetingTime bounds the wait for a server's first byte. When a fleet overflows
 // a broker's listen queue, the kernel drops connections that their clients take
 // for open; and since the server speaks first, they would never find out.
-const greetingTime = 5 * time.Second
+const greetingTime = 15 * time.Second
 
 func awaitGreeting(socket net.Conn) (net.Conn, error) {
 	first := make([]byte, 1)

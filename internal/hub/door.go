@@ -32,6 +32,7 @@ type door struct {
 	barred               func(protocol.Peer) bool
 	kick                 func(connection uint64)
 
+	line    *turnstile
 	ready   chan struct{}
 	release sync.Once
 	closed  atomic.Bool
@@ -63,10 +64,11 @@ type connection struct {
 }
 
 func newDoor(gate *access.Gate, log zerolog.Logger) *door {
+	ready := make(chan struct{})
 	return &door{
 		gate: gate, log: log, accounts: map[string]*server.Account{},
 		secret: rand.Text(), backupSecret: rand.Text(),
-		ready: make(chan struct{}), conns: map[uint64]*connection{}, nodes: map[string]visits{},
+		line: newTurnstile(ready), ready: ready, conns: map[uint64]*connection{}, nodes: map[string]visits{},
 	}
 }
 
@@ -96,6 +98,7 @@ func (d *door) Check(c server.ClientAuthentication) bool {
 	if <-d.ready; d.closed.Load() || c.RemoteAddress() == nil {
 		return false
 	}
+	d.line.leave(c.RemoteAddress())
 	conn, err := d.admit(c)
 	if err != nil {
 		d.log.Warn().Err(err).Stringer("address", c.RemoteAddress()).Msg("refused a connection")

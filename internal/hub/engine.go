@@ -41,6 +41,8 @@ func baseOptions(storeDir string) *server.Options {
 		TLSTimeout: handshakeTime.Seconds(), AuthTimeout: 2 * handshakeTime.Seconds(),
 		// A dead link is closed after at most four intervals.
 		PingInterval: 12 * time.Second, MaxPingsOut: 2,
+		// nats.go drops a connection whose first ping overtakes the answer to its login.
+		DisableShortFirstPing: true,
 		// A request has room for its proof, and a claim for many collectives.
 		MaxPayload: protocol.MaxRequest + 4<<10, MaxControlLine: 80 << 10,
 		MaxPending: 256 << 20, WriteDeadline: 20 * time.Second,

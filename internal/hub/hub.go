@@ -4,7 +4,6 @@ package hub
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -156,13 +155,7 @@ func (h *Hub) serverOptions() *server.Options {
 		opts.Port = server.RANDOM_PORT
 	}
 	opts.MaxConn = h.cfg.Int("broker.max_connections")
-	if opts.TLSConfig = h.gate.TLS(); opts.TLSConfig != nil {
-		// A fleet's handshakes would starve the start that they are waiting for.
-		opts.TLSConfig.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
-			<-h.door.ready
-			return nil, nil //nolint:nilnil // That keeps this configuration.
-		}
-	}
+	opts.TLSConfig = h.door.line.before(h.gate.TLS())
 	opts.ServerName += h.Name()
 	if h.cluster != nil {
 		h.cluster.configure(opts)
