@@ -16,7 +16,7 @@ import (
 const (
 	// headroom is the growth that is always allowed, so that a small process
 	// collects no more often than usual.
-	headroom     = 96 << 20
+	headroom     = 32 << 20
 	leastPercent = 20
 	lookEvery    = time.Second
 )
