@@ -154,7 +154,10 @@ func judgeCall(c *call, e evidence, report func(string, ...any)) {
 		return
 	}
 	record, recorded := e.records[c.tag]
-	if !recorded && e.jobs[c.tag] != "" && !strings.Contains(c.stderr, "no job record") {
+	// A job that was not acknowledged may be stored late, without its first results.
+	// Its record must still say nothing false.
+	acknowledged := !strings.Contains(c.stderr, "no job record")
+	if acknowledged && !recorded && e.jobs[c.tag] != "" {
 		report("its job was acknowledged, and is lost")
 	}
 	allOK := true
@@ -171,7 +174,7 @@ func judgeCall(c *call, e evidence, report func(string, ...any)) {
 			}
 		}
 		// A node whose disk was full had the result only in memory, and may have died.
-		if recorded && said == client.OK && record[node] != client.OK && node != cramped {
+		if acknowledged && recorded && said == client.OK && record[node] != client.OK && node != cramped {
 			report("the ok of %s is %s in the job record", node, record[node])
 		}
 		if said == client.Queued && !slices.Contains([]client.Outcome{client.OK, client.Failed, client.Denied, client.Silent}, record[node]) {

@@ -44,12 +44,13 @@ func (s *site) weigh() map[string]usage {
 }
 
 // expectFlat allows for what differs between two quiet moments, such as which
-// broker has the nodes and leads the store, and which files it has open.
+// broker has the nodes and leads the store, which files it has open, and
+// how far its heap is into the 32 MB that it may grow by between collections.
 func (s *site) expectFlat(start, end map[string]usage, halfway map[string]int) {
 	for name, u := range end {
 		s.t.Logf("%s: goroutines %d to %d, open files %d to %d, memory %d MB, then %d halfway, then %d",
 			name, start[name].goroutines, u.goroutines, start[name].files, u.files, start[name].megabytes, halfway[name], u.megabytes)
-		if u.goroutines > start[name].goroutines*3/2+5 || u.files > start[name].files*3/2+5 || u.megabytes > halfway[name]*3/2+16 {
+		if u.goroutines > start[name].goroutines*3/2+5 || u.files > start[name].files*3/2+5 || u.megabytes > halfway[name]*3/2+32 {
 			s.t.Errorf("the %s's use of resources has grown", name)
 		}
 	}
