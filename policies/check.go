@@ -96,14 +96,14 @@ func Check(path string) (files []string, problems []Problem, err error) {
 		}
 	}
 	var members groups
-	if file := load(filepath.Join(dir, groupsName), parseGroups, nil); file != nil {
+	if file := loadOnce(filepath.Join(dir, groupsName), parseGroups); file != nil {
 		members, files, problems = file.content, []string{file.path}, file.all()
 	}
 	for _, name := range names {
 		if name == groupsName {
 			continue
 		}
-		if file := load(filepath.Join(dir, name), parsePolicy, nil); file != nil {
+		if file := loadOnce(filepath.Join(dir, name), parsePolicy); file != nil {
 			checkGroups(file.content, members, &file.report)
 			warnOfUnreachable(file.content, &file.report)
 			files, problems = append(files, file.path), append(problems, file.all()...)

@@ -14,10 +14,15 @@ const (
 	// A file this new can change again without its time changing, on file
 	// systems with coarse clocks.
 	timeGrain = 2 * time.Second
-	// Tools that keep a file's time can hide a change from its stamp, so the
-	// text is compared again after this long.
-	stampTrust = time.Second
 )
+
+// stampTrust returns after how long the text is compared again, whatever its stamp.
+func stampTrust() time.Duration {
+	if textfile.Tamperproof {
+		return 10 * time.Second // A network file system may cache the stamp.
+	}
+	return time.Second
+}
 
 // parsed is a file as it was at one time. It is not changed once made.
 type parsed[T any] struct {
@@ -26,14 +31,16 @@ type parsed[T any] struct {
 	content T
 }
 
-// load reads a file, reusing previous if its text is the same. The result is nil
-// only if nothing has that name: a link to nowhere is a broken file.
-func load[T any](path string, parse func(string, *report) T, previous *parsed[T]) *parsed[T] {
-	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil
+// load reads a file that has just been stamped, reusing previous if its text is the
+// same. The result is nil only if nothing has that name: a link to nowhere is a broken file.
+func load[T any](path string, stamp textfile.Stamp, parse func(string, *report) T, previous *parsed[T]) *parsed[T] {
+	if !stamp.Exists() {
+		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
 	}
 	file := &parsed[T]{report: report{path: path}}
-	text, err := readRegular(path)
+	text, err := readRegular(path, stamp)
 	if err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
@@ -55,8 +62,12 @@ func load[T any](path string, parse func(string, *report) T, previous *parsed[T]
 	return file
 }
 
-func readRegular(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+func loadOnce[T any](path string, parse func(string, *report) T) *parsed[T] {
+	return load(path, textfile.Stat(path), parse, nil)
+}
+
+func readRegular(path string, stamp textfile.Stamp) ([]byte, error) {
+	if stamp.Irregular() {
 		return nil, errors.New("not a regular file")
 	}
 	return textfile.Read(path)
@@ -84,13 +95,13 @@ func (c *cache[T]) get(path string) *parsed[T] {
 	if now.Before(entry.trustUntil) && stamp.Same(entry.stamp) {
 		return entry.file
 	}
-	entry = cached[T]{file: load(path, c.parse, entry.file), stamp: stamp}
+	entry = cached[T]{file: load(path, stamp, c.parse, entry.file), stamp: stamp}
 	if entry.file == nil {
 		delete(c.entries, path)
 		return nil
 	}
-	if info, err := os.Stat(path); err == nil && !entry.file.unread && now.Sub(info.ModTime()) > timeGrain {
-		entry.trustUntil = now.Add(stampTrust)
+	if stamp.Exists() && !entry.file.unread && now.Sub(stamp.Changed()) > timeGrain {
+		entry.trustUntil = now.Add(stampTrust())
 	}
 	if c.entries == nil {
 		c.entries = map[string]cached[T]{}

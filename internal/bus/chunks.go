@@ -22,15 +22,17 @@ const (
 	maxAnswer = 256 << 20
 )
 
+// writeChunks takes an empty reply subject for none.
 func writeChunks(nc *nats.Conn, subject, reply string, body []byte) error {
-	buf := make([]byte, 0, 1+min(len(body), chunkSize))
-	for len(body) > chunkSize {
-		if err := nc.PublishRequest(subject, reply, append(append(buf, chunkMore), body[:chunkSize]...)); err != nil {
+	msg := nats.Msg{Subject: subject, Reply: reply, Data: make([]byte, 0, 1+min(len(body), chunkSize))}
+	for ; len(body) > chunkSize; body = body[chunkSize:] {
+		msg.Data = append(append(msg.Data[:0], chunkMore), body[:chunkSize]...)
+		if err := nc.PublishMsg(&msg); err != nil {
 			return err
 		}
-		body = body[chunkSize:]
 	}
-	return nc.PublishRequest(subject, reply, append(append(buf, chunkLast), body...))
+	msg.Data = append(append(msg.Data[:0], chunkLast), body...)
+	return nc.PublishMsg(&msg)
 }
 
 // readChunk adds a chunk to body, which may then share its memory.

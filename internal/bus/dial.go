@@ -4,15 +4,12 @@
 package bus
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +26,7 @@ type Endpoint struct {
 	// Name is who the broker will take this end for: the user, else the
 	// certificate's common name, else "".
 	Name string
-	TLS  *tls.Config // Nil for a plain connection.
+	TLS  *tls.Config // Nil for a plain connection. It must name the server.
 }
 
 // Options configure a Link.
@@ -131,7 +128,7 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 	}
 	keep := context.AfterFunc(ctx, func() { socket.Close() })
 
-	greeted, err := awaitGreeting(socket)
+	greeted, err := open(ctx, socket, e, claim.Kind == protocol.KindNode)
 	if err != nil {
 		socket.Close()
 		return fail(err)
@@ -140,14 +137,14 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 	conn := newConn(e.Address, claim.Peer)
 	opts := nats.GetDefaultOptions()
 	opts.Servers = []string{"nats://" + e.Address}
-	opts.CustomDialer, opts.SkipHostLookup = dialed{greeted}, true
+	opts.CustomDialer, opts.SkipHostLookup = greeted, true
 	opts.Name, opts.User, opts.Password = claim.String(), e.User, e.Password
-	opts.Secure, opts.TLSConfig = e.TLS != nil, e.TLS
+	opts.Secure = greeted.secure
 	opts.Timeout, opts.FlusherTimeout = o.Timeout, 30*time.Second
 	opts.PingInterval, opts.MaxPingsOut = pingInterval, maxPingsOut
 	// The Link reconnects: each endpoint has its own credentials, and nothing
 	// stale may be buffered and sent later.
-	opts.AllowReconnect, opts.NoEcho = false, true
+	opts.AllowReconnect, opts.IgnoreDiscoveredServers, opts.NoEcho = false, true, true
 	opts.ClosedCB = func(nc *nats.Conn) { conn.lose(nc.LastError()) }
 	opts.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { o.report(err) }
 	if conn.nc, err = opts.Connect(); err == nil && keep() {
@@ -172,8 +169,6 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
 		return fmt.Errorf("it refused these credentials, and its log says why (%w)", err)
-	case errors.Is(err, nats.ErrSecureConnWanted):
-		return fmt.Errorf("it does not offer TLS, which is configured here (%w)", err)
 	case strings.Contains(err.Error(), "remote error: tls:"):
 		return fmt.Errorf("it refused this end's certificate (%w)", err)
 	case errors.As(err, &op) && op.Op == "dial":
@@ -181,34 +176,3 @@ func explain(err error) error {
 	}
 	return err
 }
-
-// greetingTime bounds the wait for a server's first byte. When a fleet overflows
-// a broker's listen queue, the kernel drops connections that their clients take
-// for open; and since the server speaks first, they would never find out.
-const greetingTime = 15 * time.Second
-
-func awaitGreeting(socket net.Conn) (net.Conn, error) {
-	first := make([]byte, 1)
-	if err := socket.SetReadDeadline(time.Now().Add(greetingTime)); err != nil {
-		return nil, err
-	}
-	if _, err := io.ReadFull(socket, first); errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, fmt.Errorf("no greeting within %v", greetingTime)
-	} else if err != nil {
-		return nil, err
-	}
-	return peeked{socket, io.MultiReader(bytes.NewReader(first), socket)}, socket.SetReadDeadline(time.Time{})
-}
-
-type peeked struct {
-	net.Conn
-	all io.Reader
-}
-
-func (p peeked) Read(buf []byte) (int, error) { return p.all.Read(buf) }
-
-// dialed hands nats.go a socket that is already open, since its own dialing
-// takes no context.
-type dialed struct{ net.Conn }
-
-func (d dialed) Dial(string, string) (net.Conn, error) { return d.Conn, nil }

@@ -153,8 +153,7 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 		defer cancel()
 		switch answer, err := r.serve(bounded, from, body); {
 		case err == nil:
-			// nats.go wants a reply subject here, and an answer's is never used.
-			_ = writeChunks(nc, msg.Reply, "-", answer) // Fails only while the broker stops.
+			_ = writeChunks(nc, msg.Reply, "", answer) // Fails only while the broker stops.
 		case ctx.Err() == nil: // Otherwise the peer is about to be disconnected, and will ask another broker.
 			m.fail(nc, from, msg.Reply, err)
 		}

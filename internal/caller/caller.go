@@ -12,6 +12,7 @@ import (
 
 	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/transport"
 	"example.org/muster/internal/trust"
@@ -97,7 +98,7 @@ func Ask[Q, A any](ctx context.Context, c *Caller, op protocol.Op[Q, A], questio
 	for deadline := time.Now().Add(failover); ; {
 		answer, err := bus.Ask(ctx, c.link, op, question)
 		passing := errors.Is(err, bus.ErrDisconnected) || refused(err, protocol.CodeNoStore) || refused(err, protocol.CodeBusy)
-		if !passing || time.Now().After(deadline) || !sleep(ctx, 100*time.Millisecond) {
+		if !passing || time.Now().After(deadline) || !pause.For(ctx, 100*time.Millisecond) {
 			return answer, err
 		}
 	}
@@ -106,14 +107,4 @@ func Ask[Q, A any](ctx context.Context, c *Caller, op protocol.Op[Q, A], questio
 func refused(err error, code protocol.Code) bool {
 	refusal, ok := errors.AsType[*protocol.Refusal](err)
 	return ok && refusal.Code == code
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

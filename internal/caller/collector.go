@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/transport"
 	"example.org/muster/security"
@@ -19,7 +20,7 @@ const mayHaveRun = "; it may have run"
 //
 // Receiving only files a frame under its sender, so the connection is always
 // read at full speed. Workers then take the senders in turn, one frame each, so
-// that a node that floods delays nobody's result but its own.
+// that a node that floods delays nobody's result but its own. See worker.go.
 type collector struct {
 	ctx       context.Context
 	nodes     security.Verifier
@@ -29,12 +30,13 @@ type collector struct {
 	events    chan transport.Event
 	spool     *spool
 
-	mu      sync.Mutex
-	wake    *sync.Cond
-	targets map[string]*target
-	ready   []*target // Those with work that no worker has.
-	working int
-	batches int
+	mu       sync.Mutex
+	wake     *sync.Cond
+	targets  map[string]*target
+	ready    []*target // Those with work that no worker has.
+	working  int
+	batches  int
+	sendings []sending // Those that have not timed out, oldest first.
 	// request is the digest of the broadcast, while it is listened to.
 	request *protocol.Digest
 }
@@ -42,17 +44,22 @@ type collector struct {
 // A target is one node's reply as it comes in.
 type target struct {
 	protocol.Target
-	sent     time.Time
-	deadline time.Time // Zero until its batch is all sent.
-	inbox    []arrival
-	bytes    int
-	clones   map[string]bool
+	sent   time.Time
+	inbox  []arrival
+	bytes  int
+	clones map[string]bool
 	// verdict is its outcome unless a frame in the inbox gives one.
 	verdict   *transport.Result
 	scheduled bool // In ready, or with a worker.
 	done      bool
 
 	reply // Only the worker that has the target touches this.
+}
+
+// A sending is a batch that has been sent, and when its time is up.
+type sending struct {
+	targets  []protocol.Target
+	deadline time.Time
 }
 
 type arrival struct {
@@ -81,7 +88,7 @@ func (c *collector) start(workers *sync.WaitGroup) {
 		workers.Go(c.work)
 	}
 	workers.Go(func() {
-		for sleep(c.ctx, 50*time.Millisecond) {
+		for pause.For(c.ctx, 50*time.Millisecond) {
 			c.expire()
 		}
 		c.mu.Lock()
@@ -107,12 +114,9 @@ func (c *collector) expect(targets []protocol.Target, request protocol.Digest) {
 
 // sent starts the targets' timeouts.
 func (c *collector) sent(targets []protocol.Target) {
-	deadline := time.Now().Add(c.timeout)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, t := range targets {
-		c.targets[t.Identity].deadline = deadline
-	}
+	c.sendings = append(c.sendings, sending{targets, time.Now().Add(c.timeout)})
 }
 
 // listen starts taking frames from anyone, in answer to a broadcast.
@@ -212,16 +216,16 @@ func (c *collector) expire() {
 	now := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, t := range c.targets {
-		if !t.done && !t.deadline.IsZero() && now.After(t.deadline) {
-			c.conclude(t, protocol.Silent, fmt.Sprintf("no result within %v%s", c.timeout, mayHaveRun))
+	for ; len(c.sendings) > 0 && now.After(c.sendings[0].deadline); c.sendings = c.sendings[1:] {
+		reason := fmt.Sprintf("no result within %v%s", c.timeout, mayHaveRun)
+		for _, t := range c.sendings[0].targets {
+			c.conclude(c.targets[t.Identity], protocol.Silent, reason)
 		}
 	}
 }
 
-// waiting returns the targets that were sent to and have no outcome, and how
-// many batches there have been.
-func (c *collector) waiting() (targets []protocol.Target, batches int) {
+// waiting returns the targets that were sent to and have no outcome.
+func (c *collector) waiting() (targets []protocol.Target) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, t := range c.targets {
@@ -229,7 +233,14 @@ func (c *collector) waiting() (targets []protocol.Target, batches int) {
 			targets = append(targets, t.Target)
 		}
 	}
-	return targets, c.batches
+	return targets
+}
+
+// batchCount returns how many times targets have been added.
+func (c *collector) batchCount() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.batches
 }
 
 func (c *collector) schedule(t *target) {
@@ -237,81 +248,5 @@ func (c *collector) schedule(t *target) {
 		t.scheduled = true
 		c.ready = append(c.ready, t)
 		c.wake.Signal()
-	}
-}
-
-func (c *collector) work() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for c.ctx.Err() == nil {
-		if len(c.ready) == 0 {
-			c.wake.Wait()
-			continue
-		}
-		t := c.ready[0]
-		c.ready = c.ready[1:]
-		var next *arrival
-		if len(t.inbox) > 0 {
-			next = new(t.inbox[0])
-			t.inbox[0], t.inbox = arrival{}, t.inbox[1:]
-		}
-		verdict := t.verdict
-
-		c.working++
-		c.mu.Unlock()
-		event := c.process(t, next, verdict)
-		c.mu.Lock()
-		if event.Result != nil {
-			c.retire(t)
-		}
-		if event != (transport.Event{}) {
-			c.mu.Unlock()
-			c.emit(event)
-			c.mu.Lock()
-		}
-		c.working--
-
-		t.scheduled = false
-		if !t.done && (len(t.inbox) > 0 || t.verdict != nil) {
-			c.schedule(t)
-		}
-	}
-}
-
-func (c *collector) process(t *target, next *arrival, verdict *transport.Result) transport.Event {
-	if next == nil {
-		if t.problem != nil {
-			verdict.Message = fmt.Sprintf("a reply was discarded (%v): %s", t.problem, verdict.Message)
-		}
-		return transport.Event{Result: verdict}
-	}
-	data, err := c.spool.take(next.frame)
-	if err != nil {
-		t.problem = err
-		return transport.Event{}
-	}
-	event := t.add(data, c.nodes, c.spool, next.at)
-	if event.Result != nil {
-		event.Result.Elapsed = next.at.Sub(t.sent)
-	}
-	return event
-}
-
-// retire lets go of all that a target with a result holds.
-func (c *collector) retire(t *target) {
-	for _, a := range t.inbox {
-		c.spool.drop(a.frame)
-	}
-	t.release(c.spool)
-	t.done, t.inbox = true, nil
-	if c.broadcast && t.from.Instance != t.Instance {
-		t.Instance = t.from.Instance
-	}
-}
-
-func (c *collector) emit(event transport.Event) {
-	select {
-	case c.events <- event:
-	case <-c.ctx.Done():
 	}
 }

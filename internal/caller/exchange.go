@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.org/muster/internal/bus"
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/transport"
 )
@@ -162,7 +163,7 @@ func (x *exchange) refresh(ctx context.Context, identities []string) error {
 		if err != nil {
 			return err
 		}
-		if len(now.Awaited) > 0 && time.Now().Before(deadline) && sleep(ctx, 100*time.Millisecond) {
+		if len(now.Awaited) > 0 && time.Now().Before(deadline) && pause.For(ctx, 100*time.Millisecond) {
 			continue
 		}
 		for _, identity := range identities {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.org/muster/internal/bus"
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/transport"
 )
@@ -37,13 +38,12 @@ type follower struct {
 func (x *exchange) follow() {
 	f := follower{exchange: x, heard: time.Now(), renewed: time.Now(), gone: map[string]time.Time{}}
 	f.conn, _ = x.link.Current() // Without one, the next counts as a reconnection.
-	for sleep(x.ctx, followEvery) {
+	for pause.For(x.ctx, followEvery) {
 		ctx, cancel := context.WithTimeout(x.ctx, 5*time.Second)
 		if f.look(ctx) == nil {
 			f.heard = time.Now()
 		} else if _, err := x.link.Current(); err != nil && time.Since(f.heard) > brokerGrace {
-			waiting, _ := x.replies.waiting()
-			for _, t := range waiting {
+			for _, t := range x.replies.waiting() {
 				x.replies.settle(t.Identity, protocol.Silent, "lost the connection to the broker"+mayHaveRun)
 			}
 		}
@@ -100,30 +100,41 @@ func (f *follower) checkPresence(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	waiting, batches := f.replies.waiting()
-	if len(waiting) > 0 && (now.Epoch != f.epoch || batches != f.batches) {
-		names := make([]string, len(waiting))
-		for i, t := range waiting {
-			names[i] = t.Identity
-		}
-		if now, err = bus.Ask(ctx, f.conn, protocol.OpPresence, protocol.PresenceQuery{Names: names}); err != nil {
+	unchanged := now.Epoch == f.order.Epoch // Since the targets were selected.
+	if batches := f.replies.batchCount(); !unchanged && (now.Epoch != f.epoch || batches != f.batches) {
+		if err := f.noteAbsent(ctx, f.replies.waiting()); err != nil {
 			return err
 		}
 		f.epoch, f.batches = now.Epoch, batches
-		slices.Sort(now.Awaited)
-		for _, t := range waiting {
-			_, awaited := slices.BinarySearch(now.Awaited, t.Identity)
-			if awaited || slices.Contains(now.Instances[t.Identity], t.Instance) {
-				delete(f.gone, t.Identity)
-			} else if f.gone[t.Identity].IsZero() {
-				f.gone[t.Identity] = time.Now()
-			}
-		}
 	}
 	for identity, since := range f.gone {
 		if time.Since(since) > grace {
 			f.replies.settle(identity, protocol.Silent, "disconnected before it gave a result"+mayHaveRun)
 			delete(f.gone, identity)
+		}
+	}
+	return nil
+}
+
+func (f *follower) noteAbsent(ctx context.Context, waiting []protocol.Target) error {
+	if len(waiting) == 0 {
+		return nil
+	}
+	names := make([]string, len(waiting))
+	for i, t := range waiting {
+		names[i] = t.Identity
+	}
+	now, err := bus.Ask(ctx, f.conn, protocol.OpPresence, protocol.PresenceQuery{Names: names})
+	if err != nil {
+		return err
+	}
+	slices.Sort(now.Awaited)
+	for _, t := range waiting {
+		_, awaited := slices.BinarySearch(now.Awaited, t.Identity)
+		if awaited || slices.Contains(now.Instances[t.Identity], t.Instance) {
+			delete(f.gone, t.Identity)
+		} else if f.gone[t.Identity].IsZero() {
+			f.gone[t.Identity] = time.Now()
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/transport"
 	"example.org/muster/internal/trust"
@@ -76,7 +77,7 @@ func (j *Job) Read(ctx context.Context, follow bool, see func(transport.Result))
 		if err != nil {
 			return err
 		}
-		if !follow || r.settled(record) || !sleep(ctx, followEvery) {
+		if !follow || r.settled(record) || !pause.For(ctx, followEvery) {
 			break
 		}
 	}
@@ -108,7 +109,12 @@ func (r *jobReader) readReplies(ctx context.Context) error {
 			if frame.Answers == r.queueRequest {
 				reply.request = r.queueRequest
 			}
-			if event := reply.add(data, r.caller.provider, r.spool, time.Time{}); event.Result != nil {
+			sealed := reply.screen(data)
+			if sealed == nil {
+				continue
+			}
+			unverified := verifyAll(r.caller.provider, []*protocol.SealedFrame{sealed})[0]
+			if event := reply.take(sealed, unverified, r.spool, time.Time{}); event.Result != nil {
 				reply.release(r.spool)
 				delete(r.open, frame.From.Identity)
 				r.see(*event.Result)

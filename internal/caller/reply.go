@@ -11,7 +11,6 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/transport"
-	"example.org/muster/security"
 )
 
 // A reply verifies one node's frames and puts its result together.
@@ -33,37 +32,48 @@ type reply struct {
 // maxInvalid bounds the signatures that one sender can have checked in vain.
 const maxInvalid = 64
 
-// add takes a frame that arrived at the given time, which is zero for a stored
-// one, and returns what it yields, if anything.
-func (r *reply) add(data []byte, nodes security.Verifier, sp *spool, arrived time.Time) transport.Event {
+// screen returns the frame in data if that is worth verifying, and otherwise nil.
+func (r *reply) screen(data []byte) *protocol.SealedFrame {
 	if r.invalid >= maxInvalid {
+		return nil
+	}
+	f, err := protocol.DecodeFrame(data)
+	switch {
+	case err != nil:
+		r.discard(err)
+	case f.From.Identity != r.from.Identity || r.from.Instance != "" && f.From.Instance != r.from.Instance:
+		r.discard(errors.New("it came from another node or instance"))
+	case f.Answers != r.call && (f.Answers != r.request || f.Kind != protocol.FrameFinal):
+		r.discard(errors.New("it answers another request"))
+	case f.Kind != protocol.FrameFinal && f.Kind != protocol.FramePiece && f.Seq < r.next: // Output seen before.
+	default:
+		return &f
+	}
+	return nil
+}
+
+func (r *reply) discard(why error) {
+	r.invalid++
+	r.problem = why
+}
+
+// take is given the frame that screen last returned, what verifying it gave, and
+// when it arrived, which is zero for a stored one. It returns what the frame
+// yields, if anything.
+func (r *reply) take(f *protocol.SealedFrame, unverified error, sp *spool, arrived time.Time) transport.Event {
+	if unverified != nil {
+		r.discard(fmt.Errorf("it could not be verified: %w", unverified))
 		return transport.Event{}
 	}
-	event, err := r.read(data, nodes, sp, arrived)
+	event, err := r.read(&f.Frame, sp, arrived)
 	if err != nil {
-		r.invalid++
-		r.problem = err
+		r.discard(err)
 	}
 	return event
 }
 
-func (r *reply) read(data []byte, nodes security.Verifier, sp *spool, arrived time.Time) (event transport.Event, err error) {
-	f, err := protocol.DecodeFrame(data)
-	switch {
-	case err != nil:
-		return event, err
-	case f.From.Identity != r.from.Identity || r.from.Instance != "" && f.From.Instance != r.from.Instance:
-		return event, errors.New("it came from another node or instance")
-	case f.Answers != r.call && (f.Answers != r.request || f.Kind != protocol.FrameFinal):
-		return event, errors.New("it answers another request")
-	case f.Kind != protocol.FrameFinal && f.Kind != protocol.FramePiece && f.Seq < r.next:
-		return event, nil // Output seen before.
-	}
-	if err := f.Verify(nodes); err != nil {
-		return event, fmt.Errorf("it could not be verified: %w", err)
-	}
+func (r *reply) read(f *protocol.Frame, sp *spool, arrived time.Time) (event transport.Event, err error) {
 	r.from = f.From
-
 	switch f.Kind {
 	case protocol.FrameStdout, protocol.FrameStderr:
 		r.lost = r.lost || f.Seq > r.next
@@ -81,7 +91,7 @@ func (r *reply) read(data []byte, nodes security.Verifier, sp *spool, arrived ti
 		}
 		r.pieces[f.Seq] = sp.put(f.Data)
 	case protocol.FrameFinal:
-		event.Result, err = r.final(&f.Frame, sp, arrived)
+		event.Result, err = r.final(f, sp, arrived)
 	}
 	return event, err
 }

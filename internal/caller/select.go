@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.org/muster/filter"
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/transport"
 )
@@ -47,7 +48,7 @@ func (s *session) askRoster(ctx context.Context, q protocol.Query) (protocol.Sel
 			return found, checkEntries(found.Nodes, q)
 		}
 		// A large fleet is slow to list, and its broker is busy with handshakes.
-		if !sleep(ctx, min(time.Second, 50*time.Millisecond+4*time.Since(asked))) {
+		if !pause.For(ctx, min(time.Second, 50*time.Millisecond+4*time.Since(asked))) {
 			return found, ctx.Err()
 		}
 	}

@@ -172,7 +172,7 @@ func (d *door) connection(id uint64) *connection {
 func (d *door) connections() []*connection {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return slices.Collect(maps.Values(d.conns))
+	return slices.AppendSeq(make([]*connection, 0, len(d.conns)), maps.Values(d.conns))
 }
 
 // disconnectIf closes the connections to this broker that match, and returns

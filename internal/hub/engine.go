@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/store"
 )
 
 // The accounts. Nodes and callers share the first, which has no JetStream.
@@ -86,6 +87,7 @@ func startEngine(ctx context.Context, opts *server.Options, d *door, log zerolog
 func (e *engine) connect(account string) (*nats.Conn, error) {
 	nc, err := nats.Connect("", nats.InProcessServer(mendedServer{e.Server}), nats.UserInfo(account, e.door.secret),
 		nats.Timeout(handshakeTime), nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0),
+		nats.SyncQueueLen(store.LongestAnswer), // By default each read of the store allocates 512 KB.
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			e.log.Warn().Err(err).Msg("the broker is falling behind")
 		}))

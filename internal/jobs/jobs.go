@@ -118,15 +118,6 @@ func (s *Service) spawn(task func()) {
 	}
 }
 
-func (s *Service) sleep(d time.Duration) bool {
-	select {
-	case <-s.ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // entry returns the job with an id, which is added if need be. The caller holds s.mu.
 func (s *Service) entry(id string) *job {
 	j := s.jobs[id]

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/store"
 )
@@ -88,7 +89,7 @@ func (s *Service) keepDelivering() {
 	c := &s.courier
 	ticker := time.NewTicker(roundEvery)
 	defer ticker.Stop()
-	for s.sleep(gatherFor) {
+	for pause.For(s.ctx, gatherFor) {
 		round := false
 		select {
 		case <-s.ctx.Done():
@@ -117,7 +118,7 @@ func (s *Service) keepDelivering() {
 			if s.deliver(q, present, arrived, round) == nil {
 				continue
 			}
-			s.sleep(time.Second)
+			pause.For(s.ctx, time.Second)
 			c.mu.Lock()
 			maps.Copy(c.arrived, arrived)
 			c.round = true

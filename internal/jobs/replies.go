@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/store"
 )
@@ -135,7 +136,7 @@ func parseFrame(data []byte, identity string) (heldFrame, error) {
 
 // drain stores a job's frames in batches, for as long as it has any.
 func (s *Service) drain(j *job) {
-	for wait := batchEvery; s.sleep(wait); {
+	for wait := batchEvery; pause.For(s.ctx, wait); {
 		if err := s.storeHeld(s.ctx, j.id); err == nil {
 			wait = batchEvery
 		} else {
@@ -234,12 +235,16 @@ func (s *Service) storeHeld(ctx context.Context, id string) (err error) {
 // storeFrames writes the frames that belong in the record, then a note of the
 // results among them. It clears the ack of a result that has to come again.
 func (s *Service) storeFrames(ctx context.Context, j *job, frames []heldFrame) error {
+	size := 0
+	for i := range frames {
+		size += 4 + len(frames[i].envelope)
+	}
 	var (
 		r       = j.record
 		n       = note{Results: map[protocol.Outcome][]string{}, Refusals: map[protocol.Outcome][]string{}}
-		batch   []byte
-		pieces  []*heldFrame         // Those in batch.
-		settled = map[*target]bool{} // In this note; false if only by a refusal.
+		batch   = make([]byte, 0, min(size, batchSize+4))
+		pieces  []*heldFrame                          // Those in batch.
+		settled = make(map[*target]bool, len(frames)) // In this note; false if only by a refusal.
 	)
 	write := func() error {
 		if len(batch) == 0 {

@@ -11,6 +11,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/bus"
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/protocol"
 )
 
@@ -72,18 +73,8 @@ func (d *download) fetch() ([]byte, error) {
 		chunk, err := bus.Ask(d.ctx, d.link, protocol.OpFetch, protocol.ChunkQuery{Digest: d.name.Digest, Offset: d.fetched})
 		refusal, refused := errors.AsType[*protocol.Refusal](err)
 		lasting := errors.Is(err, bus.ErrStockServer) || refused && refusal.Code != protocol.CodeBusy && refusal.Code != protocol.CodeNoStore
-		if err == nil || lasting || time.Now().After(deadline) || !sleep(d.ctx, 250*time.Millisecond) {
+		if err == nil || lasting || time.Now().After(deadline) || !pause.For(d.ctx, 250*time.Millisecond) {
 			return chunk, err
 		}
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -46,7 +46,7 @@ func LoadCredential(certFile, keyFile string) (*Credential, error) {
 		}
 		c.last.Store(pair)
 		return pair, nil
-	}, certFile, keyFile)
+	}, certFile) // A new key is of no use without a new certificate, and a mismatch is tried again.
 	if _, err := c.files.Get(); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+
+	"example.org/muster/internal/eddsa"
 )
 
 // The upper bound keeps a stranger's key from being expensive to check.
@@ -52,6 +54,9 @@ func KeyDigest(key crypto.PublicKey) [sha256.Size]byte {
 // Sign signs message with Ed25519, or its SHA-256 with ECDSA or RSA-PSS. The
 // key alone decides which, so a sender has no algorithm to choose.
 func Sign(key crypto.Signer, message []byte) ([]byte, error) {
+	if key, ok := key.(ed25519.PrivateKey); ok {
+		return eddsa.Sign(key, message), nil
+	}
 	var opts crypto.SignerOpts = crypto.SHA256
 	switch key.Public().(type) {
 	case ed25519.PublicKey:
@@ -68,7 +73,7 @@ func Verify(key crypto.PublicKey, message, signature []byte) error {
 	var ok bool
 	switch key := key.(type) {
 	case ed25519.PublicKey:
-		ok = ed25519.Verify(key, message, signature)
+		ok = eddsa.Verify(key, message, signature)
 	case *ecdsa.PublicKey:
 		digest := sha256.Sum256(message)
 		ok = ecdsa.VerifyASN1(key, digest[:], signature)

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"example.org/muster/internal/mask"
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/printable"
 )
 
@@ -124,13 +125,13 @@ func refusedWith(err error, status int) bool {
 // do returns the body of the reply. It tries again after a passing fault. Its
 // errors name the call, the URL and the login.
 func (s *server) do(ctx context.Context, c call) ([]byte, error) {
-	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, 3*pause {
+	for attempt, wait := 1, firstPause; ; attempt, wait = attempt+1, 3*wait {
 		body, err := s.once(ctx, c)
 		if err == nil {
 			return body, nil
 		}
 		// The random part keeps a fleet's retries from arriving together.
-		if attempt < attempts && passing(err) && sleep(ctx, pause/2+rand.N(pause)) {
+		if attempt < attempts && passing(err) && pause.For(ctx, wait/2+rand.N(wait)) {
 			continue
 		}
 		if attempt > 1 {
@@ -198,14 +199,4 @@ func passing(err error) bool {
 	}
 	timeout, ok := errors.AsType[net.Error](err)
 	return ok && timeout.Timeout() || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
-}
-
-// sleep reports whether the whole pause went by before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

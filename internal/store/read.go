@@ -13,6 +13,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+const scanBatch = 256
+
+// LongestAnswer is the most messages that wait for one read of the store.
+const LongestAnswer = scanBatch + 1
+
 type message struct {
 	subject  string
 	header   nats.Header
@@ -175,7 +180,7 @@ func (st *stream) get(ctx context.Context, key string, lagging bool) (e Entry[[]
 // visit returns false.
 func (st *stream) scan(ctx context.Context, pattern string, after uint64, visit func(Entry[[]byte]) bool) error {
 	for {
-		batch, err := st.ask(ctx, query{From: after + 1, Next: st.subject("key", pattern), Batch: 256, MaxBytes: 4 << 20}, true)
+		batch, err := st.ask(ctx, query{From: after + 1, Next: st.subject("key", pattern), Batch: scanBatch, MaxBytes: 4 << 20}, true)
 		if err != nil || len(batch) == 0 {
 			return err
 		}

@@ -3,6 +3,7 @@ package textfile
 import (
 	"io/fs"
 	"os"
+	"time"
 )
 
 // A Stamp is the state of a file at one moment, for noticing changes by polling.
@@ -18,11 +19,22 @@ func Stat(path string) Stamp {
 // Exists reports whether the file could be seen.
 func (s Stamp) Exists() bool { return s.info != nil }
 
+// Irregular reports whether it is a folder, a pipe or a device.
+func (s Stamp) Irregular() bool { return s.info != nil && !s.info.Mode().IsRegular() }
+
+// Changed returns when the file last changed, or zero if it could not be seen.
+func (s Stamp) Changed() time.Time {
+	if s.info == nil {
+		return time.Time{}
+	}
+	return changed(s.info)
+}
+
 // Same reports whether both stamps are of the same file, unchanged.
 func (s Stamp) Same(o Stamp) bool {
 	if s.info == nil || o.info == nil {
 		return s.info == nil && o.info == nil
 	}
 	return os.SameFile(s.info, o.info) && s.info.Size() == o.info.Size() &&
-		s.info.Mode() == o.info.Mode() && s.info.ModTime().Equal(o.info.ModTime())
+		s.info.Mode() == o.info.Mode() && s.info.ModTime().Equal(o.info.ModTime()) && s.Changed().Equal(o.Changed())
 }

@@ -1,7 +1,6 @@
 package trust
 
 import (
-	"context"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
@@ -15,6 +14,7 @@ import (
 	"example.org/muster/internal/atomicfile"
 	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/pause"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/watched"
@@ -67,7 +67,7 @@ func (u *Upkeep) CatchUp(conn *bus.Conn) {
 			u.log.Error().Err(err).Msg("cannot update the revocation lists")
 			return
 		}
-		sleep(conn.Context(), time.Second)
+		pause.For(conn.Context(), time.Second)
 	}
 }
 
@@ -95,7 +95,7 @@ func (u *Upkeep) exchange(conn *bus.Conn) error {
 		if err := have.Write(file); err != nil {
 			return err
 		}
-		sleep(conn.Context(), watched.Interval) // By then the provider has looked.
+		pause.For(conn.Context(), watched.Interval) // By then the provider has looked.
 		u.log.Info().Msg("a new revocation list is in force")
 	}
 	// A broker that was restored from a backup relearns what it has lost.
@@ -114,7 +114,7 @@ func (u *Upkeep) keepRenewed(conn *bus.Conn) {
 		}
 		// Timers stand still while a machine is suspended; certificates do not.
 		wait = min(max(wait, time.Second), time.Hour)
-		sleep(conn.Context(), wait+rand.N(wait/10))
+		pause.For(conn.Context(), wait+rand.N(wait/10))
 	}
 }
 
@@ -156,11 +156,4 @@ func (u *Upkeep) renewIfDue(conn *bus.Conn) (time.Duration, error) {
 	}
 	u.log.Info().Time("expires", holder.NotAfter).Msg("renewed this node's certificate")
 	return retry, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

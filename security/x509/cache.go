@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,7 +32,7 @@ type cache struct {
 	stored func() ([]cacheEntry, bool)
 
 	mu    sync.Mutex
-	seen  []cacheEntry
+	seen  map[cacheEntry]struct{}
 	grown bool
 }
 
@@ -41,7 +42,7 @@ func newCache(path string, own crypto.Signer) (*cache, error) {
 		return nil, err
 	}
 	key := sha256.Sum256(append([]byte(cacheHeader), der...))
-	return &cache{path: path, key: key[:], stored: sync.OnceValues(func() ([]cacheEntry, bool) { return readCache(path) })}, nil
+	return &cache{path: path, key: key[:], seen: map[cacheEntry]struct{}{}, stored: sync.OnceValues(func() ([]cacheEntry, bool) { return readCache(path) })}, nil
 }
 
 func readCache(path string) (entries []cacheEntry, ours bool) {
@@ -85,7 +86,7 @@ func (c *cache) note(e cacheEntry, isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.seen) < maxRemembered {
-		c.seen, c.grown = append(c.seen, e), c.grown || isNew
+		c.seen[e], c.grown = struct{}{}, c.grown || isNew
 	}
 }
 
@@ -105,9 +106,9 @@ func (c *cache) save() error {
 		slices.SortFunc(entries, compareEntries)
 		return slices.Compact(entries)
 	}
-	entries := sorted(slices.Concat(stored, c.seen))
+	entries := sorted(slices.AppendSeq(slices.Clone(stored), maps.Keys(c.seen)))
 	if len(entries) > maxRemembered {
-		entries = sorted(slices.Clone(c.seen))
+		entries = sorted(slices.Collect(maps.Keys(c.seen)))
 	}
 	data := []byte(cacheHeader)
 	for _, e := range entries {

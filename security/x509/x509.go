@@ -8,6 +8,7 @@ package x509
 
 import (
 	"context"
+	"crypto"
 	"crypto/sha256"
 	"crypto/x509"
 	"errors"
@@ -130,32 +131,44 @@ func (p *provider) Sign(_ context.Context, message []byte) (security.Signature, 
 }
 
 func (p *provider) Verify(name string, message []byte, sig security.Signature) error {
-	if p.peers == pki.Caller {
-		var err error
-		if name, err = callerName(name); err != nil {
-			return err
-		}
-	}
-	holder, err := p.holder(sig.Credential)
+	key, err := p.KeyOf(name, sig.Credential)
 	if err != nil {
 		return err
 	}
-	if holder.Name != name {
-		return fmt.Errorf("the certificate is that of %s, not of %.64q", holder.Name, name)
+	return pki.Verify(key, message, sig.Value)
+}
+
+// KeyOf returns the key that a chain proves to be name's now. It lets a client
+// check many replies' signatures together.
+func (p *provider) KeyOf(name string, chain []byte) (_ crypto.PublicKey, err error) {
+	if p.peers == pki.Caller {
+		if name, err = callerName(name); err != nil {
+			return nil, err
+		}
 	}
-	return pki.Verify(holder.Key, message, sig.Value)
+	holder, err := p.holder(name, chain)
+	if err != nil {
+		return nil, err
+	}
+	if holder.Name != name {
+		return nil, fmt.Errorf("the certificate is that of %s, not of %.64q", holder.Name, name)
+	}
+	return holder.Key, nil
 }
 
 // Callers returns a verifier of callers for a client. Without their CA it knows
 // only the client itself.
 func (p *provider) Callers() security.Verifier {
 	if cas, _ := p.trust.Authorities(pki.Caller); len(cas) == 0 {
-		return onlySelf{p}
+		return onlySelf{p.name, p.own}
 	}
 	return &provider{trust: p.trust, peers: pki.Caller, verified: map[[sha256.Size]byte]*pki.Holder{}}
 }
 
-type onlySelf struct{ *provider }
+type onlySelf struct {
+	name string
+	own  *pki.Credential
+}
 
 func (p onlySelf) Verify(name string, message []byte, sig security.Signature) error {
 	if name != p.name {
@@ -165,7 +178,7 @@ func (p onlySelf) Verify(name string, message []byte, sig security.Signature) er
 }
 
 // holder verifies a chain's signatures once, and its expiry and revocation each time.
-func (p *provider) holder(chain []byte) (*pki.Holder, error) {
+func (p *provider) holder(name string, chain []byte) (*pki.Holder, error) {
 	if len(chain) > maxChainBytes {
 		return nil, fmt.Errorf("the certificate chain is larger than %d bytes", maxChainBytes)
 	}
@@ -177,18 +190,22 @@ func (p *provider) holder(chain []byte) (*pki.Holder, error) {
 		return holder, p.trust.Check(holder)
 	}
 
+	if p.cache != nil {
+		if holder := p.trust.Recall(p.cache, name, chain); holder != nil {
+			return holder, nil
+		}
+	}
+
 	// A parsed key may point into its input, which is the sender's whole message.
 	certs, err := x509.ParseCertificates(append([]byte(nil), chain...))
 	if err != nil {
 		return nil, fmt.Errorf("unreadable certificate: %w", err)
 	}
-	if p.cache != nil {
-		holder, err = p.trust.VerifyNode(p.cache, certs)
-	} else {
-		holder, err = p.trust.Verify(p.peers, certs)
-	}
-	if err != nil {
+	if holder, err = p.trust.Verify(p.peers, certs); err != nil {
 		return nil, err
+	}
+	if p.cache != nil {
+		p.trust.Remember(p.cache, holder, certs)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
