@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 )
 
 const (
@@ -23,20 +22,6 @@ var (
 	errTooDeep  = fmt.Errorf("the facts are nested more than %d levels deep", maxDepth)
 	errNotMap   = errors.New("facts must be a map of names to values")
 )
-
-// A Set is a node's facts. It is immutable, and == compares contents. The zero
-// Set is empty.
-type Set struct{ root Value }
-
-func newSet(root Value) (Set, error) {
-	switch {
-	case root.Kind() != Map && root.Kind() != Null:
-		return Set{}, errNotMap
-	case root.Len() == 0:
-		return Set{}, nil
-	}
-	return Set{root}, nil
-}
 
 // Parse reads a map of facts from YAML or JSON in UTF-8. It takes the output of
 // Facter and of "puppet facts", whose wrapper it removes. A document with
@@ -69,50 +54,4 @@ func unwrap(root Value) Value {
 		}
 	}
 	return values
-}
-
-// Merge returns the facts of all the sets. A later set's top-level fact
-// replaces an earlier one's whole.
-func Merge(sets ...Set) Set {
-	var entries []entry
-	for _, s := range sets {
-		for name, value := range s.All() {
-			entries = append(entries, entry{name, value})
-		}
-	}
-	if len(entries) == 0 {
-		return Set{}
-	}
-	return Set{newMap(entries)}
-}
-
-// Lookup returns the fact at a dotted path, as [Value.Lookup] does. It does not
-// allocate.
-func (s Set) Lookup(path string) (Value, bool) { return s.root.Lookup(path) }
-
-// Len returns the number of top-level facts.
-func (s Set) Len() int { return s.root.Len() }
-
-// All yields the top-level facts in name order.
-func (s Set) All() iter.Seq2[string, Value] { return s.root.All() }
-
-// MarshalJSON writes an object with sorted keys.
-func (s Set) MarshalJSON() ([]byte, error) {
-	if s.Len() == 0 {
-		return []byte("{}"), nil
-	}
-	return s.root.MarshalJSON()
-}
-
-// UnmarshalJSON reads an object, or null for the empty Set.
-func (s *Set) UnmarshalJSON(data []byte) error {
-	var root Value
-	if err := root.UnmarshalJSON(data); err != nil {
-		return err
-	}
-	set, err := newSet(root)
-	if err == nil {
-		*s = set
-	}
-	return err
 }

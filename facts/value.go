@@ -172,8 +172,12 @@ func (v Value) Lookup(path string) (Value, bool) {
 	if v.Len() == 0 {
 		return Value{}, false
 	}
+	return follow(path, v.child)
+}
+
+func follow(path string, step func(string) (Value, bool)) (Value, bool) {
 	for end := len(path); end >= 0; end = strings.LastIndexByte(path[:end], '.') {
-		child, ok := v.child(path[:end])
+		child, ok := step(path[:end])
 		if ok && end < len(path) {
 			child, ok = child.Lookup(path[end+1:])
 		}

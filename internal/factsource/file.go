@@ -124,6 +124,10 @@ func (f *file[T]) doubt() bool {
 
 // accept makes text, which is nil for an absent file, the last good content.
 func (f *file[T]) accept(text []byte) error {
+	if f.loaded && len(text) > 0 && bytes.Equal(text, f.text) {
+		f.problem = ""
+		return nil
+	}
 	var content T
 	if text != nil {
 		var err error

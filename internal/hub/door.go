@@ -57,6 +57,7 @@ const lingerFor = 10 * time.Second
 
 type connection struct {
 	id       uint64
+	client   server.ClientAuthentication
 	grant    access.Grant
 	instance string
 	address  string
@@ -106,12 +107,23 @@ func (d *door) Check(c server.ClientAuthentication) bool {
 	}
 	c.RegisterUser(&server.User{
 		Username: conn.grant.Peer.Name, Account: d.accounts[fleetAccount], ConnectionDeadline: conn.grant.Until,
-		Permissions: &server.Permissions{
-			Publish:   &server.SubjectPermission{Allow: conn.grant.Publish},
-			Subscribe: &server.SubjectPermission{Allow: conn.grant.Subscribe},
-		},
+		Permissions: conn.permissions(),
 	})
 	return true
+}
+
+func (c *connection) permissions() *server.Permissions {
+	return &server.Permissions{
+		Publish:   &server.SubjectPermission{Allow: c.grant.Publish},
+		Subscribe: &server.SubjectPermission{Allow: c.grant.Subscribe},
+	}
+}
+
+// forgetSubjects gives a connection the permissions that it has, as a reload of
+// nats-server would. That empties its cache of allowed subjects, which gains one
+// with each call and would come to 25 KB for each node.
+func (c *connection) forgetSubjects() {
+	c.client.RegisterUser(&server.User{Permissions: c.permissions()})
 }
 
 func (d *door) admit(c server.ClientAuthentication) (*connection, error) {
@@ -129,7 +141,7 @@ func (d *door) admit(c server.ClientAuthentication) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &connection{id: c.GetID(), grant: grant, instance: claim.Instance, address: c.RemoteAddress().String()}
+	conn := &connection{id: c.GetID(), client: c, grant: grant, instance: claim.Instance, address: c.RemoteAddress().String()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.conns[conn.id] != nil {
@@ -229,10 +241,15 @@ func (h *Hub) watchConnections() error {
 			h.disconnected(event.Client.ID)
 		}
 	})
+	const rounds = 30 // In which each connection's subjects are forgotten once.
+	round := uint64(0)
 	h.every(10*time.Second, func(context.Context) {
+		round++
 		for _, c := range h.door.connections() {
 			if h.engine.GetClient(c.id) == nil {
 				h.disconnected(c.id)
+			} else if (c.id+round)%rounds == 0 {
+				c.forgetSubjects()
 			}
 		}
 		h.door.tidy()

@@ -47,7 +47,9 @@ func baseOptions(storeDir string) *server.Options {
 		// A request has room for its proof, and a claim for many collectives.
 		MaxPayload: protocol.MaxRequest + 4<<10, MaxControlLine: 80 << 10,
 		MaxPending: 256 << 20, WriteDeadline: 20 * time.Second,
-		MaxSubs: 4096, MaxClosedClients: 1,
+		// Nearly every subject is used once, and each new subscription would search the cache.
+		NoSublistCache: true,
+		MaxSubs:        4096, MaxClosedClients: 1,
 	}
 }
 

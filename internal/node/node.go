@@ -72,7 +72,8 @@ type Node struct {
 const (
 	maxActions  = 64
 	maxRequests = 4 * maxActions
-	pollEvery   = 2 * time.Second
+	// pollEvery leaves a second to register in, within 5 s of a change.
+	pollEvery = 4 * time.Second
 )
 
 var errStopping = errors.New("the node is shutting down")
@@ -146,7 +147,7 @@ func (n *Node) openState(cfg *config.Config, unlocked bool) (unfinished []journa
 
 // poll notices changed facts, classes and agents.
 func (n *Node) poll() {
-	const pruneEvery = 15
+	const pruneEvery = 8
 	tick := time.NewTicker(pollEvery)
 	defer tick.Stop()
 	for round := 1; ; round++ {

@@ -8,10 +8,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.org/muster/facts"
 	"example.org/muster/internal/bus"
+	"example.org/muster/internal/factsource"
 	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/textfile"
 	"example.org/muster/internal/version"
@@ -22,6 +24,14 @@ type registry struct {
 	changed chan struct{}
 	joined  chan struct{}
 	once    sync.Once
+	last    atomic.Pointer[digested]
+}
+
+// digested is the digest of the registration that was made from these.
+type digested struct {
+	snapshot *factsource.Snapshot
+	set      *agentSet
+	digest   protocol.Digest
 }
 
 // announce has the node register again.
@@ -66,15 +76,26 @@ func (n *Node) register(conn *bus.Conn) {
 }
 
 func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
-	registration, schemas, err := n.setup.Load().registration()
+	s := n.setup.Load()
+	snapshot, set := s.facts.Current(), s.agents.Load()
+	hello := protocol.Hello{Instance: n.self.Instance, Connection: conn.ID()}
+	// Coming back unchanged, a node has nothing to encode.
+	if last := n.registry.last.Load(); last != nil && last.snapshot == snapshot && last.set == set {
+		hello.Digest = last.digest
+		if welcome, err := bus.Ask(ctx, conn, protocol.OpHello, hello); err != nil || welcome.Done() {
+			return err
+		}
+	}
+	registration, schemas, err := s.registration(snapshot, set)
 	if err != nil {
 		return err
 	}
-	hello := protocol.Hello{Instance: n.self.Instance, Connection: conn.ID(), Digest: protocol.Sum(registration)}
+	hello.Digest = protocol.Sum(registration)
+	n.registry.last.Store(&digested{snapshot, set, hello.Digest})
 	// The digest, then the registration, then the schemas; and one to spare.
 	for range 4 {
 		welcome, err := bus.Ask(ctx, conn, protocol.OpHello, hello)
-		if err != nil || !welcome.NeedRegistration && len(welcome.NeedSchemas) == 0 {
+		if err != nil || welcome.Done() {
 			return err
 		}
 		hello.Registration = registration
@@ -89,8 +110,7 @@ func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
 }
 
 // registration returns the encoded registration, and the schemas that it names.
-func (s *setup) registration() (json.RawMessage, map[protocol.Digest]json.RawMessage, error) {
-	snapshot, set := s.facts.Current(), s.agents.Load()
+func (s *setup) registration(snapshot *factsource.Snapshot, set *agentSet) (json.RawMessage, map[protocol.Digest]json.RawMessage, error) {
 	r := protocol.Registration{
 		Version: version.Release, Collectives: s.collectives, Facts: snapshot.Facts, Classes: snapshot.Classes,
 		Agents: map[string]protocol.Digest{}, Inactive: map[string]string{}, Functions: map[string][]string{},

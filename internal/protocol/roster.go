@@ -59,6 +59,9 @@ type Welcome struct {
 	NeedSchemas      []Digest `json:"need_schemas,omitempty"`
 }
 
+// Done reports whether the node is registered.
+func (w Welcome) Done() bool { return !w.NeedRegistration && len(w.NeedSchemas) == 0 }
+
 // A Query selects nodes.
 type Query struct {
 	// Collective is empty to look in all.

@@ -2,7 +2,6 @@ package roster
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"runtime"
@@ -99,6 +98,8 @@ func (r *Roster) adopt(ctx context.Context, e store.Entry[[]byte]) {
 		}
 	}
 
+	stored := newRegistration(identity, rec)
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	n := r.node(identity)
@@ -109,13 +110,13 @@ func (r *Roster) adopt(ctx context.Context, e store.Entry[[]byte]) {
 		return
 	}
 	if reg == nil || !unsaved && (len(n.sessions) == 0 || n.wanted() == rec.Digest) {
-		r.register(n, newRegistration(identity, rec), given)
+		r.register(n, stored, given)
 	}
 }
 
 // decode only logs a failure, so that no one node's record can stop a broker.
 func (r *Roster) decode(identity string, data []byte, into *record) bool {
-	err := json.Unmarshal(data, into)
+	err := into.decode(data)
 	if err != nil {
 		r.Log.Error().Err(err).Str("identity", identity).Msg("left out a node whose registration cannot be read")
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"example.org/muster/agents"
+	"example.org/muster/facts"
 	"example.org/muster/filter"
 	"example.org/muster/internal/protocol"
 )
@@ -34,25 +35,38 @@ type record struct {
 	Registration protocol.Registration `json:"registration"`
 }
 
-// encode leaves HTML characters as they are: escaped, they could take facts
-// past the size that can be read back.
+// encode puts the facts on a second line, where reading them back takes one pass
+// and not three. It leaves HTML characters as they are: escaped, they could take
+// facts past the size that can be read back.
 func (rec *record) encode() []byte {
+	head := *rec
+	head.Registration.Facts = facts.Set{}
 	var text bytes.Buffer
 	out := json.NewEncoder(&text)
 	out.SetEscapeHTML(false)
-	_ = out.Encode(rec) // It was decoded from JSON.
-	return text.Bytes()
+	_ = out.Encode(head) // It was decoded from JSON.
+	rest, _ := rec.Registration.Facts.MarshalJSON()
+	return append(text.Bytes(), rest...)
+}
+
+func (rec *record) decode(data []byte) error {
+	head, rest, _ := bytes.Cut(data, []byte("\n"))
+	if err := json.Unmarshal(head, rec); err != nil || len(rest) == 0 {
+		return err
+	}
+	return rec.Registration.Facts.UnmarshalJSON(rest)
 }
 
 // A registration never changes once a node has it.
 type registration struct {
 	record
 	subject filter.Node
+	profile protocol.Digest
 }
 
 func newRegistration(identity string, rec record) *registration {
 	d := &rec.Registration
-	return &registration{rec, filter.Node{Identity: identity, Facts: d.Facts, Classes: d.Classes, Agents: slices.Sorted(maps.Keys(d.Agents))}}
+	return &registration{rec, filter.Node{Identity: identity, Facts: d.Facts, Classes: d.Classes, Agents: slices.Sorted(maps.Keys(d.Agents))}, profileKey(*d)}
 }
 
 // parseHello checks the registration and the schemas in a node's hello.
@@ -135,6 +149,14 @@ func (r *Roster) schemaSize(d *protocol.Registration, given map[protocol.Digest]
 
 // register gives a node its registration, or with nil takes it away.
 func (r *Roster) register(n *node, reg *registration, given map[protocol.Digest][]byte) {
+	if old := n.reg.Load(); reg != old {
+		if reg != nil {
+			r.share(reg)
+		}
+		if old != nil {
+			r.unshare(old)
+		}
+	}
 	if reg != nil {
 		for _, digest := range reg.Registration.Agents {
 			s := r.schemas[digest]

@@ -50,16 +50,17 @@ type Roster struct {
 	loaded   chan struct{} // Closed once the stored nodes are known.
 	wake     chan struct{} // There is something to store.
 
-	mu      sync.Mutex
-	nodes   map[string]*node
-	sorted  []*node // Nil when out of date; replaced, never changed.
-	schemas map[protocol.Digest]*schema
-	local   map[uint64]*node // By connection.
-	changes uint64
-	awaited []expectation // In the order of their ends.
-	unsaved map[string]struct{}
-	left    bool // Some node has left since the sightings were stored.
-	gossip  gossip
+	mu       sync.Mutex
+	nodes    map[string]*node
+	sorted   []*node // Nil when out of date; replaced, never changed.
+	schemas  map[protocol.Digest]*schema
+	profiles map[protocol.Digest]*profile
+	local    map[uint64]*node // By connection.
+	changes  uint64
+	awaited  []expectation // In the order of their ends.
+	unsaved  map[string]struct{}
+	left     bool // Some node has left since the sightings were stored.
+	gossip   gossip
 }
 
 type node struct {
@@ -99,7 +100,7 @@ func New(opts Options) *Roster {
 		lastSeen: store.Declare[sightings](opts.Store, store.Spec{Name: "sightings", Format: 1}),
 		started:  time.Now(), start: protocol.NewID()[:12],
 		loaded: make(chan struct{}), wake: make(chan struct{}, 1),
-		nodes: map[string]*node{}, schemas: map[protocol.Digest]*schema{},
+		nodes: map[string]*node{}, schemas: map[protocol.Digest]*schema{}, profiles: map[protocol.Digest]*profile{},
 		local: map[uint64]*node{}, unsaved: map[string]struct{}{},
 		gossip: newGossip(),
 	}
