@@ -54,6 +54,8 @@ fuzz:
 		echo "$$package $$target"; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$package; \
 	done
 
+bench: SHELL := bash
+bench: .SHELLFLAGS := -o pipefail -c
 bench: build
 	@MUSTER_BIN=$(CURDIR)/bin $(GO) test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h -v ./test/bench | sed -u -E '/^(Benchmark|goos|goarch|pkg)/d'
 

@@ -1,7 +1,6 @@
 package facts
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -65,7 +64,10 @@ func appendQuoted(b []byte, s string) []byte {
 // decodeJSON packs a document that json.Valid has accepted. A broker does this
 // for every node when it starts, so it builds no maps on the way.
 func decodeJSON(valid []byte) (Value, error) {
-	w := jsonWalk{string(bytes.ToValidUTF8(valid, []byte(string(utf8.RuneError))))}
+	w := jsonWalk{string(valid)}
+	if !utf8.Valid(valid) {
+		w.rest = strings.ToValidUTF8(w.rest, string(utf8.RuneError))
+	}
 	return w.value(0)
 }
 
@@ -142,18 +144,18 @@ func (w *jsonWalk) object(depth int) (Value, error) {
 }
 
 func (w *jsonWalk) text() (string, error) {
-	end, escaped := 1, false
+	if text, rest, _ := strings.Cut(w.rest[1:], `"`); !strings.Contains(text, `\`) {
+		w.rest = rest
+		return text, nil
+	}
+	end := 1
 	for ; w.rest[end] != '"'; end++ {
 		if w.rest[end] == '\\' {
-			escaped = true
 			end++
 		}
 	}
 	quoted := w.rest[:end+1]
 	w.rest = w.rest[end+1:]
-	if !escaped {
-		return quoted[1:end], nil
-	}
 	var text string
 	err := json.Unmarshal([]byte(quoted), &text)
 	return text, err

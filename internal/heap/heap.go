@@ -2,13 +2,14 @@
 //
 // Go lets the heap grow to twice what is live before it collects. Nearly all of
 // a broker's heap is its connections, which stay, so that would double what each
-// node costs. Collecting sooner would slow the calls that cause it, so most of it
-// is done when nothing is waiting.
+// node costs. Collecting sooner would slow the calls that cause it, so it is done
+// when nothing is waiting.
 package heap
 
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -17,37 +18,39 @@ import (
 )
 
 const (
-	// headroom is the growth that is always allowed, so that a small process
-	// collects no more often than usual.
-	headroom     = 32 << 20
-	leastPercent = 50
-	lookEvery    = time.Second
+	lookEvery = time.Second
+	// leastGarbage keeps a small process from collecting more often than usual.
+	leastGarbage = 8 << 20
+	// While a fleet connects, what stays is allocated among what does not. Collecting
+	// more often then packs it into fewer pages. Each connection has two goroutines.
+	crowd, crowdPercent = 50, 25
 )
-
-// percent returns the GOGC for a process with that many live bytes.
-func percent(live uint64) int { return int(min(max(100*headroom/max(live, 1), leastPercent), 100)) }
 
 // due reports whether to collect now, given the bytes allocated since the last
 // look and since the last trim.
 func due(live, lately, untrimmed uint64) bool {
-	return lately < live/100 && untrimmed > max(live/16, headroom/4)
+	return lately < live/100 && untrimmed > max(live/16, leastGarbage)
 }
 
-// Trim tunes the whole process's collector until ctx ends, and returns memory to
-// the system whenever it is calm. It does nothing if GOGC is set.
+// Trim returns the whole process's spare memory to the system whenever it is
+// calm, until ctx ends. It does nothing if GOGC is set.
 func Trim(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
 	var before, trimmed uint64 // The bytes allocated by the last look, and by the last trim.
-	for set := 100; pause.For(ctx, lookEvery); {
-		metrics.Read(samples)
-		live, allocated := samples[0].Value.Uint64()+samples[1].Value.Uint64(), samples[2].Value.Uint64()
-		if want := percent(live); want != set {
-			set = want
-			debug.SetGCPercent(set)
+	for had, crowded := runtime.NumGoroutine(), false; pause.For(ctx, lookEvery); {
+		has := runtime.NumGoroutine()
+		if growing := has > had+crowd; growing && !crowded {
+			debug.SetGCPercent(crowdPercent)
+		} else if crowded && !growing {
+			debug.SetGCPercent(100)
 		}
+		had, crowded = has, has > had+crowd
+
+		metrics.Read(samples)
+		live, allocated := samples[0].Value.Uint64(), samples[1].Value.Uint64()
 		if due(live, allocated-before, allocated-trimmed) {
 			trimmed = allocated
 			debug.FreeOSMemory()

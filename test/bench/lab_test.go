@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -64,11 +65,7 @@ func BenchmarkLab(b *testing.B) {
 			case 1000:
 				recordCost(b, f)
 			default:
-				perNode := func() float64 { return float64(rss(b, f.Broker.PID())-emptyBroker) / float64(size.nodes) / 1e3 }
-				busy := perNode()
-				time.Sleep(8 * time.Second)
-				calm := perNode()
-				row("the broker, for each node with 200 facts", fmt.Sprintf("%.1f KB", calm), fmt.Sprintf("just after eight calls: %.1f KB", busy), "at most 100 KB", calm <= 100)
+				brokerMemory(b, f, emptyBroker)
 				if took := sample(b, ping(f, "-F", "picked=yes")); pickAmong100 > 0 {
 					atMost("a fact filter that picks 10 of 10000", took, "10 of 100", pickAmong100, 3)
 				}
@@ -77,6 +74,22 @@ func BenchmarkLab(b *testing.B) {
 			}
 		})
 	}
+}
+
+// brokerMemory watches a broker that has just served calls, for long enough that
+// every connection is pinged and the collector runs.
+func brokerMemory(b *testing.B, f *fleettest.Fleet, empty int64) {
+	perNode := func() float64 { return float64(rss(b, f.Broker.PID())-empty) / float64(len(f.Names)) / 1e3 }
+	busy := perNode()
+	time.Sleep(5 * time.Second)
+	sizes := make([]float64, 60)
+	for i := range sizes {
+		time.Sleep(time.Second)
+		sizes[i] = perNode()
+	}
+	calm := median(sizes)
+	row("the broker, for each node with 200 facts", fmt.Sprintf("%.1f KB", calm),
+		fmt.Sprintf("highest %.0f; just after calls %.0f", slices.Max(sizes), busy), "at most 100 KB", calm <= 100)
 }
 
 // recordCost compares calls with and without a job record, through the Go API.
