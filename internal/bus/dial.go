@@ -135,6 +135,7 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 	}
 
 	conn := newConn(e.Address, claim.Peer)
+	conn.pace = greeted.pace
 	opts := nats.GetDefaultOptions()
 	opts.Servers = []string{"nats://" + e.Address}
 	opts.CustomDialer, opts.SkipHostLookup = greeted, true

@@ -11,8 +11,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,6 +32,7 @@ type opened struct {
 	net.Conn
 	greeting []byte
 	secure   bool
+	pace     *pacer
 }
 
 func (o *opened) Dial(string, string) (net.Conn, error) { return o, nil }
@@ -53,7 +52,8 @@ func (o *opened) Read(buf []byte) (int, error) {
 }
 
 // open reads the greeting and then, if the endpoint has TLS, shakes hands.
-func open(ctx context.Context, socket net.Conn, e Endpoint, frugal bool) (*opened, error) {
+func open(ctx context.Context, raw net.Conn, e Endpoint, frugal bool) (*opened, error) {
+	socket := &pacer{Conn: raw}
 	if err := socket.SetReadDeadline(time.Now().Add(greetingTime)); err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func open(ctx context.Context, socket net.Conn, e Endpoint, frugal bool) (*opene
 	}
 	if e.TLS == nil {
 		more, _ := in.Peek(in.Buffered()) // It reads nothing.
-		return &opened{Conn: socket, greeting: append(greeting, more...)}, nil
+		return &opened{Conn: socket, greeting: append(greeting, more...), pace: socket}, nil
 	}
 
 	// Whatever else came in the clear is left behind.
@@ -87,68 +87,9 @@ func open(ctx context.Context, socket net.Conn, e Endpoint, frugal bool) (*opene
 	if err := secure.HandshakeContext(ctx); err != nil {
 		return nil, err
 	}
-	o := &opened{Conn: secure, greeting: greeting, secure: true}
+	o := &opened{Conn: secure, greeting: greeting, secure: true, pace: socket}
 	if frugal {
 		o.Conn = smallRecords{secure, under}
 	}
 	return o, nil
-}
-
-// smallRecords sends all but bulk in short TLS records. Go's TLS keeps, for the
-// life of a connection, a buffer for the longest record that it has read, so one
-// registration would otherwise cost the broker 16 KB for each node.
-type smallRecords struct {
-	*tls.Conn
-	under *gatherer
-}
-
-const smallRecord, bulk = 1024, 64 << 10
-
-func (s smallRecords) Write(data []byte) (int, error) {
-	if len(data) <= smallRecord || len(data) > bulk {
-		return s.Conn.Write(data)
-	}
-	s.under.hold(len(data) + len(data)/16 + 64)
-	var err error
-	for record := range slices.Chunk(data, smallRecord) {
-		if err == nil {
-			_, err = s.Conn.Write(record)
-		}
-	}
-	if err := errors.Join(err, s.under.release()); err != nil {
-		s.under.Close() // TLS takes the lost records for sent.
-		return 0, err
-	}
-	return len(data), nil
-}
-
-// A gatherer makes one write of all those between hold and release.
-type gatherer struct {
-	net.Conn
-	mu   sync.Mutex
-	held []byte // Nil unless holding.
-}
-
-func (g *gatherer) hold(size int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.held = make([]byte, 0, size)
-}
-
-func (g *gatherer) Write(data []byte) (int, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.held == nil {
-		return g.Conn.Write(data)
-	}
-	g.held = append(g.held, data...)
-	return len(data), nil
-}
-
-func (g *gatherer) release() error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	_, err := g.Conn.Write(g.held)
-	g.held = nil
-	return err
 }
