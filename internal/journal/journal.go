@@ -7,6 +7,7 @@
 //	KEY.open    it was accepted; an [Entry]
 //	KEY.result  it has ended, and the result is still to be delivered
 //	KEY.done    what KEY.open is renamed to once nothing is left to deliver
+//	horizon     the latest expiry of those whose files have been removed
 package journal
 
 import (
@@ -88,6 +89,7 @@ type Journal struct {
 	// horizon is the latest expiry that has been forgotten. It keeps a clock
 	// that is set back from making a forgotten request fresh again.
 	horizon time.Time
+	stored  time.Time // As in the horizon file.
 }
 
 type sighting struct {
@@ -102,6 +104,9 @@ func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
 	j := &Journal{dir: dir, seen: map[Key]sighting{}}
 	files, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	if err := j.readHorizon(); err != nil {
 		return nil, nil, err
 	}
 	var open []Entry
@@ -120,7 +125,7 @@ func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
 			err = json.Unmarshal(data, &entry)
 		}
 		if entry.Version > formatVersion {
-			return nil, nil, fmt.Errorf("%s has format %d, from a later release; this one reads format %d", j.path(key, ext), entry.Version, formatVersion)
+			return nil, nil, errLater(j.path(key, ext), entry.Version)
 		}
 		if err != nil {
 			j.seen[key] = sighting{time.Now().Add(keepDamaged), extDone}
@@ -225,7 +230,10 @@ func (j *Journal) Done(key Key) error {
 
 // Prune forgets the requests that expired a while before now.
 func (j *Journal) Prune(now time.Time) {
-	var files []Key
+	var (
+		files  []Key
+		latest time.Time
+	)
 	j.mu.Lock()
 	for key, s := range j.seen {
 		if s.state == extOpen || now.Sub(s.expires) < linger {
@@ -236,10 +244,15 @@ func (j *Journal) Prune(now time.Time) {
 			j.horizon = s.expires
 		}
 		if s.state == extDone {
-			files = append(files, key)
+			if files = append(files, key); s.expires.After(latest) {
+				latest = s.expires
+			}
 		}
 	}
 	j.mu.Unlock()
+	if len(files) == 0 || j.storeHorizon(latest) != nil {
+		return // The next start finds the files again.
+	}
 	for _, key := range files {
 		for _, ext := range []string{extResult, extOpen, extDone} {
 			os.Remove(j.path(key, ext))

@@ -46,11 +46,16 @@ func TestRestart(t *testing.T) {
 	}
 
 	j.Prune(expires.Add(time.Hour))
-	if files, _ := os.ReadDir(dir); len(files) != 3 {
-		t.Errorf("pruning must leave just what is undelivered, not %v", files)
+	if files, _ := os.ReadDir(dir); len(files) != 4 {
+		t.Errorf("pruning must leave just the horizon and what is undelivered, not %v", files)
 	}
 	if !j.Forgot(expires.Truncate(time.Millisecond)) || j.Forgot(expires.Add(time.Second)) {
 		t.Error("a clock that is set back must not revive what was pruned, and only that")
+	}
+	j, _, err = Open(dir, time.Hour)
+	check(t, err)
+	if !j.ForgotOnDisk(expires.Truncate(time.Millisecond)) || j.ForgotOnDisk(expires.Add(time.Second)) {
+		t.Error("that must hold after a restart")
 	}
 }
 
@@ -63,6 +68,10 @@ func TestFilesOnDisk(t *testing.T) {
 	store(`{"version":1,"id":"x","caller":"cert=a","agent":"shell","action":"run","via":"nats","issued":1,"expires":2,"route":{"inbox":"a","id":"x","answers":"` + strings.Repeat("0", 64) + `","instance":"y"}}`)
 	if _, open, err := Open(dir, time.Hour); err != nil || len(open) != 1 || open[0].Route.Inbox != "a" || open[0].Action != "run" {
 		t.Errorf("format 1 reads as %+v, %v", open, err)
+	}
+	check(t, os.WriteFile(filepath.Join(dir, "horizon"), []byte(`{"version":1,"expires":5}`), 0o600))
+	if j, _, err := Open(dir, time.Hour); err != nil || !j.ForgotOnDisk(time.UnixMilli(5)) || j.ForgotOnDisk(time.UnixMilli(6)) {
+		t.Errorf("a horizon of format 1 is misread: %v", err)
 	}
 	store(`{"vers`)
 	if j, _, err := Open(dir, time.Hour); err != nil || j.See(key, time.Now()) {

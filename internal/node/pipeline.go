@@ -98,7 +98,8 @@ func (r *request) pass() (err error) {
 	if r.Refused != nil && r.Refused() {
 		return unanswered{"the request was refused before, when it could not be verified"}
 	}
-	if r.stale = n.forgot(r.Expires, r.Queued); r.Queued && !r.stale {
+	r.stale = n.forgot(r.Expires, r.Queued) || !r.Bound && n.journal.ForgotOnDisk(r.Expires)
+	if r.Queued && !r.stale {
 		if err := r.remember(); err != nil {
 			return err
 		}
