@@ -186,7 +186,9 @@ func (t *table) near(name string) []string {
 		}
 	}
 	for _, f := range t.families {
-		names = append(names, f.spell(parts))
+		if f.key.Retired == "" {
+			names = append(names, f.spell(parts))
+		}
 	}
 	return names
 }

@@ -211,3 +211,10 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestARetiredKeyIsNeverSuggested(t *testing.T) {
+	warnings := must(t)(loadText(t, Node, "plugin.motd.file = x")).Warnings()
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "belongs in plugin.d/motd.cfg") {
+		t.Errorf("got %q", warnings)
+	}
+}
