@@ -96,12 +96,12 @@ func brokerMemory(b *testing.B, f *fleettest.Fleet, empty int64) {
 func recordCost(b *testing.B, f *fleettest.Fleet) {
 	c := f.Client()
 	times := map[bool][]time.Duration{}
-	for i := range 22 {
+	for i := range 62 {
 		// Frames of a call with no record are held for a while, as it may yet get one.
 		time.Sleep(200 * time.Millisecond)
 		req := client.Request{Agent: "rpcutil", Action: "ping", NoRecord: i%2 == 0}
 		summary, err := c.Call(b.Context(), req, client.Observer{})
-		check(b, err)
+		fleettest.Check(b, err)
 		times[req.NoRecord] = append(times[req.NoRecord], summary.Elapsed)
 	}
 	atMost("1000 lab nodes, with a job record (Go API)", median(times[false]), "without", median(times[true]), 1.1)
@@ -146,22 +146,22 @@ func findAll(f *fleettest.Fleet) *exec.Cmd {
 func handshakes(b *testing.B, f *fleettest.Fleet) time.Duration {
 	load := func(role config.Role, file, cert, key string) []tls.Certificate {
 		cfg, err := config.Load(config.Options{Role: role, File: file})
-		check(b, err)
+		fleettest.Check(b, err)
 		pair, err := tls.LoadX509KeyPair(cfg.Path(cert), cfg.Path(key))
-		check(b, err)
+		fleettest.Check(b, err)
 		return []tls.Certificate{pair}
 	}
 	cfg, err := config.Load(config.Options{Role: config.Broker, File: f.BrokerConfig()})
-	check(b, err)
+	fleettest.Check(b, err)
 	pem, err := os.ReadFile(cfg.Path("broker.node_ca"))
-	check(b, err)
+	fleettest.Check(b, err)
 	ca := x509.NewCertPool()
 	ca.AppendCertsFromPEM(pem)
 	node := &tls.Config{RootCAs: ca, Certificates: load(config.Node, f.NodeFile(f.Names[0], "server.cfg"), "plugin.x509.cert", "plugin.x509.key")}
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
 		ClientCAs: ca, ClientAuth: tls.RequireAndVerifyClientCert, Certificates: load(config.Broker, f.BrokerConfig(), "broker.tls.cert", "broker.tls.key"),
 	})
-	check(b, err)
+	fleettest.Check(b, err)
 	defer listener.Close()
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -186,6 +186,6 @@ func handshakes(b *testing.B, f *fleettest.Fleet) time.Duration {
 			return err
 		})
 	}
-	check(b, group.Wait())
+	fleettest.Check(b, group.Wait())
 	return time.Since(start)
 }

@@ -22,13 +22,6 @@ import (
 	"example.org/muster/internal/fleettest"
 )
 
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
 func verdict(met bool) string {
 	if met {
 		return "met"
@@ -53,7 +46,7 @@ func timed(b *testing.B, cmd *exec.Cmd) time.Duration {
 	b.Helper()
 	cmd.Stderr = os.Stderr
 	start := time.Now()
-	check(b, cmd.Run())
+	fleettest.Check(b, cmd.Run())
 	return time.Since(start)
 }
 
@@ -85,10 +78,10 @@ func hold(b *testing.B, cmd *exec.Cmd) (line string, stop func()) {
 	b.Helper()
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
-	check(b, err)
+	fleettest.Check(b, err)
 	stdout, err := cmd.StdoutPipe()
-	check(b, err)
-	check(b, cmd.Start())
+	fleettest.Check(b, err)
+	fleettest.Check(b, cmd.Start())
 	stop = func() {
 		stdin.Close()
 		_, _ = io.Copy(io.Discard, stdout)
@@ -96,7 +89,7 @@ func hold(b *testing.B, cmd *exec.Cmd) (line string, stop func()) {
 	}
 	b.Cleanup(stop)
 	line, err = bufio.NewReader(stdout).ReadString('\n')
-	check(b, err)
+	fleettest.Check(b, err)
 	return strings.TrimSpace(line), stop
 }
 
@@ -121,9 +114,9 @@ func build(b *testing.B, dir string) string {
 func floor(b *testing.B, nodes int) time.Duration {
 	b.Helper()
 	out, err := exec.Command(build(b, peer(b, "floor")), "-nodes", strconv.Itoa(nodes)).Output()
-	check(b, err)
+	fleettest.Check(b, err)
 	took, err := time.ParseDuration(strings.Join(strings.Fields(string(out)), ""))
-	check(b, err)
+	fleettest.Check(b, err)
 	return took
 }
 
@@ -161,12 +154,12 @@ func peakRSS(b *testing.B, cmd *exec.Cmd) (peak int64) {
 // cpu returns the time that all of a process's threads have run.
 func cpu(b *testing.B, pid int) (total time.Duration) {
 	files, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	check(b, err)
+	fleettest.Check(b, err)
 	for _, file := range files {
 		text, err := os.ReadFile(file)
-		check(b, err)
+		fleettest.Check(b, err)
 		ns, err := strconv.ParseInt(strings.Fields(string(text))[0], 10, 64)
-		check(b, err)
+		fleettest.Check(b, err)
 		total += time.Duration(ns)
 	}
 	return total

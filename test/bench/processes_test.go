@@ -16,8 +16,8 @@ import (
 
 func BenchmarkVersion(b *testing.B) {
 	dir := b.TempDir()
-	check(b, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module empty\n"), 0o600))
-	check(b, os.WriteFile(filepath.Join(dir, "main.go"), []byte("package main\n\nfunc main() {}\n"), 0o600))
+	fleettest.Check(b, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module empty\n"), 0o600))
+	fleettest.Check(b, os.WriteFile(filepath.Join(dir, "main.go"), []byte("package main\n\nfunc main() {}\n"), 0o600))
 	empty, mco := build(b, dir), filepath.Join(fleettest.Bin(b), "mco")
 	var ours, theirs []time.Duration
 	for range 301 {
@@ -32,8 +32,8 @@ func BenchmarkIdle(b *testing.B) {
 	f := fleettest.New(b, "--nodes", "1")
 	path := f.NodeFile(f.Names[0], "server.cfg")
 	text, err := os.ReadFile(path)
-	check(b, err)
-	check(b, os.WriteFile(path, []byte(strings.NewReplacer("agents = rpcutil\n", "", "facts.builtin = false\n", "").Replace(string(text))), 0o600))
+	fleettest.Check(b, err)
+	fleettest.Check(b, os.WriteFile(path, []byte(strings.NewReplacer("agents = rpcutil\n", "", "facts.builtin = false\n", "").Replace(string(text))), 0o600))
 	f.StartAll()
 	timed(b, ping(f)())
 	const watch = time.Minute

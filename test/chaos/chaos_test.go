@@ -118,14 +118,14 @@ func TestCheckerCatchesNodesThatReplay(t *testing.T) {
 	root, dir := fleettest.Root(t), t.TempDir()
 	original, changed := filepath.Join(root, "internal", "journal", "journal.go"), filepath.Join(dir, "journal.go")
 	const guard = "if _, ok := j.seen[key]; ok {"
-	source := read(t, original)
+	source := fleettest.Read(t, original)
 	if strings.Count(source, guard) != 1 {
 		t.Fatalf("%s no longer has the line %q", original, guard)
 	}
-	check(t, os.WriteFile(changed, []byte(strings.Replace(source, guard, "if false {", 1)), 0o600))
+	fleettest.Check(t, os.WriteFile(changed, []byte(strings.Replace(source, guard, "if false {", 1)), 0o600))
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {original: changed}})
-	check(t, err)
-	check(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
+	fleettest.Check(t, err)
+	fleettest.Check(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
 	build := exec.Command("go", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, "./cmd/mcod")
 	build.Dir = root
 	fleettest.Start(t, build).Wait().Expect(0)

@@ -47,12 +47,12 @@ func (s *site) gather(calls []*call) evidence {
 	}
 	e := evidence{ran: map[run]int{}, audited: map[run]int{}}
 	for _, node := range s.Names {
-		for text := range strings.Lines(read(s.t, s.NodeFile(node, "markers"))) {
+		for text := range strings.Lines(fleettest.Read(s.t, s.NodeFile(node, "markers"))) {
 			var l line
-			check(s.t, json.Unmarshal([]byte(text), &l))
+			fleettest.Check(s.t, json.Unmarshal([]byte(text), &l))
 			e.ran[run{l.Data.Tag, node}]++
 		}
-		for text := range strings.Lines(read(s.t, s.NodeFile(node, "state", "audit.log"))) {
+		for text := range strings.Lines(fleettest.Read(s.t, s.NodeFile(node, "state", "audit.log"))) {
 			var l line
 			if err := json.Unmarshal([]byte(text), &l); err != nil && node != cramped {
 				s.t.Errorf("%s has a broken audit line: %s", node, text)

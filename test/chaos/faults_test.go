@@ -63,7 +63,7 @@ func faults() []fault {
 			if err := os.WriteFile(filler, make([]byte, 64<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 				s.t.Errorf("the disk did not fill: %v", err)
 			}
-			return func() { check(s.t, os.Remove(filler)) }
+			return func() { fleettest.Check(s.t, os.Remove(filler)) }
 		}},
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"testing"
+
+	"example.org/muster/internal/fleettest"
 )
 
 // A link carries one host's connections to the brokers, and can be cut or stalled.
@@ -20,7 +22,7 @@ type link struct {
 // forward returns a loopback port that leads to address.
 func (l *link) forward(t *testing.T, address string) (port int) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	fleettest.Check(t, err)
 	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {

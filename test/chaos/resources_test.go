@@ -15,9 +15,9 @@ import (
 type usage struct{ goroutines, files, megabytes int }
 
 func (s *site) megabytes(p *fleettest.Process) (kb int) {
-	_, rest, _ := strings.Cut(read(s.t, fmt.Sprintf("/proc/%d/status", p.PID())), "RssAnon:")
+	_, rest, _ := strings.Cut(fleettest.Read(s.t, fmt.Sprintf("/proc/%d/status", p.PID())), "RssAnon:")
 	_, err := fmt.Sscan(rest, &kb)
-	check(s.t, err)
+	fleettest.Check(s.t, err)
 	return kb >> 10
 }
 
@@ -32,7 +32,7 @@ func (s *site) weigh() map[string]usage {
 	usages := map[string]usage{}
 	for name, p := range s.survivors() {
 		files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.PID()))
-		check(s.t, err)
+		fleettest.Check(s.t, err)
 		u := usage{files: len(files), megabytes: s.megabytes(p)}
 		p.Signal(syscall.SIGQUIT)
 		if u.goroutines = strings.Count(p.Wait().Stderr, "\ngoroutine "); u.goroutines == 0 {

@@ -6,30 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
 	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/lab"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if !os.IsNotExist(err) {
-		check(t, err)
-	}
-	return string(text)
-}
 
 const (
 	// survivor is never killed, nor is the first broker, so that a leak shows.
@@ -47,6 +28,7 @@ const (
 type site struct {
 	*fleettest.Fleet
 	t       *testing.T
+	cluster *fleettest.Cluster
 	brokers [3]*fleettest.Process
 	links   map[string]*link
 	// mcod is the program that nodes run.
@@ -70,22 +52,12 @@ echo '{"statuscode":0,"statusmsg":"OK","data":{}}' >"$2"`
 
 func newSite(t *testing.T, mcod string) *site {
 	s := &site{Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark"), t: t, links: map[string]*link{}, mcod: mcod}
-	var ports []string
-	for len(ports) < 6 {
-		port, err := lab.FreePort()
-		check(t, err)
-		if !slices.Contains(ports, port) {
-			ports = append(ports, port)
-		}
-	}
-	for i := range s.brokers {
-		s.Append(s.brokerConfig(i), read(t, s.BrokerConfig()), fmt.Sprintf("identity = b%d.lab\nstatedir = state%[1]d", i),
-			"broker.port = "+ports[i], "broker.cluster.port = "+ports[3+i], "broker.cluster.members = 127.0.0.1:"+strings.Join(ports[3:], ", 127.0.0.1:"))
-	}
+	s.cluster = s.Cluster()
+	s.cluster.Join()
 	connect := func(host, file string) {
 		s.links[host] = &link{}
 		s.Append(file, "plugin.nats.randomize = true")
-		for i, port := range ports[:3] {
+		for i, port := range s.cluster.Ports {
 			s.Append(file, fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1\nplugin.nats.pool.%[1]d.port = %d", i+1, s.links[host].forward(t, "127.0.0.1:"+port)))
 		}
 	}
@@ -93,30 +65,24 @@ func newSite(t *testing.T, mcod string) *site {
 	for _, node := range s.Names {
 		connect(node, s.NodeFile(node, "server.cfg"))
 		dir := s.NodeFile(node, "lib", "mcollective", "agent")
-		check(t, os.MkdirAll(dir, 0o755))
+		fleettest.Check(t, os.MkdirAll(dir, 0o755))
 		s.Append(filepath.Join(dir, "mark.json"), markSchema)
-		check(t, os.WriteFile(filepath.Join(dir, "mark"), fmt.Appendf(nil, markProgram, s.NodeFile(node, "markers")), 0o755))
+		fleettest.Check(t, os.WriteFile(filepath.Join(dir, "mark"), fmt.Appendf(nil, markProgram, s.NodeFile(node, "markers")), 0o755))
 		s.Append(s.NodeFile(node, "server.cfg"), "libdir = lib", "plugin.rpcaudit.logfile = state/audit.log")
 	}
 	policy := s.NodeFile(strict, "policies", "mark.policy")
-	check(t, os.WriteFile(policy, []byte("deny\t*\tguarded\t*\t*\n"+read(t, policy)), 0o600))
+	fleettest.Check(t, os.WriteFile(policy, []byte("deny\t*\tguarded\t*\t*\n"+fleettest.Read(t, policy)), 0o600))
 
 	disk := s.NodeFile(cramped, "state")
-	check(t, os.Mkdir(disk, 0o700))
+	fleettest.Check(t, os.Mkdir(disk, 0o700))
 	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=48m,mode=700"); err != nil {
 		t.Fatalf("mounting a small disk: %v; `make chaos` gives the test a mount namespace of its own", err)
 	}
-	t.Cleanup(func() { check(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { fleettest.Check(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
 	return s
 }
 
-func (s *site) brokerConfig(i int) string {
-	return filepath.Join(s.Dir, fmt.Sprintf("broker%d.cfg", i))
-}
-
-func (s *site) startBroker(i int) {
-	s.brokers[i] = fleettest.Start(s.t, s.Command("mcod", "broker", "--config", s.brokerConfig(i)))
-}
+func (s *site) startBroker(i int) { s.brokers[i] = s.cluster.Launch(i) }
 
 func (s *site) startNode(node string) {
 	cmd := s.Command("mcod", "--config", s.NodeFile(node, "server.cfg"))

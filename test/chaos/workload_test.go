@@ -113,9 +113,9 @@ type repeat struct {
 
 func (s *site) newRepeater() *repeater {
 	cfg, err := config.Load(config.Options{Role: config.Client, File: s.UserConfig(s.User), Overrides: map[string]string{"connection_timeout": "60"}})
-	check(s.t, err)
+	fleettest.Check(s.t, err)
 	c, err := caller.Connect(s.t.Context(), cfg, trust.Options{Warn: func(string) {}})
-	check(s.t, err)
+	fleettest.Check(s.t, err)
 	s.t.Cleanup(c.Close)
 	return &repeater{site: s, caller: c, cfg: cfg}
 }
@@ -134,12 +134,12 @@ func (p *repeater) again(n int) {
 		return
 	}
 	provider, err := trust.Provider(p.cfg, trust.Options{})
-	check(p.t, err)
+	fleettest.Check(p.t, err)
 	req, err := protocol.Pack(protocol.Call{
 		ID: protocol.NewID(), Mode: protocol.ModeRun, Scheme: provider.Scheme(), Caller: provider.Name(), Collective: "mcollective",
 		Inbox: conn.Peer().Name, Agent: "mark", Action: "quick", Inputs: agents.Inputs{"tag": agents.Text(fmt.Sprint("repeat-", n))},
 	}, nil)
-	check(p.t, err)
+	fleettest.Check(p.t, err)
 	// Every other one is in the queued form, which a restart does not invalidate.
 	d := protocol.Dispatch{Queued: len(p.sent)%2 == 1, Issued: protocol.At(time.Now()), Expires: protocol.At(time.Now().Add(10 * time.Minute))}
 	target := protocol.Target{Identity: identity}
@@ -148,7 +148,7 @@ func (p *repeater) again(n int) {
 	}
 	d.Targets = protocol.NewTree([]protocol.Target{target}).Root()
 	req, err = req.Sign(ctx, provider, d)
-	check(p.t, err)
+	fleettest.Check(p.t, err)
 
 	p.sent = append(p.sent, repeat{identity, req.Encode()})
 	for _, r := range p.sent[max(0, len(p.sent)-10):] {

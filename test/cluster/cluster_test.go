@@ -59,7 +59,7 @@ func TestRollingRestart(t *testing.T) {
 	source, copied := filepath.Join(c.Dir, "source"), filepath.Join(c.Dir, "copy")
 	c.Append(source, strings.Repeat("0123456789", 200_000))
 	c.via(1, "file", "put", source, copied, "--all", "--json").Expect(0).ExpectOutcomes(allOK())
-	if c.read(copied) != c.read(source) {
+	if fleettest.Read(t, copied) != fleettest.Read(t, source) {
 		t.Error("the copy differs")
 	}
 }
@@ -100,7 +100,7 @@ func TestGrowthFromOneBroker(t *testing.T) {
 	s := c.fill()
 	c.brokers[0].Stop().Expect(0)
 
-	c.join()
+	c.cluster.Join()
 	c.start(0, 1, 2)
 	// The cluster needs the first broker no more.
 	c.brokers[0].Stop().Expect(0)
@@ -111,8 +111,8 @@ func TestRestoreAndLostDisk(t *testing.T) {
 	c := up(t)
 	s := c.fill()
 	backup := filepath.Join(c.Dir, "backup")
-	c.Run("mcod", "broker", "backup", backup, "--config", c.config(1)).Expect(0, "Wrote")
-	c.Run("mcod", "broker", "restore", backup, "--config", c.config(1)).Expect(1, "stop it first")
+	c.Run("mcod", "broker", "backup", backup, "--config", c.cluster.Config(1)).Expect(0, "Wrote")
+	c.Run("mcod", "broker", "restore", backup, "--config", c.cluster.Config(1)).Expect(1, "stop it first")
 	wipe := func(i int) {
 		c.brokers[i].Kill()
 		if err := os.RemoveAll(filepath.Join(c.Dir, "state"+strconv.Itoa(i))); err != nil {
@@ -121,7 +121,7 @@ func TestRestoreAndLostDisk(t *testing.T) {
 	}
 	for i := range 3 {
 		wipe(i)
-		c.Run("mcod", "broker", "restore", backup, "--config", c.config(i)).Expect(0)
+		c.Run("mcod", "broker", "restore", backup, "--config", c.cluster.Config(i)).Expect(0)
 	}
 	c.start(0, 1, 2)
 

@@ -6,15 +6,11 @@ package cluster_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"example.org/muster/client"
 	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/lab"
 )
 
 const one, two, three = "node1.lab", "node2.lab", "node3.lab"
@@ -26,36 +22,20 @@ type outcomes = map[string]client.Outcome
 type trio struct {
 	*fleettest.Fleet
 	t       *testing.T
-	ports   [3]string
-	routes  [3]string
+	cluster *fleettest.Cluster
 	brokers [3]*fleettest.Process
 }
 
 func newTrio(t *testing.T) *trio {
 	t.Parallel()
 	c := &trio{Fleet: fleettest.New(t, "--nodes", "3", "--agents", "shell,filemgr"), t: t}
-	var used []string
-	free := func() string {
-		for {
-			port, err := lab.FreePort()
-			if err != nil {
-				t.Fatal(err)
-			}
-			if !slices.Contains(used, port) {
-				used = append(used, port)
-				return port
-			}
-		}
-	}
-	base, user := c.read(c.BrokerConfig()), c.read(c.UserConfig(c.User))
-	for i := range 3 {
-		c.ports[i], c.routes[i] = free(), free()
-		c.Append(c.config(i), base, fmt.Sprintf("identity = b%d.lab\nstatedir = state%[1]d\nbroker.port = %s", i, c.ports[i]))
-		c.Append(c.UserConfig(fmt.Sprint("via", i)), user, "plugin.nats.pool.1.port = "+c.ports[i])
+	c.cluster = c.Cluster()
+	for i, port := range c.cluster.Ports {
+		c.Append(c.UserConfig(fmt.Sprint("via", i)), fleettest.Read(t, c.UserConfig(c.User)), "plugin.nats.pool.1.port = "+port)
 	}
 	pool := func(file string, first int) {
 		for i := range 3 {
-			c.Append(file, fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1\nplugin.nats.pool.%[1]d.port = %s", i+1, c.ports[(first+i)%3]))
+			c.Append(file, fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1\nplugin.nats.pool.%[1]d.port = %s", i+1, c.cluster.Ports[(first+i)%3]))
 		}
 	}
 	pool(c.UserConfig(c.User), 0)
@@ -65,26 +45,9 @@ func newTrio(t *testing.T) *trio {
 	return c
 }
 
-func (c *trio) read(path string) string {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	return string(text)
-}
-
-func (c *trio) config(i int) string { return filepath.Join(c.Dir, fmt.Sprintf("broker%d.cfg", i)) }
-
-// join configures the brokers as a cluster.
-func (c *trio) join() {
-	for i, port := range c.routes {
-		c.Append(c.config(i), "broker.cluster.port = "+port, "broker.cluster.members = 127.0.0.1:"+strings.Join(c.routes[:], ", 127.0.0.1:"))
-	}
-}
-
 func (c *trio) launch(brokers ...int) {
 	for _, i := range brokers {
-		c.brokers[i] = fleettest.Start(c.t, c.Command("mcod", "broker", "--config", c.config(i)))
+		c.brokers[i] = c.cluster.Launch(i)
 		c.brokers[i].AwaitOutput("the broker is listening")
 	}
 }
@@ -99,7 +62,7 @@ func (c *trio) start(brokers ...int) {
 
 func up(t *testing.T) *trio {
 	c := newTrio(t)
-	c.join()
+	c.cluster.Join()
 	c.start(0, 1, 2)
 	c.startNodes()
 	return c

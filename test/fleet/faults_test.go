@@ -24,20 +24,6 @@ func ping(f *fleettest.Fleet, flags ...string) fleettest.Result {
 	return f.MCO(append([]string{"rpc", "rpcutil", "ping", "--json"}, flags...)...)
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	check(t, err)
-	return string(text)
-}
-
 func TestEveryNodeIsAccountedFor(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "3")
@@ -70,7 +56,7 @@ func TestTargetThatDiesMidCallIsSilentBeforeTheTimeout(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
 	call := f.StartMCO("rpc", "shell", "run", "command=echo started; exec sleep 20", "--all", "--json", "--timeout", "3600")
-	fleettest.Eventually(t, "the action is audited", func() bool { return strings.Contains(read(t, f.NodeFile(node1, "audit.log")), "started") })
+	fleettest.Eventually(t, "the action is audited", func() bool { return strings.Contains(fleettest.Read(t, f.NodeFile(node1, "audit.log")), "started") })
 	f.Nodes[node1].Kill()
 	call.Wait().Expect(3, "disconnected").ExpectOutcomes(outcomes{node1: client.Silent})
 }
@@ -99,14 +85,14 @@ func TestClonesNeverBothRun(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
 	clone := f.NodeFile(node1, "clone.cfg")
-	f.Append(clone, read(t, f.NodeFile(node1, "server.cfg")), "statedir = clone")
+	f.Append(clone, fleettest.Read(t, f.NodeFile(node1, "server.cfg")), "statedir = clone")
 	fleettest.Start(t, f.Command("mcod", "--config", clone))
 	fleettest.Eventually(t, "the clone is reported", func() bool { return strings.Contains(ping(f).Stderr, "2 connected nodes have the identity") })
 
 	marker := f.NodeFile(node1, "marker")
 	f.MCO("rpc", "shell", "run", "--all", "command=echo ran >>"+marker).Expect(0)
 	f.MCO("rpc", "shell", "run", "--all", "--dm", "mc", "command=echo ran >>"+marker).Expect(0, "2 connected nodes")
-	if got := read(t, marker); got != "ran\nran\n" {
+	if got := fleettest.Read(t, marker); got != "ran\nran\n" {
 		t.Errorf("two calls left %q", got)
 	}
 }
@@ -116,10 +102,10 @@ func TestPoolFailsOver(t *testing.T) {
 	f := fleettest.New(t, "--nodes", "1")
 	// The first of the pool accepts connections, and then says nothing.
 	mute, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	fleettest.Check(t, err)
 	defer mute.Close()
 	_, port, err := net.SplitHostPort(f.Address())
-	check(t, err)
+	fleettest.Check(t, err)
 	for _, file := range []string{f.NodeFile(node1, "server.cfg"), f.UserConfig(f.User)} {
 		f.Append(file, fmt.Sprint("plugin.nats.pool.1.port = ", mute.Addr().(*net.TCPAddr).Port),
 			"plugin.nats.pool.2.host = 127.0.0.1", "plugin.nats.pool.2.port = "+port)
@@ -149,12 +135,12 @@ func TestChangesNeedNoRestart(t *testing.T) {
 	f.MCO("ping").Expect(0)
 
 	audit := f.NodeFile(node2, "audit.log")
-	check(t, os.Rename(audit, audit+".1"))
-	check(t, os.Mkdir(audit, 0o700))
+	fleettest.Check(t, os.Rename(audit, audit+".1"))
+	fleettest.Check(t, os.Mkdir(audit, 0o700))
 	ping(f, "-I", node2).Expect(2, audit).ExpectOutcomes(outcomes{node2: client.Denied})
-	check(t, os.Remove(audit))
+	fleettest.Check(t, os.Remove(audit))
 	ping(f, "-I", node2).Expect(0)
-	if got := read(t, audit); strings.Count(got, "\n") != 2 || !strings.Contains(got, `"caller":"cert=operator"`) {
+	if got := fleettest.Read(t, audit); strings.Count(got, "\n") != 2 || !strings.Contains(got, `"caller":"cert=operator"`) {
 		t.Errorf("after rotation the audit log holds %s", got)
 	}
 }
@@ -164,12 +150,12 @@ func TestEmbeddedBroker(t *testing.T) {
 	f := fleettest.New(t, "--nodes", "2")
 	// The first node takes the broker's settings, and names no broker itself.
 	lines := []string{"broker.embedded = true"}
-	for line := range strings.Lines(read(t, f.BrokerConfig()) + read(t, f.NodeFile(node1, "server.cfg"))) {
+	for line := range strings.Lines(fleettest.Read(t, f.BrokerConfig()) + fleettest.Read(t, f.NodeFile(node1, "server.cfg"))) {
 		if !strings.HasPrefix(line, "plugin.nats.pool") {
 			lines = append(lines, line)
 		}
 	}
-	check(t, os.Remove(f.NodeFile(node1, "server.cfg")))
+	fleettest.Check(t, os.Remove(f.NodeFile(node1, "server.cfg")))
 	f.Append(f.NodeFile(node1, "server.cfg"), lines...)
 	f.StartNode(node1)
 	f.StartNode(node2)

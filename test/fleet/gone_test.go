@@ -21,7 +21,7 @@ func TestATargetThatLeavesBeforeTheCallIsAccountedFor(t *testing.T) {
 	for want, req := range map[client.Outcome]client.Request{client.Down: {Detach: true}, client.Queued: {Queue: time.Hour}} {
 		req.Agent, req.Action = "rpcutil", "ping"
 		plan, err := c.Prepare(t.Context(), req)
-		check(t, err)
+		fleettest.Check(t, err)
 		plans[want] = plan
 	}
 	prepared := time.Now()

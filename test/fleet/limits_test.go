@@ -26,13 +26,13 @@ func fill(t *testing.T, path, head, line string) {
 	for n := 0; len(text)+len(line)+16 < textfile.MaxSize; n++ {
 		text = fmt.Appendf(text, line, n)
 	}
-	check(t, os.WriteFile(path, text, 0o600))
+	fleettest.Check(t, os.WriteFile(path, text, 0o600))
 }
 
 // huge makes a file of 8 GiB that takes no room.
 func huge(t *testing.T, path string) {
-	check(t, os.WriteFile(path, nil, 0o600))
-	check(t, os.Truncate(path, 8<<30))
+	fleettest.Check(t, os.WriteFile(path, nil, 0o600))
+	fleettest.Check(t, os.Truncate(path, 8<<30))
 }
 
 // aliases returns a short YAML map that stands for ten billion values.
@@ -52,7 +52,7 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 	fill(t, f.NodeFile(node1, "policies", "rpcutil.policy"), "policy default allow\n", "deny\tcert=user%d\t*\trole=big\t*\n")
 	huge(t, f.NodeFile(node2, "facts.yaml"))
 	huge(t, f.NodeFile(node2, "policies", "rpcutil.policy"))
-	check(t, os.WriteFile(f.NodeFile(node3, "facts.yaml"), []byte(aliases()), 0o600))
+	fleettest.Check(t, os.WriteFile(f.NodeFile(node3, "facts.yaml"), []byte(aliases()), 0o600))
 	f.StartBroker()
 	for _, name := range f.Names {
 		f.Nodes[name] = capped(t, f, "mcod", "--config", f.NodeFile(name, "server.cfg"))
@@ -74,7 +74,7 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 	playbook := filepath.Join(f.Dir, "playbook.yaml")
 	fill(t, playbook, "version: 1\nnodes: {big: {facts: role=big}}\nsteps:\n  - {name: look, action: rpcutil.ping, nodes: big}\n", "# %d "+padding+"\n")
 	mco("playbook", "check", playbook).Expect(0)
-	check(t, os.WriteFile(playbook, []byte(aliases()), 0o600))
+	fleettest.Check(t, os.WriteFile(playbook, []byte(aliases()), 0o600))
 	mco("playbook", "check", playbook).Expect(1, "alias")
 	huge(t, playbook)
 	mco("playbook", "check", playbook).Expect(1, "16 MiB")

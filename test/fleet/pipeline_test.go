@@ -36,12 +36,12 @@ func withAgent(t *testing.T, timeout int, handlers map[string]agents.Handler) (*
 	}
 	f.StartBroker()
 	cfg, err := config.Load(config.Options{Role: config.Node, File: f.NodeFile(node1, "server.cfg")})
-	check(t, err)
+	fleettest.Check(t, err)
 	n, err := node.Start(t.Context(), node.Options{Config: cfg, Log: zerolog.Nop(), Agents: []agents.Factory{{
 		Name: "probe",
 		New:  func(context.Context, agents.Host) (agents.Agent, error) { return agents.New(schema, handlers), nil },
 	}}})
-	check(t, err)
+	fleettest.Check(t, err)
 	t.Cleanup(n.Close)
 	f.AwaitOnline(node1)
 	return f, n
@@ -72,7 +72,7 @@ func TestMisbehavingActionsFail(t *testing.T) {
 			t.Errorf("%s: %s, %q; want a failure with %q", action, r.Outcome, r.Message, want)
 		}
 	}
-	if audit := read(t, f.NodeFile(node1, "audit.log")); strings.Contains(audit, "hunter2") || strings.Count(audit, "plain") != 4 {
+	if audit := fleettest.Read(t, f.NodeFile(node1, "audit.log")); strings.Contains(audit, "hunter2") || strings.Count(audit, "plain") != 4 {
 		t.Errorf("the audit log must show plain inputs alone:\n%s", audit)
 	}
 }
@@ -95,7 +95,7 @@ func TestSizeLimits(t *testing.T) {
 	const frame = len(`{"text":""}`)
 	for _, size := range []int{protocol.PieceSize, protocol.PieceSize + 1, protocol.MaxResult, protocol.MaxResult + 1} {
 		n, err := json.Marshal(size - frame)
-		check(t, err)
+		fleettest.Check(t, err)
 		r := call(t, c, "make", agents.Inputs{"size": n})
 		whole, cut := len(r.Data) == size && r.TrueSize == 0, len(r.Data) <= protocol.MaxResult && r.TrueSize == int64(size)
 		if r.Outcome != client.OK || size <= protocol.MaxResult && !whole || size > protocol.MaxResult && !cut {

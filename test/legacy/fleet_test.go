@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"example.org/muster/internal/fleettest"
 )
 
 // A fleet has two nodes of each kind, "new" for mcod and "old" for mcollectived. The
@@ -23,7 +25,7 @@ type fleet struct {
 
 func testdata(t *testing.T, name string) string {
 	path, err := filepath.Abs(filepath.Join("testdata", name))
-	check(t, err)
+	fleettest.Check(t, err)
 	return path
 }
 

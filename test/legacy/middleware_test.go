@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"example.org/muster/internal/fleettest"
 	"example.org/muster/internal/pki"
 )
 
@@ -104,7 +105,7 @@ func makeKeys(t *testing.T) string {
 	var caKey *rsa.PrivateKey
 	for i, name := range []string{"ca", "peer", "server", "clients/alice", "stranger"} {
 		key, err := rsa.GenerateKey(rand.Reader, 2048)
-		check(t, err)
+		fleettest.Check(t, err)
 		cert := &x509.Certificate{
 			SerialNumber: big.NewInt(int64(i + 1)), Subject: pkix.Name{CommonName: filepath.Base(name)}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 			NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), BasicConstraintsValid: true,
@@ -113,9 +114,9 @@ func makeKeys(t *testing.T) string {
 			cert.IsCA, cert.KeyUsage, ca, caKey = true, x509.KeyUsageCertSign, cert, key
 		}
 		cert.Raw, err = x509.CreateCertificate(rand.Reader, cert, ca, key.Public(), caKey)
-		check(t, err)
+		fleettest.Check(t, err)
 		write(t, filepath.Join(dir, name+".pem"), string(pki.EncodeCertificates(cert)))
-		check(t, pki.WriteKey(filepath.Join(dir, name+".key"), key))
+		fleettest.Check(t, pki.WriteKey(filepath.Join(dir, name+".key"), key))
 	}
 	return dir
 }

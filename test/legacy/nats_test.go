@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"example.org/muster/internal/fleettest"
 )
 
 // A node takes the files that mco migrate writes, and serves both wires at once.
@@ -20,7 +22,7 @@ func TestMigratedNodeRunsRubyAgentsOverNATS(t *testing.T) {
 	old.nodes["new1"].stop()
 	from := filepath.Join(old.dir, "new1")
 	migrated := run(nil, binary(t, "mco"), "migrate", from, "--keep-listening", "--broker", "127.0.0.1:"+port)
-	check(t, holds(migrated.String(), "status 0", "Wrote "+from+"-nats", "deploy.rb: this agent runs in a child process"))
+	fleettest.Check(t, holds(migrated.String(), "status 0", "Wrote "+from+"-nats", "deploy.rb: this agent runs in a child process"))
 
 	// The new wire gets a provider of its own.
 	keys, agents := makeKeys(t), filepath.Join(t.TempDir(), "mcollective", "agent")
@@ -39,7 +41,7 @@ func TestMigratedNodeRunsRubyAgentsOverNATS(t *testing.T) {
 	expect(t, nats, words("rpc deploy refuse"), 2, "not today, cert")
 	expect(t, nats, words("rpc deploy plan app=Shop count=1"), 1, "must match")
 	expect(t, nats, words("rpc deploy plan app=shop count=1 noop=true"), 2, `"noop"`)
-	check(t, holds(read(filepath.Join(from, "state", "audit.log")), `"via":"nats"`, `"via":"legacy redis psk"`, "cert=alice", "uid="))
+	fleettest.Check(t, holds(read(filepath.Join(from, "state", "audit.log")), `"via":"nats"`, `"via":"legacy redis psk"`, "cert=alice", "uid="))
 
 	// Agents that arrive later are found, and one that does not load says where.
 	ddl := read(testdata(t, "site/mcollective/agent/deploy.ddl"))
@@ -56,15 +58,15 @@ func TestMigratedNodeRunsRubyAgentsOverNATS(t *testing.T) {
 func TestOldDaemonFlags(t *testing.T) {
 	dir := t.TempDir()
 	link, pidFile := filepath.Join(dir, "mcollectived"), filepath.Join(dir, "pid")
-	check(t, os.Symlink(binary(t, "mcod"), link))
+	fleettest.Check(t, os.Symlink(binary(t, "mcod"), link))
 	settings := stompSettings("activemq", freePort(t)) + "statedir = state\nlogfile = log\nagents = rpcutil\ndaemonize = 1\nplugin.psk = changemeplease\n"
 	command := []string{link, "--pid=" + pidFile, "--daemonize", "-c", write(t, filepath.Join(dir, "server.cfg"), settings)}
 
-	check(t, holds(run(nil, command...).String(), "status 0"))
+	fleettest.Check(t, holds(run(nil, command...).String(), "status 0"))
 	pid, err := strconv.Atoi(strings.TrimSpace(read(pidFile)))
-	check(t, err)
+	fleettest.Check(t, err)
 	t.Cleanup(func() {
-		check(t, syscall.Kill(pid, syscall.SIGTERM))
+		fleettest.Check(t, syscall.Kill(pid, syscall.SIGTERM))
 		eventually(t, patience, func() error {
 			if _, err := os.Stat(pidFile); !errors.Is(err, os.ErrNotExist) {
 				return fmt.Errorf("the pid file is still there: %w", err)
@@ -75,8 +77,8 @@ func TestOldDaemonFlags(t *testing.T) {
 	eventually(t, patience, func() error {
 		return holds(read(filepath.Join(dir, "log")), "daemonize has no effect", "well-known key", "not connected to MCollective's middleware")
 	})
-	check(t, holds(run(nil, append(command, "--no-daemonize")...).String(), "status 1", "already running"))
+	fleettest.Check(t, holds(run(nil, append(command, "--no-daemonize")...).String(), "status 1", "already running"))
 
 	sshkey := write(t, filepath.Join(t.TempDir(), "server.cfg"), settings+"securityprovider = sshkey\n")
-	check(t, holds(run(nil, link, "--config", sshkey).String(), "status 1", "authenticates nothing", "mco migrate"))
+	fleettest.Check(t, holds(run(nil, link, "--config", sshkey).String(), "status 1", "authenticates nothing", "mco migrate"))
 }

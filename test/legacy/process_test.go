@@ -47,12 +47,12 @@ func start(t *testing.T, env []string, argv ...string) *daemon {
 
 func (d *daemon) start() {
 	log, err := os.OpenFile(d.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	check(d.t, err)
+	fleettest.Check(d.t, err)
 	defer log.Close()
 	cmd := exec.Command(d.argv[0], d.argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = filepath.Dir(d.log), append(os.Environ(), d.env...), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	check(d.t, cmd.Start())
+	fleettest.Check(d.t, cmd.Start())
 	d.running = cmd
 }
 
@@ -110,27 +110,20 @@ func holds(text string, wanted ...string) error {
 
 func binary(t *testing.T, name string) string { return filepath.Join(fleettest.Bin(t), name) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(path string) string {
 	text, _ := os.ReadFile(path) // Callers wait for it to hold something.
 	return string(text)
 }
 
 func write(t *testing.T, path, text string) string {
-	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	check(t, os.WriteFile(path, []byte(text), 0o600))
+	fleettest.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	fleettest.Check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func freePort(t *testing.T) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	fleettest.Check(t, err)
 	defer listener.Close()
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	return port

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"example.org/muster/internal/fleettest"
 	carrier "example.org/muster/internal/legacy/middleware"
 	"example.org/muster/internal/legacy/plain"
 	"example.org/muster/internal/legacy/wire"
@@ -22,17 +23,17 @@ func TestBadRequestsAreAuditedAndDoNotRun(t *testing.T) {
 	audit := func() string { return read(filepath.Join(f.dir, "new1", "state", "audit.log")) }
 	send := func(message []byte, want string) {
 		t.Helper()
-		check(t, link.Publish(t.Context(), carrier.Outgoing{To: carrier.Address{For: carrier.OneNode, Collective: "mcollective", Name: "new1"}, Body: message}))
+		fleettest.Check(t, link.Publish(t.Context(), carrier.Outgoing{To: carrier.Address{For: carrier.OneNode, Collective: "mcollective", Name: "new1"}, Body: message}))
 		eventually(t, patience, func() error { return holds(audit(), want) })
 	}
 	security := wire.PSK("a key for these tests", "uid=7")
 	seal := func(id string, alter func(*wire.Request)) []byte {
 		body, err := wire.Call{Agent: "deploy", Action: "refuse"}.Body(security.Caller)
-		check(t, err)
+		fleettest.Check(t, err)
 		r := wire.Request{ID: id, Sender: "desk", Collective: "mcollective", Agent: "deploy", Filter: plain.Hash{}, Time: time.Now(), TTL: 10 * time.Minute, Body: body}
 		alter(&r)
 		message, err := security.SealRequest(r)
-		check(t, err)
+		fleettest.Check(t, err)
 		return message
 	}
 

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"example.org/muster/internal/fleettest"
 )
 
 func TestActiveMQ(t *testing.T) {
@@ -18,7 +20,7 @@ func TestActiveMQ(t *testing.T) {
 		f := startFleet(t, "mcollective", stompSettings("activemq", freePort(t), server.port)+pskSettings+
 			"plugin.activemq.base64 = yes\nplugin.activemq.heartbeat_interval = 30\n", "new", "old")
 		f.checkBothClients(t)
-		check(t, holds(read(filepath.Join(f.dir, "new1", "state", "audit.log")), `"via":"legacy activemq psk"`, `"action":"collective_info"`))
+		fleettest.Check(t, holds(read(filepath.Join(f.dir, "new1", "state", "audit.log")), `"via":"legacy activemq psk"`, `"action":"collective_info"`))
 
 		t.Run("only targets run a broadcast", func(t *testing.T) {
 			ours, _ := f.clients("direct_addressing = 0\n")
@@ -39,7 +41,7 @@ func TestActiveMQ(t *testing.T) {
 		t.Run("another key is refused", func(t *testing.T) {
 			_, theirs := f.clients("plugin.psk = another\n")
 			expect(t, theirs, words("find"), 1)
-			check(t, holds(read(f.nodes["new1"].log), "signature does not match"))
+			fleettest.Check(t, holds(read(f.nodes["new1"].log), "signature does not match"))
 		})
 		t.Run("restart", func(t *testing.T) {
 			server.restart()
