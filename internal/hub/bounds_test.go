@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"example.org/muster/internal/bus"
 	"example.org/muster/internal/protocol"
 )
@@ -65,6 +67,32 @@ func TestSchemasCannotBePiledUp(t *testing.T) {
 		n.hello.Digest, n.hello.Schemas = protocol.Sum(n.hello.Registration), []json.RawMessage{schema}
 		if _, err := bus.Ask(t.Context(), n.conn, protocol.OpHello, n.hello); (err == nil) != (i < 6) {
 			t.Fatalf("with %d MB of schemas: %v", i+1, err)
+		}
+	}
+}
+
+func TestForgettingSubjectsChangesNoPermission(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	claim := nodeClaim("a")
+	refused := make(chan error, 8)
+	nc, err := nats.Connect(r.Address(), nats.Name(claim.String()), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refused <- err }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer nc.Close()
+	r.door.connections()[0].forgetSubjects()
+
+	own, other := protocol.Target{Identity: "a", Instance: claim.Instance}, protocol.Target{Identity: "b", Instance: claim.Instance}
+	_, errOwn := nc.SubscribeSync(protocol.RequestSubject(own))
+	_, errOther := nc.SubscribeSync(protocol.RequestSubject(other))
+	ask := protocol.AskSubject(r.engine.ID(), claim.Peer, "health")
+	if err := errors.Join(errOwn, errOther, nc.Publish(ask, nil), nc.Publish(protocol.RequestSubject(other), nil)); err != nil {
+		t.Fatal(err)
+	}
+	for _, act := range []string{"Subscription", "Publish"} {
+		if err := <-refused; !strings.Contains(err.Error(), fmt.Sprintf("%s to %q", act, protocol.RequestSubject(other))) {
+			t.Errorf("got %v, want a refused %s", err, act)
 		}
 	}
 }

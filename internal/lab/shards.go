@@ -104,7 +104,7 @@ func RunShard(ctx context.Context, dir, share string, options Options, in io.Rea
 	if err := l.startNodes(ctx, mine); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "%d nodes have joined\n", len(mine))
+	fmt.Fprintf(out, "nodes that have joined: %d\n", len(mine))
 	<-ctx.Done()
 	return nil
 }

@@ -3,6 +3,7 @@ package roster
 import (
 	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
 
 	"example.org/muster/internal/protocol"
@@ -22,11 +23,22 @@ func FuzzHello(f *testing.F) {
 			return
 		}
 		var back record
-		if err := json.Unmarshal(rec.encode(), &back); err != nil || back.Registration.Facts != rec.Registration.Facts {
+		if err := back.decode(rec.encode()); err != nil || back.Registration.Facts != rec.Registration.Facts {
 			t.Fatalf("%s does not survive storing: %v", registration, err)
 		}
 		if cut := oneAction(schema, "a"); !json.Valid(cut) {
 			t.Fatalf("%s became %s", schema, cut)
 		}
 	})
+}
+
+func TestStoredRecords(t *testing.T) {
+	head := `{"digest":"` + strings.Repeat("0", 64) + `","registration":{"version":"1.0","collectives":["main"],"agents":{},"facts":`
+	for _, stored := range []string{head + "{}}}\n" + `{"role":"web"}`, head + `{"role":"web"}}}` + "\n"} {
+		var rec record
+		err := rec.decode([]byte(stored))
+		if role, _ := rec.Registration.Facts.Lookup("role"); err != nil || role.String() != "web" || rec.Registration.Version != "1.0" {
+			t.Errorf("%s reads as %+v, %v", stored, rec, err)
+		}
+	}
 }
