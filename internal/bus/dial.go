@@ -148,7 +148,12 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 	opts.AllowReconnect, opts.IgnoreDiscoveredServers, opts.NoEcho = false, true, true
 	opts.ClosedCB = func(nc *nats.Conn) { conn.lose(nc.LastError()) }
 	opts.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { o.report(err) }
-	if conn.nc, err = opts.Connect(); err == nil && keep() {
+	if conn.nc, err = opts.Connect(); err == nil && greeted.secure {
+		// Anyone on the path could have edited the greeting, which says whether this
+		// is a broker. The server repeats it within TLS, before its second pong.
+		err = conn.Flush(ctx)
+	}
+	if err == nil && keep() {
 		if err = conn.start(); err == nil {
 			return conn, nil
 		}
