@@ -169,3 +169,15 @@ func TestReadingIsPacedOnlyWhileACrowdIsToAnswer(t *testing.T) {
 		t.Errorf("with %d to answer, paced is %d", crowd, paced)
 	}
 }
+
+func TestARoundPutsOnlyOneLargeResultTogether(t *testing.T) {
+	c := newCollector(t.Context(), named(""), protocol.Digest{}, time.Hour, false)
+	c.expect([]protocol.Target{node("a"), node("b")}, protocol.Digest{})
+	for _, name := range []string{"a", "b"} {
+		c.targets[name].size = 4 * protocol.PieceSize // Those that it has taken.
+		c.file(name, []byte("a short final frame"))
+	}
+	if turns := c.nextRound(nil); len(turns) != 1 {
+		t.Errorf("a round of %d", len(turns))
+	}
+}

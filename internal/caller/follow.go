@@ -100,8 +100,11 @@ func (f *follower) checkPresence(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	unchanged := now.Epoch == f.order.Epoch // Since the targets were selected.
-	if batches := f.replies.batchCount(); !unchanged && (now.Epoch != f.epoch || batches != f.batches) {
+	if batches := f.replies.batchCount(); now.Epoch == f.order.Epoch {
+		// Nobody has left since the targets were selected, whatever another broker said.
+		f.epoch = now.Epoch
+		clear(f.gone)
+	} else if now.Epoch != f.epoch || batches != f.batches {
 		if err := f.noteAbsent(ctx, f.replies.waiting()); err != nil {
 			return err
 		}

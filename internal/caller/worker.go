@@ -54,7 +54,7 @@ func (c *collector) nextRound(turns []turn) []turn {
 		} else {
 			t.arrival, t.inbox[0] = t.inbox[0], arrival{}
 			t.inbox = t.inbox[1:]
-			size += t.frame.len()
+			size += t.frame.len() + t.size // A final frame brings back the pieces before it.
 		}
 		turns = append(turns, t)
 	}
