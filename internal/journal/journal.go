@@ -94,7 +94,15 @@ type Journal struct {
 
 type sighting struct {
 	expires time.Time
-	state   string // The extension of its file, or "" if it has none.
+	// due is expires by the monotonic clock. It keeps a clock that jumps ahead from
+	// pruning early, and so from putting the horizon in the future.
+	due   time.Time
+	state string // The extension of its file, or "" if it has none.
+}
+
+func sighted(expires time.Time, state string) sighting {
+	now := time.Now()
+	return sighting{expires, now.Add(expires.Sub(now)), state}
 }
 
 // Open reads the directory, which need not exist. It also returns the entries
@@ -128,10 +136,10 @@ func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
 			return nil, nil, errLater(j.path(key, ext), entry.Version)
 		}
 		if err != nil {
-			j.seen[key] = sighting{time.Now().Add(keepDamaged), extDone}
+			j.seen[key] = sighted(time.Now().Add(keepDamaged), extDone)
 			continue
 		}
-		j.seen[key] = sighting{entry.Expires.Time(), ext}
+		j.seen[key] = sighted(entry.Expires.Time(), ext)
 		if ext == extOpen {
 			open = append(open, entry)
 		}
@@ -148,7 +156,7 @@ func (j *Journal) See(key Key, expires time.Time) (first bool) {
 	if _, ok := j.seen[key]; ok {
 		return false
 	}
-	j.seen[key] = sighting{expires: expires}
+	j.seen[key] = sighted(expires, "")
 	return true
 }
 
@@ -192,7 +200,7 @@ func (j *Journal) write(e Entry, ext string) error {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.seen[e.Key] = sighting{e.Expires.Time(), ext}
+	j.seen[e.Key] = sighted(e.Expires.Time(), ext)
 	return nil
 }
 
@@ -224,7 +232,9 @@ func (j *Journal) Done(key Key) error {
 	os.Remove(j.path(key, extResult)) // There may be none; Prune tries again.
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.seen[key] = sighting{j.seen[key].expires, extDone}
+	s := j.seen[key]
+	s.state = extDone
+	j.seen[key] = s
 	return nil
 }
 
@@ -236,7 +246,7 @@ func (j *Journal) Prune(now time.Time) {
 	)
 	j.mu.Lock()
 	for key, s := range j.seen {
-		if s.state == extOpen || now.Sub(s.expires) < linger {
+		if s.state == extOpen || now.Sub(s.expires) < linger || now.Before(s.due) {
 			continue
 		}
 		delete(j.seen, key)

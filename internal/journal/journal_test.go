@@ -82,3 +82,17 @@ func TestFilesOnDisk(t *testing.T) {
 		t.Errorf("a later format gives %v", err)
 	}
 }
+
+func TestAClockThatJumpsAheadPrunesNothing(t *testing.T) {
+	j, _, err := Open(t.TempDir(), time.Hour)
+	check(t, err)
+	key, expires := KeyOf("cert=a", "1"), protocol.At(time.Now().Add(24*time.Hour))
+	check(t, j.Bar(key, expires))
+	// No test can set the clock, so the expiry moves the other way.
+	s := j.seen[key]
+	s.expires = s.expires.Add(-48 * time.Hour)
+	j.seen[key] = s
+	if j.Prune(time.Now()); !j.Has(key) {
+		t.Error("it was forgotten with a day to go")
+	}
+}

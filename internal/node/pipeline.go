@@ -98,8 +98,7 @@ func (r *request) pass() (err error) {
 	if r.Refused != nil && r.Refused() {
 		return unanswered{"the request was refused before, when it could not be verified"}
 	}
-	r.stale = n.forgot(r.Expires, r.Queued) || !r.Bound && n.journal.ForgotOnDisk(r.Expires)
-	if r.Queued && !r.stale {
+	if r.stale = n.forgot(r.Expires, r.Bound, r.Queued); r.Queued && !r.stale {
 		if err := r.remember(); err != nil {
 			return err
 		}
@@ -214,9 +213,9 @@ func (r *request) checkTime() error {
 }
 
 // forgot reports whether a request with this expiry may have been seen, and be
-// no longer remembered. Only a queued one can have come to an earlier start.
-func (n *Node) forgot(expires time.Time, queued bool) bool {
-	return n.journal.Forgot(expires) || queued && expires.Before(n.started)
+// no longer remembered. One that is not bound can have come to an earlier start.
+func (n *Node) forgot(expires time.Time, bound, queued bool) bool {
+	return n.journal.Forgot(expires) || !bound && n.journal.ForgotOnDisk(expires) || queued && expires.Before(n.started)
 }
 
 // takeSlot admits one more running action.

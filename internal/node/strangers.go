@@ -60,7 +60,7 @@ func (e *envelope) disown(digest protocol.Digest) bool {
 	}
 	// It may have been good once, before its caller was revoked or expired. The
 	// pipeline notes it and then looks here, so one of the two sees the other.
-	if n.journal.Has(journal.KeyOf(call.Caller, call.ID)) || n.forgot(expires, d.Queued) {
+	if n.journal.Has(journal.KeyOf(call.Caller, call.ID)) || n.forgot(expires, !d.Queued, d.Queued) {
 		return false
 	}
 	if !d.Queued {

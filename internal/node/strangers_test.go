@@ -182,6 +182,26 @@ func TestAForgottenRequestIsNotSaidToBeUnrun(t *testing.T) {
 	}
 }
 
+// Pruning as of an hour from now is a clock that ran ahead and was then set back.
+func TestAForgottenQueuedRequestDoesNotRunAfterARestart(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, rightKey)
+	req := r.request(true, nil)
+	r.deliver(req)
+	contents, err := req.Parse()
+	r.check(err)
+	r.markDone(journal.KeyOf(contents.Call.Caller, contents.Call.ID))
+	r.journal.Prune(time.Now().Add(time.Hour))
+	r.Close()
+	r.start(rightKey)
+	if _, message := r.deliver(req); r.runs.Load() != 1 || !strings.Contains(message, "may have run") {
+		t.Errorf("%d runs, and the copy was answered with %q", r.runs.Load(), message)
+	}
+	if _, message := r.deliver(r.request(false, nil)); r.runs.Load() != 2 {
+		t.Errorf("a request for this start did not run: %s", message)
+	}
+}
+
 func TestReplaysCannotFillTheDisk(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, rightKey)
