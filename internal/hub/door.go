@@ -49,8 +49,8 @@ type visits struct {
 }
 
 // maxClones bounds one identity's connections, so that one node's key cannot use
-// up broker.max_connections.
-const maxClones = 16
+// up broker.max_connections, or fill the buffers of many.
+const maxClones = 4
 
 // lingerFor is how long a node's messages may still be on their way after it left.
 const lingerFor = 10 * time.Second

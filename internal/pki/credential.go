@@ -9,8 +9,8 @@ import (
 	"example.org/muster/internal/watched"
 )
 
-// A Credential is one's own certificate chain and key, reread when their files
-// change. It is safe for concurrent use.
+// A Credential is one's own certificate chain and key, reread when the
+// certificate's file changes. It is safe for concurrent use.
 type Credential struct {
 	files *watched.Value[*Pair]
 	last  atomic.Pointer[Pair]

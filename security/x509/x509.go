@@ -3,7 +3,7 @@
 // [New] believes certificate authorities, one for callers and one for nodes.
 // [NewSSL] believes a folder of public keys, as MCollective's ssl provider did.
 // Callers are named "cert=NAME" under both. Files are reread within a second of
-// a change.
+// a change; a key, when its certificate changes.
 package x509
 
 import (

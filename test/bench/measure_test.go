@@ -95,9 +95,9 @@ func hold(b *testing.B, cmd *exec.Cmd) (line string, stop func()) {
 
 func peer(b *testing.B, name string) string {
 	b.Helper()
-	path := filepath.Join(fleettest.Root(b), "..", "shared", "peers", name)
+	path := filepath.Join(cmp.Or(os.Getenv("PEERS"), filepath.Join(fleettest.Root(b), "..", "shared", "peers")), name)
 	if _, err := os.Stat(path); err != nil {
-		b.Fatalf("the baselines are not beside this checkout: %v", err)
+		b.Fatalf("set PEERS to the full path of the folder of baselines: %v", err)
 	}
 	return path
 }
