@@ -44,12 +44,6 @@ type Options struct {
 	Report func(error)
 }
 
-// The client's pings notice a dead link within three intervals.
-const (
-	pingInterval = 15 * time.Second
-	maxPingsOut  = 2
-)
-
 // dialPool returns a connection to the first endpoint that answers. An endpoint
 // that hangs does not hold up the next one for long.
 func (o *Options) dialPool(ctx context.Context) (*Conn, error) {
@@ -135,14 +129,14 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 	}
 
 	conn := newConn(e.Address, claim.Peer)
-	conn.pace = greeted.pace
+	conn.socket = greeted.pace
 	opts := nats.GetDefaultOptions()
 	opts.Servers = []string{"nats://" + e.Address}
 	opts.CustomDialer, opts.SkipHostLookup = greeted, true
 	opts.Name, opts.User, opts.Password = claim.String(), e.User, e.Password
 	opts.Secure = greeted.secure
 	opts.Timeout, opts.FlusherTimeout = o.Timeout, 30*time.Second
-	opts.PingInterval, opts.MaxPingsOut = pingInterval, maxPingsOut
+	opts.PingInterval = 0 // See watch.
 	// The Link reconnects: each endpoint has its own credentials, and nothing
 	// stale may be buffered and sent later.
 	opts.AllowReconnect, opts.IgnoreDiscoveredServers, opts.NoEcho = false, true, true

@@ -65,11 +65,9 @@ func (l *Link) keep(conn *Conn) {
 	for {
 		if conn != nil {
 			since := time.Now()
-			select {
-			case <-l.ctx.Done():
+			if conn.keepWatch(l.ctx); l.ctx.Err() != nil {
 				conn.nc.Close()
 				return
-			case <-conn.alive.Done():
 			}
 			l.opts.report(context.Cause(conn.alive))
 			// A connection that is dropped at once keeps backing off.

@@ -53,7 +53,7 @@ func (o *opened) Read(buf []byte) (int, error) {
 
 // open reads the greeting and then, if the endpoint has TLS, shakes hands.
 func open(ctx context.Context, raw net.Conn, e Endpoint, frugal bool) (*opened, error) {
-	socket := &pacer{Conn: raw}
+	socket := &pacer{Conn: raw, opened: time.Now()}
 	if err := socket.SetReadDeadline(time.Now().Add(greetingTime)); err != nil {
 		return nil, err
 	}

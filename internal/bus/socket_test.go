@@ -106,10 +106,10 @@ func TestPace(t *testing.T) {
 				_, err = far.Write([]byte("x"))
 			}
 		}()
-		conn := &Conn{pace: &pacer{Conn: near}}
+		conn := &Conn{socket: &pacer{Conn: near}}
 		read := func() time.Duration {
 			start := time.Now()
-			pkitest.Must(conn.pace.Read(make([]byte, 2)))
+			pkitest.Must(conn.socket.Read(make([]byte, 2)))
 			return time.Since(start)
 		}
 		before := read()
