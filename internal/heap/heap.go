@@ -27,9 +27,10 @@ const (
 )
 
 // due reports whether to collect now, given the bytes allocated since the last
-// look and since the last trim.
-func due(live, lately, untrimmed uint64) bool {
-	return lately < live/100 && untrimmed > max(live/16, leastGarbage)
+// look and since the last trim, and the time since that. Pools and caches let go
+// of what a burst left in them only after a while.
+func due(live, lately, untrimmed uint64, since time.Duration) bool {
+	return lately < live/100 && (untrimmed > max(live/16, leastGarbage) || since > time.Minute)
 }
 
 // Trim returns the whole process's spare memory to the system whenever it is
@@ -40,6 +41,7 @@ func Trim(ctx context.Context) {
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
 	var before, trimmed uint64 // The bytes allocated by the last look, and by the last trim.
+	last := time.Now()
 	for had, crowded := runtime.NumGoroutine(), false; pause.For(ctx, lookEvery); {
 		has := runtime.NumGoroutine()
 		if growing := has > had+crowd; growing && !crowded {
@@ -51,8 +53,8 @@ func Trim(ctx context.Context) {
 
 		metrics.Read(samples)
 		live, allocated := samples[0].Value.Uint64(), samples[1].Value.Uint64()
-		if due(live, allocated-before, allocated-trimmed) {
-			trimmed = allocated
+		if due(live, allocated-before, allocated-trimmed, time.Since(last)) {
+			trimmed, last = allocated, time.Now()
 			debug.FreeOSMemory()
 		}
 		before = allocated
