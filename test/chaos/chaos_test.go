@@ -31,7 +31,7 @@ var (
 const atOnce = 16
 
 // storm makes the calls, with the faults spread evenly over them.
-func (s *site) storm(calls, faults int, halfway func()) []*call {
+func (s *site) storm(calls, faults int) []*call {
 	var (
 		made    []*call
 		workers sync.WaitGroup
@@ -65,9 +65,6 @@ func (s *site) storm(calls, faults int, halfway func()) []*call {
 			}
 		}
 		repeater.again(round)
-		if round == rounds/2 {
-			halfway()
-		}
 	}
 	s.t.Logf("faults: %v; %d requests were delivered repeatedly", counts, len(repeater.sent))
 	return made
@@ -80,12 +77,8 @@ func TestChaos(t *testing.T) {
 	before := s.weigh()
 	s.start()
 
-	began, halfway := time.Now(), map[string]int{}
-	calls := s.storm(*callCount, *faultCount, func() {
-		for name, p := range s.survivors() {
-			halfway[name] = s.megabytes(p)
-		}
-	})
+	began := time.Now()
+	calls := s.storm(*callCount, *faultCount)
 	t.Logf("seed %d: %d calls in %v", *seed, len(calls), time.Since(began).Round(time.Second))
 	s.start()
 	fleettest.Eventually(t, "the nodes have delivered every result", func() bool {
@@ -110,7 +103,7 @@ func TestChaos(t *testing.T) {
 		t.Error(v)
 	}
 	t.Logf("%d violations", len(violations))
-	s.expectFlat(before, s.weigh(), halfway)
+	s.expectFlat(before, len(calls))
 }
 
 // The nodes here are built without their memory of requests.
@@ -132,7 +125,7 @@ func TestCheckerCatchesNodesThatReplay(t *testing.T) {
 
 	s := newSite(t, filepath.Join(dir, "mcod"))
 	s.start()
-	calls := s.storm(48, 0, func() {})
+	calls := s.storm(48, 0)
 	fleettest.Eventually(t, "the checker finds a request that ran twice", func() bool {
 		return slices.ContainsFunc(judge(calls, s.gather(calls)), func(v string) bool { return strings.HasPrefix(v, "ran twice") })
 	})

@@ -44,13 +44,20 @@ func (s *site) weigh() map[string]usage {
 }
 
 // expectFlat allows for what differs between two quiet moments, such as which
-// broker has the nodes and leads the store, which files it has open, and
-// how far its heap is into the 32 MB that it may grow by between collections.
-func (s *site) expectFlat(start, end map[string]usage, halfway map[string]int) {
-	for name, u := range end {
-		s.t.Logf("%s: goroutines %d to %d, open files %d to %d, memory %d MB, then %d halfway, then %d",
-			name, start[name].goroutines, u.goroutines, start[name].files, u.files, start[name].megabytes, halfway[name], u.megabytes)
-		if u.goroutines > start[name].goroutines*3/2+5 || u.files > start[name].files*3/2+5 || u.megabytes > halfway[name]*3/2+32 {
+// broker has the nodes and leads the store, and which files it has open. A broker
+// in use also has buffers for the store's blocks, and an index of each job's keys.
+func (s *site) expectFlat(start map[string]usage, calls int) {
+	const kbForEachJob = 2
+	allowed := map[string]int{"node": 12, "broker": 40 + calls*kbForEachJob>>10}
+	for name, p := range s.survivors() {
+		most := start[name].megabytes + allowed[name]
+		s.t.Logf("the %s has %d MB, just after the checker has read every job", name, s.megabytes(p))
+		fleettest.Eventually(s.t, fmt.Sprintf("the %s rests at %d MB or less", name, most), func() bool { return s.megabytes(p) <= most })
+	}
+	for name, u := range s.weigh() {
+		s.t.Logf("%s: goroutines %d to %d, open files %d to %d, memory %d to %d MB",
+			name, start[name].goroutines, u.goroutines, start[name].files, u.files, start[name].megabytes, u.megabytes)
+		if u.goroutines > start[name].goroutines*3/2+5 || u.files > start[name].files*3/2+5 {
 			s.t.Errorf("the %s's use of resources has grown", name)
 		}
 	}
