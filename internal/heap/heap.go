@@ -27,8 +27,8 @@ const (
 )
 
 // due reports whether to collect now, given the bytes allocated since the last
-// look and since the last trim, and the time since that. Pools and caches let go
-// of what a burst left in them only after a while.
+// look and since the last trim, and the time since that. Caches let go of
+// what a burst left in them only after a while.
 func due(live, lately, untrimmed uint64, since time.Duration) bool {
 	return lately < live/100 && (untrimmed > max(live/16, leastGarbage) || since > time.Minute)
 }
@@ -55,6 +55,10 @@ func Trim(ctx context.Context) {
 		live, allocated := samples[0].Value.Uint64(), samples[1].Value.Uint64()
 		if due(live, allocated-before, allocated-trimmed, time.Since(last)) {
 			trimmed, last = allocated, time.Now()
+			// A collection halves each idle goroutine's stack, into pages that it has just
+			// used, and the next ping grows the stack again and strands them. A second one
+			// moves the stacks to untouched pages. It also empties the pools.
+			debug.FreeOSMemory()
 			debug.FreeOSMemory()
 		}
 		before = allocated
