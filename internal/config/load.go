@@ -250,7 +250,10 @@ func (l *loader) checkPools() {
 		members := l.Pool(pool)
 		for _, member := range members {
 			if !l.IsSet(member + ".host") {
-				other := member + "." + slices.Min(slices.Collect(maps.Keys(l.Sub(member))))
+				other := member // It may be a whole key, as in "pool.1 = name".
+				if below := slices.Sorted(maps.Keys(l.Sub(member))); len(below) > 0 {
+					other += "." + below[0]
+				}
 				l.fail(fmt.Errorf("%s: %s.host is missing", l.Source(other), member))
 			}
 		}

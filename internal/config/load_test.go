@@ -134,6 +134,8 @@ func TestAllProblemsAreReportedTogether(t *testing.T) {
 	for text, want := range map[string]string{
 		"collectives = eu\nmain_collective = us":                 `f.cfg:2: main_collective "us" is not among`,
 		"plugin.nats.pool.2.port = 1":                            "f.cfg:1: plugin.nats.pool.2.host is missing",
+		"plugin.nats.pool.1 = a:4222":                            "f.cfg:1: plugin.nats.pool.1.host is missing",
+		"plugin.activemq.pool.1. = a":                            "f.cfg:1: plugin.activemq.pool.1.host is missing",
 		"plugin.nats.pool.size = 2\nplugin.nats.pool.1.host = a": "size is 2, but 1 of",
 		"a = 1\rb = 2":                 "control character",
 		strings.Repeat("junk\n", 1000): "too many problems",
@@ -188,6 +190,25 @@ func TestThePuppetModulesFiles(t *testing.T) {
 		for _, warning := range c.Warnings() {
 			if strings.Contains(warning, "unknown key") {
 				t.Error(warning)
+			}
+		}
+	}
+}
+
+// Keys of a family are found by their beginnings, which users may also set.
+func TestAKeyCutShortIsReported(t *testing.T) {
+	for _, f := range declared().families {
+		parts := strings.Split(f.spell(nil), ".")
+		for n := 1; n < len(parts); n++ {
+			for _, end := range []string{"", "."} {
+				name := strings.Replace(strings.Join(parts[:n], "."), ".N", ".1", 1) + end
+				if k, _ := declared().find(name); k != nil {
+					continue
+				}
+				c, err := loadText(t, Node, name+" = x")
+				if err == nil && len(c.Warnings()) == 0 {
+					t.Errorf("%s is accepted in silence", name)
+				}
 			}
 		}
 	}
