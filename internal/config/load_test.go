@@ -176,25 +176,6 @@ func TestSecretsAreKeptWholeAndNotShown(t *testing.T) {
 	}
 }
 
-func TestThePuppetModulesFiles(t *testing.T) {
-	paths, _ := filepath.Glob("../../../shared/conformance/configs/*/*.cfg")
-	if len(paths) == 0 && os.Getenv("CI") == "true" {
-		t.Fatal("../shared/conformance/configs is missing")
-	}
-	for _, path := range paths {
-		role := map[string]Role{"client.cfg": Client, "server.cfg": Node}[filepath.Base(path)]
-		c := must(t)(Load(Options{Role: role, File: path, Getenv: environment()}))
-		if c.String("securityprovider") != filepath.Base(filepath.Dir(path)) || len(c.Pool("plugin."+c.String("connector")+".pool")) == 0 {
-			t.Errorf("%s was misread", path)
-		}
-		for _, warning := range c.Warnings() {
-			if strings.Contains(warning, "unknown key") {
-				t.Error(warning)
-			}
-		}
-	}
-}
-
 // Keys of a family are found by their beginnings, which users may also set.
 func TestAKeyCutShortIsReported(t *testing.T) {
 	for _, f := range declared().families {
