@@ -2,7 +2,7 @@ GO      ?= go
 PREFIX  ?= /usr/local
 DESTDIR ?=
 COMMIT  ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null || echo unknown)
-LDFLAGS := -s -w -X example.org/muster/internal/version.commit=$(COMMIT)
+LDFLAGS := -s -w -X example.org/muster/internal/base/version.commit=$(COMMIT)
 
 # Static binaries, and one build cache for building and testing.
 export CGO_ENABLED := 0

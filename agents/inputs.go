@@ -15,7 +15,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"example.org/muster/internal/suggest"
+	"example.org/muster/internal/base/suggest"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"example.org/muster/internal/caller"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // upload gives the broker what it lacks of an attachment, to keep for a time.

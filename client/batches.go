@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // arrange applies the limit, and sorts the targets into batches.

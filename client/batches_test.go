@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // entries reads a node for each word: its name, then its group or "-" for down.

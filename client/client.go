@@ -16,9 +16,9 @@ import (
 
 	"example.org/muster/internal/caller"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/secrets"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/data/secrets"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/transport"
 )
 
 // Options configure a [Client]. The zero value reads the configuration that mco

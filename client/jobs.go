@@ -10,8 +10,8 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/filter"
 	"example.org/muster/internal/caller"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // A JobSummary is the broker's word on a job. [Client.Job] verifies one.

@@ -5,8 +5,8 @@ import (
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/legacy"
-	"example.org/muster/internal/transport"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/transport"
 )
 
 // connectLegacy connects to MCollective's middleware.

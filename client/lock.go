@@ -6,9 +6,9 @@ import (
 	"os"
 	"time"
 
-	"example.org/muster/internal/bus"
 	"example.org/muster/internal/caller"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // A LockedError reports that another run holds a lock.

@@ -11,9 +11,9 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/filter"
-	"example.org/muster/internal/bus"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // ErrNoTargets is wrapped by the error of a call that matches no node.

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/secrets"
-	"example.org/muster/internal/suggest"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // A Plan is a request with its targets chosen and its inputs checked. Its

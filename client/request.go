@@ -6,7 +6,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/filter"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // The action behind `mco ping`. Every node answers it for any verified caller,

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // An Outcome is what became of a target.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // A rollout sends a plan's batches and gives each target one outcome.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // Run sends the call and waits until every target has an outcome. If it returns

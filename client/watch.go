@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
-	"example.org/muster/internal/bus"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // An Event is a line of the broker's live feed. Nothing in it is signed.

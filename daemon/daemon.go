@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/agent/supervisor"
 	"example.org/muster/internal/catalog"
 	"example.org/muster/internal/mcod"
 	"example.org/muster/internal/resident"
-	"example.org/muster/internal/supervisor"
 )
 
 // Options say how a daemon differs from the standard one.

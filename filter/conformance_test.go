@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.org/muster/filter"
-	"example.org/muster/internal/conformance"
+	"example.org/muster/internal/testkit/conformance"
 )
 
 func parseArgs(args []string) (*filter.Filter, error) {

@@ -1,6 +1,6 @@
 # Releases and installation. The Makefile includes this.
 
-VERSION   := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
+VERSION   := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/base/version/version.go)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
 # Who the packages name as their maintainer; a site that builds its own sets this.
 MAINTAINER ?= Muster <muster@example.org>

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/suggest"
+	"example.org/muster/internal/base/suggest"
 )
 
 // mostProblems bounds the errors, and the warnings, kept for one file.

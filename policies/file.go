@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 const (

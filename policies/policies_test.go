@@ -12,7 +12,7 @@ import (
 	"example.org/muster/facts"
 	"example.org/muster/filter"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/conformance"
+	"example.org/muster/internal/testkit/conformance"
 	"example.org/muster/policies"
 )
 

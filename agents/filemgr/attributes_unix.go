@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"syscall"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"example.org/muster/internal/keyfile"
+	"example.org/muster/internal/base/keyfile"
 )
 
 // Windows has access control lists instead of modes. Here a mode means one of

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/filestat"
+	"example.org/muster/internal/agent/filestat"
 )
 
 const (

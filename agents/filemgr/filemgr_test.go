@@ -15,7 +15,7 @@ import (
 	"testing/iotest"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/agenttest"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func digest(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }

@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/atomicfile"
+	"example.org/muster/internal/base/atomicfile"
 )
 
 type putInput struct {

@@ -2,7 +2,7 @@ package filemgr
 
 import (
 	"example.org/muster/agents"
-	"example.org/muster/internal/ddl"
+	"example.org/muster/internal/agent/ddl"
 )
 
 // transferTimeout, in seconds, allows for the largest file on a slow link.

@@ -19,7 +19,7 @@ import (
 	"pgregory.net/rapid"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/agenttest"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func TestMain(m *testing.M) { os.Exit(agenttest.RunInNetworkNamespace(m)) }

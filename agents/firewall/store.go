@@ -8,8 +8,8 @@ import (
 	"os"
 	"strings"
 
-	"example.org/muster/internal/atomicfile"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 const storeVersion = 1

@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"example.org/muster/internal/agenttest"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func TestConnect(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 // A check is one command[NAME]=LINE definition.

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 const workingDirectory = ""

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/runner"
-	"example.org/muster/internal/suggest"
+	"example.org/muster/internal/base/runner"
+	"example.org/muster/internal/base/suggest"
 )
 
 // The exit codes of a monitoring plugin.

@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"example.org/muster/internal/agenttest"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func withChecks(t *testing.T, lines ...string) agenttest.Agent {

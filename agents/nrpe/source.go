@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 // A source is where a node's checks are defined. It is read for each call, so

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 // apk manages Alpine's packages.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/atomicfile"
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/runner"
 )
 
 // apt manages Debian packages. With a root, its settings are in the file config.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 // An operation is a change to one package.

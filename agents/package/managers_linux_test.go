@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/agenttest"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func TestRealManagers(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"example.org/muster/internal/agenttest"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func TestApk(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 // rpm reads the database that yum, dnf and zypper share.

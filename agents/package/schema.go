@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/ddl"
+	"example.org/muster/internal/agent/ddl"
 )
 
 // Schema describes the agent.

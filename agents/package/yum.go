@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 // yum drives yum or dnf, whose commands are the same.

@@ -5,7 +5,7 @@ import (
 	"encoding/xml"
 	"fmt"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 type zypper struct{ rpm }

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/ddl"
+	"example.org/muster/internal/agent/ddl"
 )
 
 const (

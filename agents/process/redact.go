@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"example.org/muster/internal/mask"
+	"example.org/muster/internal/base/mask"
 )
 
 const (

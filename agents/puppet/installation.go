@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"example.org/muster/internal/runner"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/runner"
+	"example.org/muster/internal/base/textfile"
 )
 
 const summaryName = "last_run_summary.yaml"

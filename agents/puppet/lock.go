@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/atomicfile"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 type lockContent struct {

@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/agenttest"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 // A node is the agent with a stand-in Puppet, whose files are under root.

@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 type logLine struct {

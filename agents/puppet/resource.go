@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 // newReference spells a resource as Puppet would, so that /etc//motd is not a

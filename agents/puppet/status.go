@@ -12,7 +12,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 type state struct {

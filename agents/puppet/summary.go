@@ -14,7 +14,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/facts"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 // age says when the last run ended. Since is nil if Puppet has never run.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"example.org/muster/internal/agenttest"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func TestOpenRCHost(t *testing.T) { testHost(t, "openrc", "crashed") }

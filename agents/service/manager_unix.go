@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 // findManager returns the named manager or, for "", the one that booted the host.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 type openrc struct{}

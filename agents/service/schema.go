@@ -5,7 +5,7 @@ import (
 	"runtime"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/ddl"
+	"example.org/muster/internal/agent/ddl"
 )
 
 // changeTimeout is longer than the 90 s that systemd gives a unit by default.

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"example.org/muster/internal/agenttest"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func TestSystemd(t *testing.T) {

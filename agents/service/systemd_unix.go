@@ -8,7 +8,7 @@ import (
 	"path"
 	"strings"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 type systemd struct{}

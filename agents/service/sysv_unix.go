@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/runner"
+	"example.org/muster/internal/base/runner"
 )
 
 const longestTimeout = 30 * 24 * time.Hour

@@ -16,8 +16,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/keyfile"
-	"example.org/muster/internal/supervisor"
+	"example.org/muster/internal/agent/supervisor"
+	"example.org/muster/internal/base/keyfile"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"maps"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/ddl"
+	"example.org/muster/internal/agent/ddl"
 )
 
 // Schema describes the agent.

@@ -11,9 +11,9 @@ import (
 	"strconv"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/mask"
+	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/mask"
-	"example.org/muster/internal/runner"
 )
 
 const name = "shell"

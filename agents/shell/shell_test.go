@@ -17,8 +17,8 @@ import (
 	"pgregory.net/rapid"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/agenttest"
-	"example.org/muster/internal/supervisor"
+	"example.org/muster/internal/agent/supervisor"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func TestMain(m *testing.M) {

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"example.org/muster/internal/cli"
+	"example.org/muster/internal/mco"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:])) }
+func main() { os.Exit(mco.Main(os.Args[1:])) }

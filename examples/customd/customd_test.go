@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // TestMain lets the test binary be the daemon.

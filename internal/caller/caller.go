@@ -10,12 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"example.org/muster/internal/bus"
+	"example.org/muster/internal/base/pause"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/pause"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 	"example.org/muster/security"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 	"example.org/muster/security"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 func TestAJobsRecordIsNotEnoughToDeliverIt(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"example.org/muster/internal/bus"
-	"example.org/muster/internal/pause"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // An exchange signs and sends one call's dispatches.

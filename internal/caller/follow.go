@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"example.org/muster/internal/bus"
-	"example.org/muster/internal/pause"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 const (

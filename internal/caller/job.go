@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"example.org/muster/internal/pause"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/base/pause"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // A Job is a stored call whose caller's signature has been verified.

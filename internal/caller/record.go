@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"example.org/muster/internal/bus"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // A record keeps a call's job record up to date. Only a detached or queued call

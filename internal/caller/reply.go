@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // A reply verifies one node's frames and puts its result together.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"example.org/muster/filter"
-	"example.org/muster/internal/pause"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // longestAwait bounds the wait for nodes that a broker expects back, whatever

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // A session has the caller's key sign once for all that a command sends.

@@ -6,7 +6,7 @@ import (
 
 	"example.org/muster/internal/eddsa"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/security"
 )
 

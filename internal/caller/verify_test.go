@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/security"
 	"example.org/muster/security/x509"
 )

@@ -3,8 +3,8 @@ package caller
 import (
 	"fmt"
 
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // What a worker takes at once. More signatures together save no more time.

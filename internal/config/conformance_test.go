@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/conformance"
+	"example.org/muster/internal/testkit/conformance"
 )
 
 func TestThePuppetModulesFiles(t *testing.T) {

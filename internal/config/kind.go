@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"example.org/muster/internal/suggest"
+	"example.org/muster/internal/base/suggest"
 )
 
 // A Kind is the form of a key's value.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 // A Line is one "key = value" line as written, outer white space aside.

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.org/muster/internal/suggest"
+	"example.org/muster/internal/base/suggest"
 )
 
 // Options says which configuration to load.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 var update = flag.Bool("update", false, "rewrite the tables of docs/configuration.md")

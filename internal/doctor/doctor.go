@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/printable"
-	"example.org/muster/internal/secrets"
+	"example.org/muster/internal/data/secrets"
 )
 
 // A Level is how bad a finding is.

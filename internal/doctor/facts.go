@@ -11,7 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/factsource"
+	"example.org/muster/internal/data/factsource"
 )
 
 func (r *Report) facts(ctx context.Context, cfg *config.Config) {

@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/legacy"
-	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/policies"
 )
 

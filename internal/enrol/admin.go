@@ -14,13 +14,13 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"example.org/muster/internal/atomicfile"
+	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/suggest"
 	"example.org/muster/internal/caller"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/suggest"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // An Admin does an administrator's work. It connects when it first needs to.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"example.org/muster/internal/base/keyfile"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/keyfile"
 	"example.org/muster/internal/pki"
 )
 

@@ -17,11 +17,11 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 
-	"example.org/muster/internal/bus"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 const (

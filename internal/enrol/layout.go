@@ -16,11 +16,11 @@ import (
 	"strings"
 	"time"
 
-	"example.org/muster/internal/atomicfile"
+	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/keyfile"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/keyfile"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/textfile"
 )
 
 // The files of a configuration directory, as its own settings name them.

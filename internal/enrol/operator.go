@@ -17,8 +17,8 @@ import (
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // CallerLifetime is the usual life of an operator's certificate.

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/wire/protocol"
 )
 
 const tokenPrefix = "muster1."

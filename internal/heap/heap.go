@@ -14,7 +14,7 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"example.org/muster/internal/pause"
+	"example.org/muster/internal/base/pause"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/legacy/middleware"
 	"example.org/muster/internal/legacy/wire"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // namesPerBroadcast keeps a request that names its targets well under 1 MiB.

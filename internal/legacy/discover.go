@@ -15,8 +15,8 @@ import (
 	"example.org/muster/facts"
 	"example.org/muster/filter"
 	"example.org/muster/internal/legacy/wire"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // answering stands for the instance of a node, which the old protocol lacks.

@@ -10,8 +10,8 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/legacy/wire"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/transport"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 func needsNATS(what string) error {

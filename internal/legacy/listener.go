@@ -13,11 +13,11 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/filter"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/factsource"
+	"example.org/muster/internal/data/factsource"
 	"example.org/muster/internal/legacy/middleware"
 	"example.org/muster/internal/legacy/wire"
-	"example.org/muster/internal/protocol"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/protocol"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"example.org/muster/internal/legacy/middleware"
 	"example.org/muster/internal/legacy/plain"
 	"example.org/muster/internal/legacy/wire"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // registrar is the agent to which MCollective's nodes announce themselves.

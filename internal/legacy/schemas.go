@@ -11,10 +11,10 @@ import (
 	"sync"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/agent/builtin/rpcutil"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/legacy/rubyagent"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/rpcutil"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // Old nodes do not describe their agents, so a client reads the descriptions in

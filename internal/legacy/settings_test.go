@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/conformance"
+	"example.org/muster/internal/testkit/conformance"
 )
 
 // The files name hosts and keys that do not exist, so they are only read.

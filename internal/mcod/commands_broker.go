@@ -6,14 +6,14 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"example.org/muster/broker"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/heap"
-	"example.org/muster/internal/hub"
 )
 
-func addBrokerCommands(broker *cobra.Command, e *env) {
-	broker.PreRun = func(cmd *cobra.Command, _ []string) { go heap.Trim(cmd.Context()) }
-	broker.AddCommand(newBackupCommand(e), newRestoreCommand(e))
+func addBrokerCommands(brokerCmd *cobra.Command, e *env) {
+	brokerCmd.PreRun = func(cmd *cobra.Command, _ []string) { go heap.Trim(cmd.Context()) }
+	brokerCmd.AddCommand(newBackupCommand(e), newRestoreCommand(e))
 }
 
 func newBackupCommand(e *env) *cobra.Command {
@@ -32,7 +32,7 @@ A broker alone may also be stopped.`,
 			if err != nil {
 				return err
 			}
-			entries, err := hub.Backup(cmd.Context(), cfg, args[0], zerolog.Nop())
+			entries, err := broker.Backup(cmd.Context(), cfg, args[0], zerolog.Nop())
 			if err != nil {
 				return err
 			}
@@ -56,7 +56,7 @@ Run it as the broker's user. For a cluster, stop every broker and restore on eac
 		if err != nil {
 			return err
 		}
-		done, err := hub.Restore(cfg, args[0], *force)
+		done, err := broker.Restore(cfg, args[0], *force)
 		if done.Earlier != "" {
 			fmt.Fprintf(e.stdout, "The earlier state is in %s.\n", done.Earlier)
 		}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.org/muster/internal/lab"
+	"example.org/muster/internal/mcod/lab"
 )
 
 func newLabCommand(e *env) *cobra.Command {

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/legacy/background"
+	"example.org/muster/internal/mcod/background"
 )
 
 // addLegacyFlags gives a node the flags of mcollectived, so that a link of that

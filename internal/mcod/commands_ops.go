@@ -11,18 +11,18 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"example.org/muster/broker"
+	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/doctor"
-	"example.org/muster/internal/hub"
-	"example.org/muster/internal/printable"
 )
 
-func addOpsCommands(root, broker *cobra.Command, e *env) {
-	for _, cmd := range []*cobra.Command{root, broker} {
+func addOpsCommands(root, brokerCmd *cobra.Command, e *env) {
+	for _, cmd := range []*cobra.Command{root, brokerCmd} {
 		cmd.Flags().BoolVar(&e.checkOnly, "check", false, "validate the configuration, keys and policies, and start nothing")
 	}
 	root.AddCommand(newDoctorCommand(e, "Find what is wrong with this host's node and broker", config.Node, config.Broker))
-	broker.AddCommand(newDoctorCommand(e, "Find what is wrong with this host's broker", config.Broker))
+	brokerCmd.AddCommand(newDoctorCommand(e, "Find what is wrong with this host's broker", config.Broker))
 	root.AddCommand(serviceCommands(e)...)
 }
 
@@ -59,7 +59,7 @@ func (e *env) loadForDoctor(ctx context.Context, report *doctor.Report, role con
 		warnings := zerolog.New(io.Discard).Level(zerolog.WarnLevel).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
 			report.Warn("broker", message, "docs/security.md describes the setting; mcod init writes safe ones")
 		}))
-		if err := hub.Check(cfg, warnings); err != nil {
+		if err := broker.Check(cfg, warnings); err != nil {
 			report.Fail("broker", err.Error(), "correct what it names; mcod init writes a broker's settings and keys")
 		}
 	}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/printable"
-	"example.org/muster/internal/secrets"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/data/secrets"
 	"example.org/muster/policies"
 )
 

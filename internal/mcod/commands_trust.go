@@ -12,10 +12,10 @@ import (
 	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 
+	"example.org/muster/internal/base/localuser"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/enrol"
-	"example.org/muster/internal/localuser"
-	"example.org/muster/internal/textfile"
 )
 
 func addTrustCommands(root *cobra.Command, e *env) {

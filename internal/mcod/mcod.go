@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/version"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/printable"
-	"example.org/muster/internal/version"
 )
 
 // An env is what every command works with.

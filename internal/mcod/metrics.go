@@ -5,13 +5,13 @@ import (
 	"net/http"
 	"time"
 
+	"example.org/muster/broker"
+	"example.org/muster/internal/base/version"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/hub"
-	"example.org/muster/internal/monitor"
+	"example.org/muster/internal/mcod/monitor"
 	"example.org/muster/internal/node"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/trust"
-	"example.org/muster/internal/version"
 )
 
 // listen returns nil if cfg asks for no metrics.
@@ -33,8 +33,8 @@ func (s *service) report(r *monitor.Report) {
 		monitor.Label{Name: "version", Value: version.Release}, monitor.Label{Name: "commit", Value: version.Commit()})
 	r.Gauge("process_start_time_seconds", "When the daemon started.", unixSeconds(s.started))
 	r.Flag("muster_config_last_reload_successful", "Whether the latest reload was taken on.", !s.reloadFailed.Load())
-	if s.hub != nil {
-		reportBroker(r, s.hub.Status())
+	if s.broker != nil {
+		reportBroker(r, s.broker.Status())
 	}
 	if s.node != nil {
 		reportNode(r, s.node.Status(), s.initial)
@@ -43,7 +43,7 @@ func (s *service) report(r *monitor.Report) {
 
 func unixSeconds(t time.Time) float64 { return float64(t.Unix()) }
 
-func reportBroker(r *monitor.Report, s hub.Status) {
+func reportBroker(r *monitor.Report, s broker.Status) {
 	if s.Store != "" {
 		r.Unhealthy(s.Store)
 	}

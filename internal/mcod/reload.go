@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"example.org/muster/broker"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/hub"
-	"example.org/muster/internal/secrets"
+	"example.org/muster/internal/data/secrets"
 )
 
 // reload reads the configuration again, and takes it on wholly or not at all.
@@ -38,7 +38,7 @@ func (s *service) takeOn(ctx context.Context) (err error) {
 		return err
 	}
 	if runsBroker(cfg) {
-		if err := hub.Check(cfg, s.log); err != nil {
+		if err := broker.Check(cfg, s.log); err != nil {
 			return err
 		}
 	}

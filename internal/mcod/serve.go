@@ -11,12 +11,12 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"example.org/muster/broker"
+	"example.org/muster/internal/base/version"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/hub"
-	"example.org/muster/internal/logging"
+	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/mcod/logging"
 	"example.org/muster/internal/node"
-	"example.org/muster/internal/secrets"
-	"example.org/muster/internal/version"
 )
 
 // A service is a running daemon: a node, a broker, or both.
@@ -30,9 +30,9 @@ type service struct {
 
 	log     zerolog.Logger
 	output  *logging.Output
-	hub     *hub.Hub     // Nil without a broker.
-	node    *node.Node   // Nil in a broker alone.
-	monitor *http.Server // Nil without monitor.listen.
+	broker  *broker.Broker // Nil without a broker.
+	node    *node.Node     // Nil in a broker alone.
+	monitor *http.Server   // Nil without monitor.listen.
 }
 
 // A manager is what started the daemon: systemd, Windows or a person.
@@ -62,8 +62,8 @@ func (e *env) serveUnder(ctx context.Context, role config.Role, m manager) error
 		return err
 	}
 	var failed <-chan struct{}
-	if s.hub != nil {
-		failed = s.hub.Done()
+	if s.broker != nil {
+		failed = s.broker.Done()
 	}
 	go m.watch(ctx, s.probe)
 	for {
@@ -84,8 +84,8 @@ func (e *env) serveUnder(ctx context.Context, role config.Role, m manager) error
 
 // probe takes the daemon's main locks, so it hangs if the daemon has.
 func (s *service) probe() {
-	if s.hub != nil {
-		s.hub.Status()
+	if s.broker != nil {
+		s.broker.Status()
 	}
 	if s.node != nil {
 		s.node.Status()
@@ -119,7 +119,7 @@ func (e *env) start(ctx context.Context, role config.Role) (_ *service, err erro
 	}
 
 	if runsBroker(cfg) {
-		if s.hub, err = hub.Start(ctx, cfg, s.log); err != nil {
+		if s.broker, err = broker.StartWith(ctx, cfg, s.log); err != nil {
 			return nil, err
 		}
 	}
@@ -139,10 +139,10 @@ func (e *env) start(ctx context.Context, role config.Role) (_ *service, err erro
 }
 
 func (s *service) nodeConfig(cfg *config.Config) (*config.Config, error) {
-	if s.hub == nil {
+	if s.broker == nil {
 		return cfg, nil
 	}
-	return s.env.withBroker(cfg, s.hub.Address())
+	return s.env.withBroker(cfg, s.broker.Address())
 }
 
 // withBroker points a node that names no broker at its embedded one.
@@ -169,8 +169,8 @@ func (s *service) stop() (err error) {
 	if s.node != nil {
 		s.node.Close()
 	}
-	if s.hub != nil {
-		err = s.hub.Close()
+	if s.broker != nil {
+		err = s.broker.Close()
 	}
 	return errors.Join(err, s.output.Close())
 }

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/windows/svc/eventlog"
 	"golang.org/x/sys/windows/svc/mgr"
 
+	"example.org/muster/internal/base/keyfile"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/keyfile"
 )
 
 const (

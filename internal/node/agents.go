@@ -12,12 +12,12 @@ import (
 	"strings"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/bus"
-	"example.org/muster/internal/dataagent"
-	"example.org/muster/internal/external"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/rpcutil"
-	"example.org/muster/internal/suggest"
+	"example.org/muster/internal/agent/builtin/dataagent"
+	"example.org/muster/internal/agent/builtin/rpcutil"
+	"example.org/muster/internal/agent/external"
+	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // An agentSet is the agents that a node has at one time. It is not changed once

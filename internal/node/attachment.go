@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/bus"
-	"example.org/muster/internal/pause"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 func (n *Node) attachment(ctx context.Context, name protocol.Attachment) *agents.Attachment {

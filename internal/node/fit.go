@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // fit cuts an action's outputs down to the limit on a result, and then also

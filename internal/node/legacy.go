@@ -4,9 +4,9 @@ import (
 	"context"
 	"sync"
 
+	"example.org/muster/internal/agent/external"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/external"
-	"example.org/muster/internal/factsource"
+	"example.org/muster/internal/data/factsource"
 	"example.org/muster/internal/legacy"
 	"example.org/muster/internal/legacy/rubyagent"
 )

@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/journal"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 const (

@@ -16,11 +16,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/journal"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/secrets"
+	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/node/journal"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // Options configure a node.

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/audit"
-	"example.org/muster/internal/bus"
-	"example.org/muster/internal/journal"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/node/audit"
+	"example.org/muster/internal/node/journal"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // A parcel is a result on its way to a broker.

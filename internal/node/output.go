@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/mask"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/base/mask"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // outputDelay is how long live output is gathered before it is sent. Each frame

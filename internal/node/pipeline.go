@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/journal"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/node/journal"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // An Arrival is one request as it came in, by whichever way.

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"example.org/muster/facts"
-	"example.org/muster/internal/bus"
-	"example.org/muster/internal/factsource"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/textfile"
-	"example.org/muster/internal/version"
+	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/base/version"
+	"example.org/muster/internal/data/factsource"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // The registry keeps the broker's roster in step with the node.

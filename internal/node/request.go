@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/audit"
-	"example.org/muster/internal/journal"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/node/audit"
+	"example.org/muster/internal/node/journal"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // A request is one arrival on its way through the pipeline.

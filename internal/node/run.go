@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/mask"
-	"example.org/muster/internal/secrets"
+	"example.org/muster/internal/base/mask"
+	"example.org/muster/internal/data/secrets"
 )
 
 // run resolves the request's secrets and runs its action. It calls release when

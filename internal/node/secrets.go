@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/secrets"
+	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // allowSecrets returns the secrets that the request names, by input, if

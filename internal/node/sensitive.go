@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/mask"
+	"example.org/muster/internal/base/mask"
 )
 
 // hidden returns the test of whether an input's value must stay out of the logs.

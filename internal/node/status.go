@@ -4,9 +4,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.org/muster/internal/factsource"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/rpcutil"
+	"example.org/muster/internal/agent/builtin/rpcutil"
+	"example.org/muster/internal/data/factsource"
+	"example.org/muster/internal/wire/protocol"
 )
 
 type counters struct {

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"example.org/muster/internal/journal"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/node/journal"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // strangers are the requests that were refused aloud without being verified. A

@@ -16,9 +16,9 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/journal"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/protocol"
 )
 
 const (

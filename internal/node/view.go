@@ -11,8 +11,8 @@ import (
 
 	"example.org/muster/facts"
 	"example.org/muster/filter"
-	"example.org/muster/internal/factsource"
-	"example.org/muster/internal/suggest"
+	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/data/factsource"
 	"example.org/muster/policies"
 )
 

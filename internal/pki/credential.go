@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"example.org/muster/internal/watched"
+	"example.org/muster/internal/base/watched"
 )
 
 // A Credential is one's own certificate chain and key, reread when the

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
+	"example.org/muster/internal/testkit/pkitest"
 )
 
 type memo map[[sha256.Size]byte]bool

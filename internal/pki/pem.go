@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"example.org/muster/internal/keyfile"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/keyfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 // blocks returns the PEM blocks in text whose type ends in suffix. A damaged

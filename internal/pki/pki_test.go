@@ -16,8 +16,8 @@ import (
 	"pgregory.net/rapid"
 
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/testkit/securitytest"
 )
 
 func TestOnlyABrokersCertificateCanServe(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"slices"
 	"time"
 
-	"example.org/muster/internal/atomicfile"
+	"example.org/muster/internal/base/atomicfile"
 )
 
 // Revocations is an immutable set of X.509 revocation lists. The zero value

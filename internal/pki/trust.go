@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"example.org/muster/internal/watched"
+	"example.org/muster/internal/base/watched"
 )
 
 // MaxChain is the most certificates that a peer may present.

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/bus"
+	"example.org/muster/internal/base/watched"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/watched"
+	"example.org/muster/internal/wire/bus"
 )
 
 // Endpoints returns the pool of brokers. Under x509 the provider's certificate

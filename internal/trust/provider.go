@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"example.org/muster/internal/base/localuser"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/localuser"
 	"example.org/muster/security"
 	"example.org/muster/security/psk"
 	"example.org/muster/security/sshkey"

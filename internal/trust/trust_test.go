@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/labtrust"
+	"example.org/muster/internal/mcod/lab/labtrust"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/testkit/securitytest"
 	"example.org/muster/internal/trust"
 	"example.org/muster/security"
 )

@@ -11,13 +11,13 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"example.org/muster/internal/atomicfile"
-	"example.org/muster/internal/bus"
+	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/watched"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/pause"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/watched"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // An Upkeep keeps a node's revocation lists and certificate current. It only

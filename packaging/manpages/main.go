@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra/doc"
 	"github.com/spf13/pflag"
 
-	"example.org/muster/internal/cli"
+	"example.org/muster/internal/base/version"
+	"example.org/muster/internal/mco"
 	"example.org/muster/internal/mcod"
-	"example.org/muster/internal/version"
 )
 
 func main() {
@@ -21,7 +21,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: manpages DIR")
 	}
-	for _, root := range []*cobra.Command{cli.Tree(), mcod.Tree()} {
+	for _, root := range []*cobra.Command{mco.Tree(), mcod.Tree()} {
 		root.DisableAutoGenTag = true
 		keepLiteral(root, map[*pflag.Flag]bool{})
 		header := &doc.GenManHeader{Section: "1", Source: "Muster " + version.Release, Manual: "Muster Manual"}

@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.org/muster/internal/localuser"
+	"example.org/muster/internal/base/localuser"
 	"example.org/muster/internal/pki"
 	"example.org/muster/security"
 )

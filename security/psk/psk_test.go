@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"testing"
 
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/testkit/securitytest"
 	"example.org/muster/security/psk"
 )
 

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/testkit/securitytest"
 	"example.org/muster/security/sshkey"
 )
 

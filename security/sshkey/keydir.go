@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"example.org/muster/internal/atomicfile"
+	"example.org/muster/internal/base/atomicfile"
 )
 
 // A keyDir trusts the keys in each name's NAME_pub.pem, and may learn them.

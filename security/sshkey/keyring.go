@@ -14,8 +14,8 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
-	"example.org/muster/internal/textfile"
-	"example.org/muster/internal/watched"
+	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/base/watched"
 )
 
 // A keyring signs with a key file, or through the agent.

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"example.org/muster/internal/textfile"
-	"example.org/muster/internal/watched"
+	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/base/watched"
 )
 
 // knownHosts trusts an OpenSSH known_hosts file. Lines are found by their key,

@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/testkit/securitytest"
 	"example.org/muster/security"
 	"example.org/muster/security/sshkey"
 )

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"sync"
 
-	"example.org/muster/internal/atomicfile"
+	"example.org/muster/internal/base/atomicfile"
 )
 
 const cacheHeader = "muster verified certificates 1\n"

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/testkit/securitytest"
 	"example.org/muster/security"
 	"example.org/muster/security/x509"
 )

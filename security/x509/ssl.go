@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"example.org/muster/internal/base/watched"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/watched"
 	"example.org/muster/security"
 )
 

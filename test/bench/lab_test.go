@@ -18,7 +18,7 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // startLab runs a fleet as the floor does: the broker in one process and the

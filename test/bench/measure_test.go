@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func verdict(met bool) string {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func BenchmarkVersion(b *testing.B) {

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 var (
@@ -109,7 +109,7 @@ func TestChaos(t *testing.T) {
 // The nodes here are built without their memory of requests.
 func TestCheckerCatchesNodesThatReplay(t *testing.T) {
 	root, dir := fleettest.Root(t), t.TempDir()
-	original, changed := filepath.Join(root, "internal", "journal", "journal.go"), filepath.Join(dir, "journal.go")
+	original, changed := filepath.Join(root, "internal", "node", "journal", "journal.go"), filepath.Join(dir, "journal.go")
 	const guard = "if _, ok := j.seen[key]; ok {"
 	source := fleettest.Read(t, original)
 	if strings.Count(source, guard) != 1 {

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // A run names one call on one node.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // A fault breaks one part of the site, and returns the function that mends it.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // A link carries one host's connections to the brokers, and can be cut or stalled.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // A usage is what a daemon holds.

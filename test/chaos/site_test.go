@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 const (

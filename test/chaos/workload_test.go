@@ -14,12 +14,12 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
-	"example.org/muster/internal/bus"
 	"example.org/muster/internal/caller"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/testkit/fleettest"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // A call is one run of mco, and what it said.

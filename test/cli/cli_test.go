@@ -10,8 +10,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"example.org/muster/internal/conformance"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/conformance"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestScripts(t *testing.T) { fleettest.Scripts(t, testscript.Params{}) }

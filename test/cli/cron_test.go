@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // startUnattended starts mco with no controlling terminal, and this kind of stdin.

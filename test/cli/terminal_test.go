@@ -13,7 +13,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // A terminal is a pseudo-terminal with one mco running on it.

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func allOK() outcomes { return outcomes{one: client.OK, two: client.OK, three: client.OK} }

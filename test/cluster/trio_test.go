@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 const one, two, three = "node1.lab", "node2.lab", "node3.lab"

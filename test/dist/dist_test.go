@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/version"
+	"example.org/muster/internal/base/version"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func must[T any](value T, err error) T {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/version"
+	"example.org/muster/internal/base/version"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func deb(t *testing.T, name string) string {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/version"
+	"example.org/muster/internal/base/version"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // A windows is a Wine prefix with the released programs in C:\Muster.
@@ -149,7 +149,7 @@ func TestWindowsNodeUnderWine(t *testing.T) {
 	run(t, w.file(etc), "chmod", "600", "node/node.key").Expect(0)
 	w.run("mcod", "doctor").Expect(0, "in step with")
 
-	build := exec.Command("go", "test", "-c", "-o", w.file("Muster/secrets.exe"), "./internal/secrets")
+	build := exec.Command("go", "test", "-c", "-o", w.file("Muster/secrets.exe"), "./internal/data/secrets")
 	build.Dir, build.Env = fleettest.Root(t), append(os.Environ(), "GOOS=windows")
 	fleettest.Start(t, build).Wait().Expect(0)
 	w.run("secrets", "-test.v", "-test.run", "TestConjurRegistry|TestConjurCredentialManager").Expect(0, "PASS: TestConjurRegistry", "PASS: TestConjurCredentialManager")

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 const node1, node2, node3 = "node1.lab", "node2.lab", "node3.lab"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestATargetThatLeavesBeforeTheCallIsAccountedFor(t *testing.T) {

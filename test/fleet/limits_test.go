@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // capped runs mco or mcod with at most 1 GiB of memory.

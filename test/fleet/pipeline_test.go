@@ -17,9 +17,9 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/fleettest"
 	"example.org/muster/internal/node"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // withAgent runs one node in this process, with an agent named probe whose

@@ -13,7 +13,7 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestStockServer(t *testing.T) {

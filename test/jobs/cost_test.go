@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // BenchmarkRecord reports the median time of a call to 100 nodes that is

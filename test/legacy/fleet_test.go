@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // A fleet has two nodes of each kind, "new" for mcod and "old" for mcollectived. The

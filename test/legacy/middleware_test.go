@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"example.org/muster/internal/fleettest"
 	"example.org/muster/internal/pki"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 type middleware struct {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // A node takes the files that mco migrate writes, and serves both wires at once.

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 const (

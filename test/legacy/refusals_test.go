@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"example.org/muster/internal/fleettest"
 	carrier "example.org/muster/internal/legacy/middleware"
 	"example.org/muster/internal/legacy/plain"
 	"example.org/muster/internal/legacy/wire"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // No client sends these, so the test publishes them itself.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestFirewallFiltersTraffic(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
 
-	"example.org/muster/internal/agenttest"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/agenttest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestMain(m *testing.M) { os.Exit(agenttest.RunInNetworkNamespace(m)) }

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 const node1 = "node1.lab"

@@ -13,9 +13,9 @@ import (
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/doctor"
-	"example.org/muster/internal/fleettest"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/testkit/pkitest"
 )
 
 // expectFinding requires the exit status that goes with level, a finding of that

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestPrometheusAcceptsTheMetricsAndTheRules(t *testing.T) {

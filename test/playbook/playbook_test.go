@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestAFailureStopsThePlaybookAndAlwaysRuns(t *testing.T) {

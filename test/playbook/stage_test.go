@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // A stage is a fleet of four nodes, all with role=web, in the racks b, a, b and a.

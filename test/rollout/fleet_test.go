@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // job logs "+N" and "-N" at its start and end on node N. It lasts while the file

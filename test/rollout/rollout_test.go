@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestSteps(t *testing.T) {

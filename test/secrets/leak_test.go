@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/secrets/conjurtest"
+	"example.org/muster/internal/testkit/conjurtest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // tapFleet makes every node and the operator reach the broker through a tap.

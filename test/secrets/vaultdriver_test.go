@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/secrets"
+	"example.org/muster/internal/data/secrets"
 )
 
 // TestVaultDriver holds the driver to what a real Vault answers.

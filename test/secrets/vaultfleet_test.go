@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // TestNodesLogInToVault gives each of three nodes another way to log in.

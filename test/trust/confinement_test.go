@@ -7,14 +7,14 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/enrol"
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/testkit/securitytest"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // connect logs in to the broker as any NATS client could.

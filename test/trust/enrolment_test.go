@@ -15,10 +15,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"example.org/muster/internal/enrol"
-	"example.org/muster/internal/fleettest"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/testkit/securitytest"
 )
 
 // snapshot returns each file's time and text.

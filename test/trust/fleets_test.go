@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/labtrust"
+	"example.org/muster/internal/mcod/lab/labtrust"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 func load(role config.Role, file string) *config.Config {

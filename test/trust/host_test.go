@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
+	"example.org/muster/internal/testkit/fleettest"
 )
 
 // A host runs programs in a directory of its own, which is also their home.

@@ -3,22 +3,22 @@ package trust_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"example.org/muster/internal/access"
-	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/enrol"
-	"example.org/muster/internal/fleettest"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/securitytest"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/testkit/securitytest"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 )
 
 func TestARevokedCallerIsCutOffAndStaysOut(t *testing.T) {
@@ -74,7 +74,7 @@ func TestAnOlderListTakesNothingAway(t *testing.T) {
 	forged := pkitest.Must(pkitest.SiteCert(t, nil, ca.Cert.Subject.CommonName, true, pki.NewKey()).Revoke(older, "alice"))
 
 	pkitest.Write(t, trust.RevokedFile(l.nodeConfig("web01.lab")), newer.Encode())
-	pkitest.Write(t, access.RevokedFile(l.brokerConfig()), older.Encode())
+	pkitest.Write(t, filepath.Join(l.brokerConfig().Path("statedir"), "broker-revoked.pem"), older.Encode())
 	l.startBroker()
 	l.startNode("web01.lab")
 	c := l.courier("web01.lab")

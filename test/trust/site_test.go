@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/labtrust"
-	"example.org/muster/internal/pki/pkitest"
+	"example.org/muster/internal/mcod/lab/labtrust"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/testkit/pkitest"
 )
 
 // An ssldir in Puppet's layout: a root and a signing CA, RSA keys in PKCS #1,

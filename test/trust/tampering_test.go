@@ -11,12 +11,12 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/filter"
-	"example.org/muster/internal/bus"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/pki/pkitest"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/testkit/pkitest"
 	"example.org/muster/internal/trust"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/security"
 )
 

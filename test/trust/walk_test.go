@@ -9,8 +9,8 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
-	"example.org/muster/internal/fleettest"
-	"example.org/muster/internal/pki/pkitest"
+	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/testkit/pkitest"
 )
 
 // A step is a command of the guide, with the lines that it is shown to print.

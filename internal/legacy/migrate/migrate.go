@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/textfile"
 )
 
 // Options say what to migrate.

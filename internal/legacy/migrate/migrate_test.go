@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/conformance"
+	"example.org/muster/internal/testkit/conformance"
 )
 
 func folder(t *testing.T, files map[string]string) string {

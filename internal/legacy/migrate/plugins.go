@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/textfile"
 )
 
 // checkKeys reports the ssl provider's keys that Muster would refuse.

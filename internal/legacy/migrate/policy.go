@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"example.org/muster/facts"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/policies"
 )
 

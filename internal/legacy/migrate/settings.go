@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/legacy"
-	"example.org/muster/internal/textfile"
 )
 
 // convert writes the equivalent of one main file and of what belongs to it.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/base/textfile"
 )
 
 // A sheet is a configuration file being edited. Each old line keeps its number,

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/agent/external"
+	"example.org/muster/internal/base/mask"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/external"
-	"example.org/muster/internal/mask"
-	"example.org/muster/internal/textfile"
 )
 
 const (

@@ -14,10 +14,10 @@ import (
 	"strings"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/runner"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/protocol"
-	"example.org/muster/internal/runner"
-	"example.org/muster/internal/textfile"
+	"example.org/muster/internal/wire/protocol"
 )
 
 //go:embed host.rb

@@ -10,7 +10,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/legacy/plain"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // The whole bodies of a request to the discovery agent and of its reply.

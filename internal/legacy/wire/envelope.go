@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"example.org/muster/internal/legacy/plain"
-	"example.org/muster/internal/protocol"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // A Request is signed only in its Body and, under ssl, its Caller, Time and TTL.

@@ -1,0 +1,98 @@
+package broker
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+)
+
+func nodeClaim(identity string) protocol.Claim {
+	return protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindNode, Name: identity}, Instance: protocol.NewID()}
+}
+
+func TestACarriageReturnInAReplyExpelsOnlyItsNode(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	claim, j := nodeClaim("odd"), newJob(t, "odd")
+	subject, frame := j.frame(&rigNode{Target: protocol.Target{Identity: claim.Name, Instance: claim.Instance}}, final(protocol.OK, 0))
+	socket, err := net.Dial("tcp", r.Address())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer socket.Close()
+	_, err = fmt.Fprintf(socket, "CONNECT {\"verbose\":false,\"name\":%q}\r\nPUB %s a\rb %d\r\n%s\r\n", claim, subject, len(frame), frame)
+	if err := errors.Join(err, socket.SetDeadline(time.Now().Add(2*time.Minute))); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := io.Copy(io.Discard, socket); errors.Is(err, os.ErrDeadlineExceeded) || !r.guard.barred(claim.Peer) {
+		t.Errorf("the node was not expelled: %v", err)
+	}
+	for _, nc := range r.engine.conns {
+		if nc.Stats().Reconnects > 0 {
+			t.Error("the broker lost a connection of its own")
+		}
+	}
+}
+
+func TestOneIdentityHasFewConnections(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for i := range maxClones + 1 {
+		if _, err := r.tryDial(nodeClaim("a")); (err == nil) != (i < maxClones) {
+			t.Fatalf("connection %d: %v", i+1, err)
+		}
+	}
+	r.node("b", "")
+}
+
+func TestSchemasCannotBePiledUp(t *testing.T) {
+	t.Parallel()
+	n := newRig(t).connect("a", "")
+	reg := protocol.Registration{Agents: map[string]protocol.Digest{}}
+	for i := range 7 {
+		schema := fmt.Appendf(nil, `{"metadata":{"name":"a%d","description":%q}}`, i, strings.Repeat("x", 1_000_000))
+		reg.Agents[fmt.Sprint("a", i)] = protocol.Sum(schema)
+		n.hello.Registration, _ = json.Marshal(reg)
+		n.hello.Digest, n.hello.Schemas = protocol.Sum(n.hello.Registration), []json.RawMessage{schema}
+		if _, err := bus.Ask(t.Context(), n.conn, protocol.OpHello, n.hello); (err == nil) != (i < 6) {
+			t.Fatalf("with %d MB of schemas: %v", i+1, err)
+		}
+	}
+}
+
+func TestForgettingSubjectsChangesNoPermission(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	claim := nodeClaim("a")
+	refused := make(chan error, 8)
+	nc, err := nats.Connect(r.Address(), nats.Name(claim.String()), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refused <- err }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer nc.Close()
+	r.door.connections()[0].forgetSubjects()
+
+	own, other := protocol.Target{Identity: "a", Instance: claim.Instance}, protocol.Target{Identity: "b", Instance: claim.Instance}
+	_, errOwn := nc.SubscribeSync(protocol.RequestSubject(own))
+	_, errOther := nc.SubscribeSync(protocol.RequestSubject(other))
+	ask := protocol.AskSubject(r.engine.ID(), claim.Peer, "health")
+	if err := errors.Join(errOwn, errOther, nc.Publish(ask, nil), nc.Publish(protocol.RequestSubject(other), nil)); err != nil {
+		t.Fatal(err)
+	}
+	for _, act := range []string{"Subscription", "Publish"} {
+		if err := <-refused; !strings.Contains(err.Error(), fmt.Sprintf("%s to %q", act, protocol.RequestSubject(other))) {
+			t.Errorf("got %v, want a refused %s", err, act)
+		}
+	}
+}

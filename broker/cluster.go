@@ -1,0 +1,106 @@
+package broker
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"example.org/muster/broker/internal/access"
+	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/pki"
+)
+
+// A cluster is the brokers that this one shares its state with.
+type cluster struct {
+	gate *access.Gate
+	// name outlives the state directory, so that a broker that has lost its
+	// disk takes its old place.
+	name    string
+	host    string
+	port    int
+	members []*url.URL
+}
+
+const maxReplicas = 5 // JetStream's limit.
+
+// newCluster returns nil for a broker alone.
+func newCluster(cfg *config.Config, gate *access.Gate) (*cluster, error) {
+	const key = "broker.cluster.members"
+	if len(cfg.List(key)) == 0 {
+		return nil, nil
+	}
+	c := &cluster{gate: gate, host: cfg.String("broker.cluster.host"), port: cfg.Int("broker.cluster.port")}
+	c.name = cfg.String("identity") + ":" + strconv.Itoa(c.port)
+	for _, member := range cfg.List(key) {
+		if _, _, err := net.SplitHostPort(member); err != nil {
+			member = net.JoinHostPort(strings.Trim(member, "[]"), strconv.Itoa(c.port))
+		}
+		if slices.ContainsFunc(c.members, func(u *url.URL) bool { return strings.EqualFold(u.Host, member) }) {
+			return nil, fmt.Errorf("%s: %s lists %s twice", cfg.Source(key), key, member)
+		}
+		c.members = append(c.members, &url.URL{Scheme: "nats-route", Host: member})
+	}
+	switch {
+	case len(c.members) != 3 && len(c.members) != maxReplicas:
+		return nil, fmt.Errorf("%s: %s lists %d brokers; list three or five, this one included", cfg.Source(key), key, len(c.members))
+	case !slices.ContainsFunc(c.members, func(u *url.URL) bool { return u.Port() == strconv.Itoa(c.port) }):
+		return nil, fmt.Errorf("%s: no member has this broker's broker.cluster.port, %d; list this one too", cfg.Source(key), c.port)
+	case gate.Credential() == nil || cfg.Path("broker.node_ca") == "":
+		return nil, fmt.Errorf("%s: brokers know each other by their certificates, so a cluster needs broker.tls.cert, broker.tls.key and broker.node_ca", cfg.Source(key))
+	}
+	return c, nil
+}
+
+func (c *cluster) configure(opts *server.Options) {
+	own := func() *tls.Certificate { return &c.gate.Credential().Pair().Certificate }
+	opts.Routes = c.members
+	opts.Cluster = server.ClusterOpts{
+		Name: "muster", Host: c.host, Port: c.port, NoAdvertise: true,
+		TLSTimeout: handshakeTime.Seconds(), AuthTimeout: handshakeTime.Seconds(),
+		PingInterval: 2 * time.Second, MaxPingsOut: 3,
+		Compression: server.CompressionOpts{Mode: server.CompressionOff},
+		// One configuration serves both ends of a route, and verify judges both.
+		TLSConfig: &tls.Config{
+			MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true,
+			GetCertificate:       func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own(), nil },
+			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own(), nil },
+			ClientAuth:           tls.RequireAnyClientCert,
+			InsecureSkipVerify:   true, //nolint:gosec // VerifyConnection checks the chain and the name.
+			VerifyConnection:     c.verify,
+		},
+	}
+	opts.CustomRouterAuthentication = c
+}
+
+// verify accepts a broker's certificate for a member's host. The name matters
+// where the CA, like Puppet's, makes every certificate fit for a server.
+func (c *cluster) verify(state tls.ConnectionState) error {
+	holder, err := c.gate.Trust().Verify(pki.Broker, state.PeerCertificates)
+	if err != nil {
+		return fmt.Errorf("not a broker's certificate: %w", err)
+	}
+	for _, member := range c.members {
+		if state.PeerCertificates[0].VerifyHostname(member.Hostname()) == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("the certificate of %s names no host in broker.cluster.members", holder.Name)
+}
+
+// Check implements server.Authentication for routes.
+func (c *cluster) Check(route server.ClientAuthentication) bool {
+	state := route.GetTLSConnectionState()
+	return state != nil && c.verify(*state) == nil
+}
+
+func (c *cluster) storeOptions(e *engine) store.Options {
+	return store.Options{Replicas: len(c.members), Majority: func() bool { return 1+e.NumRemotes() > len(c.members)/2 }}
+}

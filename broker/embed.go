@@ -1,0 +1,39 @@
+package broker
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/rs/zerolog"
+
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/data/secrets"
+)
+
+// Options configure a Broker.
+type Options struct {
+	// ConfigFile is the broker's main file. If empty, it is found as mcod finds it.
+	ConfigFile string
+	// Log, unless nil, receives the broker's log as JSON lines.
+	Log io.Writer
+}
+
+// Start returns once the broker admits clients. ctx bounds only the start.
+func Start(ctx context.Context, opts Options) (*Broker, error) {
+	cfg, err := config.Load(config.Options{Role: config.Broker, File: opts.ConfigFile, Getenv: os.Getenv})
+	if err != nil {
+		return nil, err
+	}
+	if err := secrets.ResolveConfig(ctx, cfg); err != nil {
+		return nil, err
+	}
+	log := zerolog.Nop()
+	if opts.Log != nil {
+		log = zerolog.New(zerolog.SyncWriter(opts.Log)).Level(zerolog.InfoLevel).With().Timestamp().Logger()
+	}
+	for _, warning := range cfg.Warnings() {
+		log.Warn().Msg(warning)
+	}
+	return StartWith(ctx, cfg, log)
+}

@@ -1,0 +1,228 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+)
+
+const (
+	// maxListed bounds a listing, which reads each of its jobs from the store.
+	maxListed = 1000
+	pageSize  = 2 << 20
+	// maxWait keeps a wait within what a time.Duration holds.
+	maxWait = int64(366 * 24 * time.Hour / time.Millisecond)
+)
+
+// Serve adds the service's questions to a mux.
+func (s *Service) Serve(m *bus.Mux) {
+	bus.Handle(m, protocol.KindCaller, protocol.OpJobOpen, protocol.MaxJobOpen, s.open)
+	bus.Handle(m, protocol.KindCaller, protocol.OpJobNote, protocol.MaxJobOpen, s.note)
+	bus.Handle(m, protocol.KindCaller, protocol.OpJobList, bus.SmallQuestion, s.summaries)
+	bus.Handle(m, protocol.KindCaller, protocol.OpJobGet, bus.SmallQuestion, s.get)
+	bus.Handle(m, protocol.KindCaller, protocol.OpJobReplies, bus.SmallQuestion, s.replies)
+	bus.Handle(m, protocol.KindCaller, protocol.OpJobCancel, bus.SmallQuestion, s.cancel)
+}
+
+func (s *Service) open(ctx context.Context, from protocol.Peer, q protocol.JobOpen) (none protocol.None, err error) {
+	first := note{At: protocol.At(time.Now()), Outcomes: q.Note.Outcomes, Wait: min(q.Note.Wait, maxWait), Closed: q.Note.Closed}
+	r, err := newRecord(opening{Owner: from.Name, Request: q.Request, Targets: q.Targets, Note: first})
+	if err == nil && q.Note.Queue != nil {
+		_, err = r.parseQueue(q.Note.Queue)
+	}
+	if err != nil {
+		return none, err
+	}
+	notYours := &protocol.Refusal{Code: protocol.CodeForbidden, Message: "that job is another caller's"}
+	if r.contents.Call.Inbox != from.Name {
+		return none, notYours
+	}
+
+	j, release := s.hold(r.contents.Call.ID)
+	defer release()
+	switch err := s.refresh(ctx, j); {
+	case errors.Is(err, store.ErrNotFound):
+		value, _ := json.Marshal(r.opening) // Strings and numbers always encode.
+		if j.cursor, err = s.write(ctx, listing{j.id, from.Name, first.At}.key(), value); err != nil {
+			return none, err
+		}
+		j.record = r
+		if s.announce("started", r); q.Note.Queue == nil && r.finished(time.Now()) {
+			s.announce("finished", r)
+		}
+	case err != nil:
+		return none, err
+	case j.record.Owner != from.Name:
+		return none, notYours
+	}
+	if q.Note.Queue != nil {
+		return none, s.enqueue(ctx, j, note{Queue: q.Note.Queue})
+	}
+	return none, nil
+}
+
+func notFound(id string) error {
+	return &protocol.Refusal{Code: protocol.CodeNotFound, Message: fmt.Sprintf("no job that you may see has the id %.40q; `mco jobs list` shows them", id)}
+}
+
+// with runs do on a job that the peer may see, up to date and locked.
+func (s *Service) with(ctx context.Context, from protocol.Peer, id string, do func(*job) error) error {
+	if !protocol.ValidID(id) {
+		return notFound(id)
+	}
+	j, release := s.hold(id)
+	defer release()
+	switch err := s.refresh(ctx, j); {
+	case errors.Is(err, store.ErrNotFound), err == nil && j.record.Owner != from.Name && !s.Admin(from.Name):
+		return notFound(id)
+	case err != nil:
+		return err
+	}
+	return do(j)
+}
+
+func (s *Service) visible(ctx context.Context, from protocol.Peer) ([]listing, error) {
+	if s.Admin(from.Name) {
+		return s.list(ctx, "*")
+	}
+	return s.list(ctx, from.Name)
+}
+
+// read is with for an id that may be cut short, once the replies so far are stored.
+func (s *Service) read(ctx context.Context, from protocol.Peer, id string, do func(*job) error) error {
+	if id = strings.ToLower(id); id != "" && !protocol.ValidID(id) {
+		all, err := s.visible(ctx, from)
+		if err != nil {
+			return err
+		}
+		switch all = slices.DeleteFunc(all, func(l listing) bool { return !strings.HasPrefix(l.id, id) }); len(all) {
+		case 0:
+			return notFound(id)
+		case 1:
+			id = all[0].id
+		default:
+			return fmt.Errorf("the ids of %d jobs start with %s; give more of it", len(all), id)
+		}
+	}
+	s.catchUp(ctx, id)
+	return s.with(ctx, from, id, do)
+}
+
+func (s *Service) note(ctx context.Context, from protocol.Peer, q protocol.JobNote) (state protocol.JobState, err error) {
+	err = s.with(ctx, from, q.ID, func(j *job) (err error) {
+		n := note{Outcomes: q.Outcomes, Queue: q.Queue, Wait: min(q.Wait, maxWait)}
+		switch {
+		case n.Queue != nil:
+			err = s.enqueue(ctx, j, n)
+		case len(n.Outcomes) > 0 || n.Wait > 0:
+			err = s.add(ctx, j, n)
+		}
+		state.CancelledBy = j.record.cancelledBy
+		return err
+	})
+	if err == nil && q.Closed {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.spawn(func() { s.closeLater(q.ID) })
+	}
+	return state, err
+}
+
+// closeLater spares the client a write: most jobs are complete once their last
+// replies are stored. If this is lost, the job's wait runs out instead.
+func (s *Service) closeLater(id string) {
+	if !pause.For(s.ctx, 2*batchEvery) {
+		return
+	}
+	s.catchUp(s.ctx, id)
+	j, release := s.hold(id)
+	defer release()
+	if s.refresh(s.ctx, j) != nil {
+		return
+	}
+	if running, _ := j.record.unfinished(time.Now()); running > 0 {
+		_ = s.add(s.ctx, j, note{Closed: true})
+	}
+}
+
+func (s *Service) summaries(ctx context.Context, from protocol.Peer, q protocol.JobListQuery) ([]protocol.JobSummary, error) {
+	all, err := s.visible(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	s.catchUp(ctx, "")
+	if q.Limit <= 0 || q.Limit > maxListed {
+		q.Limit = maxListed
+	}
+	newest := all[max(0, len(all)-q.Limit):]
+	slices.Reverse(newest)
+	summaries := make([]protocol.JobSummary, len(newest))
+	readers, ctx := errgroup.WithContext(ctx)
+	readers.SetLimit(8) // Each mostly waits for the store's leader.
+	for i, l := range newest {
+		readers.Go(func() error {
+			j := &job{id: l.id} // Not kept: a listing must not fill the memory.
+			if err := s.refresh(ctx, j); err == nil {
+				summaries[i] = j.record.summary(time.Now())
+			} else if !errors.Is(err, store.ErrNotFound) {
+				return err
+			}
+			return nil
+		})
+	}
+	err = readers.Wait()
+	return slices.DeleteFunc(summaries, func(s protocol.JobSummary) bool { return s.ID == "" }), err
+}
+
+func (s *Service) get(ctx context.Context, from protocol.Peer, q protocol.JobID) (out protocol.JobRecord, err error) {
+	err = s.read(ctx, from, q.ID, func(j *job) error {
+		out = j.record.export(time.Now())
+		return nil
+	})
+	return out, err
+}
+
+func (s *Service) cancel(ctx context.Context, from protocol.Peer, q protocol.JobID) (out protocol.JobRecord, err error) {
+	err = s.read(ctx, from, q.ID, func(j *job) error {
+		if j.record.cancelledBy == "" && !j.record.finished(time.Now()) {
+			if err := s.add(ctx, j, note{Cancel: from.Name}); err != nil {
+				return err
+			}
+			s.announce("cancelled", j.record)
+		}
+		out = j.record.export(time.Now())
+		return nil
+	})
+	return out, err
+}
+
+func (s *Service) replies(ctx context.Context, from protocol.Peer, q protocol.JobRepliesQuery) (page protocol.JobReplies, err error) {
+	if err := s.read(ctx, from, q.ID, func(j *job) error { q.ID = j.id; return nil }); err != nil {
+		return page, err
+	}
+	page.Cursor = q.Cursor
+	size := 0
+	for e, err := range s.log.Scan(ctx, q.ID+".frames.*", q.Cursor) {
+		if err == nil {
+			page.Frames, err = splitBatch(page.Frames, e.Value)
+		}
+		if err != nil {
+			return page, err
+		}
+		if page.Cursor, size = e.Revision, size+len(e.Value); size >= pageSize {
+			break
+		}
+	}
+	return page, nil
+}

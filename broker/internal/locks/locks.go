@@ -1,0 +1,79 @@
+// Package locks serves the named locks that callers share. A lock is a key that
+// the store drops when it has not been written for protocol.LockLease, so only
+// the clock of the store's leader counts.
+package locks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+)
+
+const maxHolder = 512
+
+type lease struct {
+	// Token is the digest of the holder's, so that a backup does not give it away.
+	Token  protocol.Digest `json:"token"`
+	Holder string          `json:"holder"`
+	Since  protocol.Millis `json:"since"`
+}
+
+type service struct{ leases *store.Bucket[lease] }
+
+// Serve declares the locks' bucket, and adds their questions to a mux.
+func Serve(m *bus.Mux, s *store.Store) {
+	l := service{store.Declare[lease](s, store.Spec{Name: "locks", Format: 1, MaxAge: protocol.LockLease})}
+	bus.Handle(m, protocol.KindCaller, protocol.OpLock, bus.SmallQuestion, l.lock)
+	bus.Handle(m, protocol.KindCaller, protocol.OpUnlock, bus.SmallQuestion, l.unlock)
+}
+
+func parse(q protocol.Lock) (key string, token protocol.Digest, err error) {
+	if !protocol.ValidName(q.Name) || !protocol.ValidID(q.Token) {
+		err = fmt.Errorf("%.80q is not a lock's name, or its token is not an id", q.Name)
+	}
+	return protocol.Token(q.Name), protocol.Sum([]byte(q.Token)), err
+}
+
+func (l service) lock(ctx context.Context, _ protocol.Peer, q protocol.Lock) (state protocol.LockState, err error) {
+	key, token, err := parse(q)
+	if err != nil {
+		return state, err
+	}
+	held := errors.New("held")
+	err = l.leases.Modify(ctx, key, func(now *lease, exists bool) error {
+		if !exists {
+			*now = lease{token, fmt.Sprintf("%.*s", maxHolder, q.Holder), protocol.At(time.Now())}
+		}
+		if state = (protocol.LockState{Acquired: now.Token == token, Holder: now.Holder, Since: now.Since}); !state.Acquired {
+			return held
+		}
+		return nil
+	})
+	if errors.Is(err, held) {
+		err = nil
+	}
+	return state, err
+}
+
+func (l service) unlock(ctx context.Context, _ protocol.Peer, q protocol.Lock) (none protocol.None, err error) {
+	key, token, err := parse(q)
+	if err != nil {
+		return none, err
+	}
+	for {
+		e, err := l.leases.Get(ctx, key)
+		if errors.Is(err, store.ErrNotFound) || err == nil && e.Value.Token != token {
+			return none, nil
+		} else if err != nil {
+			return none, err
+		}
+		if err := l.leases.DeleteAt(ctx, key, e.Revision); !errors.Is(err, store.ErrConflict) {
+			return none, err
+		}
+	}
+}

@@ -1,0 +1,44 @@
+package roster
+
+import (
+	"encoding/json"
+
+	"example.org/muster/internal/wire/protocol"
+)
+
+// A profile is the part of a registration that most nodes have in common, so
+// that a broker holds it once.
+type profile struct {
+	declared protocol.Registration // Without facts or classes.
+	agents   []string
+	users    int
+}
+
+func impersonal(d protocol.Registration) protocol.Registration {
+	return protocol.Registration{Version: d.Version, Collectives: d.Collectives, Agents: d.Agents, Inactive: d.Inactive, Functions: d.Functions, Ephemeral: d.Ephemeral}
+}
+
+func profileKey(d protocol.Registration) protocol.Digest {
+	text, _ := json.Marshal(impersonal(d)) // It was decoded from JSON.
+	return protocol.Sum(text)
+}
+
+// share has a registration that no node has yet use the roster's copy of its profile.
+func (r *Roster) share(reg *registration) {
+	p := r.profiles[reg.profile]
+	if p == nil {
+		p = &profile{declared: impersonal(reg.Registration), agents: reg.subject.Agents}
+		r.profiles[reg.profile] = p
+	}
+	p.users++
+	shared := p.declared
+	shared.Facts, shared.Classes = reg.Registration.Facts, reg.Registration.Classes
+	reg.Registration, reg.subject.Agents = shared, p.agents
+}
+
+func (r *Roster) unshare(reg *registration) {
+	p := r.profiles[reg.profile]
+	if p.users--; p.users == 0 {
+		delete(r.profiles, reg.profile)
+	}
+}

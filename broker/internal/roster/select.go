@@ -1,0 +1,318 @@
+package roster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.org/muster/facts"
+	"example.org/muster/filter"
+	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/wire/protocol"
+)
+
+const (
+	maxLacking   = 10
+	maxDescribed = 64 << 20
+)
+
+// A match is a selected node, or with a nil node a name that the roster lacks.
+type match struct {
+	identity  string
+	node      *node
+	reg       *registration // Nil if only the name is known.
+	undecided bool
+}
+
+// A search is a parsed query.
+type search struct {
+	*protocol.Query
+	whole, byName *filter.Filter
+	loaded        bool
+}
+
+// test reports whether a node, which is nil if the roster lacks it, is selected.
+func (s *search) test(identity string, n *node) (match, bool, error) {
+	var reg *registration
+	if n != nil {
+		reg = n.reg.Load()
+	}
+	if reg != nil {
+		verdict, err := s.whole.Match(&reg.subject)
+		if verdict == filter.No && len(s.Names) == 0 {
+			return match{}, false, err
+		}
+		if s.Collective == "" || slices.Contains(reg.Registration.Collectives, s.Collective) {
+			return match{identity, n, reg, verdict == filter.Unknown}, verdict != filter.No, err
+		}
+		n = nil
+	}
+	// Until the store is read, a node known by name alone may be one that
+	// matches, and is better named than left out.
+	if len(s.Names) == 0 && (n == nil || s.loaded) {
+		return match{}, false, nil
+	}
+	verdict, err := s.byName.Match(&filter.Node{Identity: identity})
+	return match{identity: identity, node: n}, verdict == filter.Yes, err
+}
+
+// scan tests every node. Each test mostly waits for memory, so it pays to run
+// them side by side.
+func (s *search) scan(ctx context.Context, all []*node) ([]match, error) {
+	const share = 512
+	found := make([][]match, (len(all)+share-1)/share)
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range found {
+		workers.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return fmt.Errorf("matching the filter took too long: %w", err)
+			}
+			for _, n := range all[i*share : min((i+1)*share, len(all))] {
+				if m, ok, err := s.test(n.identity, n); err != nil {
+					return err
+				} else if ok {
+					found[i] = append(found[i], m)
+				}
+			}
+			return nil
+		})
+	}
+	err := workers.Wait()
+	return slices.Concat(found...), err
+}
+
+// look tests the named nodes.
+func (s *search) look(ctx context.Context, all []*node) (found []match, err error) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(s.Names))) {
+		var n *node
+		if i, ok := slices.BinarySearchFunc(all, name, func(n *node, name string) int { return cmp.Compare(n.identity, name) }); ok {
+			n = all[i]
+		}
+		m, ok, err := s.test(name, n)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		} else if ok {
+			found = append(found, m)
+		}
+	}
+	return found, nil
+}
+
+// withAgent keeps the matches that have an agent, and accounts for the others.
+func withAgent(sel *protocol.Selection, matches []match, agent string) []match {
+	others := map[string]bool{}
+	matches = slices.DeleteFunc(matches, func(m match) bool {
+		if m.reg == nil || slices.Contains(m.reg.subject.Agents, agent) {
+			return false
+		}
+		noteLacking(sel, m.reg.Registration.Inactive[agent])
+		for _, other := range m.reg.subject.Agents {
+			others[other] = true
+		}
+		return true
+	})
+	if len(matches) == 0 {
+		sel.Agents = slices.Sorted(maps.Keys(others))
+	}
+	return matches
+}
+
+// Select answers a query. Filters are matched without the lock, so that a
+// costly one holds up nobody else.
+func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Selection, err error) {
+	s := search{Query: q}
+	if s.whole, err = filter.Parse(q.Filter); err != nil {
+		return sel, err
+	}
+	if s.byName, err = filter.Parse(filter.Spec{Identities: q.Filter.Identities}); err != nil {
+		return sel, err
+	}
+	r.awaitLoad(ctx)
+	r.lockCurrent()
+	all := r.all()
+	s.loaded = r.isLoaded()
+	r.mu.Unlock()
+	if err := checkCalls(s.whole.Calls(), all); err != nil {
+		return sel, err
+	}
+
+	var matches []match
+	if len(q.Names) > 0 {
+		matches, err = s.look(ctx, all)
+	} else if matches, err = s.scan(ctx, all); q.Agent != "" && q.Agent != protocol.PingAgent {
+		matches = withAgent(&sel, matches, q.Agent)
+	}
+	if err != nil {
+		return sel, err
+	}
+
+	texts := r.describe(&sel, matches, q)
+	for _, text := range texts {
+		if q.Action != "" {
+			text = oneAction(text, q.Action)
+		}
+		if !slices.ContainsFunc(sel.Schemas, func(s json.RawMessage) bool { return string(s) == string(text) }) {
+			sel.Schemas = append(sel.Schemas, text)
+		}
+	}
+	if q.GroupBy != "" {
+		rank(sel.Nodes, matches, q.GroupBy)
+	}
+	return sel, nil
+}
+
+// awaitLoad gives a broker that has just joined a cluster time to read the store.
+func (r *Roster) awaitLoad(ctx context.Context) {
+	if r.isLoaded() {
+		return
+	}
+	select {
+	case <-r.loaded:
+	case <-ctx.Done():
+	case <-time.After(time.Until(r.started.Add(awaitFor))):
+	}
+}
+
+func noteLacking(sel *protocol.Selection, reason string) {
+	if sel.Lacking == nil {
+		sel.Lacking = map[string]int{}
+	}
+	// Nodes past the last reason count as not having the agent.
+	if sel.Lacking[reason] == 0 && len(sel.Lacking) >= maxLacking-1 {
+		reason = ""
+	}
+	sel.Lacking[reason]++
+}
+
+// describe fills in the entries, and returns the schemas that were asked for.
+func (r *Roster) describe(sel *protocol.Selection, matches []match, q *protocol.Query) (texts [][]byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now, size, have := time.Now(), 0, map[protocol.Digest]bool{}
+	add := func(digest protocol.Digest) {
+		if have[digest] {
+			return
+		}
+		have[digest] = true
+		if s := r.schemas[digest]; s != nil && s.text != nil && size+len(s.text) <= maxDescribed {
+			texts, size = append(texts, s.text), size+len(s.text)
+		}
+	}
+	sel.Epoch, sel.Nodes = r.epoch(), make([]protocol.Entry, len(matches))
+	for i, m := range matches {
+		sel.Nodes[i] = r.entry(m, now, q.Detail)
+		switch {
+		case !q.Describe || m.reg == nil:
+		case q.Agent != "":
+			add(m.reg.Registration.Agents[q.Agent])
+		default:
+			for _, agent := range m.reg.subject.Agents {
+				add(m.reg.Registration.Agents[agent])
+			}
+		}
+	}
+	return texts
+}
+
+func (r *Roster) entry(m match, now time.Time, detail bool) protocol.Entry {
+	n := m.node
+	if n == nil {
+		return protocol.Entry{Identity: m.identity, Unknown: true}
+	}
+	e := protocol.Entry{Identity: m.identity, Undecided: m.undecided, Awaited: n.isAwaited(now)}
+	if detail {
+		e.Detail = &protocol.Detail{Addresses: n.addresses()}
+		if m.reg != nil {
+			e.Detail.Version, e.Detail.Collectives, e.Detail.Agents = m.reg.Registration.Version, m.reg.Registration.Collectives, m.reg.subject.Agents
+		}
+	}
+	if len(n.sessions) == 0 {
+		e.Since = n.seen
+		return e
+	}
+	newest := &n.sessions[len(n.sessions)-1]
+	if e.Instance = newest.Instance; len(n.sessions) > 1 {
+		e.Clones = len(n.instances()) - 1
+	}
+	if detail {
+		e.Since, e.Detail.Broker = newest.Since, r.Broker
+		if newest.via != nil {
+			e.Detail.Broker = newest.via.name
+		}
+	}
+	return e
+}
+
+// checkCalls refuses a data function, or a field of one, that no node has: it
+// is a slip that would otherwise select nothing, or under "not" everything.
+func checkCalls(calls []filter.Call, all []*node) error {
+next:
+	for _, call := range calls {
+		functions, fields := map[string]bool{}, map[string]bool{}
+		for _, n := range all {
+			reg := n.reg.Load()
+			if reg == nil {
+				continue
+			}
+			have, ok := reg.Registration.Functions[call.Function]
+			if ok && (have == nil || call.Field == "" || slices.ContainsFunc(have, func(field string) bool { return within(call.Field, field) })) {
+				continue next
+			}
+			for name := range reg.Registration.Functions {
+				functions[name] = true
+			}
+			for _, name := range have {
+				fields[name] = true
+			}
+		}
+		if functions[call.Function] {
+			return fmt.Errorf("the data function %s has no field %q%s", call.Function, call.Field, suggest.Hint(call.Field, slices.Sorted(maps.Keys(fields))))
+		} else if len(all) > 0 {
+			return fmt.Errorf("no node has the data function %q%s", call.Function, suggest.Hint(call.Function, slices.Sorted(maps.Keys(functions))))
+		}
+	}
+	return nil
+}
+
+// within reports whether a dotted path is a field or leads into it.
+func within(path, field string) bool {
+	return path == field || len(path) > len(field) && path[:len(field)+1] == field+"."
+}
+
+// rank numbers the distinct values of a fact from 0: numbers by size, then text.
+func rank(entries []protocol.Entry, matches []match, fact string) {
+	type value struct {
+		class  int // Numbers, then text, then nodes without the fact.
+		number float64
+		text   string
+	}
+	values := make([]value, len(matches))
+	for i, m := range matches {
+		values[i].class = 2
+		if m.reg == nil {
+			continue
+		}
+		if v, ok := m.reg.subject.Facts.Lookup(fact); ok && v.Kind() != facts.Null {
+			values[i] = value{class: 1, text: v.String()}
+			if number, err := strconv.ParseFloat(v.String(), 64); err == nil {
+				values[i].class, values[i].number = 0, number
+			}
+		}
+	}
+	order := func(a, b value) int {
+		return cmp.Or(cmp.Compare(a.class, b.class), cmp.Compare(a.number, b.number), cmp.Compare(a.text, b.text))
+	}
+	distinct := slices.CompactFunc(slices.SortedFunc(slices.Values(values), order), func(a, b value) bool { return order(a, b) == 0 })
+	for i, v := range values {
+		entries[i].Group, _ = slices.BinarySearchFunc(distinct, v, order)
+	}
+}

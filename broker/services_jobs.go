@@ -1,0 +1,42 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"example.org/muster/broker/internal/attachments"
+	"example.org/muster/broker/internal/jobs"
+	"example.org/muster/broker/internal/locks"
+	"example.org/muster/internal/wire/protocol"
+)
+
+func (b *Broker) serveJobs() error {
+	// A connection of its own keeps a burst of replies from delaying questions.
+	fleet, err := b.engine.connect(fleetAccount)
+	if err != nil {
+		return err
+	}
+	b.jobs, err = jobs.New(b.ctx, jobs.Options{
+		Store: b.store, Roster: b.roster, Log: b.log, Fleet: fleet, Guard: b.guard, Mine: b.door.hasNode, Admin: b.gate.Admin,
+		Announce: func(e protocol.Event) { publish(b, protocol.JobEvents(e.Job.Owner), e) },
+		MaxAge:   b.cfg.Duration("broker.jobs.max_age"), MaxSize: b.cfg.Size("broker.jobs.max_size"),
+	})
+	if err != nil {
+		return err
+	}
+	b.jobs.Serve(b.mux)
+	b.background(func(context.Context) { b.jobs.Run() })
+	b.flushes = append(b.flushes, b.jobs.Flush)
+
+	locks.Serve(b.mux, b.store)
+	b.files = attachments.Serve(b.mux, b.store, b.cfg.Size("broker.attachments.max_size"))
+	b.every(time.Minute, func(ctx context.Context) {
+		if !b.roster.First() || b.store.Check() != nil {
+			return
+		}
+		if err := b.files.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			b.log.Warn().Err(err).Msg("cannot drop old attachments")
+		}
+	})
+	return nil
+}

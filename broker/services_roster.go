@@ -1,0 +1,89 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"example.org/muster/broker/internal/roster"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// maxNames bounds a question that lists nodes.
+const maxNames = 32 << 20
+
+func (b *Broker) serveRoster() error {
+	opts := roster.Options{
+		Store: b.store, Log: b.log, Broker: b.Name(), ForgetAfter: b.cfg.Duration("broker.forget_after"),
+		Announce: func(e protocol.Event) { publish(b, protocol.NodeEvents, e) },
+	}
+	if b.cluster != nil {
+		opts.Cluster = &roster.Cluster{Conn: b.inner, Server: b.engine.ID(), Linked: b.engine.linked, NamesFile: b.state.path(namesFile)}
+	}
+	b.roster = roster.New(opts)
+	b.background(b.roster.Run)
+	b.flushes = append(b.flushes, b.roster.Flush)
+
+	bus.Handle(b.mux, protocol.KindNode, protocol.OpHello, protocol.MaxHello, b.hello)
+	bus.Handle(b.mux, protocol.KindCaller, protocol.OpSelect, maxNames,
+		func(ctx context.Context, _ protocol.Peer, q protocol.Query) (protocol.Selection, error) {
+			return b.roster.Select(ctx, &q)
+		})
+	bus.Handle(b.mux, protocol.KindCaller, protocol.OpPresence, maxNames,
+		func(_ context.Context, _ protocol.Peer, q protocol.PresenceQuery) (protocol.Presence, error) {
+			return b.roster.Presence(q.Names), nil
+		})
+	bus.Handle(b.mux, protocol.KindCaller, protocol.OpForget, maxNames,
+		func(ctx context.Context, from protocol.Peer, q protocol.Forget) (protocol.Forgotten, error) {
+			if err := b.requireAdmin(from); err != nil {
+				return protocol.Forgotten{}, err
+			}
+			return b.roster.Forget(ctx, q.Names)
+		})
+	if b.cluster != nil {
+		return b.roster.Join()
+	}
+	return nil
+}
+
+func (b *Broker) hello(_ context.Context, from protocol.Peer, hello protocol.Hello) (protocol.Welcome, error) {
+	c := b.door.connection(hello.Connection)
+	if c == nil || c.grant.Peer != from || c.instance != hello.Instance {
+		return protocol.Welcome{}, &protocol.Refusal{Code: protocol.CodeForbidden, Message: "that connection is not this node's"}
+	}
+	size := len(hello.Registration)
+	for _, schema := range hello.Schemas {
+		size += len(schema)
+	}
+	if !b.guard.allowHello(from, size) {
+		return protocol.Welcome{}, &protocol.Refusal{Code: protocol.CodeBusy, Message: "this node registers too often"}
+	}
+	welcome, err := b.roster.Hello(roster.Connection{
+		Target: protocol.Target{Identity: from.Name, Instance: c.instance},
+		ID:     c.id, Address: c.address, Open: func() bool { return !c.gone.Load() },
+	}, &hello)
+	if errors.Is(err, roster.ErrMalformed) {
+		return welcome, bus.Misconduct{Err: err}
+	}
+	if err == nil && !welcome.NeedRegistration {
+		b.jobs.Arrived(from.Name)
+	}
+	return welcome, err
+}
+
+// requireAdmin returns a refusal unless the peer is an administrator.
+func (b *Broker) requireAdmin(from protocol.Peer) error {
+	if from.Kind != protocol.KindCaller || !b.gate.Admin(from.Name) {
+		return &protocol.Refusal{Code: protocol.CodeForbidden, Message: "only an administrator may do that, and " + from.Name + " is not in broker.admins"}
+	}
+	return nil
+}
+
+// publish sends an event or a notice to its subscribers on every broker. Both
+// are hints, so one that is lost is not reported.
+func publish[T protocol.Event | protocol.Notice](b *Broker, subject string, message T) {
+	if data, err := json.Marshal(message); err == nil {
+		_ = b.fleet.Publish(subject, data)
+	}
+}

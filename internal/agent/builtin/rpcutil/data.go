@@ -1,0 +1,76 @@
+package rpcutil
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"example.org/muster/agents"
+	"example.org/muster/facts"
+	"example.org/muster/internal/agent/filestat"
+)
+
+// hashLimit keeps a filter from making a whole fleet read large files.
+const hashLimit = 64 << 20
+
+func (d Daemon) dataFunctions() []agents.DataFunction {
+	return []agents.DataFunction{
+		{
+			// Filters answer fact() themselves. Here it gives the value away, as get_fact does.
+			Name: "fact", Description: "A fact, by its dotted path", Action: "get_fact",
+			Fields: []string{"exists", "value", "value_encoding"}, Lookup: d.lookUpFact,
+		},
+		{
+			Name: "fstat", Description: "The type, size, owner, times and MD5 of a file", Action: "get_data",
+			Fields: filestat.Fields(), Lookup: lookUpFile,
+		},
+		{
+			Name: "agent", Description: "What a loaded agent says about itself",
+			Fields: []string{"agent", "name", "description", "author", "license", "version", "url", "timeout", "provider"},
+			Lookup: d.lookUpAgent,
+		},
+		{
+			Name: "collective", Description: "Whether the node is in a collective",
+			Fields: []string{"member"}, Lookup: d.lookUpCollective,
+		},
+	}
+}
+
+func (d Daemon) lookUpFact(_ context.Context, path string) (json.RawMessage, error) {
+	var result struct {
+		Exists   bool        `json:"exists"`
+		Value    facts.Value `json:"value"`
+		Encoding string      `json:"value_encoding,omitempty"`
+	}
+	if value, ok := d.Snapshot().Facts.Lookup(path); ok {
+		result.Exists, result.Value, result.Encoding = true, facts.NewText(value.String()), value.Encoding()
+	}
+	return json.Marshal(result)
+}
+
+func lookUpFile(ctx context.Context, path string) (json.RawMessage, error) {
+	if !filepath.IsAbs(path) {
+		return nil, errors.New("fstat needs an absolute path")
+	}
+	description, err := filestat.Describe(ctx, path, hashLimit)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(description)
+}
+
+// lookUpAgent gives no fields for an agent that is not loaded, as for a missing fact.
+func (d Daemon) lookUpAgent(_ context.Context, name string) (json.RawMessage, error) {
+	for _, s := range d.Schemas() {
+		if s.Metadata.Name == name {
+			return json.Marshal(agentInfo{name, s.Metadata})
+		}
+	}
+	return json.RawMessage("{}"), nil
+}
+
+func (d Daemon) lookUpCollective(_ context.Context, name string) (json.RawMessage, error) {
+	return json.Marshal(map[string]bool{"member": slices.Contains(d.Config.List("collectives"), name)})
+}

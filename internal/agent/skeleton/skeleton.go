@@ -1,0 +1,112 @@
+// Package skeleton writes a working external agent for a user to start from.
+package skeleton
+
+import (
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/agent/external"
+)
+
+// In these, the lines between @EACH@ and @END@ repeat for each action.
+// Package text/template would slow the start of every mco command.
+var (
+	//go:embed agent.py.txt
+	python string
+	//go:embed agent.sh.txt
+	shell string
+)
+
+// An Agent says what to write.
+type Agent struct {
+	Name string
+	// Actions each take a message and return it.
+	Actions []string
+	// Language is python or shell.
+	Language string
+}
+
+// Write puts the agent where a node with that libdir finds it, and returns the
+// paths of the program and its description. It replaces no file.
+func Write(libdir string, a Agent) (program, description string, err error) {
+	source, err := a.source()
+	if err != nil {
+		return "", "", err
+	}
+	ddl, err := json.MarshalIndent(a.schema(), "", "  ")
+	if err != nil {
+		return "", "", err
+	}
+	program = filepath.Join(libdir, "mcollective", "agent", a.Name)
+	description = program + ".json"
+	if err := os.MkdirAll(filepath.Dir(program), 0o755); err != nil {
+		return "", "", err
+	}
+	if err := create(program, source, 0o755); err != nil {
+		return "", "", err
+	}
+	if err := create(description, string(ddl)+"\n", 0o644); err != nil {
+		return "", "", errors.Join(err, os.Remove(program))
+	}
+	return program, description, nil
+}
+
+func create(path, content string, mode fs.FileMode) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s exists already", path)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(content)
+	return errors.Join(err, f.Close())
+}
+
+func (a Agent) source() (string, error) {
+	template, ok := map[string]string{"python": python, "shell": shell}[a.Language]
+	if !ok {
+		return "", fmt.Errorf("the language must be python or shell, not %q", a.Language)
+	}
+	if err := external.CheckName(a.Name); err != nil {
+		return "", err
+	}
+	head, rest, _ := strings.Cut(template, "@EACH@\n")
+	each, tail, _ := strings.Cut(rest, "@END@\n")
+	var actions strings.Builder
+	for i, action := range a.Actions {
+		switch {
+		case action == "" || strings.Trim(action, "abcdefghijklmnopqrstuvwxyz0123456789_") != "":
+			return "", fmt.Errorf("%q cannot name an action: use lower-case letters, digits and _", action)
+		case slices.Index(a.Actions, action) < i:
+			return "", fmt.Errorf("the action %s is named twice", action)
+		}
+		actions.WriteString(strings.ReplaceAll(each, "@ACTION@", action))
+	}
+	return strings.ReplaceAll(head+actions.String()+tail, "@NAME@", a.Name), nil
+}
+
+func (a Agent) schema() agents.Schema {
+	schema := agents.Schema{Metadata: agents.Metadata{
+		Name: a.Name, Description: "The " + a.Name + " agent", Version: "0.1.0", Timeout: 30, Provider: "external",
+	}}
+	for _, name := range a.Actions {
+		schema.Actions = append(schema.Actions, agents.Action{
+			Name: name, Description: "Returns its message", Display: "always",
+			Input: map[string]agents.Input{"message": {
+				Prompt: "Message", Description: "The text to return", Type: agents.String,
+				Optional: true, Default: agents.Text("hello"), Validation: "^.*$", MaxLength: 1024,
+			}},
+			Output: map[string]agents.Output{"message": {DisplayAs: "Message", Description: "The text that was sent", Type: agents.String}},
+		})
+	}
+	return schema
+}

@@ -1,0 +1,179 @@
+package factsource
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/kballard/go-shellquote"
+
+	"example.org/muster/facts"
+	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/runner"
+	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/config"
+)
+
+const (
+	savedVersion = 1
+	// firstRetry is the longest wait after a failure when there are no facts to keep.
+	firstRetry = time.Minute
+)
+
+// saved is the command's last good output. It lets a restarted node register
+// with its facts, and keeps a fleet that restarts at once from running the
+// command at once.
+type saved struct {
+	Version int       `json:"version"`
+	Command string    `json:"command"`
+	Time    time.Time `json:"time"`
+	Facts   facts.Set `json:"facts"`
+}
+
+// A command is a program that prints facts, run in the background on an interval.
+type command struct {
+	line            string
+	run             func() (facts.Set, error)
+	interval, splay time.Duration
+	savePath        string // Empty if a later release owns the file.
+	saveProblem     error
+
+	health
+	facts   facts.Set
+	due     time.Time
+	running chan outcome // Nil between runs.
+}
+
+type outcome struct {
+	facts        facts.Set
+	err, saveErr error
+}
+
+func newCommand(ctx context.Context, cfg *config.Config) *command {
+	line := cfg.String("facts.command")
+	if line == "" {
+		return nil
+	}
+	dir, timeout := cfg.Dir(), cfg.Duration("facts.command.timeout")
+	c := &command{
+		line:     line,
+		run:      func() (facts.Set, error) { return runCommand(ctx, line, dir, timeout) },
+		interval: cfg.Duration("facts.command.interval"),
+		savePath: filepath.Join(cfg.Path("statedir"), "command-facts.json"),
+	}
+	c.splay = min(cfg.Duration("facts.command.splay"), c.interval)
+	c.restore()
+	return c
+}
+
+func (c *command) restore() {
+	var last saved
+	data, err := os.ReadFile(c.savePath)
+	if err == nil {
+		err = json.Unmarshal(data, &last)
+	}
+	switch {
+	case last.Version > savedVersion:
+		c.saveProblem = fmt.Errorf("%s has version %d, from a later release; delete it to have it written again", c.savePath, last.Version)
+		c.savePath = ""
+	case err == nil && last.Command == c.line:
+		c.facts, c.loaded = last.Facts, true
+		c.schedule(c.interval - min(max(time.Since(last.Time), 0), c.interval))
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		c.fail(c.savePath, err)
+	}
+}
+
+func (c *command) schedule(wait time.Duration) {
+	c.due = time.Now().Add(wait + rand.N(c.splay+1))
+}
+
+// poll starts a run that is due, and reports whether one has ended.
+func (c *command) poll() (ended bool) {
+	if c.running == nil && !time.Now().Before(c.due) {
+		done := make(chan outcome, 1)
+		c.running = done
+		go func() {
+			set, err := c.run()
+			result := outcome{facts: set, err: err}
+			if err == nil {
+				result.saveErr = c.save(set)
+			}
+			done <- result
+		}()
+	}
+	select {
+	case result := <-c.running:
+		c.running = nil
+		c.record(result)
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *command) record(result outcome) {
+	switch {
+	case result.err != nil:
+		c.fail("facts.command", result.err)
+	case result.saveErr != nil:
+		c.facts, c.health = result.facts, health{loaded: true, problem: "facts.command: its facts will not outlast a restart: " + result.saveErr.Error()}
+	default:
+		c.facts, c.health = result.facts, health{loaded: true}
+	}
+	if c.loaded {
+		c.schedule(c.interval)
+	} else {
+		c.schedule(min(c.interval, firstRetry))
+	}
+}
+
+func (c *command) save(set facts.Set) error {
+	if c.savePath == "" {
+		return c.saveProblem
+	}
+	data, err := json.Marshal(saved{Version: savedVersion, Command: c.line, Time: time.Now(), Facts: set})
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(c.savePath), 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Write(c.savePath, data, 0o600)
+}
+
+func runCommand(ctx context.Context, line, dir string, timeout time.Duration) (facts.Set, error) {
+	if runtime.GOOS == "windows" { // There a backslash separates directories.
+		line = strings.ReplaceAll(line, `\`, `\\`)
+	}
+	words, err := shellquote.Split(line)
+	if err != nil || len(words) == 0 {
+		return facts.Set{}, errors.Join(errors.New("it names no program"), err)
+	}
+	program := words[0]
+	if filepath.Base(program) != program && !filepath.IsAbs(program) {
+		program = filepath.Join(dir, program)
+	}
+	output, err := runner.Output(ctx, runner.Command{Path: program, Args: words[1:], Dir: dir, Timeout: timeout, Limit: textfile.MaxSize})
+	if err != nil {
+		return facts.Set{}, err
+	}
+	text, err := textfile.ReadFrom(bytes.NewReader(output))
+	if err != nil {
+		return facts.Set{}, err
+	}
+	set, err := parseFacts(text)
+	if err != nil {
+		return facts.Set{}, fmt.Errorf("its output: %w", err)
+	}
+	return set, nil
+}

@@ -1,0 +1,171 @@
+package secrets
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"io/fs"
+	"net/url"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.org/muster/internal/base/textfile"
+)
+
+// A conjurHost is what a machine was told about its Conjur server, in
+// conjur.conf or the Windows registry.
+type conjurHost struct {
+	place       string
+	URL         string `yaml:"appliance_url"`
+	Account     string `yaml:"account"`
+	CertFile    string `yaml:"cert_file"`
+	Certificate string `yaml:"ssl_certificate"`
+	Netrc       string `yaml:"netrc_path"`
+	Version     string `yaml:"version"`
+}
+
+func (h conjurHost) setting(value string) setting { return setting{value: value, place: h.place} }
+
+// A storedLogin is one entry of a netrc file or of Credential Manager.
+type storedLogin struct{ target, login, key string }
+
+// openConjur takes each setting from the profile, else from the environment,
+// else from the machine's own Conjur settings.
+func openConjur(p *profile) *conjur {
+	var host conjurHost
+	if conf := first(p.setting("conf_file"), p.variable("CONJURRC")); conf.given() {
+		host = readConjurConf(p, conf.value, true)
+	} else {
+		host = systemConjurHost(p)
+	}
+	address := p.require("URL", p.setting("url"), p.variable("CONJUR_APPLIANCE_URL"), host.setting(host.URL))
+	if address.place == host.place && host.Version == "4" {
+		p.problem("%s asks for version 4 of Conjur's API, and only version 5 is supported", host.place)
+	}
+	c := &conjur{
+		server:  newServer(p, address, conjurRoots(p, host)),
+		session: p.session,
+		account: p.require("account", p.setting("account"), p.variable("CONJUR_ACCOUNT"), host.setting(host.Account)).value,
+	}
+	c.explain = explainConjur
+	c.findIdentity(p, host)
+	return c
+}
+
+func conjurRoots(p *profile, host conjurHost) setting {
+	if file := first(p.setting("ca_file"), p.variable("CONJUR_CERT_FILE")); file.given() {
+		return p.content(file)
+	}
+	if inline := p.variable("CONJUR_SSL_CERTIFICATE"); inline.given() {
+		return inline
+	}
+	return first(p.content(host.setting(host.CertFile)), host.setting(host.Certificate))
+}
+
+// readConjurConf reads a conjur.conf, which need exist only if it was named.
+func readConjurConf(p *profile, path string, named bool) conjurHost {
+	host := conjurHost{place: path}
+	text, err := textfile.Read(path)
+	if err != nil && (named || !errors.Is(err, fs.ErrNotExist)) {
+		p.problem("%v", err)
+	}
+	if yaml.Unmarshal(text, &host) != nil {
+		// The library would quote the text, and this may be the identity file.
+		p.problem("%s is not a YAML map of Conjur's settings", path)
+	}
+	for _, file := range []*string{&host.CertFile, &host.Netrc} {
+		if *file != "" && !filepath.IsAbs(*file) {
+			*file = filepath.Join(filepath.Dir(path), *file)
+		}
+	}
+	return host
+}
+
+// findIdentity chooses what proves who calls: the first source that has anything.
+func (c *conjur) findIdentity(p *profile, host conjurHost) {
+	login, key := p.setting("login"), p.credential("api_key")
+	if !key.given() && c.isFor(p.variable("CONJUR_APPLIANCE_URL")) {
+		if access := first(p.content(p.variable("CONJUR_AUTHN_TOKEN_FILE")), p.variable("CONJUR_AUTHN_TOKEN")); access.given() {
+			c.accessToken, c.login = base64.StdEncoding.EncodeToString([]byte(access.value)), "the token from "+access.place
+			return
+		}
+		login, key = first(login, p.variable("CONJUR_AUTHN_LOGIN")), first(key, p.variable("CONJUR_AUTHN_API_KEY"))
+	}
+	if key.given() {
+		c.login, c.apiKey = p.require("login", login).value, key.value
+		return
+	}
+
+	var stored []storedLogin
+	var place string
+	if netrc := first(p.setting("identity_file"), p.variable("CONJUR_NETRC_PATH"), host.setting(host.Netrc)); netrc.given() {
+		stored, place = readNetrc(p, netrc.value)
+	} else {
+		stored, place = systemConjurLogins(p)
+	}
+	for _, entry := range stored {
+		if entry.isFor(c.base) && entry.login != "" && entry.key != "" && (!login.given() || entry.login == login.value) {
+			c.login, c.apiKey = entry.login, entry.key
+			return
+		}
+	}
+
+	c.login = cmp.Or(login.value, "host/"+p.cfg.String("identity"))
+	if c.enrolment = openEnrolment(p, c); c.enrolment == nil {
+		entry := setting{place: "an entry for the URL in " + place}
+		p.require("login", login, entry)
+		p.problem("no API key in %s, and no %s to enrol with", first(key, entry).place, p.key("host_factory_token_file"))
+	}
+}
+
+// isFor reports whether the entry is for the server at base: its URL or a path
+// below that, its host and port, or its host.
+func (e storedLogin) isFor(base string) bool {
+	u, err := url.Parse(base)
+	if err != nil || base == "" {
+		return false
+	}
+	target := strings.ToLower(e.target)
+	return strings.HasPrefix(target+"/", strings.ToLower(base)+"/") ||
+		target == u.Hostname() || target == u.Host || target == u.Hostname()+":443" && u.Port() == ""
+}
+
+// readNetrc returns the entries of a file, if it exists, and its path.
+func readNetrc(p *profile, path string) ([]storedLogin, string) {
+	text, err := textfile.Read(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		p.problem("%v", err)
+	}
+	return parseNetrc(string(text)), path
+}
+
+func parseNetrc(text string) []storedLogin {
+	var words []string
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(strings.TrimSpace(line), "#") {
+			words = append(words, strings.Fields(line)...)
+		}
+	}
+	var entries []storedLogin
+	entry := new(storedLogin) // Takes what belongs to no machine.
+	for i := 0; i+1 < len(words); i++ {
+		switch keyword, value := strings.ToLower(words[i]), words[i+1]; keyword {
+		case "machine":
+			entries = append(entries, storedLogin{target: value})
+			entry = &entries[len(entries)-1]
+		case "login":
+			entry.login = value
+		case "password":
+			entry.key = value
+		case "default":
+			entry = new(storedLogin)
+			continue
+		default:
+			continue
+		}
+		i++
+	}
+	return entries
+}

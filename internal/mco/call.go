@@ -1,0 +1,191 @@
+package mco
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	"example.org/muster/agents"
+	"example.org/muster/client"
+)
+
+// call runs an action on the nodes that the flags select, prints the account, and
+// returns the command's exit. req needs only its agent, action and inputs.
+//
+//	flags := addCallFlags(cmd)
+//	...
+//	return a.call(cmd.Context(), flags, client.Request{Agent: "service", Action: "status", Inputs: in}, a.grouped(describe))
+func (a *app) call(ctx context.Context, f *callFlags, req client.Request, v view) error {
+	plan, err := a.prepare(ctx, f, &req)
+	if err != nil {
+		return err
+	}
+	summary, err := a.run(ctx, f, &req, plan, v)
+	if err != nil {
+		return err
+	}
+	return exit(summary.ExitCode())
+}
+
+// prepare is the first half of call. It fills req in from the flags and stdin,
+// takes the lock, selects the targets and asks for any confirmation. What req has
+// already stays, unless a flag is given for it; its filter adds to theirs.
+func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*client.Plan, error) {
+	if f.onlyErrors {
+		a.holdWarnings()
+	}
+	if err := f.checkSecrets(); err != nil {
+		return nil, err
+	}
+	sel, err := a.selection(ctx, f.selectFlags)
+	if err != nil {
+		return nil, err
+	}
+	unfiltered := sel.Filter.IsZero() && sel.Nodes == nil && req.Nodes == nil
+	emptyPipe := false
+	if unfiltered && !f.all {
+		if sel.Nodes, emptyPipe, err = a.pipedNodes(ctx); err != nil {
+			return nil, err
+		}
+		unfiltered = sel.Nodes == nil
+	}
+	f.apply(req, sel)
+
+	c, err := a.connect(ctx)
+	if err == nil && !req.DryRun {
+		err = a.lock(ctx, f.lock)
+	}
+	if err != nil {
+		return nil, err
+	}
+	plan, err := c.Prepare(ctx, *req)
+	switch {
+	case err != nil || !unfiltered || !plan.Changing:
+		return plan, err
+	case emptyPipe:
+		return nil, fmt.Errorf("stdin gave no targets, and %s %s can change things; give --all for every node, or --nodes - to wait for a list", req.Agent, req.Action)
+	case req.DryRun:
+		return plan, nil
+	}
+	return plan, a.confirm(ctx, fmt.Sprintf("There is no filter. Run %s %s on %s?", req.Agent, req.Action, count(len(plan.Targets), "node")))
+}
+
+func (f *callFlags) apply(req *client.Request, sel client.Selection) {
+	own, spec := req.Selection, &sel.Filter
+	spec.Facts, spec.Classes = append(spec.Facts, own.Filter.Facts...), append(spec.Classes, own.Filter.Classes...)
+	spec.Agents, spec.Identities = append(spec.Agents, own.Filter.Agents...), append(spec.Identities, own.Filter.Identities...)
+	spec.With, spec.Select = append(spec.With, own.Filter.With...), append(spec.Select, own.Filter.Select...)
+	req.Selection = sel
+	if own.Nodes != nil {
+		req.Nodes = own.Nodes
+	}
+	override(&req.Collective, own.Collective, sel.Collective)
+	override(&req.Online, own.Online, sel.Online)
+
+	given, r := f.given, &req.Rollout
+	override(&req.Timeout, given.Timeout)
+	override(&req.TTL, given.TTL)
+	override(&req.Queue, given.Queue)
+	override(&req.DryRun, given.DryRun)
+	override(&req.Detach, given.Detach)
+	override(&r.Limit, given.Rollout.Limit)
+	override(&r.LimitSeed, given.Rollout.LimitSeed)
+	override(&r.Canary, given.Rollout.Canary)
+	override(&r.BatchBy, given.Rollout.BatchBy)
+	override(&r.Batch, given.Rollout.Batch)
+	override(&r.BatchSleep, given.Rollout.BatchSleep)
+	override(&r.Concurrency, given.Rollout.Concurrency)
+	override(&r.MaxFailures, given.Rollout.MaxFailures)
+	if req.Secrets == nil {
+		req.Secrets = given.Secrets
+	} else {
+		maps.Copy(req.Secrets, given.Secrets)
+	}
+}
+
+// override stores the last of values that is not zero, if there is one.
+func override[T comparable](setting *T, values ...T) {
+	var zero T
+	for _, value := range values {
+		if value != zero {
+			*setting = value
+		}
+	}
+}
+
+// run is the second half of call: it runs the plan and prints the account.
+func (a *app) run(ctx context.Context, f *callFlags, req *client.Request, plan *client.Plan, v view) (client.Summary, error) {
+	stepwise := len(plan.Batches) > 1 || req.Rollout.Concurrency > 0
+	if req.DryRun {
+		v, stepwise = a.dryRunView(plan), false
+	} else if req.Detach {
+		v = view{noTotals: true}
+	}
+	chatty := stepwise && !a.quiet && !f.onlyErrors
+	if stepwise {
+		a.graceful()
+	}
+	if chatty && len(plan.Down) > 0 {
+		a.warn(fmt.Sprintf("%s down: %s", count(len(plan.Down), "target"), strings.Join(plan.Down, " ")))
+	}
+	out := a.report(f.outputFlags, v, plan.Action, len(plan.Targets))
+	recorded := !req.DryRun && a.cfg.LegacyConnector() == ""
+	out.showJob = recorded && !req.Detach && (plan.Changing || req.Queue > 0 || a.verbose)
+	pending := map[string]bool{}
+	observer := client.Observer{Stop: a.stop, Result: func(r client.Result) {
+		delete(pending, r.Sender)
+		out.result(r)
+	}}
+	if req.Detach && !req.DryRun {
+		for _, node := range plan.Targets {
+			pending[node] = true
+		}
+	}
+	if !f.machine() && !f.onlyErrors {
+		observer.Output = v.output
+	}
+	if chatty && len(plan.Batches) > 1 {
+		observer.Batch = func(b client.Batch) {
+			fmt.Fprintln(a.stderr, a.stderr.paint(faint, fmt.Sprintf("Batch %d of %d: %s", b.Number, b.Of, someOf(b.Targets))))
+		}
+	}
+	summary, err := plan.Run(ctx, observer)
+	if err != nil {
+		out.abandon()
+		return summary, err
+	}
+	if req.Detach && !req.DryRun {
+		out.detached(plan, pending)
+	}
+	return summary, out.finish(summary)
+}
+
+// parseInputs reads NAME=VALUE words. Values stay text until a node converts them.
+func parseInputs(words []string) (agents.Inputs, error) {
+	values, err := parseAssignments(words)
+	inputs := agents.Inputs{}
+	for name, value := range values {
+		inputs[name] = agents.Text(value)
+	}
+	return inputs, err
+}
+
+func parseAssignments(words []string) (map[string]string, error) {
+	values := map[string]string{}
+	for _, word := range words {
+		name, value, found := strings.Cut(word, "=")
+		if _, repeated := values[name]; repeated {
+			return nil, fmt.Errorf("the input %q is given twice", name)
+		}
+		if !found || name == "" {
+			return nil, fmt.Errorf("unexpected argument %.80q: an input is NAME=VALUE, and each filter needs its own flag", word)
+		}
+		if strings.ToValidUTF8(value, "") != value {
+			return nil, errors.New("the input " + name + " is not UTF-8 text")
+		}
+		values[name] = value
+	}
+	return values, nil
+}

@@ -1,0 +1,71 @@
+package mco
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.org/muster/client"
+)
+
+func nettestCommand(a *app) *cobra.Command {
+	probe := func(use, short, example string, arguments ...string) *cobra.Command {
+		cmd := &cobra.Command{Use: use, Short: short, Example: example, Args: takes(len(arguments), len(arguments))}
+		in := newInputFlags(cmd)
+		in.text("wait", "timeout", "how many `SECONDS` each node waits for an answer (default 5)")
+		flags := addCallFlags(cmd)
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			for i, input := range arguments {
+				in.set(input, args[i])
+			}
+			return a.call(cmd.Context(), flags, in.request("nettest", cmd.Name()), a.nettestView())
+		}
+		return cmd
+	}
+	return parent("nettest", "Test what nodes can reach",
+		probe("ping HOST", "Time an ICMP echo from each node", "  mco nettest ping 10.0.0.1 -F rack=a1", "fqdn"),
+		probe("connect HOST PORT", "Time a TCP connection from each node", "  mco nettest connect db1.example.com 5432 -C app", "fqdn", "port"),
+	)
+}
+
+// nettestView lists the nodes that got an answer, the slowest last.
+func (a *app) nettestView() view {
+	type timing struct {
+		node string
+		ms   float64
+	}
+	var times []timing
+	return view{
+		noAggregates: true,
+		result: func(r client.Result) {
+			if r.Outcome == client.OK {
+				reply := decode[struct {
+					RTT     float64 `json:"rtt"`
+					Seconds float64 `json:"connect_time"`
+				}](r)
+				times = append(times, timing{r.Sender, cmp.Or(reply.RTT, reply.Seconds*1000)})
+			}
+		},
+		finish: func(client.Summary) {
+			if len(times) == 0 {
+				return
+			}
+			slices.SortFunc(times, func(x, y timing) int { return cmp.Or(cmp.Compare(x.ms, y.ms), strings.Compare(x.node, y.node)) })
+			width, total, slowest := 0, 0.0, times[len(times)-1].ms
+			for _, t := range times {
+				width, total = max(width, len(t.node)), total+t.ms
+			}
+			for _, t := range times {
+				line := fmt.Sprintf("%-*s %10.3f ms", width, t.node, t.ms)
+				if a.stdout.terminal && slowest > 0 {
+					line += "  " + a.stdout.paint(cyan, bar(int(t.ms/slowest*1000), 1000, 20))
+				}
+				fmt.Fprintln(a.stdout, line)
+			}
+			fmt.Fprintf(a.stdout, "\nmin %.3f ms, average %.3f ms, max %.3f ms\n", times[0].ms, total/float64(len(times)), slowest)
+		},
+	}
+}

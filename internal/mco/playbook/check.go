@@ -1,0 +1,123 @@
+package playbook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.org/muster/agents"
+	"example.org/muster/client"
+	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// Check looks for the mistakes that depend on the inputs and, unless fleet is
+// nil, on the schemas of the collective's agents. It runs no action. An input
+// with no value is no mistake here: what depends on it is left unchecked.
+// Mistakes are returned as [Problems].
+func (b *Playbook) Check(ctx context.Context, fleet *client.Client, o Options) error {
+	_, _, err := b.prepare(ctx, fleet, o, false)
+	return err
+}
+
+// prepare checks the playbook, and returns its inputs and each step's options.
+func (b *Playbook) prepare(ctx context.Context, fleet *client.Client, o Options, complete bool) (values, map[*step]options, error) {
+	c := &checker{file: b.file}
+	inputs, settings := b.bind(o.Inputs, complete, c), map[*step]options{}
+	schemas := map[string][]agents.Schema{}
+	if fleet != nil {
+		all, err := fleet.Schemas(ctx, o.Fleet, "")
+		if err != nil {
+			return nil, nil, errors.Join(c.err(), fmt.Errorf("reading the fleet's agents: %w", err))
+		}
+		for _, schema := range all {
+			schemas[schema.Metadata.Name] = append(schemas[schema.Metadata.Name], schema)
+		}
+	}
+	for _, s := range b.steps {
+		settings[s] = s.options(inputs, c)
+		if s.nodes != nil {
+			_, err := s.nodes.query(inputs.resolve)
+			c.failIfKnown(s.nodes.line, err)
+		}
+		if s.until != nil {
+			_, err := s.until.parse(inputs.resolve)
+			c.failIfKnown(s.until.line, err)
+		}
+		if s.forEach != nil {
+			_, err := s.items(inputs.resolve)
+			c.failIfKnown(s.forEach.line, err)
+		}
+		if s.action != "" {
+			known, later := s.knownInputs(inputs, c)
+			if fleet != nil {
+				s.checkAction(schemas, known, later, c)
+			}
+		}
+	}
+	return inputs, settings, c.err()
+}
+
+// knownInputs returns the step's inputs that have values already, and the names
+// of the others.
+func (s *step) knownInputs(inputs values, c *checker) (known agents.Inputs, later []string) {
+	known = agents.Inputs{}
+	for name, v := range s.inputs {
+		if encoded, err := v.input(inputs.resolve); err == nil {
+			known[name] = encoded
+		} else {
+			later = append(later, name)
+			c.failIfKnown(v.line, err)
+		}
+	}
+	for name, t := range s.secrets {
+		later = append(later, name)
+		text, err := t.text(inputs.resolve)
+		if err == nil && !strings.HasPrefix(text, protocol.DataScheme) {
+			_, err = secrets.ParseRef(text)
+		}
+		c.failIfKnown(t.line, err)
+	}
+	slices.Sort(later)
+	return known, later
+}
+
+// checkAction refuses what every version of the agent in the fleet would.
+func (s *step) checkAction(schemas map[string][]agents.Schema, known agents.Inputs, later []string, c *checker) {
+	if len(schemas[s.agent]) == 0 {
+		c.fail(s.actionLine, "no node has the agent %q%s", s.agent, choices(s.agent, slices.Sorted(maps.Keys(schemas))))
+		return
+	}
+	var refusal error
+	accepted, outputs := false, map[string]agents.Output{}
+	for _, schema := range schemas[s.agent] {
+		action, err := schema.Action(s.action)
+		if err == nil {
+			maps.Copy(outputs, action.Output)
+			_, err = action.Check(known, later...)
+		}
+		accepted, refusal = accepted || err == nil, cmp.Or(refusal, err)
+	}
+	if !accepted {
+		c.fail(s.lineOf(refusal), "%v", refusal)
+	}
+	for _, use := range s.fieldsUsed {
+		field, _, _ := strings.Cut(use.path, ".")
+		if _, declared := outputs[field]; !declared && len(outputs) > 0 {
+			c.fail(use.line, "%s.%s has no output %.64q%s", s.agent, s.action, field, choices(field, slices.Sorted(maps.Keys(outputs))))
+		}
+	}
+}
+
+// lineOf returns the line of the input that a schema's refusal names.
+func (s *step) lineOf(refusal error) int {
+	_, rest, _ := strings.Cut(refusal.Error(), "input ")
+	quoted, _ := strconv.QuotedPrefix(rest)
+	name, _ := strconv.Unquote(quoted)
+	return cmp.Or(s.inputs[name].line, s.secrets[name].line, s.actionLine)
+}

@@ -1,0 +1,231 @@
+package playbook
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/config"
+)
+
+const (
+	maxDepth     = 64
+	mostProblems = 100
+	// nodeCost is what one value counts towards the limit on aliases, beside its text.
+	nodeCost = 64
+)
+
+// A Problem is a mistake in a playbook.
+type Problem struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"` // 0 if it concerns the whole file.
+	Message string `json:"message"`
+}
+
+func (p Problem) Error() string {
+	if p.Line == 0 {
+		return p.File + ": " + p.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message)
+}
+
+// Problems is the error that lists a playbook's mistakes, by line.
+type Problems []Problem
+
+func (all Problems) Error() string {
+	lines := make([]string, len(all))
+	for i, p := range all {
+		lines[i] = p.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// A checker collects problems, so that one pass reports them all.
+type checker struct {
+	file     string
+	problems Problems
+}
+
+func (c *checker) fail(line int, format string, args ...any) {
+	if len(c.problems) < mostProblems {
+		if p := (Problem{c.file, line, fmt.Sprintf(format, args...)}); !slices.Contains(c.problems, p) {
+			c.problems = append(c.problems, p)
+		}
+	}
+}
+
+func (c *checker) err() error {
+	if len(c.problems) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(c.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return c.problems
+}
+
+// document returns the one YAML document in text, with aliases replaced by what
+// they stand for, or nil after a problem.
+func (c *checker) document(text []byte) *yaml.Node {
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			line, message := 0, strings.TrimPrefix(err.Error(), "yaml: ")
+			if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
+				_, message, _ = strings.Cut(message, ": ")
+			}
+			c.fail(line, "not valid YAML: %s", message)
+			return nil
+		}
+		if top := document.Content[0]; !isNull(top) {
+			if root != nil {
+				c.fail(document.Line, "a second YAML document; a playbook is one")
+				return nil
+			}
+			root = top
+		}
+	}
+	if root == nil {
+		c.fail(0, "the playbook is empty")
+		return nil
+	}
+	if budget := textfile.MaxSize; !c.expand(root, 0, false, &budget) {
+		return nil
+	}
+	return root
+}
+
+func (c *checker) expand(n *yaml.Node, depth int, aliased bool, budget *int) bool {
+	if aliased {
+		*budget -= nodeCost + len(n.Value)
+	}
+	switch {
+	case *budget < 0:
+		c.fail(n.Line, "aliases expand to more than the limit of 16 MiB")
+		return false
+	case depth > maxDepth:
+		c.fail(n.Line, "nested more than %d levels deep", maxDepth)
+		return false
+	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!"):
+		c.fail(n.Line, "YAML reads %.32q as a tag; put text that starts with ! in quotes", n.Tag)
+	}
+	for i, child := range n.Content {
+		// Each anchor is met here before its aliases, so it is expanded already.
+		isAlias := child.Kind == yaml.AliasNode
+		if isAlias {
+			n.Content[i] = child.Alias
+		}
+		if !c.expand(n.Content[i], depth+1, aliased || isAlias, budget) {
+			return false
+		}
+	}
+	return true
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+// A mapping is a YAML map with text keys, none repeated.
+type mapping struct {
+	keys   []*yaml.Node // In the order written.
+	values map[string]*yaml.Node
+}
+
+func (m mapping) get(key string) *yaml.Node { return m.values[key] }
+
+// mapping reads n, which what describes. If any keys are listed, no others are
+// allowed. A nil n is an empty map.
+func (c *checker) mapping(n *yaml.Node, what string, allowed ...string) mapping {
+	m := mapping{values: map[string]*yaml.Node{}}
+	if n == nil || isNull(n) {
+		return m
+	}
+	if n.Kind != yaml.MappingNode {
+		c.fail(n.Line, "%s must be a map of keys to values", what)
+		return m
+	}
+	for i := 0; i < len(n.Content) && len(c.problems) < mostProblems; i += 2 {
+		switch key := n.Content[i]; {
+		case key.Kind != yaml.ScalarNode:
+			c.fail(key.Line, "a key must be text; a reference is written ${{ NAME }}")
+		case key.Tag == "!!merge":
+			c.fail(key.Line, "merge keys (<<) are not supported; an alias may stand for a whole value")
+		case m.values[key.Value] != nil:
+			c.fail(key.Line, "%.64q is set twice", key.Value)
+		case len(allowed) > 0 && !slices.Contains(allowed, key.Value):
+			c.fail(key.Line, "%s has no key %.64q%s", what, key.Value, choices(key.Value, allowed))
+		default:
+			m.keys, m.values[key.Value] = append(m.keys, key), n.Content[i+1]
+		}
+	}
+	return m
+}
+
+// choices ends a message about an unknown name with the nearest known one, or
+// with all of them if they are few.
+func choices(typed string, known []string) string {
+	const few = 24
+	if hint := suggest.Hint(typed, known); hint != "" || len(known) == 0 || len(known) > few {
+		return hint
+	}
+	return "; there are " + strings.Join(known, ", ")
+}
+
+// items returns a list's items, or a lone value as the only one.
+func items(n *yaml.Node) []*yaml.Node {
+	switch {
+	case n == nil:
+		return nil
+	case n.Kind == yaml.SequenceNode:
+		return n.Content
+	}
+	return []*yaml.Node{n}
+}
+
+// text reads a scalar as it is written. It reports false if n is nil or wrong.
+func (c *checker) text(n *yaml.Node, what string) (string, bool) {
+	switch {
+	case n == nil:
+	case isNull(n):
+		c.fail(n.Line, "%s has no value", what)
+	case n.Kind != yaml.ScalarNode:
+		c.fail(n.Line, "%s must be one value, not a list or a map", what)
+	default:
+		return n.Value, true
+	}
+	return "", false
+}
+
+// scalar reads a key with parse, and gives the zero value if it is absent or wrong.
+func scalar[T any](c *checker, m mapping, key string, parse func(string) (T, error)) T {
+	var value T
+	if text, ok := c.text(m.get(key), key); ok {
+		var err error
+		if value, err = parse(text); err != nil {
+			c.fail(m.get(key).Line, "%s: %v", key, err)
+		}
+	}
+	return value
+}
+
+func asText(s string) (string, error)            { return s, nil }
+func asBool(s string) (bool, error)              { return config.ParseBool(s) }
+func asDuration(s string) (time.Duration, error) { return config.ParseDuration(s) }
+
+func asCount(s string) (int, error) {
+	n, err := strconv.ParseUint(s, 10, 31)
+	if err != nil {
+		return 0, errors.New("must be a whole number")
+	}
+	return int(n), nil
+}

@@ -1,0 +1,144 @@
+package mco
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"example.org/muster/client"
+	"example.org/muster/filter"
+	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// stdinPatience is how long a pipe that nobody asked for may stay idle.
+const stdinPatience = 2 * time.Second
+
+// selection turns the flags into a selection. It reads stdin only if they say so.
+func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, error) {
+	sel := f.chosen
+	if _, err := filter.Parse(sel.Filter); err != nil {
+		return sel, err
+	}
+	cfg, err := a.config()
+	if err != nil {
+		return sel, err
+	}
+	file, method := f.nodesFile, strings.ToLower(cmp.Or(f.method, cfg.String("default_discovery_method")))
+	switch method {
+	case "roster":
+	case "mc":
+		sel.Broadcast = true
+	case "stdin":
+		file = cmp.Or(file, "-")
+	case "flatfile":
+		files := slices.Concat([]string{file}, f.options, cfg.List("default_discovery_options"))
+		if file = cmp.Or(files...); file == "" {
+			return sel, errors.New("the flatfile method needs a file: give --nodes FILE")
+		}
+	default:
+		return sel, fmt.Errorf("unknown discovery method %q; there are roster, mc, flatfile and stdin", method)
+	}
+	if len(f.options) > 0 && method != "flatfile" && method != "stdin" {
+		return sel, errors.New("--disc-option names the file of --disc-method flatfile; --nodes FILE does both")
+	}
+	var text []byte
+	switch file {
+	case "":
+		return sel, nil
+	case "-":
+		file = "stdin"
+		text, err = whileAlive(ctx, func() ([]byte, error) { return textfile.ReadFrom(a.stdin) })
+	default:
+		text, err = textfile.Read(file)
+	}
+	if err == nil {
+		sel.Nodes, err = parseNodes(file, text)
+	}
+	return sel, err
+}
+
+// pipedNodes returns the targets on a stdin that is a pipe or a file. piped is
+// false for any other stdin, and nodes is nil if it was empty or idle.
+func (a *app) pipedNodes(ctx context.Context) (nodes []string, piped bool, err error) {
+	// Some shells, and sshd, make their pipes of sockets.
+	if info, err := a.stdin.Stat(); err != nil || info.Mode().Type()&^(fs.ModeNamedPipe|fs.ModeSocket) != 0 {
+		return nil, false, nil
+	}
+	input := bufio.NewReader(a.stdin)
+	patience, cancel := context.WithTimeout(ctx, stdinPatience)
+	defer cancel()
+	if _, err := whileAlive(patience, func() ([]byte, error) { return input.Peek(1) }); err != nil {
+		return nil, true, ctx.Err()
+	}
+	text, err := whileAlive(ctx, func() ([]byte, error) { return textfile.ReadFrom(input) })
+	if err != nil {
+		return nil, true, fmt.Errorf("reading targets from stdin: %w", err)
+	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, true, nil
+	}
+	if nodes, err = parseNodes("stdin", text); err != nil {
+		err = fmt.Errorf("%w\nWith no filter, a piped stdin holds the targets. Give --all to leave it unread.", err) //nolint:staticcheck // It is printed as it is.
+	}
+	return nodes, true, err
+}
+
+// parseNodes reads names, one to a line, or the output of --json or --jsonl. The
+// result is never nil, since that would mean every node.
+func parseNodes(source string, text []byte) ([]string, error) {
+	if start := bytes.TrimSpace(text); len(start) > 0 && (start[0] == '[' || start[0] == '{') {
+		nodes, err := parseJSONNodes(start)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", source, err)
+		}
+		return nodes, nil
+	}
+	nodes, number := []string{}, 0
+	for line := range strings.Lines(string(text)) {
+		number++
+		name, _, _ := strings.Cut(line, "#")
+		if name = strings.TrimSpace(name); protocol.ValidName(name) {
+			nodes = append(nodes, name)
+		} else if name != "" {
+			return nil, fmt.Errorf("%s:%d: %.80q is not a node's name; put one name on each line", source, number, name)
+		}
+	}
+	return nodes, nil
+}
+
+func parseJSONNodes(text []byte) ([]string, error) {
+	nodes := []string{}
+	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
+		var value json.RawMessage
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return nodes, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("not valid JSON: %w", err)
+		}
+		var entries []json.RawMessage
+		if json.Unmarshal(value, &entries) != nil {
+			entries = []json.RawMessage{value}
+		}
+		for _, entry := range entries {
+			var named struct{ Sender, Certname, Identity string }
+			if json.Unmarshal(entry, &named.Sender) != nil {
+				_ = json.Unmarshal(entry, &named) // Any other shape leaves no name, which is refused below.
+			}
+			name := cmp.Or(named.Sender, named.Certname, named.Identity)
+			if !protocol.ValidName(name) {
+				return nil, fmt.Errorf("entry %d is not a node's name, nor an object with one as sender, certname or identity", len(nodes)+1)
+			}
+			nodes = append(nodes, name)
+		}
+	}
+}

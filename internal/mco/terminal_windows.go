@@ -1,0 +1,17 @@
+package mco
+
+import (
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+const terminalDevice = "CONIN$"
+
+// takesEscapes asks a console to act on control sequences, and reports whether it will.
+func takesEscapes(f *os.File) bool {
+	var mode uint32
+	console := windows.Handle(f.Fd())
+	return windows.GetConsoleMode(console, &mode) == nil &&
+		windows.SetConsoleMode(console, mode|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING) == nil
+}

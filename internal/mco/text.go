@@ -1,0 +1,93 @@
+package mco
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"example.org/muster/internal/base/printable"
+)
+
+// count returns "1 node" or "2 nodes".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// someOf names the first few nodes, and counts the rest.
+func someOf(names []string) string {
+	const few = 4
+	if len(names) > few+1 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], " "), len(names)-few)
+	}
+	return strings.Join(names, " ")
+}
+
+// wrapNames lists every name, in indented lines of at most width columns.
+func wrapNames(names []string, indent string, width int) string {
+	var b strings.Builder
+	for len(names) > 0 {
+		n, used := 1, len(indent)+len(names[0])
+		for ; n < len(names) && used+2+len(names[n]) < width; n++ {
+			used += 2 + len(names[n])
+		}
+		b.WriteString(indent + printable.Line(strings.Join(names[:n], "  ")) + "\n")
+		names = names[n:]
+	}
+	return b.String()
+}
+
+// indented puts prefix before each line of text, and ends the last.
+func indented(text, prefix string) string {
+	if text = strings.TrimRight(text, "\n"); text == "" {
+		return ""
+	}
+	return prefix + strings.ReplaceAll(text, "\n", "\n"+prefix) + "\n"
+}
+
+// valueText writes a JSON value for a person, safe to print: text without quotes,
+// null as nothing, and a long list or map on several lines.
+func valueText(value json.RawMessage) string {
+	var text string
+	if len(value) == 0 || json.Unmarshal(value, &text) == nil {
+		return printable.Text(strings.ReplaceAll(text, "\r\n", "\n"))
+	}
+	const short = 72
+	var b bytes.Buffer
+	if json.Compact(&b, value) != nil {
+		return printable.Line(string(value))
+	}
+	// Indenting multiplies the size by the depth, which a node chooses.
+	const mostIndented = 1 << 20
+	if b.Len() > short && b.Len()*min(b.Len(), bytes.Count(value, []byte("["))+bytes.Count(value, []byte("{"))) < 256*mostIndented {
+		b.Reset()
+		_ = json.Indent(&b, value, "", "  ") // It has just been parsed.
+	}
+	return printable.Text(b.String())
+}
+
+// labelled writes "label: value" rows with the colons in line. Both are printed as given.
+func labelled(rows [][2]string) string {
+	width := 0
+	for _, row := range rows {
+		width = max(width, utf8.RuneCountInString(row[0]))
+	}
+	var b strings.Builder
+	for _, row := range rows {
+		value := strings.ReplaceAll(strings.TrimRight(row[1], "\n"), "\n", "\n"+strings.Repeat(" ", width+2))
+		b.WriteString(strings.TrimRight(fmt.Sprintf("%*s: %s", width, row[0], value), " ") + "\n")
+	}
+	return b.String()
+}
+
+// bar draws n out of most in up to width cells, and at least one if n is not zero.
+func bar(n, most, width int) string {
+	if n <= 0 || most <= 0 {
+		return ""
+	}
+	return strings.Repeat("█", max(1, min(n, most)*width/most))
+}

@@ -1,0 +1,69 @@
+// Package background does for mcod what MCollective's init scripts expect of a
+// daemon: it keeps a pid file, and detaches.
+package background
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"example.org/muster/internal/base/atomicfile"
+)
+
+// KeepPID writes this process's id to path, unless a live daemon has done so. The
+// function that it returns removes the file.
+func KeepPID(path string) (remove func(), err error) {
+	lock := flock.New(path + ".lock")
+	if got, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("the pid file: %w", err)
+	} else if !got {
+		return nil, fmt.Errorf("a daemon is already running with the pid file %s", path)
+	}
+	if err := atomicfile.Write(path, pidText(os.Getpid()), 0o644); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return func() {
+		os.Remove(path)
+		lock.Close()
+	}, nil
+}
+
+func pidText(pid int) []byte { return []byte(strconv.Itoa(pid) + "\n") }
+
+// Detach starts this program again with args, in a session of its own. It returns
+// once that has written pidFile, if there is one, and has lived for a second.
+func Detach(args []string, pidFile string) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	child := exec.Command(program, args...)
+	if child.SysProcAttr, err = newSession(); err != nil {
+		return err
+	}
+	if err := child.Start(); err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- child.Wait() }()
+	for started := pidFile == ""; ; {
+		select {
+		case err := <-ended:
+			return fmt.Errorf("the daemon ended at once (%w); run it with --no-daemonize to see why", cmp.Or(err, errors.New("exit status 0")))
+		case <-time.After(time.Second):
+		}
+		if !started {
+			written, _ := os.ReadFile(pidFile) // It may not be there yet.
+			started = string(written) == string(pidText(child.Process.Pid))
+		}
+		if started {
+			return nil
+		}
+	}
+}

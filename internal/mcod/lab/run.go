@@ -1,0 +1,172 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"example.org/muster/agents"
+	"example.org/muster/broker"
+	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/mcod/logging"
+	"example.org/muster/internal/node"
+)
+
+// Options say how a lab runs.
+type Options struct {
+	Agents []agents.Factory
+	// Temporary says that no other process knows the lab's folder.
+	Temporary bool
+}
+
+// A Lab is running until Close.
+type Lab struct {
+	files   *Files
+	options Options
+	console *os.File
+	broker  *broker.Broker
+	shards  []*shard
+
+	mu      sync.Mutex
+	nodes   []*node.Node
+	outputs []io.Closer
+}
+
+const (
+	// joinTime is how long one node may take to join.
+	joinTime = 30 * time.Second
+	// atOnce is how many nodes start or stop together.
+	atOnce = 32
+)
+
+// Start returns once every node has joined. What the parts would log on their
+// consoles goes to lab.log.
+func Start(ctx context.Context, files *Files, options Options) (_ *Lab, err error) {
+	l, err := open(files, options)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			l.Close()
+		}
+	}()
+	cfg, log, err := l.configure(config.Broker, files.BrokerConfig())
+	if err != nil {
+		return nil, err
+	}
+	if err := secrets.ResolveConfig(ctx, cfg); err != nil {
+		return nil, err
+	}
+	if l.broker, err = broker.StartWith(ctx, cfg, log); err != nil {
+		return nil, err
+	}
+	if count := shardsFor(len(files.Nodes), options.Temporary); count > 0 {
+		return l, l.startShards(ctx, count)
+	}
+	return l, l.startNodes(ctx, files.Nodes)
+}
+
+func open(files *Files, options Options) (*Lab, error) {
+	console, err := os.OpenFile(filepath.Join(files.Dir, "lab.log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	return &Lab{files: files, options: options, console: console}, err
+}
+
+func (l *Lab) configure(role config.Role, file string) (*config.Config, zerolog.Logger, error) {
+	cfg, err := config.Load(config.Options{Role: role, File: file})
+	if err != nil {
+		return nil, zerolog.Nop(), err
+	}
+	log, output, err := logging.New(cfg, l.console)
+	if err != nil {
+		return nil, log, err
+	}
+	l.mu.Lock()
+	l.outputs = append(l.outputs, output)
+	l.mu.Unlock()
+	log = log.With().Str("identity", cfg.String("identity")).Logger()
+	for _, warning := range cfg.Warnings() {
+		log.Warn().Msg(warning)
+	}
+	return cfg, log, nil
+}
+
+func (l *Lab) startNodes(ctx context.Context, identities []string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for _, identity := range identities {
+		group.Go(func() error {
+			if err := l.startNode(ctx, identity); err != nil {
+				return fmt.Errorf("node %s: %w", identity, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (l *Lab) startNode(ctx context.Context, identity string) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	cfg, log, err := l.configure(config.Node, l.files.NodeConfig(identity))
+	if err != nil {
+		return err
+	}
+	n, err := node.Start(ctx, node.Options{Config: cfg, Log: log, Agents: l.options.Agents, Unlocked: l.options.Temporary})
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.nodes = append(l.nodes, n)
+	l.mu.Unlock()
+	select {
+	case <-n.Joined():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(joinTime):
+		return fmt.Errorf("it did not join within %v%s", joinTime, l.lastWords(identity))
+	}
+}
+
+// lastWords returns the last line of the log that is about a node.
+func (l *Lab) lastWords(identity string) (line string) {
+	text, _ := textfile.Read(l.console.Name()) // Without it the error only says less.
+	for candidate := range strings.Lines(string(text)) {
+		if strings.Contains(candidate, "identity="+identity) {
+			line = "; its log says: " + strings.TrimSpace(candidate)
+		}
+	}
+	return line
+}
+
+// Close stops the nodes, then the broker.
+func (l *Lab) Close() {
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, s := range l.shards {
+		group.Go(s.stop)
+	}
+	for _, n := range l.nodes {
+		group.Go(func() error { n.Close(); return nil })
+	}
+	_ = group.Wait() // A shard that failed has said why on stderr.
+	if l.broker != nil {
+		l.broker.Close()
+	}
+	for _, output := range l.outputs {
+		output.Close()
+	}
+	l.console.Close()
+}

@@ -1,0 +1,148 @@
+// Package audit writes a node's audit log: one line of JSON for each request,
+// refusal and result.
+package audit
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/config"
+)
+
+const formatVersion = 1
+
+// An Event is the kind of an entry.
+type Event string
+
+// The events. A request that passes has a Request entry before it runs and a
+// Result after; any other has one Refusal.
+const (
+	Request Event = "request"
+	Refusal Event = "refusal"
+	Result  Event = "result"
+)
+
+// An Entry is one line. Its names are Choria's, where that has them.
+type Entry struct {
+	Event       Event     `json:"event"`
+	RequestID   string    `json:"request_id"`
+	RequestTime time.Time `json:"-"`
+	Caller      string    `json:"caller"`
+	// Unverified says that the request's signature failed, so that all that the
+	// entry says of it is a mere claim.
+	Unverified bool   `json:"unverified,omitempty"`
+	Sender     string `json:"sender"`
+	Agent      string `json:"agent"`
+	Action     string `json:"action"`
+	// Data holds the inputs, already masked, and Secrets the references.
+	Data     map[string]json.RawMessage `json:"data,omitzero"`
+	Secrets  map[string]string          `json:"secrets,omitempty"`
+	Via      string                     `json:"via"`
+	DryRun   bool                       `json:"dry_run,omitempty"`
+	Outcome  string                     `json:"outcome,omitempty"`
+	Status   int                        `json:"statuscode,omitempty"`
+	Reason   string                     `json:"reason,omitempty"`
+	Duration time.Duration              `json:"-"`
+	// Omitted counts the refusals in a flood that were left out before this one.
+	Omitted int `json:"omitted,omitempty"`
+}
+
+type line struct {
+	Version   int    `json:"version"`
+	Timestamp string `json:"timestamp"`
+	Entry
+	Time   int64   `json:"request_time,omitempty"`
+	Millis float64 `json:"duration_ms,omitempty"`
+}
+
+// A Log is safe for concurrent use. It opens its file for each entry, so the
+// file may be rotated at any time.
+type Log struct {
+	path string // Empty if auditing is off.
+	mode fs.FileMode
+
+	mu sync.Mutex
+	// whole is set while the file is known to end with a complete line.
+	whole bool
+}
+
+// New returns the configured log. It fails if that cannot be written.
+func New(cfg *config.Config) (*Log, error) {
+	if !cfg.Bool("rpcaudit") {
+		return &Log{}, nil
+	}
+	l := &Log{path: cfg.Path("plugin.rpcaudit.logfile"), mode: cfg.Mode("plugin.rpcaudit.mode")}
+	err := os.MkdirAll(filepath.Dir(l.path), 0o750)
+	if err == nil {
+		err = l.append(nil)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: the audit log cannot be written: %w", cfg.Source("plugin.rpcaudit.logfile"), err)
+	}
+	return l, nil
+}
+
+// Write appends an entry. Its error names the file.
+func (l *Log) Write(e Entry) error {
+	if l.path == "" {
+		return nil
+	}
+	out := line{Version: formatVersion, Timestamp: time.Now().UTC().Format("2006-01-02T15:04:05.000Z"), Entry: e, Millis: float64(e.Duration.Microseconds()) / 1000}
+	if !e.RequestTime.IsZero() {
+		out.Time = e.RequestTime.Unix()
+	}
+	buf := bytes.NewBuffer(make([]byte, 0, 512))
+	enc := json.NewEncoder(buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(out); err != nil {
+		return fmt.Errorf("an entry for %s: %w", l.path, err)
+	}
+	return l.append(printable.JSON(buf.Bytes()))
+}
+
+func (l *Log) append(text []byte) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// O_NONBLOCK saves four system calls, and fails on a pipe that nobody reads.
+	f, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		if f, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, l.mode); err == nil {
+			_ = f.Chmod(l.mode) // The umask can only have made it stricter.
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if !l.whole && l.torn() {
+		text = append([]byte{'\n'}, text...)
+	}
+	_, err = f.Write(text)
+	err = errors.Join(err, f.Close())
+	l.whole = err == nil
+	return err
+}
+
+// torn reports whether a full disk or a crash left half a line at the end.
+func (l *Log) torn() bool {
+	info, err := os.Stat(l.path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return false
+	}
+	f, err := os.Open(l.path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	var last [1]byte
+	_, err = f.ReadAt(last[:], info.Size()-1)
+	return err == nil && last[0] != '\n'
+}

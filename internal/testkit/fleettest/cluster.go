@@ -1,0 +1,52 @@
+package fleettest
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.org/muster/internal/mcod/lab"
+)
+
+// A Cluster is the files of three brokers that serve a fleet in place of its own.
+type Cluster struct {
+	// Ports are those for clients.
+	Ports  [3]string
+	routes [3]string
+	fleet  *Fleet
+}
+
+// Cluster writes three brokers' files. Each stands alone until Join.
+func (f *Fleet) Cluster() *Cluster {
+	var ports []string
+	for len(ports) < 6 {
+		port, err := lab.FreePort()
+		Check(f.t, err)
+		if !slices.Contains(ports, port) {
+			ports = append(ports, port)
+		}
+	}
+	c := &Cluster{Ports: [3]string(ports), routes: [3]string(ports[3:]), fleet: f}
+	for i, port := range c.Ports {
+		f.Append(c.Config(i), Read(f.t, f.BrokerConfig()), fmt.Sprintf("identity = b%d.lab\nstatedir = state%[1]d\nbroker.port = %s", i, port))
+	}
+	return c
+}
+
+// Config returns the path of a broker's file.
+func (c *Cluster) Config(i int) string {
+	return filepath.Join(c.fleet.Dir, fmt.Sprintf("broker%d.cfg", i))
+}
+
+// Join makes the brokers members of one cluster.
+func (c *Cluster) Join() {
+	for i, port := range c.routes {
+		c.fleet.Append(c.Config(i), "broker.cluster.port = "+port, "broker.cluster.members = 127.0.0.1:"+strings.Join(c.routes[:], ", 127.0.0.1:"))
+	}
+}
+
+// Launch starts a broker, and does not wait for it.
+func (c *Cluster) Launch(i int) *Process {
+	return Start(c.fleet.t, c.fleet.Command("mcod", "broker", "--config", c.Config(i)))
+}

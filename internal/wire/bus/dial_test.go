@@ -1,0 +1,66 @@
+package bus
+
+import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"example.org/muster/internal/pki"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// relay passes one connection on to a server, and edits the greeting on its way.
+func relay(t *testing.T, to string, edit *strings.Replacer) (address string) {
+	listener := pkitest.Must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		near, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer near.Close()
+		far := pkitest.Must(net.Dial("tcp", to))
+		defer far.Close()
+		from := bufio.NewReader(far)
+		greeting := edit.Replace(pkitest.Must(from.ReadString('\n')))
+		go func() { _, _ = io.Copy(near, io.MultiReader(strings.NewReader(greeting), from)) }()
+		_, _ = io.Copy(far, near)
+	}()
+	return listener.Addr().String()
+}
+
+// A node that took its broker for a stock server would fetch no revocations.
+func TestTheGreetingInTheClearCannotDisguiseABroker(t *testing.T) {
+	ca := pkitest.CA(t, pki.Node)
+	own := ca.Issue(t, pki.Broker, "broker", pki.NewKey())
+	roots := x509.NewCertPool()
+	roots.AddCert(ca.Cert)
+	s := pkitest.Must(server.NewServer(&server.Options{
+		ServerName: protocol.ServerPrefix + "one", Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, TLSTimeout: 60,
+		TLSConfig: &tls.Config{Certificates: []tls.Certificate{pkitest.Must(tls.LoadX509KeyPair(own.CertFile, own.KeyFile))}},
+	}))
+	s.Start()
+	defer s.Shutdown()
+	if !s.ReadyForConnections(time.Minute) {
+		t.Fatal("the server did not start")
+	}
+	edit := strings.NewReplacer(protocol.ServerPrefix, "stock-", s.ID(), "ANOTHER", server.VERSION, "2.0.0")
+	for range 20 {
+		link := pkitest.Must(Dial(t.Context(), Options{
+			Endpoints: []Endpoint{{Address: relay(t, s.Addr().String(), edit), TLS: &tls.Config{ServerName: "127.0.0.1", RootCAs: roots}}},
+			Claim:     protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindCaller, Name: "alice"}}, Timeout: time.Minute,
+		}))
+		conn := pkitest.Must(link.Current())
+		if link.Close(); conn.server != s.ID() {
+			t.Fatalf("it took the broker for %q", conn.server)
+		}
+	}
+}

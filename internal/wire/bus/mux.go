@@ -1,0 +1,236 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"example.org/muster/internal/wire/protocol"
+)
+
+// Bounds on what one peer can make a broker hold.
+const (
+	// SmallQuestion is a size limit for questions that hold no lists or data.
+	SmallQuestion = 256 << 10
+
+	maxOpen     = 128 // Questions being answered.
+	maxPartial  = 8   // Questions still arriving.
+	partialLife = time.Minute
+)
+
+// A Mux answers questions on a broker. Register every handler before Serve.
+type Mux struct {
+	routes   map[routeKey]route
+	handlers sync.WaitGroup
+	guard    Guard
+
+	mu    sync.Mutex
+	peers map[protocol.Peer]*peerLoad
+}
+
+// A Guard deals with peers that flood a broker or send it nonsense.
+type Guard interface {
+	// Allow counts a message, and reports whether it should be looked at.
+	Allow(from protocol.Peer, size int) bool
+	// Expel is told of a peer that sent what no honest one would.
+	Expel(from protocol.Peer, why error)
+}
+
+// Misconduct is a handler's error for which the peer is expelled.
+type Misconduct struct{ Err error }
+
+func (m Misconduct) Error() string { return m.Err.Error() }
+
+type routeKey struct {
+	kind protocol.Kind
+	op   string
+}
+
+type route struct {
+	limit int
+	serve func(context.Context, protocol.Peer, []byte) ([]byte, error)
+}
+
+type peerLoad struct {
+	open, openBytes int
+	partial         map[string]*partial // By reply subject.
+}
+
+type partial struct {
+	body    []byte
+	refused bool
+	expiry  *time.Timer
+}
+
+// NewMux returns a Mux with no handlers.
+func NewMux() *Mux {
+	return &Mux{routes: map[routeKey]route{}, peers: map[protocol.Peer]*peerLoad{}}
+}
+
+// Handle has serve answer op for one kind of peer, for questions of at most
+// limit bytes. Calls of serve run concurrently. Its error goes to the peer, with
+// its code if it is a *protocol.Refusal.
+func Handle[Q, A any](m *Mux, kind protocol.Kind, op protocol.Op[Q, A], limit int, serve func(ctx context.Context, from protocol.Peer, question Q) (A, error)) {
+	m.routes[routeKey{kind, string(op)}] = route{limit, func(ctx context.Context, from protocol.Peer, body []byte) ([]byte, error) {
+		var question Q
+		if err := decode(body, &question); err != nil {
+			return nil, Misconduct{fmt.Errorf("reading the question: %.200s", err.Error())}
+		}
+		answer, err := serve(ctx, from, question)
+		if err != nil {
+			return nil, err
+		}
+		return encode(answer)
+	}}
+}
+
+// Serve answers the questions put to the server with the given id, on the
+// broker's own connection. Handlers' contexts derive from ctx; once that has
+// ended, Wait waits for them.
+func (m *Mux) Serve(ctx context.Context, nc *nats.Conn, server string, guard Guard) error {
+	m.guard = guard
+	sub, err := nc.Subscribe(protocol.AllAsks(server), func(msg *nats.Msg) { m.receive(ctx, nc, msg) })
+	if err != nil {
+		return err
+	}
+	return sub.SetPendingLimits(-1, 256<<20)
+}
+
+// Wait returns when no handler is running.
+func (m *Mux) Wait() {
+	m.mu.Lock() // Any receive that saw a live context has started its handler.
+	defer m.handlers.Wait()
+	m.mu.Unlock()
+}
+
+func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
+	from, op, ok := protocol.ParseAskSubject(msg.Subject)
+	if !ok || !m.guard.Allow(from, len(msg.Data)) || !strings.HasPrefix(msg.Reply, protocol.Inbox(from)) {
+		return
+	}
+	r, ok := m.routes[routeKey{from.Kind, op}]
+	if !ok {
+		refuse(nc, msg.Reply, &protocol.Refusal{Code: protocol.CodeForbidden, Message: fmt.Sprintf("this broker answers no %q from a %s", op, from.Kind)})
+		return
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	load := m.peers[from]
+	if load == nil {
+		load = &peerLoad{partial: map[string]*partial{}}
+		m.peers[from] = load
+	}
+	defer m.tidy(from, load)
+	body, whole, err := m.assemble(from, load, msg, r.limit)
+	if whole && (load.open >= maxOpen || load.open > 0 && load.openBytes+len(body) > protocol.MaxJobOpen) {
+		err = errBusy()
+	}
+	if err != nil {
+		if _, ok := errors.AsType[Misconduct](err); ok {
+			m.handlers.Go(func() { m.fail(nc, from, msg.Reply, err) })
+		} else {
+			refuse(nc, msg.Reply, err)
+		}
+		return
+	}
+	if !whole {
+		return
+	}
+	load.open++
+	load.openBytes += len(body)
+	m.handlers.Go(func() {
+		bounded, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		switch answer, err := r.serve(bounded, from, body); {
+		case err == nil:
+			_ = writeChunks(nc, msg.Reply, "", answer) // Fails only while the broker stops.
+		case ctx.Err() == nil: // Otherwise the peer is about to be disconnected, and will ask another broker.
+			m.fail(nc, from, msg.Reply, err)
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		load.open--
+		load.openBytes -= len(body)
+		m.tidy(from, load)
+	})
+}
+
+// assemble adds a chunk to its question, and returns the question once whole.
+func (m *Mux) assemble(from protocol.Peer, load *peerLoad, msg *nats.Msg, limit int) (body []byte, whole bool, err error) {
+	last := len(msg.Data) == 0 || msg.Data[0] != chunkMore
+	p := load.partial[msg.Reply]
+	switch {
+	case p == nil && last:
+		p = &partial{}
+	case p == nil && len(load.partial) >= maxPartial:
+		return nil, false, errBusy()
+	case p == nil:
+		p = &partial{expiry: time.AfterFunc(partialLife, func() {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			delete(load.partial, msg.Reply)
+			m.tidy(from, load)
+		})}
+		load.partial[msg.Reply] = p
+	case last:
+		p.expiry.Stop()
+		delete(load.partial, msg.Reply)
+	}
+	if p.refused {
+		return nil, false, nil
+	}
+	if _, err := readChunk(&p.body, msg.Data, limit); err != nil {
+		p.body, p.refused = nil, true
+		return nil, false, Misconduct{err}
+	}
+	if !last && load.arriving() > max(limit, protocol.MaxHello) {
+		p.body, p.refused = nil, true
+		return nil, false, errBusy()
+	}
+	return p.body, last, nil
+}
+
+func (load *peerLoad) arriving() (size int) {
+	for _, p := range load.partial {
+		size += len(p.body)
+	}
+	return size
+}
+
+// fail refuses a question. A peer that is then expelled is first told why.
+func (m *Mux) fail(nc *nats.Conn, from protocol.Peer, reply string, err error) {
+	refuse(nc, reply, err)
+	if _, ok := errors.AsType[Misconduct](err); ok {
+		_ = nc.FlushTimeout(time.Second) // It goes whether or not it was told.
+		m.guard.Expel(from, err)
+	}
+}
+
+func (m *Mux) tidy(from protocol.Peer, load *peerLoad) {
+	if load.open == 0 && len(load.partial) == 0 && m.peers[from] == load {
+		delete(m.peers, from)
+	}
+}
+
+func errBusy() error {
+	return &protocol.Refusal{Code: protocol.CodeBusy, Message: "too many questions to the broker at once"}
+}
+
+func refuse(nc *nats.Conn, reply string, err error) {
+	refusal := protocol.Refusal{Message: err.Error()}
+	if known, ok := errors.AsType[*protocol.Refusal](err); ok {
+		refusal.Code = known.Code
+	}
+	body, _ := json.Marshal(refusal)                             // Two strings always encode.
+	_ = nc.Publish(reply, append([]byte{chunkRefusal}, body...)) // Fails only while the broker stops.
+}
