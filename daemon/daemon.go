@@ -8,7 +8,6 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/agent/supervisor"
-	"example.org/muster/internal/catalog"
 	"example.org/muster/internal/mcod"
 	"example.org/muster/internal/resident"
 )
@@ -25,5 +24,5 @@ func Main(opts Options) {
 	supervisor.Intercept()
 	// By then a daemon has loaded its agents and, as a rule, connected.
 	time.AfterFunc(time.Second, resident.Trim)
-	os.Exit(mcod.Main(os.Args, append(catalog.Standard(), opts.Agents...)))
+	os.Exit(mcod.Main(os.Args, append(StandardAgents(), opts.Agents...)))
 }

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"example.org/muster/internal/base/keyfile"
+	"example.org/muster/internal/base/atomicfile"
 )
 
 // Windows has access control lists instead of modes. Here a mode means one of
@@ -61,7 +61,7 @@ func (a attributes) heldBy(path string, _ attributes) bool {
 	}
 	defer discard()
 	defer probe.Close()
-	if keyfile.Restrict(probe.Name()) != nil {
+	if atomicfile.Restrict(probe.Name()) != nil {
 		return false
 	}
 	closed := ownList(probe.Name())
@@ -81,7 +81,7 @@ func stage(dir string, want attributes) (*os.File, func(), error) {
 		return nil, nil, err
 	}
 	var f *os.File
-	if err = keyfile.Restrict(closed); err == nil {
+	if err = atomicfile.Restrict(closed); err == nil {
 		f, err = os.Create(filepath.Join(closed, "file"))
 	}
 	if err != nil {
@@ -92,7 +92,7 @@ func stage(dir string, want attributes) (*os.File, func(), error) {
 
 func (a attributes) apply(f, old *os.File) error {
 	if a.private() {
-		return keyfile.Restrict(f.Name())
+		return atomicfile.Restrict(f.Name())
 	}
 	if old == nil {
 		return nil

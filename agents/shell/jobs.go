@@ -17,7 +17,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/agent/supervisor"
-	"example.org/muster/internal/base/keyfile"
+	"example.org/muster/internal/base/atomicfile"
 )
 
 const (
@@ -65,7 +65,7 @@ func (j *jobs) start(_ context.Context, req *agents.Request, in commandInput) (*
 	if err := os.MkdirAll(j.dir, 0o700); err != nil {
 		return nil, err
 	}
-	if err := keyfile.Restrict(j.dir); err != nil {
+	if err := atomicfile.Restrict(j.dir); err != nil {
 		return nil, err
 	}
 	all, err := j.sweep()

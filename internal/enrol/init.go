@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"example.org/muster/internal/base/keyfile"
+	"example.org/muster/internal/base/atomicfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 )
@@ -169,7 +169,7 @@ func (f folder) authority(role pki.Role, certFile, keyFile string) (*pki.Authori
 	if err := pki.WriteKey(f.path(keyFile), ca.Key); err != nil {
 		return nil, err
 	}
-	if err := keyfile.Restrict(filepath.Dir(f.path(keyFile))); err != nil {
+	if err := atomicfile.Restrict(filepath.Dir(f.path(keyFile))); err != nil {
 		return nil, err
 	}
 	return ca, f.write(certFile, pki.EncodeCertificates(ca.Cert))

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"example.org/muster/internal/base/atomicfile"
-	"example.org/muster/internal/base/keyfile"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
@@ -48,9 +47,9 @@ func (f folder) make() error {
 		return err
 	}
 	if f.isSystem() {
-		return keyfile.Restrict(filepath.Dir(string(f)))
+		return atomicfile.Restrict(filepath.Dir(string(f)))
 	}
-	return keyfile.Restrict(string(f))
+	return atomicfile.Restrict(string(f))
 }
 
 // has is true of a file that cannot be examined, so that it is never replaced unseen.

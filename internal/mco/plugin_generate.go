@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.org/muster/internal/agent/skeleton"
+	"example.org/muster/internal/agent/external"
 )
 
 func pluginGenerateCommand(a *app) *cobra.Command {
@@ -15,7 +15,7 @@ func pluginGenerateCommand(a *app) *cobra.Command {
 		Use: "generate NAME [ACTION...]", Short: "Write a working agent in Python or shell, to start from", Args: takes(1, -1),
 		Example: "  mco plugin generate backup start status --language python --dir /opt/muster",
 	}
-	var agent skeleton.Agent
+	var agent external.Skeleton
 	cmd.Flags().StringVar(&agent.Language, "language", "python", "the `LANGUAGE`: python or shell")
 	dir := cmd.Flags().String("dir", ".", "write below this `LIBDIR`, in mcollective/agent")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
@@ -31,7 +31,7 @@ func pluginGenerateCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		program, description, err := skeleton.Write(*dir, agent)
+		program, description, err := external.WriteSkeleton(*dir, agent)
 		if err != nil {
 			return err
 		}

@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/mcod/background"
 )
 
 // addLegacyFlags gives a node the flags of mcollectived, so that a link of that
@@ -26,10 +25,10 @@ func addLegacyFlags(root *cobra.Command, e *env) {
 			if err != nil {
 				return err
 			}
-			return background.Detach([]string{"--config", cfg.File(), "--pidfile", pidFile}, pidFile)
+			return daemonize([]string{"--config", cfg.File(), "--pidfile", pidFile}, pidFile)
 		}
 		if pidFile != "" {
-			remove, err := background.KeepPID(pidFile)
+			remove, err := keepPIDFile(pidFile)
 			if err != nil {
 				return err
 			}

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/windows/svc/eventlog"
 	"golang.org/x/sys/windows/svc/mgr"
 
-	"example.org/muster/internal/base/keyfile"
+	"example.org/muster/internal/base/atomicfile"
 	"example.org/muster/internal/config"
 )
 
@@ -95,7 +95,7 @@ func (e *env) installService(context.Context) error {
 	}
 	// Any user may add files under ProgramData, and the service would obey them.
 	if own := config.SystemDirs()[0]; strings.EqualFold(cfg.Dir(), own) {
-		if err := keyfile.Restrict(filepath.Dir(own)); err != nil {
+		if err := atomicfile.Restrict(filepath.Dir(own)); err != nil {
 			return err
 		}
 	}

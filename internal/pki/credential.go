@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"example.org/muster/internal/base/watched"
+	"example.org/muster/internal/base/textfile"
 )
 
 // A Credential is one's own certificate chain and key, reread when the
 // certificate's file changes. It is safe for concurrent use.
 type Credential struct {
-	files *watched.Value[*Pair]
+	files *textfile.Watched[*Pair]
 	last  atomic.Pointer[Pair]
 }
 
@@ -27,7 +27,7 @@ type Pair struct {
 // LoadCredential reads a chain and its key, and checks that they belong together.
 func LoadCredential(certFile, keyFile string) (*Credential, error) {
 	c := &Credential{}
-	c.files = watched.New(func() (*Pair, error) {
+	c.files = textfile.Watch(func() (*Pair, error) {
 		certs, err := ReadCertificates(certFile)
 		if err != nil {
 			return nil, err

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"example.org/muster/internal/base/keyfile"
+	"example.org/muster/internal/base/atomicfile"
 	"example.org/muster/internal/base/textfile"
 )
 
@@ -170,5 +170,5 @@ func WriteKey(path string, key crypto.Signer) error {
 	if err != nil {
 		return err
 	}
-	return keyfile.Write(path, text)
+	return atomicfile.WritePrivate(path, text)
 }

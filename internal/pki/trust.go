@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"example.org/muster/internal/base/watched"
+	"example.org/muster/internal/base/textfile"
 )
 
 // MaxChain is the most certificates that a peer may present.
@@ -37,8 +37,8 @@ type TrustFiles struct {
 // concurrent use.
 type Trust struct {
 	files   TrustFiles
-	roots   *watched.Value[*roots]
-	revoked *watched.Value[Revocations]
+	roots   *textfile.Watched[*roots]
+	revoked *textfile.Watched[Revocations]
 }
 
 type roots struct {
@@ -60,10 +60,10 @@ func NewTrust(files TrustFiles) (*Trust, error) {
 		}
 	}
 	t := &Trust{files: files}
-	t.roots = watched.New(t.loadRoots, files.CallerCA, files.NodeCA)
+	t.roots = textfile.Watch(t.loadRoots, files.CallerCA, files.NodeCA)
 	// What was once seen revoked stays so, should a file be put back.
 	var seen Revocations
-	t.revoked = watched.New(func() (Revocations, error) {
+	t.revoked = textfile.Watch(func() (Revocations, error) {
 		current, err := t.loadRevocations()
 		seen, _ = seen.Merge(current)
 		return seen, err

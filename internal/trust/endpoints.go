@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/base/watched"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/wire/bus"
@@ -92,7 +92,7 @@ func endpoint(cfg *config.Config, member string) (bus.Endpoint, error) {
 }
 
 func brokerCheck(host string, cas []string, crl string) (func(tls.ConnectionState) error, error) {
-	roots := watched.New(func() (*x509.CertPool, error) {
+	roots := textfile.Watch(func() (*x509.CertPool, error) {
 		pool := x509.NewCertPool()
 		for _, file := range cas {
 			certs, err := pki.ReadCertificates(file)

@@ -13,7 +13,7 @@ import (
 
 	"example.org/muster/internal/base/atomicfile"
 	"example.org/muster/internal/base/pause"
-	"example.org/muster/internal/base/watched"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/wire/bus"
@@ -95,7 +95,7 @@ func (u *Upkeep) exchange(conn *bus.Conn) error {
 		if err := have.Write(file); err != nil {
 			return err
 		}
-		pause.For(conn.Context(), watched.Interval) // By then the provider has looked.
+		pause.For(conn.Context(), textfile.WatchInterval) // By then the provider has looked.
 		u.log.Info().Msg("a new revocation list is in force")
 	}
 	// A broker that was restored from a backup relearns what it has lost.

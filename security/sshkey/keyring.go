@@ -15,14 +15,13 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 
 	"example.org/muster/internal/base/textfile"
-	"example.org/muster/internal/base/watched"
 )
 
 // A keyring signs with a key file, or through the agent.
 type keyring struct {
 	path, socket string
 	passphrase   func(prompt string) ([]byte, error)
-	file         *watched.Value[*keyFile]
+	file         *textfile.Watched[*keyFile]
 }
 
 type keyFile struct {
@@ -44,7 +43,7 @@ func newKeyring(opts Options) (*keyring, error) {
 		}
 		return k, nil
 	}
-	k.file = watched.New(func() (*keyFile, error) { return readKeyFile(k.path) }, k.path, certPath(k.path))
+	k.file = textfile.Watch(func() (*keyFile, error) { return readKeyFile(k.path) }, k.path, certPath(k.path))
 	f, err := k.file.Get()
 	if err == nil && opts.Node != "" && f.signer == nil {
 		err = fmt.Errorf("%s: a node's key must be a private key with no passphrase", k.path)

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"example.org/muster/internal/base/textfile"
-	"example.org/muster/internal/base/watched"
 )
 
 // knownHosts trusts an OpenSSH known_hosts file. Lines are found by their key,
@@ -21,7 +20,7 @@ import (
 // reply.
 type knownHosts struct {
 	path  string
-	index *watched.Value[*hostIndex]
+	index *textfile.Watched[*hostIndex]
 	warn  func(string)
 }
 
@@ -43,7 +42,7 @@ type hostLine struct {
 
 func newKnownHosts(path string, warn func(string)) (*knownHosts, error) {
 	k := &knownHosts{path: path, warn: warn}
-	k.index = watched.New(func() (*hostIndex, error) { return readKnownHosts(path) }, path)
+	k.index = textfile.Watch(func() (*hostIndex, error) { return readKnownHosts(path) }, path)
 	_, err := k.index.Get()
 	return k, err
 }

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"example.org/muster/internal/base/watched"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/pki"
 	"example.org/muster/security"
 )
@@ -31,7 +31,7 @@ type SSLOptions struct {
 type sslProvider struct {
 	name      string
 	clientDir string
-	key       *watched.Value[crypto.Signer]
+	key       *textfile.Watched[crypto.Signer]
 	peerKey   func(name string) (crypto.PublicKey, error)
 }
 
@@ -43,7 +43,7 @@ func NewSSL(opts SSLOptions) (security.Provider, error) {
 		keyFile = opts.ClientPrivateFile
 	}
 	p := &sslProvider{name: opts.Node, clientDir: opts.ClientDir}
-	p.key = watched.New(func() (crypto.Signer, error) { return pki.ReadKey(keyFile) }, keyFile)
+	p.key = textfile.Watch(func() (crypto.Signer, error) { return pki.ReadKey(keyFile) }, keyFile)
 	key, err := p.key.Get()
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func NewSSL(opts SSLOptions) (security.Provider, error) {
 	if !pki.SameKey(key.Public(), public) {
 		return nil, fmt.Errorf("%s is not the private key of %s", keyFile, opts.ClientPublicFile)
 	}
-	server := watched.New(func() (crypto.PublicKey, error) { return pki.ReadPublicKey(opts.ServerPublicFile) }, opts.ServerPublicFile)
+	server := textfile.Watch(func() (crypto.PublicKey, error) { return pki.ReadPublicKey(opts.ServerPublicFile) }, opts.ServerPublicFile)
 	if _, err := server.Get(); err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"example.org/muster/internal/base/watched"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/testkit/pkitest"
 	"example.org/muster/internal/testkit/securitytest"
@@ -190,7 +190,7 @@ func TestARememberedCertificateIsStillJudged(t *testing.T) {
 				alice, web := f.caller(t, "alice", pki.NewKey()), f.node(t, "web01", pki.NewKey())
 				securitytest.Want(t, securitytest.Check(t, alice, web), "")
 				c.change(t, f)
-				time.Sleep(watched.Interval)
+				time.Sleep(textfile.WatchInterval)
 				securitytest.Want(t, securitytest.Check(t, alice, web), c.want)
 			})
 		})
@@ -205,7 +205,7 @@ func TestEveryBlockOfASitesCRLApplies(t *testing.T) {
 		original := pkitest.Must(os.ReadFile(s.opts.CRLFile))
 		publish := func(lists ...[]byte) {
 			pkitest.Write(t, s.opts.CRLFile, slices.Concat(lists...))
-			time.Sleep(watched.Interval)
+			time.Sleep(textfile.WatchInterval)
 		}
 
 		publish(s.root.SiteCRL(), s.ca.SiteCRL(aliceCert))
@@ -229,7 +229,7 @@ func TestARenewedCertificateIsUsedWithoutARestart(t *testing.T) {
 		alice := f.caller(t, "alice", pki.NewKey())
 		securitytest.Want(t, securitytest.Check(t, web, alice), "expired")
 		pkitest.Write(t, old.CertFile, pki.EncodeCertificates(f.nodes.Issue(t, pki.Node, "web01", old.Key).Cert))
-		time.Sleep(watched.Interval)
+		time.Sleep(textfile.WatchInterval)
 		securitytest.Want(t, securitytest.Check(t, web, alice), "")
 	})
 }

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"example.org/muster/internal/base/textfile"
-	"example.org/muster/internal/base/watched"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -28,7 +27,7 @@ type account struct {
 // accounts are those of the logins file, and the one in the configuration.
 type accounts struct {
 	inline *account
-	file   *watched.Value[map[protocol.Peer]*account]
+	file   *textfile.Watched[map[protocol.Peer]*account]
 }
 
 func newAccounts(cfg *config.Config) (*accounts, error) {
@@ -40,7 +39,7 @@ func newAccounts(cfg *config.Config) (*accounts, error) {
 		}
 	}
 	if path := cfg.Path("broker.logins"); path != "" {
-		as.file = watched.New(func() (map[protocol.Peer]*account, error) { return readAccounts(path) }, path)
+		as.file = textfile.Watch(func() (map[protocol.Peer]*account, error) { return readAccounts(path) }, path)
 		if _, err := as.file.Get(); err != nil {
 			return nil, err
 		}

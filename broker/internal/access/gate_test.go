@@ -18,7 +18,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"example.org/muster/broker/internal/access"
-	"example.org/muster/internal/base/watched"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/testkit/pkitest"
@@ -144,7 +144,7 @@ func TestWithdrawn(t *testing.T) {
 		}
 		expect := func(withdrawn, refused []string) {
 			t.Helper()
-			time.Sleep(watched.Interval)
+			time.Sleep(textfile.WatchInterval)
 			for i, l := range logins {
 				securitytest.Want(t, f.gate.Withdrawn(grants[i]), withdrawn[i])
 				_, err := f.gate.Admit(l)
@@ -171,7 +171,7 @@ func TestReplacingACAWithdrawsItsConnections(t *testing.T) {
 			{string(pki.EncodeCertificates(next.Cert)), "no longer trusted"},
 		} {
 			pkitest.Write(t, f.callers.CertFile, step.file)
-			time.Sleep(watched.Interval)
+			time.Sleep(textfile.WatchInterval)
 			securitytest.Want(t, f.gate.Withdrawn(alice), step.want)
 			securitytest.Want(t, f.gate.Withdrawn(web), "")
 		}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"example.org/muster/internal/base/keyfile"
+	"example.org/muster/internal/base/atomicfile"
 )
 
 const identityVersion = 1
@@ -78,7 +78,7 @@ func (e *enrolment) apiKey(ctx context.Context, c *conjur) (string, error) {
 		return "", err
 	}
 	text, _ := json.Marshal(enrolledIdentity{identityVersion, c.base, c.account, c.login, key}) // Strings always encode.
-	if err := keyfile.Write(e.path, append(text, '\n')); err != nil {
+	if err := atomicfile.WritePrivate(e.path, append(text, '\n')); err != nil {
 		return "", fmt.Errorf("storing the API key of %s: %w", c.login, err)
 	}
 	return key, nil

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/errgroup"
 
-	"example.org/muster/internal/base/keyfile"
+	"example.org/muster/internal/base/atomicfile"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/pki"
 )
@@ -133,7 +133,7 @@ func (l *lab) prepare() (err error) {
 	if err := os.MkdirAll(l.Dir, 0o700); err != nil {
 		return err
 	}
-	if err := keyfile.Restrict(l.Dir); err != nil {
+	if err := atomicfile.Restrict(l.Dir); err != nil {
 		return err
 	}
 	for _, role := range []pki.Role{pki.Broker, pki.Caller, pki.Node} {
@@ -161,7 +161,7 @@ func (l *lab) prepare() (err error) {
 	}
 	path := filepath.Join(l.Dir, "psk")
 	if absent(path) {
-		if err := keyfile.Write(path, []byte(rand.Text()+"\n")); err != nil {
+		if err := atomicfile.WritePrivate(path, []byte(rand.Text()+"\n")); err != nil {
 			return err
 		}
 	}

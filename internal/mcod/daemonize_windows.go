@@ -1,4 +1,4 @@
-package background
+package mcod
 
 import (
 	"errors"

@@ -1,5 +1,4 @@
-// Package skeleton writes a working external agent for a user to start from.
-package skeleton
+package external
 
 import (
 	_ "embed"
@@ -13,20 +12,19 @@ import (
 	"strings"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/agent/external"
 )
 
 // In these, the lines between @EACH@ and @END@ repeat for each action.
 // Package text/template would slow the start of every mco command.
 var (
-	//go:embed agent.py.txt
+	//go:embed skeleton.py.txt
 	python string
-	//go:embed agent.sh.txt
+	//go:embed skeleton.sh.txt
 	shell string
 )
 
-// An Agent says what to write.
-type Agent struct {
+// A Skeleton says what to write.
+type Skeleton struct {
 	Name string
 	// Actions each take a message and return it.
 	Actions []string
@@ -34,9 +32,9 @@ type Agent struct {
 	Language string
 }
 
-// Write puts the agent where a node with that libdir finds it, and returns the
+// WriteSkeleton puts the agent where a node with that libdir finds it, and returns the
 // paths of the program and its description. It replaces no file.
-func Write(libdir string, a Agent) (program, description string, err error) {
+func WriteSkeleton(libdir string, a Skeleton) (program, description string, err error) {
 	source, err := a.source()
 	if err != nil {
 		return "", "", err
@@ -71,12 +69,12 @@ func create(path, content string, mode fs.FileMode) error {
 	return errors.Join(err, f.Close())
 }
 
-func (a Agent) source() (string, error) {
+func (a Skeleton) source() (string, error) {
 	template, ok := map[string]string{"python": python, "shell": shell}[a.Language]
 	if !ok {
 		return "", fmt.Errorf("the language must be python or shell, not %q", a.Language)
 	}
-	if err := external.CheckName(a.Name); err != nil {
+	if err := CheckName(a.Name); err != nil {
 		return "", err
 	}
 	head, rest, _ := strings.Cut(template, "@EACH@\n")
@@ -94,7 +92,7 @@ func (a Agent) source() (string, error) {
 	return strings.ReplaceAll(head+actions.String()+tail, "@NAME@", a.Name), nil
 }
 
-func (a Agent) schema() agents.Schema {
+func (a Skeleton) schema() agents.Schema {
 	schema := agents.Schema{Metadata: agents.Metadata{
 		Name: a.Name, Description: "The " + a.Name + " agent", Version: "0.1.0", Timeout: 30, Provider: "external",
 	}}

@@ -1,6 +1,6 @@
 //go:build unix
 
-package background
+package mcod
 
 import "syscall"
 

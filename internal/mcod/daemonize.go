@@ -1,6 +1,4 @@
-// Package background does for mcod what MCollective's init scripts expect of a
-// daemon: it keeps a pid file, and detaches.
-package background
+package mcod
 
 import (
 	"cmp"
@@ -16,9 +14,9 @@ import (
 	"example.org/muster/internal/base/atomicfile"
 )
 
-// KeepPID writes this process's id to path, unless a live daemon has done so. The
+// keepPIDFile writes this process's id to path, unless a live daemon has done so. The
 // function that it returns removes the file.
-func KeepPID(path string) (remove func(), err error) {
+func keepPIDFile(path string) (remove func(), err error) {
 	lock := flock.New(path + ".lock")
 	if got, err := lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("the pid file: %w", err)
@@ -36,9 +34,9 @@ func KeepPID(path string) (remove func(), err error) {
 
 func pidText(pid int) []byte { return []byte(strconv.Itoa(pid) + "\n") }
 
-// Detach starts this program again with args, in a session of its own. It returns
+// daemonize starts this program again with args, in a session of its own. It returns
 // once that has written pidFile, if there is one, and has lived for a second.
-func Detach(args []string, pidFile string) error {
+func daemonize(args []string, pidFile string) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err

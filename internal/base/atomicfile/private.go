@@ -1,16 +1,13 @@
-// Package keyfile writes files that only their owner may read.
-package keyfile
+package atomicfile
 
 import (
 	"os"
 	"path/filepath"
-
-	"example.org/muster/internal/base/atomicfile"
 )
 
-// Write replaces the file at path, making its directory if need be. At no
+// WritePrivate replaces the file at path, making its directory if need be. At no
 // moment can another user read data.
-func Write(path string, data []byte) error {
+func WritePrivate(path string, data []byte) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -26,7 +23,7 @@ func Write(path string, data []byte) error {
 		return err
 	}
 	staged := filepath.Join(closed, "key")
-	if err := atomicfile.Write(staged, data, 0o600); err != nil {
+	if err := Write(staged, data, 0o600); err != nil {
 		return err
 	}
 	if err := Restrict(staged); err != nil {
@@ -35,5 +32,5 @@ func Write(path string, data []byte) error {
 	if err := os.Rename(staged, path); err != nil {
 		return err
 	}
-	return atomicfile.SyncDir(dir)
+	return SyncDir(dir)
 }

@@ -1,0 +1,31 @@
+package daemon
+
+import (
+	"example.org/muster/agents"
+	"example.org/muster/agents/filemgr"
+	"example.org/muster/agents/firewall"
+	"example.org/muster/agents/nettest"
+	"example.org/muster/agents/nrpe"
+	packages "example.org/muster/agents/package"
+	"example.org/muster/agents/process"
+	"example.org/muster/agents/puppet"
+	"example.org/muster/agents/service"
+	"example.org/muster/agents/shell"
+)
+
+// StandardAgents returns the agents that every mcod has, beside the built-in
+// rpcutil and data.
+func StandardAgents() []agents.Factory {
+	return []agents.Factory{
+		filemgr.Factory(),
+		firewall.Factory(),
+		firewall.IPTablesFactory(),
+		nettest.Factory(),
+		nrpe.Factory(),
+		packages.Factory(),
+		process.Factory(),
+		puppet.Factory(),
+		service.Factory(),
+		shell.Factory(),
+	}
+}
