@@ -93,8 +93,8 @@ func backupRunning(ctx context.Context, cfg *config.Config, path string) (int, e
 		return 0, fmt.Errorf("%s: %w", file, store.ErrNewerFormat)
 	}
 	opts := []nats.Option{nats.UserInfo("backup", login.Secret), nats.CustomInboxPrefix(backupInbox), nats.NoReconnect(), nats.Timeout(handshakeTime)}
-	if cert := cfg.Path("broker.tls.cert"); cert != "" {
-		own, err := pki.LoadCredential(cert, cfg.Path("broker.tls.key"))
+	if cert := config.BrokerTLSCert.Get(cfg); cert != "" {
+		own, err := pki.LoadCredential(cert, config.BrokerTLSKey.Get(cfg))
 		if err != nil {
 			return 0, err
 		}

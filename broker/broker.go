@@ -65,9 +65,9 @@ func configure(cfg *config.Config, log zerolog.Logger) (*access.Gate, *cluster, 
 	if err != nil {
 		return nil, nil, err
 	}
-	if host := cfg.String("broker.host"); !isLoopback(host) && (gate.TLS() == nil || !gate.Authenticates()) {
+	if host := config.BrokerHost.Get(cfg); !isLoopback(host) && (gate.TLS() == nil || !gate.Authenticates()) {
 		return nil, nil, fmt.Errorf("%s: broker.host = %s listens beyond loopback, which needs TLS (broker.tls.cert and broker.tls.key) "+
-			"and authentication (broker.node_ca and broker.caller_ca, or broker.logins)", cfg.Source("broker.host"), host)
+			"and authentication (broker.node_ca and broker.caller_ca, or broker.logins)", cfg.Source(config.BrokerHost), host)
 	}
 	cluster, err := newCluster(cfg, gate)
 	return gate, cluster, err
@@ -150,11 +150,11 @@ func (b *Broker) start(ctx context.Context) (err error) {
 
 func (b *Broker) serverOptions() *server.Options {
 	opts := baseOptions(b.state.storeDir(b.cluster != nil))
-	opts.Host, opts.Port = b.cfg.String("broker.host"), b.cfg.Int("broker.port")
+	opts.Host, opts.Port = config.BrokerHost.Get(b.cfg), config.BrokerPort.Get(b.cfg)
 	if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}
-	opts.MaxConn = b.cfg.Int("broker.max_connections")
+	opts.MaxConn = config.BrokerMaxConnections.Get(b.cfg)
 	opts.TLSConfig = b.door.line.before(b.gate.TLS())
 	opts.ServerName += b.Name()
 	if b.cluster != nil {
@@ -224,7 +224,7 @@ func (b *Broker) Name() string {
 	if b.cluster != nil {
 		return b.cluster.name
 	}
-	return b.cfg.String("identity")
+	return config.Identity.Get(b.cfg)
 }
 
 // Address is the host and port on which the broker listens.

@@ -33,13 +33,13 @@ const maxReplicas = 5 // JetStream's limit.
 
 // newCluster returns nil for a broker alone.
 func newCluster(cfg *config.Config, gate *access.Gate) (*cluster, error) {
-	const key = "broker.cluster.members"
-	if len(cfg.List(key)) == 0 {
+	const key = config.BrokerClusterMembers
+	if len(key.Get(cfg)) == 0 {
 		return nil, nil
 	}
-	c := &cluster{gate: gate, host: cfg.String("broker.cluster.host"), port: cfg.Int("broker.cluster.port")}
-	c.name = cfg.String("identity") + ":" + strconv.Itoa(c.port)
-	for _, member := range cfg.List(key) {
+	c := &cluster{gate: gate, host: config.BrokerClusterHost.Get(cfg), port: config.BrokerClusterPort.Get(cfg)}
+	c.name = config.Identity.Get(cfg) + ":" + strconv.Itoa(c.port)
+	for _, member := range key.Get(cfg) {
 		if _, _, err := net.SplitHostPort(member); err != nil {
 			member = net.JoinHostPort(strings.Trim(member, "[]"), strconv.Itoa(c.port))
 		}
@@ -53,7 +53,7 @@ func newCluster(cfg *config.Config, gate *access.Gate) (*cluster, error) {
 		return nil, fmt.Errorf("%s: %s lists %d brokers; list three or five, this one included", cfg.Source(key), key, len(c.members))
 	case !slices.ContainsFunc(c.members, func(u *url.URL) bool { return u.Port() == strconv.Itoa(c.port) }):
 		return nil, fmt.Errorf("%s: no member has this broker's broker.cluster.port, %d; list this one too", cfg.Source(key), c.port)
-	case gate.Credential() == nil || cfg.Path("broker.node_ca") == "":
+	case gate.Credential() == nil || config.BrokerNodeCA.Get(cfg) == "":
 		return nil, fmt.Errorf("%s: brokers know each other by their certificates, so a cluster needs broker.tls.cert, broker.tls.key and broker.node_ca", cfg.Source(key))
 	}
 	return c, nil

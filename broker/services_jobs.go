@@ -7,6 +7,7 @@ import (
 	"example.org/muster/broker/internal/attachments"
 	"example.org/muster/broker/internal/jobs"
 	"example.org/muster/broker/internal/locks"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -19,7 +20,7 @@ func (b *Broker) serveJobs() error {
 	b.jobs, err = jobs.New(b.ctx, jobs.Options{
 		Store: b.store, Roster: b.roster, Log: b.log, Fleet: fleet, Guard: b.guard, Mine: b.door.hasNode, Admin: b.gate.Admin,
 		Announce: func(e protocol.Event) { publish(b, protocol.JobEvents(e.Job.Owner), e) },
-		MaxAge:   b.cfg.Duration("broker.jobs.max_age"), MaxSize: b.cfg.Size("broker.jobs.max_size"),
+		MaxAge:   config.BrokerJobsMaxAge.Get(b.cfg), MaxSize: config.BrokerJobsMaxSize.Get(b.cfg),
 	})
 	if err != nil {
 		return err
@@ -29,7 +30,7 @@ func (b *Broker) serveJobs() error {
 	b.flushes = append(b.flushes, b.jobs.Flush)
 
 	locks.Serve(b.mux, b.store)
-	b.files = attachments.Serve(b.mux, b.store, b.cfg.Size("broker.attachments.max_size"))
+	b.files = attachments.Serve(b.mux, b.store, config.BrokerAttachmentsMaxSize.Get(b.cfg))
 	b.every(time.Minute, func(ctx context.Context) {
 		if !b.roster.First() || b.store.Check() != nil {
 			return

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"example.org/muster/broker/internal/roster"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -15,7 +16,7 @@ const maxNames = 32 << 20
 
 func (b *Broker) serveRoster() error {
 	opts := roster.Options{
-		Store: b.store, Log: b.log, Broker: b.Name(), ForgetAfter: b.cfg.Duration("broker.forget_after"),
+		Store: b.store, Log: b.log, Broker: b.Name(), ForgetAfter: config.BrokerForgetAfter.Get(b.cfg),
 		Announce: func(e protocol.Event) { publish(b, protocol.NodeEvents, e) },
 	}
 	if b.cluster != nil {

@@ -40,7 +40,7 @@ type stateDir struct {
 	lock *flock.Flock
 }
 
-func brokerDir(cfg *config.Config) string { return filepath.Join(cfg.Path("statedir"), "broker") }
+func brokerDir(cfg *config.Config) string { return filepath.Join(config.StateDir.Get(cfg), "broker") }
 
 func lockState(cfg *config.Config) (*stateDir, error) {
 	s := &stateDir{dir: brokerDir(cfg)}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -16,7 +17,7 @@ func (p *Plan) arrange() {
 		var random *rand.Rand
 		if r.LimitSeed != nil {
 			random = rand.New(rand.NewPCG(uint64(*r.LimitSeed), 0))
-		} else if p.session.client.cfg.String("rpclimitmethod") == "random" {
+		} else if config.LimitMethod.Get(p.session.client.cfg) == "random" {
 			random = rand.New(rand.NewPCG(rand.Uint64(), 0))
 		}
 		keep := max(1, r.Limit.Floor(len(p.chosen.Nodes)+len(p.chosen.Unsure)))

@@ -62,7 +62,7 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 		return nil, err
 	}
 	user := trust.Options{Passphrase: opts.Passphrase, Warn: c.warn}
-	if cfg.String("connector") == "nats" {
+	if config.Connector.Get(cfg) == "nats" {
 		c.nats, err = caller.Connect(ctx, cfg, user)
 		c.wire = c.nats
 	} else {
@@ -134,9 +134,9 @@ func (s *Session) Call(ctx context.Context, req Request, obs Observer) (Summary,
 }
 
 // duration returns d, or the configured default if d is zero.
-func (c *Client) duration(d time.Duration, key string) time.Duration {
+func (c *Client) duration(d time.Duration, key config.Duration) time.Duration {
 	if d == 0 {
-		return c.cfg.Duration(key)
+		return key.Get(c.cfg)
 	}
 	return d
 }

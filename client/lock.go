@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.org/muster/internal/caller"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -40,7 +41,7 @@ func (c *Client) Lock(ctx context.Context, name string) (*Lock, error) {
 	if !protocol.ValidName(name) {
 		return nil, fmt.Errorf("%.80q is not a lock's name: use letters, digits and _ . -", name)
 	}
-	claim := protocol.Lock{Name: name, Token: protocol.NewID(), Holder: fmt.Sprintf("%s on %s (pid %d)", c.Caller(), c.cfg.String("identity"), os.Getpid())}
+	claim := protocol.Lock{Name: name, Token: protocol.NewID(), Holder: fmt.Sprintf("%s on %s (pid %d)", c.Caller(), config.Identity.Get(c.cfg), os.Getpid())}
 	asked := time.Now()
 	state, err := caller.Ask(ctx, broker, protocol.OpLock, claim)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/filter"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
@@ -37,13 +38,13 @@ func (c *Client) query(sel Selection) (q transport.Query, err error) {
 	}
 	q.Filter, q.Names = sel.Filter, slices.Compact(slices.Sorted(slices.Values(sel.Nodes)))
 	if q.Collective = sel.Collective; q.Collective == "" {
-		q.Collective = c.cfg.String("main_collective")
+		q.Collective = config.MainCollective.Get(c.cfg)
 	}
 	if !protocol.ValidName(q.Collective) {
 		return q, fmt.Errorf("%.80q is not a collective's name: use letters, digits and _ . -", q.Collective)
 	}
-	q.Broadcast, q.Wait = sel.Broadcast, c.duration(sel.DiscoveryTimeout, "discovery_timeout")
-	q.Timeout, q.TTL = matchTimeout, c.cfg.Duration("ttl")
+	q.Broadcast, q.Wait = sel.Broadcast, c.duration(sel.DiscoveryTimeout, config.DiscoveryTimeout)
+	q.Timeout, q.TTL = matchTimeout, config.TTL.Get(c.cfg)
 	return q, nil
 }
 
@@ -93,7 +94,7 @@ func (c *Client) online(sel Selection) bool {
 	if sel.Online != nil {
 		return *sel.Online
 	}
-	return c.cfg.Bool("default_online")
+	return config.DefaultOnline.Get(c.cfg)
 }
 
 // Schemas returns the distinct schemas that the selected nodes have of an

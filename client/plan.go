@@ -14,6 +14,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/secrets"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
@@ -101,7 +102,7 @@ func (c *Client) settle(req *Request) (err error) {
 			}
 		}
 	}
-	req.TTL = c.duration(req.TTL, "ttl")
+	req.TTL = c.duration(req.TTL, config.TTL)
 	r := &req.Rollout
 	switch {
 	case min(req.Timeout, req.TTL, req.Queue, req.DiscoveryTimeout) < 0 || r.BatchSleep != nil && *r.BatchSleep < 0:
@@ -116,12 +117,12 @@ func (c *Client) settle(req *Request) (err error) {
 		return errors.New("a detached or queued call needs its job record")
 	}
 	if !r.Batch.set && !req.Detach && !req.isPing() {
-		if r.Batch, err = ParseAmount(c.cfg.String("default_batch_size")); err != nil {
+		if r.Batch, err = ParseAmount(config.DefaultBatchSize.Get(c.cfg)); err != nil {
 			return fmt.Errorf("default_batch_size: %w", err)
 		}
 	}
 	if r.BatchSleep == nil {
-		r.BatchSleep = new(c.cfg.Duration("default_batch_sleep_time"))
+		r.BatchSleep = new(config.DefaultBatchSleepTime.Get(c.cfg))
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
@@ -44,7 +45,7 @@ func (p *Plan) order(ctx context.Context, obs Observer) (o transport.Order, err 
 	req := &p.req
 	o = transport.Order{
 		Call: protocol.Call{
-			ID: p.ID, Mode: protocol.ModeRun, Sender: p.session.client.cfg.String("identity"),
+			ID: p.ID, Mode: protocol.ModeRun, Sender: config.Identity.Get(p.session.client.cfg),
 			Collective: p.query.Collective, Agent: req.Agent, Action: req.Action, Filter: req.Filter,
 			Inputs: maps.Clone(req.Inputs), Secrets: req.Secrets,
 			Stream: obs.Output != nil && !p.detached(), Detached: p.detached(),

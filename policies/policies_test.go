@@ -59,9 +59,9 @@ func TestConformance(t *testing.T) {
 		if cfg, err := config.Of(config.Node, dir, c.Settings); err == nil {
 			got = policies.Open(policies.Options{
 				Dir:               dir,
-				AllowUnconfigured: cfg.Bool("plugin.actionpolicy.allow_unconfigured"),
-				EnableDefault:     cfg.Bool("plugin.actionpolicy.enable_default"),
-				DefaultName:       cfg.String("plugin.actionpolicy.default_name"),
+				AllowUnconfigured: config.PolicyAllowUnconfigured.Get(cfg),
+				EnableDefault:     config.PolicyEnableDefault.Get(cfg),
+				DefaultName:       config.PolicyDefaultName.Get(cfg),
 			}).Decide(policies.Request{Caller: c.Caller, Agent: c.Agent, Action: c.Action, Node: fleet[c.Node]})
 		}
 		if got.Allowed != c.Allow {

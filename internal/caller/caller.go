@@ -43,7 +43,7 @@ func Connect(ctx context.Context, cfg *config.Config, user trust.Options) (*Call
 	}
 	_, name, _ := strings.Cut(provider.Name(), "=")
 	link, err := bus.Dial(ctx, bus.Options{
-		Endpoints: endpoints, Randomize: cfg.Bool("plugin.nats.randomize"), Timeout: cfg.Duration("connection_timeout"),
+		Endpoints: endpoints, Randomize: config.NATSRandomize.Get(cfg), Timeout: config.ConnectionTimeout.Get(cfg),
 		Claim: protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindCaller, Name: name}},
 	})
 	if err != nil {

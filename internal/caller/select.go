@@ -11,6 +11,7 @@ import (
 
 	"example.org/muster/filter"
 	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
@@ -73,7 +74,7 @@ func checkEntries(entries []protocol.Entry, q protocol.Query) error {
 func (s *session) probe(q transport.Query) transport.Order {
 	return transport.Order{
 		Call: protocol.Call{
-			ID: protocol.NewID(), Mode: protocol.ModeMatch, Sender: s.cfg.String("identity"),
+			ID: protocol.NewID(), Mode: protocol.ModeMatch, Sender: config.Identity.Get(s.cfg),
 			Collective: q.Collective, Filter: q.Filter,
 		},
 		Selected: time.Now(), TTL: q.TTL, Timeout: q.Timeout,

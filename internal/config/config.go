@@ -1,19 +1,17 @@
 // Package config reads MCollective's "key = value" files.
 //
-// Load finds, reads and validates a role's files. Each key is declared once, as
-// a Key in one of the keys_*.go files. The methods that read a value return no
-// error, because Load has refused what they could not convert.
+// [Load] finds, reads and validates a role's files. Each setting is declared
+// once, in one of the keys_*.go files, and is read through its typed [Key]:
+//
+//	ttl := config.TTL.Get(cfg)
 package config
 
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 )
 
 // Masked stands in for a secret's value.
@@ -35,8 +33,8 @@ type Config struct {
 }
 
 type value struct {
-	key       *Key     // nil for a key that is not declared
-	items     []string // one, unless the key is a list; paths are absolute
+	key       *declaration // nil for a key that is not declared
+	items     []string     // one, unless the key is a list; paths are absolute
 	source    string
 	reference string // what Resolve replaced
 }
@@ -58,14 +56,18 @@ func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
 
 // IsSet reports whether a file or the environment gave the key a value. An
 // empty list counts as one.
-func (c *Config) IsSet(key string) bool {
-	v, ok := c.values[key]
-	return ok && (len(v.items) > 0 || v.key != nil && v.key.Kind.isList())
+func (c *Config) IsSet(key Key) bool { return c.isSet(c.declaredName(key)) }
+
+func (c *Config) isSet(name string) bool {
+	v, ok := c.values[name]
+	return ok && (len(v.items) > 0 || v.key != nil && v.key.Key.kind().isList())
 }
 
 // Source says where the key was set: "file:line", "$VARIABLE" or "default".
-func (c *Config) Source(key string) string {
-	if v, ok := c.values[key]; ok {
+func (c *Config) Source(key Key) string { return c.source(c.declaredName(key)) }
+
+func (c *Config) source(name string) string {
+	if v, ok := c.values[name]; ok {
 		return v.source
 	}
 	return "default"
@@ -80,16 +82,16 @@ func (c *Config) items(name string) []string {
 	case k == nil:
 		return nil
 	case k.Derive != nil:
-		return k.Kind.split(k.Derive(c))
+		return k.Key.kind().split(k.Derive(c))
 	}
-	items := k.Kind.split(k.Default)
+	items := k.Key.kind().split(k.Default)
 	for i, item := range items {
 		if rest, ok := strings.CutPrefix(item, "{statedir}"); ok {
-			item = c.Path("statedir") + rest
+			item = StateDir.Get(c) + rest
 		} else if rest, ok := strings.CutPrefix(item, "{dir}"); ok {
 			item = c.dir + rest
 		}
-		if k.Kind.isPath() {
+		if k.Key.kind().isPath() {
 			item = c.absolute(item, c.dir)
 		}
 		items[i] = item
@@ -97,52 +99,40 @@ func (c *Config) items(name string) []string {
 	return items
 }
 
-// String returns the key's value, or its default.
-func (c *Config) String(key string) string { return strings.Join(c.items(key), ",") }
+// Text returns a key's value, or its default, as text. A list has commas
+// between its items. A secret is not masked.
+func (c *Config) Text(key Key) string { return c.text(c.declaredName(key)) }
 
-// List returns the items of a List key.
-func (c *Config) List(key string) []string { return slices.Clone(c.items(key)) }
+func (c *Config) text(name string) string { return strings.Join(c.items(name), ",") }
 
-// Path returns a Path key's value as an absolute path, or "" if it has none.
-func (c *Config) Path(key string) string { return c.String(key) }
+func (c *Config) list(key Key) []string { return slices.Clone(c.items(c.declaredName(key))) }
 
-// Paths returns the absolute paths of a Paths or CommaPaths key, in the order written.
-func (c *Config) Paths(key string) []string { return c.List(key) }
-
-// Bool returns a Bool key's value.
-func (c *Config) Bool(key string) bool {
-	b, _ := ParseBool(c.String(key))
-	return b
+// declaredName panics if the program reads a key that it did not declare so.
+func (c *Config) declaredName(key Key) string {
+	if k, _ := c.keys.find(key.Name()); k == nil || k.Key.kind() != key.kind() {
+		panic(fmt.Sprintf("config: %s is not declared as a %T", key.Name(), key))
+	}
+	return key.Name()
 }
 
-// Int returns an Int or Port key's value.
-func (c *Config) Int(key string) int {
-	n, _ := strconv.Atoi(c.String(key))
-	return n
+// AgentSettings returns the keys below plugin.AGENT, by the rest of their
+// names, with the declared defaults filled in. Secrets are not masked.
+func (c *Config) AgentSettings(agent string) map[string]string {
+	prefix := "plugin." + agent + "."
+	settings := c.Sub(prefix)
+	for name := range c.keys.exact {
+		if rest, ok := strings.CutPrefix(name, prefix); ok && c.hasDefault(name) {
+			settings[rest] = c.text(name)
+		}
+	}
+	return settings
 }
 
-// Float returns a Float key's value.
-func (c *Config) Float(key string) float64 {
-	f, _ := strconv.ParseFloat(c.String(key), 64)
-	return f
-}
-
-// Size returns a Size key's value in bytes.
-func (c *Config) Size(key string) int64 {
-	n, _ := parseSize(c.String(key))
-	return n
-}
-
-// Duration returns a Duration key's value.
-func (c *Config) Duration(key string) time.Duration {
-	d, _ := ParseDuration(c.String(key))
-	return d
-}
-
-// Mode returns a Mode key's value.
-func (c *Config) Mode(key string) fs.FileMode {
-	m, _ := parseMode(c.String(key))
-	return m
+// hasDefault reports whether a key that is not set has a value for this role.
+func (c *Config) hasDefault(name string) bool {
+	_, set := c.values[name]
+	k := c.keys.exact[name]
+	return !set && k.Retired == "" && k.usedBy(c.roles()) && c.text(name) != ""
 }
 
 // Sub returns the keys that are set below prefix, declared or not, by the rest
@@ -153,15 +143,14 @@ func (c *Config) Sub(prefix string) map[string]string {
 	sub := map[string]string{}
 	for name := range c.values {
 		if rest, ok := strings.CutPrefix(name, prefix); ok {
-			sub[rest] = c.String(name)
+			sub[rest] = c.text(name)
 		}
 	}
 	return sub
 }
 
-// Names returns, sorted, the names that follow prefix in keys that are set:
-// Names("plugin.sdb") lists the profiles.
-func (c *Config) Names(prefix string) []string {
+// namesBelow returns, sorted, the parts that follow prefix in keys that are set.
+func (c *Config) namesBelow(prefix string) []string {
 	var names []string
 	for rest := range c.Sub(prefix) {
 		name, _, _ := strings.Cut(rest, ".")
@@ -169,25 +158,6 @@ func (c *Config) Names(prefix string) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// Pool returns the key prefixes of a pool's members, in order:
-// Pool("plugin.nats.pool") starts with "plugin.nats.pool.1". If the pool has a
-// size, members past it are left out. Each member has a host.
-func (c *Config) Pool(pool string) []string {
-	var numbers []int
-	for _, name := range c.Names(pool) {
-		n, _ := strconv.Atoi(name)
-		if isOrdinal(name) && (!c.IsSet(pool+".size") || n <= c.Int(pool+".size")) {
-			numbers = append(numbers, n)
-		}
-	}
-	slices.Sort(numbers)
-	members := make([]string, len(numbers))
-	for i, n := range numbers {
-		members[i] = pool + "." + strconv.Itoa(n)
-	}
-	return members
 }
 
 // A Setting is a key's value, fit to be shown.
@@ -205,7 +175,7 @@ type Setting struct {
 func (c *Config) Settings() []Setting {
 	var settings []Setting
 	for name, v := range c.values {
-		s := Setting{Key: name, Value: c.String(name), Source: v.source, Secret: v.key == nil || v.key.Secret}
+		s := Setting{Key: name, Value: c.text(name), Source: v.source, Secret: v.key == nil || v.key.Secret}
 		switch {
 		case v.reference != "":
 			s.Value, s.Secret = v.reference, true
@@ -214,18 +184,37 @@ func (c *Config) Settings() []Setting {
 		}
 		settings = append(settings, s)
 	}
-	for name, k := range c.keys.exact {
-		if _, set := c.values[name]; !set && k.Retired == "" && k.usedBy(c.roles()) && c.String(name) != "" {
-			settings = append(settings, Setting{Key: name, Value: c.String(name), Source: "default"})
+	for name := range c.keys.exact {
+		if c.hasDefault(name) {
+			settings = append(settings, Setting{Key: name, Value: c.text(name), Source: "default"})
 		}
 	}
 	slices.SortFunc(settings, func(a, b Setting) int { return strings.Compare(a.Key, b.Key) })
 	return settings
 }
 
+// Paths returns the absolute paths that one of the Settings holds, or nil if
+// it is not declared as a path or paths.
+func (c *Config) Paths(s Setting) []string {
+	if k, _ := c.keys.find(s.Key); k != nil && k.Key.kind().isPath() {
+		return slices.Clone(c.items(s.Key))
+	}
+	return nil
+}
+
+// Given returns the setting with a name that a user typed, and whether a file or
+// the environment gave it a value.
+func (c *Config) Given(name string) (Setting, bool) {
+	if !c.isSet(name) {
+		return Setting{}, false
+	}
+	settings := c.Settings()
+	return settings[slices.IndexFunc(settings, func(s Setting) bool { return s.Key == name })], true
+}
+
 // roles adds the broker's role to that of a node which embeds one.
 func (c *Config) roles() Role {
-	if c.role == Node && c.Bool("broker.embedded") {
+	if c.role == Node && BrokerEmbedded.Get(c) {
 		return Node | Broker
 	}
 	return c.role
@@ -236,7 +225,7 @@ func (c *Config) roles() Role {
 func (c *Config) Resolve(fetch func(key, reference string) (string, error)) error {
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(c.values)) {
-		v, text := c.values[name], c.String(name)
+		v, text := c.values[name], c.text(name)
 		if v.reference != "" || !isReference(v.key, text) || v.key != nil && !v.key.usedBy(c.roles()) {
 			continue
 		}
@@ -251,6 +240,6 @@ func (c *Config) Resolve(fetch func(key, reference string) (string, error)) erro
 	return errors.Join(problems...)
 }
 
-func isReference(k *Key, text string) bool {
-	return (k == nil || k.Kind == Text) && strings.HasPrefix(text, referencePrefix)
+func isReference(k *declaration, text string) bool {
+	return (k == nil || k.Key.kind() == kindText) && strings.HasPrefix(text, referencePrefix)
 }

@@ -1,200 +1,81 @@
 package config
 
 import (
-	"strings"
-	"sync"
+	"io/fs"
+	"strconv"
+	"time"
 )
 
-// A Role is a program that reads configuration. Roles combine with |.
-type Role uint8
+// A Key names a declared setting. Its type says what form the value has, and
+// the type's Get method returns the value, or else the default, or else zero.
+// Get needs no error, because Load has refused what it could not convert.
+//
+// Keys are the constants of this package, or come from a family such as
+// [Member] or [Profile]. Reading a key that has no declaration panics.
+type Key interface {
+	// Name is the key as it is written in a file.
+	Name() string
+	kind() kind
+}
 
-// The roles.
-const (
-	Node Role = 1 << iota
-	Client
-	Broker
-
-	everyRole = Node | Client | Broker
+// The types of key, by what they hold.
+type (
+	Text       string // Any text.
+	Command    string // A command line, with its quotes kept for the reader to split by.
+	Choice     string // One of the declared choices, in lower case.
+	Bool       string // True or false.
+	Int        string // A whole number that is not negative.
+	Port       string // A number from 0 to 65535.
+	Size       string // A number of bytes.
+	Duration   string // A length of time.
+	Mode       string // A file's permissions.
+	List       string // Items separated by commas.
+	Path       string // A path, which is read as an absolute one.
+	Paths      string // Paths separated as the system's PATH is.
+	CommaPaths string // Paths separated by commas.
 )
 
-func (r Role) String() string {
-	var names []string
-	for i, name := range []string{"node", "client", "broker"} {
-		if r&(1<<i) != 0 {
-			names = append(names, name)
-		}
-	}
-	return strings.Join(names, ", ")
-}
+func (k Text) Get(c *Config) string            { return c.Text(k) }
+func (k Command) Get(c *Config) string         { return c.Text(k) }
+func (k Choice) Get(c *Config) string          { return c.Text(k) }
+func (k Bool) Get(c *Config) bool              { return orZero(ParseBool(c.Text(k))) }
+func (k Int) Get(c *Config) int                { return orZero(strconv.Atoi(c.Text(k))) }
+func (k Port) Get(c *Config) int               { return orZero(strconv.Atoi(c.Text(k))) }
+func (k Size) Get(c *Config) int64             { return orZero(parseSize(c.Text(k))) }
+func (k Duration) Get(c *Config) time.Duration { return orZero(ParseDuration(c.Text(k))) }
+func (k Mode) Get(c *Config) fs.FileMode       { return orZero(parseMode(c.Text(k))) }
+func (k List) Get(c *Config) []string          { return c.list(k) }
+func (k Path) Get(c *Config) string            { return c.Text(k) }
+func (k Paths) Get(c *Config) []string         { return c.list(k) }
+func (k CommaPaths) Get(c *Config) []string    { return c.list(k) }
 
-// A Key declares one setting, or a family of them. Each is declared once, in
-// the keys_*.go file of its area, and the reference page is generated from that.
-type Key struct {
-	// Name is the key. A part in capitals stands for any name, as in
-	// plugin.sdb.PROFILE.driver, and N for a number from 1. A last part of *
-	// stands for the rest of the key. A key without such parts wins over a family.
-	Name string
-	Kind Kind
-	// Roles says who uses the key; zero means everyone. The others accept and
-	// ignore it, since files are shared.
-	Roles Role
-	// Doc is the key's entry on the reference page, in Markdown.
-	Doc string
+func (k Text) Name() string       { return string(k) }
+func (k Command) Name() string    { return string(k) }
+func (k Choice) Name() string     { return string(k) }
+func (k Bool) Name() string       { return string(k) }
+func (k Int) Name() string        { return string(k) }
+func (k Port) Name() string       { return string(k) }
+func (k Size) Name() string       { return string(k) }
+func (k Duration) Name() string   { return string(k) }
+func (k Mode) Name() string       { return string(k) }
+func (k List) Name() string       { return string(k) }
+func (k Path) Name() string       { return string(k) }
+func (k Paths) Name() string      { return string(k) }
+func (k CommaPaths) Name() string { return string(k) }
 
-	// Default is written as in a file. {dir} stands for the configuration
-	// directory and {statedir} for that setting.
-	Default string
-	// Derive, if set, computes the default, and Default only describes it.
-	Derive func(*Config) string
+func (Text) kind() kind       { return kindText }
+func (Command) kind() kind    { return kindCommand }
+func (Choice) kind() kind     { return kindChoice }
+func (Bool) kind() kind       { return kindBool }
+func (Int) kind() kind        { return kindInt }
+func (Port) kind() kind       { return kindPort }
+func (Size) kind() kind       { return kindSize }
+func (Duration) kind() kind   { return kindDuration }
+func (Mode) kind() kind       { return kindMode }
+func (List) kind() kind       { return kindList }
+func (Path) kind() kind       { return kindPath }
+func (Paths) kind() kind      { return kindPaths }
+func (CommaPaths) kind() kind { return kindCommaPaths }
 
-	// Choices lists the values of a Choice key, in lower case.
-	Choices []string
-	// Check, if set, refuses values that the kind alone would accept. It is given
-	// each item of a list, and never a reference to a secret. For a secret key,
-	// its error must not quote the value.
-	Check func(value string) error
-
-	// Secret keeps the value out of all output.
-	Secret bool
-	// Accumulates makes a repeated List or Paths key add to the earlier value.
-	Accumulates bool
-	// Env names an environment variable that overrides the files. In a pool's
-	// key it applies to every member, and {N} stands for the member's number.
-	Env string
-
-	// Retired makes setting the key a warning. It says what replaces the key.
-	Retired string
-	// Unless, if set, reports that a retired key has its use in this configuration.
-	Unless func(*Config) bool
-}
-
-func (k *Key) usedBy(r Role) bool { return k.Roles == 0 || k.Roles&r != 0 }
-
-// An area is a section of the reference page.
-type area struct {
-	title string
-	keys  []Key
-}
-
-func areas() []area {
-	return []area{
-		{"General", generalKeys()},
-		{"Connecting", connectionKeys()},
-		{"The mco command", clientKeys()},
-		{"Running requests", nodeKeys()},
-		{"Logging", loggingKeys()},
-		{"Security", trustKeys()},
-		{"Broker", brokerKeys()},
-		{"Facts and classes", factsKeys()},
-		{"System agents", systemKeys()},
-		{"Service agents", servicesKeys()},
-		{"Secrets and layered data", secretsKeys()},
-		{"Operations", opsKeys()},
-		{"MCollective's middleware and keys", legacyKeys()},
-	}
-}
-
-// A table indexes the declared keys. It never changes once built.
-type table struct {
-	all      []*Key
-	exact    map[string]*Key
-	families []family
-}
-
-type family struct {
-	parts []string
-	key   *Key
-}
-
-var declared = sync.OnceValue(func() *table {
-	t := &table{exact: map[string]*Key{}}
-	for _, a := range areas() {
-		for i := range a.keys {
-			k := &a.keys[i]
-			t.all = append(t.all, k)
-			if k.isFamily() {
-				t.families = append(t.families, family{strings.Split(k.Name, "."), k})
-			} else {
-				t.exact[k.Name] = k
-			}
-		}
-	}
-	return t
-})
-
-func (k *Key) isFamily() bool {
-	return k.Name != strings.ToLower(k.Name) || strings.HasSuffix(k.Name, "*")
-}
-
-// find returns the declaration of name, or nil, and the name's usual spelling:
-// letter case matters only in the parts that users choose.
-func (t *table) find(name string) (*Key, string) {
-	if k, ok := t.exact[strings.ToLower(name)]; ok {
-		return k, k.Name
-	}
-	parts := strings.Split(name, ".")
-	for _, f := range t.families {
-		if f.matches(parts) {
-			return f.key, f.spell(parts)
-		}
-	}
-	return nil, name
-}
-
-func (f family) matches(parts []string) bool {
-	if len(parts) < len(f.parts) || len(parts) > len(f.parts) && f.parts[len(f.parts)-1] != "*" {
-		return false
-	}
-	for i, want := range f.parts {
-		switch {
-		case want == "N":
-			if !isOrdinal(parts[i]) {
-				return false
-			}
-		case !isPlaceholder(want) && !strings.EqualFold(want, parts[i]):
-			return false
-		}
-	}
-	return true
-}
-
-// spell fills the family's placeholders from parts, which need not match it.
-func (f family) spell(parts []string) string {
-	spelled := make([]string, len(f.parts))
-	for i, want := range f.parts {
-		switch {
-		case i >= len(parts) || !isPlaceholder(want):
-			spelled[i] = want
-		case want == "*":
-			spelled[i] = strings.Join(parts[i:], ".")
-		case want == "N" && !isOrdinal(parts[i]):
-			spelled[i] = "1"
-		default:
-			spelled[i] = parts[i]
-		}
-	}
-	return strings.Join(spelled, ".")
-}
-
-// near lists the known keys, with families filled in to resemble name.
-func (t *table) near(name string) []string {
-	parts := strings.Split(name, ".")
-	names := make([]string, 0, len(t.all))
-	for _, k := range t.exact {
-		if k.Retired == "" {
-			names = append(names, k.Name)
-		}
-	}
-	for _, f := range t.families {
-		if f.key.Retired == "" {
-			names = append(names, f.spell(parts))
-		}
-	}
-	return names
-}
-
-func isPlaceholder(part string) bool { return part == "*" || part[0] >= 'A' && part[0] <= 'Z' }
-
-func isOrdinal(s string) bool {
-	return s != "" && len(s) <= 4 && s[0] != '0' && strings.Trim(s, "0123456789") == ""
-}
+// orZero drops the error of a parser, which can only be about a missing value.
+func orZero[T any](value T, _ error) T { return value }

@@ -6,27 +6,41 @@ import (
 	"strconv"
 )
 
-func brokerKeys() []Key {
-	return []Key{
-		{Name: "broker.host", Roles: Broker, Default: "127.0.0.1",
+// The keys that programs read. Their declarations below describe them.
+const (
+	BrokerHost               Text     = "broker.host"
+	BrokerPort               Port     = "broker.port"
+	BrokerMaxConnections     Int      = "broker.max_connections"
+	BrokerForgetAfter        Duration = "broker.forget_after"
+	BrokerJobsMaxAge         Duration = "broker.jobs.max_age"
+	BrokerJobsMaxSize        Size     = "broker.jobs.max_size"
+	BrokerAttachmentsMaxSize Size     = "broker.attachments.max_size"
+	BrokerClusterMembers     List     = "broker.cluster.members"
+	BrokerClusterHost        Text     = "broker.cluster.host"
+	BrokerClusterPort        Port     = "broker.cluster.port"
+)
+
+func brokerKeys() []declaration {
+	return []declaration{
+		{Key: BrokerHost, Restart: always, Roles: Broker, Default: "127.0.0.1",
 			Doc: "The address to listen on; `0.0.0.0` is every one. Beyond loopback, TLS and authentication are required."},
-		{Name: "broker.port", Kind: Port, Roles: Broker, Default: "4222", Doc: "The port for nodes and callers; 0 picks a free one."},
-		{Name: "broker.max_connections", Kind: Int, Roles: Broker, Default: "200000",
+		{Key: BrokerPort, Restart: always, Roles: Broker, Default: "4222", Doc: "The port for nodes and callers; 0 picks a free one."},
+		{Key: BrokerMaxConnections, Restart: always, Roles: Broker, Default: "200000",
 			Doc: "The most connections to this broker. Each also takes one of the process's open files."},
-		{Name: "broker.forget_after", Kind: Duration, Roles: Broker, Default: "30d",
+		{Key: BrokerForgetAfter, Restart: always, Roles: Broker, Default: "30d",
 			Doc: "How long a down node stays in the roster; 0 keeps it until `mco nodes forget`."},
-		{Name: "broker.jobs.max_age", Kind: Duration, Roles: Broker, Default: "30d", Check: checkPositiveTime,
+		{Key: BrokerJobsMaxAge, Restart: always, Roles: Broker, Default: "30d", Check: checkPositiveTime,
 			Doc: "How long a job's record is kept."},
-		{Name: "broker.jobs.max_size", Kind: Size, Roles: Broker, Default: "1G",
+		{Key: BrokerJobsMaxSize, Restart: always, Roles: Broker, Default: "1G",
 			Doc: "The size of all job records, past which the oldest go. A job that is running or queued stays."},
-		{Name: "broker.attachments.max_size", Kind: Size, Roles: Broker, Default: "8G",
+		{Key: BrokerAttachmentsMaxSize, Restart: always, Roles: Broker, Default: "8G",
 			Doc: "The size of all files that the broker holds for `mco file put`."},
-		{Name: "broker.cluster.members", Kind: List, Roles: Broker, Check: checkMember,
+		{Key: BrokerClusterMembers, Restart: always, Roles: Broker, Check: checkMember,
 			Doc: "Every broker of the cluster, this one included, as `HOST` or `HOST:PORT`: three or five. Each broker's certificate must name its host."},
-		{Name: "broker.cluster.host", Roles: Broker, Default: "`broker.host`",
-			Derive: func(c *Config) string { return c.String("broker.host") },
+		{Key: BrokerClusterHost, Restart: always, Roles: Broker, Default: "`broker.host`",
+			Derive: func(c *Config) string { return BrokerHost.Get(c) },
 			Doc:    "The address to listen on for the other brokers."},
-		{Name: "broker.cluster.port", Kind: Port, Roles: Broker, Default: "6222",
+		{Key: BrokerClusterPort, Restart: always, Roles: Broker, Default: "6222",
 			Doc: "The port for the other brokers, and that of a member listed without one."},
 	}
 }

@@ -10,25 +10,37 @@ import (
 	"github.com/kballard/go-shellquote"
 )
 
-func factsKeys() []Key {
-	return []Key{
-		{Name: "factsource", Roles: Node, Default: "yaml", Check: checkFactSource,
+// The keys that programs read. Their declarations below describe them.
+const (
+	FactFiles            Paths    = "plugin.yaml"
+	ClassesFile          Path     = "classesfile"
+	FactCacheTime        Duration = "fact_cache_time"
+	FactsBuiltin         Bool     = "facts.builtin"
+	FactsCommand         Command  = "facts.command"
+	FactsCommandInterval Duration = "facts.command.interval"
+	FactsCommandSplay    Duration = "facts.command.splay"
+	FactsCommandTimeout  Duration = "facts.command.timeout"
+)
+
+func factsKeys() []declaration {
+	return []declaration{
+		{Key: Text("factsource"), Roles: Node, Default: "yaml", Check: checkFactSource,
 			Doc: "`yaml` or `json`. Both read the files of `plugin.yaml`, in either format."},
-		{Name: "plugin.yaml", Kind: Paths, Roles: Node, Default: "{dir}/facts.yaml",
+		{Key: FactFiles, Roles: Node, Default: "{dir}/facts.yaml",
 			Doc: "Files of facts. A later file's top-level fact replaces an earlier one's."},
-		{Name: "classesfile", Kind: Path, Roles: Node, Default: "`classes.txt` in the configuration directory if it exists, else Puppet's",
+		{Key: ClassesFile, Roles: Node, Default: "`classes.txt` in the configuration directory if it exists, else Puppet's",
 			Derive: defaultClassesFile, Doc: "The node's classes, one a line."},
-		{Name: "fact_cache_time", Kind: Duration, Roles: Node, Default: "300",
+		{Key: FactCacheTime, Roles: Node, Default: "300",
 			Doc: "How often the built-in facts are gathered again, and the files read though they look unchanged. A changed file is read at once."},
-		{Name: "facts.builtin", Kind: Bool, Roles: Node, Default: "true",
+		{Key: FactsBuiltin, Roles: Node, Default: "true",
 			Doc: "Add facts about the host, such as `os` and `processorcount`, below those of the files."},
-		{Name: "facts.command", Kind: Command, Roles: Node, Check: checkFactsCommand,
+		{Key: FactsCommand, Roles: Node, Check: checkFactsCommand,
 			Doc: "A program, with arguments, that prints facts as YAML or JSON. No shell runs it; quote words as for one."},
-		{Name: "facts.command.interval", Kind: Duration, Roles: Node, Default: "15m", Check: checkPositiveTime,
+		{Key: FactsCommandInterval, Roles: Node, Default: "15m", Check: checkPositiveTime,
 			Doc: "The time between its runs."},
-		{Name: "facts.command.splay", Kind: Duration, Roles: Node, Default: "1m",
+		{Key: FactsCommandSplay, Roles: Node, Default: "1m",
 			Doc: "Delay each run by a random time up to this, and never more than the interval."},
-		{Name: "facts.command.timeout", Kind: Duration, Roles: Node, Default: "2m", Check: checkPositiveTime,
+		{Key: FactsCommandTimeout, Roles: Node, Default: "2m", Check: checkPositiveTime,
 			Doc: "Stop a run after this long, and keep the last good facts."},
 	}
 }

@@ -14,44 +14,37 @@ import (
 	"example.org/muster/internal/base/suggest"
 )
 
-// A Kind is the form of a key's value.
-type Kind uint8
+// A kind is the form of a value. There is one for each type of [Key].
+type kind uint8
 
-// The kinds, each with the method of Config that reads it.
 const (
-	Text       Kind = iota // String
-	Command                // String; quotes are kept, for the user of the key to split by
-	Choice                 // String; one of Key.Choices
-	Bool                   // Bool
-	Int                    // Int; decimal, not negative
-	Port                   // Int; 0 to 65535
-	Float                  // Float
-	Size                   // Size; bytes, or with K, M, G or T
-	Duration               // Duration; seconds, or with units up to d
-	Mode                   // Mode; permissions in octal
-	List                   // List; separated by commas
-	Path                   // Path
-	Paths                  // Paths; separated as the system's PATH is
-	CommaPaths             // Paths; separated by commas
+	kindText kind = iota
+	kindCommand
+	kindChoice
+	kindBool
+	kindInt
+	kindPort
+	kindSize
+	kindDuration
+	kindMode
+	kindList
+	kindPath
+	kindPaths
+	kindCommaPaths
 )
 
-func (k Kind) String() string {
-	return [...]string{"text", "command", "choice", "boolean", "number", "port", "number", "size",
-		"duration", "mode", "list", "path", "paths", "paths, by commas"}[k]
-}
-
-func (k Kind) isList() bool { return k == List || k == Paths || k == CommaPaths }
-func (k Kind) isPath() bool { return k == Path || k == Paths || k == CommaPaths }
+func (k kind) isList() bool { return k == kindList || k == kindPaths || k == kindCommaPaths }
+func (k kind) isPath() bool { return k == kindPath || k == kindPaths || k == kindCommaPaths }
 
 // split returns the items of a value: one, unless the kind is a list.
-func (k Kind) split(text string) []string {
+func (k kind) split(text string) []string {
 	separator := ","
 	switch {
 	case text == "":
 		return nil
 	case !k.isList():
 		return []string{text}
-	case k == Paths:
+	case k == kindPaths:
 		separator = string(filepath.ListSeparator)
 	}
 	var items []string
@@ -64,31 +57,27 @@ func (k Kind) split(text string) []string {
 }
 
 // validate says what is wrong with one item of the key's value.
-func (k *Key) validate(item string) (err error) {
-	switch k.Kind {
-	case Choice:
+func (k *declaration) validate(item string) (err error) {
+	switch k.Key.kind() {
+	case kindChoice:
 		if !slices.Contains(k.Choices, item) {
 			err = fmt.Errorf("must be one of %s%s", strings.Join(k.Choices, ", "), suggest.Hint(item, k.Choices))
 		}
-	case Bool:
+	case kindBool:
 		_, err = ParseBool(item)
-	case Int:
+	case kindInt:
 		if _, bad := strconv.ParseUint(item, 10, 31); bad != nil {
 			err = errors.New("must be a whole number from 0 to 2147483647")
 		}
-	case Port:
+	case kindPort:
 		if _, bad := strconv.ParseUint(item, 10, 16); bad != nil {
 			err = errors.New("must be a port number, up to 65535")
 		}
-	case Float:
-		if f, bad := strconv.ParseFloat(item, 64); bad != nil || math.IsNaN(f) || math.IsInf(f, 0) {
-			err = errors.New("must be a number")
-		}
-	case Size:
+	case kindSize:
 		_, err = parseSize(item)
-	case Duration:
+	case kindDuration:
 		_, err = ParseDuration(item)
-	case Mode:
+	case kindMode:
 		_, err = parseMode(item)
 	}
 	if err == nil && k.Check != nil {

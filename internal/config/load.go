@@ -134,7 +134,7 @@ func (l *loader) read(path, prefix string) {
 			if at >= 0 {
 				text = strings.TrimSpace(text[:at])
 			}
-			if k.Kind != Command {
+			if k.Key.kind() != kindCommand {
 				text = unquote(text)
 			}
 		}
@@ -154,17 +154,17 @@ func (l *loader) warnUnknown(source, name string) {
 }
 
 // set validates and stores one value, whose relative paths start at base.
-func (l *loader) set(k *Key, name, text, source, base string) {
+func (l *loader) set(k *declaration, name, text, source, base string) {
 	if k == nil || k.Retired != "" && k.Unless == nil || isReference(k, text) {
-		l.values[name] = value{key: k, items: Text.split(text), source: source}
+		l.values[name] = value{key: k, items: kindText.split(text), source: source}
 		return
 	}
-	if k.Kind == Choice {
+	if k.Key.kind() == kindChoice {
 		text = strings.ToLower(text)
 	}
-	items := k.Kind.split(text)
-	optional := k.Default == "" && (k.Kind == Text || k.Kind == Command || k.Kind == Path)
-	if len(items) == 0 && !k.Kind.isList() && !optional {
+	items := k.Key.kind().split(text)
+	optional := k.Default == "" && (k.Key.kind() == kindText || k.Key.kind() == kindCommand || k.Key.kind() == kindPath)
+	if len(items) == 0 && !k.Key.kind().isList() && !optional {
 		l.fail(fmt.Errorf("%s: %s has no value; give one, or remove the line", source, name))
 		return
 	}
@@ -177,7 +177,7 @@ func (l *loader) set(k *Key, name, text, source, base string) {
 			l.fail(fmt.Errorf("%s: %s: %s %w", source, name, shown, err))
 			return
 		}
-		if k.Kind.isPath() {
+		if k.Key.kind().isPath() {
 			items[i] = l.absolute(item, base)
 		}
 	}
@@ -188,7 +188,7 @@ func (l *loader) set(k *Key, name, text, source, base string) {
 }
 
 func (l *loader) applyEnvironment(getenv func(string) string) {
-	apply := func(k *Key, name, variable string) {
+	apply := func(k *declaration, name, variable string) {
 		if text := getenv(variable); text != "" && k.usedBy(l.roles()) {
 			here, _ := os.Getwd()
 			l.set(k, name, text, "$"+variable, here)
@@ -198,13 +198,14 @@ func (l *loader) applyEnvironment(getenv func(string) string) {
 		if k.Env == "" {
 			continue
 		}
-		pool, rest, inPool := strings.Cut(k.Name, ".N.")
+		pool, rest, inPool := strings.Cut(k.Key.Name(), ".N.")
 		if !inPool {
-			apply(k, k.Name, k.Env)
+			apply(k, k.Key.Name(), k.Env)
 			continue
 		}
-		for _, member := range l.Pool(pool) {
-			apply(k, member+"."+rest, strings.ReplaceAll(k.Env, "{N}", member[len(pool)+1:]))
+		for _, member := range Pool(pool).Members(l.Config) {
+			number := strings.TrimPrefix(string(member), pool+".")
+			apply(k, string(member)+"."+rest, strings.ReplaceAll(k.Env, "{N}", number))
 		}
 	}
 }
@@ -232,33 +233,33 @@ func (l *loader) finish(overrides map[string]string) (*Config, error) {
 }
 
 func (l *loader) checkCollectives() {
-	main, all := l.String("main_collective"), l.List("collectives")
+	main, all := MainCollective.Get(l.Config), Collectives.Get(l.Config)
 	switch {
 	case len(all) == 0:
-		l.fail(fmt.Errorf("%s: collectives has no value; give one, or remove the line", l.Source("collectives")))
+		l.fail(fmt.Errorf("%s: collectives has no value; give one, or remove the line", l.Source(Collectives)))
 	case !slices.Contains(all, main):
-		l.fail(fmt.Errorf("%s: main_collective %q is not among the collectives (%s)", l.Source("main_collective"), main, strings.Join(all, ", ")))
+		l.fail(fmt.Errorf("%s: main_collective %q is not among the collectives (%s)", l.Source(MainCollective), main, strings.Join(all, ", ")))
 	}
 }
 
 func (l *loader) checkPools() {
 	for _, f := range l.keys.families {
-		pool, isPool := strings.CutSuffix(f.key.Name, ".N.host")
+		pool, isPool := strings.CutSuffix(f.key.Key.Name(), ".N.host")
 		if !isPool {
 			continue
 		}
-		members := l.Pool(pool)
+		members := Pool(pool).Members(l.Config)
 		for _, member := range members {
-			if !l.IsSet(member + ".host") {
-				other := member // It may be a whole key, as in "pool.1 = name".
-				if below := slices.Sorted(maps.Keys(l.Sub(member))); len(below) > 0 {
+			if !l.IsSet(member.Host()) {
+				other := string(member) // It may be a whole key, as in "pool.1 = name".
+				if below := slices.Sorted(maps.Keys(l.Sub(other))); len(below) > 0 {
 					other += "." + below[0]
 				}
-				l.fail(fmt.Errorf("%s: %s.host is missing", l.Source(other), member))
+				l.fail(fmt.Errorf("%s: %s.host is missing", l.source(other), member))
 			}
 		}
-		if size := pool + ".size"; l.Int(size) > len(members) {
-			l.fail(fmt.Errorf("%s: %s is %d, but %d of those hosts are given", l.Source(size), size, l.Int(size), len(members)))
+		if size := Pool(pool).size(); size.Get(l.Config) > len(members) {
+			l.fail(fmt.Errorf("%s: %s is %d, but %d of those hosts are given", l.Source(size), size, size.Get(l.Config), len(members)))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -51,7 +52,7 @@ func must(t testing.TB) func(*Config, error) *Config {
 func wantValues(t *testing.T, c *Config, want map[string]string) {
 	t.Helper()
 	for key, value := range want {
-		if got := c.String(key); got != value {
+		if got := c.text(key); got != value {
 			t.Errorf("%s = %q, want %q", key, got, value)
 		}
 	}
@@ -73,8 +74,8 @@ func TestANodesFilesInOrder(t *testing.T) {
 		"logfile": filepath.Join(dir, "log"), "logger_type": "file",
 		"libdir": filepath.Join(dir, "a") + "," + filepath.Join(dir, "server.cfg.d", "b"),
 	})
-	if got, want := c.Source("keeplogs"), filepath.Join(dir, "server.cfg.d", "9.cfg")+":2"; got != want || c.Source("ttl") != "default" || c.Dir() != dir {
-		t.Errorf("sources %s and %s, directory %s", got, c.Source("ttl"), c.Dir())
+	if got, want := c.source("keeplogs"), filepath.Join(dir, "server.cfg.d", "9.cfg")+":2"; got != want || c.source("ttl") != "default" || c.Dir() != dir {
+		t.Errorf("sources %s and %s, directory %s", got, c.source("ttl"), c.Dir())
 	}
 }
 
@@ -92,8 +93,8 @@ func TestAClientsFiles(t *testing.T) {
 	wantValues(t, load("", "absent"), map[string]string{"ttl": "2"})
 	wantValues(t, load(named, "etc", "MCO_CONFIG", "absent"), map[string]string{"ttl": "3", "identity": "named"})
 	wantValues(t, load("", "etc", "MCO_CONFIG", named), map[string]string{"ttl": "3", "identity": "named"})
-	if c := load("", "etc", "MCOLLECTIVE_PSK", "from-env"); c.String("plugin.psk") != "from-env" || c.Source("plugin.psk") != "$MCOLLECTIVE_PSK" {
-		t.Errorf("plugin.psk is from %s", c.Source("plugin.psk"))
+	if c := load("", "etc", "MCOLLECTIVE_PSK", "from-env"); c.text("plugin.psk") != "from-env" || c.source("plugin.psk") != "$MCOLLECTIVE_PSK" {
+		t.Errorf("plugin.psk is from %s", c.source("plugin.psk"))
 	}
 }
 
@@ -115,8 +116,8 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 	} {
 		c := must(t)(loadText(t, Client, text))
 		wantValues(t, c, map[string]string{"rpclimitmethod": "random", "collectives": "eu,us", "main_collective": "eu"})
-		if c.Duration("ttl").Seconds() != 60 || len(c.Warnings()) > 0 {
-			t.Errorf("%q: ttl %v, warnings %q", text, c.Duration("ttl"), c.Warnings())
+		if TTL.Get(c).Seconds() != 60 || len(c.Warnings()) > 0 {
+			t.Errorf("%q: ttl %v, warnings %q", text, TTL.Get(c), c.Warnings())
 		}
 	}
 }
@@ -150,7 +151,7 @@ func TestPoolsGoByNumber(t *testing.T) {
 	text := "plugin.nats.pool.10.host = c\nplugin.nats.pool.2.host = b\nplugin.nats.pool.1.host = a\n"
 	for size, want := range map[string]string{"": "1 2 10", "plugin.nats.pool.size = 2": "1 2"} {
 		c := must(t)(loadText(t, Node, text+size))
-		if got := strings.ReplaceAll(strings.Join(c.Pool("plugin.nats.pool"), " "), "plugin.nats.pool.", ""); got != want || c.Int("plugin.nats.pool.2.port") != 4222 {
+		if got := strings.ReplaceAll(strings.Trim(fmt.Sprint(NATSPool.Members(c)), "[]"), "plugin.nats.pool.", ""); got != want || NATSPool.Member(2).Port().Get(c) != 4222 {
 			t.Errorf("%q: members %s", size, got)
 		}
 	}

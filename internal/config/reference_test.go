@@ -24,14 +24,14 @@ func reference() string {
 		var rows strings.Builder
 		for _, k := range a.keys {
 			if k.Retired != "" && k.Doc == "" {
-				retired.WriteString(row("`"+k.Name+"`", k.Retired))
+				retired.WriteString(row("`"+k.Key.Name()+"`", k.Retired))
 				continue
 			}
 			roles := "all"
 			if k.Roles != 0 && k.Roles != everyRole {
 				roles = k.Roles.String()
 			}
-			rows.WriteString(row("`"+k.Name+"`", form(k), shownDefault(k), roles, meaning(k)))
+			rows.WriteString(row("`"+k.Key.Name()+"`", form(k), shownDefault(k), roles, meaning(k)))
 		}
 		if rows.Len() > 0 {
 			fmt.Fprintf(&page, "\n## %s\n\n| Key | Value | Default | Used by | Meaning |\n|---|---|---|---|---|\n%s", a.title, &rows)
@@ -47,28 +47,33 @@ func row(cells ...string) string {
 	return "| " + strings.Join(cells, " | ") + " |\n"
 }
 
-func form(k Key) string {
+func form(k declaration) string {
 	switch {
-	case k.Kind == Choice:
+	case k.Key.kind() == kindChoice:
 		return "`" + strings.Join(k.Choices, "`, `") + "`"
 	case k.Secret:
 		return "secret"
 	}
-	return k.Kind.String()
+	return map[kind]string{
+		kindText: "text", kindCommand: "command", kindBool: "boolean", kindInt: "number", kindPort: "port",
+		kindSize: "size", kindDuration: "duration", kindMode: "mode", kindList: "list",
+		kindPath: "path", kindPaths: "paths", kindCommaPaths: "paths, by commas",
+	}[k.Key.kind()]
 }
 
-func shownDefault(k Key) string {
+func shownDefault(k declaration) string {
 	if k.Default == "" || k.Derive != nil {
 		return k.Default
 	}
 	return "`" + strings.NewReplacer("{dir}", "CONFDIR", "{statedir}", "STATEDIR").Replace(k.Default) + "`"
 }
 
-func meaning(k Key) string {
+func meaning(k declaration) string {
+	text := k.Doc
 	if k.Env != "" {
-		return k.Doc + " `" + strings.ReplaceAll(k.Env, "{N}", "N") + "` overrides it."
+		text += " `" + strings.ReplaceAll(k.Env, "{N}", "N") + "` overrides it."
 	}
-	return k.Doc
+	return text + map[restartRule]string{always: " †", refusesReload: " †", withBroker: " ‡", withLegacy: " §"}[k.Restart]
 }
 
 func TestReferencePageIsCurrent(t *testing.T) {
@@ -92,24 +97,24 @@ func TestReferencePageIsCurrent(t *testing.T) {
 func TestDeclarations(t *testing.T) {
 	var names []string
 	for _, k := range declared().all {
-		if slices.Contains(names, k.Name) {
-			t.Errorf("%s is declared twice", k.Name)
+		if slices.Contains(names, k.Key.Name()) {
+			t.Errorf("%s is declared twice", k.Key.Name())
 		}
-		names = append(names, k.Name)
+		names = append(names, k.Key.Name())
 		if k.Doc == "" && k.Retired == "" {
-			t.Errorf("%s is not described", k.Name)
+			t.Errorf("%s is not described", k.Key.Name())
 		}
-		if (k.Kind == Choice) != (len(k.Choices) > 0) {
-			t.Errorf("%s: a choice, and only a choice, lists its values", k.Name)
+		if (k.Key.kind() == kindChoice) != (len(k.Choices) > 0) {
+			t.Errorf("%s: a choice, and only a choice, lists its values", k.Key.Name())
 		}
 		for _, ending := range []string{"password", "passphrase", ".pass", "token", "secret", ".psk"} {
-			if strings.HasSuffix(k.Name, ending) && k.Kind == Text && k.Retired == "" && !k.Secret {
-				t.Errorf("%s is not marked secret", k.Name)
+			if strings.HasSuffix(k.Key.Name(), ending) && k.Key.kind() == kindText && k.Retired == "" && !k.Secret {
+				t.Errorf("%s is not marked secret", k.Key.Name())
 			}
 		}
-		for _, item := range k.Kind.split(k.Default) {
+		for _, item := range k.Key.kind().split(k.Default) {
 			if err := k.validate(item); err != nil && k.Derive == nil {
-				t.Errorf("%s: its default %q %v", k.Name, item, err)
+				t.Errorf("%s: its default %q %v", k.Key.Name(), item, err)
 			}
 		}
 	}

@@ -19,31 +19,31 @@ const (
 // certificates checks this host's own, and its CAs'. A file that cannot be read
 // has been reported by what needs it.
 func (r *Report) certificates(cfg *config.Config) {
-	if cfg.Role() == config.Broker || cfg.Role() == config.Node && cfg.Bool("broker.embedded") {
-		r.ownCertificate(cfg.Path("broker.tls.cert"), "", renewBroker)
-		r.authorities(cfg.Path("broker.node_ca"), cfg.Path("broker.caller_ca"))
+	if cfg.Role() == config.Broker || cfg.Role() == config.Node && config.BrokerEmbedded.Get(cfg) {
+		r.ownCertificate(config.BrokerTLSCert.Get(cfg), "", renewBroker)
+		r.authorities(config.BrokerNodeCA.Get(cfg), config.BrokerCallerCA.Get(cfg))
 	}
 	if cfg.Role() == config.Broker {
 		return
 	}
-	issuers, fix := cfg.Path("plugin.x509.node_ca"), "renew it at its CA; with Muster's own, run mcod join with a new token, and set plugin.x509.renew = true"
+	issuers, fix := config.X509NodeCA.Get(cfg), "renew it at its CA; with Muster's own, run mcod join with a new token, and set plugin.x509.renew = true"
 	if cfg.Role() == config.Client {
-		issuers, fix = cfg.Path("plugin.x509.caller_ca"), "ask an administrator for a new one (mco cert issue)"
-		if cfg.IsSet("plugin.x509.caller_ca_key") {
+		issuers, fix = config.X509CallerCA.Get(cfg), "ask an administrator for a new one (mco cert issue)"
+		if cfg.IsSet(config.X509CallerCAKey) {
 			fix = "run mco cert renew"
 		}
 	}
 	signing := ""
-	if cfg.String("securityprovider") == "x509" {
-		signing = cfg.Path("plugin.x509.cert")
+	if config.SecurityProvider.Get(cfg) == "x509" {
+		signing = config.X509Cert.Get(cfg)
 		r.ownCertificate(signing, issuers, fix)
-		r.authorities(cfg.Path("plugin.x509.node_ca"), cfg.Path("plugin.x509.caller_ca"))
+		r.authorities(config.X509NodeCA.Get(cfg), config.X509CallerCA.Get(cfg))
 	}
-	for _, member := range cfg.Pool("plugin.nats.pool") {
+	for _, member := range config.NATSPool.Members(cfg) {
 		if file, _ := trust.CertFile(cfg, member); file != signing {
 			r.ownCertificate(file, "", fix)
 		}
-		r.authorities(cfg.Paths(member + ".ssl.ca")...)
+		r.authorities(member.SSLCA().Get(cfg)...)
 	}
 }
 

@@ -110,7 +110,7 @@ func (r *Report) Examine(ctx context.Context, cfg *config.Config) {
 	if cfg.Role() == config.Node {
 		r.facts(ctx, cfg)
 	}
-	if cfg.Role() == config.Broker || cfg.Role() == config.Node && cfg.Bool("broker.embedded") {
+	if cfg.Role() == config.Broker || cfg.Role() == config.Node && config.BrokerEmbedded.Get(cfg) {
 		r.listeners(ctx, cfg)
 	}
 	if login != nil {

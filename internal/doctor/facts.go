@@ -19,9 +19,9 @@ func (r *Report) facts(ctx context.Context, cfg *config.Config) {
 	before := len(r.Findings)
 
 	// The files alone are read, since running facts.command would store its result.
-	settings := map[string]string{"facts.builtin": "false", "classesfile": cfg.Path("classesfile")}
-	if cfg.IsSet("plugin.yaml") {
-		settings["plugin.yaml"] = strings.Join(cfg.Paths("plugin.yaml"), string(filepath.ListSeparator))
+	settings := map[string]string{"facts.builtin": "false", "classesfile": config.ClassesFile.Get(cfg)}
+	if cfg.IsSet(config.FactFiles) {
+		settings["plugin.yaml"] = strings.Join(config.FactFiles.Get(cfg), string(filepath.ListSeparator))
 	}
 	files, err := config.Of(config.Node, cfg.Dir(), settings)
 	if err != nil {
@@ -32,17 +32,17 @@ func (r *Report) facts(ctx context.Context, cfg *config.Config) {
 		r.Fail(check, problem, "correct the file, or what writes it; until then filters see old facts, or none")
 	}
 
-	limit := cfg.Duration("doctor.facts_max_age")
-	for _, path := range cfg.Paths("plugin.yaml") {
+	limit := config.DoctorFactsMaxAge.Get(cfg)
+	for _, path := range config.FactFiles.Get(cfg) {
 		if info, err := os.Stat(path); err == nil && limit > 0 && time.Since(info.ModTime()) > limit {
 			r.Warn(check, fmt.Sprintf("%s was last written on %s", path, day(info.ModTime())),
 				"see that what writes it still runs; if it is not meant to change, set doctor.facts_max_age = 0")
 		}
 	}
-	if command := cfg.String("facts.command"); command != "" {
-		fix := "see that the node runs, and read its log; the command is at " + cfg.Source("facts.command")
-		round := cfg.Duration("facts.command.interval") + cfg.Duration("facts.command.splay") + cfg.Duration("facts.command.timeout")
-		if info, err := os.Stat(filepath.Join(cfg.Path("statedir"), "command-facts.json")); err != nil {
+	if command := config.FactsCommand.Get(cfg); command != "" {
+		fix := "see that the node runs, and read its log; the command is at " + cfg.Source(config.FactsCommand)
+		round := config.FactsCommandInterval.Get(cfg) + config.FactsCommandSplay.Get(cfg) + config.FactsCommandTimeout.Get(cfg)
+		if info, err := os.Stat(filepath.Join(config.StateDir.Get(cfg), "command-facts.json")); err != nil {
 			r.Warn(check, "facts.command has not yet given facts", fix)
 		} else if time.Since(info.ModTime()) > 2*round {
 			r.Warn(check, "facts.command last gave facts on "+day(info.ModTime()), fix)

@@ -15,7 +15,6 @@ import (
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/trust"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -67,9 +66,9 @@ func (r *Report) reach(ctx context.Context, address, source, start string) bool 
 
 // brokers tries each of the pool alone, since a failover hides a broken one.
 func (r *Report) brokers(ctx context.Context, cfg *config.Config, login *bus.Options) {
-	members := cfg.Pool("plugin.nats.pool")
+	members := config.NATSPool.Members(cfg)
 	r.each(len(members), func(r *Report, i int) {
-		r.broker(ctx, login.Endpoints[i], login.Claim, cfg.Source(members[i]+".host"))
+		r.broker(ctx, login.Endpoints[i], login.Claim, cfg.Source(members[i].Host()))
 	})
 }
 
@@ -164,22 +163,22 @@ func diagnose(err error) (check, fix string) {
 
 // listeners checks that the broker on this host, and each of its cluster, listens.
 func (r *Report) listeners(ctx context.Context, cfg *config.Config) {
-	if cfg.Int("broker.port") != 0 {
-		host := cfg.String("broker.host")
+	if config.BrokerPort.Get(cfg) != 0 {
+		host := config.BrokerHost.Get(cfg)
 		if net.ParseIP(host).IsUnspecified() {
 			host = "127.0.0.1"
 		}
-		address := net.JoinHostPort(host, cfg.String("broker.port"))
+		address := net.JoinHostPort(host, cfg.Text(config.BrokerPort))
 		if r.reach(ctx, address, cfg.File(), "start the broker (systemctl start muster-broker)") {
 			r.OK("network", "listening on "+address)
 		}
 	}
-	const key = "broker.cluster.members"
-	members := cfg.List(key)
+	const key = config.BrokerClusterMembers
+	members := key.Get(cfg)
 	r.each(len(members), func(r *Report, i int) {
 		address := members[i]
 		if _, _, err := net.SplitHostPort(address); err != nil {
-			address = net.JoinHostPort(strings.Trim(address, "[]"), cfg.String("broker.cluster.port"))
+			address = net.JoinHostPort(strings.Trim(address, "[]"), cfg.Text(config.BrokerClusterPort))
 		}
 		if r.reach(ctx, address, cfg.Source(key), "start the broker there") {
 			r.OK("network", "reached the cluster's member "+address)
@@ -189,13 +188,15 @@ func (r *Report) listeners(ctx context.Context, cfg *config.Config) {
 
 // middleware checks only that MCollective's servers take a connection.
 func (r *Report) middleware(ctx context.Context, cfg *config.Config, connector string) {
-	members := cfg.Pool("plugin." + connector + ".pool")
-	if connector == "redis" {
-		members = []string{"plugin.redis"}
-	}
-	r.each(len(members), func(r *Report, i int) {
-		if address := trust.Address(cfg, members[i]); r.reach(ctx, address, cfg.Source(members[i]+".host"), "start "+connector+" there") {
+	try := func(r *Report, address string, host config.Key) {
+		if r.reach(ctx, address, cfg.Source(host), "start "+connector+" there") {
 			r.OK("network", "reached "+connector+" at "+address)
 		}
-	})
+	}
+	if connector == "redis" {
+		try(r, cfg.RedisAddress(), config.RedisHost)
+		return
+	}
+	members := config.StompOf(connector).Pool().Members(cfg)
+	r.each(len(members), func(r *Report, i int) { try(r, members[i].Address(cfg), members[i].Host()) })
 }

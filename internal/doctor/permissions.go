@@ -28,10 +28,10 @@ func (r *Report) permissions(cfg *config.Config) {
 		}
 	}
 	if cfg.Role() != config.Client {
-		r.writable(cfg, "statedir", cfg.Path("statedir"))
+		r.writable(cfg, "statedir", config.StateDir.Get(cfg))
 	}
-	if cfg.Role() == config.Node && cfg.Bool("rpcaudit") {
-		r.writable(cfg, "plugin.rpcaudit.logfile", cfg.Path("plugin.rpcaudit.logfile"))
+	if cfg.Role() == config.Node && config.Audit.Get(cfg) {
+		r.writable(cfg, "plugin.rpcaudit.logfile", config.AuditLogFile.Get(cfg))
 	}
 	if cfg.Role() == config.Broker {
 		r.brokerAccount(cfg)
@@ -59,7 +59,7 @@ func sensitiveFiles(cfg *config.Config) (private, trusted []string) {
 		case hasAny(s.Key, ".key", "_key", "_private", "key_file", "token_file", "secret_id_file", "identity_file", "broker.logins"):
 			private = append(private, s.Value)
 		case hasAny(s.Key, "_ca", ".ca", "ca_file", ".crl", "_dir", "known_hosts", "authorized_keys", "libdir", "statedir", "plugin.yaml", "classesfile"):
-			trusted = append(trusted, cfg.Paths(s.Key)...)
+			trusted = append(trusted, cfg.Paths(s)...)
 		}
 	}
 	if cfg.Role() == config.Node {

@@ -34,14 +34,14 @@ func (r *Report) brokerAccount(cfg *config.Config) {
 	if err != nil || cfg.Dir() != config.SystemDirs()[0] {
 		return
 	}
-	for _, key := range []string{"broker.tls.key", "broker.node_ca_key", "broker.logins"} {
-		info, err := os.Stat(cfg.Path(key))
+	for _, key := range []config.Path{config.BrokerTLSKey, config.BrokerNodeCAKey, config.BrokerLogins} {
+		info, err := os.Stat(key.Get(cfg))
 		if err != nil {
 			continue
 		}
 		owner, ok := info.Sys().(*syscall.Stat_t)
 		if ok && strconv.Itoa(int(owner.Uid)) != account.Uid && info.Mode()&0o044 == 0 {
-			r.Warn(checkPermissions, "the service muster-broker runs as muster, who cannot read "+cfg.Path(key), shellquote.Join("chown", "muster", cfg.Path(key)))
+			r.Warn(checkPermissions, "the service muster-broker runs as muster, who cannot read "+key.Get(cfg), shellquote.Join("chown", "muster", key.Get(cfg)))
 		}
 	}
 }

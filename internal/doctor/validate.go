@@ -25,7 +25,7 @@ func (r *Report) validate(cfg *config.Config) (login *bus.Options) {
 		return nil
 	}
 	warn := func(text string) { r.Warn("keys", text, "docs/providers.md describes the setting") }
-	if cfg.String("connector") == "nats" {
+	if config.Connector.Get(cfg) == "nats" {
 		login = r.login(cfg, warn)
 	}
 	if legacy.Enabled(cfg) {
@@ -45,8 +45,8 @@ func (r *Report) login(cfg *config.Config, warn func(string)) *bus.Options {
 	if cfg.Role() == config.Node {
 		// This instance never registers, so the running node keeps its place.
 		claim = protocol.Claim{
-			Peer:     protocol.Peer{Kind: protocol.KindNode, Name: cfg.String("identity")},
-			Instance: protocol.NewID(), Collectives: cfg.List("collectives"),
+			Peer:     protocol.Peer{Kind: protocol.KindNode, Name: config.Identity.Get(cfg)},
+			Instance: protocol.NewID(), Collectives: config.Collectives.Get(cfg),
 		}
 		fix = "correct what it names, or have mcod join TOKEN make the node's keys"
 		if !protocol.ValidName(claim.Name) {
@@ -83,8 +83,8 @@ func policyDir(cfg *config.Config) string { return filepath.Join(cfg.Dir(), "pol
 
 func (r *Report) policies(cfg *config.Config) {
 	const check = "policies"
-	if !cfg.Bool("rpcauthorization") {
-		r.Warn(check, "rpcauthorization is off, so every verified caller may run every action", "write policies, then remove the setting at "+cfg.Source("rpcauthorization"))
+	if !config.Authorization.Get(cfg) {
+		r.Warn(check, "rpcauthorization is off, so every verified caller may run every action", "write policies, then remove the setting at "+cfg.Source(config.Authorization))
 		return
 	}
 	dir, before := policyDir(cfg), len(r.Findings)
@@ -101,7 +101,7 @@ func (r *Report) policies(cfg *config.Config) {
 			r.Fail(check, p.String(), "correct it; until then the file denies every request")
 		}
 	}
-	if key := "plugin.actionpolicy.allow_unconfigured"; cfg.Bool(key) {
+	if key := config.PolicyAllowUnconfigured; key.Get(cfg) {
 		r.Warn(check, "every verified caller may use an agent that has no policy", "write policies, then remove the setting at "+cfg.Source(key))
 	} else if len(files) == 0 {
 		r.Warn(check, "there is no policy in "+dir+", so every action but ping is denied", "write AGENT.policy there, as docs/policies.md shows")

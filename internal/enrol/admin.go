@@ -69,7 +69,7 @@ func (a *Admin) CreateToken(ctx context.Context, opts TokenOptions) (text string
 	if err != nil {
 		return "", made, err
 	}
-	own, err := pki.ReadCertificates(a.cfg.Path("plugin.x509.cert"))
+	own, err := pki.ReadCertificates(config.X509Cert.Get(a.cfg))
 	if err != nil {
 		return "", made, err
 	}
@@ -119,7 +119,7 @@ func (a *Admin) DeleteToken(ctx context.Context, which string) (protocol.TokenID
 // issued here without it. A name, in any letter case, narrows the list.
 func (a *Admin) Holders(ctx context.Context, name string) ([]protocol.Holder, error) {
 	holders, err := ask(ctx, a, protocol.OpCertList, protocol.CertQuery{Name: name})
-	if err != nil || !a.cfg.IsSet("plugin.x509.caller_ca_key") {
+	if err != nil || !a.cfg.IsSet(config.X509CallerCAKey) {
 		return holders, err
 	}
 	o, err := openOffice(a.cfg)
@@ -230,11 +230,11 @@ func (a *Admin) Issue(ctx context.Context, name string, key crypto.PublicKey, li
 
 // Renew replaces the administrator's own certificate.
 func (a *Admin) Renew(ctx context.Context, lifetime time.Duration) (*x509.Certificate, error) {
-	file := a.cfg.Path("plugin.x509.cert")
-	if err := trust.Require(a.cfg, "plugin.x509.cert"); err != nil {
+	file := config.X509Cert.Get(a.cfg)
+	if err := trust.Require(a.cfg, config.X509Cert); err != nil {
 		return nil, err
 	}
-	if file == a.cfg.Path("plugin.x509.key") {
+	if file == config.X509Key.Get(a.cfg) {
 		return nil, fmt.Errorf("%s holds the key too; give each a file of its own", file)
 	}
 	chain, err := pki.ReadCertificates(file)

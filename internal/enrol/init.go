@@ -98,15 +98,15 @@ func InitBroker(first *config.Config, o BrokerOptions) error {
 	if dir.has("broker.cfg") || dir.has(nodeCAFile) {
 		return fmt.Errorf("%s already holds a configuration", dir)
 	}
-	if first.Path("broker.node_ca_key") == "" {
+	if config.BrokerNodeCAKey.Get(first) == "" {
 		return fmt.Errorf("%s has no broker.node_ca_key to sign with", first.File())
 	}
-	nodes, err := pki.LoadAuthority(first.Path("broker.node_ca"), first.Path("broker.node_ca_key"))
+	nodes, err := pki.LoadAuthority(config.BrokerNodeCA.Get(first), config.BrokerNodeCAKey.Get(first))
 	if err != nil {
 		return err
 	}
-	for name, key := range map[string]string{nodeCAFile: "broker.node_ca", callerCAFile: "broker.caller_ca"} {
-		certs, err := pki.ReadCertificates(first.Path(key))
+	for name, key := range map[string]config.Path{nodeCAFile: config.BrokerNodeCA, callerCAFile: config.BrokerCallerCA} {
+		certs, err := pki.ReadCertificates(key.Get(first))
 		if err == nil {
 			err = dir.write(name, pki.EncodeCertificates(certs...))
 		}
@@ -119,10 +119,10 @@ func InitBroker(first *config.Config, o BrokerOptions) error {
 	}
 	// The new broker keeps its state where the first does: by the system's paths, or beside its files.
 	state := "state-broker"
-	if !strings.HasPrefix(first.Path("statedir"), first.Dir()+string(os.PathSeparator)) {
-		state = first.Path("statedir")
+	if !strings.HasPrefix(config.StateDir.Get(first), first.Dir()+string(os.PathSeparator)) {
+		state = config.StateDir.Get(first)
 	}
-	return o.write(nodes, state, first.List("broker.admins"))
+	return o.write(nodes, state, config.BrokerAdmins.Get(first))
 }
 
 // write issues the broker's certificate, and ends with its configuration.

@@ -125,7 +125,7 @@ func Identity(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return cfg.String("identity"), nil
+	return config.Identity.Get(cfg), nil
 }
 
 func refused(err error, code protocol.Code) bool {

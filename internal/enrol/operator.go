@@ -59,12 +59,12 @@ type office struct {
 
 // openOffice reads the caller CA that an administrator's configuration names.
 func openOffice(cfg *config.Config) (o *office, err error) {
-	if err := trust.Require(cfg, "plugin.x509.caller_ca", "plugin.x509.caller_ca_key"); err != nil {
+	if err := trust.Require(cfg, config.X509CallerCA, config.X509CallerCAKey); err != nil {
 		return nil, fmt.Errorf("operators are added and revoked where the caller CA's key is, by an administrator or the site's own CA: %w", err)
 	}
-	key := cfg.Path("plugin.x509.caller_ca_key")
+	key := config.X509CallerCAKey.Get(cfg)
 	o = &office{cfg: cfg, dir: folder(filepath.Dir(key))}
-	if o.ca, err = pki.LoadAuthority(cfg.Path("plugin.x509.caller_ca"), key); err != nil {
+	if o.ca, err = pki.LoadAuthority(config.X509CallerCA.Get(cfg), key); err != nil {
 		return nil, err
 	}
 	o.revoked, err = pki.ReadRevocations(o.dir.path(revokedFile))
@@ -164,7 +164,7 @@ func (o *office) deliver(dir string, cert *x509.Certificate) error {
 	s := newSettings("# Written by mco cert issue.")
 	s.connect(brokers, name+".pem", name+".key")
 	s.set("collectives", strings.Join(bundle.Collectives, ","))
-	s.set("main_collective", o.cfg.String("main_collective"))
+	s.set("main_collective", config.MainCollective.Get(o.cfg))
 	return errors.Join(
 		out.write(name+".pem", pki.EncodeCertificates(cert)),
 		out.write(nodeCAFile, []byte(bundle.NodeCA)), out.write(callerCAFile, []byte(bundle.CallerCA)),
@@ -174,27 +174,27 @@ func (o *office) deliver(dir string, cert *x509.Certificate) error {
 
 // brokersOf returns the addresses of a configuration's pool.
 func brokersOf(cfg *config.Config) (addresses []string) {
-	for _, member := range cfg.Pool("plugin.nats.pool") {
-		addresses = append(addresses, trust.Address(cfg, member))
+	for _, member := range config.NATSPool.Members(cfg) {
+		addresses = append(addresses, member.Address(cfg))
 	}
 	return addresses
 }
 
 // bundleOf returns the CAs and collectives that an operator's configuration trusts.
 func bundleOf(cfg *config.Config) (b Bundle, err error) {
-	if scheme := cfg.String("securityprovider"); scheme != "x509" {
+	if scheme := config.SecurityProvider.Get(cfg); scheme != "x509" {
 		return b, fmt.Errorf("this sets up hosts for securityprovider x509, but %s has %s", cfg.File(), scheme)
 	}
-	if err := trust.Require(cfg, "plugin.x509.node_ca", "plugin.x509.caller_ca"); err != nil {
+	if err := trust.Require(cfg, config.X509NodeCA, config.X509CallerCA); err != nil {
 		return b, err
 	}
-	nodes, err := pki.ReadCertificates(cfg.Path("plugin.x509.node_ca"))
+	nodes, err := pki.ReadCertificates(config.X509NodeCA.Get(cfg))
 	if err != nil {
 		return b, err
 	}
-	callers, err := pki.ReadCertificates(cfg.Path("plugin.x509.caller_ca"))
+	callers, err := pki.ReadCertificates(config.X509CallerCA.Get(cfg))
 	return Bundle{
 		NodeCA: string(pki.EncodeCertificates(nodes...)), CallerCA: string(pki.EncodeCertificates(callers...)),
-		Collectives: cfg.List("collectives"),
+		Collectives: config.Collectives.Get(cfg),
 	}, err
 }

@@ -42,10 +42,10 @@ func Connect(ctx context.Context, cfg *config.Config, user trust.Options) (*Call
 		cfg: cfg, warn: user.Warn, security: security,
 		inboxes: map[string]middleware.Address{}, listeners: map[string]func(string, wire.Answer){},
 	}
-	ctx, cancel := context.WithTimeout(ctx, cfg.Duration("connection_timeout"))
+	ctx, cancel := context.WithTimeout(ctx, config.ConnectionTimeout.Get(cfg))
 	defer cancel()
 	// A server that never answers must leave time for the others.
-	options.DialTimeout = min(options.DialTimeout, cfg.Duration("connection_timeout")/time.Duration(len(options.Pool)))
+	options.DialTimeout = min(options.DialTimeout, config.ConnectionTimeout.Get(cfg)/time.Duration(len(options.Pool)))
 	options.MaxBody, options.Deliver = protocol.MaxResult+protocol.MaxRequest, c.receive
 	failures, connected := 0, false
 	options.Changed = func(address string, err error) {
@@ -107,7 +107,7 @@ type question struct {
 // prepare starts to pass the answers to a call to heard, which must not block.
 // The question is to be closed.
 func (c *Caller) prepare(ctx context.Context, id, collective string, ttl time.Duration, call wire.Call, heard func(string, wire.Answer)) (*question, error) {
-	if !slices.Contains(c.cfg.List("collectives"), collective) {
+	if !slices.Contains(config.Collectives.Get(c.cfg), collective) {
 		return nil, fmt.Errorf("%s is not among the collectives in %s", collective, c.cfg.File())
 	}
 	body, err := call.Body(c.Caller())
@@ -129,7 +129,7 @@ func (c *Caller) prepare(ctx context.Context, id, collective string, ttl time.Du
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listeners[id] = heard
-	return &question{c, wire.Request{ID: id, Sender: c.cfg.String("identity"), Collective: collective, Agent: call.Agent, TTL: ttl, Body: body}, inbox.Name}, nil
+	return &question{c, wire.Request{ID: id, Sender: config.Identity.Get(c.cfg), Collective: collective, Agent: call.Agent, TTL: ttl, Body: body}, inbox.Name}, nil
 }
 
 func (q *question) close() {
@@ -150,7 +150,7 @@ func (q *question) send(ctx context.Context, test wire.Filter, names []string) (
 		return 0, q.publish(ctx, to, test, nil)
 	}
 	size := namesPerBroadcast
-	if cfg.Bool("direct_addressing") && len(names) <= cfg.Int("direct_addressing_threshold") {
+	if config.DirectAddressing.Get(cfg) && len(names) <= config.DirectAddressingThreshold.Get(cfg) {
 		to.For, size = middleware.OneNode, 1
 	}
 	for group := range slices.Chunk(names, size) {
@@ -168,7 +168,7 @@ func (q *question) send(ctx context.Context, test wire.Filter, names []string) (
 }
 
 func (q *question) publish(ctx context.Context, to middleware.Address, test wire.Filter, names []string) error {
-	ctx, cancel := context.WithTimeout(ctx, q.caller.cfg.Duration("connection_timeout"))
+	ctx, cancel := context.WithTimeout(ctx, config.ConnectionTimeout.Get(q.caller.cfg))
 	defer cancel()
 	if err := q.caller.link.Wait(ctx); err != nil {
 		return err

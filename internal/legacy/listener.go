@@ -80,7 +80,7 @@ func Listen(cfg *config.Config, node Node) (*Listener, error) {
 	l.link = middleware.Open(options, l.addresses(names)...)
 	close(l.linked)
 	l.chores.Go(func() { l.followAgents(names) })
-	if cfg.Duration("registerinterval") > 0 {
+	if config.RegisterInterval.Get(cfg) > 0 {
 		l.chores.Go(l.register)
 	}
 	return l, nil
@@ -95,9 +95,9 @@ func (l *Listener) Close() {
 
 // addresses puts discovery last, so that a node that is found hears the call too.
 func (l *Listener) addresses(agentNames []string) (all []middleware.Address) {
-	for _, collective := range l.cfg.List("collectives") {
-		if l.cfg.Bool("direct_addressing") {
-			all = append(all, middleware.Address{For: middleware.OneNode, Collective: collective, Name: l.cfg.String("identity")})
+	for _, collective := range config.Collectives.Get(l.cfg) {
+		if config.DirectAddressing.Get(l.cfg) {
+			all = append(all, middleware.Address{For: middleware.OneNode, Collective: collective, Name: config.Identity.Get(l.cfg)})
 		}
 		for _, name := range append(slices.Clone(agentNames), protocol.PingAgent) {
 			all = append(all, middleware.Address{For: middleware.Everyone, Collective: collective, Name: name})
@@ -192,7 +192,7 @@ func (r *Request) read(data []byte) error {
 	}
 	// A list of names may be longer than any filter.
 	if names := r.Filter.Identities; len(names) > 0 && !slices.ContainsFunc(names, isNoName) {
-		if !slices.Contains(names, l.cfg.String("identity")) {
+		if !slices.Contains(names, config.Identity.Get(l.cfg)) {
 			return errForOthers
 		}
 		r.Filter.Identities = nil
@@ -230,7 +230,7 @@ func (r *Request) seal(a wire.Answer) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	sealed, err := l.security.SealReply(wire.Reply{ID: r.ID, Sender: l.cfg.String("identity"), Agent: r.Agent, Body: body})
+	sealed, err := l.security.SealReply(wire.Reply{ID: r.ID, Sender: config.Identity.Get(l.cfg), Agent: r.Agent, Body: body})
 	if limit := maxReply(l.cfg); len(sealed) > limit {
 		return nil, fmt.Errorf("they are larger than the limit of %d MiB on this middleware", limit>>20)
 	}
@@ -239,7 +239,7 @@ func (r *Request) seal(a wire.Answer) ([]byte, error) {
 
 // maxReply keeps a reply within what a reader of YAML takes, Base64 included.
 func maxReply(cfg *config.Config) int {
-	if cfg.LegacyConnector() == "redis" || cfg.String("plugin.ssl_serializer") == "yaml" {
+	if cfg.LegacyConnector() == "redis" || config.SSLSerializer.Get(cfg) == "yaml" {
 		return 8 << 20
 	}
 	return protocol.MaxResult

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.org/muster/filter"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/legacy/middleware"
 	"example.org/muster/internal/legacy/plain"
 	"example.org/muster/internal/legacy/wire"
@@ -17,9 +18,9 @@ import (
 const registrar = "registration"
 
 func (l *Listener) register() {
-	interval := l.cfg.Duration("registerinterval")
+	interval := config.RegisterInterval.Get(l.cfg)
 	var wait time.Duration
-	if l.cfg.Bool("registration_splay") {
+	if config.RegistrationSplay.Get(l.cfg) {
 		wait = rand.N(interval)
 	}
 	for ; l.pause(wait); wait = interval {
@@ -30,9 +31,9 @@ func (l *Listener) register() {
 }
 
 func (l *Listener) announce() error {
-	names, now, collectives := append(slices.Clone(l.node.Agents()), protocol.PingAgent), l.node.Snapshot(), l.cfg.List("collectives")
+	names, now, collectives := append(slices.Clone(l.node.Agents()), protocol.PingAgent), l.node.Snapshot(), config.Collectives.Get(l.cfg)
 	var body plain.Value = plain.Strings(names)
-	switch l.cfg.String("registration") {
+	switch config.Registration.Get(l.cfg) {
 	case "redis":
 		record := middleware.Record{Collectives: collectives, Agents: names, Classes: now.Classes, Facts: map[string]string{}}
 		for name, value := range now.Facts.All() {
@@ -52,18 +53,18 @@ func (l *Listener) announce() error {
 		}
 		body = plain.Hash{
 			plain.Field("agentlist", body), plain.Field("facts", wire.FactsAsText(facts)), plain.Field("classes", plain.Strings(now.Classes)),
-			plain.Field("collectives", plain.Strings(collectives)), plain.Field("identity", plain.String(l.cfg.String("identity"))),
+			plain.Field("collectives", plain.Strings(collectives)), plain.Field("identity", plain.String(config.Identity.Get(l.cfg))),
 		}
 	}
 
-	collective := l.cfg.String("registration_collective")
+	collective := config.RegistrationCollective.Get(l.cfg)
 	if !slices.Contains(collectives, collective) {
-		collective = l.cfg.String("main_collective")
+		collective = config.MainCollective.Get(l.cfg)
 	}
 	test, _ := wire.WriteFilter(filter.Spec{Agents: []string{registrar}})
 	request := wire.Request{
-		ID: protocol.NewID(), Sender: l.cfg.String("identity"), Collective: collective, Agent: registrar,
-		Filter: test.Value(nil), Time: time.Now(), TTL: l.cfg.Duration("ttl"), Body: body,
+		ID: protocol.NewID(), Sender: config.Identity.Get(l.cfg), Collective: collective, Agent: registrar,
+		Filter: test.Value(nil), Time: time.Now(), TTL: config.TTL.Get(l.cfg), Body: body,
 	}
 	sealed, err := l.security.SealRequest(request)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/internal/agent/builtin/rpcutil"
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/legacy/rubyagent"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -29,7 +30,7 @@ func (c *Caller) describe(ctx context.Context, agent string) (described []json.R
 	names := []string{agent}
 	if agent == "" {
 		names = []string{rpcutil.Name}
-		for _, file := range descriptions(c.cfg.Paths("libdir"), "*") {
+		for _, file := range descriptions(config.LibDir.Get(c.cfg), "*") {
 			names = append(names, strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)))
 		}
 		slices.Sort(names)
@@ -82,7 +83,7 @@ func (c *Caller) readSchema(ctx context.Context, agent string) (schema agents.Sc
 	if agent == rpcutil.Name {
 		return rpcutil.Schema(), nil
 	}
-	files := descriptions(c.cfg.Paths("libdir"), agent)
+	files := descriptions(config.LibDir.Get(c.cfg), agent)
 	if len(files) == 0 {
 		return schema, fmt.Errorf("no libdir has mcollective/agent/%[1]s.ddl or %[1]s.json", agent)
 	}

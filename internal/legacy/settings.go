@@ -43,36 +43,36 @@ func settings(cfg *config.Config, user trust.Options) (*wire.Security, middlewar
 }
 
 func newSecurity(cfg *config.Config, warn func(string)) (*wire.Security, error) {
-	switch scheme := cfg.String("legacy.securityprovider"); scheme {
+	switch scheme := config.LegacySecurityProvider.Get(cfg); scheme {
 	case "psk":
 		return pskSecurity(cfg, warn)
 	case "ssl":
 		return sslSecurity(cfg)
 	case "sshkey":
 		return nil, fmt.Errorf("%s: sshkey is refused on %s: there its signature does not cover the request, so it authenticates nothing. "+
-			"It is sound on NATS; run `mco migrate %s`", cfg.Source("securityprovider"), cfg.LegacyConnector(), cfg.Dir())
+			"It is sound on NATS; run `mco migrate %s`", cfg.Source(config.SecurityProvider), cfg.LegacyConnector(), cfg.Dir())
 	default:
-		return nil, fmt.Errorf("%s: %s does not work on %s; set legacy.securityprovider to psk or ssl", cfg.Source("securityprovider"), scheme, cfg.LegacyConnector())
+		return nil, fmt.Errorf("%s: %s does not work on %s; set legacy.securityprovider to psk or ssl", cfg.Source(config.SecurityProvider), scheme, cfg.LegacyConnector())
 	}
 }
 
 func pskSecurity(cfg *config.Config, warn func(string)) (*wire.Security, error) {
-	key := "plugin.psk"
-	if cfg.IsSet("legacy.psk") {
-		key = "legacy.psk"
+	key := config.PSK
+	if cfg.IsSet(config.LegacyPSK) {
+		key = config.LegacyPSK
 	}
 	if err := trust.Require(cfg, key); err != nil {
 		return nil, err
 	}
-	if WellKnown(cfg.String(key)) {
+	if WellKnown(key.Get(cfg)) {
 		warn(fmt.Sprintf("%s: %s is a well-known key, so whoever can reach the middleware commands the fleet; NATS will refuse it", cfg.Source(key), key))
 	}
 	// The caller is named as on NATS, so that one policy serves both.
-	named, err := psk.New(psk.Options{Key: rand.Text(), CallerType: cfg.String("plugin.psk.callertype"), Identity: cfg.String("identity")})
+	named, err := psk.New(psk.Options{Key: rand.Text(), CallerType: config.PSKCallerType.Get(cfg), Identity: config.Identity.Get(cfg)})
 	if err != nil {
 		return nil, err
 	}
-	return wire.PSK(cfg.String(key), named.Name()), nil
+	return wire.PSK(key.Get(cfg), named.Name()), nil
 }
 
 // WellKnown reports whether a shared key is one that is refused on NATS.
@@ -82,39 +82,39 @@ func WellKnown(key string) bool {
 }
 
 func sslSecurity(cfg *config.Config) (*wire.Security, error) {
-	needed := []string{"plugin.ssl_client_private", "plugin.ssl_client_public", "plugin.ssl_server_public"}
-	files := wire.SSLFiles{Server: cfg.Path(needed[2])}
+	private, public, peers := config.SSLClientPrivate, config.SSLClientPublic, config.SSLServerPublic
+	files := wire.SSLFiles{Server: peers.Get(cfg)}
 	if cfg.Role() == config.Node {
-		needed = []string{"plugin.ssl_server_private", "plugin.ssl_server_public", "plugin.ssl_client_cert_dir"}
-		files = wire.SSLFiles{ClientDir: cfg.Path(needed[2])}
+		private, public, peers = config.SSLServerPrivate, config.SSLServerPublic, config.SSLClientCertDir
+		files = wire.SSLFiles{ClientDir: peers.Get(cfg)}
 	}
-	if err := trust.Require(cfg, needed...); err != nil {
+	if err := trust.Require(cfg, private, public, peers); err != nil {
 		return nil, err
 	}
-	files.Private, files.Public = cfg.Path(needed[0]), cfg.Path(needed[1])
-	if cfg.String("plugin.ssl_serializer") == "yaml" {
+	files.Private, files.Public = private.Get(cfg), public.Get(cfg)
+	if config.SSLSerializer.Get(cfg) == "yaml" {
 		return wire.SSL(files, plain.YAML{})
 	}
 	return wire.SSL(files, plain.Marshal{})
 }
 
 func linkOptions(cfg *config.Config, user trust.Options) (middleware.Options, error) {
-	o := middleware.Options{Identity: cfg.String("identity"), DialTimeout: 30 * time.Second, MinDelay: 100 * time.Millisecond, MaxDelay: 10 * time.Second}
+	o := middleware.Options{Identity: config.Identity.Get(cfg), DialTimeout: 30 * time.Second, MinDelay: 100 * time.Millisecond, MaxDelay: 10 * time.Second}
 	connector := cfg.LegacyConnector()
-	prefix := "plugin." + connector
 	if connector == "redis" {
 		o.Pool = []middleware.Server{&middleware.Redis{
-			Address: trust.Address(cfg, prefix), Password: cfg.String(prefix + ".password"), Database: cfg.Int(prefix + ".db"),
+			Address: cfg.RedisAddress(), Password: config.RedisPassword.Get(cfg), Database: config.RedisDB.Get(cfg),
 		}}
 		return o, nil
 	}
 
-	o.Randomize, o.DialTimeout = cfg.Bool(prefix+".randomize"), cmp.Or(cfg.Duration(prefix+".connect_timeout"), o.DialTimeout)
-	o.MinDelay, o.MaxDelay = cfg.Duration(prefix+".initial_reconnect_delay"), cfg.Duration(prefix+".max_reconnect_delay")
+	keys := config.StompOf(connector)
+	o.Randomize, o.DialTimeout = keys.Randomize().Get(cfg), cmp.Or(keys.ConnectTimeout().Get(cfg), o.DialTimeout)
+	o.MinDelay, o.MaxDelay = keys.InitialReconnectDelay().Get(cfg), keys.MaxReconnectDelay().Get(cfg)
 	var typed []byte
-	for _, member := range cfg.Pool(prefix + ".pool") {
-		server, err := stompServer(cfg, prefix, member)
-		if err == nil && server.Passcode == "" && cfg.Bool(prefix+".prompt_password") && user.Passphrase != nil {
+	for _, member := range keys.Pool().Members(cfg) {
+		server, err := stompServer(cfg, keys, member)
+		if err == nil && server.Passcode == "" && keys.PromptPassword().Get(cfg) && user.Passphrase != nil {
 			if typed == nil {
 				typed, err = user.Passphrase("Password for the middleware: ")
 			}
@@ -126,36 +126,36 @@ func linkOptions(cfg *config.Config, user trust.Options) (middleware.Options, er
 		o.Pool = append(o.Pool, server)
 	}
 	if len(o.Pool) == 0 {
-		return o, trust.Require(cfg, prefix+".pool.1.host")
+		return o, trust.Require(cfg, keys.Pool().Member(1).Host())
 	}
 	return o, nil
 }
 
-func stompServer(cfg *config.Config, prefix, member string) (*middleware.Stomp, error) {
+func stompServer(cfg *config.Config, keys config.Stomp, member config.Member) (*middleware.Stomp, error) {
 	server := &middleware.Stomp{
 		Options: stomp.Options{
-			Address: trust.Address(cfg, member), Login: cfg.String(member + ".user"), Passcode: cfg.String(member + ".password"),
-			VirtualHost: cfg.String(prefix + ".vhost"), AllowOld: cfg.Bool(prefix + ".stomp_1_0_fallback"),
-			Heartbeat: cfg.Duration(prefix + ".heartbeat_interval"), MissedBeats: cfg.Int(prefix + ".max_hbread_fails"),
+			Address: member.Address(cfg), Login: member.User().Get(cfg), Passcode: member.Password().Get(cfg),
+			VirtualHost: keys.VirtualHost().Get(cfg), AllowOld: keys.Stomp10Fallback().Get(cfg),
+			Heartbeat: keys.HeartbeatInterval().Get(cfg), MissedBeats: keys.MaxHeartbeatReadFails().Get(cfg),
 		},
-		RabbitMQ: cfg.LegacyConnector() == "rabbitmq", Base64: cfg.Bool(prefix + ".base64"), Multiplex: cfg.Bool(prefix + ".agents_multiplex"),
-		Priority: cfg.Int("plugin.activemq.priority"), ReplyExchange: cfg.Bool("plugin.rabbitmq.use_reply_exchange"),
+		RabbitMQ: cfg.LegacyConnector() == "rabbitmq", Base64: keys.Base64().Get(cfg), Multiplex: keys.AgentsMultiplex().Get(cfg),
+		Priority: config.ActiveMQPriority.Get(cfg), ReplyExchange: config.RabbitMQUseReplyExchange.Get(cfg),
 	}
-	if !cfg.Bool(member + ".ssl") {
+	if !member.SSL().Get(cfg) {
 		return server, nil
 	}
-	server.LoadTLS = func() (*tls.Config, error) { return loadTLS(cfg, member+".ssl") }
+	server.LoadTLS = func() (*tls.Config, error) { return loadTLS(cfg, member) }
 	if _, err := server.LoadTLS(); err != nil {
-		return nil, fmt.Errorf("%s: %s.ssl: %w", cfg.Source(member+".ssl"), member, err)
+		return nil, fmt.Errorf("%s: %s.ssl: %w", cfg.Source(member.SSL()), member, err)
 	}
 	return server, nil
 }
 
-func loadTLS(cfg *config.Config, prefix string) (*tls.Config, error) {
+func loadTLS(cfg *config.Config, member config.Member) (*tls.Config, error) {
 	settings := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
-	files := cfg.Paths(prefix + ".ca")
+	files := member.SSLCA().Get(cfg)
 	if len(files) == 0 {
-		return nil, errors.New("TLS is always verified, so it needs " + prefix + ".ca")
+		return nil, errors.New("TLS is always verified, so it needs " + member.SSLCA().Name())
 	}
 	for _, file := range files {
 		authorities, err := pki.ReadCertificates(file)
@@ -166,13 +166,13 @@ func loadTLS(cfg *config.Config, prefix string) (*tls.Config, error) {
 			settings.RootCAs.AddCert(ca)
 		}
 	}
-	if cfg.IsSet(prefix+".cert") || cfg.IsSet(prefix+".key") {
-		if err := trust.Require(cfg, prefix+".cert", prefix+".key"); err != nil {
+	if cfg.IsSet(member.SSLCert()) || cfg.IsSet(member.SSLKey()) {
+		if err := trust.Require(cfg, member.SSLCert(), member.SSLKey()); err != nil {
 			return nil, err
 		}
-		pair, err := tls.LoadX509KeyPair(cfg.Path(prefix+".cert"), cfg.Path(prefix+".key"))
+		pair, err := tls.LoadX509KeyPair(member.SSLCert().Get(cfg), member.SSLKey().Get(cfg))
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", cfg.Path(prefix+".cert"), err)
+			return nil, fmt.Errorf("%s: %w", member.SSLCert().Get(cfg), err)
 		}
 		settings.Certificates = []tls.Certificate{pair}
 	}

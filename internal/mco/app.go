@@ -104,7 +104,7 @@ func (a *app) config() (*config.Config, error) {
 		for _, warning := range cfg.Warnings() {
 			a.warn(warning)
 		}
-		if a.cfg = cfg; !cfg.Bool("color") {
+		if a.cfg = cfg; !config.Color.Get(cfg) {
 			a.stdout.colour.Store(false)
 			a.stderr.colour.Store(false)
 		}

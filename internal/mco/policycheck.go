@@ -118,10 +118,13 @@ func (a *app) policyOptions(path string) (string, policies.Options, error) {
 		if err != nil {
 			return "", options, fmt.Errorf("name a policy file or folder, or a node's server.cfg with --config: %w", err)
 		}
-		const prefix = "plugin.actionpolicy."
-		options = policies.Options{AllowUnconfigured: cfg.Bool(prefix + "allow_unconfigured"), EnableDefault: cfg.Bool(prefix + "enable_default"), DefaultName: cfg.String(prefix + "default_name")}
-		if path = cmp.Or(path, filepath.Join(cfg.Dir(), "policies")); !cfg.Bool("rpcauthorization") {
-			a.warn(cfg.Source("rpcauthorization") + ": rpcauthorization is off, so this node applies no action policy")
+		options = policies.Options{
+			AllowUnconfigured: config.PolicyAllowUnconfigured.Get(cfg),
+			EnableDefault:     config.PolicyEnableDefault.Get(cfg),
+			DefaultName:       config.PolicyDefaultName.Get(cfg),
+		}
+		if path = cmp.Or(path, filepath.Join(cfg.Dir(), "policies")); !config.Authorization.Get(cfg) {
+			a.warn(cfg.Source(config.Authorization) + ": rpcauthorization is off, so this node applies no action policy")
 		}
 	}
 	info, err := os.Stat(path)

@@ -17,6 +17,7 @@ import (
 	"example.org/muster/client"
 	"example.org/muster/filter"
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -33,7 +34,7 @@ func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, 
 	if err != nil {
 		return sel, err
 	}
-	file, method := f.nodesFile, strings.ToLower(cmp.Or(f.method, cfg.String("default_discovery_method")))
+	file, method := f.nodesFile, strings.ToLower(cmp.Or(f.method, config.DefaultDiscoveryMethod.Get(cfg)))
 	switch method {
 	case "roster":
 	case "mc":
@@ -41,7 +42,7 @@ func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, 
 	case "stdin":
 		file = cmp.Or(file, "-")
 	case "flatfile":
-		files := slices.Concat([]string{file}, f.options, cfg.List("default_discovery_options"))
+		files := slices.Concat([]string{file}, f.options, config.DefaultDiscoveryOptions.Get(cfg))
 		if file = cmp.Or(files...); file == "" {
 			return sel, errors.New("the flatfile method needs a file: give --nodes FILE")
 		}

@@ -53,7 +53,7 @@ func (e *env) loadForDoctor(ctx context.Context, report *doctor.Report, role con
 		if err != nil || role != config.Node || !runsBroker(cfg) {
 			return cfg, err
 		}
-		return e.withBroker(cfg, net.JoinHostPort(cfg.String("broker.host"), cfg.String("broker.port")))
+		return e.withBroker(cfg, net.JoinHostPort(config.BrokerHost.Get(cfg), cfg.Text(config.BrokerPort)))
 	})
 	if cfg != nil && runsBroker(cfg) {
 		warnings := zerolog.New(io.Discard).Level(zerolog.WarnLevel).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
@@ -72,7 +72,7 @@ func (e *env) loadForDoctor(ctx context.Context, report *doctor.Report, role con
 func (e *env) configured(roles []config.Role) (found []config.Role) {
 	if e.configFile != "" {
 		cfg, err := e.load(config.Node, nil)
-		if err == nil && len(cfg.Sub("broker")) > 0 && !runsBroker(cfg) && len(cfg.Pool("plugin.nats.pool")) == 0 && cfg.LegacyConnector() == "" {
+		if err == nil && len(cfg.Sub("broker")) > 0 && !runsBroker(cfg) && len(config.NATSPool.Members(cfg)) == 0 && cfg.LegacyConnector() == "" {
 			return []config.Role{config.Broker}
 		}
 		return roles[:1]

@@ -99,7 +99,7 @@ With broker.embedded = true it is the broker too. SIGHUP reloads the configurati
 func (e *env) load(role config.Role, overrides map[string]string) (*config.Config, error) {
 	opts := config.Options{Role: role, File: e.configFile, Overrides: overrides}
 	cfg, err := config.Load(opts)
-	if err != nil || !e.noConsole || cfg.String("logger_type") != "console" {
+	if err != nil || !e.noConsole || config.LoggerType.Get(cfg) != "console" {
 		return cfg, err
 	}
 	opts.Overrides = map[string]string{"logger_type": "file"}

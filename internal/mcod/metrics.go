@@ -16,11 +16,11 @@ import (
 
 // listen returns nil if cfg asks for no metrics.
 func (s *service) listen(cfg *config.Config) (*http.Server, error) {
-	const key = "monitor.listen"
-	if cfg.String(key) == "" {
+	const key = config.MonitorListen
+	if key.Get(cfg) == "" {
 		return nil, nil
 	}
-	server, err := monitor.Listen(cfg.String(key), s.report)
+	server, err := monitor.Listen(key.Get(cfg), s.report)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s: %w", cfg.Source(key), key, err)
 	}
@@ -63,7 +63,7 @@ func reportBroker(r *monitor.Report, s broker.Status) {
 }
 
 func reportNode(r *monitor.Report, s node.Status, cfg *config.Config) {
-	if cfg.String("connector") == "nats" {
+	if config.Connector.Get(cfg) == "nats" {
 		r.Flag("muster_node_connected", "Whether the node is connected to a broker.", s.Broker != "")
 		if s.Broker == "" {
 			r.Unhealthy("the node is not connected to a broker")

@@ -3,8 +3,6 @@ package mcod
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 
 	"example.org/muster/broker"
 	"example.org/muster/internal/config"
@@ -22,7 +20,7 @@ func (s *service) reload(ctx context.Context) {
 	for _, warning := range s.current.Warnings() {
 		s.log.Warn().Msg(warning)
 	}
-	if keys := awaitingRestart(s.initial, s.current); len(keys) > 0 {
+	if keys := s.initial.AwaitingRestart(s.current); len(keys) > 0 {
 		s.log.Warn().Strs("keys", keys).Msg("these changes take effect at the next restart")
 	}
 	s.log.Info().Msg("reloaded the configuration")
@@ -51,7 +49,7 @@ func (s *service) takeOn(ctx context.Context) (err error) {
 			err = errors.Join(err, s.output.Configure(s.current))
 		}
 	}()
-	if cfg.String("monitor.listen") != s.current.String("monitor.listen") {
+	if config.MonitorListen.Get(cfg) != config.MonitorListen.Get(s.current) {
 		defer func() {
 			if err != nil {
 				err = errors.Join(err, s.listenAgain(s.current))
@@ -81,28 +79,4 @@ func (s *service) listenAgain(cfg *config.Config) (err error) {
 	}
 	s.monitor, err = s.listen(cfg)
 	return err
-}
-
-// awaitingRestart lists the changed keys that are read only at the start.
-func awaitingRestart(initial, current *config.Config) []string {
-	fixed := []string{
-		"identity", "statedir", "max_queue", "connector", "broker.", "legacy.", "registration", "registerinterval",
-		"plugin.nats.", "plugin.activemq.", "plugin.rabbitmq.", "plugin.redis.",
-		"plugin.x509.cert", "plugin.x509.key", "plugin.x509.node_ca", "plugin.x509.ssldir", "plugin.x509.renew",
-	}
-	if runsBroker(initial) {
-		fixed = append(fixed, "plugin.x509.")
-	}
-	if initial.LegacyConnector() != "" {
-		fixed = append(fixed, "securityprovider", "plugin.psk", "plugin.ssl_")
-	}
-	var keys []string
-	for _, setting := range slices.Concat(initial.Settings(), current.Settings()) {
-		key := setting.Key
-		if initial.String(key) != current.String(key) && slices.ContainsFunc(fixed, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
 }

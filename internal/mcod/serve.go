@@ -93,7 +93,7 @@ func (s *service) probe() {
 }
 
 func runsBroker(cfg *config.Config) bool {
-	return cfg.Role() == config.Broker || cfg.Bool("broker.embedded")
+	return cfg.Role() == config.Broker || config.BrokerEmbedded.Get(cfg)
 }
 
 func (e *env) start(ctx context.Context, role config.Role) (_ *service, err error) {
@@ -147,7 +147,7 @@ func (s *service) nodeConfig(cfg *config.Config) (*config.Config, error) {
 
 // withBroker points a node that names no broker at its embedded one.
 func (e *env) withBroker(cfg *config.Config, address string) (*config.Config, error) {
-	if len(cfg.Pool("plugin.nats.pool")) > 0 {
+	if len(config.NATSPool.Members(cfg)) > 0 {
 		return cfg, nil
 	}
 	host, port, err := net.SplitHostPort(address)

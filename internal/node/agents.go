@@ -16,6 +16,7 @@ import (
 	"example.org/muster/internal/agent/builtin/rpcutil"
 	"example.org/muster/internal/agent/external"
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -97,7 +98,7 @@ func (s *setup) loadAgents(ctx context.Context) error {
 			s.compiled.inactive[f.Name] = reason
 			continue
 		}
-		if s.cfg.IsSet("agents") && !slices.Contains(s.cfg.List("agents"), f.Name) {
+		if s.cfg.IsSet(config.Agents) && !slices.Contains(config.Agents.Get(s.cfg), f.Name) {
 			s.compiled.inactive[f.Name] = "it is not in the agents setting (in a lab, --agents)"
 			continue
 		}
@@ -111,7 +112,7 @@ func (s *setup) loadAgents(ctx context.Context) error {
 			return err
 		}
 	}
-	if libdirs := s.cfg.Paths("libdir"); len(libdirs) > 0 {
+	if libdirs := config.LibDir.Get(s.cfg); len(libdirs) > 0 {
 		s.scanner = external.NewScanner(libdirs, s.host, legacyAgents(s.cfg)...)
 		s.scanner.Poll(ctx)
 	}
@@ -120,8 +121,8 @@ func (s *setup) loadAgents(ctx context.Context) error {
 }
 
 func (s *setup) switchedOff(name string) (reason string) {
-	if key := "plugin." + name + ".activate_agent"; !s.cfg.Bool(key) {
-		return key + " is off"
+	if key := config.ActivateAgent(name); !key.Get(s.cfg) {
+		return key.Name() + " is off"
 	}
 	return ""
 }
@@ -169,8 +170,8 @@ func (s *setup) host(name string) agents.Host {
 	n := s.node
 	return agents.Host{
 		Identity: n.self.Identity, ConfigDir: s.cfg.Dir(),
-		StateDir: filepath.Join(s.cfg.Path("statedir"), "agents", name),
-		Settings: s.settings(name),
+		StateDir: filepath.Join(config.StateDir.Get(s.cfg), "agents", name),
+		Settings: s.cfg.AgentSettings(name),
 		Log:      n.log.With().Str("agent", name).Logger(),
 		Facts: func() json.RawMessage {
 			encoded, _ := s.facts.Current().Facts.MarshalJSON() // A set always encodes.
@@ -184,18 +185,6 @@ func (s *setup) host(name string) agents.Host {
 			return n.link.Check(ctx)
 		},
 	}
-}
-
-// settings returns an agent's keys, those that only have a default included.
-func (s *setup) settings(name string) map[string]string {
-	prefix := "plugin." + name + "."
-	settings := s.cfg.Sub(prefix)
-	for _, setting := range s.allSettings() {
-		if rest, ok := strings.CutPrefix(setting.Key, prefix); ok {
-			settings[rest] = s.cfg.String(setting.Key)
-		}
-	}
-	return settings
 }
 
 func (s *setup) newRPCUtil() agents.Agent {

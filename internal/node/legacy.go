@@ -12,7 +12,7 @@ import (
 )
 
 // usesNATS reports whether the node connects to NATS.
-func usesNATS(cfg *config.Config) bool { return cfg.String("connector") == "nats" }
+func usesNATS(cfg *config.Config) bool { return config.Connector.Get(cfg) == "nats" }
 
 // startLegacy listens on MCollective's middleware, where that is configured, and
 // passes each request to [Node.Serve].

@@ -36,10 +36,10 @@ func (n *Node) newLink(cfg *config.Config) (*bus.Link, error) {
 		said time.Time
 	)
 	return bus.NewLink(bus.Options{
-		Endpoints: endpoints, Randomize: cfg.Bool("plugin.nats.randomize"), Timeout: connectTime,
+		Endpoints: endpoints, Randomize: config.NATSRandomize.Get(cfg), Timeout: connectTime,
 		Claim: protocol.Claim{
 			Peer:     protocol.Peer{Kind: protocol.KindNode, Name: n.self.Identity},
-			Instance: n.self.Instance, Collectives: cfg.List("collectives"),
+			Instance: n.self.Instance, Collectives: config.Collectives.Get(cfg),
 		},
 		Report: func(err error) {
 			mu.Lock()
@@ -54,7 +54,7 @@ func (n *Node) newLink(cfg *config.Config) (*bus.Link, error) {
 
 func (n *Node) listen(cfg *config.Config) {
 	n.link.Subscribe(protocol.RequestSubject(n.self), requestBacklog, n.receive)
-	for _, collective := range cfg.List("collectives") {
+	for _, collective := range config.Collectives.Get(cfg) {
 		n.link.Subscribe(protocol.BroadcastSubject(collective), requestBacklog, n.receive)
 	}
 	upkeep := trust.NewUpkeep(cfg, n.log, n.link)

@@ -82,7 +82,7 @@ var errStopping = errors.New("the node is shutting down")
 func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	cfg := opts.Config
 	n := &Node{
-		self: protocol.Target{Identity: cfg.String("identity"), Instance: protocol.NewID()},
+		self: protocol.Target{Identity: config.Identity.Get(cfg), Instance: protocol.NewID()},
 		log:  opts.Log, started: time.Now(), factories: opts.Agents,
 		slots: make(chan struct{}, maxActions), intake: make(chan struct{}, maxRequests),
 		registry: registry{changed: make(chan struct{}, 1), joined: make(chan struct{})},
@@ -128,7 +128,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 }
 
 func (n *Node) openState(cfg *config.Config, unlocked bool) (unfinished []journal.Entry, err error) {
-	dir := cfg.Path("statedir")
+	dir := config.StateDir.Get(cfg)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("making the state directory: %w; set statedir to one that this user may write", err)
 	}
@@ -141,7 +141,7 @@ func (n *Node) openState(cfg *config.Config, unlocked bool) (unfinished []journa
 		}
 		n.lock = lock
 	}
-	n.journal, unfinished, err = journal.Open(filepath.Join(dir, "requests"), cfg.Duration("max_queue"))
+	n.journal, unfinished, err = journal.Open(filepath.Join(dir, "requests"), config.MaxQueue.Get(cfg))
 	return unfinished, err
 }
 
@@ -173,10 +173,8 @@ func (n *Node) Reload(ctx context.Context, cfg *config.Config) error {
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
 	old := n.setup.Load()
-	for _, key := range []string{"identity", "statedir", "collectives"} {
-		if cfg.String(key) != old.cfg.String(key) {
-			return fmt.Errorf("%s: a change of %s needs a restart", cfg.Source(key), key)
-		}
+	if err := old.cfg.CheckReload(cfg); err != nil {
+		return err
 	}
 	resolver := secrets.New(cfg)
 	if err := resolver.ResolveConfig(ctx); err != nil {
@@ -221,8 +219,8 @@ func (n *Node) leave(s *setup) {
 func (n *Node) Close() {
 	s := n.setup.Load()
 	n.counters.draining.Store(true)
-	if s != nil && s.cfg.Bool("soft_shutdown") {
-		n.awaitActions(s.cfg.Duration("soft_shutdown_timeout"))
+	if s != nil && config.SoftShutdown.Get(s.cfg) {
+		n.awaitActions(config.SoftShutdownTimeout.Get(s.cfg))
 	}
 	n.abort(errStopping)
 	n.queue.wait()

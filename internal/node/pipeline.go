@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -194,11 +195,11 @@ type untimely struct{ reason string }
 func (u untimely) Error() string { return u.reason }
 
 func (r *request) checkTime() error {
-	key := "max_ttl"
+	key := config.MaxTTL
 	if r.Queued {
-		key = "max_queue"
+		key = config.MaxQueue
 	}
-	age, limit := r.received.Sub(r.Issued), r.cfg.Duration(key)
+	age, limit := r.received.Sub(r.Issued), key.Get(r.cfg)
 	switch {
 	case -age > protocol.MaxSkew:
 		return untimely{fmt.Sprintf("the request is dated %v in the future by this node's clock, and clocks may differ by %v", (-age).Round(time.Second), protocol.MaxSkew)}

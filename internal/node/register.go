@@ -14,6 +14,7 @@ import (
 	"example.org/muster/facts"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/base/version"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/factsource"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
@@ -114,7 +115,7 @@ func (s *setup) registration(snapshot *factsource.Snapshot, set *agentSet) (json
 	r := protocol.Registration{
 		Version: version.Release, Collectives: s.collectives, Facts: snapshot.Facts, Classes: snapshot.Classes,
 		Agents: map[string]protocol.Digest{}, Inactive: map[string]string{}, Functions: map[string][]string{},
-		Ephemeral: s.cfg.Bool("ephemeral"),
+		Ephemeral: config.Ephemeral.Get(s.cfg),
 	}
 	schemas := map[protocol.Digest]json.RawMessage{}
 	for name, a := range set.active {

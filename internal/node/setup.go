@@ -22,7 +22,6 @@ import (
 type setup struct {
 	node        *Node
 	cfg         *config.Config
-	allSettings func() []config.Setting
 	collectives []string
 	provider    security.Provider // Nil without NATS.
 	policies    *policies.Store
@@ -41,8 +40,7 @@ type setup struct {
 }
 
 func (n *Node) newSetup(ctx context.Context, cfg *config.Config, resolver *secrets.Resolver) (s *setup, err error) {
-	s = &setup{node: n, cfg: cfg, secrets: resolver, collectives: cfg.List("collectives"), authorize: cfg.Bool("rpcauthorization")}
-	s.allSettings = sync.OnceValue(cfg.Settings)
+	s = &setup{node: n, cfg: cfg, secrets: resolver, collectives: config.Collectives.Get(cfg), authorize: config.Authorization.Get(cfg)}
 	if n.link != nil {
 		if s.provider, err = trust.Provider(cfg, trust.Options{Warn: func(w string) { n.log.Warn().Msg(w) }}); err != nil {
 			return nil, err
@@ -53,12 +51,12 @@ func (n *Node) newSetup(ctx context.Context, cfg *config.Config, resolver *secre
 	}
 	s.policies = policies.Open(policies.Options{
 		Dir:               filepath.Join(cfg.Dir(), "policies"),
-		AllowUnconfigured: cfg.Bool("plugin.actionpolicy.allow_unconfigured"),
-		EnableDefault:     cfg.Bool("plugin.actionpolicy.enable_default"),
-		DefaultName:       cfg.String("plugin.actionpolicy.default_name"),
+		AllowUnconfigured: config.PolicyAllowUnconfigured.Get(cfg),
+		EnableDefault:     config.PolicyEnableDefault.Get(cfg),
+		DefaultName:       config.PolicyDefaultName.Get(cfg),
 	})
 	if !s.authorize {
-		n.log.Warn().Msgf("%s: rpcauthorization is off, so every verified caller may run every action", cfg.Source("rpcauthorization"))
+		n.log.Warn().Msgf("%s: rpcauthorization is off, so every verified caller may run every action", cfg.Source(config.Authorization))
 	}
 
 	var life context.Context

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -67,7 +68,7 @@ func (e *envelope) disown(digest protocol.Digest) bool {
 		return true
 	}
 	// A queued request outlasts this start, so its refusal has to as well.
-	if time.Until(expires) > n.setup.Load().cfg.Duration("max_queue")+protocol.MaxSkew {
+	if time.Until(expires) > config.MaxQueue.Get(n.setup.Load().cfg)+protocol.MaxSkew {
 		return false
 	}
 	if err := n.journal.Bar(strangerKey(digest), d.Expires); err != nil {

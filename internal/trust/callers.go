@@ -17,7 +17,7 @@ func Callers(cfg *config.Config, own security.Provider) (security.Verifier, erro
 	case interface {
 		Callers(authorizedKeys, publicKeyDir string) security.Verifier
 	}:
-		return p.Callers(cfg.Path("plugin.sshkey.server.authorized_keys"), cfg.Path("plugin.sshkey.server.publickey_dir")), nil
+		return p.Callers(config.SSHKeyServer.AuthorizedKeys().Get(cfg), config.SSHKeyServer.PublicKeyDir().Get(cfg)), nil
 	}
 	return nil, errors.New("callers cannot be verified under " + own.Scheme())
 }

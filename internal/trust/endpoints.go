@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
@@ -20,7 +19,7 @@ import (
 // reread when they change.
 func Endpoints(cfg *config.Config) ([]bus.Endpoint, error) {
 	var endpoints []bus.Endpoint
-	for _, member := range cfg.Pool("plugin.nats.pool") {
+	for _, member := range config.NATSPool.Members(cfg) {
 		e, err := endpoint(cfg, member)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", member, err)
@@ -30,30 +29,25 @@ func Endpoints(cfg *config.Config) ([]bus.Endpoint, error) {
 	return endpoints, nil
 }
 
-// Address returns the host:port of one member of the pool.
-func Address(cfg *config.Config, member string) string {
-	return net.JoinHostPort(strings.Trim(cfg.String(member+".host"), "[]"), cfg.String(member+".port"))
-}
-
 // CertFile returns the certificate that this end presents to one member of the
 // pool, with its key. Both are empty if there is none.
-func CertFile(cfg *config.Config, member string) (cert, key string) {
-	cert, key = cfg.Path(member+".ssl.cert"), cfg.Path(member+".ssl.key")
-	if cert == "" && key == "" && cfg.String("securityprovider") == "x509" {
-		return cfg.Path("plugin.x509.cert"), cfg.Path("plugin.x509.key")
+func CertFile(cfg *config.Config, member config.Member) (cert, key string) {
+	cert, key = member.SSLCert().Get(cfg), member.SSLKey().Get(cfg)
+	if cert == "" && key == "" && config.SecurityProvider.Get(cfg) == "x509" {
+		return config.X509Cert.Get(cfg), config.X509Key.Get(cfg)
 	}
 	return cert, key
 }
 
-func endpoint(cfg *config.Config, member string) (bus.Endpoint, error) {
-	e := bus.Endpoint{Address: Address(cfg, member), User: cfg.String(member + ".user"), Password: cfg.String(member + ".password")}
+func endpoint(cfg *config.Config, member config.Member) (bus.Endpoint, error) {
+	e := bus.Endpoint{Address: member.Address(cfg), User: member.User().Get(cfg), Password: member.Password().Get(cfg)}
 	e.Name = e.User
 	host, _, err := net.SplitHostPort(e.Address)
 	if err != nil {
 		return e, err
 	}
-	cas := cfg.Paths(member + ".ssl.ca")
-	if nodeCA := cfg.Path("plugin.x509.node_ca"); len(cas) == 0 && nodeCA != "" && cfg.String("securityprovider") == "x509" {
+	cas := member.SSLCA().Get(cfg)
+	if nodeCA := config.X509NodeCA.Get(cfg); len(cas) == 0 && nodeCA != "" && config.SecurityProvider.Get(cfg) == "x509" {
 		cas = []string{nodeCA}
 	}
 	certFile, keyFile := CertFile(cfg, member)
@@ -61,8 +55,8 @@ func endpoint(cfg *config.Config, member string) (bus.Endpoint, error) {
 	// Only an explicit setting lets a password cross a network in the clear.
 	local := host == "localhost" || net.ParseIP(host).IsLoopback()
 	secure := len(cas) > 0 || certFile != "" || e.Password != "" && !local
-	if cfg.IsSet(member + ".ssl") {
-		secure = cfg.Bool(member + ".ssl")
+	if cfg.IsSet(member.SSL()) {
+		secure = member.SSL().Get(cfg)
 	}
 	if !secure {
 		return e, nil
@@ -72,7 +66,7 @@ func endpoint(cfg *config.Config, member string) (bus.Endpoint, error) {
 	if len(cas) > 0 {
 		// RootCAs cannot follow its files, so the same check is made by a callback.
 		e.TLS.InsecureSkipVerify = true
-		if e.TLS.VerifyConnection, err = brokerCheck(host, cas, cfg.Path("plugin.x509.crl")); err != nil {
+		if e.TLS.VerifyConnection, err = brokerCheck(host, cas, config.X509CRL.Get(cfg)); err != nil {
 			return e, err
 		}
 	}

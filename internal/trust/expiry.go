@@ -16,7 +16,7 @@ const ExpiryWarning = 30 * 24 * time.Hour
 // cannot be read is reported where it is needed.
 func warnOfExpiry(cfg *config.Config, warn func(string)) {
 	var files []string
-	for _, member := range cfg.Pool("plugin.nats.pool") {
+	for _, member := range config.NATSPool.Members(cfg) {
 		if file, _ := CertFile(cfg, member); file != "" && !slices.Contains(files, file) {
 			files = append(files, file)
 		}
@@ -30,7 +30,7 @@ func warnOfExpiry(cfg *config.Config, warn func(string)) {
 		if time.Now().After(certs[0].NotAfter) {
 			tense = "expired"
 		}
-		if cfg.IsSet("plugin.x509.caller_ca_key") {
+		if cfg.IsSet(config.X509CallerCAKey) {
 			remedy = "renew it with `mco cert renew`"
 		}
 		warn(fmt.Sprintf("your certificate %s %s on %s; %s", file, tense, certs[0].NotAfter.Local().Format("2006-01-02 15:04"), remedy))

@@ -34,11 +34,11 @@ func Provider(cfg *config.Config, opts Options) (p security.Provider, err error)
 	}
 	node := ""
 	if cfg.Role() == config.Node {
-		node = cfg.String("identity")
+		node = config.Identity.Get(cfg)
 	} else {
 		warnOfExpiry(cfg, opts.Warn)
 	}
-	scheme := cfg.String("securityprovider")
+	scheme := config.SecurityProvider.Get(cfg)
 	switch scheme {
 	case "psk":
 		p, err = pskProvider(cfg, node, opts)
@@ -56,11 +56,11 @@ func Provider(cfg *config.Config, opts Options) (p security.Provider, err error)
 }
 
 // Require reports those of keys that have no value.
-func Require(cfg *config.Config, keys ...string) error {
+func Require(cfg *config.Config, keys ...config.Key) error {
 	var missing []error
 	for _, key := range keys {
-		if cfg.String(key) == "" {
-			missing = append(missing, fmt.Errorf("%s is not set in %s", key, cfg.File()))
+		if cfg.Text(key) == "" {
+			missing = append(missing, fmt.Errorf("%s is not set in %s", key.Name(), cfg.File()))
 		}
 	}
 	return errors.Join(missing...)
@@ -68,22 +68,22 @@ func Require(cfg *config.Config, keys ...string) error {
 
 // RevokedFile is where a node keeps the callers' revocation lists.
 func RevokedFile(cfg *config.Config) string {
-	return filepath.Join(cfg.Path("statedir"), "revoked-callers.pem")
+	return filepath.Join(config.StateDir.Get(cfg), "revoked-callers.pem")
 }
 
 func x509Provider(cfg *config.Config, node string) (security.Provider, error) {
 	opts := x509.Options{
-		Node: node, CertFile: cfg.Path("plugin.x509.cert"), KeyFile: cfg.Path("plugin.x509.key"),
-		CallerCAFile: cfg.Path("plugin.x509.caller_ca"), NodeCAFile: cfg.Path("plugin.x509.node_ca"),
-		Callers: cfg.List("plugin.x509.callers"), CRLFile: cfg.Path("plugin.x509.crl"),
+		Node: node, CertFile: config.X509Cert.Get(cfg), KeyFile: config.X509Key.Get(cfg),
+		CallerCAFile: config.X509CallerCA.Get(cfg), NodeCAFile: config.X509NodeCA.Get(cfg),
+		Callers: config.X509Callers.Get(cfg), CRLFile: config.X509CRL.Get(cfg),
 	}
-	peers := "plugin.x509.node_ca"
+	peers := config.X509NodeCA
 	if node != "" {
-		peers, opts.RevokedFile = "plugin.x509.caller_ca", RevokedFile(cfg)
+		peers, opts.RevokedFile = config.X509CallerCA, RevokedFile(cfg)
 	} else {
 		opts.CacheFile = cacheFile(cfg)
 	}
-	if err := Require(cfg, "plugin.x509.cert", "plugin.x509.key", peers); err != nil {
+	if err := Require(cfg, config.X509Cert, config.X509Key, peers); err != nil {
 		return nil, err
 	}
 	return x509.New(opts)
@@ -91,7 +91,7 @@ func x509Provider(cfg *config.Config, node string) (security.Provider, error) {
 
 // cacheFile returns where a client remembers verified certificates, or "".
 func cacheFile(cfg *config.Config) string {
-	switch file := cfg.Path("plugin.x509.cache"); {
+	switch file := config.X509Cache.Get(cfg); {
 	case filepath.Base(file) == "none":
 		return ""
 	case file != "":
@@ -101,80 +101,80 @@ func cacheFile(cfg *config.Config) string {
 	if err != nil {
 		return ""
 	}
-	fleet := sha256.Sum256([]byte(cfg.Path("plugin.x509.node_ca") + "\x00" + cfg.Path("plugin.x509.cert")))
+	fleet := sha256.Sum256([]byte(config.X509NodeCA.Get(cfg) + "\x00" + config.X509Cert.Get(cfg)))
 	return filepath.Join(dir, "muster", fmt.Sprintf("verified-%x", fleet[:8]))
 }
 
 func sslProvider(cfg *config.Config, node string) (security.Provider, error) {
-	needed := []string{"plugin.ssl_server_public", "plugin.ssl_client_public", "plugin.ssl_client_private"}
+	needed := []config.Key{config.SSLServerPublic, config.SSLClientPublic, config.SSLClientPrivate}
 	if node != "" {
-		needed = []string{"plugin.ssl_server_private", "plugin.ssl_client_cert_dir"}
+		needed = []config.Key{config.SSLServerPrivate, config.SSLClientCertDir}
 	}
 	if err := Require(cfg, needed...); err != nil {
 		return nil, err
 	}
 	return x509.NewSSL(x509.SSLOptions{
 		Node:              node,
-		ServerPrivateFile: cfg.Path("plugin.ssl_server_private"), ClientDir: cfg.Path("plugin.ssl_client_cert_dir"),
-		ServerPublicFile: cfg.Path("plugin.ssl_server_public"),
-		ClientPublicFile: cfg.Path("plugin.ssl_client_public"), ClientPrivateFile: cfg.Path("plugin.ssl_client_private"),
+		ServerPrivateFile: config.SSLServerPrivate.Get(cfg), ClientDir: config.SSLClientCertDir.Get(cfg),
+		ServerPublicFile: config.SSLServerPublic.Get(cfg),
+		ClientPublicFile: config.SSLClientPublic.Get(cfg), ClientPrivateFile: config.SSLClientPrivate.Get(cfg),
 	})
 }
 
 func pskProvider(cfg *config.Config, node string, opts Options) (security.Provider, error) {
 	const shortKey = 16
-	if err := Require(cfg, "plugin.psk"); err != nil {
+	if err := Require(cfg, config.PSK); err != nil {
 		return nil, err
 	}
-	key := cfg.String("plugin.psk")
-	p, err := psk.New(psk.Options{Key: key, Node: node, CallerType: cfg.String("plugin.psk.callertype"), Identity: cfg.String("identity")})
+	key := config.PSK.Get(cfg)
+	p, err := psk.New(psk.Options{Key: key, Node: node, CallerType: config.PSKCallerType.Get(cfg), Identity: config.Identity.Get(cfg)})
 	if err != nil {
-		return nil, fmt.Errorf("%s: plugin.psk: %w", cfg.Source("plugin.psk"), err)
+		return nil, fmt.Errorf("%s: plugin.psk: %w", cfg.Source(config.PSK), err)
 	}
 	if node != "" && len(key) < shortKey {
-		opts.Warn(fmt.Sprintf("%s: plugin.psk is shorter than %d characters, and the broker could guess it", cfg.Source("plugin.psk"), shortKey))
+		opts.Warn(fmt.Sprintf("%s: plugin.psk is shorter than %d characters, and the broker could guess it", cfg.Source(config.PSK), shortKey))
 	}
 	return p, nil
 }
 
 func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Provider, error) {
-	prefix := "plugin.sshkey.client."
+	side := config.SSHKeyClient
 	if node != "" {
-		prefix = "plugin.sshkey.server."
+		side = config.SSHKeyServer
 	}
 	o := sshkey.Options{
-		Node: node, PrivateKeyFile: cfg.Path(prefix + "private_key"),
-		AuthorizedKeys: cfg.Path(prefix + "authorized_keys"), PublicKeyDir: cfg.Path(prefix + "publickey_dir"),
-		SendKey: cfg.Bool(prefix + "send_key"), LearnKeys: cfg.Bool(prefix + "learn_public_keys"),
-		OverwriteKeys: cfg.Bool(prefix + "overwrite_stored_keys"), Warn: opts.Warn,
+		Node: node, PrivateKeyFile: side.PrivateKey().Get(cfg),
+		AuthorizedKeys: side.AuthorizedKeys().Get(cfg), PublicKeyDir: side.PublicKeyDir().Get(cfg),
+		SendKey: side.SendKey().Get(cfg), LearnKeys: side.LearnPublicKeys().Get(cfg),
+		OverwriteKeys: side.OverwriteStoredKeys().Get(cfg), Warn: opts.Warn,
 	}
 	if node != "" {
 		if o.PrivateKeyFile == "" {
 			o.PrivateKeyFile = hostKey()
 		}
 		if o.LearnKeys {
-			opts.Warn(prefix + "learn_public_keys is on: whoever first signs as a user becomes that user")
+			opts.Warn(side.LearnPublicKeys().Name() + " is on: whoever first signs as a user becomes that user")
 		}
 		return sshkey.New(o)
 	}
 
-	if o.User = cfg.String(prefix + "user"); o.User == "" {
+	if o.User = side.User().Get(cfg); o.User == "" {
 		var err error
 		if o.User, err = localuser.Name(); err != nil {
-			return nil, fmt.Errorf("%w; set %suser", err, prefix)
+			return nil, fmt.Errorf("%w; set %s", err, side.User())
 		}
 	}
 	if o.AgentSocket = os.Getenv("SSH_AUTH_SOCK"); runtime.GOOS == "windows" {
 		o.AgentSocket = cmp.Or(o.AgentSocket, `\\.\pipe\openssh-ssh-agent`)
 	}
 	o.Passphrase = opts.Passphrase
-	if passphrase := cfg.String(prefix + "private_key_passphrase"); passphrase != "" {
+	if passphrase := side.PrivateKeyPassphrase().Get(cfg); passphrase != "" {
 		o.Passphrase = func(string) ([]byte, error) { return []byte(passphrase), nil }
 	}
-	if o.KnownHosts = cfg.Path(prefix + "known_hosts"); cmp.Or(o.KnownHosts, o.PublicKeyDir, o.AuthorizedKeys) == "" {
+	if o.KnownHosts = side.KnownHosts().Get(cfg); cmp.Or(o.KnownHosts, o.PublicKeyDir, o.AuthorizedKeys) == "" {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return nil, fmt.Errorf("%w; set %sknown_hosts", err, prefix)
+			return nil, fmt.Errorf("%w; set %s", err, side.KnownHosts())
 		}
 		o.KnownHosts = filepath.Join(home, ".ssh", "known_hosts")
 	}

@@ -33,7 +33,7 @@ type Upkeep struct {
 // NewUpkeep must be called before the link starts. It returns nil, which is
 // usable, where the provider is not x509.
 func NewUpkeep(cfg *config.Config, log zerolog.Logger, link *bus.Link) *Upkeep {
-	if cfg.String("securityprovider") != "x509" {
+	if config.SecurityProvider.Get(cfg) != "x509" {
 		return nil
 	}
 	u := &Upkeep{cfg: cfg, log: log, link: link}
@@ -43,7 +43,7 @@ func NewUpkeep(cfg *config.Config, log zerolog.Logger, link *bus.Link) *Upkeep {
 			u.CatchUp(conn)
 		}
 	})
-	if cfg.Bool("plugin.x509.renew") {
+	if config.X509Renew.Get(cfg) {
 		link.OnConnect(u.keepRenewed)
 	}
 	return u
@@ -86,7 +86,7 @@ func (u *Upkeep) exchange(conn *bus.Conn) error {
 	if err != nil {
 		return fmt.Errorf("the broker's lists: %w", err)
 	}
-	cas, err := pki.ReadCertificates(u.cfg.Path("plugin.x509.caller_ca"))
+	cas, err := pki.ReadCertificates(config.X509CallerCA.Get(u.cfg))
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (u *Upkeep) keepRenewed(conn *bus.Conn) {
 
 // renewIfDue returns how long to wait before the next look.
 func (u *Upkeep) renewIfDue(conn *bus.Conn) (time.Duration, error) {
-	file := u.cfg.Path("plugin.x509.cert")
+	file := config.X509Cert.Get(u.cfg)
 	chain, err := pki.ReadCertificates(file)
 	if err != nil {
 		return time.Minute, err
@@ -137,7 +137,7 @@ func (u *Upkeep) renewIfDue(conn *bus.Conn) (time.Duration, error) {
 	if chain[0], err = x509.ParseCertificate(answer.DER); err != nil || !chain[0].NotAfter.After(old.NotAfter) {
 		return retry, err
 	}
-	nodes, err := pki.NewTrust(pki.TrustFiles{NodeCA: u.cfg.Path("plugin.x509.node_ca")})
+	nodes, err := pki.NewTrust(pki.TrustFiles{NodeCA: config.X509NodeCA.Get(u.cfg)})
 	if err != nil {
 		return retry, err
 	}
@@ -148,7 +148,7 @@ func (u *Upkeep) renewIfDue(conn *bus.Conn) (time.Duration, error) {
 	if holder.Name != old.Subject.CommonName || !pki.SameKey(holder.Key, old.PublicKey) {
 		return retry, errors.New("the broker's answer is for another name or key")
 	}
-	if file == u.cfg.Path("plugin.x509.key") {
+	if file == config.X509Key.Get(u.cfg) {
 		return retry, fmt.Errorf("%s holds the key too; give each a file of its own", file)
 	}
 	if err := atomicfile.Write(file, pki.EncodeCertificates(chain...), 0o644); err != nil {

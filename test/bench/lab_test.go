@@ -144,22 +144,22 @@ func findAll(f *fleettest.Fleet) *exec.Cmd {
 // handshakes times one mutual TLS handshake for each node, on loopback, with the
 // lab's certificates and Go's defaults.
 func handshakes(b *testing.B, f *fleettest.Fleet) time.Duration {
-	load := func(role config.Role, file, cert, key string) []tls.Certificate {
+	load := func(role config.Role, file string, cert, key config.Path) []tls.Certificate {
 		cfg, err := config.Load(config.Options{Role: role, File: file})
 		fleettest.Check(b, err)
-		pair, err := tls.LoadX509KeyPair(cfg.Path(cert), cfg.Path(key))
+		pair, err := tls.LoadX509KeyPair(cert.Get(cfg), key.Get(cfg))
 		fleettest.Check(b, err)
 		return []tls.Certificate{pair}
 	}
 	cfg, err := config.Load(config.Options{Role: config.Broker, File: f.BrokerConfig()})
 	fleettest.Check(b, err)
-	pem, err := os.ReadFile(cfg.Path("broker.node_ca"))
+	pem, err := os.ReadFile(config.BrokerNodeCA.Get(cfg))
 	fleettest.Check(b, err)
 	ca := x509.NewCertPool()
 	ca.AppendCertsFromPEM(pem)
-	node := &tls.Config{RootCAs: ca, Certificates: load(config.Node, f.NodeFile(f.Names[0], "server.cfg"), "plugin.x509.cert", "plugin.x509.key")}
+	node := &tls.Config{RootCAs: ca, Certificates: load(config.Node, f.NodeFile(f.Names[0], "server.cfg"), config.X509Cert, config.X509Key)}
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
-		ClientCAs: ca, ClientAuth: tls.RequireAndVerifyClientCert, Certificates: load(config.Broker, f.BrokerConfig(), "broker.tls.cert", "broker.tls.key"),
+		ClientCAs: ca, ClientAuth: tls.RequireAndVerifyClientCert, Certificates: load(config.Broker, f.BrokerConfig(), config.BrokerTLSCert, config.BrokerTLSKey),
 	})
 	fleettest.Check(b, err)
 	defer listener.Close()

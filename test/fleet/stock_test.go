@@ -21,7 +21,7 @@ func TestStockServer(t *testing.T) {
 	f := fleettest.New(t, "--nodes", "3")
 	cfg, err := config.Load(config.Options{Role: config.Broker, File: f.BrokerConfig()})
 	fleettest.Check(t, err)
-	pair, err := tls.LoadX509KeyPair(cfg.Path("broker.tls.cert"), cfg.Path("broker.tls.key"))
+	pair, err := tls.LoadX509KeyPair(config.BrokerTLSCert.Get(cfg), config.BrokerTLSKey.Get(cfg))
 	fleettest.Check(t, err)
 	host, port, err := net.SplitHostPort(f.Address())
 	fleettest.Check(t, err)

@@ -61,7 +61,7 @@ func TestMcodDoctorFindsEachFault(t *testing.T) {
 		}
 		return name
 	}
-	key := must(pki.ReadKey(cfg.Path("plugin.x509.key")))
+	key := must(pki.ReadKey(config.X509Key.Get(cfg)))
 	strange := must(pki.NewAuthority(pki.Node))
 	certificate := func(name string, lifetime time.Duration) string {
 		cert := must(strange.Issue(pki.Request{Role: pki.Node, Name: node1, Key: key.Public(), Lifetime: lifetime}))

@@ -57,7 +57,7 @@ func TestARevokedCallerIsCutOffAndStaysOut(t *testing.T) {
 	// A broker that has lost everything takes nothing from the nodes, and relearns from them.
 	broker.Stop()
 	cfg := l.brokerConfig()
-	if err := os.RemoveAll(cfg.Path("statedir")); err != nil {
+	if err := os.RemoveAll(config.StateDir.Get(cfg)); err != nil {
 		t.Fatal(err)
 	}
 	l.startBroker()
@@ -74,7 +74,7 @@ func TestAnOlderListTakesNothingAway(t *testing.T) {
 	forged := pkitest.Must(pkitest.SiteCert(t, nil, ca.Cert.Subject.CommonName, true, pki.NewKey()).Revoke(older, "alice"))
 
 	pkitest.Write(t, trust.RevokedFile(l.nodeConfig("web01.lab")), newer.Encode())
-	pkitest.Write(t, filepath.Join(l.brokerConfig().Path("statedir"), "broker-revoked.pem"), older.Encode())
+	pkitest.Write(t, filepath.Join(config.StateDir.Get(l.brokerConfig()), "broker-revoked.pem"), older.Encode())
 	l.startBroker()
 	l.startNode("web01.lab")
 	c := l.courier("web01.lab")

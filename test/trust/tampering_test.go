@@ -38,7 +38,7 @@ type courier struct {
 
 func (l *lab) courier(identity string) *courier {
 	link := dial(l.t, l.userConfig("alice"), claim(protocol.KindCaller, "alice"))
-	c := &courier{t: l.t, conn: pkitest.Must(link.Current()), audit: l.nodeConfig(identity).Path("plugin.rpcaudit.logfile")}
+	c := &courier{t: l.t, conn: pkitest.Must(link.Current()), audit: config.AuditLogFile.Get(l.nodeConfig(identity))}
 	presence := pkitest.Must(bus.Ask(l.t.Context(), link, protocol.OpPresence, protocol.PresenceQuery{Names: []string{identity}}))
 	c.target = protocol.Target{Identity: identity, Instance: presence.Instances[identity][0]}
 	c.read = len(c.entries())

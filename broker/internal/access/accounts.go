@@ -32,13 +32,13 @@ type accounts struct {
 
 func newAccounts(cfg *config.Config) (*accounts, error) {
 	as := &accounts{}
-	if user, password := cfg.String("broker.user"), cfg.String("broker.password"); user != "" || password != "" {
+	if user, password := config.BrokerUser.Get(cfg), config.BrokerPassword.Get(cfg); user != "" || password != "" {
 		as.inline = &account{kindShared, user, password}
 		if err := as.inline.validate(); err != nil {
 			return nil, fmt.Errorf("%s: broker.user and broker.password: %w", cfg.File(), err)
 		}
 	}
-	if path := cfg.Path("broker.logins"); path != "" {
+	if path := config.BrokerLogins.Get(cfg); path != "" {
 		as.file = textfile.Watch(func() (map[protocol.Peer]*account, error) { return readAccounts(path) }, path)
 		if _, err := as.file.Get(); err != nil {
 			return nil, err

@@ -61,20 +61,20 @@ type Gate struct {
 // RevokedFile is where a broker keeps its own copy of the revocation lists, so
 // that they apply while the shared store is out of reach.
 func RevokedFile(cfg *config.Config) string {
-	return filepath.Join(cfg.Path("statedir"), "broker-revoked.pem")
+	return filepath.Join(config.StateDir.Get(cfg), "broker-revoked.pem")
 }
 
 // New reads the broker's credentials and logs what is weak about them.
 func New(cfg *config.Config, log zerolog.Logger) (g *Gate, err error) {
-	g = &Gate{shared: cfg.List("broker.shared_certs"), failures: newThrottle()}
+	g = &Gate{shared: config.BrokerSharedCerts.Get(cfg), failures: newThrottle()}
 	files := pki.TrustFiles{
-		CallerCA: cfg.Path("broker.caller_ca"), NodeCA: cfg.Path("broker.node_ca"),
-		Callers: cfg.List("plugin.x509.callers"), Revoked: RevokedFile(cfg),
+		CallerCA: config.BrokerCallerCA.Get(cfg), NodeCA: config.BrokerNodeCA.Get(cfg),
+		Callers: config.X509Callers.Get(cfg), Revoked: RevokedFile(cfg),
 	}
 	if g.byCert = files.CallerCA != "" || files.NodeCA != ""; g.byCert {
-		files.CRL = cfg.Path("plugin.x509.crl")
+		files.CRL = config.X509CRL.Get(cfg)
 	}
-	if cert, key := cfg.Path("broker.tls.cert"), cfg.Path("broker.tls.key"); cert != "" && key != "" {
+	if cert, key := config.BrokerTLSCert.Get(cfg), config.BrokerTLSKey.Get(cfg); cert != "" && key != "" {
 		if g.own, err = pki.LoadCredential(cert, key); err != nil {
 			return nil, fmt.Errorf("the broker's certificate: %w", err)
 		}
@@ -93,7 +93,7 @@ func New(cfg *config.Config, log zerolog.Logger) (g *Gate, err error) {
 		log.Warn().Str("login", name).Msg("this login is shared, so confinement and administrator rights are off for it: " +
 			"whoever has it can read others' requests and replies, and register as any node")
 	}
-	for _, name := range cfg.List("broker.admins") {
+	for _, name := range config.BrokerAdmins.Get(cfg) {
 		if name = strings.TrimPrefix(name, pki.CallerPrefix); !slices.Contains(sharedNames, name) {
 			g.admins = append(g.admins, name)
 		}

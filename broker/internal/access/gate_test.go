@@ -151,9 +151,9 @@ func TestWithdrawn(t *testing.T) {
 				securitytest.Want(t, err, refused[i])
 			}
 		}
-		pkitest.Write(t, f.cfg.Path("broker.logins"), "node db01")
+		pkitest.Write(t, config.BrokerLogins.Get(f.cfg), "node db01")
 		expect([]string{"", "", ""}, []string{"", "logins:1", "logins:1"})
-		pkitest.Write(t, f.cfg.Path("broker.logins"), "node db01 new\nnode db02 two")
+		pkitest.Write(t, config.BrokerLogins.Get(f.cfg), "node db01 new\nnode db02 two")
 		pkitest.Write(t, access.RevokedFile(f.cfg), pkitest.Must(f.nodes.Revoke(pki.Revocations{}, "web01")).Encode())
 		expect([]string{"revoked", "removed or changed", ""}, []string{"revoked", "wrong password", ""})
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -130,7 +131,7 @@ func (r *Registrar) vacant(t *token, identity string, old *holder) error {
 }
 
 func (r *Registrar) issue(identity string, key crypto.PublicKey, earliest time.Time) (*x509.Certificate, error) {
-	return r.ca.Issue(pki.Request{Role: pki.Node, Name: identity, Key: key, Lifetime: r.Config.Duration("broker.node_cert_lifetime"), Earliest: earliest})
+	return r.ca.Issue(pki.Request{Role: pki.Node, Name: identity, Key: key, Lifetime: config.BrokerNodeCertLifetime.Get(r.Config), Earliest: earliest})
 }
 
 // renew needs no proof beyond a valid certificate, since the new one is for the same key.

@@ -76,14 +76,14 @@ func New(opts Options) (*Registrar, error) {
 	if err := r.setLists(known); err != nil {
 		return nil, err
 	}
-	key := r.Config.Path("broker.node_ca_key")
+	key := config.BrokerNodeCAKey.Get(r.Config)
 	if key == "" {
 		return r, nil
 	}
-	if r.Config.Path("broker.node_ca") == "" {
-		return nil, fmt.Errorf("%s: broker.node_ca_key needs broker.node_ca", r.Config.Source("broker.node_ca_key"))
+	if config.BrokerNodeCA.Get(r.Config) == "" {
+		return nil, fmt.Errorf("%s: broker.node_ca_key needs broker.node_ca", r.Config.Source(config.BrokerNodeCAKey))
 	}
-	if r.ca, err = pki.LoadAuthority(r.Config.Path("broker.node_ca"), key); err != nil {
+	if r.ca, err = pki.LoadAuthority(config.BrokerNodeCA.Get(r.Config), key); err != nil {
 		return nil, err
 	}
 	callerCAs, err := r.Gate.Trust().Authorities(pki.Caller)
@@ -91,7 +91,7 @@ func New(opts Options) (*Registrar, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(callerCAs, func(ca *x509.Certificate) bool { return ca.Equal(r.ca.Cert) || r.ca.Cert.CheckSignatureFrom(ca) == nil }) {
-		return nil, fmt.Errorf("%s: this key could also make callers, and so must not be on a broker", r.Config.Source("broker.node_ca_key"))
+		return nil, fmt.Errorf("%s: this key could also make callers, and so must not be on a broker", r.Config.Source(config.BrokerNodeCAKey))
 	}
 	r.Gate.AllowJoining(r.isToken)
 	return r, nil

@@ -59,18 +59,18 @@ type outcome struct {
 }
 
 func newCommand(ctx context.Context, cfg *config.Config) *command {
-	line := cfg.String("facts.command")
+	line := config.FactsCommand.Get(cfg)
 	if line == "" {
 		return nil
 	}
-	dir, timeout := cfg.Dir(), cfg.Duration("facts.command.timeout")
+	dir, timeout := cfg.Dir(), config.FactsCommandTimeout.Get(cfg)
 	c := &command{
 		line:     line,
 		run:      func() (facts.Set, error) { return runCommand(ctx, line, dir, timeout) },
-		interval: cfg.Duration("facts.command.interval"),
-		savePath: filepath.Join(cfg.Path("statedir"), "command-facts.json"),
+		interval: config.FactsCommandInterval.Get(cfg),
+		savePath: filepath.Join(config.StateDir.Get(cfg), "command-facts.json"),
 	}
-	c.splay = min(cfg.Duration("facts.command.splay"), c.interval)
+	c.splay = min(config.FactsCommandSplay.Get(cfg), c.interval)
 	c.restore()
 	return c
 }

@@ -49,14 +49,14 @@ type Source struct {
 func Open(ctx context.Context, cfg *config.Config, log zerolog.Logger) *Source {
 	s := &Source{
 		log:        log,
-		identity:   cfg.String("identity"),
-		useBuiltin: cfg.Bool("facts.builtin"),
+		identity:   config.Identity.Get(cfg),
+		useBuiltin: config.FactsBuiltin.Get(cfg),
 		command:    newCommand(ctx, cfg),
-		classes:    classesFile(cfg.Path("classesfile")),
-		cacheTime:  cfg.Duration("fact_cache_time"),
+		classes:    classesFile(config.ClassesFile.Get(cfg)),
+		cacheTime:  config.FactCacheTime.Get(cfg),
 	}
-	for _, path := range cfg.Paths("plugin.yaml") {
-		s.files = append(s.files, factsFile(path, !cfg.IsSet("plugin.yaml")))
+	for _, path := range config.FactFiles.Get(cfg) {
+		s.files = append(s.files, factsFile(path, !cfg.IsSet(config.FactFiles)))
 	}
 	s.current.Store(&Snapshot{})
 	s.Poll(ctx)

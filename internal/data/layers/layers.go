@@ -193,19 +193,15 @@ func joinKey(path []string) string {
 // were given count, so that a default hides no layer.
 func (d *Data) beforeLayers(path []string, known facts.Set) (*Origin, error) {
 	dotted := strings.Join(path, ".")
-	if name := config.DataPrefix + dotted; d.cfg.IsSet(name) {
-		return &Origin{joinKey(path), agents.Text(d.cfg.String(name)), d.cfg.Source(name)}, nil
+	if key := config.DataValue(dotted); d.cfg.IsSet(key) {
+		return &Origin{joinKey(path), agents.Text(key.Get(d.cfg)), d.cfg.Source(key)}, nil
 	}
-	if d.cfg.IsSet(dotted) {
-		for _, s := range d.cfg.Settings() {
-			switch {
-			case s.Key != dotted:
-			case s.Value == config.Masked:
-				return nil, fmt.Errorf("%s: %s is a secret or unknown setting, which is never shown; data in the configuration is written %sKEY = VALUE", s.Source, dotted, config.DataPrefix)
-			default:
-				return &Origin{joinKey(path), agents.Text(s.Value), s.Source}, nil
-			}
+	if s, ok := d.cfg.Given(dotted); ok {
+		if s.Value == config.Masked {
+			return nil, fmt.Errorf("%s: %s is a secret or unknown setting, which is never shown; "+
+				"data in the configuration is written %sKEY = VALUE", s.Source, dotted, config.DataPrefix)
 		}
+		return &Origin{joinKey(path), agents.Text(s.Value), s.Source}, nil
 	}
 	fact, ok := known.Lookup(dotted)
 	if !ok {

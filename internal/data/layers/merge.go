@@ -12,6 +12,7 @@ import (
 
 	"example.org/muster/facts"
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/datatree"
 )
 
@@ -21,9 +22,9 @@ type observer func(layer string, skipped Effect, tree *datatree.Node)
 
 // merge reads the stack and merges its layers.
 func (d *Data) merge(known facts.Set, observe observer) (*datatree.Node, error) {
-	dir := d.cfg.Path("data.dir")
+	dir := config.DataDir.Get(d.cfg)
 	root, err := os.OpenRoot(dir)
-	if errors.Is(err, fs.ErrNotExist) && !d.cfg.IsSet("data.dir") {
+	if errors.Is(err, fs.ErrNotExist) && !d.cfg.IsSet(config.DataDir) {
 		observe(dir, NoFile, nil)
 		return datatree.Empty(), nil
 	}
@@ -31,7 +32,7 @@ func (d *Data) merge(known facts.Set, observe observer) (*datatree.Node, error) 
 		return nil, fmt.Errorf("data.dir: %w", err)
 	}
 	defer root.Close()
-	tree, err := mergeStack(root.FS(), subject{d.cfg.String("identity"), known}, observe)
+	tree, err := mergeStack(root.FS(), subject{config.Identity.Get(d.cfg), known}, observe)
 	if err != nil {
 		return nil, fmt.Errorf("%s%c%w", dir, filepath.Separator, err)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/config"
 )
 
 const identityVersion = 1
@@ -41,16 +42,16 @@ type enrolledIdentity struct {
 // openEnrolment returns nil if the host has not enrolled and has no token to do so.
 func openEnrolment(p *profile, c *conjur) *enrolment {
 	name := sha256.Sum256([]byte(c.base + "\n" + c.account + "\n" + c.login))
-	e := &enrolment{path: filepath.Join(p.cfg.Path("statedir"), "secrets", fmt.Sprintf("conjur-%x.json", name[:8]))}
+	e := &enrolment{path: filepath.Join(config.StateDir.Get(p.cfg), "secrets", fmt.Sprintf("conjur-%x.json", name[:8]))}
 	if _, err := os.Stat(e.path); err == nil {
 		return e
 	}
-	token := p.credential("host_factory_token")
+	token := p.credential(p.keys.HostFactoryToken(), p.keys.HostFactoryTokenFile())
 	if !token.given() {
 		return nil
 	}
 	if !strings.HasPrefix(c.login, "host/") {
-		p.problem("%s must begin with host/ to enrol by a host factory", p.key("login"))
+		p.problem("%s must begin with host/ to enrol by a host factory", p.keys.Login().Name())
 	}
 	e.token = token.value
 	return e

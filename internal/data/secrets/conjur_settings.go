@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/config"
 )
 
 // A conjurHost is what a machine was told about its Conjur server, in
@@ -35,19 +36,19 @@ type storedLogin struct{ target, login, key string }
 // else from the machine's own Conjur settings.
 func openConjur(p *profile) *conjur {
 	var host conjurHost
-	if conf := first(p.setting("conf_file"), p.variable("CONJURRC")); conf.given() {
+	if conf := first(p.setting(p.keys.ConfFile()), p.variable("CONJURRC")); conf.given() {
 		host = readConjurConf(p, conf.value, true)
 	} else {
 		host = systemConjurHost(p)
 	}
-	address := p.require("URL", p.setting("url"), p.variable("CONJUR_APPLIANCE_URL"), host.setting(host.URL))
+	address := p.require("URL", p.setting(p.keys.URL()), p.variable("CONJUR_APPLIANCE_URL"), host.setting(host.URL))
 	if address.place == host.place && host.Version == "4" {
 		p.problem("%s asks for version 4 of Conjur's API, and only version 5 is supported", host.place)
 	}
 	c := &conjur{
 		server:  newServer(p, address, conjurRoots(p, host)),
 		session: p.session,
-		account: p.require("account", p.setting("account"), p.variable("CONJUR_ACCOUNT"), host.setting(host.Account)).value,
+		account: p.require("account", p.setting(p.keys.Account()), p.variable("CONJUR_ACCOUNT"), host.setting(host.Account)).value,
 	}
 	c.explain = explainConjur
 	c.findIdentity(p, host)
@@ -55,7 +56,7 @@ func openConjur(p *profile) *conjur {
 }
 
 func conjurRoots(p *profile, host conjurHost) setting {
-	if file := first(p.setting("ca_file"), p.variable("CONJUR_CERT_FILE")); file.given() {
+	if file := first(p.setting(p.keys.CAFile()), p.variable("CONJUR_CERT_FILE")); file.given() {
 		return p.content(file)
 	}
 	if inline := p.variable("CONJUR_SSL_CERTIFICATE"); inline.given() {
@@ -85,7 +86,7 @@ func readConjurConf(p *profile, path string, named bool) conjurHost {
 
 // findIdentity chooses what proves who calls: the first source that has anything.
 func (c *conjur) findIdentity(p *profile, host conjurHost) {
-	login, key := p.setting("login"), p.credential("api_key")
+	login, key := p.setting(p.keys.Login()), p.credential(p.keys.APIKey(), p.keys.APIKeyFile())
 	if !key.given() && c.isFor(p.variable("CONJUR_APPLIANCE_URL")) {
 		if access := first(p.content(p.variable("CONJUR_AUTHN_TOKEN_FILE")), p.variable("CONJUR_AUTHN_TOKEN")); access.given() {
 			c.accessToken, c.login = base64.StdEncoding.EncodeToString([]byte(access.value)), "the token from "+access.place
@@ -100,7 +101,7 @@ func (c *conjur) findIdentity(p *profile, host conjurHost) {
 
 	var stored []storedLogin
 	var place string
-	if netrc := first(p.setting("identity_file"), p.variable("CONJUR_NETRC_PATH"), host.setting(host.Netrc)); netrc.given() {
+	if netrc := first(p.setting(p.keys.IdentityFile()), p.variable("CONJUR_NETRC_PATH"), host.setting(host.Netrc)); netrc.given() {
 		stored, place = readNetrc(p, netrc.value)
 	} else {
 		stored, place = systemConjurLogins(p)
@@ -112,11 +113,11 @@ func (c *conjur) findIdentity(p *profile, host conjurHost) {
 		}
 	}
 
-	c.login = cmp.Or(login.value, "host/"+p.cfg.String("identity"))
+	c.login = cmp.Or(login.value, "host/"+config.Identity.Get(p.cfg))
 	if c.enrolment = openEnrolment(p, c); c.enrolment == nil {
 		entry := setting{place: "an entry for the URL in " + place}
 		p.require("login", login, entry)
-		p.problem("no API key in %s, and no %s to enrol with", first(key, entry).place, p.key("host_factory_token_file"))
+		p.problem("no API key in %s, and no %s to enrol with", first(key, entry).place, p.keys.HostFactoryTokenFile().Name())
 	}
 }
 

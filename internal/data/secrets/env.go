@@ -15,7 +15,7 @@ type envStore struct {
 }
 
 func openEnvironment(p *profile) envStore {
-	s := envStore{allowed: p.cfg.List(p.key("allow")), place: p.key("allow"), getenv: p.getenv}
+	s := envStore{allowed: p.keys.Allow().Get(p.cfg), place: p.keys.Allow().Name(), getenv: p.getenv}
 	if len(s.allowed) == 0 {
 		p.missing("variable names", s.place)
 	}

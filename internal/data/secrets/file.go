@@ -22,7 +22,7 @@ type fileStore struct {
 }
 
 func openFiles(p *profile) fileStore {
-	return fileStore{dir: p.require("directory", p.setting("dir")).value, exact: p.cfg.Bool(p.key("exact"))}
+	return fileStore{dir: p.require("directory", p.setting(p.keys.Dir())).value, exact: p.keys.Exact().Get(p.cfg)}
 }
 
 func (s fileStore) check(context.Context) (string, error) {

@@ -22,6 +22,7 @@ func (e *SettingsError) Error() string {
 // they are reported together.
 type profile struct {
 	name     string
+	keys     config.Profile
 	cfg      *config.Config
 	getenv   func(string) string
 	resolve  func(Ref) ([]byte, error)
@@ -39,8 +40,6 @@ type setting struct {
 
 func (s setting) given() bool { return s.value != "" || s.broken }
 
-func (p *profile) key(name string) string { return profilePrefix + p.name + "." + name }
-
 func (p *profile) problem(format string, args ...any) {
 	p.problems = append(p.problems, fmt.Sprintf(format, args...))
 }
@@ -50,8 +49,8 @@ func (p *profile) missing(what string, places ...string) {
 }
 
 // setting returns one of the profile's own settings, fetched if it is a reference.
-func (p *profile) setting(name string) setting {
-	s := setting{value: p.cfg.String(p.key(name)), place: p.key(name)}
+func (p *profile) setting(key config.Key) setting {
+	s := setting{value: p.cfg.Text(key), place: key.Name()}
 	if !strings.HasPrefix(s.value, Scheme) {
 		return s
 	}
@@ -89,13 +88,13 @@ func (p *profile) loaded(place string, text []byte, err error) setting {
 	return setting{place: place, broken: true}
 }
 
-// credential returns the setting name, or else the content of name_file. If
+// credential returns the value of key, or else the content of file. If
 // neither is set, the result names both as its place.
-func (p *profile) credential(name string) setting {
-	if s := p.setting(name); s.given() {
+func (p *profile) credential(key config.Text, file config.Path) setting {
+	if s := p.setting(key); s.given() {
 		return s
 	}
-	return first(setting{place: p.key(name)}, p.content(p.setting(name+"_file")))
+	return first(setting{place: key.Name()}, p.content(p.setting(file)))
 }
 
 // first returns the first setting that is given, or else an empty one that

@@ -21,8 +21,6 @@ import (
 // MaxSize is the limit on one secret.
 const MaxSize = 1 << 20
 
-const profilePrefix = "plugin.sdb."
-
 var errTooLarge = errors.New("the value is larger than the limit of 1 MiB")
 
 // A store is a profile opened for one use. Opening it anew each time lets a
@@ -48,11 +46,11 @@ type Resolver struct {
 func New(cfg *config.Config) *Resolver { return &Resolver{cfg: cfg, getenv: os.Getenv} }
 
 // Profiles returns the names of the configured profiles, sorted.
-func (r *Resolver) Profiles() []string { return r.cfg.Names(profilePrefix) }
+func (r *Resolver) Profiles() []string { return r.cfg.Profiles() }
 
 // Driver returns the name of a profile's driver, or "".
 func (r *Resolver) Driver(profile string) string {
-	return r.cfg.String(profilePrefix + profile + ".driver")
+	return config.ProfileNamed(profile).Driver().Get(r.cfg)
 }
 
 // Resolve fetches a secret, which is never empty. An error begins with the
@@ -96,13 +94,13 @@ func (r *Resolver) Check(ctx context.Context, profile string) (string, error) {
 
 func (r *Resolver) open(ctx context.Context, name string, waiting []string) (store, error) {
 	if known := r.Profiles(); !slices.Contains(known, name) {
-		return nil, fmt.Errorf("unknown profile %q: %s%s.driver is not set%s", name, profilePrefix, name, suggest.Hint(name, known))
+		return nil, fmt.Errorf("unknown profile %q: %s%s.driver is not set%s", name, config.ProfilePrefix, name, suggest.Hint(name, known))
 	}
 	chain := append(slices.Clone(waiting), name)
 	if slices.Contains(waiting, name) {
 		return nil, fmt.Errorf("a profile's settings depend on itself: %s", strings.Join(chain, " > "))
 	}
-	p := &profile{name: name, cfg: r.cfg, getenv: r.getenv, session: r.session(name)}
+	p := &profile{name: name, keys: config.ProfileNamed(name), cfg: r.cfg, getenv: r.getenv, session: r.session(name)}
 	p.resolve = func(ref Ref) ([]byte, error) { return r.resolve(ctx, ref, chain) }
 	if strings.ContainsFunc(name, notInName) {
 		p.problem("its name may have only letters, digits, _ and -")
@@ -120,7 +118,7 @@ func (r *Resolver) open(ctx context.Context, name string, waiting []string) (sto
 	case "yaml":
 		s = openYAML(p)
 	default:
-		p.missing("driver (conjur, vault, file, env or yaml)", p.key("driver"))
+		p.missing("driver (conjur, vault, file, env or yaml)", p.keys.Driver().Name())
 	}
 	if len(p.problems) > 0 {
 		return nil, &SettingsError{Profile: name, Problems: p.problems}
@@ -157,7 +155,7 @@ func (r *Resolver) ResolveConfig(ctx context.Context) error {
 		}
 		// A profile's settings are fetched as it is used, and references in
 		// data only for an action.
-		if strings.HasPrefix(key, profilePrefix) || strings.HasPrefix(key, config.DataPrefix) {
+		if strings.HasPrefix(key, config.ProfilePrefix) || strings.HasPrefix(key, config.DataPrefix) {
 			return reference, nil
 		}
 		value, err := r.Resolve(ctx, ref)

@@ -37,7 +37,7 @@ func (h *host) write(name, content string) string {
 
 func (h *host) resolver(settings ...string) *Resolver {
 	h.Helper()
-	text := "identity = web01\nstatedir = state\n" + strings.ReplaceAll("\n"+strings.Join(settings, "\n"), "\n@", "\n"+profilePrefix)
+	text := "identity = web01\nstatedir = state\n" + strings.ReplaceAll("\n"+strings.Join(settings, "\n"), "\n@", "\n"+config.ProfilePrefix)
 	getenv := func(name string) string { return h.env[name] }
 	cfg, err := config.Load(config.Options{Role: config.Node, File: h.write("server.cfg", text), Getenv: getenv})
 	if err != nil {
@@ -205,7 +205,7 @@ func TestResolveConfig(t *testing.T) {
 	if err := ResolveConfig(t.Context(), r.cfg); err != nil {
 		t.Fatal(err)
 	}
-	if got := r.cfg.String("plugin.nats.pool.1.password") + " " + r.cfg.String("data.value.pw"); got != "hunter2 sdb://f/absent" {
+	if got := config.NATSPool.Member(1).Password().Get(r.cfg) + " " + config.DataValue("pw").Get(r.cfg); got != "hunter2 sdb://f/absent" {
 		t.Errorf("got %q", got)
 	}
 

@@ -56,7 +56,7 @@ func newServer(p *profile, address, roots setting) *server {
 		}
 	}
 	s.client = &http.Client{
-		Timeout:       p.cfg.Duration(p.key("timeout")),
+		Timeout:       p.keys.Timeout().Get(p.cfg),
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.tls, DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"example.org/muster/internal/config"
 )
 
 // A vault reads fields from HashiCorp Vault's key-value engine.
@@ -34,39 +36,39 @@ type vaultProof struct {
 }
 
 func openVault(p *profile) *vault {
-	address := p.require("URL", p.setting("url"), p.variable("VAULT_ADDR"))
+	address := p.require("URL", p.setting(p.keys.URL()), p.variable("VAULT_ADDR"))
 	v := &vault{
-		server:    newServer(p, address, p.content(first(p.setting("ca_file"), p.variable("VAULT_CACERT")))),
+		server:    newServer(p, address, p.content(first(p.setting(p.keys.CAFile()), p.variable("VAULT_CACERT")))),
 		session:   p.session,
-		namespace: first(p.setting("namespace"), p.variable("VAULT_NAMESPACE")).value,
-		mount:     strings.Trim(p.setting("mount").value, "/"),
-		version:   p.setting("kv_version").value,
+		namespace: first(p.setting(p.keys.Namespace()), p.variable("VAULT_NAMESPACE")).value,
+		mount:     strings.Trim(p.setting(p.keys.Mount()).value, "/"),
+		version:   p.setting(p.keys.KVVersion()).value,
 	}
 	v.explain, v.client.CheckRedirect = explainVault, followToActive
-	v.tls.ServerName = first(p.setting("server_name"), p.variable("VAULT_TLS_SERVER_NAME")).value
+	v.tls.ServerName = first(p.setting(p.keys.ServerName()), p.variable("VAULT_TLS_SERVER_NAME")).value
 	if v.version != "" && v.mount == "" {
-		p.problem("%s needs %s", p.key("kv_version"), p.key("mount"))
+		p.problem("%s needs %s", p.keys.KVVersion().Name(), p.keys.Mount().Name())
 	}
 
-	method := p.setting("auth").value
-	if method == "" && p.cfg.IsSet(p.key("role_id")) {
+	method := p.setting(p.keys.Auth()).value
+	if method == "" && p.cfg.IsSet(p.keys.RoleID()) {
 		method = "approle"
 	}
-	v.authMount = cmp.Or(strings.Trim(p.setting("auth_mount").value, "/"), method)
+	v.authMount = cmp.Or(strings.Trim(p.setting(p.keys.AuthMount()).value, "/"), method)
 	subject := v.presentCertificate(p, method == "cert")
 	switch method {
 	case "approle":
-		v.proof = vaultProof{RoleID: p.require("role ID", p.setting("role_id")).value, SecretID: p.credential("secret_id").value}
-		v.login = "the AppRole in " + p.key("role_id")
+		v.proof = vaultProof{RoleID: p.require("role ID", p.setting(p.keys.RoleID())).value, SecretID: p.credential(p.keys.SecretID(), p.keys.SecretIDFile()).value}
+		v.login = "the AppRole in " + p.keys.RoleID().Name()
 	case "cert":
-		v.proof = vaultProof{Name: p.setting("role").value}
+		v.proof = vaultProof{Name: p.setting(p.keys.Role()).value}
 		v.login = "the certificate of " + subject
 	default:
 		var ambient setting
 		if v.isFor(p.variable("VAULT_ADDR")) {
 			ambient = p.variable("VAULT_TOKEN")
 		}
-		given := p.require("token", p.credential("token"), ambient)
+		given := p.require("token", p.credential(p.keys.Token(), p.keys.TokenFile()), ambient)
 		v.token, v.login = given.value, "the token from "+given.place
 	}
 	return v
@@ -75,14 +77,14 @@ func openVault(p *profile) *vault {
 // presentCertificate loads the client certificate, if there is one, and returns
 // its common name. For a login by certificate the default is the node's own.
 func (v *vault) presentCertificate(p *profile, forLogin bool) string {
-	cert := first(p.setting("cert_file"), p.variable("VAULT_CLIENT_CERT"))
-	key := first(p.setting("key_file"), p.variable("VAULT_CLIENT_KEY"))
+	cert := first(p.setting(p.keys.CertFile()), p.variable("VAULT_CLIENT_CERT"))
+	key := first(p.setting(p.keys.KeyFile()), p.variable("VAULT_CLIENT_KEY"))
 	if !cert.given() && !key.given() {
 		if !forLogin {
 			return ""
 		}
-		own := func(key string) setting { return setting{value: p.cfg.Path(key), place: key} }
-		cert, key = first(cert, own("plugin.x509.cert")), first(key, own("plugin.x509.key"))
+		own := func(key config.Path) setting { return setting{value: key.Get(p.cfg), place: key.Name()} }
+		cert, key = first(cert, own(config.X509Cert)), first(key, own(config.X509Key))
 	}
 	certPEM, keyPEM := p.content(p.require("client certificate", cert)), p.content(p.require("client key", key))
 	if certPEM.value == "" || keyPEM.value == "" {

@@ -15,9 +15,9 @@ import (
 type yamlStore []string
 
 func openYAML(p *profile) yamlStore {
-	files := p.cfg.Paths(p.key("files"))
+	files := p.keys.Files().Get(p.cfg)
 	if len(files) == 0 {
-		p.missing("files", p.key("files"))
+		p.missing("files", p.keys.Files().Name())
 	}
 	return files
 }

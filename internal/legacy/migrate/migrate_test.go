@@ -103,8 +103,8 @@ func TestTheModulesFilesLoadWithoutWarningOnceMigrated(t *testing.T) {
 		report := migrated(t, Options{From: filepath.Join(conformance.Dir(t), "configs", provider), To: filepath.Join(t.TempDir(), "new")})
 		for role, name := range map[config.Role]string{config.Node: "server.cfg", config.Client: "client.cfg"} {
 			cfg := loadNew(t, report, role, name)
-			if cfg.String("connector") != "nats" || cfg.String("securityprovider") != provider || len(cfg.Warnings()) > 0 ||
-				cfg.String("plugin.nats.pool.1.host") != "broker1.example.com" || cfg.IsSet("plugin.psk") {
+			if config.Connector.Get(cfg) != "nats" || config.SecurityProvider.Get(cfg) != provider || len(cfg.Warnings()) > 0 ||
+				config.NATSPool.Member(1).Host().Get(cfg) != "broker1.example.com" || cfg.IsSet(config.PSK) {
 				t.Errorf("%s %s: %v %q", provider, name, cfg.Settings(), cfg.Warnings())
 			}
 		}
@@ -123,7 +123,7 @@ func TestMustersOwnFilesAndRelativePathsCarryOver(t *testing.T) {
 	})
 	report := migrated(t, Options{From: dir})
 	cfg := loadNew(t, report, config.Node, "server.cfg")
-	if cfg.String("agents") != "service" || cfg.Path("statedir") != filepath.Join(dir, "state") || cfg.Path("plugin.ssl_client_cert_dir") != filepath.Join(dir, "clients") {
+	if cfg.Text(config.Agents) != "service" || config.StateDir.Get(cfg) != filepath.Join(dir, "state") || config.SSLClientCertDir.Get(cfg) != filepath.Join(dir, "clients") {
 		t.Errorf("got %v", cfg.Settings())
 	}
 	if f := report.Findings[0]; !f.Decide || f.File != filepath.Join(dir, "clients", "bob.pem") || !strings.Contains(f.Message, "not 1024") {
@@ -169,11 +169,17 @@ func TestASite(t *testing.T) {
 		t.Fatal(err)
 	}
 	cfg := loadNew(t, report, config.Node, "server.cfg")
-	for key, want := range map[string]string{
-		"legacy.connector": "activemq", "legacy.psk": "changemeplease", "plugin.psk": "", "plugin.activemq.pool.1.host": "old.test", "ttl": "48",
-		"plugin.nats.pool.1.port": "4333", "plugin.nats.pool.1.password": "s3cret-word", "plugin.actionpolicy.allow_unconfigured": "0",
+	for key, want := range map[config.Key]string{
+		config.LegacyConnector: "activemq",
+		config.LegacyPSK:       "changemeplease",
+		config.PSK:             "",
+		config.TTL:             "48",
+		config.StompOf("activemq").Pool().Member(1).Host(): "old.test",
+		config.NATSPool.Member(1).Port():                   "4333",
+		config.NATSPool.Member(1).Password():               "s3cret-word",
+		config.PolicyAllowUnconfigured:                     "0",
 	} {
-		if got := cfg.String(key); got != want {
+		if got := cfg.Text(key); got != want {
 			t.Errorf("%s = %q, want %q", key, got, want)
 		}
 	}

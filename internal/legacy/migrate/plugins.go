@@ -15,12 +15,12 @@ import (
 
 // checkKeys reports the ssl provider's keys that Muster would refuse.
 func (m *migration) checkKeys(cfg *config.Config) {
-	if cfg.String("securityprovider") != "ssl" {
+	if config.SecurityProvider.Get(cfg) != "ssl" {
 		return
 	}
 	old := func(path string) string { return strings.Replace(path, m.stage, m.dir, 1) }
-	files := []string{cfg.Path("plugin.ssl_server_public"), cfg.Path("plugin.ssl_client_public")}
-	if dir := cfg.Path("plugin.ssl_client_cert_dir"); dir != "" {
+	files := []string{config.SSLServerPublic.Get(cfg), config.SSLClientPublic.Get(cfg)}
+	if dir := config.SSLClientCertDir.Get(cfg); dir != "" {
 		files = append(files, list(old(dir), ".pem")...)
 	}
 	for _, file := range slices.DeleteFunc(files, func(file string) bool { return file == "" }) {

@@ -254,7 +254,7 @@ func (m *migration) anchorPaths(cfg *config.Config, src source, sheets map[strin
 			if strings.HasSuffix(setting.Key, ".ssl.ca") {
 				separator = ","
 			}
-			s.set(setting.Key, strings.ReplaceAll(strings.Join(cfg.Paths(setting.Key), separator), m.stage, m.dir))
+			s.set(setting.Key, strings.ReplaceAll(strings.Join(cfg.Paths(setting), separator), m.stage, m.dir))
 		}
 	}
 }

@@ -42,7 +42,7 @@ func load(ctx context.Context, cfg *config.Config, src external.Source) (agents.
 		return nil, err
 	}
 	// Loading runs the agent's code, which one that is switched off must not.
-	if !cfg.Bool("plugin." + src.Name + ".activate_agent") {
+	if !config.ActivateAgent(src.Name).Get(cfg) {
 		return nil, fmt.Errorf("plugin.%s.activate_agent is off", src.Name)
 	}
 	places := []string{strings.TrimSuffix(src.Path, ".rb") + ".ddl"}

@@ -78,8 +78,8 @@ func newJob(cfg *config.Config, name, ddl string) job {
 	})
 	settings[name+".activate_agent"] = "true"
 	return job{
-		Agent: name, DDL: ddl, Libdirs: append([]string{}, cfg.Paths("libdir")...), ConfigFile: cfg.File(), PluginConf: settings,
-		Config: jobConfig{cfg.String("identity"), cfg.List("collectives"), cfg.String("main_collective"), cfg.Path("classesfile"), cfg.String("loglevel")},
+		Agent: name, DDL: ddl, Libdirs: append([]string{}, config.LibDir.Get(cfg)...), ConfigFile: cfg.File(), PluginConf: settings,
+		Config: jobConfig{config.Identity.Get(cfg), config.Collectives.Get(cfg), config.MainCollective.Get(cfg), config.ClassesFile.Get(cfg), config.LogLevel.Get(cfg)},
 		ruby:   findRuby(cfg),
 	}
 }
@@ -92,8 +92,8 @@ func findRuby(cfg *config.Config) string {
 		puppets = filepath.Join(os.Getenv("ProgramFiles"), `Puppet Labs\Puppet\sys\ruby\bin\ruby.exe`)
 	}
 	switch {
-	case cfg.IsSet("legacy.ruby"):
-		return cfg.Path("legacy.ruby")
+	case cfg.IsSet(config.LegacyRuby):
+		return config.LegacyRuby.Get(cfg)
 	case textfile.Stat(puppets).Exists():
 		return puppets
 	}

@@ -172,13 +172,13 @@ func (w *writer) settle(fresh bool) (err error) {
 	if err != nil {
 		return err
 	}
-	w.port = broker.String("broker.port")
+	w.port = broker.Text(config.BrokerPort)
 	files, _ := filepath.Glob(filepath.Join(w.Files.Dir, "users", "*.cfg")) // A bad pattern finds none.
 	var users []string
 	for _, file := range files {
 		users = append(users, strings.TrimSuffix(filepath.Base(file), ".cfg"))
 	}
-	admins := slices.DeleteFunc(broker.List("broker.admins"), func(name string) bool { return !slices.Contains(users, name) })
+	admins := slices.DeleteFunc(config.BrokerAdmins.Get(broker), func(name string) bool { return !slices.Contains(users, name) })
 	var all []string
 	for _, name := range slices.Concat(w.Users, admins, users) {
 		if !slices.Contains(all, name) {
@@ -194,10 +194,10 @@ func (w *writer) settle(fresh bool) (err error) {
 		if err != nil {
 			return err
 		}
-		if has := user.String("securityprovider"); w.Security != "" && w.Security != has {
+		if has := config.SecurityProvider.Get(user); w.Security != "" && w.Security != has {
 			return fmt.Errorf("the lab in %s uses %s, not %s", w.Files.Dir, has, w.Security)
 		}
-		w.Security = user.String("securityprovider")
+		w.Security = config.SecurityProvider.Get(user)
 	}
 	return nil
 }
@@ -263,10 +263,10 @@ func (w *writer) writePolicy(nodeDir, agent string) error {
 func (w *writer) enableAgents(identity string) error {
 	path := w.NodeConfig(identity)
 	cfg, err := config.Load(config.Options{Role: config.Node, File: path})
-	if err != nil || !cfg.IsSet("agents") {
+	if err != nil || !cfg.IsSet(config.Agents) {
 		return err
 	}
-	agents := cfg.List("agents")
+	agents := config.Agents.Get(cfg)
 	had := len(agents)
 	for _, agent := range w.Agents {
 		if !slices.Contains(agents, agent) {

@@ -94,7 +94,7 @@ func (l *Lab) configure(role config.Role, file string) (*config.Config, zerolog.
 	l.mu.Lock()
 	l.outputs = append(l.outputs, output)
 	l.mu.Unlock()
-	log = log.With().Str("identity", cfg.String("identity")).Logger()
+	log = log.With().Str("identity", config.Identity.Get(cfg)).Logger()
 	for _, warning := range cfg.Warnings() {
 		log.Warn().Msg(warning)
 	}

@@ -41,21 +41,21 @@ type sink interface {
 
 // Configure switches to cfg's destination and level. If it fails, they stay.
 func (o *Output) Configure(cfg *config.Config) error {
-	level, err := zerolog.ParseLevel(cfg.String("loglevel"))
+	level, err := zerolog.ParseLevel(config.LogLevel.Get(cfg))
 	if err != nil {
 		return err
 	}
 	var next sink
-	switch cfg.String("logger_type") {
+	switch config.LoggerType.Get(cfg) {
 	case "file":
-		next, err = openFile(cfg.Path("logfile"), cfg.Size("max_log_size"), cfg.Int("keeplogs"))
+		next, err = openFile(config.LogFile.Get(cfg), config.MaxLogSize.Get(cfg), config.KeepLogs.Get(cfg))
 	case "syslog":
-		next, err = openSyslog(cfg.String("logfacility"))
+		next, err = openSyslog(config.LogFacility.Get(cfg))
 	default:
 		next = consoleSink{o.console}
 	}
 	if err != nil {
-		return fmt.Errorf("%s: opening the log: %w", cfg.Source("logger_type"), err)
+		return fmt.Errorf("%s: opening the log: %w", cfg.Source(config.LoggerType), err)
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

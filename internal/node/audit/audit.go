@@ -77,16 +77,16 @@ type Log struct {
 
 // New returns the configured log. It fails if that cannot be written.
 func New(cfg *config.Config) (*Log, error) {
-	if !cfg.Bool("rpcaudit") {
+	if !config.Audit.Get(cfg) {
 		return &Log{}, nil
 	}
-	l := &Log{path: cfg.Path("plugin.rpcaudit.logfile"), mode: cfg.Mode("plugin.rpcaudit.mode")}
+	l := &Log{path: config.AuditLogFile.Get(cfg), mode: config.AuditMode.Get(cfg)}
 	err := os.MkdirAll(filepath.Dir(l.path), 0o750)
 	if err == nil {
 		err = l.append(nil)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: the audit log cannot be written: %w", cfg.Source("plugin.rpcaudit.logfile"), err)
+		return nil, fmt.Errorf("%s: the audit log cannot be written: %w", cfg.Source(config.AuditLogFile), err)
 	}
 	return l, nil
 }

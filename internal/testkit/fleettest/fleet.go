@@ -75,7 +75,7 @@ func (f *Fleet) Address() string {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	return net.JoinHostPort(cfg.String("broker.host"), cfg.String("broker.port"))
+	return net.JoinHostPort(config.BrokerHost.Get(cfg), cfg.Text(config.BrokerPort))
 }
 
 // Append adds lines to a file, making it if need be. In a configuration the last

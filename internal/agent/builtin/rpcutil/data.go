@@ -10,6 +10,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/facts"
 	"example.org/muster/internal/agent/filestat"
+	"example.org/muster/internal/config"
 )
 
 // hashLimit keeps a filter from making a whole fleet read large files.
@@ -72,5 +73,5 @@ func (d Daemon) lookUpAgent(_ context.Context, name string) (json.RawMessage, er
 }
 
 func (d Daemon) lookUpCollective(_ context.Context, name string) (json.RawMessage, error) {
-	return json.Marshal(map[string]bool{"member": slices.Contains(d.Config.List("collectives"), name)})
+	return json.Marshal(map[string]bool{"member": slices.Contains(config.Collectives.Get(d.Config), name)})
 }

@@ -92,7 +92,7 @@ type collectiveInfo struct {
 }
 
 func (d Daemon) collectiveInfo() collectiveInfo {
-	return collectiveInfo{d.Config.String("main_collective"), d.Config.List("collectives")}
+	return collectiveInfo{config.MainCollective.Get(d.Config), config.Collectives.Get(d.Config)}
 }
 
 type inventory struct {

@@ -6,11 +6,17 @@ import (
 	"strconv"
 )
 
-func opsKeys() []Key {
-	return []Key{
-		{Name: "monitor.listen", Roles: Node | Broker, Check: checkListenAddress,
+// The keys that programs read. Their declarations below describe them.
+const (
+	MonitorListen     Text     = "monitor.listen"
+	DoctorFactsMaxAge Duration = "doctor.facts_max_age"
+)
+
+func monitoringKeys() []declaration {
+	return []declaration{
+		{Key: MonitorListen, Roles: Node | Broker, Check: checkListenAddress,
 			Doc: "Serve `/metrics` and `/healthz` over plain HTTP on this `HOST:PORT`, with no login. Without it, nothing listens."},
-		{Name: "doctor.facts_max_age", Kind: Duration, Roles: Node, Default: "7d",
+		{Key: DoctorFactsMaxAge, Roles: Node, Default: "7d",
 			Doc: "`mcod doctor` warns of a facts file older than this; 0 never does."},
 	}
 }

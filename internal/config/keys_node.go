@@ -1,0 +1,73 @@
+package config
+
+import "strings"
+
+// The keys that programs read. Their declarations below describe them.
+const (
+	Ephemeral               Bool     = "ephemeral"
+	MaxTTL                  Duration = "max_ttl"
+	MaxQueue                Duration = "max_queue"
+	SoftShutdown            Bool     = "soft_shutdown"
+	SoftShutdownTimeout     Duration = "soft_shutdown_timeout"
+	LibDir                  Paths    = "libdir"
+	Agents                  List     = "agents"
+	ActivateAgents          Bool     = "activate_agents"
+	Authorization           Bool     = "rpcauthorization"
+	PolicyAllowUnconfigured Bool     = "plugin.actionpolicy.allow_unconfigured"
+	PolicyEnableDefault     Bool     = "plugin.actionpolicy.enable_default"
+	PolicyDefaultName       Text     = "plugin.actionpolicy.default_name"
+	Audit                   Bool     = "rpcaudit"
+	AuditLogFile            Path     = "plugin.rpcaudit.logfile"
+	AuditMode               Mode     = "plugin.rpcaudit.mode"
+)
+
+// ActivateAgent returns the key that turns an agent on or off. An agent with a
+// dot in its name cannot have a key of its own.
+func ActivateAgent(agent string) Bool {
+	if strings.Contains(agent, ".") {
+		return ActivateAgents
+	}
+	return Bool("plugin." + agent + ".activate_agent")
+}
+
+func nodeKeys() []declaration {
+	return []declaration{
+		{Key: Ephemeral, Roles: Node, Default: "false",
+			Doc: "Leave the roster on disconnecting, instead of being listed as down."},
+		{Key: MaxTTL, Roles: Node, Default: "15m", Check: checkPositiveTime,
+			Doc: "The longest life that the node accepts in a request."},
+		{Key: MaxQueue, Restart: always, Roles: Node, Default: "7d",
+			Doc: "The longest life that the node accepts in a queued request."},
+		{Key: SoftShutdown, Roles: Node, Default: "false",
+			Doc: "On being stopped, let running actions finish."},
+		{Key: SoftShutdownTimeout, Roles: Node,
+			Doc: "The longest that a soft shutdown waits."},
+		{Key: LibDir, Roles: Node | Client, Accumulates: true,
+			Doc: "Directories with external agents in `mcollective/agent/`. Repeats add up, and later directories win."},
+		{Key: Agents, Roles: Node, Check: checkName,
+			Doc: "If set, only these of the compiled-in agents load, and `rpcutil`. External agents are not affected."},
+		{Key: ActivateAgents, Roles: Node, Default: "true",
+			Doc: "Whether agents load unless their own setting says otherwise."},
+		{Key: ActivateAgent("AGENT"), Roles: Node, Default: "`activate_agents`",
+			Derive: func(c *Config) string { return c.Text(ActivateAgents) },
+			Doc:    "Whether this agent loads."},
+
+		{Key: Authorization, Roles: Node, Default: "true",
+			Doc: "Check each request against the files in `policies/`."},
+		{Key: Choice("rpcauthprovider"), Roles: Node, Choices: []string{"action_policy", "actionpolicy"}, Default: "action_policy",
+			Doc: "Two spellings of the only provider."},
+		{Key: PolicyAllowUnconfigured, Roles: Node, Default: "false",
+			Doc: "Allow an agent that has no policy, and a call that no line of a policy decides."},
+		{Key: PolicyEnableDefault, Roles: Node, Default: "false",
+			Doc: "Judge an agent that has no policy by the default one."},
+		{Key: PolicyDefaultName, Roles: Node, Default: "default", Check: checkName,
+			Doc: "The default policy is `policies/NAME.policy`."},
+
+		{Key: Audit, Roles: Node, Default: "true",
+			Doc: "Record every request, refusal and result. An action does not run unless its request was recorded."},
+		{Key: Choice("rpcauditprovider"), Roles: Node, Choices: []string{"logfile"}, Default: "logfile",
+			Doc: "The only provider."},
+		{Key: AuditLogFile, Roles: Node, Default: "{statedir}/audit.log", Doc: "The audit log."},
+		{Key: AuditMode, Roles: Node, Default: "0600", Doc: "The permissions that it is created with."},
+	}
+}
