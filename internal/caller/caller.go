@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/trust"
 	"example.org/muster/internal/wire/bus"
@@ -98,7 +98,7 @@ func Ask[Q, A any](ctx context.Context, c *Caller, op protocol.Op[Q, A], questio
 	for deadline := time.Now().Add(failover); ; {
 		answer, err := bus.Ask(ctx, c.link, op, question)
 		passing := errors.Is(err, bus.ErrDisconnected) || refused(err, protocol.CodeNoStore) || refused(err, protocol.CodeBusy)
-		if !passing || time.Now().After(deadline) || !pause.For(ctx, 100*time.Millisecond) {
+		if !passing || time.Now().After(deadline) || !retry.Sleep(ctx, 100*time.Millisecond) {
 			return answer, err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 	"example.org/muster/security"
@@ -93,7 +93,7 @@ func (c *collector) start(workers *sync.WaitGroup) {
 		workers.Go(c.work)
 	}
 	workers.Go(func() {
-		for pause.For(c.ctx, 50*time.Millisecond) {
+		for retry.Sleep(c.ctx, 50*time.Millisecond) {
 			c.expire()
 		}
 		c.mu.Lock()

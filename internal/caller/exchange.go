@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
@@ -163,7 +163,7 @@ func (x *exchange) refresh(ctx context.Context, identities []string) error {
 		if err != nil {
 			return err
 		}
-		if len(now.Awaited) > 0 && time.Now().Before(deadline) && pause.For(ctx, 100*time.Millisecond) {
+		if len(now.Awaited) > 0 && time.Now().Before(deadline) && retry.Sleep(ctx, 100*time.Millisecond) {
 			continue
 		}
 		for _, identity := range identities {

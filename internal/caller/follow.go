@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
@@ -38,7 +38,7 @@ type follower struct {
 func (x *exchange) follow() {
 	f := follower{exchange: x, heard: time.Now(), renewed: time.Now(), gone: map[string]time.Time{}}
 	f.conn, _ = x.link.Current() // Without one, the next counts as a reconnection.
-	for pause.For(x.ctx, followEvery) {
+	for retry.Sleep(x.ctx, followEvery) {
 		ctx, cancel := context.WithTimeout(x.ctx, 5*time.Second)
 		if f.look(ctx) == nil {
 			f.heard = time.Now()

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/trust"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
@@ -77,7 +77,7 @@ func (j *Job) Read(ctx context.Context, follow bool, see func(transport.Result))
 		if err != nil {
 			return err
 		}
-		if !follow || r.settled(record) || !pause.For(ctx, followEvery) {
+		if !follow || r.settled(record) || !retry.Sleep(ctx, followEvery) {
 			break
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.org/muster/filter"
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
@@ -49,7 +49,7 @@ func (s *session) askRoster(ctx context.Context, q protocol.Query) (protocol.Sel
 			return found, checkEntries(found.Nodes, q)
 		}
 		// A large fleet is slow to list, and its broker is busy with handshakes.
-		if !pause.For(ctx, min(time.Second, 50*time.Millisecond+4*time.Since(asked))) {
+		if !retry.Sleep(ctx, min(time.Second, 50*time.Millisecond+4*time.Since(asked))) {
 			return found, ctx.Err()
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
@@ -140,6 +140,7 @@ func (o JoinOptions) ask(ctx context.Context, key crypto.PublicKey) (protocol.Jo
 		return protocol.Joined{}, err
 	}
 	deadline := time.Now().Add(o.Wait)
+	backoff := retry.NewBackoff(500*time.Millisecond, 1500*time.Millisecond)
 	for {
 		answer, err := o.askOnce(ctx, protocol.Join{Secret: o.Token.Secret, Identity: o.Identity, Key: der})
 		_, final := errors.AsType[*protocol.Refusal](err)
@@ -150,10 +151,8 @@ func (o JoinOptions) ask(ctx context.Context, key crypto.PublicKey) (protocol.Jo
 		case err == nil, untrusted, time.Now().After(deadline), final && !refused(err, protocol.CodeBusy) && !refused(err, protocol.CodeNoStore):
 			return answer, err
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Wait(ctx) {
 			return answer, err
-		case <-time.After(250*time.Millisecond + rand.N(time.Second)):
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 )
 
 const (
@@ -42,7 +42,7 @@ func Trim(ctx context.Context) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
 	var before, trimmed uint64 // The bytes allocated by the last look, and by the last trim.
 	last := time.Now()
-	for had, crowded := runtime.NumGoroutine(), false; pause.For(ctx, lookEvery); {
+	for had, crowded := runtime.NumGoroutine(), false; retry.Sleep(ctx, lookEvery); {
 		has := runtime.NumGoroutine()
 		if growing := has > had+crowd; growing && !crowded {
 			debug.SetGCPercent(crowdPercent)

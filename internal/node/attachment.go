@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -73,7 +73,7 @@ func (d *download) fetch() ([]byte, error) {
 		chunk, err := bus.Ask(d.ctx, d.link, protocol.OpFetch, protocol.ChunkQuery{Digest: d.name.Digest, Offset: d.fetched})
 		refusal, refused := errors.AsType[*protocol.Refusal](err)
 		lasting := errors.Is(err, bus.ErrStockServer) || refused && refusal.Code != protocol.CodeBusy && refusal.Code != protocol.CodeNoStore
-		if err == nil || lasting || time.Now().After(deadline) || !pause.For(d.ctx, 250*time.Millisecond) {
+		if err == nil || lasting || time.Now().After(deadline) || !retry.Sleep(d.ctx, 250*time.Millisecond) {
 			return chunk, err
 		}
 	}

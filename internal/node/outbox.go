@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/node/audit"
 	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/bus"
@@ -89,7 +90,8 @@ func (n *Node) deliver(p *parcel) {
 		ctx, cancel = context.WithTimeout(ctx, looseLife)
 		defer cancel()
 	}
-	for wait := time.Second; ; wait = min(2*wait, 5*time.Minute) {
+	backoff := retry.NewBackoff(time.Second, 5*time.Minute)
+	for {
 		conn, err := n.link.Await(ctx)
 		if err != nil {
 			return
@@ -109,8 +111,8 @@ func (n *Node) deliver(p *parcel) {
 		case <-ctx.Done():
 			return
 		case <-conn.Context().Done():
-			wait = time.Second / 2
-		case <-time.After(wait):
+			backoff.Reset()
+		case <-time.After(backoff.Next()):
 		}
 	}
 }

@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"example.org/muster/facts"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/base/version"
 	"example.org/muster/internal/config"
@@ -46,27 +46,28 @@ func (r *registry) announce() {
 // register says hello on a new connection, and again after each change.
 func (n *Node) register(conn *bus.Conn) {
 	ctx := conn.Context()
-	for wait := time.Second; ; {
+	backoff := retry.NewBackoff(time.Second, time.Minute)
+	for {
 		var err error
 		if conn.IsBroker() {
 			err = n.hello(ctx, conn)
 		} else {
 			err = conn.Flush(ctx)
 		}
-		var retry <-chan time.Time
+		var again <-chan time.Time
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err != nil:
 			n.log.Error().Err(err).Msg("cannot register with the broker")
-			retry, wait = time.After(wait/2+rand.N(wait/2)), min(2*wait, time.Minute)
+			again = time.After(backoff.Next())
 		default:
-			wait = time.Second
+			backoff.Reset()
 			n.registry.once.Do(func() { close(n.registry.joined) })
 		}
 		select {
 		case <-n.registry.changed:
-		case <-retry:
+		case <-again:
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {

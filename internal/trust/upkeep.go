@@ -12,7 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/internal/base/atomicfile"
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
@@ -67,7 +67,7 @@ func (u *Upkeep) CatchUp(conn *bus.Conn) {
 			u.log.Error().Err(err).Msg("cannot update the revocation lists")
 			return
 		}
-		pause.For(conn.Context(), time.Second)
+		retry.Sleep(conn.Context(), time.Second)
 	}
 }
 
@@ -95,7 +95,7 @@ func (u *Upkeep) exchange(conn *bus.Conn) error {
 		if err := have.Write(file); err != nil {
 			return err
 		}
-		pause.For(conn.Context(), textfile.WatchInterval) // By then the provider has looked.
+		retry.Sleep(conn.Context(), textfile.WatchInterval) // By then the provider has looked.
 		u.log.Info().Msg("a new revocation list is in force")
 	}
 	// A broker that was restored from a backup relearns what it has lost.
@@ -114,7 +114,7 @@ func (u *Upkeep) keepRenewed(conn *bus.Conn) {
 		}
 		// Timers stand still while a machine is suspended; certificates do not.
 		wait = min(max(wait, time.Second), time.Hour)
-		pause.For(conn.Context(), wait+rand.N(wait/10))
+		retry.Sleep(conn.Context(), wait+rand.N(wait/10))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.org/muster/broker/internal/store"
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -142,7 +142,7 @@ func (s *Service) note(ctx context.Context, from protocol.Peer, q protocol.JobNo
 // closeLater spares the client a write: most jobs are complete once their last
 // replies are stored. If this is lost, the job's wait runs out instead.
 func (s *Service) closeLater(id string) {
-	if !pause.For(s.ctx, 2*batchEvery) {
+	if !retry.Sleep(s.ctx, 2*batchEvery) {
 		return
 	}
 	s.catchUp(s.ctx, id)

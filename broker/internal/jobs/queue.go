@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.org/muster/broker/internal/store"
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -89,7 +89,7 @@ func (s *Service) keepDelivering() {
 	c := &s.courier
 	ticker := time.NewTicker(roundEvery)
 	defer ticker.Stop()
-	for pause.For(s.ctx, gatherFor) {
+	for retry.Sleep(s.ctx, gatherFor) {
 		round := false
 		select {
 		case <-s.ctx.Done():
@@ -118,7 +118,7 @@ func (s *Service) keepDelivering() {
 			if s.deliver(q, present, arrived, round) == nil {
 				continue
 			}
-			pause.For(s.ctx, time.Second)
+			retry.Sleep(s.ctx, time.Second)
 			c.mu.Lock()
 			maps.Copy(c.arrived, arrived)
 			c.round = true

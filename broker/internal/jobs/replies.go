@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"example.org/muster/broker/internal/store"
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -136,11 +136,13 @@ func parseFrame(data []byte, identity string) (heldFrame, error) {
 
 // drain stores a job's frames in batches, for as long as it has any.
 func (s *Service) drain(j *job) {
-	for wait := batchEvery; pause.For(s.ctx, wait); {
+	backoff := retry.NewBackoff(2*batchEvery, time.Second)
+	for wait := batchEvery; retry.Sleep(s.ctx, wait); {
 		if err := s.storeHeld(s.ctx, j.id); err == nil {
 			wait = batchEvery
+			backoff.Reset()
 		} else {
-			wait = min(2*wait, time.Second)
+			wait = backoff.Next()
 		}
 		s.mu.Lock()
 		j.draining = len(j.held) > 0

@@ -272,7 +272,7 @@ func TestAFailedLoadIsTriedAgain(t *testing.T) {
 	if !s.Poll(t.Context()) || s.Poll(t.Context()) || loads != 1 {
 		t.Fatalf("after two polls there were %d loads", loads)
 	}
-	s.entries["demo"].failed = time.Now().Add(-firstRetry)
+	s.entries["demo"].retryAt = time.Now()
 	s.only()
 }
 

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/base/textfile"
 )
 
@@ -87,12 +88,12 @@ type entry struct {
 	watched    map[string]textfile.Stamp
 	agent      agents.Agent
 	err        error
-	failed     time.Time
-	backoff    time.Duration // Zero unless the load is to be tried again.
+	retryAt    time.Time
+	backoff    *retry.Backoff // Nil unless the load is to be tried again.
 }
 
 func (e *entry) current(candidates []candidate) bool {
-	if e == nil || !slices.Equal(e.candidates, candidates) || e.backoff > 0 && time.Since(e.failed) >= e.backoff {
+	if e == nil || !slices.Equal(e.candidates, candidates) || e.backoff != nil && !time.Now().Before(e.retryAt) {
 		return false
 	}
 	for path, stamp := range e.watched {
@@ -204,10 +205,11 @@ func (s *Scanner) load(ctx context.Context, name string, host agents.Host, e, pr
 		case errors.Is(err, ErrDeclined):
 			e.err = err
 		default:
-			e.err, e.failed, e.backoff = err, time.Now(), firstRetry
-			if previous != nil {
-				e.backoff = min(max(firstRetry, 2*previous.backoff), lastRetry)
+			e.err, e.backoff = err, retry.NewBackoff(firstRetry, lastRetry)
+			if previous != nil && previous.backoff != nil {
+				e.backoff = previous.backoff
 			}
+			e.retryAt = time.Now().Add(e.backoff.Next())
 		}
 		return
 	}

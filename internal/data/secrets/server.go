@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
@@ -18,13 +17,13 @@ import (
 	"time"
 
 	"example.org/muster/internal/base/mask"
-	"example.org/muster/internal/base/pause"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/retry"
 )
 
 const (
 	attempts   = 3
-	firstPause = 250 * time.Millisecond
+	firstPause = 500 * time.Millisecond
 	// maxReply leaves room for JSON's escapes and a secret's other fields.
 	maxReply = 8 * MaxSize
 )
@@ -125,13 +124,13 @@ func refusedWith(err error, status int) bool {
 // do returns the body of the reply. It tries again after a passing fault. Its
 // errors name the call, the URL and the login.
 func (s *server) do(ctx context.Context, c call) ([]byte, error) {
-	for attempt, wait := 1, firstPause; ; attempt, wait = attempt+1, 3*wait {
+	backoff := retry.NewBackoff(firstPause, 2*firstPause)
+	for attempt := 1; ; attempt++ {
 		body, err := s.once(ctx, c)
 		if err == nil {
 			return body, nil
 		}
-		// The random part keeps a fleet's retries from arriving together.
-		if attempt < attempts && passing(err) && pause.For(ctx, wait/2+rand.N(wait)) {
+		if attempt < attempts && passing(err) && backoff.Wait(ctx) {
 			continue
 		}
 		if attempt > 1 {

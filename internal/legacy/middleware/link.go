@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"example.org/muster/internal/base/retry"
 )
 
 // An Audience is who a message is for.
@@ -112,7 +114,9 @@ func Open(o Options, wanted ...Address) *Link {
 func (l *Link) keep() {
 	defer close(l.stopped)
 	o := &l.options
-	pool, delay := slices.Clone(o.Pool), o.MinDelay
+	const shortest = 10 * time.Millisecond
+	backoff := retry.NewBackoff(max(o.MinDelay, shortest), max(o.MaxDelay, shortest))
+	pool := slices.Clone(o.Pool)
 	if o.Randomize {
 		rand.Shuffle(len(pool), func(i, j int) { pool[i], pool[j] = pool[j], pool[i] })
 	}
@@ -123,20 +127,15 @@ func (l *Link) keep() {
 				return
 			}
 			if lasted > steadyAfter {
-				delay = o.MinDelay
+				backoff.Reset()
 			}
 			l.mu.Lock()
 			l.failures[server.address()] = err
 			l.mu.Unlock()
 			o.Changed(server.address(), err)
 		}
-		// The random half keeps a fleet from returning in step.
-		delay = max(min(delay, o.MaxDelay), 10*time.Millisecond)
-		select {
-		case <-l.life.Done():
+		if !backoff.Wait(l.life) {
 			return
-		case <-time.After(delay/2 + rand.N(delay/2)):
-			delay *= 2
 		}
 	}
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"example.org/muster/internal/base/retry"
 )
 
 // Root returns the directory that holds go.mod.
@@ -93,11 +95,12 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 
 func eventually(condition func() bool) bool {
 	deadline := time.Now().Add(Patience)
-	for wait := 5 * time.Millisecond; !condition(); wait = min(2*wait, 200*time.Millisecond) {
+	backoff := retry.NewBackoff(5*time.Millisecond, 200*time.Millisecond)
+	for !condition() {
 		if time.Now().After(deadline) {
 			return false
 		}
-		time.Sleep(wait)
+		time.Sleep(backoff.Next())
 	}
 	return true
 }

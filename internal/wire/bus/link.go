@@ -2,11 +2,12 @@ package bus
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"example.org/muster/internal/base/retry"
 )
 
 // Waits between passes over the pool double from the first to the longest,
@@ -61,27 +62,24 @@ func Dial(ctx context.Context, opts Options) (*Link, error) {
 func (l *Link) Start() { l.running.Go(func() { l.keep(nil) }) }
 
 func (l *Link) keep(conn *Conn) {
-	wait := time.Duration(0)
-	for {
+	backoff := retry.NewBackoff(firstWait, longestWait)
+	for first := true; ; first = false {
 		if conn != nil {
 			since := time.Now()
-			if conn.keepWatch(l.ctx); l.ctx.Err() != nil {
+			conn.keepWatch(l.ctx)
+			if l.ctx.Err() != nil {
 				conn.nc.Close()
 				return
 			}
 			l.opts.report(context.Cause(conn.alive))
 			// A connection that is dropped at once keeps backing off.
 			if time.Since(since) > longestWait {
-				wait = 0
+				backoff.Reset()
 			}
-			wait = max(wait, firstWait)
 		}
-		select {
-		case <-l.ctx.Done():
+		if (conn != nil || !first) && !backoff.Wait(l.ctx) {
 			return
-		case <-time.After(wait/2 + rand.N(wait/2+1)):
 		}
-		wait = min(max(2*wait, firstWait), longestWait)
 
 		var err error
 		if conn, err = l.opts.dialPool(l.ctx); err == nil {

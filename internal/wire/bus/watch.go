@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 )
 
 // quietTime is longer than a broker waits between its own pings, so that a node
@@ -18,7 +18,7 @@ var errSilent = errors.New("it stopped answering")
 // all comes while ping waits. It returns nil when ctx ends. The pings of nats.go
 // go out whatever else is heard, which a large fleet's broker feels.
 func watch(ctx context.Context, quiet func() time.Duration, ping func(context.Context) error) error {
-	for pause.For(ctx, quietTime-quiet()) {
+	for retry.Sleep(ctx, quietTime-quiet()) {
 		if quiet() < quietTime {
 			continue
 		}

@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"example.org/muster/internal/base/pause"
+	"example.org/muster/internal/base/retry"
 )
 
 func TestWatch(t *testing.T) {
@@ -37,7 +37,7 @@ func TestWatch(t *testing.T) {
 					ponged = time.Since(start)
 					return nil
 				}
-				pause.For(ctx, patience)
+				retry.Sleep(ctx, patience)
 				return errors.New("no pong")
 			})
 			var lost time.Duration
