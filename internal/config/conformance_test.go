@@ -11,9 +11,6 @@ import (
 
 func TestThePuppetModulesFiles(t *testing.T) {
 	dir := conformance.Dir(t)
-	if dir == "" {
-		return
-	}
 	paths, err := filepath.Glob(filepath.Join(dir, "configs", "*", "*.cfg"))
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no configuration files in %s: %v", dir, err)

@@ -11,9 +11,6 @@ import (
 
 // The files name hosts and keys that do not exist, so they are only read.
 func TestTheModulesFilesAreRead(t *testing.T) {
-	if conformance.Dir(t) == "" {
-		return
-	}
 	for provider, want := range map[string]string{"psk": "well-known key", "ssl": "private", "sshkey": "mco migrate"} {
 		for role, name := range map[config.Role]string{config.Node: "server.cfg", config.Client: "client.cfg"} {
 			cfg, err := config.Load(config.Options{Role: role, File: filepath.Join(conformance.Dir(t), "configs", provider, name), Getenv: func(string) string { return "" }})

@@ -18,9 +18,6 @@ func TestScripts(t *testing.T) { fleettest.Scripts(t, testscript.Params{}) }
 
 func TestFilterConformance(t *testing.T) {
 	dir := conformance.Dir(t)
-	if dir == "" {
-		return
-	}
 	f := fleettest.Up(t, "--fleet", filepath.Join(dir, "fleet"))
 	for i, c := range conformance.Cases[struct {
 		Args, Match []string

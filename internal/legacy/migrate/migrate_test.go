@@ -96,9 +96,6 @@ func TestSoundRulesAreNotReported(t *testing.T) {
 }
 
 func TestTheModulesFilesLoadWithoutWarningOnceMigrated(t *testing.T) {
-	if conformance.Dir(t) == "" {
-		return
-	}
 	for _, provider := range []string{"psk", "ssl", "sshkey"} {
 		report := migrated(t, Options{From: filepath.Join(conformance.Dir(t), "configs", provider), To: filepath.Join(t.TempDir(), "new")})
 		for role, name := range map[config.Role]string{config.Node: "server.cfg", config.Client: "client.cfg"} {

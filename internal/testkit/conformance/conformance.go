@@ -1,5 +1,5 @@
-// Package conformance gives tests the cases with known answers that are kept
-// beside the repository, in ../shared/conformance.
+// Package conformance gives tests the cases with known answers in its testdata
+// folder, whose README describes them.
 package conformance
 
 import (
@@ -16,29 +16,21 @@ import (
 	"example.org/muster/internal/data/factsource"
 )
 
-// Dir returns the directory of the cases, or "" in a checkout that has none. Under
-// CI their absence fails the test.
+// Dir returns the directory of the cases.
 func Dir(t testing.TB) string {
 	t.Helper()
 	_, source, _, _ := runtime.Caller(0)
-	dir := filepath.Join(filepath.Dir(source), "..", "..", "..", "..", "shared", "conformance")
+	dir := filepath.Join(filepath.Dir(source), "testdata")
 	if _, err := os.Stat(dir); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatalf("CI needs the conformance cases: %v", err)
-		}
-		t.Logf("no conformance cases: %v", err)
-		return ""
+		t.Fatalf("the conformance cases are missing: %v", err)
 	}
 	return dir
 }
 
-// Cases decodes each line of the named file. The result is empty if Dir is "".
+// Cases decodes each line of the named file.
 func Cases[T any](t testing.TB, name string) []T {
 	t.Helper()
 	dir := Dir(t)
-	if dir == "" {
-		return nil
-	}
 	var cases []T
 	for line := range bytes.Lines(read(t, filepath.Join(dir, name))) {
 		var c T
@@ -57,9 +49,6 @@ func Cases[T any](t testing.TB, name string) []T {
 func Fleet(t testing.TB) map[string]*filter.Node {
 	t.Helper()
 	dir := Dir(t)
-	if dir == "" {
-		return nil
-	}
 	entries, err := os.ReadDir(filepath.Join(dir, "fleet"))
 	if err != nil {
 		t.Fatal(err)
