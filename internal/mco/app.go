@@ -1,23 +1,18 @@
 package mco
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/config"
 )
 
@@ -110,143 +105,4 @@ func (a *app) config() (*config.Config, error) {
 		}
 	}
 	return a.cfg, nil
-}
-
-// connect returns the one connection to the fleet. It is closed when mco ends.
-func (a *app) connect(ctx context.Context) (*client.Client, error) {
-	if a.client != nil {
-		return a.client, nil
-	}
-	if _, err := a.config(); err != nil {
-		return nil, err
-	}
-	options := client.Options{ConfigFile: a.configFile, Getenv: a.getenv, Passphrase: a.passphrase, Warn: a.warn}
-	if a.connectionTimeout > 0 {
-		options.Settings = map[string]string{"connection_timeout": a.connectionTimeout.String()}
-	}
-	c, err := client.Connect(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	a.client = c
-	a.onClose(c.Close)
-	return c, nil
-}
-
-// lock holds the named lock until mco ends. An empty name takes none.
-func (a *app) lock(ctx context.Context, name string) error {
-	if name == "" {
-		return nil
-	}
-	c, err := a.connect(ctx)
-	if err != nil {
-		return err
-	}
-	held, err := c.Lock(ctx, name)
-	if err != nil {
-		return err
-	}
-	a.onClose(held.Release)
-	go func() {
-		<-held.Lost()
-		a.halt()
-	}()
-	return nil
-}
-
-// warn prints a warning, once. It escapes the text, and may be called concurrently.
-func (a *app) warn(text string) {
-	w := &a.warnings
-	w.Lock()
-	defer w.Unlock()
-	if w.seen[text] {
-		return
-	}
-	if w.seen == nil {
-		w.seen = map[string]bool{}
-	}
-	w.seen[text] = true
-	line := a.stderr.paint(yellow, "warning:") + " " + printable.Text(text)
-	if w.hold {
-		w.held = append(w.held, line)
-	} else {
-		fmt.Fprintln(a.stderr, line)
-	}
-}
-
-// holdWarnings keeps warnings back, to be printed only if the command fails.
-func (a *app) holdWarnings() {
-	a.warnings.Lock()
-	defer a.warnings.Unlock()
-	a.warnings.hold = true
-}
-
-func (a *app) releaseWarnings() {
-	a.warnings.Lock()
-	defer a.warnings.Unlock()
-	for _, line := range a.warnings.held {
-		fmt.Fprintln(a.stderr, line)
-	}
-	a.warnings.held = nil
-}
-
-// interactive reports whether there is a person to ask.
-func (a *app) interactive() bool { return a.stderr.terminal && term.IsTerminal(int(a.stdin.Fd())) }
-
-// confirm asks a question and fails unless the answer is yes. With --yes, or with
-// no terminal, it asks nothing.
-func (a *app) confirm(ctx context.Context, question string) error {
-	if a.yes || !a.interactive() {
-		return nil
-	}
-	fmt.Fprintf(a.stderr, "%s [y/N] ", printable.Line(question))
-	answer, err := whileAlive(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
-	if err != nil {
-		fmt.Fprintln(a.stderr)
-	}
-	a.stderr.screen.lineEnded()
-	if yes, _ := config.ParseBool(strings.TrimSpace(answer)); err != nil || !yes {
-		return errors.New("not confirmed; nothing was sent")
-	}
-	return nil
-}
-
-// passphrase reads a secret from the terminal, even if stdin is a pipe of targets.
-func (a *app) passphrase(prompt string) ([]byte, error) {
-	tty := a.stdin
-	if a.stderr.terminal && !a.interactive() {
-		if opened, err := os.Open(terminalDevice); err == nil {
-			defer opened.Close()
-			tty = opened
-		}
-	}
-	state, err := term.GetState(int(tty.Fd()))
-	if err != nil || !a.stderr.terminal {
-		return nil, errors.New("there is no terminal on which to ask for it")
-	}
-	defer term.Restore(int(tty.Fd()), state) //nolint:errcheck // This is for Ctrl-C, and nothing more can be done.
-	fmt.Fprint(a.stderr, printable.Line(strings.TrimRight(prompt, ": "))+": ")
-	defer fmt.Fprintln(a.stderr)
-	return whileAlive(a.ctx, func() ([]byte, error) { return term.ReadPassword(int(tty.Fd())) })
-}
-
-// whileAlive returns what read does, unless ctx ends first. Reading stdin cannot
-// be interrupted, so read is then left behind.
-func whileAlive[T any](ctx context.Context, read func() (T, error)) (T, error) {
-	type outcome struct {
-		value T
-		err   error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		value, err := read()
-		done <- outcome{value, err}
-	}()
-	select {
-	case o := <-done:
-		return o.value, o.err
-	case <-ctx.Done():
-		var zero T
-		return zero, ctx.Err()
-	}
 }

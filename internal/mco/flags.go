@@ -177,3 +177,8 @@ func (f *callFlags) checkSecrets() error {
 	}
 	return nil
 }
+
+// addJSONFlag is for a command that prints one document, and has no results.
+func addJSONFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().BoolP("json", "j", false, "print one JSON document")
+}

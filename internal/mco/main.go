@@ -14,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -144,25 +143,42 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// usageError adds to err where to find the command's usage.
-func usageError(cmd *cobra.Command, err error) error {
-	return fmt.Errorf("%w\nRun '%s --help' for usage.", err, cmd.CommandPath()) //nolint:staticcheck // It is printed as it is.
+// coreCommands returns rpc, ping and find.
+func coreCommands(a *app) []*cobra.Command {
+	return []*cobra.Command{rpcCommand(a), pingCommand(a), findCommand(a)}
 }
 
-// takes accepts from least to most arguments; a negative most is no limit. A stray
-// word is refused, since it is often half of a filter.
-func takes(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < least:
-			return usageError(cmd, fmt.Errorf("missing arguments: %s", strings.TrimSuffix(cmd.UseLine(), " [flags]")))
-		case most >= 0 && len(args) > most:
-			hint := ""
-			if cmd.Flags().Lookup("select") != nil {
-				hint = "; each filter needs its own flag, and one with spaces needs quotes"
-			}
-			return usageError(cmd, fmt.Errorf("unexpected argument %d, %q%s", most+1, args[most], hint))
-		}
-		return nil
+// infoCommands returns the commands for looking at the fleet and at mco itself.
+func infoCommands(a *app) []*cobra.Command {
+	return []*cobra.Command{
+		factsCommand(a), inventoryCommand(a), nodesCommand(a), completionCommand(a),
+		parent("plugin", "Describe and write agents", pluginDocCommand(a), pluginGenerateCommand(a)),
+		parent("config", "Look at the configuration", configShowCommand(a)),
+		parent("policy", "Check policy files", policyCheckCommand(a)),
 	}
 }
+
+// opsCommands returns the commands for operating a fleet.
+func opsCommands(a *app) []*cobra.Command { return []*cobra.Command{watchCommand(a), doctorCommand(a)} }
+
+// servicesCommands returns the commands for the nettest, nrpe, puppet and firewall agents.
+func servicesCommands(a *app) []*cobra.Command {
+	return []*cobra.Command{nettestCommand(a), nrpeCommand(a), puppetCommand(a), firewallCommand(a), iptablesCommand(a)}
+}
+
+// systemCommands returns the commands for the shell, service, package, file and process agents.
+func systemCommands(a *app) []*cobra.Command {
+	return []*cobra.Command{shellCommand(a), serviceCommand(a), packageCommand(a), filemgrCommand(a), fileCommand(a), processCommand(a)}
+}
+
+// trustCommands returns the commands for certificates and join tokens.
+func trustCommands(a *app) []*cobra.Command {
+	return []*cobra.Command{
+		parent("token", "Make and manage the tokens that nodes join with", tokenCreateCommand(a), tokenListCommand(a), tokenDeleteCommand(a)),
+		parent("cert", "Add operators, and list and revoke certificates",
+			certListCommand(a), certRequestCommand(a), certIssueCommand(a), certRenewCommand(a), certRevokeCommand(a)),
+	}
+}
+
+// Tree returns mco's commands, to be described and not run.
+func Tree() *cobra.Command { return newRoot(&app{}, "") }

@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"fmt"
 	"strings"
 	"text/tabwriter"
 
@@ -48,4 +49,18 @@ func (a *app) titled(title, block string) string {
 		return ""
 	}
 	return "\n" + a.stdout.paint(bold, title) + "\n" + indented(block, "    ")
+}
+
+// aligned writes rows as columns. Each cell stays on its line and in its column.
+func aligned(rows [][]string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = strings.ReplaceAll(printable.Line(narrowed(cell, i == len(row)-1)), "\t", " ")
+		}
+		fmt.Fprintln(w, strings.TrimRight(strings.Join(row, "\t"), "\t"))
+	}
+	w.Flush()
+	return b.String()
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -90,4 +91,24 @@ func bar(n, most, width int) string {
 		return ""
 	}
 	return strings.Repeat("█", max(1, min(n, most)*width/most))
+}
+
+// noted returns text followed, in brackets, by those notes that are not empty.
+func noted(text string, notes ...string) string {
+	if notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" }); len(notes) > 0 {
+		text += " (" + strings.Join(notes, ", ") + ")"
+	}
+	return text
+}
+
+// byteCount returns "512 B" or "1.5 MiB".
+func byteCount(n int64) string {
+	if n < 1024 {
+		return fmt.Sprintf("%d B", n)
+	}
+	size, unit := float64(n)/1024, 0
+	for ; size >= 1024; unit++ {
+		size /= 1024
+	}
+	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
 }

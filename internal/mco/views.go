@@ -158,3 +158,21 @@ func (a *app) dryRunView(plan *client.Plan) view {
 			plan.Schema.Metadata.Name, plan.Action.Name, s.Counts[client.OK], count(s.Targets, "target")))
 	}}
 }
+
+// successes is [app.grouped] for an action whose failures have no more to say than
+// their messages, which the account lists.
+func (a *app) successes(describe func(client.Result) string) view {
+	v := a.grouped(describe)
+	add := v.result
+	v.noAggregates, v.result = true, func(r client.Result) {
+		if r.Outcome == client.OK {
+			add(r)
+		}
+	}
+	return v
+}
+
+// textOutput describes a reply by one of its outputs, which is text.
+func textOutput(name string) func(client.Result) string {
+	return func(r client.Result) string { return decode[map[string]string](r)[name] }
+}

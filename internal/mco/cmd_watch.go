@@ -11,9 +11,6 @@ import (
 	"example.org/muster/internal/base/printable"
 )
 
-// opsCommands returns the commands for operating a fleet.
-func opsCommands(a *app) []*cobra.Command { return []*cobra.Command{watchCommand(a), doctorCommand(a)} }
-
 func watchCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "watch", Short: "Follow nodes joining and leaving, and jobs", Args: takes(0, 0),

@@ -1,25 +1,18 @@
 package mco
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
-	"example.org/muster/agents"
 	"example.org/muster/client"
-	"example.org/muster/internal/base/printable"
 )
 
 // killTime is how long past a command's timeout its node may need to end it.
@@ -189,168 +182,4 @@ func shellListCommand(a *app) *cobra.Command {
 		}))
 	}
 	return cmd
-}
-
-func shellWatchCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "watch HANDLE...", Short: "Follow jobs to their end; Ctrl-C leaves them running", Args: takes(1, -1)}
-	flags := addSeriesFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, handles []string) error {
-		ctx := cmd.Context()
-		s, err := a.newSeries(ctx, flags, client.Request{Agent: "shell", Action: "status", Inputs: agents.Inputs{"handle": agents.Text(handles[0])}})
-		if err != nil {
-			return err
-		}
-		firsts, jobs, err := s.findJobs(ctx, handles)
-		if err != nil {
-			return err
-		}
-		var lines *lineLabeller
-		if !flags.machine() && !flags.onlyErrors {
-			lines = a.newLineLabeller()
-		}
-		return s.finish(firsts, -1, view{}, nil, func(r client.Result) client.Result {
-			// A node's outcome is that of its first job to fail, or else of its last.
-			for _, handle := range jobs[r.Sender] {
-				if last := s.follow(ctx, r.Sender, handle, lines); r.Outcome == client.OK {
-					r = last
-				}
-			}
-			return r
-		})
-	}
-	return cmd
-}
-
-// jobInputs asks for a job's status from two offsets.
-func jobInputs(handle string, stdout, stderr int64, wait time.Duration) agents.Inputs {
-	number := func(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
-	return agents.Inputs{"handle": agents.Text(handle), "stdout_offset": number(stdout), "stderr_offset": number(stderr), "wait": number(int64(wait.Seconds()))}
-}
-
-// pastAllOutput is an offset that asks for a job's state alone.
-const pastAllOutput = math.MaxInt32
-
-// findJobs returns one result for each node that has a job or could not say, and
-// each node's handles.
-func (s *series) findJobs(ctx context.Context, handles []string) ([]client.Result, map[string][]string, error) {
-	firsts, jobs := map[string]client.Result{}, map[string][]string{}
-	for _, handle := range handles {
-		results, err := s.askAll(ctx, jobInputs(handle, pastAllOutput, pastAllOutput, 0))
-		if err != nil {
-			return nil, nil, err
-		}
-		results = slices.DeleteFunc(results, func(r client.Result) bool {
-			return r.Outcome == client.Failed && strings.HasPrefix(r.Message, "there is no job ")
-		})
-		if len(results) == 0 {
-			return nil, nil, fmt.Errorf("no node has the job %s; mco shell list shows those there are", handle)
-		}
-		for _, r := range results {
-			if jobs[r.Sender] = append(jobs[r.Sender], handle); r.Outcome != client.OK || len(jobs[r.Sender]) == 1 {
-				firsts[r.Sender] = r
-			}
-		}
-	}
-	return slices.Collect(maps.Values(firsts)), jobs, nil
-}
-
-// follow returns a job's last status, as a failure unless it succeeded. Without
-// lines to print the output, that status holds it from the start.
-func (s *series) follow(ctx context.Context, node, handle string, lines *lineLabeller) client.Result {
-	const longestPoll, shortestPoll = 20 * time.Second, 500 * time.Millisecond
-	wait := min(longestPoll, cmp.Or(s.req.Timeout/2, longestPoll))
-	job := shellReply{StdoutOffset: pastAllOutput, StderrOffset: pastAllOutput}
-	if lines != nil {
-		job = shellReply{}
-		defer lines.flush(node)
-	}
-	for {
-		pause := time.After(shortestPoll)
-		r := s.ask(ctx, node, jobInputs(handle, job.StdoutOffset, job.StderrOffset, wait))
-		if r.Outcome != client.OK {
-			return r
-		}
-		if job = decode[shellReply](r); lines != nil {
-			stdout, stderr := job.streams()
-			lines.write(client.Output{Sender: node, Data: []byte(stdout)})
-			lines.write(client.Output{Sender: node, Data: []byte(stderr), Stderr: true})
-		}
-		if job.More {
-			continue
-		}
-		if job.Status == "running" || job.Status == "starting" {
-			<-pause
-			continue
-		}
-		if lines == nil {
-			r = s.ask(ctx, node, jobInputs(handle, 0, 0, 0))
-		}
-		if r.Outcome == client.OK && (job.ExitCode == nil || *job.ExitCode != 0 || job.TimedOut) {
-			r = failure(r, errors.New("the job "+job.state()))
-		}
-		return r
-	}
-}
-
-// A lineLabeller prints live output in whole lines, each under the name of its
-// node and stream. It is safe for concurrent use.
-type lineLabeller struct {
-	out     *stream
-	mu      sync.Mutex
-	partial map[lineSource][]byte
-}
-
-type lineSource struct {
-	node   string
-	stderr bool
-}
-
-// longestLine bounds what is held for a node that never ends its line.
-const longestLine = 1 << 20
-
-func (a *app) newLineLabeller() *lineLabeller {
-	return &lineLabeller{out: a.stdout, partial: map[lineSource][]byte{}}
-}
-
-func (l *lineLabeller) write(o client.Output) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	source := lineSource{o.Sender, o.Stderr}
-	held := append(l.partial[source], o.Data...)
-	whole := 0
-	if i := bytes.LastIndexByte(o.Data, '\n'); i >= 0 {
-		whole = len(held) - len(o.Data) + i + 1
-	} else if len(held) > longestLine {
-		for whole = len(held) - 1; whole > len(held)-utf8.UTFMax && !utf8.RuneStart(held[whole]); {
-			whole--
-		}
-	}
-	if whole > 0 {
-		l.print(source, held[:whole])
-		held = bytes.Clone(held[whole:])
-	}
-	l.partial[source] = held
-}
-
-// flush prints a node's last lines, if they had no end.
-func (l *lineLabeller) flush(node string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, source := range []lineSource{{node, false}, {node, true}} {
-		l.print(source, l.partial[source])
-		delete(l.partial, source)
-	}
-}
-
-func (l *lineLabeller) print(source lineSource, text []byte) {
-	label := l.out.paint(faint, "stdout:")
-	if source.stderr {
-		label = l.out.paint(yellow, "stderr:")
-	}
-	label = l.out.paint(cyan, source.node) + " " + label + " "
-	var b strings.Builder
-	for line := range strings.Lines(string(text)) {
-		b.WriteString(label + printable.Line(strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")) + "\n")
-	}
-	fmt.Fprint(l.out, b.String())
 }

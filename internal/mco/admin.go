@@ -16,15 +16,6 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// trustCommands returns the commands for certificates and join tokens.
-func trustCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{
-		parent("token", "Make and manage the tokens that nodes join with", tokenCreateCommand(a), tokenListCommand(a), tokenDeleteCommand(a)),
-		parent("cert", "Add operators, and list and revoke certificates",
-			certListCommand(a), certRequestCommand(a), certIssueCommand(a), certRenewCommand(a), certRevokeCommand(a)),
-	}
-}
-
 // asAdmin makes a command of work that an administrator does.
 func (a *app) asAdmin(work func(ctx context.Context, admin *enrol.Admin, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {

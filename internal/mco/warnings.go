@@ -1,0 +1,43 @@
+package mco
+
+import (
+	"fmt"
+
+	"example.org/muster/internal/base/printable"
+)
+
+// warn prints a warning, once. It escapes the text, and may be called concurrently.
+func (a *app) warn(text string) {
+	w := &a.warnings
+	w.Lock()
+	defer w.Unlock()
+	if w.seen[text] {
+		return
+	}
+	if w.seen == nil {
+		w.seen = map[string]bool{}
+	}
+	w.seen[text] = true
+	line := a.stderr.paint(yellow, "warning:") + " " + printable.Text(text)
+	if w.hold {
+		w.held = append(w.held, line)
+	} else {
+		fmt.Fprintln(a.stderr, line)
+	}
+}
+
+// holdWarnings keeps warnings back, to be printed only if the command fails.
+func (a *app) holdWarnings() {
+	a.warnings.Lock()
+	defer a.warnings.Unlock()
+	a.warnings.hold = true
+}
+
+func (a *app) releaseWarnings() {
+	a.warnings.Lock()
+	defer a.warnings.Unlock()
+	for _, line := range a.warnings.held {
+		fmt.Fprintln(a.stderr, line)
+	}
+	a.warnings.held = nil
+}
