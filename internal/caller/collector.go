@@ -37,10 +37,6 @@ type collector struct {
 	working  int
 	batches  int
 	sendings []sending // Those that have not timed out, oldest first.
-	// unheard counts the targets with neither a frame nor a verdict. hurry, if set,
-	// is called once they are no longer a crowd.
-	unheard int
-	hurry   func()
 	// request is the digest of the broadcast, while it is listened to.
 	request *protocol.Digest
 }
@@ -54,7 +50,6 @@ type target struct {
 	clones map[string]bool
 	// verdict is its outcome unless a frame in the inbox gives one.
 	verdict   *transport.Result
-	awaited   bool // Counted in unheard.
 	scheduled bool // In ready, or with a worker.
 	done      bool
 
@@ -105,27 +100,7 @@ func (c *collector) start(workers *sync.WaitGroup) {
 func (c *collector) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.endPace()
 	c.spool.close()
-}
-
-// crowd is how many replies must still be to come for a short pause to go unnoticed.
-const crowd = 128
-
-// pace slows the connection's reading for as long as a crowd is still to answer.
-func (c *collector) pace(slow func() (hurry func())) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.endPace(); c.unheard > crowd {
-		c.hurry = slow()
-	}
-}
-
-func (c *collector) endPace() {
-	if c.hurry != nil {
-		c.hurry()
-		c.hurry = nil
-	}
 }
 
 // expect starts taking frames from targets that are about to be sent a request.
@@ -135,9 +110,8 @@ func (c *collector) expect(targets []protocol.Target, request protocol.Digest) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.batches++
-	c.unheard += len(targets)
 	for i, t := range targets {
-		all[i] = target{Target: t, sent: now, awaited: true, reply: reply{from: t, call: c.call, request: request}}
+		all[i] = target{Target: t, sent: now, reply: reply{from: t, call: c.call, request: request}}
 		c.targets[t.Identity] = &all[i]
 	}
 }
@@ -274,12 +248,6 @@ func (c *collector) batchCount() int {
 }
 
 func (c *collector) schedule(t *target) {
-	if t.awaited {
-		t.awaited = false
-		if c.unheard--; c.unheard <= crowd {
-			c.endPace()
-		}
-	}
 	if !t.scheduled {
 		t.scheduled = true
 		c.ready = append(c.ready, t)

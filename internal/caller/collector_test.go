@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -145,39 +144,5 @@ func TestSpoolOverflowsToDisk(t *testing.T) {
 		if data, err := s.take(h); err != nil || !bytes.Equal(data, bytes.Repeat([]byte{byte(i)}, 1<<20)) {
 			t.Fatalf("entry %d came back changed: %v", i, err)
 		}
-	}
-}
-
-func TestReadingIsPacedOnlyWhileACrowdIsToAnswer(t *testing.T) {
-	names := make([]string, crowd+2)
-	for i := range names {
-		names[i] = fmt.Sprint("n", i)
-	}
-	b, paced := newBench(t, names...), 0
-	slow := func() func() {
-		paced++
-		return func() { paced-- }
-	}
-	b.pace(slow)
-	b.file("n0", []byte("one frame"))
-	b.file("n0", []byte("and another"))
-	if paced != 1 {
-		t.Errorf("with %d to answer, paced is %d", crowd+1, paced)
-	}
-	b.settle("n1", protocol.Silent, "gone")
-	if b.pace(slow); paced != 0 {
-		t.Errorf("with %d to answer, paced is %d", crowd, paced)
-	}
-}
-
-func TestARoundPutsOnlyOneLargeResultTogether(t *testing.T) {
-	c := newCollector(t.Context(), named(""), protocol.Digest{}, time.Hour, false)
-	c.expect([]protocol.Target{node("a"), node("b")}, protocol.Digest{})
-	for _, name := range []string{"a", "b"} {
-		c.targets[name].size = 4 * protocol.PieceSize // Those that it has taken.
-		c.file(name, []byte("a short final frame"))
-	}
-	if turns := c.nextRound(nil); len(turns) != 1 {
-		t.Errorf("a round of %d", len(turns))
 	}
 }

@@ -195,7 +195,6 @@ func (x *exchange) Send(ctx context.Context, identities []string) (err error) {
 		return err
 	}
 	x.replies.expect(d.targets, d.request.Digest())
-	x.replies.pace(conn.Pace)
 	x.gone = d.down
 	for _, identity := range d.down {
 		x.replies.settle(identity, protocol.Down, "no longer connected")

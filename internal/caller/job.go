@@ -113,7 +113,7 @@ func (r *jobReader) readReplies(ctx context.Context) error {
 			if sealed == nil {
 				continue
 			}
-			unverified := verifyAll(r.caller.provider, []*protocol.SealedFrame{sealed})[0]
+			unverified := sealed.Verify(r.caller.provider)
 			if event := reply.take(sealed, unverified, r.spool, time.Time{}); event.Result != nil {
 				reply.release(r.spool)
 				delete(r.open, frame.From.Identity)

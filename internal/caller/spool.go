@@ -29,8 +29,6 @@ type spooled struct {
 	err    error
 }
 
-func (s spooled) len() int { return len(s.data) + s.size }
-
 // put keeps data until it is taken or dropped.
 func (s *spool) put(data []byte) spooled {
 	s.mu.Lock()

@@ -78,19 +78,8 @@ func (n *Node) receive(_ string, data []byte) {
 	n.intake <- struct{}{}
 	go func() {
 		defer func() { <-n.intake }()
-		growStack(0)
 		n.Serve(in)
 	}()
-}
-
-// growStack gives a new goroutine the stack that a request needs, in one step and
-// while there is nothing on it to move. Its argument keeps the frame from being
-// optimized away.
-//
-//go:noinline
-func growStack(at int) byte {
-	var frame [12 << 10]byte
-	return frame[at]
 }
 
 // An envelope is an [Arrival] on Muster's own wire.

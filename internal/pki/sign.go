@@ -10,8 +10,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-
-	"example.org/muster/internal/eddsa"
 )
 
 // The upper bound keeps a stranger's key from being expensive to check.
@@ -24,6 +22,9 @@ var ErrSignature = errors.New("the signature does not match")
 func CheckKey(key crypto.PublicKey) error {
 	switch key := key.(type) {
 	case ed25519.PublicKey:
+		if !soundEd25519Key(key) {
+			return errors.New("the Ed25519 key is malformed or of small order: make a new one")
+		}
 	case *ecdsa.PublicKey:
 		if bits := key.Params().BitSize; bits < 256 {
 			return fmt.Errorf("an ECDSA key of %d bits is too weak: use P-256 or above", bits)
@@ -54,9 +55,6 @@ func KeyDigest(key crypto.PublicKey) [sha256.Size]byte {
 // Sign signs message with Ed25519, or its SHA-256 with ECDSA or RSA-PSS. The
 // key alone decides which, so a sender has no algorithm to choose.
 func Sign(key crypto.Signer, message []byte) ([]byte, error) {
-	if key, ok := key.(ed25519.PrivateKey); ok {
-		return eddsa.Sign(key, message), nil
-	}
 	var opts crypto.SignerOpts = crypto.SHA256
 	switch key.Public().(type) {
 	case ed25519.PublicKey:
@@ -73,7 +71,7 @@ func Verify(key crypto.PublicKey, message, signature []byte) error {
 	var ok bool
 	switch key := key.(type) {
 	case ed25519.PublicKey:
-		ok = eddsa.Verify(key, message, signature)
+		ok = soundEd25519Key(key) && ed25519.Verify(key, message, signature)
 	case *ecdsa.PublicKey:
 		digest := sha256.Sum256(message)
 		ok = ecdsa.VerifyASN1(key, digest[:], signature)

@@ -62,7 +62,7 @@ func endpoint(cfg *config.Config, member config.Member) (bus.Endpoint, error) {
 		return e, nil
 	}
 
-	e.TLS = &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true}
+	e.TLS = &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}
 	if len(cas) > 0 {
 		// RootCAs cannot follow its files, so the same check is made by a callback.
 		e.TLS.InsecureSkipVerify = true

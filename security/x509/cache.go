@@ -21,7 +21,7 @@ const cacheHeader = "muster verified certificates 1\n"
 
 type cacheEntry = [sha256.Size]byte
 
-// A cache is a [pki.Memo] that outlives the process. Its file is the header,
+// A cache is a [pki.Cache] that outlives the process. Its file is the header,
 // then sorted entries. Each is a MAC under a key derived from the client's
 // private key, so whoever else can write the file can only cause misses.
 type cache struct {

@@ -131,16 +131,15 @@ func (p *provider) Sign(_ context.Context, message []byte) (security.Signature, 
 }
 
 func (p *provider) Verify(name string, message []byte, sig security.Signature) error {
-	key, err := p.KeyOf(name, sig.Credential)
+	key, err := p.keyOf(name, sig.Credential)
 	if err != nil {
 		return err
 	}
 	return pki.Verify(key, message, sig.Value)
 }
 
-// KeyOf returns the key that a chain proves to be name's now. It lets a client
-// check many replies' signatures together.
-func (p *provider) KeyOf(name string, chain []byte) (_ crypto.PublicKey, err error) {
+// keyOf returns the key that a chain proves to be name's now.
+func (p *provider) keyOf(name string, chain []byte) (_ crypto.PublicKey, err error) {
 	if p.peers == pki.Caller {
 		if name, err = callerName(name); err != nil {
 			return nil, err
@@ -190,22 +189,21 @@ func (p *provider) holder(name string, chain []byte) (*pki.Holder, error) {
 		return holder, p.trust.Check(holder)
 	}
 
-	if p.cache != nil {
-		if holder := p.trust.Recall(p.cache, name, chain); holder != nil {
-			return holder, nil
-		}
-	}
-
 	// A parsed key may point into its input, which is the sender's whole message.
 	certs, err := x509.ParseCertificates(append([]byte(nil), chain...))
 	if err != nil {
 		return nil, fmt.Errorf("unreadable certificate: %w", err)
 	}
+	if p.cache != nil {
+		if holder := p.trust.FromCache(p.cache, name, certs); holder != nil {
+			return holder, nil
+		}
+	}
 	if holder, err = p.trust.Verify(p.peers, certs); err != nil {
 		return nil, err
 	}
 	if p.cache != nil {
-		p.trust.Remember(p.cache, holder, certs)
+		p.trust.AddToCache(p.cache, holder, certs)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

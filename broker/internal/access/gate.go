@@ -112,9 +112,7 @@ func (g *Gate) TLS() *tls.Config {
 	c := &tls.Config{
 		MinVersion:             tls.VersionTLS12,
 		SessionTicketsDisabled: true, // No client here resumes.
-		// A message is of no use until it is whole, and each record costs a write.
-		DynamicRecordSizingDisabled: true,
-		GetCertificate:              func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &g.own.Pair().Certificate, nil },
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &g.own.Pair().Certificate, nil },
 	}
 	if g.byCert {
 		// The handshake proves the key; Admit judges the certificate, by the

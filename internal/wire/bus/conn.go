@@ -29,7 +29,7 @@ type Conn struct {
 	peer    protocol.Peer
 	server  string // The id of a Muster broker; empty for a stock server.
 	inbox   string
-	socket  *pacer
+	socket  *activityConn
 
 	alive context.Context
 	end   context.CancelCauseFunc

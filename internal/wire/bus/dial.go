@@ -122,14 +122,14 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 	}
 	keep := context.AfterFunc(ctx, func() { socket.Close() })
 
-	greeted, err := open(ctx, socket, e, claim.Kind == protocol.KindNode)
+	greeted, err := open(ctx, socket, e)
 	if err != nil {
 		socket.Close()
 		return fail(err)
 	}
 
 	conn := newConn(e.Address, claim.Peer)
-	conn.socket = greeted.pace
+	conn.socket = greeted.activity
 	opts := nats.GetDefaultOptions()
 	opts.Servers = []string{"nats://" + e.Address}
 	opts.CustomDialer, opts.SkipHostLookup = greeted, true

@@ -32,7 +32,7 @@ type opened struct {
 	net.Conn
 	greeting []byte
 	secure   bool
-	pace     *pacer
+	activity *activityConn
 }
 
 func (o *opened) Dial(string, string) (net.Conn, error) { return o, nil }
@@ -52,8 +52,8 @@ func (o *opened) Read(buf []byte) (int, error) {
 }
 
 // open reads the greeting and then, if the endpoint has TLS, shakes hands.
-func open(ctx context.Context, raw net.Conn, e Endpoint, frugal bool) (*opened, error) {
-	socket := &pacer{Conn: raw, opened: time.Now()}
+func open(ctx context.Context, raw net.Conn, e Endpoint) (*opened, error) {
+	socket := &activityConn{Conn: raw, opened: time.Now()}
 	if err := socket.SetReadDeadline(time.Now().Add(greetingTime)); err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func open(ctx context.Context, raw net.Conn, e Endpoint, frugal bool) (*opened, 
 	}
 	if e.TLS == nil {
 		more, _ := in.Peek(in.Buffered()) // It reads nothing.
-		return &opened{Conn: socket, greeting: append(greeting, more...), pace: socket}, nil
+		return &opened{Conn: socket, greeting: append(greeting, more...), activity: socket}, nil
 	}
 
 	// Whatever else came in the clear is left behind.
@@ -82,14 +82,9 @@ func open(ctx context.Context, raw net.Conn, e Endpoint, frugal bool) (*opened, 
 	} else if !info.Required && !info.Available {
 		return nil, errNoTLS
 	}
-	under := &gatherer{Conn: socket}
-	secure := tls.Client(under, e.TLS)
+	secure := tls.Client(socket, e.TLS)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		return nil, err
 	}
-	o := &opened{Conn: secure, greeting: greeting, secure: true, pace: socket}
-	if frugal {
-		o.Conn = smallRecords{secure, under}
-	}
-	return o, nil
+	return &opened{Conn: secure, greeting: greeting, secure: true, activity: socket}, nil
 }

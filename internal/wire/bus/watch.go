@@ -35,7 +35,7 @@ func (c *Conn) keepWatch(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.alive, cancel)()
-	if err := watch(ctx, c.socket.quiet, c.Flush); err != nil {
+	if err := watch(ctx, c.socket.idleTime, c.Flush); err != nil {
 		c.lose(err)
 		c.socket.Close() // So that nats.go does not try to write to it.
 		c.nc.Close()

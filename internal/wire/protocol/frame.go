@@ -115,13 +115,7 @@ func DecodeFrame(data []byte) (f SealedFrame, err error) {
 
 // Verify checks that the node that the frame names signed it.
 func (f *SealedFrame) Verify(nodes security.Verifier) error {
-	message, sig := f.Signed()
-	return nodes.Verify(f.From.Identity, message, sig)
-}
-
-// Signed returns the frame's signature, and the bytes that it must cover.
-func (f *SealedFrame) Signed() ([]byte, security.Signature) {
-	return domainFrame.message(f.signed.Payload), f.signed.Signature
+	return nodes.Verify(f.From.Identity, domainFrame.message(f.signed.Payload), f.signed.Signature)
 }
 
 // DecodeResult parses the Result of a final frame, and makes its status agree

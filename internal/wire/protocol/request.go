@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/eddsa"
+	"example.org/muster/internal/pki"
 	"example.org/muster/security"
 )
 
@@ -94,7 +94,7 @@ func (del *Delegate) Sign(req Request, d Dispatch) (Request, error) {
 	d.Call, d.Expires = Sum(req.Call), min(d.Expires, del.Grant.Expires)
 	payload, err := marshal(d)
 	req.Grant = del.signed
-	req.Dispatch = Signed{payload, security.Signature{Value: eddsa.Sign(del.key, domainDispatch.message(payload))}}
+	req.Dispatch = Signed{payload, security.Signature{Value: ed25519.Sign(del.key, domainDispatch.message(payload))}}
 	return req, err
 }
 
@@ -190,7 +190,7 @@ func (r Request) Verify(c *Contents, callers security.Verifier) error {
 		return errors.New("the caller's grant does not cover this call")
 	case c.Dispatch.Expires > grant.Expires:
 		return errors.New("the dispatch outlasts the caller's grant")
-	case len(r.Dispatch.Credential) > 0 || !eddsa.Verify(grant.Key, dispatch, r.Dispatch.Value):
+	case len(r.Dispatch.Credential) > 0 || pki.Verify(grant.Key, dispatch, r.Dispatch.Value) != nil:
 		return errors.New("the dispatch was not signed by the command's key")
 	}
 	return nil

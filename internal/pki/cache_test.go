@@ -16,12 +16,12 @@ import (
 	"example.org/muster/internal/testkit/pkitest"
 )
 
-type memo map[[sha256.Size]byte]bool
+type memoryCache map[[sha256.Size]byte]bool
 
-func (m memo) Has(fact [sha256.Size]byte) bool { return m[fact] }
-func (m memo) Add(fact [sha256.Size]byte)      { m[fact] = true }
+func (m memoryCache) Has(key [sha256.Size]byte) bool { return m[key] }
+func (m memoryCache) Add(key [sha256.Size]byte)      { m[key] = true }
 
-func TestRecallAgreesWithVerify(t *testing.T) {
+func TestTheCacheAgreesWithVerify(t *testing.T) {
 	for name, key := range map[string]crypto.Signer{
 		"Ed25519": pki.NewKey(),
 		"ECDSA":   pkitest.Must(ecdsa.GenerateKey(elliptic.P384(), rand.Reader)),
@@ -33,36 +33,36 @@ func TestRecallAgreesWithVerify(t *testing.T) {
 				time.Sleep(time.Until(time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)))
 				ca := pkitest.CA(t, pki.Node)
 				trust := pkitest.Must(pki.NewTrust(pki.TrustFiles{NodeCA: ca.CertFile}))
-				cert, known := ca.Issue(t, pki.Node, "web", key).Cert, memo{}
-				if trust.Recall(known, "web", cert.Raw) != nil {
-					t.Fatal("recalled what was never verified")
+				cert, known := ca.Issue(t, pki.Node, "web", key).Cert, memoryCache{}
+				if trust.FromCache(known, "web", []*x509.Certificate{cert}) != nil {
+					t.Fatal("the cache returned what was never verified")
 				}
 				want := pkitest.Must(trust.Verify(pki.Node, []*x509.Certificate{cert}))
-				trust.Remember(known, want, []*x509.Certificate{cert})
-				got := trust.Recall(known, "web", cert.Raw)
+				trust.AddToCache(known, want, []*x509.Certificate{cert})
+				got := trust.FromCache(known, "web", []*x509.Certificate{cert})
 				if got == nil || got.Name != "web" || !pki.SameKey(got.Key, want.Key) || !got.NotBefore.Equal(want.NotBefore) || !got.NotAfter.Equal(want.NotAfter) {
-					t.Errorf("%s in %d: recalled %+v, want %+v", name, year, got, want)
+					t.Errorf("%s in %d: the cache returned %+v, want %+v", name, year, got, want)
 				}
-				if trust.Recall(known, "db", cert.Raw) != nil {
-					t.Error("recalled it under another name")
+				if trust.FromCache(known, "db", []*x509.Certificate{cert}) != nil {
+					t.Error("the cache returned it under another name")
 				}
 			})
 		}
 	}
 }
 
-func TestRecallHeedsARevokedSerial(t *testing.T) {
+func TestTheCacheHeedsARevokedSerial(t *testing.T) {
 	ca := pkitest.SiteCert(t, nil, "site", true, pki.NewKey())
 	web, db := pkitest.SiteCert(t, &ca, "web", false, pki.NewKey()), pkitest.SiteCert(t, &ca, "db", false, pki.NewKey())
-	files, known := pki.TrustFiles{NodeCA: ca.CertFile}, memo{}
+	files, known := pki.TrustFiles{NodeCA: ca.CertFile}, memoryCache{}
 	before := pkitest.Must(pki.NewTrust(files))
 	for _, h := range []pkitest.Holder{web, db} {
 		chain := []*x509.Certificate{h.Cert}
-		before.Remember(known, pkitest.Must(before.Verify(pki.Node, chain)), chain)
+		before.AddToCache(known, pkitest.Must(before.Verify(pki.Node, chain)), chain)
 	}
 	files.CRL = pkitest.Write(t, ca.CertFile+".crl", ca.SiteCRL(db))
 	after := pkitest.Must(pki.NewTrust(files))
-	if after.Recall(known, "web", web.Cert.Raw) == nil || after.Recall(known, "db", db.Cert.Raw) != nil {
+	if after.FromCache(known, "web", []*x509.Certificate{web.Cert}) == nil || after.FromCache(known, "db", []*x509.Certificate{db.Cert}) != nil {
 		t.Error("just the revoked one must be forgotten")
 	}
 }

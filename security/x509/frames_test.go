@@ -1,4 +1,4 @@
-package caller
+package x509_test
 
 import (
 	"crypto"
@@ -16,7 +16,7 @@ import (
 	"example.org/muster/security/x509"
 )
 
-func TestEachFrameOfABatchHasItsOwnVerdict(t *testing.T) {
+func TestAClientVerifiesFrames(t *testing.T) {
 	callers, nodes := pkitest.CA(t, pki.Caller), pkitest.CA(t, pki.Node)
 	provider := func(ca pkitest.Holder, role pki.Role, name string, key crypto.Signer) security.Provider {
 		h := ca.Issue(t, role, name, key)
@@ -27,12 +27,9 @@ func TestEachFrameOfABatchHasItsOwnVerdict(t *testing.T) {
 		return pkitest.Must(x509.New(opts))
 	}
 	client := provider(callers, pki.Caller, "alice", pki.NewKey())
-	if _, ok := client.(keyring); !ok {
-		t.Fatal("the x509 provider is not verified in batches")
-	}
 	edwards := provider(nodes, pki.Node, "a", pki.NewKey())
 	curve := provider(nodes, pki.Node, "b", pkitest.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)))
-	stranger := provider(pkitest.CA(t, pki.Node), pki.Node, "a", pki.NewKey())
+	foreign := provider(pkitest.CA(t, pki.Node), pki.Node, "a", pki.NewKey())
 
 	cases := []struct {
 		signer  security.Signer
@@ -40,7 +37,7 @@ func TestEachFrameOfABatchHasItsOwnVerdict(t *testing.T) {
 		altered bool
 		want    string
 	}{
-		{stranger, "a", false, "unknown authority"},
+		{foreign, "a", false, "unknown authority"},
 		{edwards, "a", false, "<nil>"},
 		{curve, "b", true, "does not match"},
 		{edwards, "b", false, "is that of a"},
@@ -49,16 +46,14 @@ func TestEachFrameOfABatchHasItsOwnVerdict(t *testing.T) {
 		{client, "alice", false, "not valid for a node"},
 		{edwards, "a", false, "<nil>"},
 	}
-	var frames []*protocol.SealedFrame
-	for _, c := range cases {
-		frame := protocol.Frame{From: node(c.from), Kind: protocol.FrameStdout, Data: []byte("yes")}
+	for i, c := range cases {
+		from := protocol.Target{Identity: c.from, Instance: protocol.NewID()}
+		frame := protocol.Frame{From: from, Kind: protocol.FrameStdout, Data: []byte("yes")}
 		sealed := pkitest.Must(protocol.DecodeFrame(pkitest.Must(frame.Seal(t.Context(), c.signer))))
 		if c.altered {
 			copy(sealed.Data, "no!")
 		}
-		frames = append(frames, &sealed)
-	}
-	for i, err := range verifyAll(client, frames) {
+		err := sealed.Verify(client)
 		if !strings.Contains(fmt.Sprint(err), cases[i].want) {
 			t.Errorf("frame %d: got %v, want %s", i, err, cases[i].want)
 		}
