@@ -34,7 +34,7 @@ type Caller struct {
 
 // Connect returns once a server of the pool has taken the login.
 func Connect(ctx context.Context, cfg *config.Config, user trust.Options) (*Caller, error) {
-	security, options, err := settings(cfg, user)
+	security, options, err := Settings(cfg, user)
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,8 @@ import (
 // answering stands for the instance of a node, which the old protocol lacks.
 const answering = "mcollective"
 
+func isInvalidName(s string) bool { return !protocol.ValidName(s) }
+
 // Select asks the nodes. Those that answer to the part of the filter that Ruby
 // reads rightly are candidates; any rest is tested here, on what they report.
 func (c *Caller) Select(ctx context.Context, q transport.Query) (found transport.Selection, err error) {
@@ -80,7 +82,7 @@ func (s *search) discover(ctx context.Context, spec filter.Spec) (live, down []s
 		return slices.DeleteFunc(slices.Sorted(maps.Keys(answers)), excluded), err
 	}
 	names := s.query.Names
-	if names == nil && !slices.ContainsFunc(spec.Identities, isNoName) {
+	if names == nil && !slices.ContainsFunc(spec.Identities, isInvalidName) {
 		names = slices.Compact(slices.Sorted(slices.Values(spec.Identities)))
 	}
 	spec.Identities = nil

@@ -33,7 +33,7 @@ func (c *Caller) Open(ctx context.Context, o transport.Order) (transport.Exchang
 	given := agents.Inputs{}
 	maps.Copy(given, o.Call.Inputs)
 	maps.Copy(given, o.Sensitive)
-	inputs, err := c.typed(ctx, o.Call.Agent, o.Call.Action, given)
+	inputs, err := c.convertInputs(ctx, o.Call.Agent, o.Call.Action, given)
 	if err != nil {
 		return nil, err
 	}

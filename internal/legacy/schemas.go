@@ -11,15 +11,15 @@ import (
 	"sync"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/agent/builtin/rpcutil"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/legacy/rubyagent"
+	"example.org/muster/internal/legacy/ruby"
 	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/rpcutilschema"
 )
 
-// Old nodes do not describe their agents, so a client reads the descriptions in
-// its own libdir, as MCollective's does.
+// A schemaCache holds the schemas that were read from the client's libdir. MCollective's
+// nodes do not send their schemas, so its client reads them there too.
 type schemaCache struct {
 	mu    sync.Mutex
 	known map[string]*agents.Schema // Nil for an agent that has none.
@@ -29,7 +29,7 @@ type schemaCache struct {
 func (c *Caller) describe(ctx context.Context, agent string) (described []json.RawMessage, err error) {
 	names := []string{agent}
 	if agent == "" {
-		names = []string{rpcutil.Name}
+		names = []string{rpcutilschema.Name}
 		for _, file := range descriptions(config.LibDir.Get(c.cfg), "*") {
 			names = append(names, strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)))
 		}
@@ -80,15 +80,15 @@ func (c *Caller) schema(ctx context.Context, agent string) *agents.Schema {
 }
 
 func (c *Caller) readSchema(ctx context.Context, agent string) (schema agents.Schema, err error) {
-	if agent == rpcutil.Name {
-		return rpcutil.Schema(), nil
+	if agent == rpcutilschema.Name {
+		return rpcutilschema.Schema(), nil
 	}
 	files := descriptions(config.LibDir.Get(c.cfg), agent)
 	if len(files) == 0 {
 		return schema, fmt.Errorf("no libdir has mcollective/agent/%[1]s.ddl or %[1]s.json", agent)
 	}
 	if filepath.Ext(files[0]) == ".ddl" {
-		return rubyagent.Describe(ctx, c.cfg, agent, files[0])
+		return ruby.Describe(ctx, c.cfg, agent, files[0])
 	}
 	text, err := textfile.Read(files[0])
 	if err != nil {
@@ -97,12 +97,13 @@ func (c *Caller) readSchema(ctx context.Context, agent string) (schema agents.Sc
 	if err := json.Unmarshal(text, &schema); err != nil {
 		return schema, fmt.Errorf("%s: %w", files[0], err)
 	}
-	rubyagent.Adopt(agent, &schema)
+	ruby.Adopt(agent, &schema)
 	return schema, nil
 }
 
-// typed converts inputs here, since a Ruby node refuses text for any other type.
-func (c *Caller) typed(ctx context.Context, agent, name string, given agents.Inputs) (agents.Inputs, error) {
+// convertInputs converts text inputs to their declared types, because a Ruby node does
+// not.
+func (c *Caller) convertInputs(ctx context.Context, agent, name string, given agents.Inputs) (agents.Inputs, error) {
 	if agent == protocol.PingAgent {
 		return nil, nil
 	}
@@ -113,7 +114,7 @@ func (c *Caller) typed(ctx context.Context, agent, name string, given agents.Inp
 			return nil, err
 		}
 	}
-	if err := rubyagent.CheckNoop(action, given); err != nil {
+	if err := ruby.CheckNoop(action, given); err != nil {
 		return nil, err
 	}
 	inputs, err := action.Check(given)

@@ -1,5 +1,6 @@
-// Package legacy lets Muster work beside MCollective 2: a node takes requests from
-// its middleware through a [Listener], and mco sends them through a [Caller].
+// Package legacy lets Muster work beside MCollective 2. A client sends requests over
+// MCollective's middleware through a [Caller]. Package listener is the node's end; it is
+// separate so that a client links no node code.
 //
 // Outside this directory only the files named for it, and keys_legacy.go, know
 // anything of MCollective's protocol.
@@ -29,11 +30,12 @@ func Enabled(cfg *config.Config) bool { return cfg.LegacyConnector() != "" }
 
 // Check reports what would keep cfg from using the middleware, without connecting.
 func Check(cfg *config.Config, warn func(string)) error {
-	_, _, err := settings(cfg, trust.Options{Warn: warn})
+	_, _, err := Settings(cfg, trust.Options{Warn: warn})
 	return err
 }
 
-func settings(cfg *config.Config, user trust.Options) (*wire.Security, middleware.Options, error) {
+// Settings reads from cfg how to sign messages and how to reach the middleware.
+func Settings(cfg *config.Config, user trust.Options) (*wire.Security, middleware.Options, error) {
 	security, err := newSecurity(cfg, user.Warn)
 	if err != nil {
 		return nil, middleware.Options{}, err
@@ -49,10 +51,12 @@ func newSecurity(cfg *config.Config, warn func(string)) (*wire.Security, error) 
 	case "ssl":
 		return sslSecurity(cfg)
 	case "sshkey":
-		return nil, fmt.Errorf("%s: sshkey is refused on %s: there its signature does not cover the request, so it authenticates nothing. "+
-			"It is sound on NATS; run `mco migrate %s`", cfg.Source(config.SecurityProvider), cfg.LegacyConnector(), cfg.Dir())
+		return nil, fmt.Errorf("%s: sshkey is refused on %s: there its signature does not cover the request, "+
+			"so it authenticates nothing. It is sound on NATS; run `mco migrate %s`",
+			cfg.Source(config.SecurityProvider), cfg.LegacyConnector(), cfg.Dir())
 	default:
-		return nil, fmt.Errorf("%s: %s does not work on %s; set legacy.securityprovider to psk or ssl", cfg.Source(config.SecurityProvider), scheme, cfg.LegacyConnector())
+		return nil, fmt.Errorf("%s: %s does not work on %s; set legacy.securityprovider to psk or ssl",
+			cfg.Source(config.SecurityProvider), scheme, cfg.LegacyConnector())
 	}
 }
 
@@ -65,9 +69,10 @@ func pskSecurity(cfg *config.Config, warn func(string)) (*wire.Security, error) 
 		return nil, err
 	}
 	if WellKnown(key.Get(cfg)) {
-		warn(fmt.Sprintf("%s: %s is a well-known key, so whoever can reach the middleware commands the fleet; NATS will refuse it", cfg.Source(key), key))
+		warn(fmt.Sprintf("%s: %s is a well-known key, so whoever can reach the middleware commands the fleet; "+
+			"NATS will refuse it", cfg.Source(key), key))
 	}
-	// The caller is named as on NATS, so that one policy serves both.
+	// The caller has the same name as on NATS, so that one policy serves both.
 	named, err := psk.New(psk.Options{Key: rand.Text(), CallerType: config.PSKCallerType.Get(cfg), Identity: config.Identity.Get(cfg)})
 	if err != nil {
 		return nil, err

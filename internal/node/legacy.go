@@ -8,6 +8,7 @@ import (
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/factsource"
 	"example.org/muster/internal/legacy"
+	"example.org/muster/internal/legacy/listener"
 	"example.org/muster/internal/legacy/rubyagent"
 )
 
@@ -21,9 +22,9 @@ func (n *Node) startLegacy(_ context.Context, cfg *config.Config) (stop func(), 
 		return nil, nil
 	}
 	joined := sync.OnceFunc(func() { close(n.registry.joined) })
-	listener, err := legacy.Listen(cfg, legacy.Node{
+	l, err := listener.Listen(cfg, listener.Node{
 		Log:      n.log,
-		Serve:    func(r *legacy.Request) { n.Serve(legacyArrival{r}) },
+		Serve:    func(r *listener.Request) { n.Serve(legacyArrival{r}) },
 		Agents:   func() []string { return n.setup.Load().agents.Load().names },
 		Snapshot: func() *factsource.Snapshot { return n.setup.Load().facts.Current() },
 		Connected: func(address string) {
@@ -35,12 +36,12 @@ func (n *Node) startLegacy(_ context.Context, cfg *config.Config) (stop func(), 
 	if err != nil {
 		return nil, err
 	}
-	return listener.Close, nil
+	return l.Close, nil
 }
 
 // A legacyArrival is an [Arrival] on MCollective's wire, where a filter is the only
 // address and there is no live output.
-type legacyArrival struct{ request *legacy.Request }
+type legacyArrival struct{ request *listener.Request }
 
 func (a legacyArrival) Size() int           { return a.request.Size }
 func (a legacyArrival) Output(bool, []byte) {}

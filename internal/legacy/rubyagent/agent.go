@@ -6,25 +6,23 @@ package rubyagent
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/agent/external"
 	"example.org/muster/internal/base/mask"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/legacy/ruby"
 )
 
-const (
-	loadTimeout = 30 * time.Second
-	maxLogged   = 16 << 10
-)
+// maxLogged is the most bytes of an agent's log output that the node logs for one call.
+const maxLogged = 16 << 10
 
 // Kind returns the kind of agent that is NAME.rb with NAME.ddl.
 func Kind(cfg *config.Config) external.Kind {
@@ -41,7 +39,7 @@ func load(ctx context.Context, cfg *config.Config, src external.Source) (agents.
 	if err := external.CheckName(src.Name); err != nil {
 		return nil, err
 	}
-	// Loading runs the agent's code, which one that is switched off must not.
+	// Loading an agent runs its code, so an agent that is switched off is not loaded.
 	if !config.ActivateAgent(src.Name).Get(cfg) {
 		return nil, fmt.Errorf("plugin.%s.activate_agent is off", src.Name)
 	}
@@ -54,82 +52,21 @@ func load(ctx context.Context, cfg *config.Config, src external.Source) (agents.
 		return nil, fmt.Errorf("%s has no %s.ddl", src.Path, src.Name)
 	}
 
-	a := &agent{host: src.Host, job: newJob(cfg, src.Name, places[at])}
+	a := &agent{host: src.Host, job: ruby.NewJob(cfg, src.Name, places[at])}
 	a.job.File = src.Path
 	activation := a.job
-	activation.Job, activation.Facts = "activate", src.Host.Facts()
+	activation.Task, activation.Facts = "activate", src.Host.Facts()
 	var err error
-	a.schema, err = activation.schema(ctx)
-	return a, err
-}
-
-// Describe reads the Ruby DDL of the named agent.
-func Describe(ctx context.Context, cfg *config.Config, name, ddl string) (agents.Schema, error) {
-	j := newJob(cfg, name, ddl)
-	j.Job = "describe"
-	return j.schema(ctx)
-}
-
-func (j job) schema(ctx context.Context) (agents.Schema, error) {
-	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
-	defer cancel()
-	a, _, err := j.do(ctx)
-	if a.Declined {
+	a.schema, err = activation.Schema(ctx)
+	if errors.Is(err, ruby.ErrDeclined) {
 		err = external.ErrDeclined
 	}
-	Adopt(j.Agent, &a.Schema)
-	return a.Schema, err
-}
-
-// Adopt makes a Ruby agent's description say what MCollective does with it. What
-// cannot be checked here is left to Ruby, which checks every input again.
-func Adopt(name string, schema *agents.Schema) {
-	schema.Metadata.Name, schema.Metadata.Provider = name, "ruby"
-	for i := range schema.Actions {
-		action := &schema.Actions[i]
-		action.OpenInputs = true
-		if action.Display == "flatten" {
-			action.Display = "always"
-		}
-		for key, in := range action.Input {
-			switch in.Type = agents.Type(strings.ToLower(string(in.Type))); in.Type {
-			case agents.String, agents.List, agents.Boolean, agents.Integer, agents.Float, agents.Number, agents.Array, agents.Hash:
-			default:
-				in.Type = ""
-			}
-			if in.Optional {
-				in.Default = nil // MCollective shows it in help, and never passes it.
-			}
-			if !usable(in.Validation) {
-				in.Validation = ""
-			}
-			action.Input[key] = in
-		}
-	}
-}
-
-// usable reports whether package agents can apply a validation. A bare word names
-// a validator plugin.
-func usable(validation string) bool {
-	if strings.Trim(validation, "abcdefghijklmnopqrstuvwxyz0123456789_") == "" {
-		return slices.Contains([]string{"shellsafe", "ipv4address", "ipv6address"}, validation)
-	}
-	_, err := regexp.Compile(validation)
-	return err == nil
-}
-
-// CheckNoop refuses the input noop unless the action declares it. Ruby passes over
-// inputs that it does not know, so the action would run in earnest.
-func CheckNoop(action agents.Action, inputs agents.Inputs) error {
-	if _, declared := action.Input["noop"]; !declared && inputs["noop"] != nil {
-		return agents.Errorf(agents.InvalidInput, `%s is not known to take the input "noop", and might make its changes all the same`, action.Name)
-	}
-	return nil
+	return a, err
 }
 
 type agent struct {
 	host   agents.Host
-	job    job
+	job    ruby.Job
 	schema agents.Schema
 }
 
@@ -140,18 +77,22 @@ func (a *agent) Run(ctx context.Context, req *agents.Request) (json.RawMessage, 
 	if err != nil {
 		return nil, err
 	}
-	if err := CheckNoop(action, req.Inputs); err != nil {
+	if err := ruby.CheckNoop(action, req.Inputs); err != nil {
 		return nil, err
 	}
 	j := a.job
-	j.Job, j.Facts = "run", a.host.Facts()
-	j.Request = &jobRequest{req.ID, req.Caller, req.Sender, req.Collective, req.Action, req.Time.Unix(), int64(req.TTL.Seconds()), agents.Inputs{}}
+	j.Task, j.Facts = "run", a.host.Facts()
+	j.Request = &ruby.Request{
+		ID: req.ID, Caller: req.Caller, Sender: req.Sender, Collective: req.Collective, Action: req.Action,
+		Time: req.Time.Unix(), TTL: int64(req.TTL.Seconds()), Inputs: agents.Inputs{},
+	}
 	maps.Copy(j.Request.Inputs, req.Inputs)
 
-	reply, logged, err := j.do(ctx)
+	reply, logged, err := j.Run(ctx)
 	if logged != "" {
 		logged = mask.New(slices.Collect(maps.Values(req.Secrets))...).String(logged)
-		a.host.Log.Info().Str("action", req.Action).Str("output", logged[:min(len(logged), maxLogged)]).Msg("The Ruby agent logged")
+		logged = logged[:min(len(logged), maxLogged)]
+		a.host.Log.Info().Str("action", req.Action).Str("output", logged).Msg("The Ruby agent logged")
 	}
 	switch {
 	case err != nil:

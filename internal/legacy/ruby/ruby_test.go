@@ -1,4 +1,4 @@
-package rubyagent
+package ruby
 
 import (
 	"encoding/json"
@@ -20,7 +20,7 @@ func TestAgentsDoNotSeeTheFleetsKeys(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := slices.Sorted(maps.Keys(newJob(cfg, "deploy", "deploy.ddl").PluginConf))
+	got := slices.Sorted(maps.Keys(NewJob(cfg, "deploy", "deploy.ddl").PluginConf))
 	if want := []string{"deploy.activate_agent", "deploy.zone", "other.dir"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

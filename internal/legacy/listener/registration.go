@@ -1,4 +1,4 @@
-package legacy
+package listener
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.org/muster/filter"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/legacy/middleware"
 	"example.org/muster/internal/legacy/plain"
@@ -14,8 +15,8 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// registrar is the agent to which MCollective's nodes announce themselves.
-const registrar = "registration"
+// registrationAgent is the agent to which MCollective's nodes announce themselves.
+const registrationAgent = "registration"
 
 func (l *Listener) register() {
 	interval := config.RegisterInterval.Get(l.cfg)
@@ -23,15 +24,17 @@ func (l *Listener) register() {
 	if config.RegistrationSplay.Get(l.cfg) {
 		wait = rand.N(interval)
 	}
-	for ; l.pause(wait); wait = interval {
-		if err := l.announce(); err != nil && l.life.Err() == nil {
+	for ; retry.Sleep(l.ctx, wait); wait = interval {
+		if err := l.announce(); err != nil && l.ctx.Err() == nil {
 			l.node.Log.Warn().Err(err).Msg("cannot register on MCollective's middleware")
 		}
 	}
 }
 
 func (l *Listener) announce() error {
-	names, now, collectives := append(slices.Clone(l.node.Agents()), protocol.PingAgent), l.node.Snapshot(), config.Collectives.Get(l.cfg)
+	names := append(slices.Clone(l.node.Agents()), protocol.PingAgent)
+	now := l.node.Snapshot()
+	collectives := config.Collectives.Get(l.cfg)
 	var body plain.Value = plain.Strings(names)
 	switch config.Registration.Get(l.cfg) {
 	case "redis":
@@ -39,7 +42,7 @@ func (l *Listener) announce() error {
 		for name, value := range now.Facts.All() {
 			record.Facts[name] = value.String()
 		}
-		ctx, cancel := context.WithTimeout(l.life, sendTimeout)
+		ctx, cancel := context.WithTimeout(l.ctx, sendTimeout)
 		defer cancel()
 		return l.link.Record(ctx, record)
 	case "meta":
@@ -52,8 +55,11 @@ func (l *Listener) announce() error {
 			return err
 		}
 		body = plain.Hash{
-			plain.Field("agentlist", body), plain.Field("facts", wire.FactsAsText(facts)), plain.Field("classes", plain.Strings(now.Classes)),
-			plain.Field("collectives", plain.Strings(collectives)), plain.Field("identity", plain.String(config.Identity.Get(l.cfg))),
+			plain.Field("agentlist", body),
+			plain.Field("facts", wire.FactsAsText(facts)),
+			plain.Field("classes", plain.Strings(now.Classes)),
+			plain.Field("collectives", plain.Strings(collectives)),
+			plain.Field("identity", plain.String(config.Identity.Get(l.cfg))),
 		}
 	}
 
@@ -61,14 +67,15 @@ func (l *Listener) announce() error {
 	if !slices.Contains(collectives, collective) {
 		collective = config.MainCollective.Get(l.cfg)
 	}
-	test, _ := wire.WriteFilter(filter.Spec{Agents: []string{registrar}})
+	test, _ := wire.WriteFilter(filter.Spec{Agents: []string{registrationAgent}})
 	request := wire.Request{
-		ID: protocol.NewID(), Sender: config.Identity.Get(l.cfg), Collective: collective, Agent: registrar,
+		ID: protocol.NewID(), Sender: config.Identity.Get(l.cfg), Collective: collective, Agent: registrationAgent,
 		Filter: test.Value(nil), Time: time.Now(), TTL: config.TTL.Get(l.cfg), Body: body,
 	}
 	sealed, err := l.security.SealRequest(request)
 	if err != nil {
 		return err
 	}
-	return l.publish(middleware.Outgoing{To: middleware.Address{Collective: collective, Name: registrar}, TTL: request.TTL, Body: sealed})
+	to := middleware.Address{Collective: collective, Name: registrationAgent}
+	return l.publish(middleware.Outgoing{To: to, TTL: request.TTL, Body: sealed})
 }

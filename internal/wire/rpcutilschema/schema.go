@@ -1,9 +1,14 @@
-package rpcutil
+// Package rpcutilschema describes rpcutil, the agent that every node has. It is separate
+// from the agent because a client needs it too: MCollective's nodes do not send schemas.
+package rpcutilschema
 
 import (
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/version"
 )
+
+// Name is the agent's name.
+const Name = "rpcutil"
 
 // Schema describes the agent.
 func Schema() agents.Schema {

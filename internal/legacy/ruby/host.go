@@ -1,4 +1,7 @@
-package rubyagent
+// Package ruby runs the site's Ruby and MCollective library in a child process, to read
+// an agent's DDL or to run one of its actions. Clients use it for DDLs, and nodes use it
+// through package rubyagent.
+package ruby
 
 import (
 	"context"
@@ -23,9 +26,9 @@ import (
 //go:embed host.rb
 var hostScript string
 
-// A job is what host.rb reads.
-type job struct {
-	Job        string            `json:"job"` // describe, activate or run
+// A Job is the input of host.rb.
+type Job struct {
+	Task       string            `json:"job"` // describe, activate or run
 	Agent      string            `json:"agent"`
 	File       string            `json:"file,omitempty"`
 	DDL        string            `json:"ddl"`
@@ -34,7 +37,7 @@ type job struct {
 	Config     jobConfig         `json:"config"`
 	PluginConf map[string]string `json:"pluginconf"`
 	Facts      json.RawMessage   `json:"facts,omitempty"`
-	Request    *jobRequest       `json:"request,omitempty"`
+	Request    *Request          `json:"request,omitempty"`
 
 	ruby string
 }
@@ -47,7 +50,8 @@ type jobConfig struct {
 	LogLevel       string   `json:"loglevel"`
 }
 
-type jobRequest struct {
+// A Request is the call that a run job passes to the agent.
+type Request struct {
 	ID         string        `json:"id"`
 	Caller     string        `json:"caller"`
 	Sender     string        `json:"sender"`
@@ -58,8 +62,8 @@ type jobRequest struct {
 	Inputs     agents.Inputs `json:"inputs"`
 }
 
-// An answer is what host.rb writes.
-type answer struct {
+// An Answer is the output of host.rb.
+type Answer struct {
 	Error    string
 	Declined bool
 	Schema   agents.Schema
@@ -68,8 +72,9 @@ type answer struct {
 	Data     json.RawMessage
 }
 
-func newJob(cfg *config.Config, name, ddl string) job {
-	// An agent may read any plugin's settings, but not the keys to the fleet.
+// NewJob returns a job for the named agent. The caller sets its Task.
+func NewJob(cfg *config.Config, name, ddl string) Job {
+	// An agent may read any plugin's settings, except those that hold the fleet's credentials.
 	settings := cfg.Sub("plugin")
 	maps.DeleteFunc(settings, func(key, _ string) bool {
 		plugin, _, _ := strings.Cut(key, ".")
@@ -77,10 +82,17 @@ func newJob(cfg *config.Config, name, ddl string) job {
 			strings.HasSuffix(key, ".activate_agent") // The node has applied that already.
 	})
 	settings[name+".activate_agent"] = "true"
-	return job{
-		Agent: name, DDL: ddl, Libdirs: append([]string{}, config.LibDir.Get(cfg)...), ConfigFile: cfg.File(), PluginConf: settings,
-		Config: jobConfig{config.Identity.Get(cfg), config.Collectives.Get(cfg), config.MainCollective.Get(cfg), config.ClassesFile.Get(cfg), config.LogLevel.Get(cfg)},
-		ruby:   findRuby(cfg),
+	return Job{
+		Agent: name, DDL: ddl, Libdirs: append([]string{}, config.LibDir.Get(cfg)...),
+		ConfigFile: cfg.File(), PluginConf: settings,
+		Config: jobConfig{
+			Identity:       config.Identity.Get(cfg),
+			Collectives:    config.Collectives.Get(cfg),
+			MainCollective: config.MainCollective.Get(cfg),
+			ClassesFile:    config.ClassesFile.Get(cfg),
+			LogLevel:       config.LogLevel.Get(cfg),
+		},
+		ruby: findRuby(cfg),
 	}
 }
 
@@ -100,9 +112,9 @@ func findRuby(cfg *config.Config) string {
 	return "ruby"
 }
 
-// do runs Ruby and returns, beside its answer, what it logged. The job goes on
+// Run runs Ruby, and returns its answer and what it logged. The job is passed on
 // standard input, where other users cannot see it.
-func (j job) do(ctx context.Context) (a answer, logged string, err error) {
+func (j Job) Run(ctx context.Context) (a Answer, logged string, err error) {
 	encoded, err := json.Marshal(j)
 	if err != nil {
 		return a, "", err
