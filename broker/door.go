@@ -57,7 +57,6 @@ const lingerFor = 10 * time.Second
 
 type connection struct {
 	id       uint64
-	client   server.ClientAuthentication
 	grant    access.Grant
 	instance string
 	address  string
@@ -119,13 +118,6 @@ func (c *connection) permissions() *server.Permissions {
 	}
 }
 
-// forgetSubjects gives a connection the permissions that it has, as a reload of
-// nats-server would. That empties its cache of allowed subjects, which gains one
-// with each call and would come to 25 KB for each node.
-func (c *connection) forgetSubjects() {
-	c.client.RegisterUser(&server.User{Permissions: c.permissions()})
-}
-
 func (d *door) admit(c server.ClientAuthentication) (*connection, error) {
 	opts := c.GetOpts()
 	claim, err := protocol.ParseClaim(opts.Name)
@@ -141,7 +133,7 @@ func (d *door) admit(c server.ClientAuthentication) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &connection{id: c.GetID(), client: c, grant: grant, instance: claim.Instance, address: c.RemoteAddress().String()}
+	conn := &connection{id: c.GetID(), grant: grant, instance: claim.Instance, address: c.RemoteAddress().String()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.conns[conn.id] != nil {
@@ -241,15 +233,10 @@ func (b *Broker) watchConnections() error {
 			b.disconnected(event.Client.ID)
 		}
 	})
-	const rounds = 30 // In which each connection's subjects are forgotten once.
-	round := uint64(0)
 	b.every(10*time.Second, func(context.Context) {
-		round++
 		for _, c := range b.door.connections() {
 			if b.engine.GetClient(c.id) == nil {
 				b.disconnected(c.id)
-			} else if (c.id+round)%rounds == 0 {
-				c.forgetSubjects()
 			}
 		}
 		b.door.tidy()

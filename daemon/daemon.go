@@ -4,12 +4,10 @@ package daemon
 
 import (
 	"os"
-	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/agent/supervisor"
 	"example.org/muster/internal/mcod"
-	"example.org/muster/internal/resident"
 )
 
 // Options say how a daemon differs from the standard one.
@@ -22,7 +20,5 @@ type Options struct {
 // main: the daemon starts copies of its own executable to watch over jobs.
 func Main(opts Options) {
 	supervisor.Intercept()
-	// By then a daemon has loaded its agents and, as a rule, connected.
-	time.AfterFunc(time.Second, resident.Trim)
 	os.Exit(mcod.Main(os.Args, append(StandardAgents(), opts.Agents...)))
 }

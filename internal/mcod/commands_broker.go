@@ -8,11 +8,9 @@ import (
 
 	"example.org/muster/broker"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/heap"
 )
 
 func addBrokerCommands(brokerCmd *cobra.Command, e *env) {
-	brokerCmd.PreRun = func(cmd *cobra.Command, _ []string) { go heap.Trim(cmd.Context()) }
 	brokerCmd.AddCommand(newBackupCommand(e), newRestoreCommand(e))
 }
 
