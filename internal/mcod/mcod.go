@@ -109,3 +109,18 @@ func (e *env) load(role config.Role, overrides map[string]string) (*config.Confi
 
 // Tree returns mcod's commands, to be described and not run.
 func Tree() *cobra.Command { return newRoot(&env{program: "mcod"}) }
+
+func addOpsCommands(root, brokerCmd *cobra.Command, e *env) {
+	for _, cmd := range []*cobra.Command{root, brokerCmd} {
+		cmd.Flags().BoolVar(&e.checkOnly, "check", false, "validate the configuration, keys and policies, and start nothing")
+	}
+	root.AddCommand(newDoctorCommand(e, "Find what is wrong with this host's node and broker", config.Node, config.Broker))
+	brokerCmd.AddCommand(newDoctorCommand(e, "Find what is wrong with this host's broker", config.Broker))
+	root.AddCommand(serviceCommands(e)...)
+}
+
+func addTrustCommands(root *cobra.Command, e *env) {
+	first := newInitCommand(e)
+	first.AddCommand(newInitBrokerCommand(e))
+	root.AddCommand(first, newJoinCommand(e))
+}

@@ -117,36 +117,6 @@ func parseHello(h *protocol.Hello) (rec record, schemas map[protocol.Digest][]by
 	return rec, schemas, nil
 }
 
-// A schema is shared by every node that declares its digest.
-type schema struct {
-	text   []byte // Nil while it is missing.
-	users  int
-	stored bool
-}
-
-// missing lists the schemas of a registration that are neither known nor given.
-func (r *Roster) missing(d *protocol.Registration, given map[protocol.Digest][]byte) (digests []protocol.Digest) {
-	for _, digest := range d.Agents {
-		if s := r.schemas[digest]; (s == nil || s.text == nil) && given[digest] == nil {
-			digests = append(digests, digest)
-		}
-	}
-	return digests
-}
-
-// schemaSize counts the schemas that are known too, or a node could pile them up
-// over many hellos.
-func (r *Roster) schemaSize(d *protocol.Registration, given map[protocol.Digest][]byte) (size int) {
-	for _, digest := range d.Agents {
-		if s := r.schemas[digest]; s != nil && s.text != nil {
-			size += len(s.text)
-		} else {
-			size += len(given[digest])
-		}
-	}
-	return size
-}
-
 // register gives a node its registration, or with nil takes it away.
 func (r *Roster) register(n *node, reg *registration, given map[protocol.Digest][]byte) {
 	if old := n.reg.Load(); reg != old {
@@ -177,27 +147,4 @@ func (r *Roster) register(n *node, reg *registration, given map[protocol.Digest]
 			}
 		}
 	}
-}
-
-// oneAction cuts a schema down to one action, if it has that.
-func oneAction(text []byte, name string) []byte {
-	var (
-		whole   map[string]json.RawMessage
-		actions []json.RawMessage
-	)
-	if json.Unmarshal(text, &whole) != nil || json.Unmarshal(whole["actions"], &actions) != nil {
-		return text
-	}
-	for _, action := range actions {
-		var head struct {
-			Name string `json:"action"`
-		}
-		if json.Unmarshal(action, &head) == nil && head.Name == name {
-			whole["actions"] = slices.Concat([]byte("["), action, []byte("]"))
-			if cut, err := json.Marshal(whole); err == nil {
-				return cut
-			}
-		}
-	}
-	return text
 }

@@ -170,18 +170,6 @@ func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Se
 	return sel, nil
 }
 
-// awaitLoad gives a broker that has just joined a cluster time to read the store.
-func (r *Roster) awaitLoad(ctx context.Context) {
-	if r.isLoaded() {
-		return
-	}
-	select {
-	case <-r.loaded:
-	case <-ctx.Done():
-	case <-time.After(time.Until(r.started.Add(awaitFor))):
-	}
-}
-
 func noteLacking(sel *protocol.Selection, reason string) {
 	if sel.Lacking == nil {
 		sel.Lacking = map[string]int{}

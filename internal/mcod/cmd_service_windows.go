@@ -25,9 +25,6 @@ const (
 	servicePatience = 2 * time.Minute
 )
 
-// reloadSignals never arrive here; but to ask for none would be to ask for all.
-func reloadSignals() []os.Signal { return []os.Signal{windows.SIGHUP} }
-
 func serviceCommands(e *env) []*cobra.Command {
 	command := func(name, short string, run func(context.Context) error) *cobra.Command {
 		return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs,

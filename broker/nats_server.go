@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -128,38 +127,4 @@ func (e *engine) close() {
 	}
 	e.Shutdown()
 	e.WaitForShutdown()
-}
-
-// serverLog passes nats-server's log on. Its notices are routine.
-type serverLog struct {
-	log   zerolog.Logger
-	fatal chan string
-}
-
-func (l serverLog) write(level zerolog.Level, format string, v []any) {
-	text := fmt.Sprintf(format, v...)
-	for _, routine := range []string{
-		"authentication error",                  // The door has logged why.
-		"solicited routes will not be verified", // They are: see cluster.verify.
-		"Readloop processing time", "Metalayer blocking snapshot", "Waiting for routing", "not established contact with a meta leader",
-	} {
-		if strings.Contains(text, routine) {
-			level = zerolog.DebugLevel
-		}
-	}
-	l.log.WithLevel(level).Str("component", "nats").Msg(text)
-}
-
-func (l serverLog) Noticef(format string, v ...any) { l.write(zerolog.DebugLevel, format, v) }
-func (l serverLog) Debugf(format string, v ...any)  { l.write(zerolog.DebugLevel, format, v) }
-func (l serverLog) Tracef(format string, v ...any)  { l.write(zerolog.TraceLevel, format, v) }
-func (l serverLog) Warnf(format string, v ...any)   { l.write(zerolog.WarnLevel, format, v) }
-func (l serverLog) Errorf(format string, v ...any)  { l.write(zerolog.ErrorLevel, format, v) }
-
-func (l serverLog) Fatalf(format string, v ...any) {
-	select {
-	case l.fatal <- fmt.Sprintf(format, v...):
-	default:
-	}
-	l.write(zerolog.ErrorLevel, format, v)
 }

@@ -5,134 +5,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 )
-
-const (
-	// batchEvery is how long frames gather, so that many share one sync.
-	batchEvery = 100 * time.Millisecond
-	batchSize  = 600 << 10
-	// A job's first replies may overtake its opening by this much.
-	holdUnknown = 3 * time.Second
-	// holdForStore outlasts an election. A node sends again what matters most.
-	holdForStore = 30 * time.Second
-
-	maxPieces = protocol.MaxResult / protocol.PieceSize
-	// What one node's frames may take while they wait. Each counts for at least
-	// minFrame there, which bounds their number too.
-	maxHeldByNode = maxPieces*protocol.PieceSize + 16<<20
-	minFrame      = 64 << 10
-
-	// markerSubject reaches every broker behind the replies that came before.
-	// No node can publish on it: "!" is not a name.
-	markerSubject = "muster.reply.!.!.!"
-	markerTime    = 3 * time.Second
-)
-
-type heldFrame struct {
-	protocol.Frame
-	envelope []byte
-	inbox    string
-	result   protocol.Result // Of a final frame.
-	ack      string
-	arrived  time.Time
-	budget   *budget
-}
-
-// A budget bounds the frames that wait to be stored.
-type budget struct {
-	left   int
-	byNode map[string]int
-}
-
-func newBudget(size int) budget { return budget{size, map[string]int{}} }
-
-func (b *budget) take(identity string, size int) bool {
-	if size > b.left || b.byNode[identity] > maxHeldByNode {
-		return false
-	}
-	b.left -= size
-	b.byNode[identity] += max(size, minFrame)
-	return true
-}
-
-func (b *budget) give(identity string, size int) {
-	b.left += size
-	if b.byNode[identity] -= max(size, minFrame); b.byNode[identity] == 0 {
-		delete(b.byNode, identity)
-	}
-}
-
-func (s *Service) receive(m *nats.Msg) {
-	if m.Subject == markerSubject {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.spawn(func() {
-			_ = s.flush(s.ctx, string(m.Data)) // The reader gets what is stored.
-			_ = m.Respond(nil)
-		})
-		return
-	}
-	inbox, id, identity, ok := protocol.ParseReplySubject(m.Subject)
-	from := protocol.Peer{Kind: protocol.KindNode, Name: identity}
-	if !s.Mine(identity) || !s.Guard.Allow(from, len(m.Data)) {
-		return
-	}
-	f, err := parseFrame(m.Data, identity)
-	if !ok {
-		err = errors.New("its subject is not a reply's")
-	}
-	// This is how a carriage return arrives here. It cuts off the caller, and in
-	// a cluster may cut a route, so the node must not be left to repeat it.
-	if strings.ContainsRune(m.Reply, '?') {
-		err = errors.New("its reply subject is malformed")
-	}
-	if err != nil {
-		s.Guard.Expel(from, fmt.Errorf("a malformed reply: %w", err))
-		return
-	}
-	if f.Kind != protocol.FramePiece && f.Kind != protocol.FrameFinal {
-		return
-	}
-	if f.inbox = inbox; f.Kind == protocol.FrameFinal && strings.HasPrefix(m.Reply, protocol.Inbox(from)) {
-		f.ack = m.Reply
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	f.budget = &s.unknown
-	if j := s.jobs[id]; j != nil && j.exists {
-		f.budget = &s.known
-	}
-	if !f.budget.take(identity, len(f.envelope)) {
-		return
-	}
-	j := s.entry(id)
-	if j.held = append(j.held, f); !j.draining {
-		j.draining = true
-		s.spawn(func() { s.drain(j) })
-	}
-}
-
-func parseFrame(data []byte, identity string) (heldFrame, error) {
-	sealed, err := protocol.DecodeFrame(data)
-	f := heldFrame{Frame: sealed.Frame, envelope: data, arrived: time.Now()}
-	switch {
-	case err != nil:
-	case f.From.Identity != identity:
-		err = errors.New("it claims to be " + f.From.Identity + "'s")
-	case f.Kind == protocol.FrameFinal:
-		f.result, err = f.DecodeResult()
-	}
-	return f, err
-}
 
 // drain stores a job's frames in batches, for as long as it has any.
 func (s *Service) drain(j *job) {
@@ -155,45 +33,6 @@ func (s *Service) drain(j *job) {
 			return
 		}
 	}
-}
-
-// catchUp returns once every broker in reach has stored the frames that it has
-// of one job, or of all for "".
-func (s *Service) catchUp(ctx context.Context, id string) {
-	if s.Store.Check() != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, markerTime)
-	defer cancel()
-	sub, err := s.Fleet.SubscribeSync(s.Fleet.NewInbox())
-	if err != nil {
-		return
-	}
-	defer func() { _ = sub.Unsubscribe() }() // Fails only on a closed connection.
-	err = s.Fleet.PublishRequest(markerSubject, sub.Subject, []byte(id))
-	for brokers := 1 + s.Roster.Peers(); brokers > 0 && err == nil; brokers-- {
-		_, err = sub.NextMsgWithContext(ctx)
-	}
-}
-
-// Flush stores the frames that are held. It is for a broker that is stopping.
-func (s *Service) Flush(ctx context.Context) error { return s.flush(ctx, "") }
-
-func (s *Service) flush(ctx context.Context, only string) (failed error) {
-	var ids []string
-	s.mu.Lock()
-	for id, j := range s.jobs {
-		if j.draining && (id == only || only == "" && j.exists) {
-			ids = append(ids, id)
-		}
-	}
-	s.mu.Unlock()
-	for _, id := range ids {
-		if err := s.storeHeld(ctx, id); err != nil && !errors.Is(err, store.ErrNotFound) {
-			failed = err
-		}
-	}
-	return failed
 }
 
 // storeHeld stores a job's held frames, or keeps those that are worth another try.

@@ -1,0 +1,48 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.org/muster/internal/wire/protocol"
+)
+
+// A listing is what the key of a job's opening says, so that jobs can be listed
+// without reading any.
+type listing struct {
+	id, owner string
+	started   protocol.Millis
+}
+
+func (l listing) key() string {
+	return l.id + ".open." + protocol.Token(l.owner) + "." + strconv.FormatInt(int64(l.started), 10)
+}
+
+// list returns the jobs of one owner, or of "*" for all, oldest first.
+func (s *Service) list(ctx context.Context, owner string) ([]listing, error) {
+	keys, err := s.log.Keys(ctx, "*.open."+protocol.Token(owner)+".*")
+	if err != nil {
+		return nil, err
+	}
+	all := make([]listing, 0, len(keys))
+	for _, key := range keys {
+		parts := strings.Split(key, ".")
+		started, err := strconv.ParseInt(parts[3], 10, 64)
+		if err != nil {
+			return nil, errors.New("the job store has a damaged key: " + key)
+		}
+		all = append(all, listing{parts[0], protocol.Name(parts[2]), protocol.Millis(started)})
+	}
+	slices.SortFunc(all, func(a, b listing) int { return cmp.Or(cmp.Compare(a.started, b.started), cmp.Compare(a.id, b.id)) })
+	// A job that was opened on two brokers at once has two openings.
+	seen := make(map[string]bool, len(all))
+	return slices.DeleteFunc(all, func(l listing) bool {
+		twice := seen[l.id]
+		seen[l.id] = true
+		return twice
+	}), nil
+}

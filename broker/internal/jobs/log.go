@@ -1,0 +1,79 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// refresh reads what was added to a job's log, or returns store.ErrNotFound.
+func (s *Service) refresh(ctx context.Context, j *job) error {
+	if j.record == nil {
+		for e, err := range s.log.Scan(ctx, j.id+".open.>", 0) {
+			var o opening
+			if err == nil {
+				err = json.Unmarshal(e.Value, &o)
+			}
+			if err == nil {
+				j.record, err = newRecord(o)
+			}
+			if err != nil {
+				return err
+			}
+			j.cursor = e.Revision
+			break
+		}
+	}
+	if j.record == nil {
+		return store.ErrNotFound
+	}
+	for e, err := range s.log.Scan(ctx, j.id+".note.*", j.cursor) {
+		var n note
+		if err == nil {
+			err = json.Unmarshal(e.Value, &n)
+		}
+		if err != nil {
+			return err
+		}
+		j.record.apply(&n)
+		j.cursor = e.Revision
+	}
+	return nil
+}
+
+func (s *Service) write(ctx context.Context, key string, value []byte) (uint64, error) {
+	if s.written.Add(int64(len(value))) > s.MaxSize/16 {
+		signal(s.sweep)
+	}
+	return s.log.Put(ctx, key, value)
+}
+
+func entryKey(id, kind string) string { return id + "." + kind + "." + protocol.NewID()[:16] }
+
+// add appends a note to a job that has a record, and brings that up to date.
+func (s *Service) add(ctx context.Context, j *job, n note) error {
+	now := time.Now()
+	n.At = protocol.At(now)
+	value, _ := json.Marshal(n) // Strings and numbers always encode.
+	revision, err := s.write(ctx, entryKey(j.id, "note"), value)
+	if err != nil {
+		return err
+	}
+	finished := j.record.finished(now)
+	if err := s.refresh(ctx, j); err != nil {
+		return err
+	}
+	// If a later note is another broker's, so is the announcement.
+	if !finished && j.cursor == revision && j.record.cancelledBy == "" && j.record.finished(now) {
+		s.announce("finished", j.record)
+	}
+	return nil
+}
+
+func (s *Service) announce(what string, r *record) {
+	now := time.Now()
+	s.Announce(protocol.Event{Time: protocol.At(now), Type: what, Job: new(r.summary(now))})
+}

@@ -1,0 +1,148 @@
+package roster
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// Load reads the stored nodes. In a cluster Run does that instead, whenever the
+// store allows.
+func (r *Roster) Load(ctx context.Context) error {
+	// Decoding a fleet's facts takes seconds. Nothing writes yet, so each key
+	// comes once and the order is free.
+	var decoders errgroup.Group
+	decoders.SetLimit(4 * runtime.GOMAXPROCS(0))
+	for e, err := range r.records.Scan(ctx, ">", 0) {
+		decoders.Go(func() error {
+			if err == nil {
+				r.adopt(ctx, e)
+			}
+			return err
+		})
+		if err != nil {
+			break
+		}
+	}
+	if err := decoders.Wait(); err != nil {
+		return err
+	}
+	// No node can connect before this, so the wait for them starts now.
+	r.mu.Lock()
+	r.started = time.Now()
+	r.awaited[0].until = r.started.Add(awaitFor)
+	for _, n := range r.nodes {
+		n.awaited = r.awaited[0].until
+	}
+	r.mu.Unlock()
+	return r.finishLoad(ctx)
+}
+
+func (r *Roster) follow(ctx context.Context) {
+	r.records.Watch(ctx, ">", func(e store.Entry[[]byte]) { r.adopt(ctx, e) }, func(err error) {
+		if err == nil && !r.isLoaded() {
+			_ = r.finishLoad(ctx) // Tried again after the next look.
+		}
+	})
+}
+
+// adopt applies a stored record. What a connected node declared counts for more.
+func (r *Roster) adopt(ctx context.Context, e store.Entry[[]byte]) {
+	identity := protocol.Name(e.Key)
+	if e.Deleted {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if n := r.nodes[identity]; n != nil && len(n.sessions) == 0 {
+			r.remove(n)
+		} else if n != nil {
+			n.stored = protocol.Digest{}
+			r.markUnsaved(n)
+		}
+		return
+	}
+
+	var rec record
+	if !r.decode(identity, e.Value, &rec) {
+		return
+	}
+	r.mu.Lock()
+	missing := r.missing(&rec.Registration, nil)
+	r.mu.Unlock()
+	given := map[protocol.Digest][]byte{}
+	for _, digest := range missing {
+		// One that cannot be read stays missing, and its node is asked for it.
+		if text, err := r.texts.GetFixed(ctx, digest.String()); err == nil {
+			given[digest] = text.Value
+		}
+	}
+
+	stored := newRegistration(identity, rec)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n := r.node(identity)
+	n.stored, n.seen = rec.Digest, max(n.seen, protocol.At(e.Written))
+	_, unsaved := r.unsaved[identity]
+	reg := n.reg.Load()
+	if reg != nil && reg.Digest == rec.Digest && len(given) == 0 {
+		return
+	}
+	if reg == nil || !unsaved && (len(n.sessions) == 0 || n.wanted() == rec.Digest) {
+		r.register(n, stored, given)
+	}
+}
+
+// decode only logs a failure, so that no one node's record can stop a broker.
+func (r *Roster) decode(identity string, data []byte, into *record) bool {
+	err := into.decode(data)
+	if err != nil {
+		r.Log.Error().Err(err).Str("identity", identity).Msg("left out a node whose registration cannot be read")
+	}
+	return err == nil
+}
+
+func (r *Roster) finishLoad(ctx context.Context) error {
+	seen, err := r.lastSeen.Get(ctx, sightingsKey)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.loaded)
+	for _, n := range r.nodes {
+		if n.seen = max(n.seen, seen.Value[n.identity]); n.reg.Load() == nil && len(n.sessions) == 0 {
+			r.remove(n)
+		}
+	}
+	return nil
+}
+
+// Loaded is closed once the roster has read the stored nodes.
+func (r *Roster) Loaded() <-chan struct{} { return r.loaded }
+
+func (r *Roster) isLoaded() bool {
+	select {
+	case <-r.loaded:
+		return true
+	default:
+		return false
+	}
+}
+
+// awaitLoad gives a broker that has just joined a cluster time to read the store.
+func (r *Roster) awaitLoad(ctx context.Context) {
+	if r.isLoaded() {
+		return
+	}
+	select {
+	case <-r.loaded:
+	case <-ctx.Done():
+	case <-time.After(time.Until(r.started.Add(awaitFor))):
+	}
+}

@@ -1,0 +1,104 @@
+package roster
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"example.org/muster/internal/wire/protocol"
+)
+
+// A schema is shared by every node that declares its digest.
+type schema struct {
+	text   []byte // Nil while it is missing.
+	users  int
+	stored bool
+}
+
+// missing lists the schemas of a registration that are neither known nor given.
+func (r *Roster) missing(d *protocol.Registration, given map[protocol.Digest][]byte) (digests []protocol.Digest) {
+	for _, digest := range d.Agents {
+		if s := r.schemas[digest]; (s == nil || s.text == nil) && given[digest] == nil {
+			digests = append(digests, digest)
+		}
+	}
+	return digests
+}
+
+// schemaSize counts the schemas that are known too, or a node could pile them up
+// over many hellos.
+func (r *Roster) schemaSize(d *protocol.Registration, given map[protocol.Digest][]byte) (size int) {
+	for _, digest := range d.Agents {
+		if s := r.schemas[digest]; s != nil && s.text != nil {
+			size += len(s.text)
+		} else {
+			size += len(given[digest])
+		}
+	}
+	return size
+}
+
+// oneAction cuts a schema down to one action, if it has that.
+func oneAction(text []byte, name string) []byte {
+	var (
+		whole   map[string]json.RawMessage
+		actions []json.RawMessage
+	)
+	if json.Unmarshal(text, &whole) != nil || json.Unmarshal(whole["actions"], &actions) != nil {
+		return text
+	}
+	for _, action := range actions {
+		var head struct {
+			Name string `json:"action"`
+		}
+		if json.Unmarshal(action, &head) == nil && head.Name == name {
+			whole["actions"] = slices.Concat([]byte("["), action, []byte("]"))
+			if cut, err := json.Marshal(whole); err == nil {
+				return cut
+			}
+		}
+	}
+	return text
+}
+
+// readMissingSchemas tries again for those that adopt could not read.
+func (r *Roster) readMissingSchemas(ctx context.Context) {
+	r.mu.Lock()
+	missing := maps.Clone(r.schemas)
+	maps.DeleteFunc(missing, func(_ protocol.Digest, s *schema) bool { return s.text != nil })
+	r.mu.Unlock()
+	for digest, s := range missing {
+		if e, err := r.texts.GetFixed(ctx, digest.String()); err == nil {
+			r.mu.Lock()
+			s.text = e.Value
+			r.mu.Unlock()
+		}
+	}
+}
+
+func (r *Roster) dropUnusedSchemas(ctx context.Context) error {
+	keys, err := r.texts.Keys(ctx, ">")
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		var digest protocol.Digest
+		if err := digest.UnmarshalText([]byte(key)); err != nil {
+			return err
+		}
+		r.mu.Lock()
+		used := r.schemas[digest] != nil
+		r.mu.Unlock()
+		if used {
+			continue
+		}
+		if e, err := r.texts.Get(ctx, key); err == nil && time.Since(e.Written) > spareSchemas {
+			if err := r.texts.Delete(ctx, key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

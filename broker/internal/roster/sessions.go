@@ -1,0 +1,152 @@
+package roster
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.org/muster/internal/wire/protocol"
+)
+
+// A session is a connection on which a node has said hello.
+type session struct {
+	Identity   string          `json:"identity"`
+	Instance   string          `json:"instance"`
+	Connection uint64          `json:"connection"`
+	Address    string          `json:"address"`
+	Since      protocol.Millis `json:"since"`
+	Digest     protocol.Digest `json:"digest"`
+
+	via *peer // Nil on this broker.
+}
+
+// A Connection is one that the broker admitted as a node's.
+type Connection struct {
+	protocol.Target
+	ID      uint64
+	Address string
+	// Open reports whether it is still open. It turns false before Leave is called.
+	Open func() bool
+}
+
+// Hello registers a node. An error that wraps ErrMalformed is the node's fault.
+func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error) {
+	var (
+		reg   *registration
+		given map[protocol.Digest][]byte
+	)
+	if len(h.Registration) > 0 {
+		rec, schemas, err := parseHello(h)
+		if err != nil {
+			return protocol.Welcome{}, err
+		}
+		reg, given = newRegistration(c.Identity, rec), schemas
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var known *registration
+	if n := r.nodes[c.Identity]; n != nil {
+		known = n.reg.Load()
+	}
+	if reg == nil {
+		if reg = known; reg == nil || reg.Digest != h.Digest {
+			return protocol.Welcome{NeedRegistration: true}, nil
+		}
+	}
+	if missing := r.missing(&reg.Registration, given); missing != nil {
+		// Nothing is kept of a hello that is incomplete.
+		return protocol.Welcome{NeedRegistration: true, NeedSchemas: missing}, nil
+	}
+	if size := r.schemaSize(&reg.Registration, given); size > maxSchemas {
+		return protocol.Welcome{}, fmt.Errorf("%w: its schemas have %d bytes together, and the limit is %d", ErrMalformed, size, maxSchemas)
+	}
+	if !c.Open() {
+		return protocol.Welcome{}, nil
+	}
+
+	n := r.node(c.Identity)
+	r.register(n, reg, given)
+	if n.stored != reg.Digest {
+		r.markUnsaved(n)
+	}
+	s := session{Identity: c.Identity, Instance: c.Instance, Connection: c.ID, Address: c.Address, Since: protocol.At(time.Now()), Digest: reg.Digest}
+	r.local[c.ID] = n
+	if r.attach(n, &s) {
+		r.announce("joined", n)
+	}
+	if instances := n.instances(); len(instances) > 1 {
+		r.Log.Warn().Str("identity", n.identity).Strs("addresses", n.addresses()).Msg("several live nodes have one identity")
+	}
+	r.tell(change{Session: s})
+	return protocol.Welcome{}, nil
+}
+
+// Leave notes that a connection has closed.
+func (r *Roster) Leave(connection uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n := r.local[connection]
+	if n == nil {
+		return
+	}
+	delete(r.local, connection)
+	r.tell(change{Session: session{Identity: n.identity, Connection: connection}, Left: true})
+	if r.detach(n, func(s session) bool { return s.via == nil && s.Connection == connection }) {
+		r.announce("left", n)
+		r.settle(n)
+	}
+}
+
+// attach adds or renews a session, and reports whether the node was down.
+func (r *Roster) attach(n *node, s *session) (joined bool) {
+	if i := slices.IndexFunc(n.sessions, func(o session) bool { return o.via == s.via && o.Connection == s.Connection }); i >= 0 {
+		s.Since = n.sessions[i].Since
+		n.sessions[i] = *s
+		return false
+	}
+	joined = len(n.sessions) == 0
+	// An instance keeps one connection, so an earlier one here is dead.
+	n.sessions = slices.DeleteFunc(n.sessions, func(o session) bool { return o.via == s.via && o.Instance == s.Instance })
+	n.sessions = append(n.sessions, *s)
+	slices.SortStableFunc(n.sessions, func(a, b session) int { return cmp.Compare(a.Since, b.Since) })
+	n.awaited = time.Time{}
+	r.changes++
+	return joined
+}
+
+// detach removes sessions, and reports whether that made the node down.
+func (r *Roster) detach(n *node, gone func(session) bool) (left bool) {
+	before := len(n.sessions)
+	if n.sessions = slices.DeleteFunc(n.sessions, gone); len(n.sessions) == before {
+		return false
+	}
+	r.changes++
+	n.seen, r.left = protocol.At(time.Now()), true
+	return len(n.sessions) == 0
+}
+
+// settle drops a down node that is not to be listed as down.
+func (r *Roster) settle(n *node) {
+	if reg := n.reg.Load(); reg != nil && reg.Registration.Ephemeral || reg == nil && r.isLoaded() {
+		r.remove(n)
+	}
+}
+
+// instances lists the distinct live instances, oldest first.
+func (n *node) instances() (list []string) {
+	for _, s := range n.sessions {
+		if !slices.Contains(list, s.Instance) {
+			list = append(list, s.Instance)
+		}
+	}
+	return list
+}
+
+func (n *node) addresses() (list []string) {
+	for _, s := range n.sessions {
+		list = append(list, s.Address)
+	}
+	return list
+}

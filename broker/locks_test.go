@@ -1,0 +1,43 @@
+package broker
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+)
+
+func TestOneRunHoldsALock(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	c := r.caller("op")
+	var (
+		winner  atomic.Pointer[protocol.Lock]
+		running sync.WaitGroup
+	)
+	for i := range 10 {
+		running.Go(func() {
+			claim := protocol.Lock{Name: "nightly.run", Token: protocol.NewID(), Holder: fmt.Sprint("run ", i)}
+			if state, err := bus.Ask(t.Context(), c, protocol.OpLock, claim); err != nil || state.Acquired && winner.Swap(&claim) != nil {
+				t.Errorf("a second holder, or %v", err)
+			}
+		})
+	}
+	running.Wait()
+	holder, other := *winner.Load(), protocol.Lock{Name: "nightly.run", Token: protocol.NewID()}
+	ask(t, c, protocol.OpUnlock, other)
+	if state := ask(t, c, protocol.OpLock, other); state.Acquired || state.Holder != holder.Holder {
+		t.Errorf("got %+v, want it held by %s", state, holder.Holder)
+	}
+	if !ask(t, c, protocol.OpLock, holder).Acquired {
+		t.Error("the holder cannot renew")
+	}
+	ask(t, c, protocol.OpUnlock, holder)
+	if !ask(t, c, protocol.OpLock, other).Acquired {
+		t.Error("the lock is not free")
+	}
+	refused(t, c, protocol.OpLock, protocol.Lock{Name: "a.>", Token: other.Token}, "not a lock's name")
+}

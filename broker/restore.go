@@ -1,0 +1,61 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/config"
+)
+
+// Restored says what Restore did.
+type Restored struct {
+	Entries int
+	// Earlier is where the state that was there has been moved, if there was any.
+	Earlier string
+}
+
+// Restore checks a backup, and leaves it for a stopped broker to read when it
+// next starts. State that is there already is refused, or with force set aside.
+func Restore(cfg *config.Config, path string, force bool) (done Restored, err error) {
+	if done.Entries, err = store.CheckBackup(path); err != nil {
+		return done, fmt.Errorf("%s: %w", path, err)
+	}
+	backup, err := os.Open(path)
+	if err != nil {
+		return done, err
+	}
+	defer backup.Close()
+	state, err := lockState(cfg)
+	if errors.Is(err, errRunning) {
+		return done, errors.New("the broker is running: stop it first")
+	} else if err != nil {
+		return done, err
+	}
+	defer func() { err = errors.Join(err, state.release()) }()
+
+	for _, name := range []string{singleDir, clusterDir, growFile, restoreFile, namesFile} {
+		if !state.has(name) {
+			continue
+		}
+		if !force {
+			return done, fmt.Errorf("%s already has state; --force sets it aside", state.dir)
+		}
+		if done.Earlier == "" {
+			if done.Earlier, err = os.MkdirTemp(state.dir, "replaced-"+time.Now().UTC().Format("20060102-150405")+"-"); err != nil {
+				return done, err
+			}
+		}
+		if err := os.Rename(state.path(name), filepath.Join(done.Earlier, name)); err != nil {
+			return done, err
+		}
+	}
+	return done, replaceFile(state.path(restoreFile), func(w io.Writer) error {
+		_, err := io.Copy(w, backup)
+		return err
+	})
+}

@@ -1,0 +1,33 @@
+package mcod
+
+import (
+	"cmp"
+	"path/filepath"
+
+	"github.com/kballard/go-shellquote"
+
+	"example.org/muster/internal/config"
+)
+
+// setupDir returns the directory to write: --dir, else that of --config, else the system's.
+func (e *env) setupDir(dir string) (string, error) {
+	if dir == "" && e.configFile != "" {
+		dir = filepath.Dir(e.configFile)
+	}
+	return filepath.Abs(cmp.Or(dir, config.SystemDirs()[0]))
+}
+
+// withConfig returns a command line that finds its file in dir.
+func withConfig(command, dir, file string) string {
+	if dir == config.SystemDirs()[0] {
+		return command
+	}
+	return command + " --config " + shellquote.Join(filepath.Join(dir, file))
+}
+
+func absoluteIfSet(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	return filepath.Abs(path)
+}
