@@ -4,12 +4,19 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/spf13/cobra"
+
 	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/doctor"
 )
 
-// check is --check. It prints only what is wrong, and exits 1 on a problem.
+func addCheckFlag(cmd *cobra.Command, e *env) {
+	const usage = "validate the configuration, keys and policies, and start nothing"
+	cmd.Flags().BoolVar(&e.checkOnly, "check", false, usage)
+}
+
+// check implements --check. It prints only what is wrong, and exits 1 on a problem.
 func (e *env) check(ctx context.Context, role config.Role) error {
 	var report doctor.Report
 	cfg := e.loadForDoctor(ctx, &report, role)

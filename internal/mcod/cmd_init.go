@@ -31,6 +31,7 @@ everything. Running it again changes nothing.`,
 	cmd.Flags().StringVar(&operator, "operator", "", "the first operator's `NAME` (default: the local user's)")
 	cmd.Flags().StringVar(&opts.Dir, "dir", "", "write to `DIR` (default "+config.SystemDirs()[0]+")")
 	cmd.Flags().StringVar(&opts.StateDir, "statedir", "", "keep the broker's state in `DIR`")
+	cmd.AddCommand(newInitBrokerCommand(e))
 	return cmd
 }
 

@@ -16,7 +16,7 @@ import (
 	"example.org/muster/policies"
 )
 
-func addSecretsCommands(root *cobra.Command, e *env) {
+func newSecretsCheckCommand(e *env) *cobra.Command {
 	var broker bool
 	check := &cobra.Command{
 		Use:   "check [sdb://PROFILE/KEY...]",
@@ -43,10 +43,7 @@ Run it as the daemon's account, and with its environment.`,
 		},
 	}
 	check.Flags().BoolVar(&broker, "broker", false, "read a broker's configuration, not a node's")
-	group := &cobra.Command{Use: "secrets", Short: "Test this host's access to its secret stores", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	group.AddCommand(check)
-	root.AddCommand(group)
+	return check
 }
 
 type secretsCheck struct {

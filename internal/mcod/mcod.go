@@ -76,21 +76,17 @@ With broker.embedded = true it is the broker too. SIGHUP reloads the configurati
 	root.SetVersionTemplate("mcod {{.Version}}\n")
 	root.PersistentFlags().StringVarP(&e.configFile, "config", "c", "", "read `FILE` in place of server.cfg or broker.cfg")
 
-	broker := &cobra.Command{
-		Use:   "broker",
-		Short: "Run a broker",
-		Long:  "Runs a broker in the foreground until SIGTERM. It refuses to listen beyond loopback\nwithout TLS and authentication.",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return e.serve(cmd.Context(), config.Broker) },
-	}
-	root.AddCommand(broker, newLabCommand(e), &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { fmt.Fprintln(e.stdout, "mcod", root.Version) },
-	})
-	addBrokerCommands(broker, e)
-	addTrustCommands(root, e)
-	addSecretsCommands(root, e)
-	addOpsCommands(root, broker, e)
+	root.AddCommand(
+		newBrokerCommand(e),
+		newDoctorCommand(e, "Find what is wrong with this host's node and broker", config.Node, config.Broker),
+		newInitCommand(e),
+		newJoinCommand(e),
+		newLabCommand(e),
+		newSecretsCommand(e),
+		newVersionCommand(e),
+	)
+	root.AddCommand(serviceCommands(e)...)
+	addCheckFlag(root, e)
 	addLegacyFlags(root, e)
 	return root
 }
@@ -109,18 +105,3 @@ func (e *env) load(role config.Role, overrides map[string]string) (*config.Confi
 
 // Tree returns mcod's commands, to be described and not run.
 func Tree() *cobra.Command { return newRoot(&env{program: "mcod"}) }
-
-func addOpsCommands(root, brokerCmd *cobra.Command, e *env) {
-	for _, cmd := range []*cobra.Command{root, brokerCmd} {
-		cmd.Flags().BoolVar(&e.checkOnly, "check", false, "validate the configuration, keys and policies, and start nothing")
-	}
-	root.AddCommand(newDoctorCommand(e, "Find what is wrong with this host's node and broker", config.Node, config.Broker))
-	brokerCmd.AddCommand(newDoctorCommand(e, "Find what is wrong with this host's broker", config.Broker))
-	root.AddCommand(serviceCommands(e)...)
-}
-
-func addTrustCommands(root *cobra.Command, e *env) {
-	first := newInitCommand(e)
-	first.AddCommand(newInitBrokerCommand(e))
-	root.AddCommand(first, newJoinCommand(e))
-}
