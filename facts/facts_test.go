@@ -62,7 +62,7 @@ func TestParseRefuses(t *testing.T) {
 		"a: 1\nb: [2\n":               "line",
 		`{"a": 1, "b": "cu`:           "unexpected end",
 		"a: 1\n---\nb: 2":             "line 2: a second YAML document",
-		"[a]: 1":                      "name must be text",
+		"[a]: 1":                      "line 1: a key must be text",
 		"a: {<<: 1}":                  "<< takes a map",
 		"a: " + deep:                  "64 levels",
 		`{"a":` + deep + "}":          "64 levels",

@@ -89,13 +89,13 @@ func TestRefusals(t *testing.T) {
 		"a: {b: [{__: remove}]}":  "nothing to remove from",
 		"a: [{b: {__: remove}}]":  "no effect here",
 		"a: [[{__: overwrite}]]":  "no effect here",
-		"a: 1\n---\nb: 2":         "layer1:3: a second YAML document",
+		"a: 1\n---\nb: 2":         "layer1:2: a second YAML document",
 		"a: {{ grains.hunter2 }}": "not templates",
 		"a: *hunter2":             "begins with *",
 		"a: !hunter2":             "begins with !",
-		"a: \"hunter2":            "layer1: yaml:",
+		"a: \"hunter2":            "layer1: found unexpected end",
 		"a: {<<: hunter2}":        "<< takes a map",
-		"a: &a [*a]":              "limit of 64 levels",
+		"a: &a [*a]":              "more than 64 levels",
 		bomb:                      "aliases expand past",
 	} {
 		_, err := mergeAll(text)

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"example.org/muster/internal/base/yamltree"
 )
 
 // YAML is the dialect of Ruby's Psych, which writes symbols as :name.
@@ -33,14 +35,16 @@ func (YAML) Decode(data []byte) (Value, error) {
 		return nil, errors.New("the YAML document is empty")
 	}
 	b := newBudget(len(data))
-	return fromYAML(document.Content[0], 0, &b)
+	root, err := yamltree.Resolve(document.Content[0], yamltree.Options{MaxDepth: MaxDepth, MaxAliasBytes: b.bytes})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrLimit, err)
+	}
+	return fromYAML(root, &b)
 }
 
-func fromYAML(n *yaml.Node, depth int, b *budget) (Value, error) {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias // A cycle ends at the limit on depth.
-	}
-	if err := errors.Join(checkDepth(depth), b.spend(1, 1+len(n.Value))); err != nil {
+// fromYAML converts a resolved node. Every value counts against b, as in the other formats.
+func fromYAML(n *yaml.Node, b *budget) (Value, error) {
+	if err := b.spend(1, 1+len(n.Value)); err != nil {
 		return nil, err
 	}
 	if n.Kind == yaml.ScalarNode {
@@ -52,7 +56,7 @@ func fromYAML(n *yaml.Node, depth int, b *budget) (Value, error) {
 	children := make(Array, len(n.Content))
 	for i, child := range n.Content {
 		var err error
-		if children[i], err = fromYAML(child, depth+1, b); err != nil {
+		if children[i], err = fromYAML(child, b); err != nil {
 			return nil, err
 		}
 	}

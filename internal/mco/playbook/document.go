@@ -1,11 +1,9 @@
 package playbook
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,12 +12,11 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.org/muster/internal/base/suggest"
-	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/base/yamltree"
 	"example.org/muster/internal/config"
 )
 
 const (
-	maxDepth     = 64
 	mostProblems = 100
 	// nodeCost is what one value counts towards the limit on aliases, beside its text.
 	nodeCost = 64
@@ -75,65 +72,29 @@ func (c *checker) err() error {
 // document returns the one YAML document in text, with aliases replaced by what
 // they stand for, or nil after a problem.
 func (c *checker) document(text []byte) *yaml.Node {
-	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			line, message := 0, strings.TrimPrefix(err.Error(), "yaml: ")
-			if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
-				_, message, _ = strings.Cut(message, ": ")
-			}
-			c.fail(line, "not valid YAML: %s", message)
-			return nil
-		}
-		if top := document.Content[0]; !isNull(top) {
-			if root != nil {
-				c.fail(document.Line, "a second YAML document; a playbook is one")
-				return nil
-			}
-			root = top
-		}
-	}
-	if root == nil {
+	root, err := yamltree.Parse(text, yamltree.Options{ValueBytes: nodeCost, Check: c.checkTag})
+	mistake, failed := errors.AsType[*yamltree.Error](err)
+	switch {
+	case failed && mistake.Reason == yamltree.Syntax:
+		c.fail(mistake.Line, "not valid YAML: %s", mistake.Message)
+	case failed:
+		c.fail(mistake.Line, "%s", mistake.Message)
+	case root == nil:
 		c.fail(0, "the playbook is empty")
-		return nil
-	}
-	if budget := textfile.MaxSize; !c.expand(root, 0, false, &budget) {
-		return nil
 	}
 	return root
 }
 
-func (c *checker) expand(n *yaml.Node, depth int, aliased bool, budget *int) bool {
-	if aliased {
-		*budget -= nodeCost + len(n.Value)
-	}
-	switch {
-	case *budget < 0:
-		c.fail(n.Line, "aliases expand to more than the limit of 16 MiB")
-		return false
-	case depth > maxDepth:
-		c.fail(n.Line, "nested more than %d levels deep", maxDepth)
-		return false
-	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!"):
+// checkTag records a custom tag as a problem. It returns nil, so that the rest of
+// the playbook is checked too.
+func (c *checker) checkTag(n *yaml.Node) error {
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
 		c.fail(n.Line, "YAML reads %.32q as a tag; put text that starts with ! in quotes", n.Tag)
 	}
-	for i, child := range n.Content {
-		// Each anchor is met here before its aliases, so it is expanded already.
-		isAlias := child.Kind == yaml.AliasNode
-		if isAlias {
-			n.Content[i] = child.Alias
-		}
-		if !c.expand(n.Content[i], depth+1, aliased || isAlias, budget) {
-			return false
-		}
-	}
-	return true
+	return nil
 }
 
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+func isNull(n *yaml.Node) bool { return yamltree.IsNull(n) }
 
 // A mapping is a YAML map with text keys, none repeated.
 type mapping struct {
@@ -158,7 +119,7 @@ func (c *checker) mapping(n *yaml.Node, what string, allowed ...string) mapping 
 		switch key := n.Content[i]; {
 		case key.Kind != yaml.ScalarNode:
 			c.fail(key.Line, "a key must be text; a reference is written ${{ NAME }}")
-		case key.Tag == "!!merge":
+		case yamltree.IsMergeKey(key):
 			c.fail(key.Line, "merge keys (<<) are not supported; an alias may stand for a whole value")
 		case m.values[key.Value] != nil:
 			c.fail(key.Line, "%.64q is set twice", key.Value)
