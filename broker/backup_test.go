@@ -68,7 +68,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	if err := errors.Join(later.Open(t.Context()), r.Close()); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := StartWith(t.Context(), r.cfg, zerolog.Nop()); !errors.Is(err, store.ErrNewerFormat) {
+	if _, err := StartWith(t.Context(), r.cfg, zerolog.Nop(), nil); !errors.Is(err, store.ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}
 }

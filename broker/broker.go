@@ -28,14 +28,15 @@ const flushTime = 5 * time.Second
 
 // A Broker is a running broker.
 type Broker struct {
-	cfg     *config.Config
-	log     zerolog.Logger
-	gate    *access.Gate
-	cluster *cluster // Nil for a broker alone.
-	state   *stateDir
-	engine  *engine
-	door    *door
-	guard   *guard
+	cfg      *config.Config
+	log      zerolog.Logger
+	observer Observer // Nil if nothing records durations.
+	gate     *access.Gate
+	cluster  *cluster // Nil for a broker alone.
+	state    *stateDir
+	engine   *engine
+	door     *door
+	guard    *guard
 
 	// fleet is the broker's own connection to the account of nodes and callers,
 	// and inner that to the account that only brokers can use.
@@ -78,8 +79,8 @@ func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(ho
 // StartWith runs a broker until Close, and returns once it admits clients. ctx
 // bounds only the start. cfg may be a node's. A broker of a cluster does not
 // wait for the others.
-func StartWith(ctx context.Context, cfg *config.Config, log zerolog.Logger) (_ *Broker, err error) {
-	b := &Broker{cfg: cfg, log: log, mux: bus.NewMux()}
+func StartWith(ctx context.Context, cfg *config.Config, log zerolog.Logger, observer Observer) (_ *Broker, err error) {
+	b := &Broker{cfg: cfg, log: log, observer: observer, mux: bus.NewMux()}
 	if b.gate, b.cluster, err = configure(cfg, log); err != nil {
 		return nil, err
 	}
@@ -116,6 +117,10 @@ func (b *Broker) start(ctx context.Context) (err error) {
 		opts = b.cluster.storeOptions(b.engine)
 	}
 	opts.Running = b.engine.JetStreamEnabled
+	if b.observer != nil {
+		opts.ObserveWrite = b.observer.ObserveStoreWrite
+		b.mux.Observe = b.observer.ObserveOperation
+	}
 	if b.store, err = store.New(b.inner, opts); err != nil {
 		return err
 	}
@@ -156,7 +161,7 @@ func (b *Broker) serverOptions() *server.Options {
 	}
 	opts.MaxConn = config.BrokerMaxConnections.Get(b.cfg)
 	opts.TLSConfig = b.door.line.before(b.gate.TLS())
-	opts.ServerName += b.Name()
+	opts.ServerName += b.name()
 	if b.cluster != nil {
 		b.cluster.configure(opts)
 	}
@@ -219,8 +224,8 @@ func (b *Broker) every(interval time.Duration, task func(context.Context)) {
 	})
 }
 
-// Name is what listings call this broker.
-func (b *Broker) Name() string {
+// name returns this broker's name in listings.
+func (b *Broker) name() string {
 	if b.cluster != nil {
 		return b.cluster.name
 	}
@@ -229,9 +234,6 @@ func (b *Broker) Name() string {
 
 // Address is the host and port on which the broker listens.
 func (b *Broker) Address() string { return b.engine.Addr().String() }
-
-// Online counts the nodes that are connected and registered, on any broker.
-func (b *Broker) Online() int { return b.roster.Count().Online }
 
 // Done is closed when the broker is closed, or cannot go on. Close then says why.
 func (b *Broker) Done() <-chan struct{} { return b.ctx.Done() }

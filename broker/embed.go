@@ -35,5 +35,5 @@ func Start(ctx context.Context, opts Options) (*Broker, error) {
 	for _, warning := range cfg.Warnings() {
 		log.Warn().Msg(warning)
 	}
-	return StartWith(ctx, cfg, log)
+	return StartWith(ctx, cfg, log, nil)
 }

@@ -84,7 +84,7 @@ func TestNodesComeAndGo(t *testing.T) {
 	}
 	back := r.connect("a", "big: "+strings.Repeat("x", 2<<20))
 	back.hello.Registration, back.hello.Schemas = nil, nil
-	if w := ask(t, back, protocol.OpHello, back.hello); w.NeedRegistration || r.Online() != 1 {
+	if w := ask(t, back, protocol.OpHello, back.hello); w.NeedRegistration || r.Status().OnlineNodes != 1 {
 		t.Errorf("a node that has not changed got %+v", w)
 	}
 	done := ask(t, c, protocol.OpForget, protocol.Forget{Names: []string{"a", "b", "z"}})
@@ -129,8 +129,8 @@ func TestHelloAsksForWhatItLacks(t *testing.T) {
 		t.Errorf("got %+v", w)
 	}
 	h.Registration = n.hello.Registration
-	if w := ask(t, n, protocol.OpHello, h); len(w.NeedSchemas) != 1 || r.Online() != 0 {
-		t.Errorf("got %+v with %d online", w, r.Online())
+	if w := ask(t, n, protocol.OpHello, h); len(w.NeedSchemas) != 1 || r.Status().OnlineNodes != 0 {
+		t.Errorf("got %+v with %d online", w, r.Status().OnlineNodes)
 	}
 	other := r.connect("b", "")
 	other.hello.Connection, other.hello.Instance = n.conn.ID(), n.Instance
@@ -179,7 +179,7 @@ func TestStartRefuses(t *testing.T) {
 		{t.TempDir(), "broker.cluster.members = localhost, 127.0.0.1", "list three or five"},
 		{t.TempDir(), "broker.cluster.members = localhost, 127.0.0.1, 127.0.0.2", "a cluster needs broker.tls.cert"},
 	} {
-		h, err := StartWith(t.Context(), rigConfig(t, test.dir, test.setting), zerolog.Nop())
+		h, err := StartWith(t.Context(), rigConfig(t, test.dir, test.setting), zerolog.Nop(), nil)
 		if err == nil {
 			t.Errorf("%q: started, then closed with %v", test.setting, h.Close())
 		} else if !strings.Contains(err.Error(), test.want) {

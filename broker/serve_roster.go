@@ -16,7 +16,7 @@ const maxNames = 32 << 20
 
 func (b *Broker) serveRoster() error {
 	opts := roster.Options{
-		Store: b.store, Log: b.log, Broker: b.Name(), ForgetAfter: config.BrokerForgetAfter.Get(b.cfg),
+		Store: b.store, Log: b.log, Broker: b.name(), ForgetAfter: config.BrokerForgetAfter.Get(b.cfg),
 		Announce: func(e protocol.Event) { publish(b, protocol.NodeEvents, e) },
 	}
 	if b.cluster != nil {

@@ -1,51 +1,54 @@
 package broker
 
-import (
-	"context"
-	"time"
+import "time"
 
-	"example.org/muster/broker/internal/roster"
-	"example.org/muster/internal/wire/bus"
-	"example.org/muster/internal/wire/protocol"
-)
-
-func (b *Broker) serveOps() error {
-	const maxQuestion = 1 << 10
-	for _, kind := range []protocol.Kind{protocol.KindNode, protocol.KindCaller} {
-		bus.Handle(b.mux, kind, protocol.OpHealth, maxQuestion,
-			func(context.Context, protocol.Peer, struct{}) (protocol.Health, error) { return b.health(), nil })
-	}
-	return nil
-}
-
-func (b *Broker) health() protocol.Health {
-	health := protocol.Health{Clock: protocol.Millis(time.Now().UnixMilli()), Brokers: 1, Members: 1}
-	if b.cluster != nil {
-		health.Brokers, health.Members = 1+b.roster.Peers(), len(b.cluster.members)
-	}
-	if err := b.store.Check(); err != nil {
-		health.Store = err.Error()
-	}
-	return health
-}
-
-// Status is how a broker is doing.
+// Status is a snapshot of a broker's health and load.
 type Status struct {
-	protocol.Health
-	Nodes roster.Counts
-	// Connections counts nodes, callers and the broker's own few.
+	// StoreProblem says why the store is unavailable. It is empty if the store works.
+	StoreProblem string
+	// Members counts the configured brokers, and Reachable those that this one can
+	// reach. Both include this broker.
+	Members, Reachable int
+	// OnlineNodes and DownNodes count the roster of the whole cluster.
+	OnlineNodes, DownNodes int
+	// LocalNodes counts the nodes that are connected to this broker.
+	LocalNodes int
+	// ClonedIdentities counts the identities that several connected nodes share.
+	ClonedIdentities int
+	// Connections counts nodes, callers and the broker's internal connections.
 	Connections int
-	// SlowConsumers counts the connections that were cut for not reading.
+	// SlowConsumers counts the connections that were closed for reading too slowly.
 	SlowConsumers int64
-	// Expires is when the broker's certificate does, or zero without TLS.
-	Expires time.Time
+	// CertificateExpiry is when the broker's certificate expires. It is zero without TLS.
+	CertificateExpiry time.Time
 }
 
-// Status returns the broker's present state.
+// Status returns the broker's current state.
 func (b *Broker) Status() Status {
-	status := Status{Health: b.health(), Nodes: b.roster.Count(), Connections: b.engine.NumClients(), SlowConsumers: b.engine.NumSlowConsumers()}
+	health := b.health()
+	nodes := b.roster.Count()
+	status := Status{
+		StoreProblem:     health.Store,
+		Members:          health.Members,
+		Reachable:        health.Brokers,
+		OnlineNodes:      nodes.Online,
+		DownNodes:        nodes.Known - nodes.Online,
+		LocalNodes:       nodes.Here,
+		ClonedIdentities: nodes.Cloned,
+		Connections:      b.engine.NumClients(),
+		SlowConsumers:    b.engine.NumSlowConsumers(),
+	}
 	if own := b.gate.Credential(); own != nil {
-		status.Expires = own.Pair().Leaf.NotAfter
+		status.CertificateExpiry = own.Pair().Leaf.NotAfter
 	}
 	return status
+}
+
+// An Observer records durations for metrics. Its methods are called concurrently.
+// Operations and buckets come from fixed sets, so they are safe to use as labels.
+type Observer interface {
+	// ObserveOperation is told how long the broker took to answer or refuse a request.
+	ObserveOperation(operation string, took time.Duration)
+	// ObserveStoreWrite is told how long a write to the store took, even if it failed.
+	ObserveStoreWrite(bucket string, took time.Duration)
 }

@@ -58,7 +58,7 @@ func newRig(t *testing.T, settings ...string) *rig {
 func (r *rig) boot() {
 	r.t.Helper()
 	log := zerolog.New(zerolog.NewTestWriter(r.t)).Level(zerolog.InfoLevel)
-	h, err := StartWith(r.t.Context(), rigConfig(r.t, r.dir, r.settings...), log)
+	h, err := StartWith(r.t.Context(), rigConfig(r.t, r.dir, r.settings...), log, nil)
 	if err != nil {
 		r.t.Fatal(err)
 	}

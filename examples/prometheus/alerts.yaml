@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot store jobs, locks or enrolments. Start the brokers that are down, or free its disk."
+      - alert: MusterStoreSlow
+        expr: histogram_quantile(0.9, sum without (bucket) (rate(muster_broker_store_write_duration_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} takes over a second to store a write. Check the brokers' disks and the network between them."
       - alert: MusterClusterDegraded
         expr: muster_broker_cluster_reachable < muster_broker_cluster_members
         for: 5m

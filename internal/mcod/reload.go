@@ -12,7 +12,7 @@ import (
 // reload reads the configuration again, and takes it on wholly or not at all.
 func (s *service) reload(ctx context.Context) {
 	err := s.takeOn(ctx)
-	s.reloadFailed.Store(err != nil)
+	s.metrics.SetReloadSucceeded(err == nil)
 	if err != nil {
 		s.log.Error().Err(err).Msg("not reloaded; the old configuration stays in force")
 		return
@@ -74,9 +74,9 @@ func (s *service) takeOn(ctx context.Context) (err error) {
 
 // listenAgain closes the old listener first, since the new may need its port.
 func (s *service) listenAgain(cfg *config.Config) (err error) {
-	if s.monitor != nil {
-		s.monitor.Close()
+	if s.metricsServer != nil {
+		s.metricsServer.Close()
 	}
-	s.monitor, err = s.listen(cfg)
+	s.metricsServer, err = s.listen(cfg)
 	return err
 }

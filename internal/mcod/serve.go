@@ -3,11 +3,10 @@ package mcod
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
-	"sync/atomic"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -16,23 +15,23 @@ import (
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/secrets"
 	"example.org/muster/internal/mcod/logging"
+	"example.org/muster/internal/mcod/monitor"
 	"example.org/muster/internal/node"
 )
 
 // A service is a running daemon: a node, a broker, or both.
 type service struct {
-	env     *env
-	started time.Time
+	env *env
 	// initial is the configuration that the daemon started with, and current
 	// the one that it took on last.
 	initial, current *config.Config
-	reloadFailed     atomic.Bool
 
-	log     zerolog.Logger
-	output  *logging.Output
-	broker  *broker.Broker // Nil without a broker.
-	node    *node.Node     // Nil in a broker alone.
-	monitor *http.Server   // Nil without monitor.listen.
+	log           zerolog.Logger
+	output        *logging.Output
+	metrics       *monitor.Monitor
+	broker        *broker.Broker // Nil without a broker.
+	node          *node.Node     // Nil in a broker alone.
+	metricsServer *http.Server   // Nil without monitor.listen.
 }
 
 // A manager is what started the daemon: systemd, Windows or a person.
@@ -101,7 +100,7 @@ func (e *env) start(ctx context.Context, role config.Role) (_ *service, err erro
 	if err != nil {
 		return nil, err
 	}
-	s := &service{env: e, started: time.Now(), initial: cfg, current: cfg}
+	s := &service{env: e, initial: cfg, current: cfg, metrics: monitor.New()}
 	if s.log, s.output, err = logging.New(cfg, e.stderr); err != nil {
 		return nil, err
 	}
@@ -119,23 +118,41 @@ func (e *env) start(ctx context.Context, role config.Role) (_ *service, err erro
 	}
 
 	if runsBroker(cfg) {
-		if s.broker, err = broker.StartWith(ctx, cfg, s.log); err != nil {
+		if s.broker, err = broker.StartWith(ctx, cfg, s.log, s.metrics); err != nil {
 			return nil, err
 		}
+		s.metrics.AddBroker(s.broker)
 	}
 	if role == config.Node {
 		own, err := s.nodeConfig(cfg)
 		if err != nil {
 			return nil, err
 		}
-		if s.node, err = node.Start(ctx, node.Options{Config: own, Log: s.log, Agents: e.agents}); err != nil {
+		s.node, err = node.Start(ctx, node.Options{Config: own, Log: s.log, Agents: e.agents, Observer: s.metrics})
+		if err != nil {
 			return nil, err
 		}
+		s.metrics.AddNode(s.node, cfg)
 	}
-	if s.monitor, err = s.listen(cfg); err != nil {
+	if s.metricsServer, err = s.listen(cfg); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// listen starts the server for /metrics and /healthz. It returns nil if cfg does
+// not set monitor.listen.
+func (s *service) listen(cfg *config.Config) (*http.Server, error) {
+	const key = config.MonitorListen
+	if key.Get(cfg) == "" {
+		return nil, nil
+	}
+	server, err := s.metrics.Listen(key.Get(cfg))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s: %w", cfg.Source(key), key, err)
+	}
+	s.log.Info().Str("address", server.Addr).Msg("serving /metrics and /healthz")
+	return server, nil
 }
 
 func (s *service) nodeConfig(cfg *config.Config) (*config.Config, error) {
@@ -163,8 +180,8 @@ func (e *env) withBroker(cfg *config.Config, address string) (*config.Config, er
 // stop ends the node before the broker, so that its last results reach an
 // embedded one.
 func (s *service) stop() (err error) {
-	if s.monitor != nil {
-		s.monitor.Close()
+	if s.metricsServer != nil {
+		s.metricsServer.Close()
 	}
 	if s.node != nil {
 		s.node.Close()

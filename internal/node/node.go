@@ -33,6 +33,14 @@ type Options struct {
 	// Unlocked leaves the state directory unlocked. It saves a descriptor where
 	// nobody else can know the directory, as in a temporary lab.
 	Unlocked bool
+	// Observer, unless nil, is told how long requests and actions take.
+	Observer Observer
+}
+
+// An Observer records durations for metrics. Its methods are called concurrently.
+type Observer interface {
+	ObserveRequest(took time.Duration)
+	ObserveAction(outcome protocol.Outcome, took time.Duration)
 }
 
 // A Node is one running daemon.
@@ -44,6 +52,7 @@ type Node struct {
 	lock      *flock.Flock
 	journal   *journal.Journal
 	counters  counters
+	observer  Observer // Nil if nothing records durations.
 
 	setup     atomic.Pointer[setup]
 	reloading sync.Mutex
@@ -83,7 +92,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	cfg := opts.Config
 	n := &Node{
 		self: protocol.Target{Identity: config.Identity.Get(cfg), Instance: protocol.NewID()},
-		log:  opts.Log, started: time.Now(), factories: opts.Agents,
+		log:  opts.Log, started: time.Now(), factories: opts.Agents, observer: opts.Observer,
 		slots: make(chan struct{}, maxActions), intake: make(chan struct{}, maxRequests),
 		registry: registry{changed: make(chan struct{}, 1), joined: make(chan struct{})},
 	}

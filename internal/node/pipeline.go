@@ -70,6 +70,9 @@ func (n *Node) Serve(in Arrival) {
 	if err := r.pass(); err != nil {
 		r.refuse(err)
 	}
+	if n.observer != nil {
+		n.observer.ObserveRequest(time.Since(r.received))
+	}
 }
 
 // pass is the pipeline. It returns an error for a request that it refuses, and
@@ -163,7 +166,12 @@ func (r *request) pass() (err error) {
 		release()
 		return err
 	}
-	r.finish(r.run(agent, action, inputs, refs, release))
+	started := time.Now()
+	answer := r.run(agent, action, inputs, refs, release)
+	if n.observer != nil {
+		n.observer.ObserveAction(answer.Outcome, time.Since(started))
+	}
+	r.finish(answer)
 	return nil
 }
 

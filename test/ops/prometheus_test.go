@@ -29,11 +29,12 @@ func TestPrometheusAcceptsTheMetricsAndTheRules(t *testing.T) {
 	manual := string(must(os.ReadFile(filepath.Join(root, "docs", "monitoring.md"))))
 	name := regexp.MustCompile(`\b(muster|process)_[a-z_]+`)
 	for _, used := range name.FindAllString(string(must(os.ReadFile(rules)))+manual, -1) {
-		if !strings.Contains(all, "# TYPE "+used+" ") {
+		if !regexp.MustCompile(`(?m)^(# TYPE )?` + used + `[ {]`).MatchString(all) {
 			t.Errorf("no daemon has the metric %s", used)
 		}
 	}
-	for _, served := range name.FindAllString(all, -1) {
+	for _, declaration := range regexp.MustCompile(`# TYPE ((?:muster|process)_\w+)`).FindAllStringSubmatch(all, -1) {
+		served := declaration[1]
 		if !strings.Contains(manual, "`"+served+"`") {
 			t.Errorf("docs/monitoring.md lacks %s", served)
 		}

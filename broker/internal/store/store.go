@@ -46,6 +46,8 @@ type Options struct {
 	// Running, unless nil, reports whether JetStream still is: it stops when the
 	// disk is full or fails.
 	Running func() bool
+	// ObserveWrite, unless nil, is told how long each write took, retries included.
+	ObserveWrite func(bucket string, took time.Duration)
 }
 
 // A Spec declares a bucket.

@@ -126,6 +126,7 @@ func (st *stream) publish(ctx context.Context, msg *nats.Msg, revision *uint64) 
 	if revision != nil {
 		opts = append(opts, jetstream.WithExpectLastSequencePerSubject(*revision))
 	}
+	started := time.Now()
 	err = st.store.try(ctx, func(ctx context.Context) error {
 		ack, err := st.store.js.PublishMsg(ctx, msg, opts...)
 		if err == nil {
@@ -133,6 +134,9 @@ func (st *stream) publish(ctx context.Context, msg *nats.Msg, revision *uint64) 
 		}
 		return err
 	})
+	if observe := st.store.opts.ObserveWrite; observe != nil {
+		observe(st.Name, time.Since(started))
+	}
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok &&
 		(api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == codeWrongSeqInRaft) {
 		return 0, ErrConflict

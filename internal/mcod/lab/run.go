@@ -68,7 +68,7 @@ func Start(ctx context.Context, files *Files, options Options) (_ *Lab, err erro
 	if err := secrets.ResolveConfig(ctx, cfg); err != nil {
 		return nil, err
 	}
-	if l.broker, err = broker.StartWith(ctx, cfg, log); err != nil {
+	if l.broker, err = broker.StartWith(ctx, cfg, log, nil); err != nil {
 		return nil, err
 	}
 	if count := shardsFor(len(files.Nodes), options.Temporary); count > 0 {

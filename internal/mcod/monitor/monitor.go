@@ -1,106 +1,64 @@
-// Package monitor serves a daemon's metrics, in Prometheus's text format, and
-// its health.
+// Package monitor serves a daemon's Prometheus metrics and its health check.
 //
-// It does without Prometheus's client library, which every idle node would pay
-// for in memory although few are scraped.
+// Only mcod links it. The node and the broker report through their Status methods
+// and Observer interfaces, and do not import Prometheus. No label may hold a
+// node's name, a caller, a fact or an input.
 package monitor
 
 import (
-	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"strconv"
-	"strings"
-	"time"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 
-	"golang.org/x/net/netutil"
+	"example.org/muster/internal/base/version"
 )
 
-// A Report is a daemon's state at one time. Its zero value is empty and healthy.
-type Report struct {
-	text     strings.Builder
-	last     string // The name of the latest sample.
-	problems []string
+// A Monitor holds one daemon's metrics in a registry of its own. It implements
+// node.Observer and broker.Observer. Call AddNode and AddBroker before Listen.
+type Monitor struct {
+	registry *prometheus.Registry
+	// checks each return a reason why the daemon is unhealthy, or "".
+	checks []func() string
+
+	reloaded                         prometheus.Gauge
+	requests                         prometheus.Histogram
+	actions, operations, storeWrites *prometheus.HistogramVec
 }
 
-// A Label tells apart the samples of one metric.
-type Label struct{ Name, Value string }
-
-// Gauge adds a sample. Those of one metric must be added one after another.
-func (r *Report) Gauge(name, help string, value float64, labels ...Label) {
-	r.add("gauge", name, help, value, labels)
-}
-
-// Flag adds a gauge that is 1 or 0.
-func (r *Report) Flag(name, help string, on bool) {
-	value := 0.0
-	if on {
-		value = 1
+// New returns a Monitor with the metrics that every daemon has.
+func New() *Monitor {
+	m := &Monitor{
+		registry: prometheus.NewRegistry(),
+		reloaded: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "muster_config_last_reload_successful",
+			Help: "Whether the latest reload of the configuration succeeded.",
+		}),
+		requests:    newRequestHistogram(),
+		actions:     newActionHistogram(),
+		operations:  newOperationHistogram(),
+		storeWrites: newStoreWriteHistogram(),
 	}
-	r.Gauge(name, help, value)
-}
-
-// Counter is as Gauge, for a count that only grows.
-func (r *Report) Counter(name, help string, value float64, labels ...Label) {
-	r.add("counter", name, help, value, labels)
-}
-
-// Unhealthy fails the health check, for the given reason.
-func (r *Report) Unhealthy(reason string) { r.problems = append(r.problems, reason) }
-
-func (r *Report) add(kind, name, help string, value float64, labels []Label) {
-	if name != r.last {
-		r.last = name
-		fmt.Fprintf(&r.text, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind)
-	}
-	if len(labels) > 0 {
-		escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-		pairs := make([]string, len(labels))
-		for i, label := range labels {
-			pairs[i] = label.Name + `="` + escape.Replace(label.Value) + `"`
-		}
-		name += "{" + strings.Join(pairs, ",") + "}"
-	}
-	fmt.Fprintln(&r.text, name, strconv.FormatFloat(value, 'f', -1, 64))
-}
-
-// Anyone who can reach the port may connect, so these bound what they can hold.
-const (
-	maxConnections = 16
-	maxHeader      = 8 << 10
-	patience       = 10 * time.Second
-)
-
-// Listen serves /metrics and /healthz on address until the server is closed.
-// fill is called for each request, perhaps concurrently. The server's Addr is
-// where it listens.
-func Listen(address string, fill func(*Report)) (*http.Server, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, req *http.Request) {
-		var r Report
-		fill(&r)
-		r.addProcess(req.Context())
-		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		_, _ = io.WriteString(w, r.text.String()) // A scraper that has left needs no answer.
+	m.reloaded.Set(1)
+	build := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name:        "muster_build_info",
+		Help:        "Always 1; the labels name the build.",
+		ConstLabels: prometheus.Labels{"version": version.Release, "commit": version.Commit()},
 	})
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		var r Report
-		if fill(&r); len(r.problems) > 0 {
-			http.Error(w, strings.Join(r.problems, "\n"), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
-	server := &http.Server{
-		Addr: listener.Addr().String(), Handler: mux,
-		MaxHeaderBytes: maxHeader, ReadTimeout: patience, WriteTimeout: patience,
+	build.Set(1)
+	m.registry.MustRegister(
+		build,
+		m.reloaded,
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+	return m
+}
+
+// SetReloadSucceeded records the result of the latest reload.
+func (m *Monitor) SetReloadSucceeded(succeeded bool) { m.reloaded.Set(oneIf(succeeded)) }
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
 	}
-	server.SetKeepAlivesEnabled(false)
-	go server.Serve(netutil.LimitListener(listener, maxConnections)) //nolint:errcheck // It ends only on Close.
-	return server, nil
+	return 0
 }

@@ -26,6 +26,10 @@ const (
 
 // A Mux answers questions on a broker. Register every handler before Serve.
 type Mux struct {
+	// Observe, unless nil, is told how long each handler ran. It gets only
+	// operations that have a handler, and is called concurrently.
+	Observe func(op string, took time.Duration)
+
 	routes   map[routeKey]route
 	handlers sync.WaitGroup
 	guard    Guard
@@ -82,7 +86,11 @@ func Handle[Q, A any](m *Mux, kind protocol.Kind, op protocol.Op[Q, A], limit in
 		if err := decode(body, &question); err != nil {
 			return nil, Misconduct{fmt.Errorf("reading the question: %.200s", err.Error())}
 		}
+		started := time.Now()
 		answer, err := serve(ctx, from, question)
+		if m.Observe != nil {
+			m.Observe(string(op), time.Since(started))
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -1,0 +1,29 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+)
+
+func (b *Broker) serveOps() error {
+	const maxQuestion = 1 << 10
+	for _, kind := range []protocol.Kind{protocol.KindNode, protocol.KindCaller} {
+		bus.Handle(b.mux, kind, protocol.OpHealth, maxQuestion,
+			func(context.Context, protocol.Peer, struct{}) (protocol.Health, error) { return b.health(), nil })
+	}
+	return nil
+}
+
+func (b *Broker) health() protocol.Health {
+	health := protocol.Health{Clock: protocol.Millis(time.Now().UnixMilli()), Brokers: 1, Members: 1}
+	if b.cluster != nil {
+		health.Brokers, health.Members = 1+b.roster.Peers(), len(b.cluster.members)
+	}
+	if err := b.store.Check(); err != nil {
+		health.Store = err.Error()
+	}
+	return health
+}
