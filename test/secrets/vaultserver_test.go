@@ -45,7 +45,7 @@ func startVault(t *testing.T) *vault {
 	cmd.Args = append(cmd.Args, "-config="+settings)
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"HOME=" + dir}, &output, &output
 	if err := cmd.Start(); err != nil {
-		t.Fatalf("%v; .ci/install/secrets.sh installs Vault", err)
+		t.Fatalf("%v; .ci/install/vault.sh installs Vault", err)
 	}
 	ended := make(chan struct{})
 	go func() { _ = cmd.Wait(); close(ended) }()
