@@ -1,8 +1,8 @@
-# Releases and installation. The Makefile includes this.
+# These targets build releases and install Muster. The Makefile includes this file.
 
 VERSION   := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/base/version/version.go)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
-# Who the packages name as their maintainer; a site that builds its own sets this.
+# The packages name this maintainer. A site that builds its own packages sets it.
 MAINTAINER ?= Muster <muster@example.org>
 
 SHARE    := bin/share
@@ -12,7 +12,7 @@ PACKAGES := $(patsubst linux-%,packages-%,$(filter linux-%,$(PLATFORMS)))
 
 .PHONY: dist install share empty-dist $(ARCHIVES) $(PACKAGES)
 
-# Manual pages and completions, laid out as under /usr/share.
+# share writes the manual pages and completions, laid out as under /usr/share.
 share: build
 	rm -rf $(SHARE)
 	mkdir -p $(addprefix $(SHARE)/,man/man1 bash-completion/completions zsh/site-functions fish/vendor_completions.d)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Network namespaces and a second view of the kernel's rules, for the firewall;
-# real checks, for nrpe; and what the generated external agents use.
+# Installs ip and nft. The firewall's tests use them to make network namespaces
+# and to read the kernel's rules.
 set -euo pipefail
-DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends iproute2 nftables monitoring-plugins-basic python3 jq
+DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends iproute2 nftables

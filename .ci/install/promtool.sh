@@ -1,12 +1,8 @@
 #!/bin/bash
-# For the tests of packages, alert rules and Windows nodes.
+# Installs promtool, which checks the metrics and the alert rules. The package is
+# only unpacked, because installing it would start a Prometheus server.
 set -euo pipefail
-packages=(wine wine64 binutils-mingw-w64-x86-64 systemd rpm man-db logrotate zip unzip)
-if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
-	DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${packages[@]}"
-fi
 
-# Installing Debian's prometheus would start a server; only its checker is needed.
 if [ ! -x "$MUSTER_TOOLS/bin/promtool" ]; then
 	work=$(mktemp -d)
 	trap 'rm -rf "$work"' EXIT

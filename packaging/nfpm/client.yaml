@@ -10,7 +10,7 @@ umask: 0o022
 description: |
   Run actions on a fleet, and account for every node
   This package has mco, the operator's command.
-# Both have /usr/bin/mco.
+# Both packages install /usr/bin/mco.
 conflicts: [mcollective-client]
 contents:
   - {src: "${FROM}/mco", dst: /usr/bin/mco, expand: true}

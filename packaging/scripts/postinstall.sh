@@ -1,5 +1,5 @@
 #!/bin/sh
-# For dpkg and rpm alike. dpkg sets DPKG_ROOT when it installs into another root.
+# Both dpkg and rpm run this script. dpkg sets DPKG_ROOT when it installs into another root.
 set -e
 if [ -n "${DPKG_ROOT:-}" ]; then
 	grep -q '^muster:' "$DPKG_ROOT/etc/passwd" && exit 0

@@ -1,5 +1,5 @@
 #!/bin/sh
-# dpkg says "remove", and rpm 0, only when no other version takes this one's place.
+# dpkg passes "remove", and rpm passes 0, on a removal but not on an upgrade.
 set -e
 case "$1" in
 remove | 0)

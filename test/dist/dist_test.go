@@ -122,7 +122,7 @@ func TestMakeInstallFromAClone(t *testing.T) {
 	dir := t.TempDir()
 	prefix := filepath.Join(dir, "my prefix")
 	run(t, dir, "git", "clone", "--quiet", "file://"+fleettest.Root(t), "clone").Expect(0)
-	// A build may outlast the patience of run.
+	// A build may take longer than the timeout of run.
 	if out, err := exec.Command("make", "-C", filepath.Join(dir, "clone"), "install", "PREFIX="+prefix).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

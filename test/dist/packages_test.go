@@ -48,7 +48,7 @@ func TestUnitsAreValid(t *testing.T) {
 			t.Error(result)
 		}
 	}
-	// Its scale of exposure runs from 0 to 100.
+	// systemd-analyze rates a unit's exposure from 0 to 100.
 	run(t, root, "systemd-analyze", "security", "--offline=yes", "--threshold=20", "--root", root, "muster-broker.service").Expect(0)
 }
 

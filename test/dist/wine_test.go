@@ -28,7 +28,7 @@ func newWindows(t *testing.T) windows {
 		_ = w.command("wineserver", "-k").Run() // It fails if none is left.
 		_ = w.command("wineserver", "-w").Run()
 	})
-	// Services need a server that starts on a finished prefix, and then stays.
+	// Services need a wineserver that starts after the prefix is set up, and keeps running.
 	for _, args := range [][]string{{"wine", "winecfg", "-v", "win10"}, {"wineserver", "-w"}, {"wineserver", "-p"}, {"wine", "wineboot"}} {
 		if err := w.command(args...).Run(); err != nil {
 			t.Fatalf("%v: %v", args, err)

@@ -9,15 +9,15 @@ import (
 	"example.org/muster/internal/mcod/lab"
 )
 
-// A Cluster is the files of three brokers that serve a fleet in place of its own.
+// A Cluster holds the configurations of three brokers that replace a fleet's single broker.
 type Cluster struct {
-	// Ports are those for clients.
+	// Ports are the ports on which the brokers accept nodes and clients.
 	Ports  [3]string
 	routes [3]string
 	fleet  *Fleet
 }
 
-// Cluster writes three brokers' files. Each stands alone until Join.
+// Cluster writes three brokers' configurations. The brokers are independent until Join is called.
 func (f *Fleet) Cluster() *Cluster {
 	var ports []string
 	for len(ports) < 6 {

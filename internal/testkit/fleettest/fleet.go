@@ -14,15 +14,18 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// A Fleet is the files of a lab, whose parts a test runs as separate processes.
+// A Fleet holds the files of a lab, whose broker and nodes a test runs as separate processes.
 type Fleet struct {
-	t   testing.TB
-	bin string
+	t testing.TB
+	// raceOptions is the value of GORACE for commands that are not run by Start.
+	raceOptions string
+	// Bin is the directory of the mco and mcod that are started from now on.
+	Bin string
 	// Dir is laid out as by `mcod lab --dir`.
 	Dir string
 	// Names are the nodes' identities, sorted.
 	Names []string
-	// User is whose configuration MCO and Client use; at first the administrator.
+	// User names the configuration that MCO and Client use. At first it is the administrator.
 	User string
 	// Env is added to the environment of every process started afterwards.
 	Env []string
@@ -34,7 +37,15 @@ type Fleet struct {
 // New writes a lab with the given flags of `mcod lab`, and starts nothing.
 func New(t testing.TB, labFlags ...string) *Fleet {
 	t.Helper()
-	f := &Fleet{t: t, bin: Bin(t), Dir: t.TempDir(), User: "operator", Nodes: map[string]*Process{}}
+	return NewWithBin(t, Bin(t), labFlags...)
+}
+
+// NewWithBin is New with the mco and mcod in another directory, such as those of
+// an earlier release.
+func NewWithBin(t testing.TB, bin string, labFlags ...string) *Fleet {
+	t.Helper()
+	f := &Fleet{t: t, Bin: bin, Dir: t.TempDir(), User: "operator", Nodes: map[string]*Process{}}
+	f.raceOptions = watchForRaces(t)
 	if i := slices.Index(labFlags, "--user"); i >= 0 {
 		f.User = labFlags[i+1]
 	}
@@ -94,8 +105,8 @@ func (f *Fleet) Append(path string, lines ...string) {
 
 // Command returns "mco" or "mcod" with the fleet's environment, not yet started.
 func (f *Fleet) Command(program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(filepath.Join(f.bin, program), args...)
-	cmd.Env = slices.Concat(environ(f.bin, f.Dir), f.Env)
+	cmd := exec.Command(filepath.Join(f.Bin, program), args...)
+	cmd.Env = slices.Concat(environ(f.Bin, f.Dir), []string{"GORACE=" + f.raceOptions}, f.Env)
 	if program == "mco" {
 		cmd.Env = append(cmd.Env, "MCO_CONFIG="+f.UserConfig(f.User))
 	}

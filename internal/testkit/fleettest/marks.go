@@ -9,15 +9,15 @@ import (
 	"strings"
 )
 
-// A Mark is a file in which each run of a shell command notes its daemon, to
-// prove what ran where and how many times.
+// A Mark is a file to which each run of a shell command appends its daemon's
+// process id. It shows on which nodes the command ran, and how many times.
 type Mark struct {
 	fleet   *Fleet
 	path    string
 	daemons map[string]string // Identities by process id.
 }
 
-// Mark returns a new one. The nodes need the shell agent.
+// Mark returns a Mark with no runs. The nodes need the shell agent.
 func (f *Fleet) Mark() *Mark {
 	m := &Mark{f, filepath.Join(f.t.TempDir(), "mark"), map[string]string{}}
 	m.Runs()
@@ -39,7 +39,7 @@ func (m *Mark) call(then string, flags []string) []string {
 // Release lets the commands of Hold end.
 func (m *Mark) Release() { m.fleet.Append(m.path + ".released") }
 
-// Runs returns the identity of each run so far, sorted and between spaces.
+// Runs returns the identity of each run so far, sorted and separated by spaces.
 func (m *Mark) Runs() string {
 	for identity, p := range m.fleet.Nodes {
 		m.daemons[strconv.Itoa(p.PID())] = identity
@@ -55,7 +55,7 @@ func (m *Mark) Runs() string {
 	return strings.Join(runs, " ")
 }
 
-// Expect fails the test unless the runs are these.
+// Expect fails the test unless the command ran exactly once for each identity given.
 func (m *Mark) Expect(identities ...string) {
 	m.fleet.t.Helper()
 	if got, want := m.Runs(), strings.Join(identities, " "); got != want {
@@ -63,7 +63,7 @@ func (m *Mark) Expect(identities ...string) {
 	}
 }
 
-// Await is Expect, once there are that many runs.
+// Await waits until there are as many runs as identities, and then calls Expect.
 func (m *Mark) Await(identities ...string) {
 	m.fleet.t.Helper()
 	eventually(func() bool { return len(strings.Fields(m.Runs())) >= len(identities) })

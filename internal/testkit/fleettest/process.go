@@ -12,7 +12,8 @@ import (
 )
 
 // A Process is a program that a test started. It is killed when the test ends,
-// and its output is logged if the test failed.
+// and its output is logged if the test failed. The test fails if the process or one
+// of its children reports a data race.
 type Process struct {
 	t              testing.TB
 	cmd            *exec.Cmd
@@ -47,6 +48,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	if cmd.Stderr == nil {
 		cmd.Stderr = &p.stderr
 	}
+	cmd.Env = append(cmd.Environ(), "GORACE="+watchForRaces(t))
 	cmd.WaitDelay = time.Second // Its children may hold the pipes.
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

@@ -55,7 +55,7 @@ func (r Result) Entries() map[string]client.Result {
 	return entries
 }
 
-// ExpectOutcomes fails the test unless the output of --json has exactly these.
+// ExpectOutcomes fails the test unless the output of --json has exactly these outcomes.
 func (r Result) ExpectOutcomes(want map[string]client.Outcome) Result {
 	r.t.Helper()
 	got := map[string]client.Outcome{}

@@ -4,23 +4,59 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
+// Scripts runs the testscript files in testdata, with mco and mcod on the PATH
+// and $ROOT naming the repository. Beside the commands in params they have:
+//
+//	lab [FLAGS...]      start `mcod lab --dir $WORK/lab FLAGS` until the script ends, and set $MCO_CONFIG
+//	status N COMMAND... run a command as exec does, and require the exit status N
+//	until COMMAND...    run a command again and again until it succeeds
+//	validjson FILE      require that a file, or stdout, is one JSON document
+func Scripts(t *testing.T, params testscript.Params) {
+	bin, root := Bin(t), Root(t)
+	if params.Dir == "" && params.Files == nil {
+		params.Dir = "testdata"
+	}
+	setup := params.Setup
+	params.Setup = func(env *testscript.Env) error {
+		env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
+		env.Setenv("ROOT", root)
+		env.Setenv("HOME", env.WorkDir)
+		env.Setenv("GORACE", watchForRaces(env.T().(testing.TB)))
+		if setup != nil {
+			return setup(env)
+		}
+		return nil
+	}
+	commands := map[string]func(*testscript.TestScript, bool, []string){
+		"lab":    func(ts *testscript.TestScript, _ bool, args []string) { scriptLab(ts, bin, args) },
+		"status": scriptStatus, "until": scriptUntil, "validjson": scriptValidJSON,
+	}
+	for name, command := range params.Cmds {
+		commands[name] = command
+	}
+	params.Cmds = commands
+	testscript.Run(t, params)
+}
+
 func scriptLab(ts *testscript.TestScript, bin string, flags []string) {
 	work := ts.Getenv("WORK")
 	dir := filepath.Join(work, "lab")
-	// The lab lives as long as this shell, which ends with its stdin.
+	// The lab runs until this shell exits, which it does when its stdin is closed.
 	cmd := exec.Command(filepath.Join(bin, "mcod"), slices.Concat([]string{"lab", "--dir", dir}, flags, []string{"--", "sh", "-c", `echo "$MCO_CONFIG"; exec cat`})...)
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr = work, &stderr
-	cmd.Env = append(environ(bin, work), "PATH="+ts.Getenv("PATH"), "WORK="+work)
+	cmd.Env = append(environ(bin, work), "PATH="+ts.Getenv("PATH"), "WORK="+work, "GORACE="+ts.Getenv("GORACE"))
 	stdin, err := cmd.StdinPipe()
 	ts.Check(err)
 	stdout, err := cmd.StdoutPipe()
@@ -33,7 +69,7 @@ func scriptLab(ts *testscript.TestScript, bin string, flags []string) {
 	}
 	ts.Defer(func() {
 		stdin.Close()
-		_ = cmd.Wait() // The script has had its verdict.
+		_ = cmd.Wait() // The script has already passed or failed.
 	})
 	ts.Setenv("MCO_CONFIG", strings.TrimSpace(config))
 	ts.Setenv("MUSTER_LAB", dir)
