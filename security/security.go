@@ -37,9 +37,21 @@ type Verifier interface {
 // A Provider is one end's use of a security scheme. On a client it signs as a
 // caller and verifies nodes; on a node it signs as that node and verifies
 // callers.
+//
+// A provider may also implement [CallerVerifier]. A client's provider that has
+// state to save implements io.Closer, and is closed with the client.
 type Provider interface {
 	// Scheme names the provider on the wire: "x509", "psk" or "sshkey".
 	Scheme() string
 	Signer
 	Verifier
+}
+
+// A CallerVerifier is a client's provider that can also verify callers, which a
+// client needs in order to read stored jobs. It is optional, and every provider in
+// the subpackages implements it.
+type CallerVerifier interface {
+	// Callers returns a verifier that accepts the client's own signatures, and
+	// those of any other callers whose keys or CA the provider was given.
+	Callers() Verifier
 }

@@ -34,7 +34,7 @@ func (c *Caller) VerifyJob(id string, record protocol.JobRecord) (*Job, error) {
 	if j.Contents, err = req.Parse(); err != nil {
 		return nil, err
 	}
-	callers, err := trust.Callers(c.cfg, c.provider)
+	callers, err := trust.Callers(c.provider)
 	if err != nil {
 		return nil, err
 	}

@@ -22,8 +22,8 @@ func (n *Node) attachment(ctx context.Context, name protocol.Attachment) *agents
 	}
 }
 
-// A download reads an attachment from the broker, a chunk at a time. It gives
-// out the last chunk only if the whole has the digest that the caller signed.
+// A download reads an attachment from the broker, one chunk at a time. It returns the
+// last chunk only if the whole file has the digest that the caller signed.
 type download struct {
 	ctx     context.Context
 	link    *bus.Link
@@ -48,7 +48,8 @@ func (d *download) Read(p []byte) (int, error) {
 
 func (d *download) next() (chunk []byte, err error) {
 	if d.fetched < d.name.Size {
-		if chunk, err = d.fetch(); err != nil {
+		chunk, err = d.fetch()
+		if err != nil {
 			return nil, fmt.Errorf("fetching the file from the broker: %w", err)
 		}
 		if int64(len(chunk)) != min(protocol.ChunkSize, d.name.Size-d.fetched) {
@@ -66,13 +67,20 @@ func (d *download) next() (chunk []byte, err error) {
 	return chunk, io.EOF
 }
 
-// fetch outlasts a broker's restart or failover.
+// fetch gets the next chunk. It retries for long enough to survive a broker's restart
+// or failover.
 func (d *download) fetch() ([]byte, error) {
-	const patience = time.Minute
-	for deadline := time.Now().Add(patience); ; {
-		chunk, err := bus.Ask(d.ctx, d.link, protocol.OpFetch, protocol.ChunkQuery{Digest: d.name.Digest, Offset: d.fetched})
+	const retryFor = time.Minute
+	for deadline := time.Now().Add(retryFor); ; {
+		chunk, err := bus.Ask(
+			d.ctx,
+			d.link,
+			protocol.OpFetch,
+			protocol.ChunkQuery{Digest: d.name.Digest, Offset: d.fetched},
+		)
 		refusal, refused := errors.AsType[*protocol.Refusal](err)
-		lasting := errors.Is(err, bus.ErrStockServer) || refused && refusal.Code != protocol.CodeBusy && refusal.Code != protocol.CodeNoStore
+		lasting := errors.Is(err, bus.ErrStockServer) ||
+			refused && refusal.Code != protocol.CodeBusy && refusal.Code != protocol.CodeNoStore
 		if err == nil || lasting || time.Now().After(deadline) || !retry.Sleep(d.ctx, 250*time.Millisecond) {
 			return chunk, err
 		}

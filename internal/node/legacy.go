@@ -21,12 +21,12 @@ func (n *Node) startLegacy(_ context.Context, cfg *config.Config) (stop func(), 
 	if !legacy.Enabled(cfg) {
 		return nil, nil
 	}
-	joined := sync.OnceFunc(func() { close(n.registry.joined) })
+	joined := sync.OnceFunc(func() { close(n.registrar.joined) })
 	l, err := listener.Listen(cfg, listener.Node{
 		Log:      n.log,
-		Serve:    func(r *listener.Request) { n.Serve(legacyArrival{r}) },
-		Agents:   func() []string { return n.setup.Load().agents.Load().names },
-		Snapshot: func() *factsource.Snapshot { return n.setup.Load().facts.Current() },
+		Serve:    func(r *listener.Request) { n.Serve(legacyRequest{r}) },
+		Agents:   func() []string { return n.components.Load().agents.Load().names },
+		Snapshot: func() *factsource.Snapshot { return n.components.Load().facts.Current() },
 		Connected: func(address string) {
 			if address != "" && !usesNATS(cfg) {
 				joined()
@@ -39,17 +39,17 @@ func (n *Node) startLegacy(_ context.Context, cfg *config.Config) (stop func(), 
 	return l.Close, nil
 }
 
-// A legacyArrival is an [Arrival] on MCollective's wire, where a filter is the only
-// address and there is no live output.
-type legacyArrival struct{ request *listener.Request }
+// A legacyRequest is an [Incoming] request in MCollective's protocol, which addresses
+// nodes only by filter and has no live output.
+type legacyRequest struct{ request *listener.Request }
 
-func (a legacyArrival) Size() int           { return a.request.Size }
-func (a legacyArrival) Output(bool, []byte) {}
-func (a legacyArrival) Reply(answer Answer) { a.request.Reply(answer.Result, answer.Data) }
+func (a legacyRequest) Size() int           { return a.request.Size }
+func (a legacyRequest) Output(bool, []byte) {}
+func (a legacyRequest) Reply(answer Answer) { a.request.Reply(answer.Result, answer.Data) }
 
-func (a legacyArrival) Open() (Order, error) {
+func (a legacyRequest) Open() (Decoded, error) {
 	r := a.request
-	return Order{Call: r.Call, Via: r.Via, Issued: r.Issued, Expires: r.Expires, ForMe: true, Broadcast: true}, r.Err
+	return Decoded{Call: r.Call, Via: r.Via, Issued: r.Issued, Expires: r.Expires, ForMe: true, Broadcast: true}, r.Err
 }
 
 // legacyAgents returns the further kinds of agent that libdir may hold.

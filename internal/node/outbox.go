@@ -4,59 +4,57 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"sync"
 	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/retry"
-	"example.org/muster/internal/node/audit"
 	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A parcel is a result on its way to a broker.
-type parcel struct {
+// A pendingResult is a result that has not reached a broker yet.
+type pendingResult struct {
 	route journal.Route
 	// key is set if the journal holds the request open until a broker has
 	// stored the result.
 	key    journal.Key
-	result *journal.Result // Nil while it is only on disk.
+	result *journal.Result // It is nil while the result is only on disk.
 }
 
 // The outbox counts the results that are not delivered yet.
 type outbox struct {
-	mu             sync.Mutex
-	parcels, bytes int
-	senders        sync.WaitGroup
+	mu           sync.Mutex
+	count, bytes int
+	senders      sync.WaitGroup
 }
 
-// Bounds on results that are not on disk, and so are given up in the end.
+// These limits apply to results that are only in memory, which are dropped in the end.
 const (
-	maxLooseParcels = 1024
-	maxLooseBytes   = 2 * protocol.MaxResult
-	looseLife       = 10 * time.Minute
+	maxMemoryResults    = 1024
+	maxMemoryBytes      = 2 * protocol.MaxResult
+	memoryResultTimeout = 10 * time.Minute
 )
 
 func (o *outbox) size() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.parcels
+	return o.count
 }
 
-// settle gives deliveries that are under way a moment to be acknowledged.
-func (o *outbox) settle(limit time.Duration) {
+// drain waits, for at most limit, until every result has been delivered.
+func (o *outbox) drain(limit time.Duration) {
 	for deadline := time.Now().Add(limit); o.size() > 0 && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
 }
 
 // send delivers a result now if it can, and otherwise later.
-func (n *Node) send(p *parcel) {
+func (n *Node) send(p *pendingResult) {
 	size := 0
 	if p.key == "" {
-		if conn, err := n.link.Current(); err == nil && n.transmit(conn, p.route, p.result, conn.Publish) == nil {
+		if conn, err := n.link.Current(); err == nil && n.sendFrames(conn, p.route, p.result, conn.Publish) == nil {
 			return
 		}
 		size = len(p.result.Data)
@@ -69,25 +67,27 @@ func (n *Node) send(p *parcel) {
 	o := &n.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if p.key == "" && (o.parcels >= maxLooseParcels || o.bytes+size > maxLooseBytes) {
+	if p.key == "" && (o.count >= maxMemoryResults || o.bytes+size > maxMemoryBytes) {
 		n.log.Warn().Str("request", p.route.ID).Msg("dropped a result: too many wait for a broker")
 		return
 	}
-	o.parcels, o.bytes = o.parcels+1, o.bytes+size
+	o.count++
+	o.bytes += size
 	o.senders.Go(func() {
 		n.deliver(p)
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		o.parcels, o.bytes = o.parcels-1, o.bytes-size
+		o.count--
+		o.bytes -= size
 	})
 }
 
 // deliver tries until the result is delivered or the node stops.
-func (n *Node) deliver(p *parcel) {
-	ctx := n.life
+func (n *Node) deliver(p *pendingResult) {
+	ctx := n.ctx
 	if p.key == "" {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, looseLife)
+		ctx, cancel = context.WithTimeout(ctx, memoryResultTimeout)
 		defer cancel()
 	}
 	backoff := retry.NewBackoff(time.Second, 5*time.Minute)
@@ -96,7 +96,7 @@ func (n *Node) deliver(p *parcel) {
 		if err != nil {
 			return
 		}
-		if n.attempt(ctx, conn, p) == nil {
+		if n.tryDelivery(ctx, conn, p) == nil {
 			if p.key != "" {
 				n.markDone(p.key)
 			}
@@ -117,17 +117,22 @@ func (n *Node) deliver(p *parcel) {
 	}
 }
 
-func (n *Node) attempt(ctx context.Context, conn *bus.Conn, p *parcel) error {
+func (n *Node) tryDelivery(ctx context.Context, conn *bus.Conn, p *pendingResult) error {
 	result := p.result
 	if result == nil {
 		stored, err := n.journal.Result(p.key)
-		if result = &stored; err != nil {
-			result = &journal.Result{Head: resultOf(agents.Errorf(agents.OtherError, "the action ended, but its result cannot be read: %v", err))}
+		result = &stored
+		if err != nil {
+			result = &journal.Result{
+				Head: resultOf(
+					agents.Errorf(agents.OtherError, "the action ended, but its result cannot be read: %v", err),
+				),
+			}
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	return n.transmit(conn, p.route, result, func(subject string, data []byte) error {
+	return n.sendFrames(conn, p.route, result, func(subject string, data []byte) error {
 		if conn.IsBroker() && p.key != "" {
 			return conn.Deliver(ctx, subject, data)
 		}
@@ -135,11 +140,21 @@ func (n *Node) attempt(ctx context.Context, conn *bus.Conn, p *parcel) error {
 	})
 }
 
-// transmit sends a result's pieces, then its final frame by the given means.
-func (n *Node) transmit(conn *bus.Conn, route journal.Route, r *journal.Result, final func(subject string, data []byte) error) error {
+// sendFrames publishes a result's pieces, and then passes its final frame to final.
+func (n *Node) sendFrames(
+	conn *bus.Conn,
+	route journal.Route,
+	r *journal.Result,
+	final func(subject string, data []byte) error,
+) error {
 	head, seq, data := r.Head, r.Seq, r.Data
 	for ; len(data) > protocol.PieceSize; data = data[protocol.PieceSize:] {
-		if err := n.publish(conn, route, protocol.Frame{Seq: seq, Kind: protocol.FramePiece, Data: data[:protocol.PieceSize]}, conn.Publish); err != nil {
+		if err := n.publish(
+			conn,
+			route,
+			protocol.Frame{Seq: seq, Kind: protocol.FramePiece, Data: data[:protocol.PieceSize]},
+			conn.Publish,
+		); err != nil {
 			return err
 		}
 		seq++
@@ -152,28 +167,23 @@ func (n *Node) transmit(conn *bus.Conn, route journal.Route, r *journal.Result, 
 	return n.publish(conn, route, protocol.Frame{Seq: seq, Kind: protocol.FrameFinal, Result: encoded, Data: data}, final)
 }
 
-// recover takes up what the last run of the daemon left open. A request with no
-// result was interrupted; it is reported, and never run again.
-func (n *Node) recover(unfinished []journal.Entry) {
-	for _, e := range unfinished {
-		p := &parcel{key: e.Key}
-		if _, err := n.journal.Result(e.Key); errors.Is(err, fs.ErrNotExist) {
-			head := resultOf(agents.Errorf(agents.OtherError, "interrupted: the node stopped before the action ended; it may have run in part, and is not run again"))
-			p.result = &journal.Result{Head: head}
-			n.log.Warn().Str("request", e.ID).Str("agent", e.Agent).Str("action", e.Action).Msg(head.Message)
-			err := n.setup.Load().audit.Write(audit.Entry{
-				Event: audit.Result, RequestID: e.ID, RequestTime: e.Issued.Time(), Caller: e.Caller, Agent: e.Agent, Action: e.Action,
-				Via: e.Via, Outcome: string(head.Outcome), Status: int(head.Status), Reason: head.Message,
-			})
-			if err != nil {
-				n.log.Error().Err(err).Msg("cannot write the audit log")
-			}
-		}
-		if e.Route == nil || n.link == nil {
-			n.markDone(e.Key)
-			continue
-		}
-		p.route = *e.Route
-		n.send(p)
+// publish signs a frame and passes it to send.
+func (n *Node) publish(
+	conn *bus.Conn,
+	route journal.Route,
+	frame protocol.Frame,
+	send func(subject string, data []byte) error,
+) error {
+	frame.Answers, frame.From = route.Answers, protocol.Target{Identity: n.self.Identity, Instance: route.Instance}
+	sealed, err := frame.Seal(conn.Context(), n.components.Load().provider)
+	if err != nil {
+		n.log.Error().Err(err).Msg("cannot sign a reply")
+		return err
 	}
+	if len(sealed) > conn.MaxPayload() {
+		err := errors.New("a reply needs a NATS server with a max_payload of at least 512 KiB")
+		n.log.Error().Msg(err.Error())
+		return err
+	}
+	return send(protocol.ReplySubject(route.Inbox, route.ID, n.self.Identity), sealed)
 }

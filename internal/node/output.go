@@ -9,15 +9,15 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// outputDelay is how long live output is gathered before it is sent. Each frame
-// costs a signature, and a broker cuts off a node that floods it.
+// outputDelay is how long live output is buffered before it is sent. Each frame costs
+// a signature, and a broker disconnects a node that sends too many.
 const outputDelay = 50 * time.Millisecond
 
 // openOutput connects the action's output to the caller, masked. What is written
 // after end has been called is dropped.
-func (r *request) openOutput(req *agents.Request, hide *mask.Mask) (end func()) {
+func (r *request) openOutput(req *agents.Request, secretMask *mask.Mask) (end func()) {
 	out := &liveOutput{to: r.in}
-	stdout, stderr := hide.Writer(stream{out, &out.stdout}), hide.Writer(stream{out, &out.stderr})
+	stdout, stderr := secretMask.Writer(stream{out, &out.stdout}), secretMask.Writer(stream{out, &out.stderr})
 	req.Stdout, req.Stderr = stdout, stderr
 	return func() {
 		stdout.Close()
@@ -31,9 +31,9 @@ func (r *request) openOutput(req *agents.Request, hide *mask.Mask) (end func()) 
 
 type liveOutput struct {
 	mu             sync.Mutex
-	to             Arrival
+	to             Incoming
 	stdout, stderr []byte
-	timer          *time.Timer // Set while something waits.
+	timer          *time.Timer // It is set while output is buffered.
 }
 
 func (o *liveOutput) flush() {

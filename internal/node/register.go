@@ -20,30 +20,32 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// The registry keeps the broker's roster in step with the node.
-type registry struct {
+// A registrar holds the state of the node's registration with the broker's roster.
+type registrar struct {
 	changed chan struct{}
 	joined  chan struct{}
 	once    sync.Once
-	last    atomic.Pointer[digested]
+	last    atomic.Pointer[cachedDigest]
 }
 
-// digested is the digest of the registration that was made from these.
-type digested struct {
+// A cachedDigest is the digest of the registration that was built from one snapshot of
+// facts and one set of agents.
+type cachedDigest struct {
 	snapshot *factsource.Snapshot
 	set      *agentSet
 	digest   protocol.Digest
 }
 
-// announce has the node register again.
-func (r *registry) announce() {
+// notifyChange makes the node register again.
+func (r *registrar) notifyChange() {
 	select {
 	case r.changed <- struct{}{}:
 	default:
 	}
 }
 
-// register says hello on a new connection, and again after each change.
+// register registers the node on a new connection, and again after each change, until
+// the connection ends.
 func (n *Node) register(conn *bus.Conn) {
 	ctx := conn.Context()
 	backoff := retry.NewBackoff(time.Second, time.Minute)
@@ -63,38 +65,42 @@ func (n *Node) register(conn *bus.Conn) {
 			again = time.After(backoff.Next())
 		default:
 			backoff.Reset()
-			n.registry.once.Do(func() { close(n.registry.joined) })
+			n.registrar.once.Do(func() { close(n.registrar.joined) })
 		}
 		select {
-		case <-n.registry.changed:
+		case <-n.registrar.changed:
 		case <-again:
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
-			n.registry.announce() // In case this took what the next connection waits for.
+			// This loop may have consumed a notification that the next connection
+			// needs.
+			n.registrar.notifyChange()
 			return
 		}
 	}
 }
 
+// hello sends the registration's digest, and then whatever the broker says it lacks.
 func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
-	s := n.setup.Load()
-	snapshot, set := s.facts.Current(), s.agents.Load()
+	c := n.components.Load()
+	snapshot, set := c.facts.Current(), c.agents.Load()
 	hello := protocol.Hello{Instance: n.self.Instance, Connection: conn.ID()}
-	// Coming back unchanged, a node has nothing to encode.
-	if last := n.registry.last.Load(); last != nil && last.snapshot == snapshot && last.set == set {
+	// A node that reconnects unchanged does not need to encode its registration again.
+	if last := n.registrar.last.Load(); last != nil && last.snapshot == snapshot && last.set == set {
 		hello.Digest = last.digest
 		if welcome, err := bus.Ask(ctx, conn, protocol.OpHello, hello); err != nil || welcome.Done() {
 			return err
 		}
 	}
-	registration, schemas, err := s.registration(snapshot, set)
+	registration, schemas, err := c.registration(snapshot, set)
 	if err != nil {
 		return err
 	}
 	hello.Digest = protocol.Sum(registration)
-	n.registry.last.Store(&digested{snapshot, set, hello.Digest})
-	// The digest, then the registration, then the schemas; and one to spare.
+	n.registrar.last.Store(&cachedDigest{snapshot, set, hello.Digest})
+	// Three rounds send the digest, the registration and the schemas. The fourth is a
+	// spare.
 	for range 4 {
 		welcome, err := bus.Ask(ctx, conn, protocol.OpHello, hello)
 		if err != nil || welcome.Done() {
@@ -112,11 +118,14 @@ func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
 }
 
 // registration returns the encoded registration, and the schemas that it names.
-func (s *setup) registration(snapshot *factsource.Snapshot, set *agentSet) (json.RawMessage, map[protocol.Digest]json.RawMessage, error) {
+func (c *components) registration(
+	snapshot *factsource.Snapshot,
+	set *agentSet,
+) (json.RawMessage, map[protocol.Digest]json.RawMessage, error) {
 	r := protocol.Registration{
-		Version: version.Release, Collectives: s.collectives, Facts: snapshot.Facts, Classes: snapshot.Classes,
+		Version: version.Release, Collectives: c.collectives, Facts: snapshot.Facts, Classes: snapshot.Classes,
 		Agents: map[string]protocol.Digest{}, Inactive: map[string]string{}, Functions: map[string][]string{},
-		Ephemeral: config.Ephemeral.Get(s.cfg),
+		Ephemeral: config.Ephemeral.Get(c.cfg),
 	}
 	schemas := map[protocol.Digest]json.RawMessage{}
 	for name, a := range set.active {
@@ -137,13 +146,14 @@ func (s *setup) registration(snapshot *factsource.Snapshot, set *agentSet) (json
 	if err != nil || len(encoded) <= textfile.MaxSize {
 		return encoded, schemas, err
 	}
-	// Facts grow when they are merged and encoded. A node that the roster knows
-	// in part is better than one that cannot be called at all.
+	// Facts can grow past the limit when they are merged and encoded. Registering
+	// without the largest ones keeps the node callable.
 	var left []string
-	if r.Facts, left, err = withoutLargest(r.Facts, len(encoded)-textfile.MaxSize); err != nil {
+	r.Facts, left, err = withoutLargest(r.Facts, len(encoded)-textfile.MaxSize)
+	if err != nil {
 		return nil, nil, err
 	}
-	s.node.log.Error().Strs("facts", left[:min(len(left), 10)]).
+	c.node.log.Error().Strs("facts", left[:min(len(left), 10)]).
 		Msgf("the facts are past the roster's limit of 16 MiB as JSON, so filters will not find this node by the largest %d", len(left))
 	encoded, err = json.Marshal(r)
 	return encoded, schemas, err
@@ -153,7 +163,8 @@ func (s *setup) registration(snapshot *factsource.Snapshot, set *agentSet) (json
 func withoutLargest(all facts.Set, excess int) (kept facts.Set, left []string, err error) {
 	values := map[string]json.RawMessage{}
 	for name, value := range all.All() {
-		if values[name], err = json.Marshal(value); err != nil {
+		values[name], err = json.Marshal(value)
+		if err != nil {
 			return kept, nil, err
 		}
 	}

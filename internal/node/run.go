@@ -17,9 +17,16 @@ import (
 	"example.org/muster/internal/data/secrets"
 )
 
-// run resolves the request's secrets and runs its action. It calls release when
-// the action has returned, which for one that ignores its time limit is later.
-func (r *request) run(a *agent, action agents.Action, inputs agents.Inputs, refs map[string]secrets.Ref, release func()) Answer {
+// run resolves the request's secrets and runs its action. It calls release when the
+// action returns. For an action that ignores its time limit, that is after run has
+// returned.
+func (r *request) run(
+	a *agent,
+	action agents.Action,
+	inputs agents.Inputs,
+	refs map[string]secrets.Ref,
+	release func(),
+) Answer {
 	req := &agents.Request{
 		ID: r.ID, Caller: r.Caller, Sender: r.Sender, Collective: r.Collective, Agent: r.Agent, Action: r.Action,
 		Time: r.Issued, TTL: r.Expires.Sub(r.Issued), Inputs: inputs, Stdout: io.Discard, Stderr: io.Discard,
@@ -30,24 +37,33 @@ func (r *request) run(a *agent, action agents.Action, inputs agents.Inputs, refs
 			return Answer{Result: resultOf(fmt.Errorf("not started: %w", err))}
 		}
 	}
-	hide := mask.New(slices.Collect(maps.Values(req.Secrets))...)
+	secretMask := mask.New(slices.Collect(maps.Values(req.Secrets))...)
 	endOutput := func() {}
 	if r.Stream {
-		endOutput = r.openOutput(req, hide)
+		endOutput = r.openOutput(req, secretMask)
 	}
 
-	data, err := r.node.guard(r.ctx, a.schema.TimeLimit(action, req.Inputs), release, func(ctx context.Context) (json.RawMessage, error) {
-		if r.Attachment != nil {
-			req.Attachment = r.node.attachment(ctx, *r.Attachment)
-		}
-		return a.Run(ctx, req)
-	})
+	data, err := r.node.runAgentCode(
+		r.ctx,
+		a.schema.TimeLimit(action, req.Inputs),
+		release,
+		func(ctx context.Context) (json.RawMessage, error) {
+			if r.Attachment != nil {
+				req.Attachment = r.node.attachment(ctx, *r.Attachment)
+			}
+			return a.Run(ctx, req)
+		},
+	)
 	endOutput()
-	hideMessage := func(err error) string {
-		return r.maskOf(action.Sensitive).String(hide.String(err.Error()))
+	maskError := func(err error) string {
+		return r.maskOf(action.Sensitive).String(secretMask.String(err.Error()))
 	}
-	if crash, ok := errors.AsType[*crash](err); ok {
-		r.node.log.Error().Str("agent", r.Agent).Str("action", r.Action).Str("stack", crash.stack).Msg(r.maskedMessage(hideMessage(crash)))
+	if panicked, ok := errors.AsType[*panicError](err); ok {
+		r.node.log.Error().
+			Str("agent", r.Agent).
+			Str("action", r.Action).
+			Str("stack", panicked.stack).
+			Msg(r.maskedMessage(maskError(panicked)))
 	}
 	data, malformed := action.Complete(bytes.TrimSpace(data))
 	if err == nil && malformed != nil {
@@ -56,30 +72,37 @@ func (r *request) run(a *agent, action agents.Action, inputs agents.Inputs, refs
 
 	answer := Answer{Result: resultOf(err)}
 	if err != nil {
-		answer.Message = clip(hideMessage(err))
+		answer.Message = clipMessage(maskError(err))
 	}
 	if data != nil {
-		answer.Data, answer.Size = fit(hide.JSON(data))
+		answer.Data, answer.Size = truncate(secretMask.JSON(data))
 	}
 	return answer
 }
 
-// A crash is an agent's panic.
-type crash struct{ message, stack string }
+// A panicError reports that an agent panicked.
+type panicError struct{ message, stack string }
 
-func (c *crash) Error() string { return "the agent crashed: " + c.message }
-func (c *crash) Unwrap() error { return &agents.Error{Status: agents.OtherError} }
+func (c *panicError) Error() string { return "the agent crashed: " + c.message }
+func (c *panicError) Unwrap() error { return &agents.Error{Status: agents.OtherError} }
 
-// How long code that was told to stop is waited for. After a timeout the caller
-// is about to give up; at shutdown there is time to end processes properly.
+// These grace periods are how long the node waits for code that it has cancelled.
+// After a timeout the caller is about to give up, so the wait is short. At shutdown
+// there is time to end processes properly.
 const (
 	timeoutGrace  = 1500 * time.Millisecond
 	shutdownGrace = 10 * time.Second
 )
 
-// guard runs an agent's code within a time limit, and turns a panic into an
-// error. It calls returned once the code has, even if it stopped waiting before.
-func (n *Node) guard(ctx context.Context, limit time.Duration, returned func(), code func(context.Context) (json.RawMessage, error)) (json.RawMessage, error) {
+// runAgentCode runs an agent's code within a time limit, and turns a panic into an
+// error. It calls returned when the code returns, even if it has stopped waiting by
+// then.
+func (n *Node) runAgentCode(
+	ctx context.Context,
+	limit time.Duration,
+	returned func(),
+	code func(context.Context) (json.RawMessage, error),
+) (json.RawMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	type outcome struct {
@@ -88,10 +111,10 @@ func (n *Node) guard(ctx context.Context, limit time.Duration, returned func(), 
 	}
 	done := make(chan outcome, 1)
 	go func() {
-		o := outcome{err: &crash{message: "it ended its goroutine"}}
+		o := outcome{err: &panicError{message: "it ended its goroutine"}}
 		defer func() {
 			if p := recover(); p != nil {
-				o = outcome{err: &crash{fmt.Sprint(p), string(debug.Stack())}}
+				o = outcome{err: &panicError{fmt.Sprint(p), string(debug.Stack())}}
 			}
 			returned()
 			done <- o
@@ -104,7 +127,7 @@ func (n *Node) guard(ctx context.Context, limit time.Duration, returned func(), 
 	case o = <-done:
 	case <-ctx.Done():
 		grace := timeoutGrace
-		if n.actions.Err() != nil {
+		if n.actionCtx.Err() != nil {
 			grace = shutdownGrace
 		}
 		select {
@@ -117,7 +140,7 @@ func (n *Node) guard(ctx context.Context, limit time.Duration, returned func(), 
 		return o.data, o.err
 	}
 	why := fmt.Sprintf("timed out after %v", limit)
-	if n.actions.Err() != nil {
+	if n.actionCtx.Err() != nil {
 		why = "interrupted: " + errStopping.Error()
 	}
 	if errors.Is(o.err, ctx.Err()) {

@@ -20,7 +20,9 @@ func (r *request) allowSecrets() (map[string]secrets.Ref, error) {
 	}
 	refs := make(map[string]secrets.Ref, len(r.Secrets))
 	named := r.Secrets
-	r.Secrets = make(map[string]string, len(named)) // The audit log gets only what is known to be a reference.
+	// Only text that parses as a reference goes to the audit log. Anything else could
+	// be a secret value.
+	r.Secrets = make(map[string]string, len(named))
 	for _, input := range slices.Sorted(maps.Keys(named)) {
 		ref, err := r.reference(named[input])
 		if err != nil {
@@ -34,7 +36,8 @@ func (r *request) allowSecrets() (map[string]secrets.Ref, error) {
 	return refs, nil
 }
 
-// reference reads a caller's reference, following one into the layered data.
+// reference parses a caller's reference to a secret. A data:// reference names the key
+// in the layered data that holds the real one.
 func (r *request) reference(text string) (secrets.Ref, error) {
 	key, inData := strings.CutPrefix(text, protocol.DataScheme)
 	if !inData {

@@ -19,8 +19,14 @@ type counters struct {
 
 func (c *counters) snapshot() rpcutil.Counters {
 	return rpcutil.Counters{
-		Total: c.total.Load(), Validated: c.validated.Load(), Unvalidated: c.unvalidated.Load(), TTLExpired: c.expired.Load(),
-		Passed: c.passed.Load(), Filtered: c.filtered.Load(), Denied: c.denied.Load(), Replies: c.replies.Load(),
+		Total:       c.total.Load(),
+		Validated:   c.validated.Load(),
+		Unvalidated: c.unvalidated.Load(),
+		TTLExpired:  c.expired.Load(),
+		Passed:      c.passed.Load(),
+		Filtered:    c.filtered.Load(),
+		Denied:      c.denied.Load(),
+		Replies:     c.replies.Load(),
 	}
 }
 
@@ -35,7 +41,7 @@ func (c *counters) count(outcome protocol.Outcome) {
 	}
 }
 
-// Status is how a node is doing.
+// Status is a node's current state, for monitoring.
 type Status struct {
 	Identity string
 	Started  time.Time
@@ -52,11 +58,11 @@ type Status struct {
 
 // Status returns the node's present state.
 func (n *Node) Status() Status {
-	s := n.setup.Load()
+	s := n.components.Load()
 	status := Status{
 		Identity: n.self.Identity, Started: n.started, Counters: n.counters.snapshot(),
 		Succeeded: n.counters.succeeded.Load(), Failed: n.counters.failed.Load(),
-		Running: len(n.slots), Undelivered: n.outbox.size(),
+		Running: len(n.actionSlots), Undelivered: n.outbox.size(),
 		Facts: s.facts.Current(), Agents: s.agents.Load().names,
 	}
 	if n.link != nil {
@@ -69,4 +75,4 @@ func (n *Node) Status() Status {
 
 // Joined is closed once the node has first connected to NATS and, where the
 // server has a roster, is in it.
-func (n *Node) Joined() <-chan struct{} { return n.registry.joined }
+func (n *Node) Joined() <-chan struct{} { return n.registrar.joined }

@@ -1,6 +1,6 @@
-// Package pki makes, reads and checks Muster's keys, certificates and
-// revocation lists. An [Authority] issues and revokes; a [Trust] decides whom a
-// certificate proves; a [Credential] is one's own certificate and key.
+// Package pki makes, reads and checks Muster's keys, certificates and revocation
+// lists. An [Authority] issues and revokes certificates. A [Trust] verifies the
+// certificates of peers. A [Credential] is a process's own certificate and key.
 package pki
 
 import (
@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"time"
 )
 
@@ -25,9 +24,6 @@ const (
 	Caller Role = "caller"
 	Broker Role = "broker"
 )
-
-// CallerPrefix turns a certificate's common name into a caller id.
-const CallerPrefix = "cert="
 
 const (
 	authorityLifetime = 20 * 365 * 24 * time.Hour
@@ -100,8 +96,8 @@ type Request struct {
 	Earliest time.Time
 }
 
-// Issue signs a certificate. It holds no more than it must, since one travels
-// with every reply. Only a broker's can serve TLS.
+// Issue signs a certificate. It has as few fields as possible, because a node sends
+// its certificate with every reply. Only a broker's certificate can serve TLS.
 func (a *Authority) Issue(r Request) (*x509.Certificate, error) {
 	if err := errors.Join(CheckName(r.Name), CheckKey(r.Key)); err != nil {
 		return nil, err
@@ -139,7 +135,11 @@ func (a *Authority) Issue(r Request) (*x509.Certificate, error) {
 	return create(template, a.Cert, r.Key, a.Key)
 }
 
-func create(template, parent *x509.Certificate, subject crypto.PublicKey, signer crypto.Signer) (*x509.Certificate, error) {
+func create(
+	template, parent *x509.Certificate,
+	subject crypto.PublicKey,
+	signer crypto.Signer,
+) (*x509.Certificate, error) {
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, subject, signer)
 	if err != nil {
 		return nil, fmt.Errorf("signing a certificate for %s: %w", template.Subject.CommonName, err)
@@ -156,20 +156,8 @@ func Hosts(cert *x509.Certificate) []string {
 	return hosts
 }
 
-// RenewAt is when cert should be replaced: halfway through its life, which
-// leaves the other half for a host that is switched off or cut off.
+// RenewAt returns when cert should be replaced: halfway through its lifetime. That
+// leaves the other half for a host that is switched off or unreachable.
 func RenewAt(cert *x509.Certificate) time.Time {
 	return cert.NotBefore.Add(cert.NotAfter.Sub(cert.NotBefore) / 2)
-}
-
-// CheckName refuses what cannot be an identity or a caller's name. A name that
-// passes is safe as a file name.
-func CheckName(name string) error {
-	foreign := func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '_' && r != '.' && r != '-'
-	}
-	if name == "" || len(name) > 255 || name[0] == '.' || strings.ContainsFunc(name, foreign) {
-		return fmt.Errorf("%.64q is not a valid name: use 1 to 255 letters, digits, '_', '.' and '-', with no '.' first", name)
-	}
-	return nil
 }

@@ -39,7 +39,7 @@ func (t *Trust) FromCache(cache Cache, name string, chain []*x509.Certificate) *
 	leaf := chain[0]
 	h := &Holder{
 		Role: Node, Name: name, Key: leaf.PublicKey, NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter,
-		chain: []link{linkOf(leaf)}, roots: r, anchors: r.nodes.certs,
+		chain: []certID{certIDOf(leaf)}, roots: r, anchors: r.nodes.certs,
 	}
 	// The cache does not say which CA signed, so the earliest expiry among the CAs
 	// with the issuer's name applies.

@@ -40,7 +40,9 @@ func TestTheCacheAgreesWithVerify(t *testing.T) {
 				want := pkitest.Must(trust.Verify(pki.Node, []*x509.Certificate{cert}))
 				trust.AddToCache(known, want, []*x509.Certificate{cert})
 				got := trust.FromCache(known, "web", []*x509.Certificate{cert})
-				if got == nil || got.Name != "web" || !pki.SameKey(got.Key, want.Key) || !got.NotBefore.Equal(want.NotBefore) || !got.NotAfter.Equal(want.NotAfter) {
+				if got == nil || got.Name != "web" || !pki.SameKey(got.Key, want.Key) ||
+					!got.NotBefore.Equal(want.NotBefore) ||
+					!got.NotAfter.Equal(want.NotAfter) {
 					t.Errorf("%s in %d: the cache returned %+v, want %+v", name, year, got, want)
 				}
 				if trust.FromCache(known, "db", []*x509.Certificate{cert}) != nil {
@@ -62,7 +64,8 @@ func TestTheCacheHeedsARevokedSerial(t *testing.T) {
 	}
 	files.CRL = pkitest.Write(t, ca.CertFile+".crl", ca.SiteCRL(db))
 	after := pkitest.Must(pki.NewTrust(files))
-	if after.FromCache(known, "web", []*x509.Certificate{web.Cert}) == nil || after.FromCache(known, "db", []*x509.Certificate{db.Cert}) != nil {
+	if after.FromCache(known, "web", []*x509.Certificate{web.Cert}) == nil ||
+		after.FromCache(known, "db", []*x509.Certificate{db.Cert}) != nil {
 		t.Error("just the revoked one must be forgotten")
 	}
 }

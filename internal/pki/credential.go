@@ -9,7 +9,7 @@ import (
 	"example.org/muster/internal/base/textfile"
 )
 
-// A Credential is one's own certificate chain and key, reread when the
+// A Credential is a process's own certificate chain and key. They are reread when the
 // certificate's file changes. It is safe for concurrent use.
 type Credential struct {
 	files *textfile.Watched[*Pair]
@@ -46,7 +46,7 @@ func LoadCredential(certFile, keyFile string) (*Credential, error) {
 		}
 		c.last.Store(pair)
 		return pair, nil
-	}, certFile) // A new key is of no use without a new certificate, and a mismatch is tried again.
+	}, certFile) // Only the certificate is watched: a new key needs a new one, and a mismatch is retried.
 	if _, err := c.files.Get(); err != nil {
 		return nil, err
 	}

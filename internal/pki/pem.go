@@ -44,7 +44,8 @@ func parseAll[T any](text []byte, blockType string, parse func([]byte) (T, error
 	}
 	all := make([]T, len(found))
 	for i, block := range found {
-		if all[i], err = parse(block.Bytes); err != nil {
+		all[i], err = parse(block.Bytes)
+		if err != nil {
 			return nil, fmt.Errorf("block %d: %w", i+1, err)
 		}
 	}
@@ -57,7 +58,8 @@ func read[T any](path string, parse func([]byte) (T, error)) (value T, err error
 	if err != nil {
 		return value, err
 	}
-	if value, err = parse(text); err != nil {
+	value, err = parse(text)
+	if err != nil {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return value, err
@@ -164,7 +166,7 @@ func EncodeKey(key crypto.Signer) ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), nil
 }
 
-// WriteKey stores key durably, for its owner's eyes only.
+// WriteKey stores key durably, in a file that only its owner can read.
 func WriteKey(path string, key crypto.Signer) error {
 	text, err := EncodeKey(key)
 	if err != nil {

@@ -35,7 +35,8 @@ func TestABrokerIsNotTheNodeOfItsName(t *testing.T) {
 	if pkitest.Must(ca.Revoke(pki.Revocations{}, "broker")).Revokes(broker) {
 		t.Error("revoking the node revoked the broker")
 	}
-	_, err := pkitest.Must(pki.NewTrust(pki.TrustFiles{NodeCA: ca.CertFile})).Verify(pki.Node, []*x509.Certificate{broker})
+	_, err := pkitest.Must(pki.NewTrust(pki.TrustFiles{NodeCA: ca.CertFile})).
+		Verify(pki.Node, []*x509.Certificate{broker})
 	securitytest.Want(t, err, "not a valid name")
 }
 
@@ -50,7 +51,17 @@ func TestRevokingANameSparesLaterCertificates(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ca := pkitest.CA(t, pki.Node)
 		issue := func(name string, earliest time.Time) *x509.Certificate {
-			return pkitest.Must(ca.Authority.Issue(pki.Request{Role: pki.Node, Name: name, Key: pki.NewKey().Public(), Lifetime: time.Hour, Earliest: earliest}))
+			return pkitest.Must(
+				ca.Authority.Issue(
+					pki.Request{
+						Role:     pki.Node,
+						Name:     name,
+						Key:      pki.NewKey().Public(),
+						Lifetime: time.Hour,
+						Earliest: earliest,
+					},
+				),
+			)
 		}
 		before, other := issue("web01", time.Time{}), issue("web02", time.Time{})
 		first := pkitest.Must(ca.Revoke(pki.Revocations{}, "web01"))
@@ -64,7 +75,10 @@ func TestRevokingANameSparesLaterCertificates(t *testing.T) {
 		// Twice within one second, with a certificate in between.
 		second := pkitest.Must(ca.Revoke(first, "web01"))
 		again := issue("web01", second.Earliest(ca.Cert, "web01"))
-		if third := pkitest.Must(ca.Revoke(second, "web01")); !second.Revokes(rejoined) || second.Revokes(again) || !third.Revokes(again) {
+		if third := pkitest.Must(
+			ca.Revoke(second, "web01"),
+		); !second.Revokes(rejoined) || second.Revokes(again) ||
+			!third.Revokes(again) {
 			t.Error("a repeated revocation must cover exactly the certificates before it")
 		}
 	})
@@ -125,7 +139,8 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 		"DER":            {ca.Cert.Raw, "no -----BEGIN CERTIFICATE"},
 	} {
 		certs, err := pki.ReadCertificates(pkitest.Write(t, filepath.Join(t.TempDir(), "ca.pem"), c.text))
-		if securitytest.Want(t, err, c.want); c.want == "" && len(certs) != 2 {
+		securitytest.Want(t, err, c.want)
+		if c.want == "" && len(certs) != 2 {
 			t.Errorf("%s: read %d certificates, want 2", name, len(certs))
 		}
 	}

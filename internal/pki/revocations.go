@@ -19,17 +19,17 @@ import (
 	"example.org/muster/internal/base/atomicfile"
 )
 
-// Revocations is an immutable set of X.509 revocation lists. The zero value
-// revokes nothing.
+// Revocations is an immutable set of X.509 revocation lists. The zero value revokes
+// nothing.
 //
-// Sets only grow: merging drops a list only when another says all that it
-// says. So lists may arrive from anyone, in any order, and no old or diverging
-// list can undo a revocation.
+// Sets only grow: merging drops a list only when another list revokes everything that
+// it does. So lists may arrive from anyone, in any order, and no old or diverging list
+// can undo a revocation.
 //
-// Beside a certificate's serial number, an entry may hold one derived from a
-// name. That revokes every certificate of that name whose validity began by the
-// entry's time, so nobody needs a record of what was issued, and a renewal that
-// races with the revocation is covered too.
+// An entry holds either a certificate's serial number or a number derived from a name.
+// The second kind revokes every certificate of that name whose validity began by the
+// entry's time. So nobody needs a record of what was issued, and a renewal that races
+// with the revocation is covered too.
 type Revocations struct {
 	lists []list
 }
@@ -167,9 +167,9 @@ func (r Revocations) Earliest(ca *x509.Certificate, name string) time.Time {
 }
 
 // Revokes reports whether cert itself is revoked.
-func (r Revocations) Revokes(cert *x509.Certificate) bool { return r.revokes(linkOf(cert)) }
+func (r Revocations) Revokes(cert *x509.Certificate) bool { return r.revokes(certIDOf(cert)) }
 
-func (r Revocations) revokes(c link) bool {
+func (r Revocations) revokes(c certID) bool {
 	if r.Empty() {
 		return false
 	}
@@ -202,8 +202,13 @@ func (a *Authority) Revoke(known Revocations, name string) (Revocations, error) 
 	}
 	template.Number.Add(template.Number, big.NewInt(1))
 	for _, serial := range slices.Sorted(maps.Keys(entries)) {
-		template.RevokedCertificateEntries = append(template.RevokedCertificateEntries,
-			x509.RevocationListEntry{SerialNumber: new(big.Int).SetBytes([]byte(serial)), RevocationTime: entries[serial]})
+		template.RevokedCertificateEntries = append(
+			template.RevokedCertificateEntries,
+			x509.RevocationListEntry{
+				SerialNumber:   new(big.Int).SetBytes([]byte(serial)),
+				RevocationTime: entries[serial],
+			},
+		)
 	}
 	der, err := x509.CreateRevocationList(rand.Reader, template, a.Cert, a.Key)
 	if err != nil {

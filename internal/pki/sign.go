@@ -12,7 +12,8 @@ import (
 	"fmt"
 )
 
-// The upper bound keeps a stranger's key from being expensive to check.
+// These are the accepted sizes of RSA keys. The upper bound stops an unauthenticated
+// peer from presenting a key that is expensive to check.
 const minRSABits, maxRSABits = 2048, 8192
 
 // ErrSignature reports a signature that the key did not make over the message.
@@ -39,9 +40,15 @@ func CheckKey(key crypto.PublicKey) error {
 	return nil
 }
 
+// A comparableKey is a public key that can be compared. The documentation of
+// crypto.PublicKey promises this method for every key type in the standard library.
+type comparableKey interface {
+	Equal(crypto.PublicKey) bool
+}
+
 // SameKey reports whether a and b are one public key.
 func SameKey(a, b crypto.PublicKey) bool {
-	key, ok := a.(interface{ Equal(crypto.PublicKey) bool })
+	key, ok := a.(comparableKey)
 	return ok && key.Equal(b)
 }
 

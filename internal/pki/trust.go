@@ -2,14 +2,12 @@ package pki
 
 import (
 	"bytes"
-	"crypto"
 	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
-	"time"
 
 	"example.org/muster/internal/base/textfile"
 )
@@ -20,7 +18,8 @@ const MaxChain = 5
 // ErrRevoked reports a certificate that a revocation list names.
 var ErrRevoked = errors.New("has been revoked")
 
-// TrustFiles says whom to believe. Every field may be empty.
+// TrustFiles names the CA certificates and revocation lists to use. Every field may be
+// empty.
 type TrustFiles struct {
 	CallerCA, NodeCA string
 	// Callers are patterns, as for [path.Match], of the common names that are
@@ -32,9 +31,9 @@ type TrustFiles struct {
 	Revoked string
 }
 
-// A Trust decides whom certificates prove, by files that it rereads when they
-// change. While one of them is unreadable it believes nobody. It is safe for
-// concurrent use.
+// A Trust verifies certificates against CA files and revocation lists, which it
+// rereads when they change. While one of the files is unreadable, it refuses every
+// certificate. It is safe for concurrent use.
 type Trust struct {
 	files   TrustFiles
 	roots   *textfile.Watched[*roots]
@@ -43,7 +42,7 @@ type Trust struct {
 
 type roots struct {
 	callers, nodes bundle
-	// digest is of all that decides a certificate's role.
+	// digest covers every file and setting that decides a certificate's role.
 	digest [sha256.Size]byte
 }
 
@@ -61,7 +60,8 @@ func NewTrust(files TrustFiles) (*Trust, error) {
 	}
 	t := &Trust{files: files}
 	t.roots = textfile.Watch(t.loadRoots, files.CallerCA, files.NodeCA)
-	// What was once seen revoked stays so, should a file be put back.
+	// A revocation that was seen once stays in force, even if an older file is put
+	// back.
 	var seen Revocations
 	t.revoked = textfile.Watch(func() (Revocations, error) {
 		current, err := t.loadRevocations()
@@ -89,9 +89,18 @@ func (t *Trust) loadRoots() (*roots, error) {
 	if len(t.files.Callers) == 0 && slices.ContainsFunc(callers.certs, func(ca *x509.Certificate) bool {
 		return slices.ContainsFunc(nodes.certs, ca.Equal)
 	}) {
-		return nil, fmt.Errorf("the CA in %s issues to both callers and nodes: list the callers' certificate names in plugin.x509.callers", t.files.CallerCA)
+		return nil, fmt.Errorf(
+			"the CA in %s issues to both callers and nodes: list the callers' certificate names in plugin.x509.callers",
+			t.files.CallerCA,
+		)
 	}
-	described := fmt.Appendf(nil, "%q %s,%s", t.files.Callers, EncodeCertificates(callers.certs...), EncodeCertificates(nodes.certs...))
+	described := fmt.Appendf(
+		nil,
+		"%q %s,%s",
+		t.files.Callers,
+		EncodeCertificates(callers.certs...),
+		EncodeCertificates(nodes.certs...),
+	)
 	return &roots{callers, nodes, sha256.Sum256(described)}, nil
 }
 
@@ -109,7 +118,8 @@ func loadBundle(file string) (b bundle, err error) {
 
 func (t *Trust) loadRevocations() (all Revocations, err error) {
 	if t.files.Revoked != "" {
-		if all, err = ReadRevocations(t.files.Revoked); err != nil {
+		all, err = ReadRevocations(t.files.Revoked)
+		if err != nil {
 			return Revocations{}, err
 		}
 	}
@@ -147,31 +157,6 @@ func (t *Trust) Authorities(role Role) ([]*x509.Certificate, error) {
 // Revocations returns the lists in force, looking at their files now.
 func (t *Trust) Revocations() (Revocations, error) { return t.revoked.Fresh() }
 
-// A Holder is what a verified certificate says, in little memory. It stays
-// true only while [Trust.Check] accepts it.
-type Holder struct {
-	Role Role
-	Name string
-	Key  crypto.PublicKey
-	// NotBefore is the leaf's, and NotAfter the earliest in the chain.
-	NotBefore, NotAfter time.Time
-
-	chain []link
-	roots *roots
-	// anchors are the configured CAs, one of which it was verified by.
-	anchors []*x509.Certificate
-}
-
-// A link is what revocation needs to know of one certificate.
-type link struct {
-	issuer, serial, name string
-	notBefore            time.Time
-}
-
-func linkOf(cert *x509.Certificate) link {
-	return link{string(cert.RawIssuer), string(cert.SerialNumber.Bytes()), cert.Subject.CommonName, cert.NotBefore}
-}
-
 // Verify returns the holder of chain, leaf first, if it is valid in that role
 // now. No certificate is valid both as a caller's and as a node's.
 func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
@@ -198,11 +183,21 @@ func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the certificate of %.64q is not valid for a %s: %w", name, role, err)
 	}
-	h := &Holder{Role: role, Name: name, Key: leaf.PublicKey, NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter, roots: r}
+	h := &Holder{
+		Role:      role,
+		Name:      name,
+		Key:       leaf.PublicKey,
+		NotBefore: leaf.NotBefore,
+		NotAfter:  leaf.NotAfter,
+		roots:     r,
+	}
 	// A bundle that holds an intermediate CA and its root gives several
 	// chains. A revocation in any of them counts.
 	for _, cert := range slices.Concat(verified...) {
-		if l := linkOf(cert); !slices.Contains(h.chain, l) && (cert == leaf || !bytes.Equal(cert.RawIssuer, cert.RawSubject)) {
+		if l := certIDOf(
+			cert,
+		); !slices.Contains(h.chain, l) &&
+			(cert == leaf || !bytes.Equal(cert.RawIssuer, cert.RawSubject)) {
 			h.chain = append(h.chain, l)
 		}
 	}
@@ -253,44 +248,4 @@ func (b bundle) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) ([][]*
 		}
 	}
 	return chain[0].Verify(opts)
-}
-
-// Current reports whether h was verified against the CA files as they are now.
-func (t *Trust) Current(h *Holder) bool {
-	r, _ := t.roots.Get()
-	return r == h.roots
-}
-
-// Disowned reports whether the CA files, which [Trust.Verify] believed h by, are
-// readable and no longer hold its CA's key.
-func (t *Trust) Disowned(h *Holder) bool {
-	cas, err := t.Authorities(h.Role)
-	return err == nil && !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool {
-		return slices.ContainsFunc(h.anchors, func(anchor *x509.Certificate) bool { return SameKey(ca.PublicKey, anchor.PublicKey) })
-	})
-}
-
-// Check reports whether h has expired or been revoked. It checks no signature.
-func (t *Trust) Check(h *Holder) error {
-	if now := time.Now(); now.After(h.NotAfter) {
-		return fmt.Errorf("the certificate of %.64q expired at %s", h.Name, h.NotAfter.UTC().Format(time.RFC3339))
-	} else if now.Before(h.NotBefore) {
-		return fmt.Errorf("the certificate of %.64q is not valid until %s", h.Name, h.NotBefore.UTC().Format(time.RFC3339))
-	}
-	revoked, err := t.revoked.Get()
-	if err != nil {
-		return err
-	}
-	if slices.ContainsFunc(h.chain, revoked.revokes) {
-		return fmt.Errorf("the certificate of %.64q %w", h.Name, ErrRevoked)
-	}
-	return nil
-}
-
-// MatchAny reports whether name matches one of the [path.Match] patterns.
-func MatchAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		ok, _ := path.Match(pattern, name)
-		return ok
-	})
 }

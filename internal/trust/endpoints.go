@@ -52,7 +52,8 @@ func endpoint(cfg *config.Config, member config.Member) (bus.Endpoint, error) {
 	}
 	certFile, keyFile := CertFile(cfg, member)
 
-	// Only an explicit setting lets a password cross a network in the clear.
+	// A password crosses a network unencrypted only if the ssl setting is explicitly
+	// off.
 	local := host == "localhost" || net.ParseIP(host).IsLoopback()
 	secure := len(cas) > 0 || certFile != "" || e.Password != "" && !local
 	if cfg.IsSet(member.SSL()) {
@@ -64,9 +65,11 @@ func endpoint(cfg *config.Config, member config.Member) (bus.Endpoint, error) {
 
 	e.TLS = &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}
 	if len(cas) > 0 {
-		// RootCAs cannot follow its files, so the same check is made by a callback.
+		// RootCAs cannot be reloaded when its files change, so VerifyConnection does
+		// the same check instead.
 		e.TLS.InsecureSkipVerify = true
-		if e.TLS.VerifyConnection, err = brokerCheck(host, cas, config.X509CRL.Get(cfg)); err != nil {
+		e.TLS.VerifyConnection, err = brokerVerifier(host, cas, config.X509CRL.Get(cfg))
+		if err != nil {
 			return e, err
 		}
 	}
@@ -85,7 +88,7 @@ func endpoint(cfg *config.Config, member config.Member) (bus.Endpoint, error) {
 	return e, nil
 }
 
-func brokerCheck(host string, cas []string, crl string) (func(tls.ConnectionState) error, error) {
+func brokerVerifier(host string, cas []string, crl string) (func(tls.ConnectionState) error, error) {
 	roots := textfile.Watch(func() (*x509.CertPool, error) {
 		pool := x509.NewCertPool()
 		for _, file := range cas {

@@ -12,8 +12,8 @@ import (
 // ExpiryWarning is how long before a caller's certificate expires that mco warns.
 const ExpiryWarning = 30 * 24 * time.Hour
 
-// warnOfExpiry looks at the certificates that a client presents. One that
-// cannot be read is reported where it is needed.
+// warnOfExpiry warns about a client's certificates that expire soon. It skips one that
+// cannot be read, because the code that needs it reports that.
 func warnOfExpiry(cfg *config.Config, warn func(string)) {
 	var files []string
 	for _, member := range config.NATSPool.Members(cfg) {
@@ -33,6 +33,14 @@ func warnOfExpiry(cfg *config.Config, warn func(string)) {
 		if cfg.IsSet(config.X509CallerCAKey) {
 			remedy = "renew it with `mco cert renew`"
 		}
-		warn(fmt.Sprintf("your certificate %s %s on %s; %s", file, tense, certs[0].NotAfter.Local().Format("2006-01-02 15:04"), remedy))
+		warn(
+			fmt.Sprintf(
+				"your certificate %s %s on %s; %s",
+				file,
+				tense,
+				certs[0].NotAfter.Local().Format("2006-01-02 15:04"),
+				remedy,
+			),
+		)
 	}
 }

@@ -21,7 +21,7 @@ import (
 
 // Options connect a provider to its user. Both fields may be nil.
 type Options struct {
-	// Passphrase asks for that of a key, on the first signature.
+	// Passphrase asks the user for a key's passphrase, at the first signature.
 	Passphrase func(prompt string) ([]byte, error)
 	// Warn may be called at any time, and concurrently.
 	Warn func(string)
@@ -55,7 +55,7 @@ func Provider(cfg *config.Config, opts Options) (p security.Provider, err error)
 	return p, nil
 }
 
-// Require reports those of keys that have no value.
+// Require returns an error that names each of the keys that has no value.
 func Require(cfg *config.Config, keys ...config.Key) error {
 	var missing []error
 	for _, key := range keys {
@@ -64,11 +64,6 @@ func Require(cfg *config.Config, keys ...config.Key) error {
 		}
 	}
 	return errors.Join(missing...)
-}
-
-// RevokedFile is where a node keeps the callers' revocation lists.
-func RevokedFile(cfg *config.Config) string {
-	return filepath.Join(config.StateDir.Get(cfg), "revoked-callers.pem")
 }
 
 func x509Provider(cfg *config.Config, node string) (security.Provider, error) {
@@ -127,12 +122,20 @@ func pskProvider(cfg *config.Config, node string, opts Options) (security.Provid
 		return nil, err
 	}
 	key := config.PSK.Get(cfg)
-	p, err := psk.New(psk.Options{Key: key, Node: node, CallerType: config.PSKCallerType.Get(cfg), Identity: config.Identity.Get(cfg)})
+	p, err := psk.New(
+		psk.Options{Key: key, Node: node, CallerType: config.PSKCallerType.Get(cfg), Identity: config.Identity.Get(cfg)},
+	)
 	if err != nil {
 		return nil, fmt.Errorf("%s: plugin.psk: %w", cfg.Source(config.PSK), err)
 	}
 	if node != "" && len(key) < shortKey {
-		opts.Warn(fmt.Sprintf("%s: plugin.psk is shorter than %d characters, and the broker could guess it", cfg.Source(config.PSK), shortKey))
+		opts.Warn(
+			fmt.Sprintf(
+				"%s: plugin.psk is shorter than %d characters, and the broker could guess it",
+				cfg.Source(config.PSK),
+				shortKey,
+			),
+		)
 	}
 	return p, nil
 }
@@ -158,20 +161,26 @@ func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Pro
 		return sshkey.New(o)
 	}
 
-	if o.User = side.User().Get(cfg); o.User == "" {
+	o.User = side.User().Get(cfg)
+	if o.User == "" {
 		var err error
-		if o.User, err = localuser.Name(); err != nil {
+		o.User, err = localuser.Name()
+		if err != nil {
 			return nil, fmt.Errorf("%w; set %s", err, side.User())
 		}
 	}
-	if o.AgentSocket = os.Getenv("SSH_AUTH_SOCK"); runtime.GOOS == "windows" {
+	o.AgentSocket = os.Getenv("SSH_AUTH_SOCK")
+	if runtime.GOOS == "windows" {
 		o.AgentSocket = cmp.Or(o.AgentSocket, `\\.\pipe\openssh-ssh-agent`)
 	}
+	o.CallerAuthorizedKeys = config.SSHKeyServer.AuthorizedKeys().Get(cfg)
+	o.CallerPublicKeyDir = config.SSHKeyServer.PublicKeyDir().Get(cfg)
 	o.Passphrase = opts.Passphrase
 	if passphrase := side.PrivateKeyPassphrase().Get(cfg); passphrase != "" {
 		o.Passphrase = func(string) ([]byte, error) { return []byte(passphrase), nil }
 	}
-	if o.KnownHosts = side.KnownHosts().Get(cfg); cmp.Or(o.KnownHosts, o.PublicKeyDir, o.AuthorizedKeys) == "" {
+	o.KnownHosts = side.KnownHosts().Get(cfg)
+	if cmp.Or(o.KnownHosts, o.PublicKeyDir, o.AuthorizedKeys) == "" {
 		home, err := os.UserHomeDir()
 		if err != nil {
 			return nil, fmt.Errorf("%w; set %s", err, side.KnownHosts())
@@ -181,7 +190,8 @@ func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Pro
 	return sshkey.New(o)
 }
 
-// hostKey returns the best of sshd's keys, or "" if there is none.
+// hostKey returns the path of sshd's Ed25519, ECDSA or RSA host key, in that order of
+// preference, or "" if there is none.
 func hostKey() string {
 	dir := "/etc/ssh"
 	if runtime.GOOS == "windows" {

@@ -20,7 +20,16 @@ import (
 )
 
 func newLab(t *testing.T, scheme string) *labtrust.Fleet {
-	return pkitest.Must(labtrust.Make(labtrust.Options{Dir: t.TempDir(), Security: scheme, Users: []string{"alice", "bob"}, Nodes: []string{"web01", "db01"}}))
+	return pkitest.Must(
+		labtrust.Make(
+			labtrust.Options{
+				Dir:      t.TempDir(),
+				Security: scheme,
+				Users:    []string{"alice", "bob"},
+				Nodes:    []string{"web01", "db01"},
+			},
+		),
+	)
 }
 
 func configure(t *testing.T, role config.Role, layers ...map[string]string) *config.Config {
@@ -44,11 +53,20 @@ func TestALabsSettingsPassTheSuite(t *testing.T) {
 					return provider(configure(t, config.Node, lab.Nodes[name], map[string]string{"identity": name}))
 				}
 				f := securitytest.Fleet{
-					Alice: provider(configure(t, config.Client, lab.Users["alice"])), Bob: provider(configure(t, config.Client, lab.Users["bob"])),
-					Web: node("web01"), DB: node("db01"),
+					Alice: provider(
+						configure(t, config.Client, lab.Users["alice"]),
+					),
+					Bob: provider(configure(t, config.Client, lab.Users["bob"])),
+					Web: node("web01"),
+					DB:  node("db01"),
 				}
 				if f.Alice.Name() != lab.Callers["alice"] || f.Alice.Scheme() != scheme {
-					t.Errorf("alice is %s under %s, but the lab's policy is for %s", f.Alice.Name(), f.Alice.Scheme(), lab.Callers["alice"])
+					t.Errorf(
+						"alice is %s under %s, but the lab's policy is for %s",
+						f.Alice.Name(),
+						f.Alice.Scheme(),
+						lab.Callers["alice"],
+					)
 				}
 				return f
 			})
@@ -65,7 +83,7 @@ func TestAClientVerifiesCallers(t *testing.T) {
 			for _, wantOfBob := range []string{"", others} {
 				delete(lab.Users["alice"], wantOfBob)
 				cfg := configure(t, config.Client, lab.Users["alice"])
-				callers := pkitest.Must(trust.Callers(cfg, provider(cfg)))
+				callers := pkitest.Must(trust.Callers(provider(cfg)))
 				securitytest.Want(t, securitytest.Check(t, provider(cfg), callers), "")
 				securitytest.Want(t, securitytest.Check(t, bob, callers), wantOfBob)
 				if securitytest.Check(t, impostor, callers) == nil {

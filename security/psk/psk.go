@@ -1,5 +1,6 @@
-// Package psk authenticates with one key that every node and caller holds. It
-// keeps out the broker and the network, but any holder can pass for any other.
+// Package psk authenticates with one key that every node and caller holds. The broker
+// and the network cannot forge messages, but any holder of the key can impersonate any
+// other.
 package psk
 
 import (
@@ -40,12 +41,18 @@ type provider struct {
 	signKey, verifyKey []byte
 }
 
+var _ security.CallerVerifier = (*provider)(nil)
+
 // New returns a provider. It refuses keys that are published as defaults.
 func New(opts Options) (security.Provider, error) {
-	if slices.Contains([]string{"", "changemeplease", "unset", "marionette"}, strings.ToLower(strings.Trim(opts.Key, ` "'`))) {
+	if slices.Contains(
+		[]string{"", "changemeplease", "unset", "marionette"},
+		strings.ToLower(strings.Trim(opts.Key, ` "'`)),
+	) {
 		return nil, errors.New("the shared key is empty or well known; make one with `head -c 24 /dev/urandom | base64`")
 	}
-	// Each direction has its own key, so that no reply passes for a request.
+	// Each direction has its own key, so that a reply's signature is not valid on a
+	// request.
 	keys, err := hkdf.Key(sha256.New, []byte(opts.Key), nil, "muster psk v1", 2*sha256.Size)
 	if err != nil {
 		return nil, err
@@ -113,7 +120,7 @@ func (p *provider) Verify(name string, message []byte, sig security.Signature) e
 	return nil
 }
 
-// Callers returns a verifier of callers for a client.
+// Callers implements [security.CallerVerifier].
 func (p *provider) Callers() security.Verifier { return &provider{isNode: true, verifyKey: p.signKey} }
 
 func mac(key []byte, name string, message []byte) []byte {

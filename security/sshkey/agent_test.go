@@ -54,7 +54,11 @@ func (k *token) Sign(key ssh.PublicKey, data []byte) (*ssh.Signature, error) {
 	k.touches.Add(1)
 	k.touch()
 	application, digest, state := sha256.Sum256([]byte("ssh:")), sha256.Sum256(data), []byte{k.flags, 0, 0, 0, 1}
-	return &ssh.Signature{Format: key.Type(), Blob: ed25519.Sign(k.private, slices.Concat(application[:], state, digest[:])), Rest: state}, nil
+	return &ssh.Signature{
+		Format: key.Type(),
+		Blob:   ed25519.Sign(k.private, slices.Concat(application[:], state, digest[:])),
+		Rest:   state,
+	}, nil
 }
 
 func (k *token) line() string { return string(ssh.MarshalAuthorizedKey(k.public)) }
@@ -97,13 +101,29 @@ func TestSeveralAgentKeys(t *testing.T) {
 	securitytest.Want(t, k.Add(agent.AddedKey{PrivateKey: pki.NewKey()}), "")
 	securitytest.Want(t, k.Add(agent.AddedKey{PrivateKey: second}), "")
 	socket := k.serve(t)
-	securitytest.Want(t, securitytest.Check(t, provider(sshkey.Options{User: "alice", AgentSocket: socket}), nodeTrusting(t, keyOf(t, second).line)), "")
+	securitytest.Want(
+		t,
+		securitytest.Check(
+			t,
+			provider(sshkey.Options{User: "alice", AgentSocket: socket}),
+			nodeTrusting(t, keyOf(t, second).line),
+		),
+		"",
+	)
 	if k.touches.Load() != 0 {
 		t.Error("a touch was wanted though the agent has other keys")
 	}
 
 	chosen := pkitest.Write(t, filepath.Join(t.TempDir(), "id_sk.pub"), k.line())
-	securitytest.Want(t, securitytest.Check(t, provider(sshkey.Options{User: "alice", AgentSocket: socket, PrivateKeyFile: chosen}), nodeTrusting(t, k.line())), "")
+	securitytest.Want(
+		t,
+		securitytest.Check(
+			t,
+			provider(sshkey.Options{User: "alice", AgentSocket: socket, PrivateKeyFile: chosen}),
+			nodeTrusting(t, k.line()),
+		),
+		"",
+	)
 }
 
 func TestInterruptedTouch(t *testing.T) {

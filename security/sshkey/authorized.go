@@ -49,7 +49,8 @@ type entry struct {
 	options []string
 }
 
-// readEntries passes over lines that are not keys, as sshd does.
+// readEntries reads an authorized_keys file. It skips lines that are not keys, as sshd
+// does.
 func readEntries(path string) ([]entry, error) {
 	// The file may be a user's own, and opening a FIFO there would hang the node.
 	info, err := os.Stat(path)
@@ -81,7 +82,7 @@ type keyList struct {
 	path    string
 	entries []entry
 	ofHosts bool
-	// common means that the file is not one name's own.
+	// common is true if the file is shared by all names, because its path has no %u.
 	common bool
 }
 
@@ -93,7 +94,8 @@ func (l keyList) accept(name string, p proof, signed []byte) error {
 		_, isAuthority := e.option("cert-authority")
 		switch {
 		case isAuthority && cert != nil && fingerprintOf(e.key) == fingerprintOf(cert.SignatureKey):
-			if err = e.permits(p); err == nil {
+			err = e.permits(p)
+			if err == nil {
 				err = p.verifyCertified(cert, l.ofHosts, l.principal(e, name, cert), signed)
 			}
 		case isAuthority || fingerprintOf(e.key) != p.signer:
@@ -101,7 +103,8 @@ func (l keyList) accept(name string, p proof, signed []byte) error {
 		case l.common && !l.commentNames(e.comment, name):
 			err = fmt.Errorf("in a file without %%u in its path, the key's comment must name %s", name)
 		default:
-			if err = e.permits(p); err == nil {
+			err = e.permits(p)
+			if err == nil {
 				err = p.verify(e.key, signed)
 			}
 		}
@@ -122,8 +125,9 @@ func (l keyList) commentNames(comment, name string) bool {
 	return user == name
 }
 
-// principal returns the name that cert must list. In a name's own file,
-// principals= says which those are; a common file could not say whose they are.
+// principal returns the name that cert must list. In one name's own file, any name in
+// the principals= option will do. In a shared file the principal must be the name
+// itself, because the file does not say whose the others are.
 func (l keyList) principal(e entry, name string, cert *ssh.Certificate) string {
 	listed, ok := e.option("principals")
 	if !ok {
@@ -151,8 +155,8 @@ func (e entry) option(want string) (value string, found bool) {
 	return "", false
 }
 
-// permits refuses a key whose options narrow what it may do, unless they only
-// concern features of SSH sessions. An option that is not known refuses too.
+// permits refuses a key whose options restrict it, unless they only concern features
+// of SSH sessions. It also refuses a key with an unknown option.
 func (e entry) permits(p proof) error {
 	if _, isCert := e.key.(*ssh.Certificate); isCert {
 		return errors.New("list the certificate's authority or its key, not the certificate")

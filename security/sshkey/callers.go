@@ -1,26 +1,26 @@
 package sshkey
 
 import (
-	"context"
 	"fmt"
-	"time"
-
-	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
 
 	"example.org/muster/security"
 )
 
-// Callers returns a verifier of callers for a client: of itself by its own
-// keys, and of the others as on a node with these settings, if either is given.
-func (p *provider) Callers(authorized, publicKeyDir string) security.Verifier {
-	known := knownCallers{self: p}
-	if publicKeyDir != "" {
-		known.others = &keyDir{dir: publicKeyDir}
-	} else if authorized != "" {
-		known.others = authorizedKeys{pattern: authorized}
+// Callers implements [security.CallerVerifier]. It verifies the client by its own
+// keys, and other callers by Options.CallerPublicKeyDir or CallerAuthorizedKeys.
+func (p *provider) Callers() security.Verifier {
+	return &provider{isNode: true, peers: knownCallers{self: p, others: p.otherCallers}}
+}
+
+// newCallerSource returns nil if the options name no keys of other callers.
+func newCallerSource(opts Options) keySource {
+	switch {
+	case opts.CallerPublicKeyDir != "":
+		return &keyDir{dir: opts.CallerPublicKeyDir}
+	case opts.CallerAuthorizedKeys != "":
+		return authorizedKeys{pattern: opts.CallerAuthorizedKeys}
 	}
-	return &provider{isNode: true, peers: known}
+	return nil
 }
 
 type knownCallers struct {
@@ -37,26 +37,11 @@ func (k knownCallers) accept(name string, p proof, signed []byte) error {
 		}
 	}
 	if k.others == nil {
-		return fmt.Errorf("the key %s of %s is not known here; plugin.sshkey.server.authorized_keys can name callers' keys", p.signer, name)
+		return fmt.Errorf(
+			"the key %s of %s is not known here; plugin.sshkey.server.authorized_keys can name callers' keys",
+			p.signer,
+			name,
+		)
 	}
 	return k.others.accept(name, p, signed)
-}
-
-// publicKeys returns those of the keyring's keys that can be had without a prompt.
-func (k *keyring) publicKeys() (keys []ssh.PublicKey) {
-	if k.file != nil {
-		if f, err := k.file.Get(); err == nil && f.public != nil {
-			return []ssh.PublicKey{f.public}
-		}
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
-	conn, err := dialAgent(ctx, k.socket)
-	if err != nil {
-		return nil
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	listed, _ := agent.NewClient(conn).List() // With no keys, the caller reports an unknown one.
-	return agentKeys(listed, nil)
 }

@@ -14,7 +14,8 @@ import (
 	"example.org/muster/internal/base/atomicfile"
 )
 
-// A keyDir trusts the keys in each name's NAME_pub.pem, and may learn them.
+// A keyDir trusts the keys in each name's NAME_pub.pem file. It may also store the key
+// that a new name presents, which is called learning.
 type keyDir struct {
 	dir              string
 	ofHosts          bool
@@ -62,8 +63,8 @@ func (d *keyDir) acceptOrLearn(name string, proofs []proof, signed []byte) error
 	case slices.ContainsFunc(stored, func(e entry) bool {
 		return fingerprintOf(e.key) == offered.signer || cert != nil && fingerprintOf(e.key) == fingerprintOf(cert.SignatureKey)
 	}):
-		// Either it was learned just now, or its line refuses it, and learning
-		// must not lift that restriction.
+		// Either another request has just stored the key, or the options on its line
+		// refuse it. Learning must not lift that restriction.
 		return d.accept(name, offered, signed)
 	}
 

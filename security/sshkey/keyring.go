@@ -1,18 +1,15 @@
 package sshkey
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
 
 	"example.org/muster/internal/base/textfile"
 )
@@ -55,12 +52,14 @@ func certPath(keyPath string) string { return strings.TrimSuffix(keyPath, ".pub"
 
 func readKeyFile(path string) (f *keyFile, err error) {
 	f = &keyFile{}
-	if f.text, err = textfile.Read(path); err != nil {
+	f.text, err = textfile.Read(path)
+	if err != nil {
 		return nil, err
 	}
 	f.signer, err = ssh.ParsePrivateKey(f.text)
 	missing, locked := errors.AsType[*ssh.PassphraseMissingError](err)
-	switch f.locked = locked; {
+	f.locked = locked
+	switch {
 	case err == nil:
 		f.public = f.signer.PublicKey()
 	case locked && missing.PublicKey != nil:
@@ -77,7 +76,8 @@ func readKeyFile(path string) (f *keyFile, err error) {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	if f.cert, err = readPublicKey(certPath(path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	f.cert, err = readPublicKey(certPath(path))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	return f, nil
@@ -119,7 +119,11 @@ func (k *keyring) signForFile(ctx context.Context, f *keyFile, data []byte) ([]p
 			return proofs, err
 		}
 		if !f.locked || isSecurityKey(f.public.Type()) {
-			return nil, fmt.Errorf("%s is a public key, a security key or a damaged one, so only ssh-agent could sign for it: %w", k.path, err)
+			return nil, fmt.Errorf(
+				"%s is a public key, a security key or a damaged one, so only ssh-agent could sign for it: %w",
+				k.path,
+				err,
+			)
 		}
 	}
 	if f.signer == nil {
@@ -153,71 +157,4 @@ func (k *keyring) unlock(f *keyFile) error {
 		f.signer = signer
 	}
 	return err
-}
-
-var errNotInAgent = errors.New("no usable key")
-
-func isSecurityKey(keyType string) bool { return strings.HasPrefix(keyType, "sk-") }
-
-// signInAgent signs with the agent's copy of only, or if that is nil with the
-// keys that agentKeys picks.
-func (k *keyring) signInAgent(ctx context.Context, only ssh.PublicKey, data []byte) ([]proof, error) {
-	if k.socket == "" {
-		return nil, fmt.Errorf("%w: SSH_AUTH_SOCK is not set; start ssh-agent, or set plugin.sshkey.client.private_key", errNotInAgent)
-	}
-	conn, err := dialAgent(ctx, k.socket)
-	if err != nil {
-		return nil, fmt.Errorf("%w: cannot reach ssh-agent: %w", errNotInAgent, err)
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	client := agent.NewClient(conn)
-	listed, err := client.List()
-	if err != nil {
-		return nil, fmt.Errorf("ssh-agent: %w", cmp.Or(ctx.Err(), err))
-	}
-	keys := agentKeys(listed, only)
-	if len(keys) == 0 {
-		return nil, fmt.Errorf("%w in ssh-agent; add one with ssh-add", errNotInAgent)
-	}
-	var proofs []proof
-	for _, key := range keys {
-		var flags agent.SignatureFlags
-		if plain(key).Type() == ssh.KeyAlgoRSA {
-			flags = agent.SignatureFlagRsaSha512
-		}
-		// An agent may decline some keys, such as those bound to a destination.
-		var signature *ssh.Signature
-		if signature, err = client.SignWithFlags(key, data, flags); err == nil {
-			proofs = append(proofs, proof{fingerprintOf(key), signature, key})
-		}
-	}
-	if len(proofs) == 0 || ctx.Err() != nil {
-		return nil, fmt.Errorf("ssh-agent did not sign: %w", cmp.Or(ctx.Err(), err))
-	}
-	return proofs, nil
-}
-
-// agentKeys picks the keys to sign with, each once, and with its certificate if
-// it has one. Security keys want a touch each, so one is used only if it was
-// asked for, or is the first of an agent that has nothing else.
-func agentKeys(listed []*agent.Key, only ssh.PublicKey) []ssh.PublicKey {
-	var keys []ssh.PublicKey
-	for _, l := range listed {
-		key, err := ssh.ParsePublicKey(l.Blob)
-		if err != nil || checkStrength(plain(key), "") != nil || only != nil && fingerprintOf(key) != fingerprintOf(only) {
-			continue
-		}
-		i := slices.IndexFunc(keys, func(have ssh.PublicKey) bool { return fingerprintOf(have) == fingerprintOf(key) })
-		if _, isCert := key.(*ssh.Certificate); i < 0 {
-			keys = append(keys, key)
-		} else if isCert {
-			keys[i] = key
-		}
-	}
-	untouched := slices.DeleteFunc(slices.Clone(keys), func(key ssh.PublicKey) bool { return isSecurityKey(key.Type()) })
-	if len(untouched) == 0 {
-		return keys[:min(len(keys), 1)]
-	}
-	return untouched[:min(len(untouched), maxProofs)]
 }

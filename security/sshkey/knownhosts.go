@@ -15,9 +15,8 @@ import (
 	"example.org/muster/internal/base/textfile"
 )
 
-// knownHosts trusts an OpenSSH known_hosts file. Lines are found by their key,
-// since finding a name among hashed ones would take a hash of each, for every
-// reply.
+// knownHosts trusts an OpenSSH known_hosts file. Lines are indexed by key, because
+// finding a name among hashed names would cost one hash per line for every reply.
 type knownHosts struct {
 	path  string
 	index *textfile.Watched[*hostIndex]
@@ -27,8 +26,9 @@ type knownHosts struct {
 type hostIndex struct {
 	keys, authorities map[fingerprint][]hostLine
 	revoked           map[fingerprint]bool
-	// searched counts the lines looked at to tell a changed key from an unknown
-	// host. That only words the refusal, so it stops at maxSearched.
+	// searched counts the lines that were scanned to tell a changed key from an
+	// unknown host. The scan only improves the error message, so it stops at
+	// maxSearched.
 	searched atomic.Int64
 }
 
@@ -47,14 +47,18 @@ func newKnownHosts(path string, warn func(string)) (*knownHosts, error) {
 	return k, err
 }
 
-// readKnownHosts passes over lines that it cannot read, as ssh does, unless
-// they revoke a key.
+// readKnownHosts skips lines that it cannot parse, as ssh does, unless they revoke a
+// key.
 func readKnownHosts(path string) (*hostIndex, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	index := &hostIndex{keys: map[fingerprint][]hostLine{}, authorities: map[fingerprint][]hostLine{}, revoked: map[fingerprint]bool{}}
+	index := &hostIndex{
+		keys:        map[fingerprint][]hostLine{},
+		authorities: map[fingerprint][]hostLine{},
+		revoked:     map[fingerprint]bool{},
+	}
 	number := 0
 	for line := range strings.Lines(string(text)) {
 		number++
@@ -71,7 +75,9 @@ func readKnownHosts(path string) (*hostIndex, error) {
 		} else if key == nil {
 			continue
 		}
-		switch f, l := fingerprintOf(key), (hostLine{number, fields[0], plain(key)}); marker {
+		f := fingerprintOf(key)
+		l := hostLine{number, fields[0], plain(key)}
+		switch marker {
 		case "":
 			index.keys[f] = append(index.keys[f], l)
 		case "@cert-authority":
@@ -106,7 +112,13 @@ func (k *knownHosts) accept(name string, p proof, signed []byte) error {
 		}
 	}
 	if l, found := index.otherKey(host, p); found {
-		changed := fmt.Sprintf("THE HOST KEY OF %s HAS CHANGED: it signed with %s, but %s:%d has another", name, p.signer, k.path, l.number)
+		changed := fmt.Sprintf(
+			"THE HOST KEY OF %s HAS CHANGED: it signed with %s, but %s:%d has another",
+			name,
+			p.signer,
+			k.path,
+			l.number,
+		)
 		k.warn(changed + "; someone may be posing as it")
 		return errors.New(changed)
 	}
@@ -132,8 +144,8 @@ func (x *hostIndex) otherKey(host string, p proof) (hostLine, bool) {
 	return hostLine{}, false
 }
 
-// matches reports whether the line is for host. One for "[host]:port" is not,
-// since a forwarded port is often another machine.
+// matches reports whether the line is for host. A line for "[host]:port" does not
+// match, because a forwarded port is often another machine.
 func (l hostLine) matches(host string) bool {
 	if hashed, ok := strings.CutPrefix(l.hosts, "|1|"); ok {
 		encodedSalt, want, _ := strings.Cut(hashed, "|")

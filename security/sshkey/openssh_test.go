@@ -71,13 +71,19 @@ func TestSuiteThroughSSHAgent(t *testing.T) {
 				}
 				o.run("", "ssh-add", "alice")
 				o.run("", "ssh-keygen", "-s", "ca", "-h", "-I", "db", "-n", "db01", "-V", "-5m:+1h", "db01.pub")
-				hosts := pkitest.Write(t, o.path("known_hosts"), "web01 "+o.read("web01.pub")+"@cert-authority db* "+o.read("ca.pub"))
+				hosts := pkitest.Write(
+					t,
+					o.path("known_hosts"),
+					"web01 "+o.read("web01.pub")+"@cert-authority db* "+o.read("ca.pub"),
+				)
 				o.run("", "ssh-keygen", "-H", "-f", hosts)
 				if strings.Contains(o.read("known_hosts"), "web01 ") {
 					t.Fatal("the host's name was not hashed")
 				}
 				node := func(name string) security.Provider {
-					return provider(sshkey.Options{Node: name, PrivateKeyFile: o.path(name), AuthorizedKeys: o.path("%u.pub")})
+					return provider(
+						sshkey.Options{Node: name, PrivateKeyFile: o.path(name), AuthorizedKeys: o.path("%u.pub")},
+					)
 				}
 				return securitytest.Fleet{
 					Alice: provider(sshkey.Options{User: "alice", AgentSocket: o.socket, KnownHosts: hosts}),
@@ -112,15 +118,24 @@ func TestAnEncryptedKeyFile(t *testing.T) {
 	o.run("", "ssh-add", "id")
 	o.run("", "ssh-keygen", "-p", "-a", "2", "-P", "", "-N", "open sesame", "-f", "id")
 	node, asked := nodeTrusting(t, o.read("id.pub")), 0
-	caller := provider(sshkey.Options{User: "alice", PrivateKeyFile: o.path("id"), AgentSocket: o.socket, Passphrase: func(string) ([]byte, error) {
-		asked++
-		return []byte("open sesame"), nil
-	}})
-	if securitytest.Want(t, securitytest.Check(t, caller, node), ""); asked != 0 {
+	caller := provider(
+		sshkey.Options{
+			User:           "alice",
+			PrivateKeyFile: o.path("id"),
+			AgentSocket:    o.socket,
+			Passphrase: func(string) ([]byte, error) {
+				asked++
+				return []byte("open sesame"), nil
+			},
+		},
+	)
+	securitytest.Want(t, securitytest.Check(t, caller, node), "")
+	if asked != 0 {
 		t.Error("asked for the passphrase of a key that the agent holds")
 	}
 	o.run("", "ssh-add", "-D")
-	if securitytest.Want(t, securitytest.Check(t, caller, node), ""); asked != 1 {
+	securitytest.Want(t, securitytest.Check(t, caller, node), "")
+	if asked != 1 {
 		t.Errorf("asked %d times once the agent was empty, want 1", asked)
 	}
 	_, err := provider(sshkey.Options{User: "alice", AgentSocket: o.socket}).Sign(t.Context(), nil)
@@ -136,12 +151,14 @@ func TestSSHKeygenVerifiesASignature(t *testing.T) {
 	if err := ssh.Unmarshal(securitytest.Sign(t, alice(k), []byte("hello")).Value, &proof); err != nil {
 		t.Fatal(err)
 	}
-	armoured := pem.EncodeToMemory(&pem.Block{Type: "SSH SIGNATURE", Bytes: bytes.Join([][]byte{[]byte("SSHSIG"), ssh.Marshal(struct {
-		Version                   uint32
-		Key                       []byte
-		Namespace, Reserved, Hash string
-		Signature                 []byte
-	}{1, k.PublicKey().Marshal(), "muster-caller", "", "sha512", proof.Signature})}, nil)})
+	armoured := pem.EncodeToMemory(
+		&pem.Block{Type: "SSH SIGNATURE", Bytes: bytes.Join([][]byte{[]byte("SSHSIG"), ssh.Marshal(struct {
+			Version                   uint32
+			Key                       []byte
+			Namespace, Reserved, Hash string
+			Signature                 []byte
+		}{1, k.PublicKey().Marshal(), "muster-caller", "", "sha512", proof.Signature})}, nil)},
+	)
 	o.run("sshkey=alice\x00hello", "ssh-keygen", "-Y", "verify", "-I", "alice", "-n", "muster-caller",
 		"-f", pkitest.Write(t, o.path("signers"), "alice "+k.line+"\n"), "-s", pkitest.Write(t, o.path("sig"), armoured))
 }

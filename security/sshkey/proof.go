@@ -98,14 +98,16 @@ func decodeProofs(sig security.Signature) ([]proof, error) {
 		var value wireProof
 		var key wireKey
 		p := proof{signature: new(ssh.Signature)}
-		if len(proofs) == maxProofs || ssh.Unmarshal(values, &value) != nil || ssh.Unmarshal(value.Signature, p.signature) != nil ||
+		if len(proofs) == maxProofs || ssh.Unmarshal(values, &value) != nil ||
+			ssh.Unmarshal(value.Signature, p.signature) != nil ||
 			len(keys) > 0 && ssh.Unmarshal(keys, &key) != nil {
 			return nil, malformed
 		}
 		p.signer, values, keys = value.Signer, value.Rest, key.Rest
 		if len(key.Key) > 0 {
 			var err error
-			if p.sent, err = ssh.ParsePublicKey(key.Key); err != nil || fingerprintOf(p.sent) != p.signer {
+			p.sent, err = ssh.ParsePublicKey(key.Key)
+			if err != nil || fingerprintOf(p.sent) != p.signer {
 				return nil, malformed
 			}
 		}

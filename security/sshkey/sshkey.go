@@ -31,8 +31,8 @@ type Options struct {
 	// AgentSocket is where ssh-agent listens, if anywhere. The agent also signs
 	// for a PrivateKeyFile that is encrypted or stands for a security key.
 	AgentSocket string
-	// Passphrase supplies that of PrivateKeyFile. Like the agent, it is not
-	// asked until something is signed.
+	// Passphrase supplies the passphrase of PrivateKeyFile. Neither it nor the agent
+	// is asked until something is signed.
 	Passphrase func(prompt string) ([]byte, error)
 
 	// At most one of the next three says which keys the other side may use. A
@@ -45,6 +45,10 @@ type Options struct {
 	KnownHosts string
 	// PublicKeyDir holds a NAME_pub.pem for each name.
 	PublicKeyDir string
+
+	// CallerAuthorizedKeys and CallerPublicKeyDir are for clients. They let a client
+	// verify other callers, as AuthorizedKeys and PublicKeyDir do on a node.
+	CallerAuthorizedKeys, CallerPublicKeyDir string
 
 	// SendKey sends the public key with each signature. With LearnKeys the
 	// receiver stores it in PublicKeyDir, once the signature verifies, and with
@@ -66,7 +70,13 @@ type provider struct {
 	sendKey bool
 	own     *keyring
 	peers   keySource
+	// keyDir is set if peers is a directory of keys, which may learn new ones.
+	keyDir *keyDir
+	// otherCallers is nil unless this is a client that knows other callers' keys.
+	otherCallers keySource
 }
+
+var _ security.CallerVerifier = (*provider)(nil)
 
 // New returns a provider.
 func New(opts Options) (security.Provider, error) {
@@ -80,31 +90,39 @@ func New(opts Options) (security.Provider, error) {
 		}
 		p.name = callerPrefix + opts.User
 	}
-	var err error
-	if p.peers, err = newKeySource(opts); err != nil {
+	p.otherCallers = newCallerSource(opts)
+	err := p.usePeerKeys(opts)
+	if err != nil {
 		return nil, err
 	}
-	if p.own, err = newKeyring(opts); err != nil {
+	p.own, err = newKeyring(opts)
+	if err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-func newKeySource(opts Options) (keySource, error) {
-	isNode := opts.Node != ""
+// usePeerKeys chooses where the other side's keys come from.
+func (p *provider) usePeerKeys(opts Options) (err error) {
 	switch {
-	case opts.PublicKeyDir != "" && (opts.KnownHosts != "" || isNode && opts.AuthorizedKeys != ""):
-		return nil, errors.New("publickey_dir takes the place of authorized_keys and known_hosts: set only one")
+	case opts.PublicKeyDir != "" && (opts.KnownHosts != "" || p.isNode && opts.AuthorizedKeys != ""):
+		return errors.New("publickey_dir takes the place of authorized_keys and known_hosts: set only one")
 	case opts.PublicKeyDir != "":
-		return &keyDir{dir: opts.PublicKeyDir, ofHosts: !isNode, learn: opts.LearnKeys, overwrite: opts.OverwriteKeys, warn: opts.Warn}, nil
+		p.keyDir = &keyDir{
+			dir: opts.PublicKeyDir, ofHosts: !p.isNode,
+			learn: opts.LearnKeys, overwrite: opts.OverwriteKeys, warn: opts.Warn,
+		}
+		p.peers = p.keyDir
 	case opts.LearnKeys:
-		return nil, errors.New("learn_public_keys needs a publickey_dir to store them in")
-	case !isNode && opts.KnownHosts != "":
-		return newKnownHosts(opts.KnownHosts, opts.Warn)
-	case !isNode && opts.AuthorizedKeys == "":
-		return nil, errors.New("a client needs known_hosts or publickey_dir to verify replies")
+		return errors.New("learn_public_keys needs a publickey_dir to store them in")
+	case !p.isNode && opts.KnownHosts != "":
+		p.peers, err = newKnownHosts(opts.KnownHosts, opts.Warn)
+	case !p.isNode && opts.AuthorizedKeys == "":
+		return errors.New("a client needs known_hosts or publickey_dir to verify replies")
+	default:
+		p.peers = authorizedKeys{pattern: opts.AuthorizedKeys, ofHosts: !p.isNode}
 	}
-	return authorizedKeys{pattern: opts.AuthorizedKeys, ofHosts: !isNode}, nil
+	return err
 }
 
 func (p *provider) Scheme() string { return "sshkey" }
@@ -131,8 +149,8 @@ func (p *provider) Verify(name string, message []byte, sig security.Signature) e
 		return err
 	}
 	signed := signedData(!p.isNode, name, message)
-	if dir, ok := p.peers.(*keyDir); ok {
-		return dir.acceptOrLearn(bare, proofs, signed)
+	if p.keyDir != nil {
+		return p.keyDir.acceptOrLearn(bare, proofs, signed)
 	}
 	return acceptAny(p.peers, bare, proofs, signed)
 }

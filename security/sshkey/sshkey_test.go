@@ -31,7 +31,11 @@ type key struct {
 
 func keyOf(t *testing.T, private crypto.Signer) key {
 	k := key{Signer: pkitest.Must(ssh.NewSignerFromSigner(private))}
-	k.file = pkitest.Write(t, filepath.Join(t.TempDir(), "id"), pem.EncodeToMemory(pkitest.Must(ssh.MarshalPrivateKey(private, ""))))
+	k.file = pkitest.Write(
+		t,
+		filepath.Join(t.TempDir(), "id"),
+		pem.EncodeToMemory(pkitest.Must(ssh.MarshalPrivateKey(private, ""))),
+	)
 	k.line = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(k.PublicKey())))
 	return k
 }
@@ -63,7 +67,9 @@ func provider(opts sshkey.Options) security.Provider {
 func nodeTrusting(t *testing.T, text string) security.Provider {
 	dir := t.TempDir()
 	pkitest.Write(t, filepath.Join(dir, "alice"), text)
-	return provider(sshkey.Options{Node: "web01", PrivateKeyFile: newKey(t).file, AuthorizedKeys: filepath.Join(dir, "%u")})
+	return provider(
+		sshkey.Options{Node: "web01", PrivateKeyFile: newKey(t).file, AuthorizedKeys: filepath.Join(dir, "%u")},
+	)
 }
 
 func alice(k key) security.Provider {
@@ -129,7 +135,11 @@ func TestAuthorizedKeys(t *testing.T) {
 		`# KEY`:                                                "not among those of alice",
 	} {
 		t.Run(text, func(t *testing.T) {
-			securitytest.Want(t, securitytest.Check(t, alice(k), nodeTrusting(t, strings.ReplaceAll(text, "KEY", k.line))), want)
+			securitytest.Want(
+				t,
+				securitytest.Check(t, alice(k), nodeTrusting(t, strings.ReplaceAll(text, "KEY", k.line))),
+				want,
+			)
 		})
 	}
 }
@@ -139,7 +149,11 @@ func TestInOneFileForAllUsersAKeyIsOnlyItsOwners(t *testing.T) {
 	path := pkitest.Write(t, filepath.Join(t.TempDir(), "keys"), k.line+" alice@laptop\n")
 	node := provider(sshkey.Options{Node: "web01", PrivateKeyFile: newKey(t).file, AuthorizedKeys: path})
 	securitytest.Want(t, securitytest.Check(t, alice(k), node), "")
-	securitytest.Want(t, securitytest.Check(t, provider(sshkey.Options{User: "root", PrivateKeyFile: k.file}), node), "comment must name root")
+	securitytest.Want(
+		t,
+		securitytest.Check(t, provider(sshkey.Options{User: "root", PrivateKeyFile: k.file}), node),
+		"comment must name root",
+	)
 
 	securitytest.Want(t, os.Chmod(path, 0o666), "")
 	securitytest.Want(t, securitytest.Check(t, alice(k), node), "anyone may write to it")
@@ -164,7 +178,15 @@ func TestUserCertificates(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cert := ssh.Certificate{CertType: ssh.UserCert, ValidPrincipals: []string{"alice"}}
 			c.change(&cert)
-			securitytest.Want(t, securitytest.Check(t, alice(certify(t, ca, cert)), nodeTrusting(t, "cert-authority"+c.options+" "+ca.line)), c.want)
+			securitytest.Want(
+				t,
+				securitytest.Check(
+					t,
+					alice(certify(t, ca, cert)),
+					nodeTrusting(t, "cert-authority"+c.options+" "+ca.line),
+				),
+				c.want,
+			)
 		})
 	}
 }
@@ -173,7 +195,16 @@ func TestKnownHosts(t *testing.T) {
 	ca := newKey(t)
 	k := certify(t, ca, ssh.Certificate{CertType: ssh.HostCert, ValidPrincipals: []string{"web01.example.com"}})
 	node := provider(sshkey.Options{Node: "web01.example.com", PrivateKeyFile: k.file})
-	expand := strings.NewReplacer("KEY", k.line, "CA", ca.line, "OTHER", newKey(t).line, "HASHED", knownhosts.HashHostname("web01.example.com"))
+	expand := strings.NewReplacer(
+		"KEY",
+		k.line,
+		"CA",
+		ca.line,
+		"OTHER",
+		newKey(t).line,
+		"HASHED",
+		knownhosts.HashHostname("web01.example.com"),
+	)
 	for text, want := range map[string]string{
 		"\ufeffjunk\r\nWEB01.example.com,10.0.0.1\tKEY added by a script\r\n": "",
 		"HASHED KEY":                           "",
@@ -192,10 +223,19 @@ func TestKnownHosts(t *testing.T) {
 	} {
 		t.Run(text, func(t *testing.T) {
 			hosts := pkitest.Write(t, filepath.Join(t.TempDir(), "known_hosts"), expand.Replace(text))
-			securitytest.Want(t, securitytest.Check(t, node, provider(sshkey.Options{User: "alice", KnownHosts: hosts})), want)
+			securitytest.Want(
+				t,
+				securitytest.Check(t, node, provider(sshkey.Options{User: "alice", KnownHosts: hosts})),
+				want,
+			)
 		})
 	}
-	_, err := sshkey.New(sshkey.Options{User: "alice", KnownHosts: pkitest.Write(t, filepath.Join(t.TempDir(), "hosts"), "\n@revoked "+k.line)})
+	_, err := sshkey.New(
+		sshkey.Options{
+			User:       "alice",
+			KnownHosts: pkitest.Write(t, filepath.Join(t.TempDir(), "hosts"), "\n@revoked "+k.line),
+		},
+	)
 	securitytest.Want(t, err, "hosts:2: expected @revoked")
 }
 
@@ -215,14 +255,19 @@ func TestLearning(t *testing.T) {
 			}
 			receiver := func(learn, overwrite bool) security.Provider {
 				opts := ends[1]
-				opts.PrivateKeyFile, opts.PublicKeyDir, opts.LearnKeys, opts.OverwriteKeys = newKey(t).file, dir, learn, overwrite
+				opts.PrivateKeyFile, opts.PublicKeyDir, opts.LearnKeys, opts.OverwriteKeys = newKey(
+					t,
+				).file, dir, learn, overwrite
 				warnings, opts.Warn = "", func(s string) { warnings += s }
 				return provider(opts)
 			}
 			expect := func(err error, reason, line, warning string) {
 				t.Helper()
 				securitytest.Want(t, err, reason)
-				if text, _ := os.ReadFile(stored); strings.TrimSpace(string(text)) != line || !strings.Contains(warnings, warning) {
+				if text, _ := os.ReadFile(
+					stored,
+				); strings.TrimSpace(string(text)) != line ||
+					!strings.Contains(warnings, warning) {
 					t.Errorf("stored %q and warned %q, want %q and %q", text, warnings, line, warning)
 				}
 			}
@@ -231,10 +276,23 @@ func TestLearning(t *testing.T) {
 
 			expect(securitytest.Check(t, sends, receiver(false, true)), "peer_pub.pem", "", "")
 			expect(securitytest.Check(t, sender(first, false), receiver(true, false)), "peer_pub.pem", "", "")
-			expect(receiver(true, false).Verify(sends.Name(), []byte("other"), securitytest.Sign(t, sends, []byte("signed"))), "peer_pub.pem", "", "")
+			expect(
+				receiver(
+					true,
+					false,
+				).Verify(sends.Name(), []byte("other"), securitytest.Sign(t, sends, []byte("signed"))),
+				"peer_pub.pem",
+				"",
+				"",
+			)
 			expect(securitytest.Check(t, sends, receiver(true, false)), "", first.line, "learned")
 			expect(securitytest.Check(t, sender(first, false), receiver(false, false)), "", first.line, "")
-			expect(securitytest.Check(t, sender(second, true), receiver(true, false)), "HAS CHANGED", first.line, "HAS CHANGED")
+			expect(
+				securitytest.Check(t, sender(second, true), receiver(true, false)),
+				"HAS CHANGED",
+				first.line,
+				"HAS CHANGED",
+			)
 			expect(securitytest.Check(t, sender(second, true), receiver(true, true)), "", second.line, "HAS CHANGED")
 
 			restricted := `command="x" ` + first.line
@@ -247,7 +305,11 @@ func TestLearning(t *testing.T) {
 func TestThePassphraseIsAskedOnceAndOnlyToSign(t *testing.T) {
 	private := pki.NewKey()
 	k := keyOf(t, private)
-	pkitest.Write(t, k.file, pem.EncodeToMemory(pkitest.Must(ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("right")))))
+	pkitest.Write(
+		t,
+		k.file,
+		pem.EncodeToMemory(pkitest.Must(ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("right")))),
+	)
 	answers := []string{"wrong", "right", "unasked"}
 	caller := provider(sshkey.Options{User: "alice", PrivateKeyFile: k.file, Passphrase: func(string) ([]byte, error) {
 		answer := answers[0]
@@ -273,12 +335,22 @@ func FuzzVerify(f *testing.F) {
 	dir := f.TempDir()
 	private := pki.NewKey()
 	file := pkitest.Write(f, filepath.Join(dir, "id"), pkitest.Must(pki.EncodeKey(private)))
-	pkitest.Write(f, filepath.Join(dir, "alice_pub.pem"), ssh.MarshalAuthorizedKey(pkitest.Must(ssh.NewPublicKey(private.Public()))))
+	pkitest.Write(
+		f,
+		filepath.Join(dir, "alice_pub.pem"),
+		ssh.MarshalAuthorizedKey(pkitest.Must(ssh.NewPublicKey(private.Public()))),
+	)
 	node := provider(sshkey.Options{Node: "web01", PrivateKeyFile: file, PublicKeyDir: dir})
-	seed := pkitest.Must(provider(sshkey.Options{User: "alice", PrivateKeyFile: file, SendKey: true}).Sign(f.Context(), []byte("signed")))
+	seed := pkitest.Must(
+		provider(sshkey.Options{User: "alice", PrivateKeyFile: file, SendKey: true}).Sign(f.Context(), []byte("signed")),
+	)
 	f.Add(seed.Credential, seed.Value)
 	f.Fuzz(func(t *testing.T, credential, value []byte) {
-		if node.Verify("sshkey=alice", []byte("never signed"), security.Signature{Credential: credential, Value: value}) == nil {
+		if node.Verify(
+			"sshkey=alice",
+			[]byte("never signed"),
+			security.Signature{Credential: credential, Value: value},
+		) == nil {
 			t.Fatal("accepted")
 		}
 	})

@@ -20,7 +20,12 @@ func TestAClientVerifiesFrames(t *testing.T) {
 	callers, nodes := pkitest.CA(t, pki.Caller), pkitest.CA(t, pki.Node)
 	provider := func(ca pkitest.Holder, role pki.Role, name string, key crypto.Signer) security.Provider {
 		h := ca.Issue(t, role, name, key)
-		opts := x509.Options{CertFile: h.CertFile, KeyFile: h.KeyFile, CallerCAFile: callers.CertFile, NodeCAFile: nodes.CertFile}
+		opts := x509.Options{
+			CertFile:     h.CertFile,
+			KeyFile:      h.KeyFile,
+			CallerCAFile: callers.CertFile,
+			NodeCAFile:   nodes.CertFile,
+		}
 		if role == pki.Node {
 			opts.Node = name
 		}

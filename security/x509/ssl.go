@@ -35,6 +35,8 @@ type sslProvider struct {
 	peerKey   func(name string) (crypto.PublicKey, error)
 }
 
+var _ security.CallerVerifier = (*sslProvider)(nil)
+
 // NewSSL returns a provider under which all nodes share one key, so that any of
 // them can forge another's reply.
 func NewSSL(opts SSLOptions) (security.Provider, error) {
@@ -67,7 +69,10 @@ func NewSSL(opts SSLOptions) (security.Provider, error) {
 	if !pki.SameKey(key.Public(), public) {
 		return nil, fmt.Errorf("%s is not the private key of %s", keyFile, opts.ClientPublicFile)
 	}
-	server := textfile.Watch(func() (crypto.PublicKey, error) { return pki.ReadPublicKey(opts.ServerPublicFile) }, opts.ServerPublicFile)
+	server := textfile.Watch(
+		func() (crypto.PublicKey, error) { return pki.ReadPublicKey(opts.ServerPublicFile) },
+		opts.ServerPublicFile,
+	)
 	if _, err := server.Get(); err != nil {
 		return nil, err
 	}
@@ -81,8 +86,9 @@ func NewSSL(opts SSLOptions) (security.Provider, error) {
 	return p, nil
 }
 
-// callerKey refuses the nodes' own key, which MCollective sites put among the
-// clients' so that registration messages verify.
+// callerKey returns a caller's public key. It refuses the key that all nodes share,
+// which MCollective sites put among the clients' keys so that registration messages
+// verify.
 func (p *sslProvider) callerKey(id string) (crypto.PublicKey, error) {
 	own, err := p.key.Get()
 	if err != nil {
@@ -116,7 +122,7 @@ func (p *sslProvider) Sign(_ context.Context, message []byte) (security.Signatur
 	if err != nil {
 		return security.Signature{}, err
 	}
-	value, err := pki.Sign(key, named(p.name, message))
+	value, err := pki.Sign(key, withSignerName(p.name, message))
 	return security.Signature{Value: value}, err
 }
 
@@ -125,11 +131,11 @@ func (p *sslProvider) Verify(name string, message []byte, sig security.Signature
 	if err != nil {
 		return err
 	}
-	return pki.Verify(key, named(name, message), sig.Value)
+	return pki.Verify(key, withSignerName(name, message), sig.Value)
 }
 
-// Callers returns a verifier of callers for a client: of itself, and of those in
-// ClientDir if it has one.
+// Callers implements [security.CallerVerifier]. The verifier accepts the client
+// itself, and the callers in ClientDir if that is set.
 func (p *sslProvider) Callers() security.Verifier {
 	return &sslProvider{peerKey: func(id string) (crypto.PublicKey, error) {
 		if key, err := p.key.Get(); err == nil && id == p.name {
@@ -142,7 +148,7 @@ func (p *sslProvider) Callers() security.Verifier {
 	}}
 }
 
-// named binds a message to its signer's name, which a bare key does not carry.
-func named(name string, message []byte) []byte {
+// withSignerName binds a message to its signer's name, which a bare key does not carry.
+func withSignerName(name string, message []byte) []byte {
 	return append([]byte("muster ssl v1\x00"+name+"\x00"), message...)
 }

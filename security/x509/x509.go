@@ -1,9 +1,9 @@
 // Package x509 signs with certificates' keys: Ed25519, ECDSA or RSA.
 //
-// [New] believes certificate authorities, one for callers and one for nodes.
-// [NewSSL] believes a folder of public keys, as MCollective's ssl provider did.
-// Callers are named "cert=NAME" under both. Files are reread within a second of
-// a change; a key, when its certificate changes.
+// [New] trusts certificate authorities, one for callers and one for nodes. [NewSSL]
+// trusts a folder of public keys, as MCollective's ssl provider does. Callers are
+// named "cert=NAME" under both. Files are reread within a second of a change. A key is
+// reread when its certificate changes.
 package x509
 
 import (
@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	// maxRemembered bounds the verified certificates kept, at some 400 bytes each.
-	maxRemembered = 1 << 17
+	// maxCached bounds the verified certificates that are kept, at about 400 bytes
+	// each.
+	maxCached     = 1 << 17
 	maxChainBytes = 16 << 10
 )
 
@@ -55,14 +56,16 @@ type provider struct {
 	own   *pki.Credential
 	trust *pki.Trust
 	peers pki.Role
-	cache *cache // Or nil.
+	cache *cache // It is nil if there is no cache file.
 
 	mu       sync.RWMutex
 	verified map[[sha256.Size]byte]*pki.Holder // by the digest of the chain
 }
 
-// New returns a provider that believes the given authorities. It refuses a node
-// whose own certificate they would take for a caller's.
+var _ security.CallerVerifier = (*provider)(nil)
+
+// New returns a provider that trusts the given authorities. It refuses to serve a node
+// whose own certificate would be accepted as a caller's.
 func New(opts Options) (security.Provider, error) {
 	own, err := pki.LoadCredential(opts.CertFile, opts.KeyFile)
 	if err != nil {
@@ -81,7 +84,12 @@ func New(opts Options) (security.Provider, error) {
 	case opts.CallerCAFile == "":
 		return nil, errors.New("a node needs the caller CA to verify requests")
 	case opts.Node != name:
-		return nil, fmt.Errorf("%s is the certificate of %s, but this node's identity is %s", opts.CertFile, name, opts.Node)
+		return nil, fmt.Errorf(
+			"%s is the certificate of %s, but this node's identity is %s",
+			opts.CertFile,
+			name,
+			opts.Node,
+		)
 	default:
 		p.name, p.peers = name, pki.Caller
 	}
@@ -92,20 +100,22 @@ func New(opts Options) (security.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	if opts.Node != "" && p.couldCall() {
+	if opts.Node != "" && p.passesAsCaller() {
 		return nil, fmt.Errorf("%s would pass as a caller's certificate, so a node's key could command others: "+
 			"set plugin.x509.callers to names that no node has, or give callers a CA of their own", opts.CertFile)
 	}
 	if opts.Node == "" && opts.CacheFile != "" {
-		if p.cache, err = newCache(opts.CacheFile, own.Pair().Key); err != nil {
+		p.cache, err = newCache(opts.CacheFile, own.Pair().Key)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return p, nil
 }
 
-// couldCall reports whether the provider would believe its own certificate as a caller's.
-func (p *provider) couldCall() bool {
+// passesAsCaller reports whether the provider would accept its own certificate as a
+// caller's.
+func (p *provider) passesAsCaller() bool {
 	chain, err := x509.ParseCertificates(p.own.Pair().Chain)
 	if err == nil {
 		_, err = p.trust.Verify(pki.Caller, chain)
@@ -141,7 +151,8 @@ func (p *provider) Verify(name string, message []byte, sig security.Signature) e
 // keyOf returns the key that a chain proves to be name's now.
 func (p *provider) keyOf(name string, chain []byte) (_ crypto.PublicKey, err error) {
 	if p.peers == pki.Caller {
-		if name, err = callerName(name); err != nil {
+		name, err = callerName(name)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -155,21 +166,22 @@ func (p *provider) keyOf(name string, chain []byte) (_ crypto.PublicKey, err err
 	return holder.Key, nil
 }
 
-// Callers returns a verifier of callers for a client. Without their CA it knows
-// only the client itself.
+// Callers implements [security.CallerVerifier]. Without the caller CA, the verifier
+// accepts only the client itself.
 func (p *provider) Callers() security.Verifier {
 	if cas, _ := p.trust.Authorities(pki.Caller); len(cas) == 0 {
-		return onlySelf{p.name, p.own}
+		return selfVerifier{p.name, p.own}
 	}
 	return &provider{trust: p.trust, peers: pki.Caller, verified: map[[sha256.Size]byte]*pki.Holder{}}
 }
 
-type onlySelf struct {
+// A selfVerifier accepts only the client's own signatures.
+type selfVerifier struct {
 	name string
 	own  *pki.Credential
 }
 
-func (p onlySelf) Verify(name string, message []byte, sig security.Signature) error {
+func (p selfVerifier) Verify(name string, message []byte, sig security.Signature) error {
 	if name != p.name {
 		return fmt.Errorf("%.64q cannot be verified here without plugin.x509.caller_ca", name)
 	}
@@ -199,7 +211,8 @@ func (p *provider) holder(name string, chain []byte) (*pki.Holder, error) {
 			return holder, nil
 		}
 	}
-	if holder, err = p.trust.Verify(p.peers, certs); err != nil {
+	holder, err = p.trust.Verify(p.peers, certs)
+	if err != nil {
 		return nil, err
 	}
 	if p.cache != nil {
@@ -207,7 +220,7 @@ func (p *provider) holder(name string, chain []byte) (*pki.Holder, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.verified) >= maxRemembered {
+	if len(p.verified) >= maxCached {
 		for evicted := range p.verified {
 			delete(p.verified, evicted)
 			break

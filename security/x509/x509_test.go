@@ -42,7 +42,11 @@ type fleet struct {
 
 func newFleet(t *testing.T) fleet {
 	f := fleet{callers: pkitest.CA(t, pki.Caller), nodes: pkitest.CA(t, pki.Node)}
-	f.opts = x509.Options{CallerCAFile: f.callers.CertFile, NodeCAFile: f.nodes.CertFile, RevokedFile: filepath.Join(t.TempDir(), "revoked.pem")}
+	f.opts = x509.Options{
+		CallerCAFile: f.callers.CertFile,
+		NodeCAFile:   f.nodes.CertFile,
+		RevokedFile:  filepath.Join(t.TempDir(), "revoked.pem"),
+	}
 	return f
 }
 
@@ -102,7 +106,9 @@ func TestSuiteWithSSLSettings(t *testing.T) {
 	securitytest.Run(t, func(t *testing.T) securitytest.Fleet {
 		clients, server := t.TempDir(), pkitest.SiteCert(t, nil, "servers", false, rsaKey())
 		client := func(name string, key crypto.Signer) security.Provider {
-			public := pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: pkitest.Must(stdx509.MarshalPKIXPublicKey(key.Public()))})
+			public := pem.EncodeToMemory(
+				&pem.Block{Type: "PUBLIC KEY", Bytes: pkitest.Must(stdx509.MarshalPKIXPublicKey(key.Public()))},
+			)
 			return pkitest.Must(x509.NewSSL(x509.SSLOptions{
 				ServerPublicFile:  server.CertFile,
 				ClientPublicFile:  pkitest.Write(t, filepath.Join(clients, name+".pem"), public),
@@ -110,30 +116,65 @@ func TestSuiteWithSSLSettings(t *testing.T) {
 			}))
 		}
 		node := func(name string) security.Provider {
-			return pkitest.Must(x509.NewSSL(x509.SSLOptions{Node: name, ServerPrivateFile: server.KeyFile, ClientDir: clients}))
+			return pkitest.Must(
+				x509.NewSSL(x509.SSLOptions{Node: name, ServerPrivateFile: server.KeyFile, ClientDir: clients}),
+			)
 		}
-		return securitytest.Fleet{Alice: client("alice", rsaKey()), Bob: client("bob", ecdsaKey()), Web: node("web01"), DB: node("db01")}
+		return securitytest.Fleet{
+			Alice: client("alice", rsaKey()),
+			Bob:   client("bob", ecdsaKey()),
+			Web:   node("web01"),
+			DB:    node("db01"),
+		}
 	})
 }
 
 func TestTheSharedServerKeyCannotCall(t *testing.T) {
 	server := pkitest.SiteCert(t, nil, "servers", false, ecdsaKey())
-	node := pkitest.Must(x509.NewSSL(x509.SSLOptions{Node: "web01", ServerPrivateFile: server.KeyFile, ClientDir: filepath.Dir(server.CertFile)}))
-	other := pkitest.Must(x509.NewSSL(x509.SSLOptions{ServerPublicFile: server.CertFile, ClientPublicFile: server.CertFile, ClientPrivateFile: server.KeyFile}))
+	node := pkitest.Must(
+		x509.NewSSL(
+			x509.SSLOptions{Node: "web01", ServerPrivateFile: server.KeyFile, ClientDir: filepath.Dir(server.CertFile)},
+		),
+	)
+	other := pkitest.Must(
+		x509.NewSSL(
+			x509.SSLOptions{
+				ServerPublicFile:  server.CertFile,
+				ClientPublicFile:  server.CertFile,
+				ClientPrivateFile: server.KeyFile,
+			},
+		),
+	)
 	securitytest.Want(t, securitytest.Check(t, other, node), "every node has")
 }
 
 func TestNeitherSideCanPassForTheOther(t *testing.T) {
 	f := newFleet(t)
 	node, caller := f.node(t, "web01", pki.NewKey()), f.caller(t, "alice", pki.NewKey())
-	securitytest.Want(t, securitytest.Check(t, as(f.opts, f.nodes.Issue(t, pki.Node, "alice", pki.NewKey()), false), node), "the node CA issued it")
+	securitytest.Want(
+		t,
+		securitytest.Check(t, as(f.opts, f.nodes.Issue(t, pki.Node, "alice", pki.NewKey()), false), node),
+		"the node CA issued it",
+	)
 	elsewhere := newFleet(t).opts // Under the fleet's own settings, such a node would not start.
-	securitytest.Want(t, securitytest.Check(t, as(elsewhere, f.callers.Issue(t, pki.Caller, "web01", pki.NewKey()), true), caller), "not valid for a node")
+	securitytest.Want(
+		t,
+		securitytest.Check(t, as(elsewhere, f.callers.Issue(t, pki.Caller, "web01", pki.NewKey()), true), caller),
+		"not valid for a node",
+	)
 
 	s := newSite(t)
 	web, alice := s.issue(t, "web01"), s.issue(t, "alice.ops")
-	securitytest.Want(t, securitytest.Check(t, as(s.opts, web, false), as(s.opts, web, true)), "plugin.x509.callers does not list it")
-	securitytest.Want(t, securitytest.Check(t, as(elsewhere, alice, true), as(s.opts, alice, false)), "lists it as a caller's")
+	securitytest.Want(
+		t,
+		securitytest.Check(t, as(s.opts, web, false), as(s.opts, web, true)),
+		"plugin.x509.callers does not list it",
+	)
+	securitytest.Want(
+		t,
+		securitytest.Check(t, as(elsewhere, alice, true), as(s.opts, alice, false)),
+		"lists it as a caller's",
+	)
 
 	s.opts.Callers, s.opts.CertFile, s.opts.KeyFile, s.opts.Node = nil, web.CertFile, web.KeyFile, "web01"
 	_, err := x509.New(s.opts)
@@ -169,7 +210,7 @@ func TestANodeCABelowTheCallerCAMakesNoCallers(t *testing.T) {
 	securitytest.Want(t, securitytest.Check(t, as(opts, web, false), as(opts, web, true)), "the node CA issued it")
 }
 
-func TestARememberedCertificateIsStillJudged(t *testing.T) {
+func TestACachedCertificateIsStillChecked(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*testing.T, fleet)
 		want   string
@@ -201,7 +242,19 @@ func TestEveryBlockOfASitesCRLApplies(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t)
 		aliceCert := s.issue(t, "alice.ops")
-		alice, bob, web := as(s.opts, aliceCert, false), as(s.opts, s.issue(t, "bob.ops"), false), as(s.opts, s.issue(t, "web01"), true)
+		alice, bob, web := as(
+			s.opts,
+			aliceCert,
+			false,
+		), as(
+			s.opts,
+			s.issue(t, "bob.ops"),
+			false,
+		), as(
+			s.opts,
+			s.issue(t, "web01"),
+			true,
+		)
 		original := pkitest.Must(os.ReadFile(s.opts.CRLFile))
 		publish := func(lists ...[]byte) {
 			pkitest.Write(t, s.opts.CRLFile, slices.Concat(lists...))

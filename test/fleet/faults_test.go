@@ -32,12 +32,26 @@ func TestEveryNodeIsAccountedFor(t *testing.T) {
 	f.Nodes[node2].Kill()
 	f.AwaitOnline(node1, node3)
 	// With so long a timeout, a client that waited for it would fail the test.
-	ping(f, "--timeout", "3600").Expect(2).ExpectOutcomes(outcomes{node1: client.OK, node2: client.Down, node3: client.OK})
+	ping(
+		f,
+		"--timeout",
+		"3600",
+	).Expect(2).
+		ExpectOutcomes(outcomes{node1: client.OK, node2: client.Down, node3: client.OK})
 	f.MCO("ping").Expect(2, node2, "down")
 	ping(f, "--online").Expect(0).ExpectOutcomes(outcomes{node1: client.OK, node3: client.OK})
 
 	f.Nodes[node3].Signal(syscall.SIGSTOP)
-	ping(f, "-I", node2, "-I", node3, "--timeout", "1").Expect(3).ExpectOutcomes(outcomes{node2: client.Down, node3: client.Silent})
+	ping(
+		f,
+		"-I",
+		node2,
+		"-I",
+		node3,
+		"--timeout",
+		"1",
+	).Expect(3).
+		ExpectOutcomes(outcomes{node2: client.Down, node3: client.Silent})
 	f.Nodes[node3].Signal(syscall.SIGCONT)
 
 	f.Broker.Kill()
@@ -55,8 +69,21 @@ func TestEveryNodeIsAccountedFor(t *testing.T) {
 func TestTargetThatDiesMidCallIsSilentBeforeTheTimeout(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
-	call := f.StartMCO("rpc", "shell", "run", "command=echo started; exec sleep 20", "--all", "--json", "--timeout", "3600")
-	fleettest.Eventually(t, "the action is audited", func() bool { return strings.Contains(fleettest.Read(t, f.NodeFile(node1, "audit.log")), "started") })
+	call := f.StartMCO(
+		"rpc",
+		"shell",
+		"run",
+		"command=echo started; exec sleep 20",
+		"--all",
+		"--json",
+		"--timeout",
+		"3600",
+	)
+	fleettest.Eventually(
+		t,
+		"the action is audited",
+		func() bool { return strings.Contains(fleettest.Read(t, f.NodeFile(node1, "audit.log")), "started") },
+	)
 	f.Nodes[node1].Kill()
 	call.Wait().Expect(3, "disconnected").ExpectOutcomes(outcomes{node1: client.Silent})
 }
@@ -87,7 +114,11 @@ func TestClonesNeverBothRun(t *testing.T) {
 	clone := f.NodeFile(node1, "clone.cfg")
 	f.Append(clone, fleettest.Read(t, f.NodeFile(node1, "server.cfg")), "statedir = clone")
 	fleettest.Start(t, f.Command("mcod", "--config", clone))
-	fleettest.Eventually(t, "the clone is reported", func() bool { return strings.Contains(ping(f).Stderr, "2 connected nodes have the identity") })
+	fleettest.Eventually(
+		t,
+		"the clone is reported",
+		func() bool { return strings.Contains(ping(f).Stderr, "2 connected nodes have the identity") },
+	)
 
 	marker := f.NodeFile(node1, "marker")
 	f.MCO("rpc", "shell", "run", "--all", "command=echo ran >>"+marker).Expect(0)
@@ -101,19 +132,19 @@ func TestPoolFailsOver(t *testing.T) {
 	t.Parallel()
 	f := fleettest.New(t, "--nodes", "1")
 	// The first of the pool accepts connections, and then says nothing.
-	mute, err := net.Listen("tcp", "127.0.0.1:0")
+	unresponsive, err := net.Listen("tcp", "127.0.0.1:0")
 	fleettest.Check(t, err)
-	defer mute.Close()
+	defer unresponsive.Close()
 	_, port, err := net.SplitHostPort(f.Address())
 	fleettest.Check(t, err)
 	for _, file := range []string{f.NodeFile(node1, "server.cfg"), f.UserConfig(f.User)} {
-		f.Append(file, fmt.Sprint("plugin.nats.pool.1.port = ", mute.Addr().(*net.TCPAddr).Port),
+		f.Append(file, fmt.Sprint("plugin.nats.pool.1.port = ", unresponsive.Addr().(*net.TCPAddr).Port),
 			"plugin.nats.pool.2.host = 127.0.0.1", "plugin.nats.pool.2.port = "+port)
 	}
 	f.StartAll()
 	ping(f).Expect(0).ExpectOutcomes(outcomes{node1: client.OK})
 	f.Broker.Kill()
-	ping(f).Expect(1, mute.Addr().String(), f.Address())
+	ping(f).Expect(1, unresponsive.Addr().String(), f.Address())
 }
 
 func TestChangesNeedNoRestart(t *testing.T) {
@@ -124,7 +155,11 @@ func TestChangesNeedNoRestart(t *testing.T) {
 	ping(f, "-T", "eu").Expect(0).ExpectOutcomes(outcomes{node2: client.OK})
 
 	f.Append(f.NodeFile(node1, "facts.yaml"), "colour: red")
-	fleettest.Eventually(t, "the new fact is found", func() bool { return f.MCO("find", "-F", "colour=red").Stdout == node1+"\n" })
+	fleettest.Eventually(
+		t,
+		"the new fact is found",
+		func() bool { return f.MCO("find", "-F", "colour=red").Stdout == node1+"\n" },
+	)
 	f.Append(f.NodeFile(node1, "facts.yaml"), "half: [")
 	f.Nodes[node1].AwaitOutput("facts.yaml")
 	ping(f, "-F", "colour=red").Expect(0).ExpectOutcomes(outcomes{node1: client.OK})
@@ -140,7 +175,11 @@ func TestChangesNeedNoRestart(t *testing.T) {
 	ping(f, "-I", node2).Expect(2, audit).ExpectOutcomes(outcomes{node2: client.Denied})
 	fleettest.Check(t, os.Remove(audit))
 	ping(f, "-I", node2).Expect(0)
-	if got := fleettest.Read(t, audit); strings.Count(got, "\n") != 2 || !strings.Contains(got, `"caller":"cert=operator"`) {
+	if got := fleettest.Read(
+		t,
+		audit,
+	); strings.Count(got, "\n") != 2 ||
+		!strings.Contains(got, `"caller":"cert=operator"`) {
 		t.Errorf("after rotation the audit log holds %s", got)
 	}
 }
@@ -168,11 +207,13 @@ func TestLab(t *testing.T) {
 	t.Parallel()
 	f := fleettest.New(t, "--nodes", "2")
 	f.Append(f.NodeFile(node2, "facts.yaml"), "edited: yes")
-	f.Run("mcod", "lab", "--dir", f.Dir, "--agents", "process", "--", "sh", "-c", "mco find -F edited=yes -A process; exit 7").Expect(7, node2)
+	f.Run("mcod", "lab", "--dir", f.Dir, "--agents", "process", "--", "sh", "-c", "mco find -F edited=yes -A process; exit 7").
+		Expect(7, node2)
 	f.Run("mcod", "lab", "--dir", f.Dir, "--security", "psk").Expect(1, "uses x509")
 
 	// Past the limit on open files, the nodes are spread over processes.
-	r := f.Run("mcod", "lab", "--nodes", "1", "--", "sh", "-c", "ulimit -n 500; mcod lab --nodes 60 -- mco find").Expect(0)
+	r := f.Run("mcod", "lab", "--nodes", "1", "--", "sh", "-c", "ulimit -n 500; mcod lab --nodes 60 -- mco find").
+		Expect(0)
 	if got := strings.Count(r.Stdout, ".lab\n"); got != 60 {
 		t.Errorf("%d of 60 nodes were found", got)
 	}

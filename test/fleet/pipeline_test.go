@@ -72,7 +72,11 @@ func TestMisbehavingActionsFail(t *testing.T) {
 			t.Errorf("%s: %s, %q; want a failure with %q", action, r.Outcome, r.Message, want)
 		}
 	}
-	if audit := fleettest.Read(t, f.NodeFile(node1, "audit.log")); strings.Contains(audit, "hunter2") || strings.Count(audit, "plain") != 4 {
+	if audit := fleettest.Read(
+		t,
+		f.NodeFile(node1, "audit.log"),
+	); strings.Contains(audit, "hunter2") ||
+		strings.Count(audit, "plain") != 4 {
 		t.Errorf("the audit log must show plain inputs alone:\n%s", audit)
 	}
 }
@@ -97,9 +101,18 @@ func TestSizeLimits(t *testing.T) {
 		n, err := json.Marshal(size - frame)
 		fleettest.Check(t, err)
 		r := call(t, c, "make", agents.Inputs{"size": n})
-		whole, cut := len(r.Data) == size && r.TrueSize == 0, len(r.Data) <= protocol.MaxResult && r.TrueSize == int64(size)
+		whole, cut := len(r.Data) == size &&
+			r.TrueSize == 0, len(r.Data) <= protocol.MaxResult &&
+			r.TrueSize == int64(size)
 		if r.Outcome != client.OK || size <= protocol.MaxResult && !whole || size > protocol.MaxResult && !cut {
-			t.Errorf("a reply of %d bytes: %s (%s) with %d bytes, true size %d", size, r.Outcome, r.Message, len(r.Data), r.TrueSize)
+			t.Errorf(
+				"a reply of %d bytes: %s (%s) with %d bytes, true size %d",
+				size,
+				r.Outcome,
+				r.Message,
+				len(r.Data),
+				r.TrueSize,
+			)
 		}
 	}
 
@@ -107,7 +120,11 @@ func TestSizeLimits(t *testing.T) {
 	if r := call(t, c, "make", agents.Inputs{"text": agents.Text(text)}); len(r.Data) != len(text)+frame {
 		t.Errorf("a request just under the limit: %s, %s", r.Outcome, r.Message)
 	}
-	_, err := c.Call(t.Context(), client.Request{Agent: "probe", Action: "make", Inputs: agents.Inputs{"text": agents.Text(text + text)}}, client.Observer{})
+	_, err := c.Call(
+		t.Context(),
+		client.Request{Agent: "probe", Action: "make", Inputs: agents.Inputs{"text": agents.Text(text + text)}},
+		client.Observer{},
+	)
 	if err == nil || !strings.Contains(err.Error(), "1 MiB") {
 		t.Errorf("a request past the limit: %v", err)
 	}
@@ -149,11 +166,13 @@ func TestOutputArrivesWhileTheActionRuns(t *testing.T) {
 		},
 	})
 	var output strings.Builder
-	summary, err := f.Client().Call(t.Context(), client.Request{Agent: "probe", Action: "talk"}, client.Observer{Output: func(o client.Output) {
-		if output.Write(o.Data); output.String() == "first" {
-			close(heard)
-		}
-	}})
+	summary, err := f.Client().
+		Call(t.Context(), client.Request{Agent: "probe", Action: "talk"}, client.Observer{Output: func(o client.Output) {
+			output.Write(o.Data)
+			if output.String() == "first" {
+				close(heard)
+			}
+		}})
 	if err != nil || summary.ExitCode() != 0 || output.Len() != len("first")+1<<20 {
 		t.Errorf("%d bytes of output, %+v, %v", output.Len(), summary, err)
 	}
@@ -164,7 +183,8 @@ func TestExpiredRequestDoesNotRun(t *testing.T) {
 	f, _ := withAgent(t, 60, map[string]agents.Handler{
 		"never": func(context.Context, *agents.Request) (json.RawMessage, error) { t.Error("it ran"); return nil, nil },
 	})
-	summary, err := f.Client().Call(t.Context(), client.Request{Agent: "probe", Action: "never", TTL: time.Nanosecond}, client.Observer{})
+	summary, err := f.Client().
+		Call(t.Context(), client.Request{Agent: "probe", Action: "never", TTL: time.Nanosecond}, client.Observer{})
 	if err != nil || summary.Counts[client.Failed] != 1 || !strings.Contains(summary.NotOK[0].Message, "expired") {
 		t.Errorf("%+v, %v", summary, err)
 	}

@@ -25,7 +25,12 @@ func TestStockServer(t *testing.T) {
 	fleettest.Check(t, err)
 	host, port, err := net.SplitHostPort(f.Address())
 	fleettest.Check(t, err)
-	options := server.Options{Host: host, NoSigs: true, TLSTimeout: 30, TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}}}
+	options := server.Options{
+		Host:       host,
+		NoSigs:     true,
+		TLSTimeout: 30,
+		TLSConfig:  &tls.Config{Certificates: []tls.Certificate{pair}},
+	}
 	options.Port, err = strconv.Atoi(port)
 	fleettest.Check(t, err)
 	stock, err := server.NewServer(&options)
@@ -46,6 +51,13 @@ func TestStockServer(t *testing.T) {
 	ping(f, "--nodes", list, "--dt", "3600").Expect(0).ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK})
 	f.MCO("rpc", "rpcutil", "get_fact", "fcat=role", "--nodes", list, "--dt", "3600").Expect(1, `did you mean "fact"`)
 	f.Append(list, node3)
-	ping(f, "--nodes", list, "--dt", "5").Expect(2).ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK, node3: client.Down})
+	ping(
+		f,
+		"--nodes",
+		list,
+		"--dt",
+		"5",
+	).Expect(2).
+		ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK, node3: client.Down})
 	ping(f, "--detach").Expect(1, "Muster broker")
 }

@@ -19,8 +19,15 @@ import (
 
 // connect logs in to the broker as any NATS client could.
 func connect(t *testing.T, e bus.Endpoint, claim protocol.Claim) (*nats.Conn, error) {
-	nc, err := nats.Connect(e.Address, nats.Name(claim.String()), nats.UserInfo(e.User, e.Password), nats.Secure(e.TLS),
-		nats.NoReconnect(), nats.Timeout(fleettest.Patience), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	nc, err := nats.Connect(
+		e.Address,
+		nats.Name(claim.String()),
+		nats.UserInfo(e.User, e.Password),
+		nats.Secure(e.TLS),
+		nats.NoReconnect(),
+		nats.Timeout(fleettest.Patience),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+	)
 	t.Cleanup(nc.Close)
 	return nc, err
 }
@@ -28,7 +35,11 @@ func connect(t *testing.T, e bus.Endpoint, claim protocol.Claim) (*nats.Conn, er
 func endpoint(cfg *config.Config) bus.Endpoint { return pkitest.Must(trust.Endpoints(cfg))[0] }
 
 func claim(kind protocol.Kind, name string) protocol.Claim {
-	return protocol.Claim{Peer: protocol.Peer{Kind: kind, Name: name}, Instance: protocol.NewID(), Collectives: []string{"mcollective"}}
+	return protocol.Claim{
+		Peer:        protocol.Peer{Kind: kind, Name: name},
+		Instance:    protocol.NewID(),
+		Collectives: []string{"mcollective"},
+	}
 }
 
 // permitted tries "pub SUBJECT" or "sub SUBJECT" on a new connection.
@@ -75,7 +86,10 @@ func TestTheBrokerConfinesEachConnection(t *testing.T) {
 			t.Parallel()
 			l := newLab(t, "psk")
 			if logins == "passwords" {
-				l.usePasswords("node web01.lab pw-web01.lab\ncaller bob pw-bob\n", func(name string) (string, string) { return name, "pw-" + name })
+				l.usePasswords(
+					"node web01.lab pw-web01.lab\ncaller bob pw-bob\n",
+					func(name string) (string, string) { return name, "pw-" + name },
+				)
 			}
 			l.startBroker()
 			id, web, db := protocol.NewID(), claim(protocol.KindNode, "web01.lab"), claim(protocol.KindNode, "db01.lab")
@@ -85,20 +99,45 @@ func TestTheBrokerConfinesEachConnection(t *testing.T) {
 
 			node := endpoint(l.nodeConfig("web01.lab"))
 			expectConfined(t, node, web, []string{
-				"sub " + requests(web), "sub " + protocol.BroadcastSubject("mcollective"),
-				"pub " + protocol.AskSubject("X", web.Peer, "hello"), "pub " + protocol.ReplySubject("alice", id, web.Name),
+				"sub " + requests(web),
+				"sub " + protocol.BroadcastSubject("mcollective"),
+				"pub " + protocol.AskSubject(
+					"X",
+					web.Peer,
+					"hello",
+				),
+				"pub " + protocol.ReplySubject("alice", id, web.Name),
 			}, []string{
-				"sub " + requests(db), "sub muster.node.*.*", "sub " + protocol.BroadcastSubject("other"), "sub " + protocol.AllReplies,
-				"pub " + requests(db), "pub " + protocol.BroadcastSubject("mcollective"),
-				"pub " + protocol.ReplySubject("alice", id, db.Name), "pub " + protocol.AskSubject("X", db.Peer, "hello"),
+				"sub " + requests(
+					db,
+				),
+				"sub muster.node.*.*",
+				"sub " + protocol.BroadcastSubject("other"),
+				"sub " + protocol.AllReplies,
+				"pub " + requests(db),
+				"pub " + protocol.BroadcastSubject("mcollective"),
+				"pub " + protocol.ReplySubject("alice", id, db.Name),
+				"pub " + protocol.AskSubject("X", db.Peer, "hello"),
 			})
 
 			bob := endpoint(l.userConfig("bob"))
 			expectConfined(t, bob, claim(protocol.KindCaller, "bob"), []string{
 				"pub " + requests(web), "sub " + protocol.ReplySubject("bob", id, "*"),
 			}, []string{
-				"sub " + protocol.ReplySubject("alice", id, "*"), "sub " + protocol.AllReplies, "sub " + protocol.AllJobEvents, "sub " + requests(web),
-				"pub " + protocol.ReplySubject("alice", id, web.Name), "pub " + protocol.AskSubject("X", web.Peer, "hello"),
+				"sub " + protocol.ReplySubject(
+					"alice",
+					id,
+					"*",
+				),
+				"sub " + protocol.AllReplies,
+				"sub " + protocol.AllJobEvents,
+				"sub " + requests(web),
+				"pub " + protocol.ReplySubject(
+					"alice",
+					id,
+					web.Name,
+				),
+				"pub " + protocol.AskSubject("X", web.Peer, "hello"),
 			})
 
 			anonymous := bus.Endpoint{Address: node.Address, TLS: node.TLS.Clone()}
@@ -146,7 +185,7 @@ func TestASharedLoginWorksButAdministersNothing(t *testing.T) {
 func TestOnlyAdministratorsAdminister(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, "x509")
-	// Not even the caller CA's key makes one.
+	// Holding the caller CA's key does not make a caller an administrator.
 	l.Users["bob"]["plugin.x509.caller_ca_key"] = l.Users["alice"]["plugin.x509.caller_ca_key"]
 	l.startBroker()
 	l.startNode("web01.lab")

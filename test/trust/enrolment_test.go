@@ -52,7 +52,8 @@ func TestInitAndJoinTwiceChangeNothing(t *testing.T) {
 	keys := 0
 	for path, text := range before {
 		if strings.Contains(text, "PRIVATE KEY") {
-			if keys++; pkitest.Must(os.Stat(path)).Mode().Perm() != 0o600 {
+			keys++
+			if pkitest.Must(os.Stat(path)).Mode().Perm() != 0o600 {
 				t.Errorf("others can read %s", path)
 			}
 		}
@@ -127,7 +128,8 @@ func TestRacingJoinersGetOnlyTheUsesThatThereAre(t *testing.T) {
 				}
 			})
 		}
-		if wg.Wait(); joined.Load() != c.want {
+		wg.Wait()
+		if joined.Load() != c.want {
 			t.Errorf("%d joined, want %d", joined.Load(), c.want)
 		}
 	}
@@ -136,7 +138,10 @@ func TestRacingJoinersGetOnlyTheUsesThatThereAre(t *testing.T) {
 func TestJoinKeepsAHostsOwnFiles(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	own := map[string]string{"web01/server.cfg": "statedir = here\n", "web01/policies/default.policy": "policy default allow\n"}
+	own := map[string]string{
+		"web01/server.cfg":              "statedir = here\n",
+		"web01/policies/default.policy": "policy default allow\n",
+	}
 	for name, text := range own {
 		pkitest.Write(t, s.path(name), text)
 	}

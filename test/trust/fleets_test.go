@@ -30,7 +30,8 @@ type site struct {
 func initSite(t *testing.T) *site {
 	port := freePort(t)
 	s := &site{host: newHost(t), address: "127.0.0.1:" + port}
-	s.run("mcod", "init", "--dir", s.path("first"), "--host", "127.0.0.1", "--port", port, "--operator", "alice").Expect(0, "Made")
+	s.run("mcod", "init", "--dir", s.path("first"), "--host", "127.0.0.1", "--port", port, "--operator", "alice").
+		Expect(0, "Made")
 	return s
 }
 
@@ -80,17 +81,32 @@ type lab struct {
 func newLab(t *testing.T, scheme string) *lab {
 	l := &lab{host: newHost(t), port: freePort(t)}
 	l.Fleet = pkitest.Must(labtrust.Make(labtrust.Options{
-		Dir: l.path("keys"), Security: strings.Replace(scheme, "ssl", "psk", 1), Users: []string{"alice", "bob"}, Nodes: []string{"web01.lab", "db01.lab"},
+		Dir: l.path(
+			"keys",
+		),
+		Security: strings.Replace(scheme, "ssl", "psk", 1),
+		Users:    []string{"alice", "bob"},
+		Nodes:    []string{"web01.lab", "db01.lab"},
 	}))
 	if scheme == "ssl" {
 		servers := pkitest.SiteCert(t, nil, "servers", false, pki.NewKey())
 		for _, s := range l.Nodes {
-			maps.Copy(s, labtrust.Settings{"securityprovider": "ssl", "plugin.ssl_server_private": servers.KeyFile, "plugin.ssl_client_cert_dir": l.path("keys/callers")})
+			maps.Copy(
+				s,
+				labtrust.Settings{
+					"securityprovider":           "ssl",
+					"plugin.ssl_server_private":  servers.KeyFile,
+					"plugin.ssl_client_cert_dir": l.path("keys/callers"),
+				},
+			)
 		}
 		for name, s := range l.Users {
 			base := l.path("keys/callers/" + name)
 			maps.Copy(s, labtrust.Settings{
-				"securityprovider": "ssl", "plugin.ssl_server_public": servers.CertFile, "plugin.ssl_client_public": base + ".pem", "plugin.ssl_client_private": base + ".key",
+				"securityprovider":          "ssl",
+				"plugin.ssl_server_public":  servers.CertFile,
+				"plugin.ssl_client_public":  base + ".pem",
+				"plugin.ssl_client_private": base + ".key",
 			})
 			l.Callers[name] = "cert=" + name
 		}
@@ -115,7 +131,11 @@ func (l *lab) usePasswords(file string, login func(name string) (user, password 
 }
 
 func (l *lab) write(file string, settings labtrust.Settings, more ...string) string {
-	lines := slices.Concat([]string{"statedir = state", "plugin.nats.pool.1.host = localhost", "plugin.nats.pool.1.port = " + l.port}, more, settings.Lines())
+	lines := slices.Concat(
+		[]string{"statedir = state", "plugin.nats.pool.1.host = localhost", "plugin.nats.pool.1.port = " + l.port},
+		more,
+		settings.Lines(),
+	)
 	return pkitest.Write(l.t, l.path(file), strings.Join(lines, "\n"))
 }
 
@@ -145,7 +165,11 @@ func (l *lab) startNode(identity string) *fleettest.Process {
 }
 
 func (l *lab) awaitNode(identity string) {
-	fleettest.Eventually(l.t, identity+" is connected", func() bool { return l.mco("alice", "find", "-I", identity).Code == 0 })
+	fleettest.Eventually(
+		l.t,
+		identity+" is connected",
+		func() bool { return l.mco("alice", "find", "-I", identity).Code == 0 },
+	)
 }
 
 func (l *lab) mco(user string, args ...string) fleettest.Result {
@@ -154,7 +178,12 @@ func (l *lab) mco(user string, args ...string) fleettest.Result {
 
 // dial connects with a configuration's login, as whoever the test says.
 func dial(t *testing.T, cfg *config.Config, who protocol.Claim) *bus.Link {
-	link := pkitest.Must(bus.Dial(t.Context(), bus.Options{Endpoints: []bus.Endpoint{endpoint(cfg)}, Claim: who, Timeout: fleettest.Patience}))
+	link := pkitest.Must(
+		bus.Dial(
+			t.Context(),
+			bus.Options{Endpoints: []bus.Endpoint{endpoint(cfg)}, Claim: who, Timeout: fleettest.Patience},
+		),
+	)
 	t.Cleanup(link.Close)
 	return link
 }

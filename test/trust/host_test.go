@@ -29,7 +29,10 @@ func (h *host) launch(program string, args ...string) *fleettest.Process {
 		program = filepath.Join(h.bin, program)
 	}
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = h.dir, []string{"HOME=" + h.dir, "PATH=" + h.bin + string(os.PathListSeparator) + os.Getenv("PATH")}
+	cmd.Dir, cmd.Env = h.dir, []string{
+		"HOME=" + h.dir,
+		"PATH=" + h.bin + string(os.PathListSeparator) + os.Getenv("PATH"),
+	}
 	return fleettest.Start(h.t, cmd)
 }
 

@@ -26,16 +26,17 @@ func TestARevokedCallerIsCutOffAndStaysOut(t *testing.T) {
 	l := newLab(t, "x509")
 	broker, node := l.startBroker(), l.startNode("web01.lab")
 	bob, bobsLogin := provider(l.userConfig("bob")), endpoint(l.userConfig("bob"))
-	// A courier with alice's login carries what bob signs, as a dishonest broker would.
+	// An injector with alice's login publishes what bob signs, as a dishonest broker
+	// would.
 	expectOut := func(identity string) {
 		t.Helper()
-		c := l.courier(identity)
+		c := l.injector(identity)
 		c.expectRefusal("a revoked caller's request", request(t, bob, c.target, time.Now(), false), "revoked")
 		c.expectRun(request(t, provider(l.userConfig("alice")), c.target, time.Now(), false))
 		_, err := connect(t, bobsLogin, claim(protocol.KindCaller, "bob"))
 		securitytest.Want(t, err, "Authorization Violation")
 	}
-	c := l.courier("web01.lab")
+	c := l.injector("web01.lab")
 	c.expectRun(request(t, bob, c.target, time.Now(), false))
 	live := pkitest.Must(connect(t, bobsLogin, claim(protocol.KindCaller, "bob")))
 
@@ -44,7 +45,7 @@ func TestARevokedCallerIsCutOffAndStaysOut(t *testing.T) {
 	node.AwaitOutput("a new revocation list is in force")
 	expectOut("web01.lab")
 
-	// A node that was away has the list before anyone can call it.
+	// A node that was down fetches the list before anyone can call it.
 	l.startNode("db01.lab")
 	expectOut("db01.lab")
 
@@ -54,7 +55,8 @@ func TestARevokedCallerIsCutOffAndStaysOut(t *testing.T) {
 	l.startNode("web01.lab")
 	expectOut("web01.lab")
 
-	// A broker that has lost everything takes nothing from the nodes, and relearns from them.
+	// A broker that has lost its store undoes no revocation, and gets the list back
+	// from the nodes.
 	broker.Stop()
 	cfg := l.brokerConfig()
 	if err := os.RemoveAll(config.StateDir.Get(cfg)); err != nil {
@@ -71,19 +73,23 @@ func TestAnOlderListTakesNothingAway(t *testing.T) {
 	ca := pkitest.Must(pki.LoadAuthority(l.Broker["broker.caller_ca"], l.Users["alice"]["plugin.x509.caller_ca_key"]))
 	older := pkitest.Must(ca.Revoke(pki.Revocations{}, "carol"))
 	newer := pkitest.Must(ca.Revoke(older, "bob"))
-	forged := pkitest.Must(pkitest.SiteCert(t, nil, ca.Cert.Subject.CommonName, true, pki.NewKey()).Revoke(older, "alice"))
+	forged := pkitest.Must(
+		pkitest.SiteCert(t, nil, ca.Cert.Subject.CommonName, true, pki.NewKey()).Revoke(older, "alice"),
+	)
 
 	pkitest.Write(t, trust.RevokedFile(l.nodeConfig("web01.lab")), newer.Encode())
 	pkitest.Write(t, filepath.Join(config.StateDir.Get(l.brokerConfig()), "broker-revoked.pem"), older.Encode())
 	l.startBroker()
 	l.startNode("web01.lab")
-	c := l.courier("web01.lab")
+	c := l.injector("web01.lab")
 	c.expectRefusal("bob's request", request(t, provider(l.userConfig("bob")), c.target, time.Now(), false), "revoked")
 
-	// Now the broker has the newer list, and is offered worse ones.
+	// The broker has the newer list, and is offered older and forged ones.
 	other := dial(t, l.nodeConfig("db01.lab"), claim(protocol.KindNode, "db01.lab"))
 	for _, offer := range []pki.Revocations{older, forged} {
-		got := pkitest.Must(bus.Ask(t.Context(), other, protocol.OpRevocations, protocol.Revocations{Lists: offer.Encode()}))
+		got := pkitest.Must(
+			bus.Ask(t.Context(), other, protocol.OpRevocations, protocol.Revocations{Lists: offer.Encode()}),
+		)
 		if string(got.Lists) != string(newer.Encode()) {
 			t.Errorf("the broker hands out\n%s\nwant the newer list alone", got.Lists)
 		}
@@ -103,7 +109,11 @@ func TestARevokedNodeComesBackOnlyWithANewTokenAndKey(t *testing.T) {
 	s.mco("cert", "revoke", "web1").Expect(1, "no certificate of web1 is known")
 	s.mco("cert", "revoke", "--node", "Web01").Expect(0, `"web01" is not revoked by it`)
 	s.mco("cert", "revoke", "WEB01").Expect(0, "Revoked the node web01")
-	fleettest.Eventually(t, "the node is down", func() bool { return strings.Contains(s.mco("ping", "--json").Stdout, `"down"`) })
+	fleettest.Eventually(
+		t,
+		"the node is down",
+		func() bool { return strings.Contains(s.mco("ping", "--json").Stdout, `"down"`) },
+	)
 
 	s.broker.Stop()
 	s.startBroker().AwaitOutput("has been revoked")
@@ -126,7 +136,11 @@ func TestANodesEarlierKeyStaysRevoked(t *testing.T) {
 	}
 	revoked := key()
 	// The second revocation is dated after the first, which may put it a moment ahead.
-	fleettest.Eventually(t, "the first host joins again", func() bool { return strings.HasPrefix(s.join(s.token(), "one", "web01").Stdout, "Joined") })
+	fleettest.Eventually(
+		t,
+		"the first host joins again",
+		func() bool { return strings.HasPrefix(s.join(s.token(), "one", "web01").Stdout, "Joined") },
+	)
 	if key() == revoked {
 		t.Error("the revoked key was certified again")
 	}
@@ -150,7 +164,7 @@ func TestARevokedAdministratorsTokensAreVoid(t *testing.T) {
 	}
 	s.join(alices, "c", "web03").Expect(0, "Joined")
 
-	// A new certificate makes good tokens, and revives none.
+	// Tokens made with a new certificate work, and the old tokens stay void.
 	s.join(addBob("new"), "d", "web04").Expect(0, "Joined")
 	s.join(bobs, "e", "web05").Expect(1, "has since been revoked")
 }
@@ -181,7 +195,8 @@ func TestThreeBrokersShareTokensAndRevocations(t *testing.T) {
 	dirs, addresses, routes := []string{"first", "second", "third"}, []string{s.address}, []string{}
 	for _, dir := range dirs[1:] {
 		port := freePort(t)
-		s.run("mcod", "init", "broker", "127.0.0.1", "--port", port, "--out", s.path(dir), "--config", s.path("first/broker.cfg")).Expect(0, "Wrote")
+		s.run("mcod", "init", "broker", "127.0.0.1", "--port", port, "--out", s.path(dir), "--config", s.path("first/broker.cfg")).
+			Expect(0, "Wrote")
 		addresses = append(addresses, "127.0.0.1:"+port)
 	}
 	for range dirs {
@@ -189,8 +204,15 @@ func TestThreeBrokersShareTokensAndRevocations(t *testing.T) {
 	}
 	var brokers []*fleettest.Process
 	for i, dir := range dirs {
-		pkitest.Write(t, s.path(dir+"/broker.cfg.d/cluster.cfg"),
-			fmt.Sprintf("broker.cluster.members = %s\nbroker.cluster.port = %s\n", strings.Join(routes, ","), routes[i][len("127.0.0.1:"):]))
+		pkitest.Write(
+			t,
+			s.path(dir+"/broker.cfg.d/cluster.cfg"),
+			fmt.Sprintf(
+				"broker.cluster.members = %s\nbroker.cluster.port = %s\n",
+				strings.Join(routes, ","),
+				routes[i][len("127.0.0.1:"):],
+			),
+		)
 		brokers = append(brokers, s.start("broker", "--config", s.path(dir+"/broker.cfg")))
 	}
 	for _, broker := range brokers {

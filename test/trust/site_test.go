@@ -41,7 +41,11 @@ func TestPuppetsSSLDir(t *testing.T) {
 	l := newLab(t, "x509")
 	l.run("sh", "-ec", makeSSLDir).Expect(0)
 	as := func(certname string) labtrust.Settings {
-		return labtrust.Settings{"plugin.x509.ssldir": l.path("ssl"), "plugin.x509.callers": "*.ops", "plugin.x509.certname": certname}
+		return labtrust.Settings{
+			"plugin.x509.ssldir":   l.path("ssl"),
+			"plugin.x509.callers":  "*.ops",
+			"plugin.x509.certname": certname,
+		}
 	}
 	l.Broker = as("localhost")
 	l.Broker["broker.admins"] = "alice.ops"
@@ -54,8 +58,13 @@ func TestPuppetsSSLDir(t *testing.T) {
 	l.mco("thief", "ping").Expect(1, "refused these credentials")
 	l.mco("alice", "cert", "revoke", "db01.lab").Expect(1, "issue and revoke there")
 
-	l.run("sh", "-ec", "for name in bob.ops db01.lab; do openssl ca -config signing.cnf -revoke ssl/certs/$name.pem; done"+publishCRL).Expect(0)
-	fleettest.Eventually(t, "the revoked node is down", func() bool { return strings.TrimSpace(l.mco("alice", "find").Stdout) == "web01.lab" })
+	l.run("sh", "-ec", "for name in bob.ops db01.lab; do openssl ca -config signing.cnf -revoke ssl/certs/$name.pem; done"+publishCRL).
+		Expect(0)
+	fleettest.Eventually(
+		t,
+		"the revoked node is down",
+		func() bool { return strings.TrimSpace(l.mco("alice", "find").Stdout) == "web01.lab" },
+	)
 	l.mco("bob", "ping").Expect(1, "refused these credentials")
 }
 
@@ -75,7 +84,13 @@ func TestACallSignedThroughSSHAgent(t *testing.T) {
 	l.startNode("web01.lab")
 
 	call := func() fleettest.Result {
-		return l.run("ssh-agent", "sh", "-ec", `ssh-add -q id; mco rpc rpcutil ping --config "$0"`, l.userConfig("alice").File())
+		return l.run(
+			"ssh-agent",
+			"sh",
+			"-ec",
+			`ssh-add -q id; mco rpc rpcutil ping --config "$0"`,
+			l.userConfig("alice").File(),
+		)
 	}
 	key := string(pkitest.Must(os.ReadFile(l.path("id.pub"))))
 	pkitest.Write(t, l.path("alice.keys"), key)

@@ -26,9 +26,9 @@ func provider(cfg *config.Config) security.Provider {
 	return pkitest.Must(trust.Provider(cfg, trust.Options{}))
 }
 
-// A courier delivers envelopes to one node, as a dishonest broker could, and
-// reads what the node's audit log makes of them.
-type courier struct {
+// An injector publishes envelopes straight to one node, as a dishonest broker could,
+// and reads the entries that they add to the node's audit log.
+type injector struct {
 	t      *testing.T
 	conn   *bus.Conn
 	target protocol.Target
@@ -36,10 +36,12 @@ type courier struct {
 	read   int
 }
 
-func (l *lab) courier(identity string) *courier {
+func (l *lab) injector(identity string) *injector {
 	link := dial(l.t, l.userConfig("alice"), claim(protocol.KindCaller, "alice"))
-	c := &courier{t: l.t, conn: pkitest.Must(link.Current()), audit: config.AuditLogFile.Get(l.nodeConfig(identity))}
-	presence := pkitest.Must(bus.Ask(l.t.Context(), link, protocol.OpPresence, protocol.PresenceQuery{Names: []string{identity}}))
+	c := &injector{t: l.t, conn: pkitest.Must(link.Current()), audit: config.AuditLogFile.Get(l.nodeConfig(identity))}
+	presence := pkitest.Must(
+		bus.Ask(l.t.Context(), link, protocol.OpPresence, protocol.PresenceQuery{Names: []string{identity}}),
+	)
 	c.target = protocol.Target{Identity: identity, Instance: presence.Instances[identity][0]}
 	c.read = len(c.entries())
 	return c
@@ -47,7 +49,7 @@ func (l *lab) courier(identity string) *courier {
 
 type auditEntry struct{ Event, Outcome, Reason string }
 
-func (c *courier) entries() (entries []auditEntry) {
+func (c *injector) entries() (entries []auditEntry) {
 	text, _ := os.ReadFile(c.audit) // It may not exist yet.
 	for line := range bytes.Lines(text) {
 		var e auditEntry
@@ -59,7 +61,7 @@ func (c *courier) entries() (entries []auditEntry) {
 }
 
 // deliver returns the events that req adds to the audit log, and the last reason.
-func (c *courier) deliver(req protocol.Request) (events, reason string) {
+func (c *injector) deliver(req protocol.Request) (events, reason string) {
 	c.t.Helper()
 	if err := c.conn.Publish(protocol.RequestSubject(c.target), req.Encode()); err != nil {
 		c.t.Fatal(err)
@@ -76,14 +78,14 @@ func (c *courier) deliver(req protocol.Request) (events, reason string) {
 	return events, reason
 }
 
-func (c *courier) expectRun(req protocol.Request) {
+func (c *injector) expectRun(req protocol.Request) {
 	c.t.Helper()
 	if events, reason := c.deliver(req); events != "request result" {
 		c.t.Fatalf("a good request was audited as %q: %s", events, reason)
 	}
 }
 
-func (c *courier) expectRefusal(what string, req protocol.Request, want string) {
+func (c *injector) expectRefusal(what string, req protocol.Request, want string) {
 	c.t.Helper()
 	if events, reason := c.deliver(req); events != "refusal" || !strings.Contains(reason, want) {
 		c.t.Errorf("%s was audited as %q (%s), want a refusal with %q", what, events, reason, want)
@@ -92,14 +94,32 @@ func (c *courier) expectRefusal(what string, req protocol.Request, want string) 
 
 // request returns a new call to one target, valid for a minute from issued. With
 // delegated, the caller signs a grant and a key of the command's signs the rest.
-func request(t *testing.T, caller security.Provider, to protocol.Target, issued time.Time, delegated bool) protocol.Request {
+func request(
+	t *testing.T,
+	caller security.Provider,
+	to protocol.Target,
+	issued time.Time,
+	delegated bool,
+) protocol.Request {
 	req := pkitest.Must(protocol.Pack(protocol.Call{
-		ID: protocol.NewID(), Mode: protocol.ModeRun, Scheme: caller.Scheme(), Caller: caller.Name(), Collective: "mcollective", Inbox: "alice",
-		Agent: "rpcutil", Action: "get_fact", Inputs: inputs("kernel"),
+		ID:         protocol.NewID(),
+		Mode:       protocol.ModeRun,
+		Scheme:     caller.Scheme(),
+		Caller:     caller.Name(),
+		Collective: "mcollective",
+		Inbox:      "alice",
+		Agent:      "rpcutil",
+		Action:     "get_fact",
+		Inputs:     inputs("kernel"),
 	}, nil))
 	tree := protocol.NewTree([]protocol.Target{to, {Identity: "db01.lab", Instance: protocol.NewID()}})
-	d := protocol.Dispatch{Targets: tree.Root(), Issued: protocol.At(issued), Expires: protocol.At(issued.Add(time.Minute))}
-	if req.Proof = tree.Proof(0); !delegated {
+	d := protocol.Dispatch{
+		Targets: tree.Root(),
+		Issued:  protocol.At(issued),
+		Expires: protocol.At(issued.Add(time.Minute)),
+	}
+	req.Proof = tree.Proof(0)
+	if !delegated {
 		return pkitest.Must(req.Sign(t.Context(), caller, d))
 	}
 	grant := protocol.Grant{Issued: d.Issued, Expires: d.Expires, Calls: []protocol.Digest{protocol.Sum(req.Call)}}
@@ -139,7 +159,13 @@ func TestATamperedRequestRunsNothingAndIsAudited(t *testing.T) {
 			l := newLab(t, scheme)
 			l.startBroker()
 			l.startNode("web01.lab")
-			c, alice, now, digest := l.courier("web01.lab"), provider(l.userConfig("alice")), time.Now(), protocol.Sum(nil)
+			c, alice, now, digest := l.injector(
+				"web01.lab",
+			), provider(
+				l.userConfig("alice"),
+			), time.Now(), protocol.Sum(
+				nil,
+			)
 			const unverified = "could not be verified"
 
 			for _, delegated := range []bool{false, true} {
@@ -153,7 +179,12 @@ func TestATamperedRequestRunsNothingAndIsAudited(t *testing.T) {
 					bad := good
 					bad.Call = call
 					c.expectRefusal("a changed "+field, bad, unverified)
-					bad.Dispatch.Payload = bytes.Replace(good.Dispatch.Payload, []byte(protocol.Sum(good.Call).String()), []byte(protocol.Sum(call).String()), 1)
+					bad.Dispatch.Payload = bytes.Replace(
+						good.Dispatch.Payload,
+						[]byte(protocol.Sum(good.Call).String()),
+						[]byte(protocol.Sum(call).String()),
+						1,
+					)
 					c.expectRefusal("a changed "+field+" with its digest", bad, unverified)
 				}
 				for field, dispatch := range changes(t, good.Dispatch.Payload, protocol.Dispatch{
@@ -181,12 +212,24 @@ func TestATamperedRequestRunsNothingAndIsAudited(t *testing.T) {
 				fresh := request(t, alice, c.target, time.Now(), delegated)
 				c.expectRun(fresh)
 				c.expectRefusal("a replay", fresh, "replay")
-				c.expectRefusal("an expired request", request(t, alice, c.target, now.Add(-2*time.Minute), delegated), "expired")
+				c.expectRefusal(
+					"an expired request",
+					request(t, alice, c.target, now.Add(-2*time.Minute), delegated),
+					"expired",
+				)
 				for _, other := range []protocol.Target{{Identity: "db01.lab", Instance: c.target.Instance}, {Identity: "web01.lab", Instance: protocol.NewID()}} {
-					c.expectRefusal("a readdressed request", request(t, alice, other, time.Now(), delegated), "addressed to another node")
+					c.expectRefusal(
+						"a readdressed request",
+						request(t, alice, other, time.Now(), delegated),
+						"addressed to another node",
+					)
 				}
 			}
-			c.expectRefusal("another fleet's caller", request(t, provider(newLab(t, scheme).userConfig("alice")), c.target, time.Now(), false), unverified)
+			c.expectRefusal(
+				"another fleet's caller",
+				request(t, provider(newLab(t, scheme).userConfig("alice")), c.target, time.Now(), false),
+				unverified,
+			)
 		})
 	}
 }
@@ -206,7 +249,10 @@ func TestAForgedReplyIsNotCounted(t *testing.T) {
 			nc := pkitest.Must(link.Current())
 			registration := pkitest.Must(json.Marshal(protocol.Registration{Version: "1", Collectives: who.Collectives}))
 			pkitest.Must(bus.Ask(t.Context(), nc, protocol.OpHello, protocol.Hello{
-				Instance: who.Instance, Connection: nc.ID(), Digest: protocol.Sum(registration), Registration: registration,
+				Instance:     who.Instance,
+				Connection:   nc.ID(),
+				Digest:       protocol.Sum(registration),
+				Registration: registration,
 			}))
 			l.awaitNode("web01.lab")
 
@@ -239,13 +285,21 @@ func TestAForgedReplyIsNotCounted(t *testing.T) {
 					t.Fatalf("nothing was sent: %s", r.Stderr)
 				}
 				call := pkitest.Must(protocol.DecodeCall(req.Call))
-				frame := protocol.Frame{Answers: protocol.Sum(req.Call), From: self, Kind: protocol.FrameFinal, Result: []byte(`{"outcome":"ok"}`), Data: []byte(`{"pong":12345}`)}
+				frame := protocol.Frame{
+					Answers: protocol.Sum(req.Call),
+					From:    self,
+					Kind:    protocol.FrameFinal,
+					Result:  []byte(`{"outcome":"ok"}`),
+					Data:    []byte(`{"pong":12345}`),
+				}
 				if err := nc.Publish(protocol.ReplySubject(call.Inbox, call.ID, who.Name), c.seal(frame)); err != nil {
 					t.Fatal(err)
 				}
 				var entries []struct{ Outcome string }
 				r := <-done
-				if json.Unmarshal([]byte(r.Stdout), &entries) != nil || len(entries) != 1 || entries[0].Outcome != c.want || (r.Code == 0) != (c.want == "ok") {
+				if json.Unmarshal([]byte(r.Stdout), &entries) != nil || len(entries) != 1 ||
+					entries[0].Outcome != c.want ||
+					(r.Code == 0) != (c.want == "ok") {
 					t.Errorf("%s: exit %d, want one %s node\n%s%s", c.name, r.Code, c.want, r.Stdout, r.Stderr)
 				}
 			}

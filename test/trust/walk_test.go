@@ -75,10 +75,22 @@ func TestGettingStarted(t *testing.T) {
 
 		r, refused := h.run(args[0], args[1:]...), strings.Contains(strings.Join(s.output, ""), "refused")
 		if line == "mco ping" && r.Code != 0 { // The node may still be connecting.
-			fleettest.Eventually(t, "the node answers", func() bool { r = h.run(args[0], args[1:]...); return r.Code == 0 })
+			fleettest.Eventually(
+				t,
+				"the node answers",
+				func() bool { r = h.run(args[0], args[1:]...); return r.Code == 0 },
+			)
 		}
 		if (r.Code != 0) != refused || !s.shows(r.Stdout+r.Stderr) {
-			t.Fatalf("%s$ %s\nexit %d:\n%s%s\nbut the guide shows:\n%s", s.host, s.command, r.Code, r.Stdout, r.Stderr, strings.Join(s.output, "\n"))
+			t.Fatalf(
+				"%s$ %s\nexit %d:\n%s%s\nbut the guide shows:\n%s",
+				s.host,
+				s.command,
+				r.Code,
+				r.Stdout,
+				r.Stderr,
+				strings.Join(s.output, "\n"),
+			)
 		}
 		if starts("mco token create") {
 			token = strings.TrimSpace(r.Stdout)
@@ -98,9 +110,15 @@ func TestALabRunsUnderEachProvider(t *testing.T) {
 			t.Parallel()
 			h := newHost(t)
 			for range 2 { // The second run starts from the first one's keys.
-				h.run("mcod", "lab", "--security", scheme, "--nodes", "3", "--dir", "lab", "--", "mco", "rpc", "rpcutil", "ping").Expect(0, "node3.lab")
+				h.run("mcod", "lab", "--security", scheme, "--nodes", "3", "--dir", "lab", "--", "mco", "rpc", "rpcutil", "ping").
+					Expect(0, "node3.lab")
 			}
-			if audit := string(pkitest.Must(os.ReadFile(h.path("lab/nodes/node1.lab/audit.log")))); !strings.Contains(audit, caller) {
+			if audit := string(
+				pkitest.Must(os.ReadFile(h.path("lab/nodes/node1.lab/audit.log"))),
+			); !strings.Contains(
+				audit,
+				caller,
+			) {
 				t.Errorf("the audit log does not name %s:\n%s", caller, audit)
 			}
 		})

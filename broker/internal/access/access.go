@@ -219,7 +219,7 @@ func (g *Gate) Withdrawn(grant Grant) error {
 		if err := g.trust.Check(grant.Holder); errors.Is(err, pki.ErrRevoked) {
 			return err
 		}
-		if g.trust.Disowned(grant.Holder) {
+		if g.trust.CARemoved(grant.Holder) {
 			return fmt.Errorf("the CA of %s is no longer trusted", grant.Holder.Name)
 		}
 	}

@@ -23,22 +23,23 @@ const formatVersion = 1
 // An Event is the kind of an entry.
 type Event string
 
-// The events. A request that passes has a Request entry before it runs and a
-// Result after; any other has one Refusal.
+// The events. An accepted request has a Request entry before it runs and a Result
+// entry afterwards. A refused request has one Refusal entry.
 const (
 	Request Event = "request"
 	Refusal Event = "refusal"
 	Result  Event = "result"
 )
 
-// An Entry is one line. Its names are Choria's, where that has them.
+// An Entry is one line of the log. Its JSON names match Choria's where Choria has the
+// same field.
 type Entry struct {
 	Event       Event     `json:"event"`
 	RequestID   string    `json:"request_id"`
 	RequestTime time.Time `json:"-"`
 	Caller      string    `json:"caller"`
-	// Unverified says that the request's signature failed, so that all that the
-	// entry says of it is a mere claim.
+	// Unverified is true if the request's signature failed. The sender could then have
+	// put anything in the other fields.
 	Unverified bool   `json:"unverified,omitempty"`
 	Sender     string `json:"sender"`
 	Agent      string `json:"agent"`
@@ -52,7 +53,7 @@ type Entry struct {
 	Status   int                        `json:"statuscode,omitempty"`
 	Reason   string                     `json:"reason,omitempty"`
 	Duration time.Duration              `json:"-"`
-	// Omitted counts the refusals in a flood that were left out before this one.
+	// Omitted counts the refusals that the rate limit left out before this one.
 	Omitted int `json:"omitted,omitempty"`
 }
 
@@ -64,15 +65,15 @@ type line struct {
 	Millis float64 `json:"duration_ms,omitempty"`
 }
 
-// A Log is safe for concurrent use. It opens its file for each entry, so the
-// file may be rotated at any time.
+// A Log appends entries to a file. It is safe for concurrent use. It opens the file
+// for each entry, so the file may be rotated at any time.
 type Log struct {
 	path string // Empty if auditing is off.
 	mode fs.FileMode
 
 	mu sync.Mutex
-	// whole is set while the file is known to end with a complete line.
-	whole bool
+	// endsCleanly is true while the file is known to end with a complete line.
+	endsCleanly bool
 }
 
 // New returns the configured log. It fails if that cannot be written.
@@ -96,7 +97,12 @@ func (l *Log) Write(e Entry) error {
 	if l.path == "" {
 		return nil
 	}
-	out := line{Version: formatVersion, Timestamp: time.Now().UTC().Format("2006-01-02T15:04:05.000Z"), Entry: e, Millis: float64(e.Duration.Microseconds()) / 1000}
+	out := line{
+		Version:   formatVersion,
+		Timestamp: time.Now().UTC().Format("2006-01-02T15:04:05.000Z"),
+		Entry:     e,
+		Millis:    float64(e.Duration.Microseconds()) / 1000,
+	}
 	if !e.RequestTime.IsZero() {
 		out.Time = e.RequestTime.Unix()
 	}
@@ -112,27 +118,28 @@ func (l *Log) Write(e Entry) error {
 func (l *Log) append(text []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// O_NONBLOCK saves four system calls, and fails on a pipe that nobody reads.
+	// With O_NONBLOCK, opening a pipe that has no reader fails instead of blocking.
 	f, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		if f, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, l.mode); err == nil {
+		f, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, l.mode)
+		if err == nil {
 			_ = f.Chmod(l.mode) // The umask can only have made it stricter.
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if !l.whole && l.torn() {
+	if !l.endsCleanly && l.endsMidLine() {
 		text = append([]byte{'\n'}, text...)
 	}
 	_, err = f.Write(text)
 	err = errors.Join(err, f.Close())
-	l.whole = err == nil
+	l.endsCleanly = err == nil
 	return err
 }
 
-// torn reports whether a full disk or a crash left half a line at the end.
-func (l *Log) torn() bool {
+// endsMidLine reports whether a full disk or a crash left half a line at the end.
+func (l *Log) endsMidLine() bool {
 	info, err := os.Stat(l.path)
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return false

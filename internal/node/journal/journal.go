@@ -1,5 +1,5 @@
-// Package journal is a node's memory of requests: which it has seen, so that
-// none runs twice, and which results no broker has stored yet.
+// Package journal records which requests a node has seen, so that none runs twice,
+// and keeps the results that no broker has stored yet.
 //
 // Each request that must be remembered across a restart has files in one
 // directory, named by its key:
@@ -7,7 +7,7 @@
 //	KEY.open    it was accepted; an [Entry]
 //	KEY.result  it has ended, and the result is still to be delivered
 //	KEY.done    what KEY.open is renamed to once nothing is left to deliver
-//	horizon     the latest expiry of those whose files have been removed
+//	horizon     the newest expiry among the requests whose files were removed
 package journal
 
 import (
@@ -33,9 +33,9 @@ const (
 	extDone   = ".done"
 )
 
-// linger is how long a request is remembered after it has expired. Until then
-// a copy of it gets no answer at all.
-const linger = 2 * time.Minute
+// retention is how long a request's id is kept after the request has expired. During
+// that time a copy of the request gets no answer.
+const retention = 2 * time.Minute
 
 // A Key identifies a request. It includes the caller, so that one caller cannot
 // use up another's id.
@@ -61,7 +61,7 @@ type Entry struct {
 	Route *Route `json:"route,omitempty"`
 }
 
-// A Route is what it takes to answer a call.
+// A Route holds what the node needs to address the reply to a call.
 type Route struct {
 	Inbox    string          `json:"inbox"`
 	ID       string          `json:"id"`
@@ -75,46 +75,47 @@ type Result struct {
 	Head    protocol.Result `json:"result"`
 	// Seq is the number of the first frame after the live output.
 	Seq uint32 `json:"seq"`
-	// Data is kept byte for byte, so that the pieces of a repeated result fit
-	// those of the first.
+	// Data is stored byte for byte, so that a result that is sent again is split into
+	// the same pieces as before.
 	Data []byte `json:"data,omitempty"`
 }
 
-// A Journal is safe for concurrent use.
+// A Journal records the requests that a node has seen. It is safe for concurrent use.
 type Journal struct {
 	dir string
 
 	mu   sync.Mutex
-	seen map[Key]sighting
-	// horizon is the latest expiry that has been forgotten. It keeps a clock
-	// that is set back from making a forgotten request fresh again.
-	horizon time.Time
-	stored  time.Time // As in the horizon file.
+	seen map[Key]record
+	// newestPruned is the newest expiry among the ids that were dropped. If the clock
+	// is later set back, requests that expire by then are still refused.
+	newestPruned     time.Time
+	newestPrunedFile time.Time // The same for ids that had files. It survives a restart.
 }
 
-type sighting struct {
+// A record is what the journal keeps in memory about one request.
+type record struct {
 	expires time.Time
-	// due is expires by the monotonic clock. It keeps a clock that jumps ahead from
-	// pruning early, and so from putting the horizon in the future.
-	due   time.Time
-	state string // The extension of its file, or "" if it has none.
+	// monotonicExpiry is the expiry by the monotonic clock. Without it, a wall clock
+	// that jumps ahead would prune ids early, and put newestPruned in the future.
+	monotonicExpiry time.Time
+	ext             string // The extension of its file, or "" if it has none.
 }
 
-func sighted(expires time.Time, state string) sighting {
+func newRecord(expires time.Time, ext string) record {
 	now := time.Now()
-	return sighting{expires, now.Add(expires.Sub(now)), state}
+	return record{expires, now.Add(expires.Sub(now)), ext}
 }
 
-// Open reads the directory, which need not exist. It also returns the entries
-// that are still open. A file that cannot be read still stands for a request
-// that was seen, for as long as keepDamaged.
+// Open reads the directory, which need not exist. It also returns the entries that are
+// still open. A request whose file cannot be read counts as seen for the duration
+// keepDamaged.
 func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
-	j := &Journal{dir: dir, seen: map[Key]sighting{}}
+	j := &Journal{dir: dir, seen: map[Key]record{}}
 	files, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	}
-	if err := j.readHorizon(); err != nil {
+	if err := j.readNewestPruned(); err != nil {
 		return nil, nil, err
 	}
 	var open []Entry
@@ -122,7 +123,7 @@ func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
 		ext := filepath.Ext(file.Name())
 		key := Key(strings.TrimSuffix(file.Name(), ext))
 		if strings.HasPrefix(file.Name(), ".") {
-			os.Remove(filepath.Join(dir, file.Name())) // Half written when the daemon died.
+			os.Remove(filepath.Join(dir, file.Name())) // The daemon died while it was writing this file.
 		}
 		if !protocol.ValidID(string(key)) || ext != extOpen && ext != extDone {
 			continue
@@ -133,13 +134,13 @@ func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
 			err = json.Unmarshal(data, &entry)
 		}
 		if entry.Version > formatVersion {
-			return nil, nil, errLater(j.path(key, ext), entry.Version)
+			return nil, nil, errNewerFormat(j.path(key, ext), entry.Version)
 		}
 		if err != nil {
-			j.seen[key] = sighted(time.Now().Add(keepDamaged), extDone)
+			j.seen[key] = newRecord(time.Now().Add(keepDamaged), extDone)
 			continue
 		}
-		j.seen[key] = sighted(entry.Expires.Time(), ext)
+		j.seen[key] = newRecord(entry.Expires.Time(), ext)
 		if ext == extOpen {
 			open = append(open, entry)
 		}
@@ -149,18 +150,18 @@ func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
 
 func (j *Journal) path(key Key, ext string) string { return filepath.Join(j.dir, string(key)+ext) }
 
-// See notes a request in memory, and reports whether this is its first sighting.
-func (j *Journal) See(key Key, expires time.Time) (first bool) {
+// MarkSeen records a request in memory, and reports whether it is new.
+func (j *Journal) MarkSeen(key Key, expires time.Time) (first bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if _, ok := j.seen[key]; ok {
 		return false
 	}
-	j.seen[key] = sighted(expires, "")
+	j.seen[key] = newRecord(expires, "")
 	return true
 }
 
-// Has reports whether a request has been seen, and is still remembered.
+// Has reports whether a request has been seen and not yet pruned.
 func (j *Journal) Has(key Key) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -168,19 +169,11 @@ func (j *Journal) Has(key Key) bool {
 	return ok
 }
 
-// Forgot reports whether a request with this expiry may have been seen and
-// forgotten.
-func (j *Journal) Forgot(expires time.Time) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return !expires.After(j.horizon)
-}
-
-// Begin syncs a request that has been seen to disk.
+// Begin syncs an accepted request to disk, before its action runs.
 func (j *Journal) Begin(e Entry) error { return j.write(e, extOpen) }
 
-// Bar syncs to disk that a request was seen, and that nothing is to come of it.
-func (j *Journal) Bar(key Key, expires protocol.Millis) error {
+// Block syncs to disk that a request was seen and must never run.
+func (j *Journal) Block(key Key, expires protocol.Millis) error {
 	return j.write(Entry{Key: key, Expires: expires}, extDone)
 }
 
@@ -200,7 +193,7 @@ func (j *Journal) write(e Entry, ext string) error {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.seen[e.Key] = sighted(e.Expires.Time(), ext)
+	j.seen[e.Key] = newRecord(e.Expires.Time(), ext)
 	return nil
 }
 
@@ -233,39 +226,11 @@ func (j *Journal) Done(key Key) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	s := j.seen[key]
-	s.state = extDone
+	s.ext = extDone
 	j.seen[key] = s
 	return nil
 }
 
-// Prune forgets the requests that expired a while before now.
-func (j *Journal) Prune(now time.Time) {
-	var (
-		files  []Key
-		latest time.Time
-	)
-	j.mu.Lock()
-	for key, s := range j.seen {
-		if s.state == extOpen || now.Sub(s.expires) < linger || now.Before(s.due) {
-			continue
-		}
-		delete(j.seen, key)
-		if s.expires.After(j.horizon) {
-			j.horizon = s.expires
-		}
-		if s.state == extDone {
-			if files = append(files, key); s.expires.After(latest) {
-				latest = s.expires
-			}
-		}
-	}
-	j.mu.Unlock()
-	if len(files) == 0 || j.storeHorizon(latest) != nil {
-		return // The next start finds the files again.
-	}
-	for _, key := range files {
-		for _, ext := range []string{extResult, extOpen, extDone} {
-			os.Remove(j.path(key, ext))
-		}
-	}
+func errNewerFormat(path string, version int) error {
+	return fmt.Errorf("%s has format %d, from a later release; this one reads format %d", path, version, formatVersion)
 }

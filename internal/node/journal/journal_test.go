@@ -25,8 +25,8 @@ func TestRestart(t *testing.T) {
 	check(t, err)
 	interrupted, finished, delivered := KeyOf("cert=a", "1"), KeyOf("cert=a", "2"), KeyOf("cert=b", "1")
 	for _, key := range []Key{interrupted, finished, delivered} {
-		if !j.See(key, expires) || j.See(key, expires) {
-			t.Fatal("only the first sighting is the first")
+		if !j.MarkSeen(key, expires) || j.MarkSeen(key, expires) {
+			t.Fatal("a request must be new exactly once")
 		}
 		check(t, j.Begin(Entry{Key: key, Expires: protocol.At(expires)}))
 	}
@@ -35,7 +35,8 @@ func TestRestart(t *testing.T) {
 
 	j, open, err := Open(dir, time.Hour)
 	check(t, err)
-	if len(open) != 2 || j.See(interrupted, expires) || j.See(finished, expires) || j.See(delivered, expires) {
+	if len(open) != 2 || j.MarkSeen(interrupted, expires) || j.MarkSeen(finished, expires) ||
+		j.MarkSeen(delivered, expires) {
 		t.Errorf("after a restart, %d are open or one was forgotten", len(open))
 	}
 	if r, err := j.Result(finished); err != nil || string(r.Data) != `{ "a": "<" }` {
@@ -49,12 +50,12 @@ func TestRestart(t *testing.T) {
 	if files, _ := os.ReadDir(dir); len(files) != 4 {
 		t.Errorf("pruning must leave just the horizon and what is undelivered, not %v", files)
 	}
-	if !j.Forgot(expires.Truncate(time.Millisecond)) || j.Forgot(expires.Add(time.Second)) {
+	if !j.MayHavePruned(expires.Truncate(time.Millisecond)) || j.MayHavePruned(expires.Add(time.Second)) {
 		t.Error("a clock that is set back must not revive what was pruned, and only that")
 	}
 	j, _, err = Open(dir, time.Hour)
 	check(t, err)
-	if !j.ForgotOnDisk(expires.Truncate(time.Millisecond)) || j.ForgotOnDisk(expires.Add(time.Second)) {
+	if !j.MayHavePrunedFile(expires.Truncate(time.Millisecond)) || j.MayHavePrunedFile(expires.Add(time.Second)) {
 		t.Error("that must hold after a restart")
 	}
 }
@@ -65,16 +66,29 @@ func TestFilesOnDisk(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(dir, string(key)+".open"), []byte(text), 0o600))
 	}
 
-	store(`{"version":1,"id":"x","caller":"cert=a","agent":"shell","action":"run","via":"nats","issued":1,"expires":2,"route":{"inbox":"a","id":"x","answers":"` + strings.Repeat("0", 64) + `","instance":"y"}}`)
-	if _, open, err := Open(dir, time.Hour); err != nil || len(open) != 1 || open[0].Route.Inbox != "a" || open[0].Action != "run" {
+	store(
+		`{"version":1,"id":"x","caller":"cert=a","agent":"shell","action":"run","via":"nats","issued":1,"expires":2,"route":{"inbox":"a","id":"x","answers":"` + strings.Repeat(
+			"0",
+			64,
+		) + `","instance":"y"}}`,
+	)
+	if _, open, err := Open(
+		dir,
+		time.Hour,
+	); err != nil || len(open) != 1 || open[0].Route.Inbox != "a" ||
+		open[0].Action != "run" {
 		t.Errorf("format 1 reads as %+v, %v", open, err)
 	}
 	check(t, os.WriteFile(filepath.Join(dir, "horizon"), []byte(`{"version":1,"expires":5}`), 0o600))
-	if j, _, err := Open(dir, time.Hour); err != nil || !j.ForgotOnDisk(time.UnixMilli(5)) || j.ForgotOnDisk(time.UnixMilli(6)) {
+	if j, _, err := Open(
+		dir,
+		time.Hour,
+	); err != nil || !j.MayHavePrunedFile(time.UnixMilli(5)) ||
+		j.MayHavePrunedFile(time.UnixMilli(6)) {
 		t.Errorf("a horizon of format 1 is misread: %v", err)
 	}
 	store(`{"vers`)
-	if j, _, err := Open(dir, time.Hour); err != nil || j.See(key, time.Now()) {
+	if j, _, err := Open(dir, time.Hour); err != nil || j.MarkSeen(key, time.Now()) {
 		t.Errorf("a damaged file must still count as seen: %v", err)
 	}
 	store(`{"version":2}`)
@@ -87,12 +101,13 @@ func TestAClockThatJumpsAheadPrunesNothing(t *testing.T) {
 	j, _, err := Open(t.TempDir(), time.Hour)
 	check(t, err)
 	key, expires := KeyOf("cert=a", "1"), protocol.At(time.Now().Add(24*time.Hour))
-	check(t, j.Bar(key, expires))
+	check(t, j.Block(key, expires))
 	// No test can set the clock, so the expiry moves the other way.
 	s := j.seen[key]
 	s.expires = s.expires.Add(-48 * time.Hour)
 	j.seen[key] = s
-	if j.Prune(time.Now()); !j.Has(key) {
+	j.Prune(time.Now())
+	if !j.Has(key) {
 		t.Error("it was forgotten with a day to go")
 	}
 }

@@ -48,7 +48,7 @@ type Holder struct {
 	CertFile, KeyFile string
 }
 
-func hold(t testing.TB, key crypto.Signer, chain ...*x509.Certificate) Holder {
+func newHolder(t testing.TB, key crypto.Signer, chain ...*x509.Certificate) Holder {
 	dir := t.TempDir()
 	return Holder{
 		Authority: &pki.Authority{Cert: chain[0], Key: key},
@@ -60,12 +60,12 @@ func hold(t testing.TB, key crypto.Signer, chain ...*x509.Certificate) Holder {
 // CA returns one of Muster's own authorities.
 func CA(t testing.TB, role pki.Role) Holder {
 	ca := Must(pki.NewAuthority(role))
-	return hold(t, ca.Key, ca.Cert)
+	return newHolder(t, ca.Key, ca.Cert)
 }
 
 // Issue returns a certificate for a day, which for a broker is for loopback.
 func (ca Holder) Issue(t testing.TB, role pki.Role, name string, key crypto.Signer) Holder {
-	return hold(t, key, Must(ca.Authority.Issue(pki.Request{
+	return newHolder(t, key, Must(ca.Authority.Issue(pki.Request{
 		Role: role, Name: name, Key: key.Public(), Lifetime: 24 * time.Hour, Hosts: []string{"localhost", "127.0.0.1"},
 	})))
 }
@@ -74,8 +74,14 @@ func (ca Holder) Issue(t testing.TB, role pki.Role, name string, key crypto.Sign
 // a leaf is good for both ends of TLS. A nil issuer makes a root.
 func SiteCert(t testing.TB, issuer *Holder, name string, isCA bool, key crypto.Signer) Holder {
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(365 * 24 * time.Hour),
-		BasicConstraintsValid: true, IsCA: isCA, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
+		Subject: pkix.Name{
+			CommonName: name,
+		},
+		NotBefore:             time.Now().Add(-time.Hour),
+		NotAfter:              time.Now().Add(365 * 24 * time.Hour),
+		BasicConstraintsValid: true,
+		IsCA:                  isCA,
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 	}
 	if !isCA {
 		template.KeyUsage, template.DNSNames = x509.KeyUsageDigitalSignature, []string{name}
@@ -85,15 +91,25 @@ func SiteCert(t testing.TB, issuer *Holder, name string, isCA bool, key crypto.S
 	if issuer != nil {
 		parent, signer = issuer.Cert, issuer.Key
 	}
-	return hold(t, key, Must(x509.ParseCertificate(Must(x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)))))
+	return newHolder(
+		t,
+		key,
+		Must(x509.ParseCertificate(Must(x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)))),
+	)
 }
 
 // SiteCRL returns the PEM of an ordinary list that revokes by serial number.
 func (ca Holder) SiteCRL(revoked ...Holder) []byte {
-	template := &x509.RevocationList{Number: big.NewInt(int64(len(revoked))), ThisUpdate: time.Now(), NextUpdate: time.Now().Add(time.Hour)}
+	template := &x509.RevocationList{
+		Number:     big.NewInt(int64(len(revoked))),
+		ThisUpdate: time.Now(),
+		NextUpdate: time.Now().Add(time.Hour),
+	}
 	for _, h := range revoked {
 		template.RevokedCertificateEntries = append(template.RevokedCertificateEntries,
 			x509.RevocationListEntry{SerialNumber: h.Cert.SerialNumber, RevocationTime: time.Now()})
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: Must(x509.CreateRevocationList(rand.Reader, template, ca.Cert, ca.Key))})
+	return pem.EncodeToMemory(
+		&pem.Block{Type: "X509 CRL", Bytes: Must(x509.CreateRevocationList(rand.Reader, template, ca.Cert, ca.Key))},
+	)
 }

@@ -22,10 +22,10 @@ type Fleet struct {
 // Run checks the contract of [security.Provider]. Each call of newFleet must
 // make new keys for the same names.
 func Run(t *testing.T, newFleet func(t *testing.T) Fleet) {
-	f, strangers := newFleet(t), newFleet(t)
+	f, otherFleet := newFleet(t), newFleet(t)
 	for name, d := range map[string]direction{
-		"requests": {signer: f.Alice, sibling: f.Bob, stranger: strangers.Alice, verifier: f.Web, wrongSide: f.DB},
-		"replies":  {signer: f.Web, sibling: f.DB, stranger: strangers.Web, verifier: f.Alice, wrongSide: f.Bob},
+		"requests": {signer: f.Alice, sibling: f.Bob, impostor: otherFleet.Alice, verifier: f.Web, wrongSide: f.DB},
+		"replies":  {signer: f.Web, sibling: f.DB, impostor: otherFleet.Web, verifier: f.Alice, wrongSide: f.Bob},
 	} {
 		t.Run(name, d.run)
 	}
@@ -34,7 +34,7 @@ func Run(t *testing.T, newFleet func(t *testing.T) Fleet) {
 type direction struct {
 	signer    security.Provider
 	sibling   security.Provider // On the signer's side, with another name.
-	stranger  security.Provider // With the signer's name, from another fleet.
+	impostor  security.Provider // With the signer's name, from another fleet.
 	verifier  security.Provider
 	wrongSide security.Provider // On the verifier's own side.
 }
@@ -87,7 +87,13 @@ func (d direction) run(t *testing.T) {
 	})
 	t.Run("changed signature", func(t *testing.T) {
 		for i := range sig.Value {
-			refuse(t, fmt.Sprintf("a change to byte %d", i), name, message, security.Signature{Credential: sig.Credential, Value: flipped(sig.Value, i)})
+			refuse(
+				t,
+				fmt.Sprintf("a change to byte %d", i),
+				name,
+				message,
+				security.Signature{Credential: sig.Credential, Value: flipped(sig.Value, i)},
+			)
 		}
 		refuse(t, "no signature", name, message, security.Signature{Credential: sig.Credential})
 		refuse(t, "nothing at all", name, message, security.Signature{})
@@ -95,24 +101,30 @@ func (d direction) run(t *testing.T) {
 	t.Run("another name", func(t *testing.T) {
 		refuse(t, "one signer's signature as another's", d.sibling.Name(), message, sig)
 		theirs := Sign(t, d.sibling, message)
-		refuse(t, "another's signature with the signer's credential", name, message, security.Signature{Credential: sig.Credential, Value: theirs.Value})
+		refuse(
+			t,
+			"another's signature with the signer's credential",
+			name,
+			message,
+			security.Signature{Credential: sig.Credential, Value: theirs.Value},
+		)
 		for _, odd := range []string{"", name + " ", name + "\x00", name + "/../" + name, "x" + name, "cert=", "sshkey=..", "uid=0\n"} {
 			refuse(t, fmt.Sprintf("the name %q", odd), odd, message, sig)
 		}
 	})
 	t.Run("another fleet", func(t *testing.T) {
-		refuse(t, "a stranger's key", name, message, Sign(t, d.stranger, message))
+		refuse(t, "another fleet's key", name, message, Sign(t, d.impostor, message))
 	})
 	t.Run("wrong side", func(t *testing.T) {
 		theirs := Sign(t, d.wrongSide, message)
 		refuse(t, "a signature from its own side", d.wrongSide.Name(), message, theirs)
 		refuse(t, "a signature from its own side under a good name", name, message, theirs)
 	})
-	t.Run("noise", rapid.MakeCheck(func(t *rapid.T) {
-		noise := rapid.SliceOfN(rapid.Byte(), 0, 200)
-		forged := security.Signature{Credential: sig.Credential, Value: noise.Draw(t, "value")}
+	t.Run("random bytes", rapid.MakeCheck(func(t *rapid.T) {
+		randomBytes := rapid.SliceOfN(rapid.Byte(), 0, 200)
+		forged := security.Signature{Credential: sig.Credential, Value: randomBytes.Draw(t, "value")}
 		if rapid.Bool().Draw(t, "new credential") {
-			forged.Credential = noise.Draw(t, "credential")
+			forged.Credential = randomBytes.Draw(t, "credential")
 		}
 		if d.verifier.Verify(name, message, forged) == nil {
 			t.Fatal("accepted")

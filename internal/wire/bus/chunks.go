@@ -22,7 +22,7 @@ const (
 	maxAnswer = 256 << 20
 )
 
-// writeChunks takes an empty reply subject for none.
+// writeChunks publishes body in chunks. The reply subject may be empty.
 func writeChunks(nc *nats.Conn, subject, reply string, body []byte) error {
 	msg := nats.Msg{Subject: subject, Reply: reply, Data: make([]byte, 0, 1+min(len(body), chunkSize))}
 	for ; len(body) > chunkSize; body = body[chunkSize:] {

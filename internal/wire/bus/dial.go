@@ -1,6 +1,7 @@
-// Package bus connects nodes and clients to a pool of NATS servers, and carries
-// their questions to a Muster broker. A [Link] is the asking end and a [Mux]
-// the answering one.
+// Package bus connects nodes and clients to a pool of NATS servers, and carries their
+// questions to a Muster broker. A question is a request that the broker itself
+// answers; see [protocol.Op]. A [Link] is the asking end, and a [Mux] is the answering
+// end.
 package bus
 
 import (
@@ -23,8 +24,8 @@ import (
 type Endpoint struct {
 	Address        string // host:port
 	User, Password string
-	// Name is who the broker will take this end for: the user, else the
-	// certificate's common name, else "".
+	// Name is the name that the broker will authenticate: the user, or else the
+	// certificate's common name. It is empty if there is neither.
 	Name string
 	TLS  *tls.Config // Nil for a plain connection. It must name the server.
 }
@@ -34,8 +35,8 @@ type Options struct {
 	Endpoints []Endpoint
 	// Randomize tries the endpoints in a new order each time.
 	Randomize bool
-	// Claim is who to connect as. A caller's name is replaced by the
-	// endpoint's, where that has one.
+	// Claim is the identity to connect as. A caller's name is replaced by the
+	// endpoint's Name, if that is set.
 	Claim protocol.Claim
 	// Timeout bounds one pass over the pool.
 	Timeout time.Duration
@@ -113,42 +114,45 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		return nil, fmt.Errorf("cannot connect to the broker at %s: %w", e.Address, explain(err))
+		return nil, fmt.Errorf("cannot connect to the broker at %s: %w", e.Address, explainDialError(err))
 	}
-	// The server's pings do the job of TCP's.
+	// TCP keep-alives are off, because NATS pings already detect a dead connection.
 	socket, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", e.Address)
 	if err != nil {
 		return fail(err)
 	}
 	keep := context.AfterFunc(ctx, func() { socket.Close() })
 
-	greeted, err := open(ctx, socket, e)
+	prepared, err := open(ctx, socket, e)
 	if err != nil {
 		socket.Close()
 		return fail(err)
 	}
 
 	conn := newConn(e.Address, claim.Peer)
-	conn.socket = greeted.activity
+	conn.socket = prepared.activity
 	opts := nats.GetDefaultOptions()
 	opts.Servers = []string{"nats://" + e.Address}
-	opts.CustomDialer, opts.SkipHostLookup = greeted, true
+	opts.CustomDialer, opts.SkipHostLookup = prepared, true
 	opts.Name, opts.User, opts.Password = claim.String(), e.User, e.Password
-	opts.Secure = greeted.secure
+	opts.Secure = prepared.secure
 	opts.Timeout, opts.FlusherTimeout = o.Timeout, 30*time.Second
-	opts.PingInterval = 0 // See watch.
-	// The Link reconnects: each endpoint has its own credentials, and nothing
-	// stale may be buffered and sent later.
+	opts.PingInterval = 0 // See keepAlive.
+	// The Link reconnects instead of nats.go, because each endpoint has its own
+	// credentials, and because stale messages must not be buffered and sent later.
 	opts.AllowReconnect, opts.IgnoreDiscoveredServers, opts.NoEcho = false, true, true
-	opts.ClosedCB = func(nc *nats.Conn) { conn.lose(nc.LastError()) }
+	opts.ClosedCB = func(nc *nats.Conn) { conn.markLost(nc.LastError()) }
 	opts.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { o.report(err) }
-	if conn.nc, err = opts.Connect(); err == nil && greeted.secure {
-		// Anyone on the path could have edited the greeting, which says whether this
-		// is a broker. The server repeats it within TLS, before its second pong.
+	conn.nc, err = opts.Connect()
+	if err == nil && prepared.secure {
+		// The greeting says whether the server is a Muster broker, but it is sent
+		// before TLS starts, so anyone on the path could have changed it. The server
+		// repeats it within TLS before its second pong, which this flush waits for.
 		err = conn.Flush(ctx)
 	}
 	if err == nil && keep() {
-		if err = conn.start(); err == nil {
+		err = conn.start()
+		if err == nil {
 			return conn, nil
 		}
 	}
@@ -162,9 +166,9 @@ func (o *Options) report(err error) {
 	}
 }
 
-// explain drops the parts of an error that repeat the address, and says what a
+// explainDialError drops the parts of an error that repeat the address, and says what a
 // refusal usually means.
-func explain(err error) error {
+func explainDialError(err error) error {
 	var op *net.OpError
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):

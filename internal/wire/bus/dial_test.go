@@ -37,15 +37,21 @@ func relay(t *testing.T, to string, edit *strings.Replacer) (address string) {
 	return listener.Addr().String()
 }
 
-// A node that took its broker for a stock server would fetch no revocations.
+// A node that mistook its broker for a stock server would fetch no revocation lists.
 func TestTheGreetingInTheClearCannotDisguiseABroker(t *testing.T) {
 	ca := pkitest.CA(t, pki.Node)
 	own := ca.Issue(t, pki.Broker, "broker", pki.NewKey())
 	roots := x509.NewCertPool()
 	roots.AddCert(ca.Cert)
 	s := pkitest.Must(server.NewServer(&server.Options{
-		ServerName: protocol.ServerPrefix + "one", Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, TLSTimeout: 60,
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{pkitest.Must(tls.LoadX509KeyPair(own.CertFile, own.KeyFile))}},
+		ServerName: protocol.ServerPrefix + "one",
+		Host:       "127.0.0.1",
+		Port:       server.RANDOM_PORT,
+		NoSigs:     true,
+		TLSTimeout: 60,
+		TLSConfig: &tls.Config{
+			Certificates: []tls.Certificate{pkitest.Must(tls.LoadX509KeyPair(own.CertFile, own.KeyFile))},
+		},
 	}))
 	s.Start()
 	defer s.Shutdown()
@@ -55,11 +61,17 @@ func TestTheGreetingInTheClearCannotDisguiseABroker(t *testing.T) {
 	edit := strings.NewReplacer(protocol.ServerPrefix, "stock-", s.ID(), "ANOTHER", server.VERSION, "2.0.0")
 	for range 20 {
 		link := pkitest.Must(Dial(t.Context(), Options{
-			Endpoints: []Endpoint{{Address: relay(t, s.Addr().String(), edit), TLS: &tls.Config{ServerName: "127.0.0.1", RootCAs: roots}}},
-			Claim:     protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindCaller, Name: "alice"}}, Timeout: time.Minute,
+			Endpoints: []Endpoint{
+				{Address: relay(t, s.Addr().String(), edit), TLS: &tls.Config{ServerName: "127.0.0.1", RootCAs: roots}},
+			},
+			Claim: protocol.Claim{
+				Peer: protocol.Peer{Kind: protocol.KindCaller, Name: "alice"},
+			},
+			Timeout: time.Minute,
 		}))
 		conn := pkitest.Must(link.Current())
-		if link.Close(); conn.server != s.ID() {
+		link.Close()
+		if conn.server != s.ID() {
 			t.Fatalf("it took the broker for %q", conn.server)
 		}
 	}

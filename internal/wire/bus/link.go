@@ -10,11 +10,11 @@ import (
 	"example.org/muster/internal/base/retry"
 )
 
-// Waits between passes over the pool double from the first to the longest,
-// which is short enough to bring every node back in a broker's first 10 s.
+// The wait between passes over the pool doubles from minBackoff to maxBackoff. The
+// maximum is short enough for every node to reconnect in a broker's first 10 s.
 const (
-	firstWait   = 100 * time.Millisecond
-	longestWait = 4 * time.Second
+	minBackoff = 100 * time.Millisecond
+	maxBackoff = 4 * time.Second
 )
 
 // A Link keeps a connection to some broker of a pool until it is closed, and
@@ -27,7 +27,7 @@ type Link struct {
 
 	mu        sync.Mutex
 	conn      *Conn
-	connected chan struct{} // Closed, and replaced, on each new connection.
+	connected chan struct{} // It is closed and replaced on each new connection.
 	subs      map[*subscription]struct{}
 	hooks     []func(*Conn)
 }
@@ -53,27 +53,27 @@ func Dial(ctx context.Context, opts Options) (*Link, error) {
 		return nil, err
 	}
 	l := NewLink(opts)
-	l.adopt(conn)
-	l.running.Go(func() { l.keep(conn) })
+	l.useConn(conn)
+	l.running.Go(func() { l.stayConnected(conn) })
 	return l, nil
 }
 
 // Start connects in the background, however long it takes.
-func (l *Link) Start() { l.running.Go(func() { l.keep(nil) }) }
+func (l *Link) Start() { l.running.Go(func() { l.stayConnected(nil) }) }
 
-func (l *Link) keep(conn *Conn) {
-	backoff := retry.NewBackoff(firstWait, longestWait)
+func (l *Link) stayConnected(conn *Conn) {
+	backoff := retry.NewBackoff(minBackoff, maxBackoff)
 	for first := true; ; first = false {
 		if conn != nil {
 			since := time.Now()
-			conn.keepWatch(l.ctx)
+			conn.monitor(l.ctx)
 			if l.ctx.Err() != nil {
 				conn.nc.Close()
 				return
 			}
-			l.opts.report(context.Cause(conn.alive))
+			l.opts.report(context.Cause(conn.ctx))
 			// A connection that is dropped at once keeps backing off.
-			if time.Since(since) > longestWait {
+			if time.Since(since) > maxBackoff {
 				backoff.Reset()
 			}
 		}
@@ -82,15 +82,16 @@ func (l *Link) keep(conn *Conn) {
 		}
 
 		var err error
-		if conn, err = l.opts.dialPool(l.ctx); err == nil {
-			l.adopt(conn)
+		conn, err = l.opts.dialPool(l.ctx)
+		if err == nil {
+			l.useConn(conn)
 		} else if l.ctx.Err() == nil {
 			l.opts.report(err)
 		}
 	}
 }
 
-func (l *Link) adopt(conn *Conn) {
+func (l *Link) useConn(conn *Conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.conn = conn
@@ -104,10 +105,12 @@ func (l *Link) adopt(conn *Conn) {
 	}
 }
 
-// attach can fail only on a closed connection, and the next one attaches anew.
+// attach subscribes on conn. That fails only if conn has closed, and the next
+// connection subscribes again.
 func (s *subscription) attach(conn *Conn) {
 	var err error
-	if s.sub, err = conn.nc.Subscribe(s.subject, func(m *nats.Msg) { s.handle(m.Subject, m.Data) }); err == nil {
+	s.sub, err = conn.nc.Subscribe(s.subject, func(m *nats.Msg) { s.handle(m.Subject, m.Data) })
+	if err == nil {
 		_ = s.sub.SetPendingLimits(-1, s.backlog)
 	}
 }
@@ -178,8 +181,8 @@ func (l *Link) Reconnect() {
 	}
 }
 
-// Check returns nil if the present connection answers and the same broker takes
-// a new one.
+// Check returns nil if the current connection answers and the same broker accepts a
+// new connection.
 func (l *Link) Check(ctx context.Context) error {
 	conn, err := l.Current()
 	if err != nil {

@@ -14,14 +14,14 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// Bounds on what one peer can make a broker hold.
+// These limits bound the memory that one peer can use on a broker.
 const (
 	// SmallQuestion is a size limit for questions that hold no lists or data.
 	SmallQuestion = 256 << 10
 
-	maxOpen     = 128 // Questions being answered.
-	maxPartial  = 8   // Questions still arriving.
-	partialLife = time.Minute
+	maxOpen        = 128 // Questions being answered.
+	maxPartial     = 8   // Questions still arriving.
+	partialTimeout = time.Minute
 )
 
 // A Mux answers questions on a broker. Register every handler before Serve.
@@ -38,15 +38,15 @@ type Mux struct {
 	peers map[protocol.Peer]*peerLoad
 }
 
-// A Guard deals with peers that flood a broker or send it nonsense.
+// A Guard rate limits peers, and disconnects those that break the protocol.
 type Guard interface {
-	// Allow counts a message, and reports whether it should be looked at.
+	// Allow counts a message, and reports whether it is within the peer's rate limit.
 	Allow(from protocol.Peer, size int) bool
-	// Expel is told of a peer that sent what no honest one would.
+	// Expel disconnects a peer that sent something that no correct peer would send.
 	Expel(from protocol.Peer, why error)
 }
 
-// Misconduct is a handler's error for which the peer is expelled.
+// Misconduct is an error that a handler returns to have the peer disconnected.
 type Misconduct struct{ Err error }
 
 func (m Misconduct) Error() string { return m.Err.Error() }
@@ -77,11 +77,14 @@ func NewMux() *Mux {
 	return &Mux{routes: map[routeKey]route{}, peers: map[protocol.Peer]*peerLoad{}}
 }
 
-// Handle has serve answer op for one kind of peer, for questions of at most
-// limit bytes. Calls of serve run concurrently. Its error goes to the peer, with
-// its code if it is a *protocol.Refusal.
-func Handle[Q, A any](m *Mux, kind protocol.Kind, op protocol.Op[Q, A], limit int, serve func(ctx context.Context, from protocol.Peer, question Q) (A, error)) {
-	m.routes[routeKey{kind, string(op)}] = route{limit, func(ctx context.Context, from protocol.Peer, body []byte) ([]byte, error) {
+// Handle registers serve as the handler of op for one kind of peer, for questions of
+// at most limit bytes. Calls of serve run concurrently. Its error is sent to the peer,
+// with its code if it is a *protocol.Refusal.
+func Handle[Q, A any](
+	m *Mux, kind protocol.Kind, op protocol.Op[Q, A], limit int,
+	serve func(ctx context.Context, from protocol.Peer, question Q) (A, error),
+) {
+	serveEncoded := func(ctx context.Context, from protocol.Peer, body []byte) ([]byte, error) {
 		var question Q
 		if err := decode(body, &question); err != nil {
 			return nil, Misconduct{fmt.Errorf("reading the question: %.200s", err.Error())}
@@ -95,7 +98,8 @@ func Handle[Q, A any](m *Mux, kind protocol.Kind, op protocol.Op[Q, A], limit in
 			return nil, err
 		}
 		return encode(answer)
-	}}
+	}
+	m.routes[routeKey{kind, string(op)}] = route{limit, serveEncoded}
 }
 
 // Serve answers the questions put to the server with the given id, on the
@@ -112,7 +116,7 @@ func (m *Mux) Serve(ctx context.Context, nc *nats.Conn, server string, guard Gua
 
 // Wait returns when no handler is running.
 func (m *Mux) Wait() {
-	m.mu.Lock() // Any receive that saw a live context has started its handler.
+	m.mu.Lock() // Taking the lock waits for a receive that is starting its handler.
 	defer m.handlers.Wait()
 	m.mu.Unlock()
 }
@@ -124,7 +128,14 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 	}
 	r, ok := m.routes[routeKey{from.Kind, op}]
 	if !ok {
-		refuse(nc, msg.Reply, &protocol.Refusal{Code: protocol.CodeForbidden, Message: fmt.Sprintf("this broker answers no %q from a %s", op, from.Kind)})
+		refuse(
+			nc,
+			msg.Reply,
+			&protocol.Refusal{
+				Code:    protocol.CodeForbidden,
+				Message: fmt.Sprintf("this broker answers no %q from a %s", op, from.Kind),
+			},
+		)
 		return
 	}
 
@@ -138,7 +149,7 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 		load = &peerLoad{partial: map[string]*partial{}}
 		m.peers[from] = load
 	}
-	defer m.tidy(from, load)
+	defer m.dropIfIdle(from, load)
 	body, whole, err := m.assemble(from, load, msg, r.limit)
 	if whole && (load.open >= maxOpen || load.open > 0 && load.openBytes+len(body) > protocol.MaxJobOpen) {
 		err = errBusy()
@@ -157,7 +168,7 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 	load.open++
 	load.openBytes += len(body)
 	m.handlers.Go(func() {
-		bounded, cancel := context.WithTimeout(ctx, patience)
+		bounded, cancel := context.WithTimeout(ctx, answerTimeout)
 		defer cancel()
 		switch answer, err := r.serve(bounded, from, body); {
 		case err == nil:
@@ -169,12 +180,17 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 		defer m.mu.Unlock()
 		load.open--
 		load.openBytes -= len(body)
-		m.tidy(from, load)
+		m.dropIfIdle(from, load)
 	})
 }
 
 // assemble adds a chunk to its question, and returns the question once whole.
-func (m *Mux) assemble(from protocol.Peer, load *peerLoad, msg *nats.Msg, limit int) (body []byte, whole bool, err error) {
+func (m *Mux) assemble(
+	from protocol.Peer,
+	load *peerLoad,
+	msg *nats.Msg,
+	limit int,
+) (body []byte, whole bool, err error) {
 	last := len(msg.Data) == 0 || msg.Data[0] != chunkMore
 	p := load.partial[msg.Reply]
 	switch {
@@ -183,11 +199,11 @@ func (m *Mux) assemble(from protocol.Peer, load *peerLoad, msg *nats.Msg, limit 
 	case p == nil && len(load.partial) >= maxPartial:
 		return nil, false, errBusy()
 	case p == nil:
-		p = &partial{expiry: time.AfterFunc(partialLife, func() {
+		p = &partial{expiry: time.AfterFunc(partialTimeout, func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			delete(load.partial, msg.Reply)
-			m.tidy(from, load)
+			m.dropIfIdle(from, load)
 		})}
 		load.partial[msg.Reply] = p
 	case last:
@@ -201,30 +217,30 @@ func (m *Mux) assemble(from protocol.Peer, load *peerLoad, msg *nats.Msg, limit 
 		p.body, p.refused = nil, true
 		return nil, false, Misconduct{err}
 	}
-	if !last && load.arriving() > max(limit, protocol.MaxHello) {
+	if !last && load.partialBytes() > max(limit, protocol.MaxHello) {
 		p.body, p.refused = nil, true
 		return nil, false, errBusy()
 	}
 	return p.body, last, nil
 }
 
-func (load *peerLoad) arriving() (size int) {
+func (load *peerLoad) partialBytes() (size int) {
 	for _, p := range load.partial {
 		size += len(p.body)
 	}
 	return size
 }
 
-// fail refuses a question. A peer that is then expelled is first told why.
+// fail sends a refusal. After a Misconduct error it also disconnects the peer.
 func (m *Mux) fail(nc *nats.Conn, from protocol.Peer, reply string, err error) {
 	refuse(nc, reply, err)
 	if _, ok := errors.AsType[Misconduct](err); ok {
-		_ = nc.FlushTimeout(time.Second) // It goes whether or not it was told.
+		_ = nc.FlushTimeout(time.Second) // The peer is disconnected even if the refusal does not reach it.
 		m.guard.Expel(from, err)
 	}
 }
 
-func (m *Mux) tidy(from protocol.Peer, load *peerLoad) {
+func (m *Mux) dropIfIdle(from protocol.Peer, load *peerLoad) {
 	if load.open == 0 && len(load.partial) == 0 && m.peers[from] == load {
 		delete(m.peers, from)
 	}

@@ -17,50 +17,53 @@ import (
 )
 
 const (
-	// greetingTime bounds the wait for a server's first line. When a fleet overflows
-	// a broker's listen queue, the kernel drops connections that their clients take
-	// for open; and since the server speaks first, they would never find out.
-	greetingTime = 15 * time.Second
-	maxGreeting  = 1 << 20
+	// greetingTimeout bounds the wait for a server's greeting, which is its INFO line.
+	// When a fleet overflows a broker's listen queue, the kernel drops connections
+	// that look open to their clients. The server speaks first, so those clients would
+	// wait for ever.
+	greetingTimeout = 15 * time.Second
+	maxGreeting     = 1 << 20
 )
 
 var errNoTLS = errors.New("it does not offer TLS, which is configured here")
 
-// An opened socket is ready for nats.go, whose own dialing takes no context. It
-// yields the server's greeting again, and then what follows.
-type opened struct {
+// A preparedConn is a connection that has read the greeting and finished any TLS
+// handshake. It exists because the dialing in nats.go takes no context. Read returns
+// the greeting again, and then what follows it.
+type preparedConn struct {
 	net.Conn
 	greeting []byte
 	secure   bool
 	activity *activityConn
 }
 
-func (o *opened) Dial(string, string) (net.Conn, error) { return o, nil }
+func (o *preparedConn) Dial(string, string) (net.Conn, error) { return o, nil }
 
 // SkipTLSHandshake is how nats.go asks whether the dialer has done it.
-func (o *opened) SkipTLSHandshake() bool { return o.secure }
+func (o *preparedConn) SkipTLSHandshake() bool { return o.secure }
 
-func (o *opened) Read(buf []byte) (int, error) {
+func (o *preparedConn) Read(buf []byte) (int, error) {
 	if len(o.greeting) == 0 {
 		return o.Conn.Read(buf)
 	}
 	n := copy(buf, o.greeting)
-	if o.greeting = o.greeting[n:]; len(o.greeting) == 0 {
+	o.greeting = o.greeting[n:]
+	if len(o.greeting) == 0 {
 		o.greeting = nil
 	}
 	return n, nil
 }
 
-// open reads the greeting and then, if the endpoint has TLS, shakes hands.
-func open(ctx context.Context, raw net.Conn, e Endpoint) (*opened, error) {
+// open reads the greeting and then, if the endpoint uses TLS, does the handshake.
+func open(ctx context.Context, raw net.Conn, e Endpoint) (*preparedConn, error) {
 	socket := &activityConn{Conn: raw, opened: time.Now()}
-	if err := socket.SetReadDeadline(time.Now().Add(greetingTime)); err != nil {
+	if err := socket.SetReadDeadline(time.Now().Add(greetingTimeout)); err != nil {
 		return nil, err
 	}
 	in := bufio.NewReaderSize(io.LimitReader(socket, maxGreeting), 1024)
 	greeting, err := in.ReadBytes('\n')
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, fmt.Errorf("no greeting within %v", greetingTime)
+		return nil, fmt.Errorf("no greeting within %v", greetingTimeout)
 	} else if err != nil {
 		return nil, err
 	}
@@ -68,11 +71,11 @@ func open(ctx context.Context, raw net.Conn, e Endpoint) (*opened, error) {
 		return nil, err
 	}
 	if e.TLS == nil {
-		more, _ := in.Peek(in.Buffered()) // It reads nothing.
-		return &opened{Conn: socket, greeting: append(greeting, more...), activity: socket}, nil
+		more, _ := in.Peek(in.Buffered()) // This only returns what is buffered, so it cannot fail.
+		return &preparedConn{Conn: socket, greeting: append(greeting, more...), activity: socket}, nil
 	}
 
-	// Whatever else came in the clear is left behind.
+	// Any other plain text that the server sent is discarded.
 	var info struct {
 		Required  bool `json:"tls_required"`
 		Available bool `json:"tls_available"`
@@ -86,5 +89,5 @@ func open(ctx context.Context, raw net.Conn, e Endpoint) (*opened, error) {
 	if err := secure.HandshakeContext(ctx); err != nil {
 		return nil, err
 	}
-	return &opened{Conn: secure, greeting: greeting, secure: true, activity: socket}, nil
+	return &preparedConn{Conn: secure, greeting: greeting, secure: true, activity: socket}, nil
 }

@@ -27,9 +27,9 @@ func (c *counted) Write(data []byte) (int, error) {
 	return c.Conn.Write(data)
 }
 
-// greeted opens a socket to a server that says a text in the clear, and then
-// hands its end of a TLS connection to serve.
-func greeted(t *testing.T, text string, serve func(net.Conn)) (*opened, *counted, error) {
+// openToServer opens a socket to a server that sends text before TLS starts, and then
+// passes its end of the TLS connection to serve.
+func openToServer(t *testing.T, text string, serve func(net.Conn)) (*preparedConn, *counted, error) {
 	ca := pkitest.CA(t, pki.Node)
 	own := ca.Issue(t, pki.Broker, "broker", pki.NewKey())
 	roots := x509.NewCertPool()
@@ -49,7 +49,11 @@ func greeted(t *testing.T, text string, serve func(net.Conn)) (*opened, *counted
 }
 
 func TestNothingInTheClearFollowsTheGreeting(t *testing.T) {
-	o, _, err := greeted(t, tlsGreeting+"MSG forged 1 0\r\n\r\n", func(c net.Conn) { _, _ = io.WriteString(c, "PONG\r\n") })
+	o, _, err := openToServer(
+		t,
+		tlsGreeting+"MSG forged 1 0\r\n\r\n",
+		func(c net.Conn) { _, _ = io.WriteString(c, "PONG\r\n") },
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,7 +67,7 @@ func TestTLSCannotBeLeftOut(t *testing.T) {
 		"INFO {}\r\n":             errNoTLS,
 		"SSH-2.0-OpenSSH_9.2\r\n": nats.ErrNoInfoReceived,
 	} {
-		if _, socket, err := greeted(t, greeting, func(net.Conn) {}); !errors.Is(err, want) || socket.writes > 0 {
+		if _, socket, err := openToServer(t, greeting, func(net.Conn) {}); !errors.Is(err, want) || socket.writes > 0 {
 			t.Errorf("after %q: %v, and %d writes", greeting, err, socket.writes)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"example.org/muster/filter"
 )
 
-// A Mode says how far a node takes a call.
+// A Mode says how much of the pipeline a node runs for a call.
 type Mode string
 
 // The modes.
@@ -23,7 +23,8 @@ const (
 	ModeMatch Mode = "match"
 )
 
-// The action behind `mco ping`. Every node has it, and no policy applies.
+// PingAgent and PingAction name the action that `mco ping` calls. Every node has it,
+// and no policy applies.
 const (
 	PingAgent  = "discovery"
 	PingAction = "ping"
@@ -61,8 +62,9 @@ type Call struct {
 
 	// Stream asks for live output.
 	Stream bool `json:"stream,omitempty"`
-	// Detached says that no client waits, so the node keeps the result until
-	// a broker has stored it. It always does so for a changing action.
+	// Detached is true if no client waits for the result, so the node keeps it until a
+	// broker has stored it. The node always does that for an action that is not
+	// read-only.
 	Detached bool `json:"detached,omitempty"`
 
 	// Describe asks, in ModeMatch, for the schema of Agent, or of every agent
@@ -77,19 +79,19 @@ type Attachment struct {
 	Size   int64  `json:"size"`
 }
 
-// Private holds the sensitive inputs. It travels beside the call, so that a
-// job record can leave it out and still be verified. The salt keeps its digest
-// from confirming a guess.
+// Private holds the sensitive inputs. It is a separate part of the request, so that a
+// job record can leave it out and still be verified. The salt stops anyone from
+// testing guesses against its digest.
 type Private struct {
 	Salt   string        `json:"salt"`
 	Inputs agents.Inputs `json:"inputs"`
 }
 
-// Pack encodes a call, with the sensitive inputs given apart, into a request
-// that is still to be signed.
+// Pack encodes a call and its sensitive inputs into an unsigned request.
 func Pack(call Call, sensitive agents.Inputs) (req Request, err error) {
 	if len(sensitive) > 0 {
-		if req.Private, err = marshal(Private{Salt: NewID(), Inputs: sensitive}); err != nil {
+		req.Private, err = marshal(Private{Salt: NewID(), Inputs: sensitive})
+		if err != nil {
 			return req, err
 		}
 		call.Private, call.PrivateNames = Sum(req.Private), slices.Sorted(maps.Keys(sensitive))

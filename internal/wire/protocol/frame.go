@@ -3,10 +3,8 @@ package protocol
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 
-	"example.org/muster/agents"
 	"example.org/muster/security"
 )
 
@@ -24,9 +22,9 @@ const (
 
 // A Frame is one signed message of a node's reply.
 type Frame struct {
-	// Answers is the digest of the call. If the node could not verify the
-	// request it is [Request.Digest] instead, so that the refusal of a damaged
-	// copy cannot pass for the answer to the real one.
+	// Answers is the digest of the call. If the node could not verify the request, it
+	// is [Request.Digest] instead, so that the refusal of a damaged copy cannot be
+	// mistaken for the answer to the original.
 	Answers Digest
 	From    Target
 	Seq     uint32 // Counts a reply's frames from 0.
@@ -36,41 +34,6 @@ type Frame struct {
 	// Data is output, a piece of the result's data, or in the final frame the
 	// rest of it.
 	Data []byte
-}
-
-// An Outcome is what became of a target. A node reports only the first four.
-type Outcome string
-
-// The outcomes.
-const (
-	OK      Outcome = "ok"
-	Failed  Outcome = "failed"
-	Denied  Outcome = "denied"
-	Skipped Outcome = "skipped"
-	Silent  Outcome = "silent"
-	Down    Outcome = "down"
-	Queued  Outcome = "queued"
-)
-
-// A Result is how a call ended on one node.
-type Result struct {
-	Outcome Outcome       `json:"outcome"`
-	Status  agents.Status `json:"status,omitempty"`
-	Message string        `json:"message,omitempty"`
-	// Pieces is how many frames just before this one hold the start of the data.
-	Pieces uint32 `json:"pieces,omitempty"`
-	// Size is the true size of data that was cut to MaxResult, and otherwise 0.
-	Size int64 `json:"size,omitempty"`
-	// Clock is the node's time, given when it found the request out of date.
-	Clock Millis `json:"clock,omitempty"`
-}
-
-// A Match is the data of an ok result in ModeMatch.
-type Match struct {
-	// Schemas holds what Call.Describe asked for.
-	Schemas []json.RawMessage `json:"schemas,omitempty"`
-	// Group is the same on all nodes that have the same value of Call.GroupBy.
-	Group string `json:"group,omitempty"`
 }
 
 // Seal signs the frame and returns its envelope.
@@ -86,8 +49,8 @@ func (f *Frame) Seal(ctx context.Context, node security.Signer) ([]byte, error) 
 	return encodeEnvelope(kindReply, message[len(domainFrame):], sig.Credential, sig.Value), nil
 }
 
-// A SealedFrame is a frame as it arrived. It is a mere claim until Verify has
-// passed.
+// A SealedFrame is a frame as it arrived. Nothing in it can be trusted until Verify
+// has passed.
 type SealedFrame struct {
 	Frame
 	signed Signed
@@ -116,33 +79,4 @@ func DecodeFrame(data []byte) (f SealedFrame, err error) {
 // Verify checks that the node that the frame names signed it.
 func (f *SealedFrame) Verify(nodes security.Verifier) error {
 	return nodes.Verify(f.From.Identity, domainFrame.message(f.signed.Payload), f.signed.Signature)
-}
-
-// DecodeResult parses the Result of a final frame, and makes its status agree
-// with its outcome.
-func (f *Frame) DecodeResult() (r Result, err error) {
-	if string(f.Result) == `{"outcome":"ok"}` { // Nearly all are.
-		return Result{Outcome: OK}, nil
-	}
-	if err := json.Unmarshal(f.Result, &r); err != nil {
-		return r, fmt.Errorf("reading the result: %w", err)
-	}
-	if r.Pieces > f.Seq {
-		return r, errMalformed
-	}
-	switch r.Outcome {
-	case OK:
-		r.Status = agents.OK
-	case Denied:
-		r.Status = agents.Failed
-	case Skipped:
-		r.Status = agents.OtherError
-	case Failed:
-		if r.Status <= agents.OK || r.Status > agents.OtherError {
-			r.Status = agents.Failed
-		}
-	default:
-		return r, fmt.Errorf("a node cannot report the outcome %.40q", r.Outcome)
-	}
-	return r, nil
 }

@@ -3,7 +3,7 @@ package protocol
 // OpHealth asks how a broker is doing. Nodes and callers may both ask it.
 const OpHealth Op[struct{}, Health] = "health"
 
-// Health is a broker's word on itself.
+// Health is a broker's report on itself.
 type Health struct {
 	Clock Millis `json:"clock"`
 	// Store says why the store cannot be used, or is empty.

@@ -35,8 +35,8 @@ type JobOpen struct {
 	Note JobNote `json:"note"`
 }
 
-// A JobQueue is a request that the broker delivers to each target when it says
-// hello, oldest job first. Before delivering, the broker stores which instance
+// A JobQueue is a request that the broker delivers to each target when it
+// registers, oldest job first. Before delivering, the broker stores which instance
 // gets it; it may repeat it to that instance, and never gives it to another.
 type JobQueue struct {
 	// Request is an envelope with a queued dispatch and no proof. The proofs
@@ -45,11 +45,11 @@ type JobQueue struct {
 	Targets []string `json:"targets"`
 }
 
-// A JobNote is what the client knows and no reply will tell.
+// A JobNote adds what only the client knows to a job's record.
 type JobNote struct {
 	ID string `json:"id"`
-	// Outcomes are for targets without a reply. A reply, even a late one,
-	// counts for more.
+	// Outcomes are for targets without a reply. A reply overrides them, even a late
+	// one.
 	Outcomes []JobOutcome `json:"outcomes,omitempty"`
 	// Queue holds the request for targets that are down, and replaces their
 	// outcomes. It comes after a rollout's last batch, so that a rollout that
@@ -59,7 +59,7 @@ type JobNote struct {
 	// Wait is for how many more milliseconds results are expected. After that
 	// a target with no reply and no outcome is silent.
 	Wait int64 `json:"wait,omitempty"`
-	// Closed says that the client has finished its account.
+	// Closed is true once the client has reported every target's outcome.
 	Closed bool `json:"closed,omitempty"`
 }
 
@@ -76,7 +76,7 @@ type JobState struct {
 	CancelledBy string `json:"cancelled_by,omitempty"`
 }
 
-// A JobID is a job's id, or the start of just one.
+// A JobID is a job's id, or a prefix that matches only one job.
 type JobID struct {
 	ID string `json:"id"`
 }
@@ -86,7 +86,7 @@ type JobListQuery struct {
 	Limit int `json:"limit"`
 }
 
-// A JobSummary is the broker's word on a job; nothing in it is signed.
+// A JobSummary is the broker's summary of a job. Nothing in it is signed.
 type JobSummary struct {
 	ID      string `json:"id"`
 	Owner   string `json:"owner"`

@@ -12,7 +12,7 @@ type None struct{}
 // A Code says why a broker refused a question.
 type Code string
 
-// The codes. A refusal without one is only for a person to read.
+// The codes. A refusal without a code has only a message for the user.
 const (
 	CodeForbidden Code = "forbidden"
 	CodeNotFound  Code = "not_found"

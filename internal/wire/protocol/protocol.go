@@ -1,10 +1,10 @@
-// Package protocol is Muster's wire: the signed envelopes between callers and
-// nodes, the subjects that they travel on, and the questions that a broker
+// Package protocol defines Muster's wire format: the signed envelopes between callers
+// and nodes, the subjects that they travel on, and the questions that a broker
 // answers. It does no I/O. docs/protocol.md describes the same for other
 // implementations.
 //
-// Start at [Request], which a caller builds and a node opens, and at [Frame],
-// of which a reply is made.
+// Start at [Request], which a caller builds and a node verifies, and at [Frame], which
+// is one message of a reply.
 package protocol
 
 import (

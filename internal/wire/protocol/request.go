@@ -2,26 +2,24 @@ package protocol
 
 import (
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/pki"
 	"example.org/muster/security"
 )
 
-// A Request is the envelope that one node receives. Trust runs from the
-// caller's key to the dispatch, directly or through a grant, and from the
-// dispatch by digests to the call, the private inputs and the targets.
+// A Request is the envelope that one node receives. The caller's key signs the
+// dispatch, or signs a grant to a key that does. The dispatch holds the digests of the
+// call and of the targets, and the call holds the digest of the private inputs.
 type Request struct {
 	Call     []byte // A [Call].
 	Private  []byte // A [Private], or empty.
 	Grant    Signed // A [Grant], or empty if the caller signed the dispatch.
 	Dispatch Signed // A [Dispatch].
-	Proof    []byte // That the node is one of the dispatch's targets.
+	Proof    []byte // A Merkle proof that the node is one of the dispatch's targets.
 }
 
 // Signed is a payload's exact bytes and their signature.
@@ -38,64 +36,13 @@ type Dispatch struct {
 	Targets Digest `json:"targets,omitzero"`
 	// Broadcast addresses the whole collective. It is valid only in ModeMatch.
 	Broadcast bool `json:"broadcast,omitempty"`
-	// Queued says that the targets are identities without instances.
+	// Queued is true if the targets are identities without instance ids.
 	Queued bool `json:"queued,omitempty"`
-	// Fleet is the [FleetDigest] of every target of the call, sent to or not.
-	// A retry stays within it.
+	// Fleet is the [FleetDigest] of all the call's targets, including those that this
+	// dispatch is not sent to. A retry may only use targets from that list.
 	Fleet   Digest `json:"fleet,omitzero"`
 	Issued  Millis `json:"issued"`
 	Expires Millis `json:"expires"`
-}
-
-// A Grant lets a key made for one command sign dispatches for the caller.
-type Grant struct {
-	Caller  string            `json:"caller"`
-	Key     ed25519.PublicKey `json:"key"`
-	Issued  Millis            `json:"issued"`
-	Expires Millis            `json:"expires"`
-	// Calls lists the exact calls that the key may dispatch, and Actions, as
-	// "AGENT ACTION", those that it may dispatch with any inputs. Any grant
-	// covers ModeMatch, which runs nothing.
-	Calls   []Digest `json:"calls,omitempty"`
-	Actions []string `json:"actions,omitempty"`
-}
-
-// Covers reports whether the grant's key may dispatch the call.
-func (g *Grant) Covers(call *Call, digest Digest) bool {
-	return g.Caller == call.Caller && (call.Mode == ModeMatch ||
-		slices.Contains(g.Calls, digest) || slices.Contains(g.Actions, call.Agent+" "+call.Action))
-}
-
-// A Delegate is a command's own key, with the caller's signed grant to it.
-type Delegate struct {
-	Grant  Grant
-	signed Signed
-	key    ed25519.PrivateKey
-}
-
-// Delegation makes a key and has the caller sign the grant to it. The grant's
-// Caller and Key are filled in.
-func Delegation(ctx context.Context, caller security.Signer, grant Grant) (*Delegate, error) {
-	public, key, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, err
-	}
-	grant.Caller, grant.Key = caller.Name(), public
-	signed, err := sign(ctx, caller, domainGrant, grant)
-	return &Delegate{Grant: grant, signed: signed, key: key}, err
-}
-
-// Sign returns req with d as its dispatch, signed by the delegated key. The
-// dispatch ends no later than the grant.
-func (del *Delegate) Sign(req Request, d Dispatch) (Request, error) {
-	if d.Issued >= del.Grant.Expires {
-		return req, errors.New("the time that the caller signed for has run out")
-	}
-	d.Call, d.Expires = Sum(req.Call), min(d.Expires, del.Grant.Expires)
-	payload, err := marshal(d)
-	req.Grant = del.signed
-	req.Dispatch = Signed{payload, security.Signature{Value: ed25519.Sign(del.key, domainDispatch.message(payload))}}
-	return req, err
 }
 
 // Sign returns the request with d as its dispatch, signed by the caller.
@@ -107,7 +54,8 @@ func (r Request) Sign(ctx context.Context, caller security.Signer, d Dispatch) (
 }
 
 func sign[T Grant | Dispatch](ctx context.Context, signer security.Signer, d domain, v T) (s Signed, err error) {
-	if s.Payload, err = marshal(v); err != nil {
+	s.Payload, err = marshal(v)
+	if err != nil {
 		return s, err
 	}
 	s.Signature, err = signer.Sign(ctx, d.message(s.Payload))
@@ -135,13 +83,13 @@ func DecodeRequest(data []byte) (r Request, err error) {
 	return r, err
 }
 
-// Digest identifies all of the request but its proof.
+// Digest returns the digest of the request without its proof.
 func (r Request) Digest() Digest {
 	r.Proof = nil
 	return Sum(r.Encode())
 }
 
-// Contents are a request's parsed parts. They are mere claims until
+// Contents are a request's parsed parts. Nothing in them can be trusted until
 // [Request.Verify] has passed.
 type Contents struct {
 	Call       Call
@@ -151,7 +99,8 @@ type Contents struct {
 
 // Parse reads the call and the dispatch.
 func (r Request) Parse() (c Contents, err error) {
-	if c.Call, err = DecodeCall(r.Call); err != nil {
+	c.Call, err = DecodeCall(r.Call)
+	if err != nil {
 		return c, err
 	}
 	c.CallDigest = Sum(r.Call)
@@ -219,5 +168,5 @@ func (r Request) Addresses(d *Dispatch, node Target) bool {
 	if d.Queued {
 		node.Instance = ""
 	}
-	return proves(d.Targets, node, r.Proof)
+	return verifyProof(d.Targets, node, r.Proof)
 }

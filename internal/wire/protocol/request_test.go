@@ -22,28 +22,29 @@ import (
 
 var update = flag.Bool("update", false, "rewrite testdata/vectors.json")
 
-// bare is the simplest provider: each name's Ed25519 seed is the SHA-256 of it.
-type bare string
+// A seededSigner is the simplest provider: each name's Ed25519 seed is the SHA-256 of
+// the name.
+type seededSigner string
 
 func keyOf(name string) ed25519.PrivateKey {
 	seed := Sum([]byte(name))
 	return ed25519.NewKeyFromSeed(seed[:])
 }
 
-func (b bare) Name() string { return string(b) }
+func (b seededSigner) Name() string { return string(b) }
 
-func (b bare) Sign(_ context.Context, message []byte) (security.Signature, error) {
+func (b seededSigner) Sign(_ context.Context, message []byte) (security.Signature, error) {
 	return security.Signature{Value: ed25519.Sign(keyOf(string(b)), message)}, nil
 }
 
-func (bare) Verify(name string, message []byte, sig security.Signature) error {
+func (seededSigner) Verify(name string, message []byte, sig security.Signature) error {
 	if len(sig.Credential) > 0 || !ed25519.Verify(keyOf(name).Public().(ed25519.PublicKey), message, sig.Value) {
 		return errors.New("bad signature")
 	}
 	return nil
 }
 
-const alice = bare("cert=alice")
+const alice = seededSigner("cert=alice")
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -58,8 +59,19 @@ func target(n int) Target {
 
 func sampleCall() Call {
 	return Call{
-		ID: strings.Repeat("a", 32), Mode: ModeRun, Scheme: "bare", Caller: string(alice), Collective: "mcollective", Inbox: "alice",
-		Agent: "service", Action: "restart", Filter: filter.Spec{Facts: []string{"role=web"}}, Inputs: agents.Inputs{"service": agents.Text("nginx")},
+		ID: strings.Repeat(
+			"a",
+			32,
+		),
+		Mode:       ModeRun,
+		Scheme:     "bare",
+		Caller:     string(alice),
+		Collective: "mcollective",
+		Inbox:      "alice",
+		Agent:      "service",
+		Action:     "restart",
+		Filter:     filter.Spec{Facts: []string{"role=web"}},
+		Inputs:     agents.Inputs{"service": agents.Text("nginx")},
 	}
 }
 
@@ -78,7 +90,11 @@ func direct(call Call, d Dispatch, sensitive agents.Inputs) Request {
 // delegated signs with a fixed key, whatever the grant says of the dispatch.
 func delegated(call Call, g Grant, sensitive agents.Inputs) Request {
 	g.Key, g.Caller = keyOf("command").Public().(ed25519.PublicKey), string(alice)
-	del := Delegate{Grant: Grant{Expires: sampleDispatch().Expires}, signed: must(sign(context.Background(), alice, domainGrant, g)), key: keyOf("command")}
+	del := Delegate{
+		Grant:  Grant{Expires: sampleDispatch().Expires},
+		signed: must(sign(context.Background(), alice, domainGrant, g)),
+		key:    keyOf("command"),
+	}
 	req := must(del.Sign(must(Pack(call, sensitive)), sampleDispatch()))
 	req.Proof = sampleTree().Proof(0)
 	return req
@@ -118,8 +134,14 @@ func openFrame(data []byte) string {
 }
 
 func sampleFrame(signer string) []byte {
-	f := Frame{Answers: Sum(must(Pack(sampleCall(), nil)).Call), From: target(1), Kind: FrameFinal, Result: []byte(`{"outcome":"ok"}`), Data: []byte(`{"status":"running"}`)}
-	return must(f.Seal(context.Background(), bare(signer)))
+	f := Frame{
+		Answers: Sum(must(Pack(sampleCall(), nil)).Call),
+		From:    target(1),
+		Kind:    FrameFinal,
+		Result:  []byte(`{"outcome":"ok"}`),
+		Data:    []byte(`{"status":"running"}`),
+	}
+	return must(f.Seal(context.Background(), seededSigner(signer)))
 }
 
 type vector struct {
@@ -136,10 +158,26 @@ func makeVectors() (vectors []vector) {
 	until := sampleDispatch().Expires
 	good := direct(sampleCall(), sampleDispatch(), nil)
 	request("signed by the caller", "ok", good)
-	request("granted for this call", "ok", delegated(sampleCall(), Grant{Calls: []Digest{Sum(good.Call)}, Expires: until}, nil))
-	request("granted for this action", "ok", delegated(sampleCall(), Grant{Actions: []string{"service restart"}, Expires: until}, nil))
-	request("granted for another action", "unverified", delegated(sampleCall(), Grant{Actions: []string{"service status"}, Expires: until}, nil))
-	request("outlasts its grant", "unverified", delegated(sampleCall(), Grant{Actions: []string{"service restart"}, Expires: until - 1}, nil))
+	request(
+		"granted for this call",
+		"ok",
+		delegated(sampleCall(), Grant{Calls: []Digest{Sum(good.Call)}, Expires: until}, nil),
+	)
+	request(
+		"granted for this action",
+		"ok",
+		delegated(sampleCall(), Grant{Actions: []string{"service restart"}, Expires: until}, nil),
+	)
+	request(
+		"granted for another action",
+		"unverified",
+		delegated(sampleCall(), Grant{Actions: []string{"service status"}, Expires: until}, nil),
+	)
+	request(
+		"outlasts its grant",
+		"unverified",
+		delegated(sampleCall(), Grant{Actions: []string{"service restart"}, Expires: until - 1}, nil),
+	)
 
 	changed := good
 	changed.Call = bytes.Replace(good.Call, []byte("nginx"), []byte("mysql"), 1)
@@ -148,7 +186,11 @@ func makeVectors() (vectors []vector) {
 	changed.Proof = sampleTree().Proof(1)
 	request("another target's proof", "not for me", changed)
 	changed.Call = bytes.Replace(good.Call, []byte(`{"id"`), []byte(`{"later":1,"id"`), 1)
-	request("a field from a later release", "malformed", must(changed.Sign(context.Background(), alice, sampleDispatch())))
+	request(
+		"a field from a later release",
+		"malformed",
+		must(changed.Sign(context.Background(), alice, sampleDispatch())),
+	)
 
 	d := sampleDispatch()
 	d.Targets, d.Queued = NewTree([]Target{{Identity: target(1).Identity}}).Root(), true
@@ -238,12 +280,13 @@ func TestProofs(t *testing.T) {
 				t.Fatalf("%d targets: a proof of %d bytes", n, len(proof))
 			}
 			clone := Target{node.Identity, strings.Repeat("f", 32)}
-			if !proves(tree.Root(), node, proof) || proves(tree.Root(), clone, proof) || proves(tree.Root(), target(n), proof) {
+			if !verifyProof(tree.Root(), node, proof) || verifyProof(tree.Root(), clone, proof) ||
+				verifyProof(tree.Root(), target(n), proof) {
 				t.Fatalf("%d targets: proof %d is not for its instance alone", n, i)
 			}
 		}
 	}
-	if proves(NewTree(nil).Root(), Target{}, nil) {
+	if verifyProof(NewTree(nil).Root(), Target{}, nil) {
 		t.Error("the empty tree has a member")
 	}
 }

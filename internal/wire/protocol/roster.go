@@ -9,9 +9,8 @@ import (
 
 // The roster's questions.
 const (
-	// OpHello is a node's, on connecting and after each change. A node is
-	// online from the first Welcome that needs nothing until that connection
-	// closes.
+	// OpHello registers a node, when it connects and after each change. The node is
+	// online from the first Welcome that needs nothing until that connection closes.
 	OpHello Op[Hello, Welcome] = "hello"
 	// OpSelect answers a filter.
 	OpSelect Op[Query, Selection] = "select"
@@ -53,7 +52,7 @@ type Hello struct {
 	Schemas      []json.RawMessage `json:"schemas,omitempty"`
 }
 
-// A Welcome says what the broker still lacks.
+// A Welcome answers a Hello. It says what the broker still needs.
 type Welcome struct {
 	NeedRegistration bool     `json:"need_registration,omitempty"`
 	NeedSchemas      []Digest `json:"need_schemas,omitempty"`
@@ -103,13 +102,14 @@ type Selection struct {
 // An Entry is one selected node.
 type Entry struct {
 	Identity string `json:"id"`
-	// Instance is the one that said hello last, or empty if the node is down.
+	// Instance is the id of the instance that registered last. It is empty if the node
+	// is down.
 	Instance string `json:"in,omitempty"`
 	// Clones counts the further live instances with this identity.
 	Clones  int  `json:"clones,omitempty"`
 	Unknown bool `json:"unknown,omitempty"`
-	// Awaited marks a down node that is expected back at once: in the first
-	// 10 s of this broker, or after the loss of its own, it has not yet been seen.
+	// Awaited is true for a down node that is expected to reconnect soon: this broker
+	// started less than 10 s ago, or the node's own broker was just lost.
 	Awaited bool `json:"awaited,omitempty"`
 	// Undecided means that only the node can tell whether it matches.
 	Undecided bool `json:"undecided,omitempty"`
@@ -158,14 +158,4 @@ type Forgotten struct {
 	Forgotten []string `json:"forgotten,omitempty"`
 	Connected []string `json:"connected,omitempty"`
 	Unknown   []string `json:"unknown,omitempty"`
-}
-
-// An Event is a line of the live feed.
-type Event struct {
-	Time Millis `json:"time"`
-	// Type is "joined", "left" or "forgotten" for a node, and "started",
-	// "finished" or "cancelled" for a job.
-	Type     string      `json:"type"`
-	Identity string      `json:"identity,omitempty"`
-	Job      *JobSummary `json:"job,omitempty"`
 }

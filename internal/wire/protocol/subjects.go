@@ -13,8 +13,9 @@ const (
 	NodeEvents = "muster.event.node"
 	// AllJobEvents matches every caller's JobEvents.
 	AllJobEvents = "muster.event.job.*"
-	// Notices carries what the broker tells every node, such as a new
-	// revocation list. The broker is not trusted: a notice is signed, or a hint.
+	// Notices carries what the broker tells every node, such as that there is a new
+	// revocation list. The broker is not trusted, so a notice must be signed or be
+	// only a hint.
 	Notices = "muster.notice"
 )
 
@@ -42,8 +43,9 @@ func ParseReplySubject(subject string) (inbox, id, identity string, ok bool) {
 // JobEvents carries an [Event] for each of one caller's jobs.
 func JobEvents(owner string) string { return "muster.event.job." + Token(owner) }
 
-// AskSubject is where a peer puts a question to the broker with the given
-// server id. The sender is in the subject, where permissions vouch for it.
+// AskSubject is where a peer sends a question to the broker with the given server id.
+// The subject includes the sender, and NATS permissions stop a peer from using
+// another's name.
 func AskSubject(server string, from Peer, op string) string {
 	return "muster.ask." + server + "." + string(from.Kind) + "." + Token(from.Name) + "." + op
 }

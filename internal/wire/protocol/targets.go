@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// A Target is one start of one node. Instance is empty in a queued dispatch.
+// A Target is one run of one node's daemon. Instance is a random id that changes at
+// each start. It is empty in a queued dispatch.
 type Target struct {
 	Identity string `json:"identity"`
 	Instance string `json:"instance,omitempty"`
@@ -61,7 +62,7 @@ func (t Tree) Proof(i int) []byte {
 	return proof
 }
 
-func proves(root Digest, t Target, proof []byte) bool {
+func verifyProof(root Digest, t Target, proof []byte) bool {
 	if len(proof) > MaxProof || len(proof)%sha256.Size != 0 {
 		return false
 	}
@@ -72,7 +73,8 @@ func proves(root Digest, t Target, proof []byte) bool {
 	return sum == root
 }
 
-// The first byte keeps a leaf from posing as a parent, or the reverse.
+// leaf hashes a target. Leaves and parents start with different bytes, so that one
+// cannot be presented as the other.
 func leaf(t Target) Digest { return Sum([]byte("\x00" + t.Identity + "\x00" + t.Instance)) }
 
 // parent sorts its children, so that a proof needs no positions.
@@ -87,7 +89,7 @@ func parent(a, b Digest) Digest {
 	return Sum(buf[:])
 }
 
-// FleetDigest commits to a list of identities, in the order given.
+// FleetDigest returns the digest of a list of identities, in the order given.
 func FleetDigest(identities []string) Digest {
 	return Sum([]byte("\x02" + strings.Join(identities, "\n")))
 }

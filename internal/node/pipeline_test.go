@@ -26,48 +26,59 @@ const (
 	wrongKey = "a key that the caller does not have"
 )
 
-// A rig is a node whose broker never answers, so each reply stays in its outbox.
-type rig struct {
+// A testNode is a node whose broker never answers, so each reply stays in its outbox.
+type testNode struct {
 	*Node
 	t         *testing.T
 	dir, port string
 	runs      atomic.Int32
 }
 
-func (r *rig) check(err error) {
+func (r *testNode) check(err error) {
 	r.t.Helper()
 	if err != nil {
 		r.t.Fatal(err)
 	}
 }
 
-func newRig(t *testing.T, key string) *rig {
-	r := &rig{t: t, dir: t.TempDir()}
-	mute, err := net.Listen("tcp", "127.0.0.1:0")
+func newTestNode(t *testing.T, key string) *testNode {
+	r := &testNode{t: t, dir: t.TempDir()}
+	silentBroker, err := net.Listen("tcp", "127.0.0.1:0")
 	r.check(err)
-	t.Cleanup(func() { mute.Close() })
-	_, r.port, _ = net.SplitHostPort(mute.Addr().String())
+	t.Cleanup(func() { silentBroker.Close() })
+	_, r.port, _ = net.SplitHostPort(silentBroker.Addr().String())
 	r.start(key)
 	t.Cleanup(func() { r.Close() })
 	return r
 }
 
-func (r *rig) config(role config.Role, key string) *config.Config {
+func (r *testNode) config(role config.Role, key string) *config.Config {
 	file := filepath.Join(r.dir, "server.cfg")
-	r.check(os.WriteFile(file, []byte("identity = web1\nstatedir = state\nrpcauthorization = false\nsecurityprovider = psk\nplugin.psk = "+key+
-		"\nplugin.nats.pool.1.host = 127.0.0.1\nplugin.nats.pool.1.port = "+r.port+"\n"), 0o600))
+	r.check(
+		os.WriteFile(
+			file,
+			[]byte(
+				"identity = web1\nstatedir = state\nlibdir = lib\nplugin.yaml = facts.yaml\nrpcauthorization = false\nsecurityprovider = psk\nplugin.psk = "+key+
+					"\nplugin.nats.pool.1.host = 127.0.0.1\nplugin.nats.pool.1.port = "+r.port+"\n",
+			),
+			0o600,
+		),
+	)
 	cfg, err := config.Load(config.Options{Role: role, File: file, Getenv: func(string) string { return "" }})
 	r.check(err)
 	return cfg
 }
 
-func (r *rig) start(key string) {
-	schema := agents.Schema{Metadata: agents.Metadata{Name: "probe"}, Actions: []agents.Action{{Name: "change", Input: map[string]agents.Input{
-		"text":     {Type: agents.String, Optional: true},
-		"password": {Type: agents.String, Optional: true, Sensitive: true},
-		"pin":      {Type: agents.Integer, Optional: true, Sensitive: true},
-		"logins":   {Type: agents.Hash, Optional: true, Sensitive: true},
-	}}}}
+func (r *testNode) start(key string) {
+	schema := agents.Schema{
+		Metadata: agents.Metadata{Name: "probe"},
+		Actions: []agents.Action{{Name: "change", Input: map[string]agents.Input{
+			"text":     {Type: agents.String, Optional: true},
+			"password": {Type: agents.String, Optional: true, Sensitive: true},
+			"pin":      {Type: agents.Integer, Optional: true, Sensitive: true},
+			"logins":   {Type: agents.Hash, Optional: true, Sensitive: true},
+		}}},
+	}
 	change := func(_ context.Context, req *agents.Request) (json.RawMessage, error) {
 		r.runs.Add(1)
 		if len(req.Inputs) < 2 {
@@ -77,16 +88,19 @@ func (r *rig) start(key string) {
 		return nil, errors.Join(err, errors.New(string(quoted)))
 	}
 	var err error
-	r.Node, err = Start(r.t.Context(), Options{Config: r.config(config.Node, key), Log: zerolog.Nop(), Agents: []agents.Factory{{
-		Name: "probe",
-		New: func(context.Context, agents.Host) (agents.Agent, error) {
-			return agents.New(schema, map[string]agents.Handler{"change": change}), nil
-		},
-	}}})
+	r.Node, err = Start(
+		r.t.Context(),
+		Options{Config: r.config(config.Node, key), Log: zerolog.Nop(), Agents: []agents.Factory{{
+			Name: "probe",
+			New: func(context.Context, agents.Host) (agents.Agent, error) {
+				return agents.New(schema, map[string]agents.Handler{"change": change}), nil
+			},
+		}}},
+	)
 	r.check(err)
 }
 
-func (r *rig) request(queued bool, inputs agents.Inputs) protocol.Request {
+func (r *testNode) request(queued bool, inputs agents.Inputs) protocol.Request {
 	caller, err := trust.Provider(r.config(config.Client, rightKey), trust.Options{Warn: func(string) {}})
 	r.check(err)
 	req, err := protocol.Pack(protocol.Call{
@@ -99,32 +113,36 @@ func (r *rig) request(queued bool, inputs agents.Inputs) protocol.Request {
 		to.Instance = ""
 	}
 	req, err = req.Sign(r.t.Context(), caller, protocol.Dispatch{
-		Targets: protocol.NewTree([]protocol.Target{to}).Root(), Queued: queued, Issued: protocol.At(now), Expires: protocol.At(now.Add(10 * time.Minute)),
+		Targets: protocol.NewTree([]protocol.Target{to}).
+			Root(),
+		Queued:  queued,
+		Issued:  protocol.At(now),
+		Expires: protocol.At(now.Add(10 * time.Minute)),
 	})
 	r.check(err)
 	return req
 }
 
-// A witness notes the message of the answer to an envelope.
-type witness struct {
-	*envelope
+// A recordingRequest records the message of its answer.
+type recordingRequest struct {
+	*natsRequest
 	message *string
 }
 
-func (w witness) Reply(a Answer) {
+func (w recordingRequest) Reply(a Answer) {
 	*w.message = a.Message
-	w.envelope.Reply(a)
+	w.natsRequest.Reply(a)
 }
 
-func (r *rig) deliver(req protocol.Request) (answered bool, message string) {
+func (r *testNode) deliver(req protocol.Request) (answered bool, message string) {
 	contents, err := req.Parse()
 	r.check(err)
 	before := r.outbox.size()
-	r.Serve(witness{&envelope{node: r.Node, request: req, contents: contents}, &message})
+	r.Serve(recordingRequest{&natsRequest{node: r.Node, request: req, contents: contents}, &message})
 	return r.outbox.size() > before, message
 }
 
-func (r *rig) auditLog() string {
+func (r *testNode) auditLog() string {
 	text, err := os.ReadFile(filepath.Join(r.dir, "state", "audit.log"))
 	r.check(err)
 	return string(text)
@@ -132,7 +150,7 @@ func (r *rig) auditLog() string {
 
 func TestARequestThatRanIsNeverDenied(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, rightKey)
+	r := newTestNode(t, rightKey)
 	req := r.request(false, nil)
 	if answered, message := r.deliver(req); !answered || r.runs.Load() != 1 {
 		t.Fatalf("a good request did not run: %s", message)
@@ -148,7 +166,7 @@ func TestARequestThatRanIsNeverDenied(t *testing.T) {
 
 func TestADeniedRequestNeverRuns(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, wrongKey)
+	r := newTestNode(t, wrongKey)
 	live, queued := r.request(false, nil), r.request(true, nil)
 	for _, req := range []protocol.Request{live, queued} {
 		if answered, message := r.deliver(req); !answered || !strings.Contains(message, "could not be verified") {
@@ -168,9 +186,9 @@ func TestADeniedRequestNeverRuns(t *testing.T) {
 	}
 }
 
-func TestAForgottenRequestIsNotSaidToBeUnrun(t *testing.T) {
+func TestACopyOfAPrunedRequestIsToldThatItMayHaveRun(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, rightKey)
+	r := newTestNode(t, rightKey)
 	req := r.request(false, nil)
 	r.deliver(req)
 	contents, err := req.Parse()
@@ -182,10 +200,11 @@ func TestAForgottenRequestIsNotSaidToBeUnrun(t *testing.T) {
 	}
 }
 
-// Pruning as of an hour from now is a clock that ran ahead and was then set back.
-func TestAForgottenQueuedRequestDoesNotRunAfterARestart(t *testing.T) {
+// Pruning with a time one hour ahead simulates a clock that ran fast and was then set
+// back.
+func TestAPrunedQueuedRequestDoesNotRunAfterARestart(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, rightKey)
+	r := newTestNode(t, rightKey)
 	req := r.request(true, nil)
 	r.deliver(req)
 	contents, err := req.Parse()
@@ -204,27 +223,32 @@ func TestAForgottenQueuedRequestDoesNotRunAfterARestart(t *testing.T) {
 
 func TestReplaysCannotFillTheDisk(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, rightKey)
+	r := newTestNode(t, rightKey)
 	req := r.request(false, agents.Inputs{"text": agents.Text("bulky")})
 	began := time.Now()
-	for range 2 * noiseBurst {
+	for range 2 * logBurst {
 		r.deliver(req)
 	}
-	log, most := r.auditLog(), noiseBurst+int(time.Since(began)/noiseEvery)
-	if refusals := strings.Count(log, `"refusal"`); refusals < noiseBurst || refusals > most || strings.Count(log, "bulky") != 1 {
+	log, most := r.auditLog(), logBurst+int(time.Since(began)/logInterval)
+	if refusals := strings.Count(
+		log,
+		`"refusal"`,
+	); refusals < logBurst || refusals > most ||
+		strings.Count(log, "bulky") != 1 {
 		t.Errorf("%d refusals, and %d copies of the inputs", refusals, strings.Count(log, "bulky"))
 	}
-	if omitted, heeded := r.noise.admit(time.Now().Add(time.Hour)); !heeded || omitted == 0 {
-		t.Errorf("after the flood: heeded %v, with %d omitted", heeded, omitted)
+	if omitted, allowed := r.refusalLimiter.allow(time.Now().Add(time.Hour)); !allowed || omitted == 0 {
+		t.Errorf("after the flood: heeded %v, with %d omitted", allowed, omitted)
 	}
-	if r.deliver(r.request(false, nil)); r.runs.Load() != 2 {
+	r.deliver(r.request(false, nil))
+	if r.runs.Load() != 2 {
 		t.Error("the flood stopped a good request")
 	}
 }
 
 func TestSensitiveInputsOfEveryShapeAreHidden(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, rightKey)
+	r := newTestNode(t, rightKey)
 	for _, inputs := range []agents.Inputs{
 		{"password": agents.Text("hunter2")},
 		{"password.old": agents.Text("hunter2")},
@@ -235,7 +259,8 @@ func TestSensitiveInputsOfEveryShapeAreHidden(t *testing.T) {
 	} {
 		inputs["text"] = agents.Text("plain")
 		_, message := r.deliver(r.request(false, inputs))
-		if all := message + r.auditLog(); message == "" || strings.Contains(all, "hunter2") || strings.Contains(all, "9876543210987") {
+		if all := message + r.auditLog(); message == "" || strings.Contains(all, "hunter2") ||
+			strings.Contains(all, "9876543210987") {
 			t.Fatalf("given %s, the message and the audit log are:\n%s", inputs, all)
 		}
 	}

@@ -9,11 +9,11 @@ import (
 	"example.org/muster/internal/base/mask"
 )
 
-// hidden returns the test of whether an input's value must stay out of the logs.
-// Only one that this node declares, and neither end calls sensitive, is shown: a
-// password under a mistyped name is still a password.
-func (r *request) hidden() func(name string) bool {
-	_, action, err := r.set.find(r.Agent, r.Action)
+// isMasked returns a function that reports whether an input's value must stay out of
+// the logs. A value is shown only if this node declares the input and neither end
+// marks it as sensitive, because a password under a mistyped name is still a password.
+func (r *request) isMasked() func(name string) bool {
+	_, action, err := r.agentSet.find(r.Agent, r.Action)
 	private := make(map[string]bool, len(r.PrivateNames))
 	for _, name := range r.PrivateNames {
 		private[name] = true
@@ -30,9 +30,9 @@ func (r *request) maskedInputs() map[string]json.RawMessage {
 	if len(r.Inputs) == 0 {
 		return shown
 	}
-	hidden := r.hidden()
+	isMasked := r.isMasked()
 	for name, value := range r.Inputs {
-		if hidden(name) {
+		if isMasked(name) {
 			value = agents.Text(mask.Marker)
 		}
 		shown[name] = value
@@ -40,12 +40,13 @@ func (r *request) maskedInputs() map[string]json.RawMessage {
 	return shown
 }
 
-// maskedMessage keeps hidden inputs that an action quotes out of the logs.
+// maskedMessage masks the values of sensitive inputs that an action quotes in a
+// message.
 func (r *request) maskedMessage(message string) string {
 	if message == "" {
 		return ""
 	}
-	return r.maskOf(r.hidden()).String(message)
+	return r.maskOf(r.isMasked()).String(message)
 }
 
 // maskOf returns the mask for the values of some of the inputs.

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-func TestFitKeepsAnObjectWithinTheLimit(t *testing.T) {
+func TestTruncateKeepsAnObjectWithinTheLimit(t *testing.T) {
 	long := strings.Repeat("a\"\x01é東", 40)
 	data, err := json.Marshal(struct {
 		Stdout string `json:"stdout"`
@@ -18,17 +18,17 @@ func TestFitKeepsAnObjectWithinTheLimit(t *testing.T) {
 		t.Fatal(err)
 	}
 	for limit := 60; limit < len(data); limit++ {
-		fitted, size := fitWithin(data, limit)
+		truncated, size := truncateTo(data, limit)
 		var got struct {
 			Stdout   string
 			Exitcode int
 		}
-		if err := json.Unmarshal(fitted, &got); err != nil || len(fitted) > limit || size != int64(len(data)) ||
-			!utf8.Valid(fitted) || !strings.HasPrefix(long, got.Stdout) || got.Exitcode != 3 {
-			t.Fatalf("limit %d: %s (size %d, %v)", limit, fitted, size, err)
+		if err := json.Unmarshal(truncated, &got); err != nil || len(truncated) > limit || size != int64(len(data)) ||
+			!utf8.Valid(truncated) || !strings.HasPrefix(long, got.Stdout) || got.Exitcode != 3 {
+			t.Fatalf("limit %d: %s (size %d, %v)", limit, truncated, size, err)
 		}
 	}
-	if fitted, size := fitWithin(data, len(data)); size != 0 || string(fitted) != string(data) {
+	if truncated, size := truncateTo(data, len(data)); size != 0 || string(truncated) != string(data) {
 		t.Error("data at the limit was changed")
 	}
 }

@@ -2,9 +2,9 @@ package protocol
 
 // The questions of enrolment and revocation.
 const (
-	// OpJoin is a joiner's only question.
+	// OpJoin exchanges a join token for a certificate. A joiner may ask nothing else.
 	OpJoin Op[Join, Joined] = "join"
-	// OpRenew is a node's, to replace its certificate.
+	// OpRenew replaces a node's certificate.
 	OpRenew Op[Certificate, Certificate] = "renew"
 	// OpRevocations exchanges the callers' revocation lists. A node asks on each
 	// connection and after each notice.
@@ -72,7 +72,7 @@ type Joined struct {
 	Bundle []byte `json:"bundle"`
 }
 
-// A Certificate is one in DER.
+// A Certificate is an X.509 certificate in DER.
 type Certificate struct {
 	DER []byte `json:"certificate"`
 }
@@ -87,7 +87,7 @@ type Revocations struct {
 	Lists []byte `json:"lists,omitempty"`
 }
 
-// A Notice is published on [Notices]. It is only a hint to ask.
+// A Notice is published on [Notices]. It only tells nodes to ask for the new lists.
 type Notice struct {
 	Revocations Digest `json:"revocations,omitzero"`
 }

@@ -10,7 +10,7 @@ import (
 	"example.org/muster/internal/base/retry"
 )
 
-func TestWatch(t *testing.T) {
+func TestKeepAlive(t *testing.T) {
 	const span = 100 * time.Second
 	for name, c := range map[string]struct {
 		// The server sends something at each multiple of every, up to until.
@@ -21,23 +21,24 @@ func TestWatch(t *testing.T) {
 	}{
 		"a broker that pings":        {every: 12 * time.Second, until: span},
 		"a quiet server":             {every: time.Hour, answers: true, pings: 6},
-		"one that freezes":           {every: 12 * time.Second, until: 30 * time.Second, pings: 1, lost: 24*time.Second + quietTime + patience},
+		"one that freezes":           {every: 12 * time.Second, until: 30 * time.Second, pings: 1, lost: 24*time.Second + idleTimeout + answerTimeout},
 		"one whose pongs are behind": {every: 22 * time.Second, until: span, pings: 2},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), span)
 			defer cancel()
 			start, pings, ponged := time.Now(), 0, time.Duration(0)
-			quiet := func() time.Duration {
+			idleTime := func() time.Duration {
 				now := time.Since(start)
 				return now - max(min(now, c.until).Truncate(c.every), ponged)
 			}
-			err := watch(ctx, quiet, func(ctx context.Context) error {
-				if pings++; c.answers {
+			err := keepAlive(ctx, idleTime, func(ctx context.Context) error {
+				pings++
+				if c.answers {
 					ponged = time.Since(start)
 					return nil
 				}
-				retry.Sleep(ctx, patience)
+				retry.Sleep(ctx, answerTimeout)
 				return errors.New("no pong")
 			})
 			var lost time.Duration

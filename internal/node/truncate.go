@@ -2,20 +2,21 @@ package node
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
 	"example.org/muster/internal/wire/protocol"
 )
 
-// fit cuts an action's outputs down to the limit on a result, and then also
-// returns their true size. They stay a JSON object: the largest outputs are
-// shortened if they are text, and otherwise become null.
-func fit(data json.RawMessage) (_ []byte, trueSize int64) {
-	return fitWithin(data, protocol.MaxResult)
+// truncate cuts an action's outputs down to the limit on a result. If it cuts
+// anything, it also returns the original size. The outputs stay a JSON object: the
+// largest are shortened if they are text, and otherwise become null.
+func truncate(data json.RawMessage) (_ []byte, trueSize int64) {
+	return truncateTo(data, protocol.MaxResult)
 }
 
-func fitWithin(data json.RawMessage, limit int) (_ []byte, trueSize int64) {
+func truncateTo(data json.RawMessage, limit int) (_ []byte, trueSize int64) {
 	if len(data) <= limit {
 		return data, 0
 	}
@@ -23,24 +24,25 @@ func fitWithin(data json.RawMessage, limit int) (_ []byte, trueSize int64) {
 	if json.Unmarshal(data, &outputs) != nil {
 		return nil, int64(len(data))
 	}
-	// The small ones go first, and each may have an equal share of what is left.
+	// The smallest outputs go first, and each may use an equal share of the space
+	// left.
 	names := slices.SortedFunc(maps.Keys(outputs), func(a, b string) int { return len(outputs[a]) - len(outputs[b]) })
-	fitted := []byte{'{'}
+	truncated := []byte{'{'}
 	for i, name := range names {
 		key, _ := json.Marshal(name) // A string always encodes.
-		share := (limit-len(fitted))/(len(names)-i) - len(key) - len(":,")
+		share := (limit-len(truncated))/(len(names)-i) - len(key) - len(":,")
 		value := outputs[name]
 		if len(value) > share {
 			value = shorten(value, share)
 		}
 		if len(value) <= share {
-			fitted = append(append(append(append(fitted, key...), ':'), value...), ',')
+			truncated = fmt.Appendf(truncated, "%s:%s,", key, []byte(value))
 		}
 	}
-	if len(fitted) > 1 {
-		fitted = fitted[:len(fitted)-1]
+	if len(truncated) > 1 {
+		truncated = truncated[:len(truncated)-1]
 	}
-	return append(fitted, '}'), int64(len(data))
+	return append(truncated, '}'), int64(len(data))
 }
 
 // shorten returns the start of a JSON string, in at most size bytes, or null.
@@ -52,7 +54,8 @@ func shorten(value json.RawMessage, size int) json.RawMessage {
 	for {
 		step := 1
 		if value[end] == '\\' {
-			if step = 2; value[end+1] == 'u' {
+			step = 2
+			if value[end+1] == 'u' {
 				step = len(`\u0000`)
 			}
 		}

@@ -1,21 +1,19 @@
 package protocol
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 )
 
-// The second byte of an envelope.
+// The second byte of an envelope says what kind it is.
 const (
 	kindRequest = 'Q'
 	kindReply   = 'R'
 )
 
-// A domain starts the bytes that are signed, so that a signature made for one
-// purpose is worthless for any other.
+// A domain is a prefix of the signed bytes, so that a signature made for one purpose
+// is invalid for any other.
 type domain string
 
 const (
@@ -75,30 +73,4 @@ func decodeEnvelope(data []byte, kind byte, fields ...*[]byte) error {
 		return fmt.Errorf("envelope of version %d; this program knows version %d", data[0], Version)
 	}
 	return splitFields(data[2:], fields...)
-}
-
-// decodeStrict refuses fields that it does not know: a node must not act on a
-// signed request of which it understands only a part.
-func decodeStrict[T Call | Grant | Dispatch | Private](data []byte, into *T) error {
-	dec := json.NewDecoder(bytes.NewReader(data))
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(into); err != nil {
-		return err
-	}
-	if dec.InputOffset() != int64(len(data)) {
-		return errMalformed
-	}
-	return nil
-}
-
-// marshal encodes v without escaping HTML characters, which would make a shell
-// command or a document up to six times its size.
-func marshal[T any](v T) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		return nil, err
-	}
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), nil
 }

@@ -1,0 +1,90 @@
+package node
+
+import (
+	"context"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"example.org/muster/facts"
+	"example.org/muster/internal/agent/external"
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/data/factsource"
+	"example.org/muster/internal/data/layers"
+	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/node/audit"
+	"example.org/muster/internal/trust"
+	"example.org/muster/policies"
+	"example.org/muster/security"
+)
+
+// components are everything that a node builds from one reading of its configuration.
+// A reload builds a new set, and closes the old one after its last user has finished.
+type components struct {
+	node        *Node
+	cfg         *config.Config
+	collectives []string
+	provider    security.Provider // It is nil if the node does not use NATS.
+	policies    *policies.Store
+	authorize   bool
+	audit       *audit.Log
+	secrets     *secrets.Resolver
+	facts       *factsource.Source
+	data        *layers.Data
+
+	compiled agentSet
+	scanner  *external.Scanner // It is nil if no libdir is configured.
+	agents   atomic.Pointer[agentSet]
+
+	inUse  sync.WaitGroup // It counts the requests and polls that use this set.
+	cancel context.CancelFunc
+}
+
+func (n *Node) newComponents(
+	ctx context.Context,
+	cfg *config.Config,
+	resolver *secrets.Resolver,
+) (c *components, err error) {
+	c = &components{
+		node:        n,
+		cfg:         cfg,
+		secrets:     resolver,
+		collectives: config.Collectives.Get(cfg),
+		authorize:   config.Authorization.Get(cfg),
+	}
+	if n.link != nil {
+		c.provider, err = trust.Provider(cfg, trust.Options{Warn: func(w string) { n.log.Warn().Msg(w) }})
+		if err != nil {
+			return nil, err
+		}
+	}
+	c.audit, err = audit.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c.policies = policies.Open(policies.Options{
+		Dir:               filepath.Join(cfg.Dir(), "policies"),
+		AllowUnconfigured: config.PolicyAllowUnconfigured.Get(cfg),
+		EnableDefault:     config.PolicyEnableDefault.Get(cfg),
+		DefaultName:       config.PolicyDefaultName.Get(cfg),
+	})
+	if !c.authorize {
+		n.log.Warn().
+			Msgf("%s: rpcauthorization is off, so every verified caller may run every action", cfg.Source(config.Authorization))
+	}
+
+	var lifetime context.Context
+	lifetime, c.cancel = context.WithCancel(n.ctx)
+	c.facts = factsource.Open(lifetime, cfg, n.log)
+	c.data = layers.New(cfg, func() facts.Set { return c.facts.Current().Facts })
+	if err := c.loadAgents(ctx); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *components) close() {
+	c.cancel()
+	c.closeAgents()
+}

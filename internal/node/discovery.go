@@ -1,0 +1,48 @@
+package node
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// answerDiscovery answers a ping or a discovery request. No policy applies to either.
+func (r *request) answerDiscovery() (err error) {
+	if err := r.auditRequest(); err != nil {
+		return err
+	}
+	data := fmt.Appendf(nil, `{"pong":%d}`, time.Now().Unix())
+	if r.Mode == protocol.ModeMatch {
+		data, err = r.describe()
+		if err != nil {
+			return err
+		}
+	}
+	r.finish(Answer{Result: resultOf(nil), Data: data})
+	return nil
+}
+
+// describe returns the encoded [protocol.Match] that answers a discovery request.
+func (r *request) describe() ([]byte, error) {
+	var match protocol.Match
+	for _, schema := range r.agentSet.schemas() {
+		if !r.Describe || r.Agent != "" && r.Agent != schema.Metadata.Name {
+			continue
+		}
+		if action, err := schema.Action(r.Action); err == nil {
+			schema.Actions = []agents.Action{action}
+		}
+		encoded, err := json.Marshal(schema)
+		if err != nil {
+			return nil, err
+		}
+		match.Schemas = append(match.Schemas, encoded)
+	}
+	if value, ok := r.snapshot.Facts.Lookup(r.GroupBy); ok && r.GroupBy != "" {
+		match.Group = protocol.Sum([]byte(r.ID + value.String())).String()[:16]
+	}
+	return json.Marshal(match)
+}

@@ -1,0 +1,70 @@
+package node
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// An auditOnlyError is a refusal that is audited but not answered. The caller could
+// mistake an answer for the result of the original request, which may have run.
+type auditOnlyError struct{ reason string }
+
+func (e auditOnlyError) Error() string { return e.reason }
+
+// A skippedError is answered with the outcome "skipped".
+type skippedError struct{ reason string }
+
+func (e skippedError) Error() string { return e.reason }
+
+// errIgnored drops a broadcast that does not match this node, with no audit entry and
+// no answer.
+var errIgnored = errors.New("ignored")
+
+// A timeError refuses a request that has expired or is dated in the future. The answer
+// includes the node's clock.
+type timeError struct{ reason string }
+
+func (e timeError) Error() string { return e.reason }
+
+// A deniedError is answered with the outcome "denied". Either a policy refused the
+// request, or the node could not establish that it is allowed.
+type deniedError struct{ reason string }
+
+func (e deniedError) Error() string { return e.reason }
+
+// resultOf converts an error from the pipeline or an action into the caller's result.
+func resultOf(err error) protocol.Result {
+	if err == nil {
+		return protocol.Result{Outcome: protocol.OK}
+	}
+	result := protocol.Result{Outcome: protocol.Failed, Status: agents.Failed, Message: clipMessage(err.Error())}
+	if e, ok := errors.AsType[*agents.Error](err); ok && e.Status != agents.OK {
+		result.Status = e.Status
+	}
+	switch {
+	case is[deniedError](err), is[auditOnlyError](err):
+		result.Outcome = protocol.Denied
+	case is[skippedError](err):
+		result.Outcome, result.Status = protocol.Skipped, agents.OtherError
+	case is[timeError](err):
+		result.Status, result.Clock = agents.OtherError, protocol.At(time.Now())
+	}
+	return result
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+func clipMessage(message string) string {
+	const more = "…"
+	if len(message) > protocol.MaxMessage {
+		return strings.ToValidUTF8(message[:protocol.MaxMessage-len(more)], "") + more
+	}
+	return message
+}

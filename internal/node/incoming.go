@@ -1,0 +1,53 @@
+package node
+
+import (
+	"time"
+
+	"example.org/muster/internal/node/journal"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// An Incoming is a request as it arrived, from NATS or from MCollective's middleware.
+type Incoming interface {
+	Size() int
+	// Open decodes the request and verifies the caller's signature. If that fails, the
+	// result still holds the unverified fields that could be read, for the audit log.
+	Open() (Decoded, error)
+	// Output sends some of the action's live output.
+	Output(stderr bool, data []byte)
+	// Reply answers the caller. It is called at most once, and not at all for a
+	// request that was seen before or is meant for another node.
+	Reply(Answer)
+}
+
+// Decoded is the content of a request, in the same form for every transport.
+type Decoded struct {
+	// Call holds all of the inputs, the private ones included.
+	protocol.Call
+	// Via names the transport, for the audit log.
+	Via             string
+	Issued, Expires time.Time
+	// ForMe is true if the request is addressed to this node. Broadcast is true if it
+	// is addressed to every node.
+	ForMe, Broadcast bool
+	// BoundToInstance is true if the request names this process's instance id. Such a
+	// request is invalid after a restart.
+	BoundToInstance bool
+	// Queued is true if the broker stored the request for later delivery.
+	Queued bool
+	// Route, if set, lets the result be delivered after a restart.
+	Route *journal.Route
+	// Refused, if set, reports whether the node refused an earlier copy of the request
+	// because it could not verify that copy.
+	Refused func() bool
+}
+
+// An Answer is how a request ended.
+type Answer struct {
+	protocol.Result
+	Data []byte // A JSON object, or nil.
+	// Unverified marks the refusal of a request whose signature failed.
+	Unverified bool
+	// Key is set if the journal keeps the request open until the result is delivered.
+	Key journal.Key
+}

@@ -1,0 +1,107 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+
+	"example.org/muster/internal/node/journal"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// A natsRequest is an [Incoming] request in Muster's own protocol.
+type natsRequest struct {
+	node     *Node
+	size     int
+	request  protocol.Request
+	contents protocol.Contents
+	err      error // It is set if the request could not be parsed.
+
+	// seq is the next frame's number, and output counts the live output so far.
+	seq    uint32
+	output int
+}
+
+func (in *natsRequest) Size() int { return in.size }
+
+func (in *natsRequest) Open() (Decoded, error) {
+	if in.err != nil {
+		return Decoded{Via: "nats"}, in.err
+	}
+	d := &in.contents.Dispatch
+	o := Decoded{
+		Call:    in.contents.Call,
+		Via:     "nats",
+		Issued:  d.Issued.Time(),
+		Expires: d.Expires.Time(),
+		ForMe: in.request.Addresses(
+			d,
+			in.node.self,
+		),
+		Broadcast:       d.Broadcast,
+		BoundToInstance: !d.Queued,
+		Queued:          d.Queued,
+		Route:           new(in.route(in.contents.CallDigest)),
+	}
+	if d.Queued {
+		o.Via = "queue"
+	}
+	provider := in.node.components.Load().provider
+	if o.Scheme != provider.Scheme() {
+		return o, fmt.Errorf("it is signed by the provider %.20q, and this node uses %s", o.Scheme, provider.Scheme())
+	}
+	if err := in.request.Verify(&in.contents, provider); err != nil {
+		return o, err
+	}
+	o.Refused = in.refused
+	var err error
+	o.Inputs, err = in.request.Inputs(&o.Call)
+	return o, err
+}
+
+func (in *natsRequest) route(answers protocol.Digest) journal.Route {
+	return journal.Route{
+		Inbox:    in.contents.Call.Inbox,
+		ID:       in.contents.Call.ID,
+		Answers:  answers,
+		Instance: in.node.self.Instance,
+	}
+}
+
+func (in *natsRequest) Output(stderr bool, data []byte) {
+	// Each frame counts for this much more, so that many tiny writes also reach the
+	// limit.
+	const frameCost = 1024
+	kind := protocol.FrameStdout
+	if stderr {
+		kind = protocol.FrameStderr
+	}
+	route := in.route(in.contents.CallDigest)
+	for piece := range slices.Chunk(data, protocol.PieceSize) {
+		// A frame that is not sent keeps its number, so the caller sees the gap.
+		in.seq++
+		in.output += len(piece) + frameCost
+		if in.output > protocol.MaxResult {
+			continue
+		}
+		if conn, err := in.node.link.Current(); err == nil {
+			_ = in.node.publish(conn, route, protocol.Frame{Seq: in.seq - 1, Kind: kind, Data: piece}, conn.Publish)
+		}
+	}
+}
+
+func (in *natsRequest) Reply(a Answer) {
+	answers := in.contents.CallDigest
+	if a.Unverified {
+		answers = in.request.Digest()
+		if !in.bar(answers) {
+			return
+		}
+	}
+	in.node.send(
+		&pendingResult{
+			route:  in.route(answers),
+			key:    a.Key,
+			result: &journal.Result{Head: a.Result, Seq: in.seq, Data: a.Data},
+		},
+	)
+}

@@ -1,0 +1,49 @@
+package node
+
+import (
+	"context"
+	"time"
+)
+
+// poll looks for changed facts, classes and agents, and prunes the journal, until the
+// node stops.
+func (n *Node) poll() {
+	const pruneEvery = 8
+	tick := time.NewTicker(pollInterval)
+	defer tick.Stop()
+	for round := 1; ; round++ {
+		select {
+		case <-n.actionCtx.Done():
+			return
+		case <-tick.C:
+		}
+		n.pollOnce()
+		if round%pruneEvery == 0 {
+			n.journal.Prune(time.Now())
+		}
+	}
+}
+
+// pollOnce looks for changes once. It holds the components as a request does, so
+// that a reload does not close them while they are being polled.
+func (n *Node) pollOnce() {
+	c := n.acquireComponents()
+	if c == nil {
+		return
+	}
+	defer n.releaseComponents(c)
+	if c.poll(n.actionCtx) {
+		n.registrar.notifyChange()
+	}
+}
+
+// poll rereads the facts and the libdirs, and reports whether the node's registration
+// has changed.
+func (c *components) poll(ctx context.Context) (changed bool) {
+	changed = c.facts.Poll(ctx)
+	if c.scanner != nil && c.scanner.Poll(ctx) {
+		c.publishAgents()
+		return true
+	}
+	return changed
+}

@@ -1,0 +1,73 @@
+package protocol
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"example.org/muster/agents"
+)
+
+// An Outcome is what became of a target. A node reports only the first four.
+type Outcome string
+
+// The outcomes.
+const (
+	OK      Outcome = "ok"
+	Failed  Outcome = "failed"
+	Denied  Outcome = "denied"
+	Skipped Outcome = "skipped"
+	Silent  Outcome = "silent"
+	Down    Outcome = "down"
+	Queued  Outcome = "queued"
+)
+
+// A Result is how a call ended on one node.
+type Result struct {
+	Outcome Outcome       `json:"outcome"`
+	Status  agents.Status `json:"status,omitempty"`
+	Message string        `json:"message,omitempty"`
+	// Pieces is how many frames just before this one hold the start of the data.
+	Pieces uint32 `json:"pieces,omitempty"`
+	// Size is the true size of data that was cut to MaxResult, and otherwise 0.
+	Size int64 `json:"size,omitempty"`
+	// Clock is the node's time. It is set if the request had expired or was dated in
+	// the future.
+	Clock Millis `json:"clock,omitempty"`
+}
+
+// A Match is the data of an ok result in ModeMatch.
+type Match struct {
+	// Schemas holds what Call.Describe asked for.
+	Schemas []json.RawMessage `json:"schemas,omitempty"`
+	// Group is the same on all nodes that have the same value of Call.GroupBy.
+	Group string `json:"group,omitempty"`
+}
+
+// DecodeResult parses the Result of a final frame, and makes its status agree
+// with its outcome.
+func (f *Frame) DecodeResult() (r Result, err error) {
+	if string(f.Result) == `{"outcome":"ok"}` { // This is by far the most common result.
+		return Result{Outcome: OK}, nil
+	}
+	if err := json.Unmarshal(f.Result, &r); err != nil {
+		return r, fmt.Errorf("reading the result: %w", err)
+	}
+	if r.Pieces > f.Seq {
+		return r, errMalformed
+	}
+	switch r.Outcome {
+	case OK:
+		r.Status = agents.OK
+	case Denied:
+		r.Status = agents.Failed
+	case Skipped:
+		r.Status = agents.OtherError
+	case Failed:
+		if r.Status <= agents.OK || r.Status > agents.OtherError {
+			r.Status = agents.Failed
+		}
+	default:
+		return r, fmt.Errorf("a node cannot report the outcome %.40q", r.Outcome)
+	}
+	return r, nil
+}
