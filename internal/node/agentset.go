@@ -63,19 +63,11 @@ func (set *agentSet) find(name, action string) (*agent, agents.Action, error) {
 		return a, found, err
 	}
 	if reason, ok := set.inactive[name]; ok {
-		return nil, agents.Action{}, agents.Errorf(
-			agents.UnknownAction,
-			"the agent %s is inactive on this node: %s",
-			name,
-			reason,
-		)
+		return nil, agents.Action{}, agents.Errorf(agents.UnknownAction,
+			"the agent %s is inactive on this node: %s", name, reason)
 	}
-	return nil, agents.Action{}, agents.Errorf(
-		agents.UnknownAction,
-		"this node has no agent %q%s",
-		name,
-		suggest.Hint(name, set.names),
-	)
+	return nil, agents.Action{}, agents.Errorf(agents.UnknownAction, "this node has no agent %q%s", name,
+		suggest.Hint(name, set.names))
 }
 
 func (set *agentSet) schemas() []agents.Schema {

@@ -72,12 +72,8 @@ func (d *download) next() (chunk []byte, err error) {
 func (d *download) fetch() ([]byte, error) {
 	const retryFor = time.Minute
 	for deadline := time.Now().Add(retryFor); ; {
-		chunk, err := bus.Ask(
-			d.ctx,
-			d.link,
-			protocol.OpFetch,
-			protocol.ChunkQuery{Digest: d.name.Digest, Offset: d.fetched},
-		)
+		query := protocol.ChunkQuery{Digest: d.name.Digest, Offset: d.fetched}
+		chunk, err := bus.Ask(d.ctx, d.link, protocol.OpFetch, query)
 		refusal, refused := errors.AsType[*protocol.Refusal](err)
 		lasting := errors.Is(err, bus.ErrStockServer) ||
 			refused && refusal.Code != protocol.CodeBusy && refusal.Code != protocol.CodeNoStore

@@ -41,9 +41,7 @@ type components struct {
 }
 
 func (n *Node) newComponents(
-	ctx context.Context,
-	cfg *config.Config,
-	resolver *secrets.Resolver,
+	ctx context.Context, cfg *config.Config, resolver *secrets.Resolver,
 ) (c *components, err error) {
 	c = &components{
 		node:        n,

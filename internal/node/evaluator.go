@@ -48,12 +48,8 @@ func (e *evaluator) subject(lookUp func(name, argument string) (json.RawMessage,
 		Data: func(call filter.Call) (value facts.Value, found bool, err error) {
 			if fields := e.agentSet.functions[call.Function].Fields; fields != nil &&
 				!slices.Contains(fields, call.Field) {
-				return value, false, fmt.Errorf(
-					"%s() has no field %q%s",
-					call.Function,
-					call.Field,
-					suggest.Hint(call.Field, fields),
-				)
+				return value, false, fmt.Errorf("%s() has no field %q%s",
+					call.Function, call.Field, suggest.Hint(call.Field, fields))
 			}
 			answer, err := lookUp(call.Function, call.Argument)
 			if err == nil {
@@ -99,9 +95,8 @@ func (e *evaluator) allow(caller, agent, action string) error {
 	if !e.authorize {
 		return nil
 	}
-	return e.enforce(
-		e.policies.Decide(policies.Request{Caller: caller, Agent: agent, Action: action, Node: e.forPolicy()}),
-	)
+	request := policies.Request{Caller: caller, Agent: agent, Action: action, Node: e.forPolicy()}
+	return e.enforce(e.policies.Decide(request))
 }
 
 func (e *evaluator) enforce(d policies.Decision) error {
@@ -129,25 +124,16 @@ func (e *evaluator) lookUpAs(caller, name, argument string) (json.RawMessage, er
 func (e *evaluator) lookUp(name, argument string) (json.RawMessage, error) {
 	f, ok := e.agentSet.functions[name]
 	if !ok {
-		return nil, fmt.Errorf(
-			"%w %q%s",
-			errNoFunction,
-			name,
-			suggest.Hint(name, slices.Collect(maps.Keys(e.agentSet.functions))),
-		)
+		return nil, fmt.Errorf("%w %q%s",
+			errNoFunction, name, suggest.Hint(name, slices.Collect(maps.Keys(e.agentSet.functions))))
 	}
 	key := [2]string{name, argument}
 	if answer, ok := e.answers[key]; ok {
 		return answer, nil
 	}
-	answer, err := e.node.runAgentCode(
-		e.ctx,
-		time.Until(e.deadline).Round(time.Millisecond),
-		func() {},
-		func(ctx context.Context) (json.RawMessage, error) {
-			return f.Lookup(ctx, argument)
-		},
-	)
+	limit := time.Until(e.deadline).Round(time.Millisecond)
+	lookUp := func(ctx context.Context) (json.RawMessage, error) { return f.Lookup(ctx, argument) }
+	answer, err := e.node.runAgentCode(e.ctx, limit, func() {}, lookUp)
 	if err != nil {
 		return nil, fmt.Errorf("%s(): %w", name, err)
 	}

@@ -29,14 +29,11 @@ func (in *natsRequest) Open() (Decoded, error) {
 	}
 	d := &in.contents.Dispatch
 	o := Decoded{
-		Call:    in.contents.Call,
-		Via:     "nats",
-		Issued:  d.Issued.Time(),
-		Expires: d.Expires.Time(),
-		ForMe: in.request.Addresses(
-			d,
-			in.node.self,
-		),
+		Call:            in.contents.Call,
+		Via:             "nats",
+		Issued:          d.Issued.Time(),
+		Expires:         d.Expires.Time(),
+		ForMe:           in.request.Addresses(d, in.node.self),
 		Broadcast:       d.Broadcast,
 		BoundToInstance: !d.Queued,
 		Queued:          d.Queued,
@@ -97,11 +94,6 @@ func (in *natsRequest) Reply(a Answer) {
 			return
 		}
 	}
-	in.node.send(
-		&pendingResult{
-			route:  in.route(answers),
-			key:    a.Key,
-			result: &journal.Result{Head: a.Result, Seq: in.seq, Data: a.Data},
-		},
-	)
+	result := &journal.Result{Head: a.Result, Seq: in.seq, Data: a.Data}
+	in.node.send(&pendingResult{route: in.route(answers), key: a.Key, result: result})
 }

@@ -104,11 +104,8 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 		registrar: registrar{changed: make(chan struct{}, 1), joined: make(chan struct{})},
 	}
 	if !protocol.ValidName(n.self.Identity) {
-		return nil, fmt.Errorf(
-			"%q cannot be an identity: set one of letters, digits and _ . - in %s",
-			n.self.Identity,
-			cfg.File(),
-		)
+		return nil, fmt.Errorf("%q cannot be an identity: set one of letters, digits and _ . - in %s",
+			n.self.Identity, cfg.File())
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.actionCtx, n.cancelActions = context.WithCancelCause(n.ctx)

@@ -123,11 +123,8 @@ func (n *Node) tryDelivery(ctx context.Context, conn *bus.Conn, p *pendingResult
 		stored, err := n.journal.Result(p.key)
 		result = &stored
 		if err != nil {
-			result = &journal.Result{
-				Head: resultOf(
-					agents.Errorf(agents.OtherError, "the action ended, but its result cannot be read: %v", err),
-				),
-			}
+			err = agents.Errorf(agents.OtherError, "the action ended, but its result cannot be read: %v", err)
+			result = &journal.Result{Head: resultOf(err)}
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
@@ -142,19 +139,12 @@ func (n *Node) tryDelivery(ctx context.Context, conn *bus.Conn, p *pendingResult
 
 // sendFrames publishes a result's pieces, and then passes its final frame to final.
 func (n *Node) sendFrames(
-	conn *bus.Conn,
-	route journal.Route,
-	r *journal.Result,
-	final func(subject string, data []byte) error,
+	conn *bus.Conn, route journal.Route, r *journal.Result, final func(subject string, data []byte) error,
 ) error {
 	head, seq, data := r.Head, r.Seq, r.Data
 	for ; len(data) > protocol.PieceSize; data = data[protocol.PieceSize:] {
-		if err := n.publish(
-			conn,
-			route,
-			protocol.Frame{Seq: seq, Kind: protocol.FramePiece, Data: data[:protocol.PieceSize]},
-			conn.Publish,
-		); err != nil {
+		piece := protocol.Frame{Seq: seq, Kind: protocol.FramePiece, Data: data[:protocol.PieceSize]}
+		if err := n.publish(conn, route, piece, conn.Publish); err != nil {
 			return err
 		}
 		seq++
@@ -169,10 +159,7 @@ func (n *Node) sendFrames(
 
 // publish signs a frame and passes it to send.
 func (n *Node) publish(
-	conn *bus.Conn,
-	route journal.Route,
-	frame protocol.Frame,
-	send func(subject string, data []byte) error,
+	conn *bus.Conn, route journal.Route, frame protocol.Frame, send func(subject string, data []byte) error,
 ) error {
 	frame.Answers, frame.From = route.Answers, protocol.Target{Identity: n.self.Identity, Instance: route.Instance}
 	sealed, err := frame.Seal(conn.Context(), n.components.Load().provider)

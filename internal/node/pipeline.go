@@ -151,29 +151,14 @@ func (r *request) checkTime() error {
 	age, limit := r.received.Sub(r.Issued), key.Get(r.cfg)
 	switch {
 	case -age > protocol.MaxSkew:
-		return timeError{
-			fmt.Sprintf(
-				"the request is dated %v in the future by this node's clock, and clocks may differ by %v",
-				(-age).Round(time.Second),
-				protocol.MaxSkew,
-			),
-		}
+		const format = "the request is dated %v in the future by this node's clock, and clocks may differ by %v"
+		return timeError{fmt.Sprintf(format, (-age).Round(time.Second), protocol.MaxSkew)}
 	case r.received.After(r.Expires):
-		return timeError{
-			fmt.Sprintf(
-				"the request expired %v ago by this node's clock",
-				r.received.Sub(r.Expires).Round(time.Millisecond),
-			),
-		}
+		late := r.received.Sub(r.Expires).Round(time.Millisecond)
+		return timeError{fmt.Sprintf("the request expired %v ago by this node's clock", late)}
 	case age > limit:
-		return timeError{
-			fmt.Sprintf(
-				"the request expired: it is %v old, and this node's %s is %v",
-				age.Round(time.Second),
-				key,
-				limit,
-			),
-		}
+		const format = "the request expired: it is %v old, and this node's %s is %v"
+		return timeError{fmt.Sprintf(format, age.Round(time.Second), key, limit)}
 	case r.mayBeReplay || r.node.journal.MayHavePruned(r.Expires):
 		return timeError{"the request expired before this node's clock was set back"}
 	}
@@ -197,10 +182,7 @@ func (n *Node) takeSlot() (release func(), err error) {
 	case n.actionSlots <- struct{}{}:
 		return func() { <-n.actionSlots }, nil
 	default:
-		return nil, agents.Errorf(
-			agents.OtherError,
-			"busy: this node is already running its limit of %d actions",
-			maxActions,
-		)
+		return nil, agents.Errorf(agents.OtherError, "busy: this node is already running its limit of %d actions",
+			maxActions)
 	}
 }

@@ -231,8 +231,7 @@ func TestReplaysCannotFillTheDisk(t *testing.T) {
 	}
 	log, most := r.auditLog(), logBurst+int(time.Since(began)/logInterval)
 	if refusals := strings.Count(
-		log,
-		`"refusal"`,
+		log, `"refusal"`,
 	); refusals < logBurst || refusals > most ||
 		strings.Count(log, "bulky") != 1 {
 		t.Errorf("%d refusals, and %d copies of the inputs", refusals, strings.Count(log, "bulky"))

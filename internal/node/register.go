@@ -119,8 +119,7 @@ func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
 
 // registration returns the encoded registration, and the schemas that it names.
 func (c *components) registration(
-	snapshot *factsource.Snapshot,
-	set *agentSet,
+	snapshot *factsource.Snapshot, set *agentSet,
 ) (json.RawMessage, map[protocol.Digest]json.RawMessage, error) {
 	r := protocol.Registration{
 		Version: version.Release, Collectives: c.collectives, Facts: snapshot.Facts, Classes: snapshot.Classes,

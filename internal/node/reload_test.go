@@ -81,9 +81,7 @@ func TestReloadWhilePollingAndCalling(t *testing.T) {
 	polling.Go(func() {
 		for i := 0; ctx.Err() == nil; i++ {
 			if err := os.WriteFile(
-				filepath.Join(r.dir, "facts.yaml"),
-				fmt.Appendln(nil, "round:", i),
-				0o600,
+				filepath.Join(r.dir, "facts.yaml"), fmt.Appendln(nil, "round:", i), 0o600,
 			); err != nil {
 				t.Error(err)
 			}

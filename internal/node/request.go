@@ -103,13 +103,8 @@ func (r *request) refuse(err error) {
 // finish audits and answers a request that ran.
 func (r *request) finish(answer Answer) {
 	entry := r.entry(audit.Result)
-	entry.Outcome, entry.Status, entry.Reason = string(
-		answer.Outcome,
-	), int(
-		answer.Status,
-	), r.maskedMessage(
-		answer.Message,
-	)
+	entry.Outcome, entry.Status = string(answer.Outcome), int(answer.Status)
+	entry.Reason = r.maskedMessage(answer.Message)
 	entry.Duration = time.Since(r.received)
 	r.write(entry)
 	r.reply(answer)

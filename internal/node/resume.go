@@ -16,12 +16,9 @@ func (n *Node) resumeUnfinished(unfinished []journal.Entry) {
 	for _, e := range unfinished {
 		p := &pendingResult{key: e.Key}
 		if _, err := n.journal.Result(e.Key); errors.Is(err, fs.ErrNotExist) {
-			head := resultOf(
-				agents.Errorf(
-					agents.OtherError,
-					"interrupted: the node stopped before the action ended; it may have run in part, and is not run again",
-				),
-			)
+			const reason = "interrupted: the node stopped before the action ended; " +
+				"it may have run in part, and is not run again"
+			head := resultOf(agents.Errorf(agents.OtherError, reason))
 			p.result = &journal.Result{Head: head}
 			n.log.Warn().Str("request", e.ID).Str("agent", e.Agent).Str("action", e.Action).Msg(head.Message)
 			err := n.components.Load().audit.Write(audit.Entry{

@@ -21,11 +21,7 @@ import (
 // action returns. For an action that ignores its time limit, that is after run has
 // returned.
 func (r *request) run(
-	a *agent,
-	action agents.Action,
-	inputs agents.Inputs,
-	refs map[string]secrets.Ref,
-	release func(),
+	a *agent, action agents.Action, inputs agents.Inputs, refs map[string]secrets.Ref, release func(),
 ) Answer {
 	req := &agents.Request{
 		ID: r.ID, Caller: r.Caller, Sender: r.Sender, Collective: r.Collective, Agent: r.Agent, Action: r.Action,
@@ -43,17 +39,13 @@ func (r *request) run(
 		endOutput = r.openOutput(req, secretMask)
 	}
 
-	data, err := r.node.runAgentCode(
-		r.ctx,
-		a.schema.TimeLimit(action, req.Inputs),
-		release,
-		func(ctx context.Context) (json.RawMessage, error) {
-			if r.Attachment != nil {
-				req.Attachment = r.node.attachment(ctx, *r.Attachment)
-			}
-			return a.Run(ctx, req)
-		},
-	)
+	limit := a.schema.TimeLimit(action, req.Inputs)
+	data, err := r.node.runAgentCode(r.ctx, limit, release, func(ctx context.Context) (json.RawMessage, error) {
+		if r.Attachment != nil {
+			req.Attachment = r.node.attachment(ctx, *r.Attachment)
+		}
+		return a.Run(ctx, req)
+	})
 	endOutput()
 	maskError := func(err error) string {
 		return r.maskOf(action.Sensitive).String(secretMask.String(err.Error()))
@@ -98,10 +90,7 @@ const (
 // error. It calls returned when the code returns, even if it has stopped waiting by
 // then.
 func (n *Node) runAgentCode(
-	ctx context.Context,
-	limit time.Duration,
-	returned func(),
-	code func(context.Context) (json.RawMessage, error),
+	ctx context.Context, limit time.Duration, returned func(), code func(context.Context) (json.RawMessage, error),
 ) (json.RawMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -136,9 +136,7 @@ func (a *Authority) Issue(r Request) (*x509.Certificate, error) {
 }
 
 func create(
-	template, parent *x509.Certificate,
-	subject crypto.PublicKey,
-	signer crypto.Signer,
+	template, parent *x509.Certificate, subject crypto.PublicKey, signer crypto.Signer,
 ) (*x509.Certificate, error) {
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, subject, signer)
 	if err != nil {

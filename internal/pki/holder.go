@@ -44,10 +44,8 @@ func (t *Trust) Current(h *Holder) bool {
 func (t *Trust) CARemoved(h *Holder) bool {
 	cas, err := t.Authorities(h.Role)
 	return err == nil && !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool {
-		return slices.ContainsFunc(
-			h.anchors,
-			func(anchor *x509.Certificate) bool { return SameKey(ca.PublicKey, anchor.PublicKey) },
-		)
+		return slices.ContainsFunc(h.anchors,
+			func(anchor *x509.Certificate) bool { return SameKey(ca.PublicKey, anchor.PublicKey) })
 	})
 }
 
@@ -58,11 +56,8 @@ func (t *Trust) Check(h *Holder) error {
 		return fmt.Errorf("the certificate of %.64q expired at %s", h.Name, h.NotAfter.UTC().Format(time.RFC3339))
 	}
 	if now.Before(h.NotBefore) {
-		return fmt.Errorf(
-			"the certificate of %.64q is not valid until %s",
-			h.Name,
-			h.NotBefore.UTC().Format(time.RFC3339),
-		)
+		return fmt.Errorf("the certificate of %.64q is not valid until %s",
+			h.Name, h.NotBefore.UTC().Format(time.RFC3339))
 	}
 	revoked, err := t.revoked.Get()
 	if err != nil {

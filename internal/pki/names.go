@@ -18,8 +18,7 @@ func CheckName(name string) error {
 	}
 	if name == "" || len(name) > 255 || name[0] == '.' || strings.ContainsFunc(name, forbidden) {
 		return fmt.Errorf(
-			"%.64q is not a valid name: use 1 to 255 letters, digits, '_', '.' and '-', with no '.' first",
-			name,
+			"%.64q is not a valid name: use 1 to 255 letters, digits, '_', '.' and '-', with no '.' first", name,
 		)
 	}
 	return nil

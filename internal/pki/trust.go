@@ -94,13 +94,8 @@ func (t *Trust) loadRoots() (*roots, error) {
 			t.files.CallerCA,
 		)
 	}
-	described := fmt.Appendf(
-		nil,
-		"%q %s,%s",
-		t.files.Callers,
-		EncodeCertificates(callers.certs...),
-		EncodeCertificates(nodes.certs...),
-	)
+	described := fmt.Appendf(nil, "%q %s,%s", t.files.Callers, EncodeCertificates(callers.certs...),
+		EncodeCertificates(nodes.certs...))
 	return &roots{callers, nodes, sha256.Sum256(described)}, nil
 }
 
@@ -194,11 +189,10 @@ func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
 	// A bundle that holds an intermediate CA and its root gives several
 	// chains. A revocation in any of them counts.
 	for _, cert := range slices.Concat(verified...) {
-		if l := certIDOf(
-			cert,
-		); !slices.Contains(h.chain, l) &&
-			(cert == leaf || !bytes.Equal(cert.RawIssuer, cert.RawSubject)) {
-			h.chain = append(h.chain, l)
+		id := certIDOf(cert)
+		isRoot := cert != leaf && bytes.Equal(cert.RawIssuer, cert.RawSubject)
+		if !isRoot && !slices.Contains(h.chain, id) {
+			h.chain = append(h.chain, id)
 		}
 	}
 	for _, chain := range verified {

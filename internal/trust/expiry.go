@@ -33,14 +33,7 @@ func warnOfExpiry(cfg *config.Config, warn func(string)) {
 		if cfg.IsSet(config.X509CallerCAKey) {
 			remedy = "renew it with `mco cert renew`"
 		}
-		warn(
-			fmt.Sprintf(
-				"your certificate %s %s on %s; %s",
-				file,
-				tense,
-				certs[0].NotAfter.Local().Format("2006-01-02 15:04"),
-				remedy,
-			),
-		)
+		date := certs[0].NotAfter.Local().Format("2006-01-02 15:04")
+		warn(fmt.Sprintf("your certificate %s %s on %s; %s", file, tense, date, remedy))
 	}
 }

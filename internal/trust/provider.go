@@ -122,20 +122,15 @@ func pskProvider(cfg *config.Config, node string, opts Options) (security.Provid
 		return nil, err
 	}
 	key := config.PSK.Get(cfg)
-	p, err := psk.New(
-		psk.Options{Key: key, Node: node, CallerType: config.PSKCallerType.Get(cfg), Identity: config.Identity.Get(cfg)},
-	)
+	p, err := psk.New(psk.Options{
+		Key: key, Node: node, CallerType: config.PSKCallerType.Get(cfg), Identity: config.Identity.Get(cfg),
+	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: plugin.psk: %w", cfg.Source(config.PSK), err)
 	}
 	if node != "" && len(key) < shortKey {
-		opts.Warn(
-			fmt.Sprintf(
-				"%s: plugin.psk is shorter than %d characters, and the broker could guess it",
-				cfg.Source(config.PSK),
-				shortKey,
-			),
-		)
+		const format = "%s: plugin.psk is shorter than %d characters, and the broker could guess it"
+		opts.Warn(fmt.Sprintf(format, cfg.Source(config.PSK), shortKey))
 	}
 	return p, nil
 }

@@ -28,10 +28,8 @@ func (u *Updater) SyncRevocations(conn *bus.Conn) {
 		if err == nil || conn.Context().Err() != nil {
 			return
 		}
-		if refusal, ok := errors.AsType[*protocol.Refusal](
-			err,
-		); attempt == 3 ||
-			ok && refusal.Code == protocol.CodeForbidden {
+		refusal, refused := errors.AsType[*protocol.Refusal](err)
+		if attempt == 3 || refused && refusal.Code == protocol.CodeForbidden {
 			u.log.Error().Err(err).Msg("cannot update the revocation lists")
 			return
 		}
@@ -69,12 +67,8 @@ func (u *Updater) exchangeRevocations(conn *bus.Conn) error {
 	// A broker that was restored from a backup gets back the lists that it lost.
 	if _, lacks := theirs.Merge(have); lacks {
 		text := have.Encode()
-		_, err = bus.Ask(
-			conn.Context(),
-			conn,
-			protocol.OpRevocations,
-			protocol.Revocations{Digest: protocol.Sum(text), Lists: text},
-		)
+		ours := protocol.Revocations{Digest: protocol.Sum(text), Lists: text}
+		_, err = bus.Ask(conn.Context(), conn, protocol.OpRevocations, ours)
 	}
 	return err
 }

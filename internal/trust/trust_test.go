@@ -61,12 +61,8 @@ func TestALabsSettingsPassTheSuite(t *testing.T) {
 					DB:  node("db01"),
 				}
 				if f.Alice.Name() != lab.Callers["alice"] || f.Alice.Scheme() != scheme {
-					t.Errorf(
-						"alice is %s under %s, but the lab's policy is for %s",
-						f.Alice.Name(),
-						f.Alice.Scheme(),
-						lab.Callers["alice"],
-					)
+					t.Errorf("alice is %s under %s, but the lab's policy is for %s",
+						f.Alice.Name(), f.Alice.Scheme(), lab.Callers["alice"])
 				}
 				return f
 			})

@@ -45,10 +45,8 @@ var _ security.CallerVerifier = (*provider)(nil)
 
 // New returns a provider. It refuses keys that are published as defaults.
 func New(opts Options) (security.Provider, error) {
-	if slices.Contains(
-		[]string{"", "changemeplease", "unset", "marionette"},
-		strings.ToLower(strings.Trim(opts.Key, ` "'`)),
-	) {
+	wellKnown := []string{"", "changemeplease", "unset", "marionette"}
+	if slices.Contains(wellKnown, strings.ToLower(strings.Trim(opts.Key, ` "'`))) {
 		return nil, errors.New("the shared key is empty or well known; make one with `head -c 24 /dev/urandom | base64`")
 	}
 	// Each direction has its own key, so that a reply's signature is not valid on a

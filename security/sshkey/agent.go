@@ -22,8 +22,7 @@ func isSecurityKey(keyType string) bool { return strings.HasPrefix(keyType, "sk-
 func (k *keyring) signInAgent(ctx context.Context, only ssh.PublicKey, data []byte) ([]proof, error) {
 	if k.socket == "" {
 		return nil, fmt.Errorf(
-			"%w: SSH_AUTH_SOCK is not set; start ssh-agent, or set plugin.sshkey.client.private_key",
-			errNotInAgent,
+			"%w: SSH_AUTH_SOCK is not set; start ssh-agent, or set plugin.sshkey.client.private_key", errNotInAgent,
 		)
 	}
 	conn, err := dialAgent(ctx, k.socket)

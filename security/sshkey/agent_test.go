@@ -103,11 +103,8 @@ func TestSeveralAgentKeys(t *testing.T) {
 	socket := k.serve(t)
 	securitytest.Want(
 		t,
-		securitytest.Check(
-			t,
-			provider(sshkey.Options{User: "alice", AgentSocket: socket}),
-			nodeTrusting(t, keyOf(t, second).line),
-		),
+		securitytest.Check(t, provider(sshkey.Options{User: "alice", AgentSocket: socket}),
+			nodeTrusting(t, keyOf(t, second).line)),
 		"",
 	)
 	if k.touches.Load() != 0 {
@@ -117,11 +114,8 @@ func TestSeveralAgentKeys(t *testing.T) {
 	chosen := pkitest.Write(t, filepath.Join(t.TempDir(), "id_sk.pub"), k.line())
 	securitytest.Want(
 		t,
-		securitytest.Check(
-			t,
-			provider(sshkey.Options{User: "alice", AgentSocket: socket, PrivateKeyFile: chosen}),
-			nodeTrusting(t, k.line()),
-		),
+		securitytest.Check(t, provider(sshkey.Options{User: "alice", AgentSocket: socket, PrivateKeyFile: chosen}),
+			nodeTrusting(t, k.line())),
 		"",
 	)
 }

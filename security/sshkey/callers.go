@@ -39,8 +39,7 @@ func (k knownCallers) accept(name string, p proof, signed []byte) error {
 	if k.others == nil {
 		return fmt.Errorf(
 			"the key %s of %s is not known here; plugin.sshkey.server.authorized_keys can name callers' keys",
-			p.signer,
-			name,
+			p.signer, name,
 		)
 	}
 	return k.others.accept(name, p, signed)

@@ -121,8 +121,7 @@ func (k *keyring) signForFile(ctx context.Context, f *keyFile, data []byte) ([]p
 		if !f.locked || isSecurityKey(f.public.Type()) {
 			return nil, fmt.Errorf(
 				"%s is a public key, a security key or a damaged one, so only ssh-agent could sign for it: %w",
-				k.path,
-				err,
+				k.path, err,
 			)
 		}
 	}

@@ -112,13 +112,8 @@ func (k *knownHosts) accept(name string, p proof, signed []byte) error {
 		}
 	}
 	if l, found := index.otherKey(host, p); found {
-		changed := fmt.Sprintf(
-			"THE HOST KEY OF %s HAS CHANGED: it signed with %s, but %s:%d has another",
-			name,
-			p.signer,
-			k.path,
-			l.number,
-		)
+		changed := fmt.Sprintf("THE HOST KEY OF %s HAS CHANGED: it signed with %s, but %s:%d has another",
+			name, p.signer, k.path, l.number)
 		k.warn(changed + "; someone may be posing as it")
 		return errors.New(changed)
 	}

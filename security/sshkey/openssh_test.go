@@ -71,11 +71,8 @@ func TestSuiteThroughSSHAgent(t *testing.T) {
 				}
 				o.run("", "ssh-add", "alice")
 				o.run("", "ssh-keygen", "-s", "ca", "-h", "-I", "db", "-n", "db01", "-V", "-5m:+1h", "db01.pub")
-				hosts := pkitest.Write(
-					t,
-					o.path("known_hosts"),
-					"web01 "+o.read("web01.pub")+"@cert-authority db* "+o.read("ca.pub"),
-				)
+				hosts := pkitest.Write(t, o.path("known_hosts"),
+					"web01 "+o.read("web01.pub")+"@cert-authority db* "+o.read("ca.pub"))
 				o.run("", "ssh-keygen", "-H", "-f", hosts)
 				if strings.Contains(o.read("known_hosts"), "web01 ") {
 					t.Fatal("the host's name was not hashed")

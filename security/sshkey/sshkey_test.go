@@ -31,11 +31,8 @@ type key struct {
 
 func keyOf(t *testing.T, private crypto.Signer) key {
 	k := key{Signer: pkitest.Must(ssh.NewSignerFromSigner(private))}
-	k.file = pkitest.Write(
-		t,
-		filepath.Join(t.TempDir(), "id"),
-		pem.EncodeToMemory(pkitest.Must(ssh.MarshalPrivateKey(private, ""))),
-	)
+	k.file = pkitest.Write(t, filepath.Join(t.TempDir(), "id"),
+		pem.EncodeToMemory(pkitest.Must(ssh.MarshalPrivateKey(private, ""))))
 	k.line = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(k.PublicKey())))
 	return k
 }
@@ -135,11 +132,8 @@ func TestAuthorizedKeys(t *testing.T) {
 		`# KEY`:                                                "not among those of alice",
 	} {
 		t.Run(text, func(t *testing.T) {
-			securitytest.Want(
-				t,
-				securitytest.Check(t, alice(k), nodeTrusting(t, strings.ReplaceAll(text, "KEY", k.line))),
-				want,
-			)
+			securitytest.Want(t,
+				securitytest.Check(t, alice(k), nodeTrusting(t, strings.ReplaceAll(text, "KEY", k.line))), want)
 		})
 	}
 }
@@ -149,11 +143,9 @@ func TestInOneFileForAllUsersAKeyIsOnlyItsOwners(t *testing.T) {
 	path := pkitest.Write(t, filepath.Join(t.TempDir(), "keys"), k.line+" alice@laptop\n")
 	node := provider(sshkey.Options{Node: "web01", PrivateKeyFile: newKey(t).file, AuthorizedKeys: path})
 	securitytest.Want(t, securitytest.Check(t, alice(k), node), "")
-	securitytest.Want(
-		t,
+	securitytest.Want(t,
 		securitytest.Check(t, provider(sshkey.Options{User: "root", PrivateKeyFile: k.file}), node),
-		"comment must name root",
-	)
+		"comment must name root")
 
 	securitytest.Want(t, os.Chmod(path, 0o666), "")
 	securitytest.Want(t, securitytest.Check(t, alice(k), node), "anyone may write to it")
@@ -180,11 +172,8 @@ func TestUserCertificates(t *testing.T) {
 			c.change(&cert)
 			securitytest.Want(
 				t,
-				securitytest.Check(
-					t,
-					alice(certify(t, ca, cert)),
-					nodeTrusting(t, "cert-authority"+c.options+" "+ca.line),
-				),
+				securitytest.Check(t, alice(certify(t, ca, cert)),
+					nodeTrusting(t, "cert-authority"+c.options+" "+ca.line)),
 				c.want,
 			)
 		})
@@ -195,16 +184,8 @@ func TestKnownHosts(t *testing.T) {
 	ca := newKey(t)
 	k := certify(t, ca, ssh.Certificate{CertType: ssh.HostCert, ValidPrincipals: []string{"web01.example.com"}})
 	node := provider(sshkey.Options{Node: "web01.example.com", PrivateKeyFile: k.file})
-	expand := strings.NewReplacer(
-		"KEY",
-		k.line,
-		"CA",
-		ca.line,
-		"OTHER",
-		newKey(t).line,
-		"HASHED",
-		knownhosts.HashHostname("web01.example.com"),
-	)
+	expand := strings.NewReplacer("KEY", k.line, "CA", ca.line, "OTHER", newKey(t).line, "HASHED",
+		knownhosts.HashHostname("web01.example.com"))
 	for text, want := range map[string]string{
 		"\ufeffjunk\r\nWEB01.example.com,10.0.0.1\tKEY added by a script\r\n": "",
 		"HASHED KEY":                           "",
@@ -223,11 +204,8 @@ func TestKnownHosts(t *testing.T) {
 	} {
 		t.Run(text, func(t *testing.T) {
 			hosts := pkitest.Write(t, filepath.Join(t.TempDir(), "known_hosts"), expand.Replace(text))
-			securitytest.Want(
-				t,
-				securitytest.Check(t, node, provider(sshkey.Options{User: "alice", KnownHosts: hosts})),
-				want,
-			)
+			securitytest.Want(t,
+				securitytest.Check(t, node, provider(sshkey.Options{User: "alice", KnownHosts: hosts})), want)
 		})
 	}
 	_, err := sshkey.New(
@@ -277,22 +255,15 @@ func TestLearning(t *testing.T) {
 			expect(securitytest.Check(t, sends, receiver(false, true)), "peer_pub.pem", "", "")
 			expect(securitytest.Check(t, sender(first, false), receiver(true, false)), "peer_pub.pem", "", "")
 			expect(
-				receiver(
-					true,
-					false,
-				).Verify(sends.Name(), []byte("other"), securitytest.Sign(t, sends, []byte("signed"))),
+				receiver(true, false).Verify(sends.Name(), []byte("other"), securitytest.Sign(t, sends, []byte("signed"))),
 				"peer_pub.pem",
 				"",
 				"",
 			)
 			expect(securitytest.Check(t, sends, receiver(true, false)), "", first.line, "learned")
 			expect(securitytest.Check(t, sender(first, false), receiver(false, false)), "", first.line, "")
-			expect(
-				securitytest.Check(t, sender(second, true), receiver(true, false)),
-				"HAS CHANGED",
-				first.line,
-				"HAS CHANGED",
-			)
+			expect(securitytest.Check(t, sender(second, true), receiver(true, false)), "HAS CHANGED", first.line,
+				"HAS CHANGED")
 			expect(securitytest.Check(t, sender(second, true), receiver(true, true)), "", second.line, "HAS CHANGED")
 
 			restricted := `command="x" ` + first.line
@@ -305,11 +276,8 @@ func TestLearning(t *testing.T) {
 func TestThePassphraseIsAskedOnceAndOnlyToSign(t *testing.T) {
 	private := pki.NewKey()
 	k := keyOf(t, private)
-	pkitest.Write(
-		t,
-		k.file,
-		pem.EncodeToMemory(pkitest.Must(ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("right")))),
-	)
+	pkitest.Write(t, k.file,
+		pem.EncodeToMemory(pkitest.Must(ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("right")))))
 	answers := []string{"wrong", "right", "unasked"}
 	caller := provider(sshkey.Options{User: "alice", PrivateKeyFile: k.file, Passphrase: func(string) ([]byte, error) {
 		answer := answers[0]
@@ -335,11 +303,8 @@ func FuzzVerify(f *testing.F) {
 	dir := f.TempDir()
 	private := pki.NewKey()
 	file := pkitest.Write(f, filepath.Join(dir, "id"), pkitest.Must(pki.EncodeKey(private)))
-	pkitest.Write(
-		f,
-		filepath.Join(dir, "alice_pub.pem"),
-		ssh.MarshalAuthorizedKey(pkitest.Must(ssh.NewPublicKey(private.Public()))),
-	)
+	pkitest.Write(f, filepath.Join(dir, "alice_pub.pem"),
+		ssh.MarshalAuthorizedKey(pkitest.Must(ssh.NewPublicKey(private.Public()))))
 	node := provider(sshkey.Options{Node: "web01", PrivateKeyFile: file, PublicKeyDir: dir})
 	seed := pkitest.Must(
 		provider(sshkey.Options{User: "alice", PrivateKeyFile: file, SendKey: true}).Sign(f.Context(), []byte("signed")),
@@ -347,9 +312,7 @@ func FuzzVerify(f *testing.F) {
 	f.Add(seed.Credential, seed.Value)
 	f.Fuzz(func(t *testing.T, credential, value []byte) {
 		if node.Verify(
-			"sshkey=alice",
-			[]byte("never signed"),
-			security.Signature{Credential: credential, Value: value},
+			"sshkey=alice", []byte("never signed"), security.Signature{Credential: credential, Value: value},
 		) == nil {
 			t.Fatal("accepted")
 		}

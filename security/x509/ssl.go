@@ -69,10 +69,8 @@ func NewSSL(opts SSLOptions) (security.Provider, error) {
 	if !pki.SameKey(key.Public(), public) {
 		return nil, fmt.Errorf("%s is not the private key of %s", keyFile, opts.ClientPublicFile)
 	}
-	server := textfile.Watch(
-		func() (crypto.PublicKey, error) { return pki.ReadPublicKey(opts.ServerPublicFile) },
-		opts.ServerPublicFile,
-	)
+	server := textfile.Watch(func() (crypto.PublicKey, error) { return pki.ReadPublicKey(opts.ServerPublicFile) },
+		opts.ServerPublicFile)
 	if _, err := server.Get(); err != nil {
 		return nil, err
 	}

@@ -84,12 +84,8 @@ func New(opts Options) (security.Provider, error) {
 	case opts.CallerCAFile == "":
 		return nil, errors.New("a node needs the caller CA to verify requests")
 	case opts.Node != name:
-		return nil, fmt.Errorf(
-			"%s is the certificate of %s, but this node's identity is %s",
-			opts.CertFile,
-			name,
-			opts.Node,
-		)
+		return nil, fmt.Errorf("%s is the certificate of %s, but this node's identity is %s",
+			opts.CertFile, name, opts.Node)
 	default:
 		p.name, p.peers = name, pki.Caller
 	}

@@ -151,30 +151,20 @@ func TestTheSharedServerKeyCannotCall(t *testing.T) {
 func TestNeitherSideCanPassForTheOther(t *testing.T) {
 	f := newFleet(t)
 	node, caller := f.node(t, "web01", pki.NewKey()), f.caller(t, "alice", pki.NewKey())
-	securitytest.Want(
-		t,
+	securitytest.Want(t,
 		securitytest.Check(t, as(f.opts, f.nodes.Issue(t, pki.Node, "alice", pki.NewKey()), false), node),
-		"the node CA issued it",
-	)
+		"the node CA issued it")
 	elsewhere := newFleet(t).opts // Under the fleet's own settings, such a node would not start.
-	securitytest.Want(
-		t,
+	securitytest.Want(t,
 		securitytest.Check(t, as(elsewhere, f.callers.Issue(t, pki.Caller, "web01", pki.NewKey()), true), caller),
-		"not valid for a node",
-	)
+		"not valid for a node")
 
 	s := newSite(t)
 	web, alice := s.issue(t, "web01"), s.issue(t, "alice.ops")
-	securitytest.Want(
-		t,
-		securitytest.Check(t, as(s.opts, web, false), as(s.opts, web, true)),
-		"plugin.x509.callers does not list it",
-	)
-	securitytest.Want(
-		t,
-		securitytest.Check(t, as(elsewhere, alice, true), as(s.opts, alice, false)),
-		"lists it as a caller's",
-	)
+	securitytest.Want(t, securitytest.Check(t, as(s.opts, web, false), as(s.opts, web, true)),
+		"plugin.x509.callers does not list it")
+	securitytest.Want(t, securitytest.Check(t, as(elsewhere, alice, true), as(s.opts, alice, false)),
+		"lists it as a caller's")
 
 	s.opts.Callers, s.opts.CertFile, s.opts.KeyFile, s.opts.Node = nil, web.CertFile, web.KeyFile, "web01"
 	_, err := x509.New(s.opts)
@@ -242,19 +232,11 @@ func TestEveryBlockOfASitesCRLApplies(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t)
 		aliceCert := s.issue(t, "alice.ops")
-		alice, bob, web := as(
-			s.opts,
-			aliceCert,
-			false,
-		), as(
+		alice, bob, web := as(s.opts, aliceCert, false), as(
 			s.opts,
 			s.issue(t, "bob.ops"),
 			false,
-		), as(
-			s.opts,
-			s.issue(t, "web01"),
-			true,
-		)
+		), as(s.opts, s.issue(t, "web01"), true)
 		original := pkitest.Must(os.ReadFile(s.opts.CRLFile))
 		publish := func(lists ...[]byte) {
 			pkitest.Write(t, s.opts.CRLFile, slices.Concat(lists...))

@@ -32,25 +32,13 @@ func TestEveryNodeIsAccountedFor(t *testing.T) {
 	f.Nodes[node2].Kill()
 	f.AwaitOnline(node1, node3)
 	// With so long a timeout, a client that waited for it would fail the test.
-	ping(
-		f,
-		"--timeout",
-		"3600",
-	).Expect(2).
+	ping(f, "--timeout", "3600").Expect(2).
 		ExpectOutcomes(outcomes{node1: client.OK, node2: client.Down, node3: client.OK})
 	f.MCO("ping").Expect(2, node2, "down")
 	ping(f, "--online").Expect(0).ExpectOutcomes(outcomes{node1: client.OK, node3: client.OK})
 
 	f.Nodes[node3].Signal(syscall.SIGSTOP)
-	ping(
-		f,
-		"-I",
-		node2,
-		"-I",
-		node3,
-		"--timeout",
-		"1",
-	).Expect(3).
+	ping(f, "-I", node2, "-I", node3, "--timeout", "1").Expect(3).
 		ExpectOutcomes(outcomes{node2: client.Down, node3: client.Silent})
 	f.Nodes[node3].Signal(syscall.SIGCONT)
 
@@ -69,21 +57,10 @@ func TestEveryNodeIsAccountedFor(t *testing.T) {
 func TestTargetThatDiesMidCallIsSilentBeforeTheTimeout(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
-	call := f.StartMCO(
-		"rpc",
-		"shell",
-		"run",
-		"command=echo started; exec sleep 20",
-		"--all",
-		"--json",
-		"--timeout",
-		"3600",
-	)
-	fleettest.Eventually(
-		t,
-		"the action is audited",
-		func() bool { return strings.Contains(fleettest.Read(t, f.NodeFile(node1, "audit.log")), "started") },
-	)
+	call := f.StartMCO("rpc", "shell", "run", "command=echo started; exec sleep 20", "--all", "--json", "--timeout",
+		"3600")
+	fleettest.Eventually(t, "the action is audited",
+		func() bool { return strings.Contains(fleettest.Read(t, f.NodeFile(node1, "audit.log")), "started") })
 	f.Nodes[node1].Kill()
 	call.Wait().Expect(3, "disconnected").ExpectOutcomes(outcomes{node1: client.Silent})
 }
@@ -114,11 +91,8 @@ func TestClonesNeverBothRun(t *testing.T) {
 	clone := f.NodeFile(node1, "clone.cfg")
 	f.Append(clone, fleettest.Read(t, f.NodeFile(node1, "server.cfg")), "statedir = clone")
 	fleettest.Start(t, f.Command("mcod", "--config", clone))
-	fleettest.Eventually(
-		t,
-		"the clone is reported",
-		func() bool { return strings.Contains(ping(f).Stderr, "2 connected nodes have the identity") },
-	)
+	fleettest.Eventually(t, "the clone is reported",
+		func() bool { return strings.Contains(ping(f).Stderr, "2 connected nodes have the identity") })
 
 	marker := f.NodeFile(node1, "marker")
 	f.MCO("rpc", "shell", "run", "--all", "command=echo ran >>"+marker).Expect(0)
@@ -155,11 +129,8 @@ func TestChangesNeedNoRestart(t *testing.T) {
 	ping(f, "-T", "eu").Expect(0).ExpectOutcomes(outcomes{node2: client.OK})
 
 	f.Append(f.NodeFile(node1, "facts.yaml"), "colour: red")
-	fleettest.Eventually(
-		t,
-		"the new fact is found",
-		func() bool { return f.MCO("find", "-F", "colour=red").Stdout == node1+"\n" },
-	)
+	fleettest.Eventually(t, "the new fact is found",
+		func() bool { return f.MCO("find", "-F", "colour=red").Stdout == node1+"\n" })
 	f.Append(f.NodeFile(node1, "facts.yaml"), "half: [")
 	f.Nodes[node1].AwaitOutput("facts.yaml")
 	ping(f, "-F", "colour=red").Expect(0).ExpectOutcomes(outcomes{node1: client.OK})
@@ -176,8 +147,7 @@ func TestChangesNeedNoRestart(t *testing.T) {
 	fleettest.Check(t, os.Remove(audit))
 	ping(f, "-I", node2).Expect(0)
 	if got := fleettest.Read(
-		t,
-		audit,
+		t, audit,
 	); strings.Count(got, "\n") != 2 ||
 		!strings.Contains(got, `"caller":"cert=operator"`) {
 		t.Errorf("after rotation the audit log holds %s", got)

@@ -49,12 +49,8 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 	f := fleettest.New(t, "--nodes", "3")
 	padding := strings.Repeat("x", 200)
 	fill(t, f.NodeFile(node1, "facts.yaml"), "role: big\n", "fact%d: "+padding+"\n")
-	fill(
-		t,
-		f.NodeFile(node1, "policies", "rpcutil.policy"),
-		"policy default allow\n",
-		"deny\tcert=user%d\t*\trole=big\t*\n",
-	)
+	fill(t, f.NodeFile(node1, "policies", "rpcutil.policy"), "policy default allow\n",
+		"deny\tcert=user%d\t*\trole=big\t*\n")
 	huge(t, f.NodeFile(node2, "facts.yaml"))
 	huge(t, f.NodeFile(node2, "policies", "rpcutil.policy"))
 	fleettest.Check(t, os.WriteFile(f.NodeFile(node3, "facts.yaml"), []byte(aliases()), 0o600))
@@ -77,12 +73,9 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 	mco("find", "-S", strings.Repeat("(", 30000)+"role=big"+strings.Repeat(")", 30000)).Expect(1, "64 levels")
 
 	playbook := filepath.Join(f.Dir, "playbook.yaml")
-	fill(
-		t,
-		playbook,
+	fill(t, playbook,
 		"version: 1\nnodes: {big: {facts: role=big}}\nsteps:\n  - {name: look, action: rpcutil.ping, nodes: big}\n",
-		"# %d "+padding+"\n",
-	)
+		"# %d "+padding+"\n")
 	mco("playbook", "check", playbook).Expect(0)
 	fleettest.Check(t, os.WriteFile(playbook, []byte(aliases()), 0o600))
 	mco("playbook", "check", playbook).Expect(1, "alias")

@@ -73,8 +73,7 @@ func TestMisbehavingActionsFail(t *testing.T) {
 		}
 	}
 	if audit := fleettest.Read(
-		t,
-		f.NodeFile(node1, "audit.log"),
+		t, f.NodeFile(node1, "audit.log"),
 	); strings.Contains(audit, "hunter2") ||
 		strings.Count(audit, "plain") != 4 {
 		t.Errorf("the audit log must show plain inputs alone:\n%s", audit)
@@ -105,14 +104,8 @@ func TestSizeLimits(t *testing.T) {
 			r.TrueSize == 0, len(r.Data) <= protocol.MaxResult &&
 			r.TrueSize == int64(size)
 		if r.Outcome != client.OK || size <= protocol.MaxResult && !whole || size > protocol.MaxResult && !cut {
-			t.Errorf(
-				"a reply of %d bytes: %s (%s) with %d bytes, true size %d",
-				size,
-				r.Outcome,
-				r.Message,
-				len(r.Data),
-				r.TrueSize,
-			)
+			t.Errorf("a reply of %d bytes: %s (%s) with %d bytes, true size %d",
+				size, r.Outcome, r.Message, len(r.Data), r.TrueSize)
 		}
 	}
 
@@ -120,11 +113,9 @@ func TestSizeLimits(t *testing.T) {
 	if r := call(t, c, "make", agents.Inputs{"text": agents.Text(text)}); len(r.Data) != len(text)+frame {
 		t.Errorf("a request just under the limit: %s, %s", r.Outcome, r.Message)
 	}
-	_, err := c.Call(
-		t.Context(),
+	_, err := c.Call(t.Context(),
 		client.Request{Agent: "probe", Action: "make", Inputs: agents.Inputs{"text": agents.Text(text + text)}},
-		client.Observer{},
-	)
+		client.Observer{})
 	if err == nil || !strings.Contains(err.Error(), "1 MiB") {
 		t.Errorf("a request past the limit: %v", err)
 	}

@@ -51,13 +51,7 @@ func TestStockServer(t *testing.T) {
 	ping(f, "--nodes", list, "--dt", "3600").Expect(0).ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK})
 	f.MCO("rpc", "rpcutil", "get_fact", "fcat=role", "--nodes", list, "--dt", "3600").Expect(1, `did you mean "fact"`)
 	f.Append(list, node3)
-	ping(
-		f,
-		"--nodes",
-		list,
-		"--dt",
-		"5",
-	).Expect(2).
+	ping(f, "--nodes", list, "--dt", "5").Expect(2).
 		ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK, node3: client.Down})
 	ping(f, "--detach").Expect(1, "Muster broker")
 }

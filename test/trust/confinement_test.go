@@ -19,15 +19,9 @@ import (
 
 // connect logs in to the broker as any NATS client could.
 func connect(t *testing.T, e bus.Endpoint, claim protocol.Claim) (*nats.Conn, error) {
-	nc, err := nats.Connect(
-		e.Address,
-		nats.Name(claim.String()),
-		nats.UserInfo(e.User, e.Password),
-		nats.Secure(e.TLS),
-		nats.NoReconnect(),
-		nats.Timeout(fleettest.Patience),
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
-	)
+	nc, err := nats.Connect(e.Address, nats.Name(claim.String()), nats.UserInfo(e.User, e.Password),
+		nats.Secure(e.TLS), nats.NoReconnect(), nats.Timeout(fleettest.Patience),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	t.Cleanup(nc.Close)
 	return nc, err
 }
@@ -86,10 +80,8 @@ func TestTheBrokerConfinesEachConnection(t *testing.T) {
 			t.Parallel()
 			l := newLab(t, "psk")
 			if logins == "passwords" {
-				l.usePasswords(
-					"node web01.lab pw-web01.lab\ncaller bob pw-bob\n",
-					func(name string) (string, string) { return name, "pw-" + name },
-				)
+				l.usePasswords("node web01.lab pw-web01.lab\ncaller bob pw-bob\n",
+					func(name string) (string, string) { return name, "pw-" + name })
 			}
 			l.startBroker()
 			id, web, db := protocol.NewID(), claim(protocol.KindNode, "web01.lab"), claim(protocol.KindNode, "db01.lab")
@@ -101,11 +93,7 @@ func TestTheBrokerConfinesEachConnection(t *testing.T) {
 			expectConfined(t, node, web, []string{
 				"sub " + requests(web),
 				"sub " + protocol.BroadcastSubject("mcollective"),
-				"pub " + protocol.AskSubject(
-					"X",
-					web.Peer,
-					"hello",
-				),
+				"pub " + protocol.AskSubject("X", web.Peer, "hello"),
 				"pub " + protocol.ReplySubject("alice", id, web.Name),
 			}, []string{
 				"sub " + requests(
@@ -124,19 +112,11 @@ func TestTheBrokerConfinesEachConnection(t *testing.T) {
 			expectConfined(t, bob, claim(protocol.KindCaller, "bob"), []string{
 				"pub " + requests(web), "sub " + protocol.ReplySubject("bob", id, "*"),
 			}, []string{
-				"sub " + protocol.ReplySubject(
-					"alice",
-					id,
-					"*",
-				),
+				"sub " + protocol.ReplySubject("alice", id, "*"),
 				"sub " + protocol.AllReplies,
 				"sub " + protocol.AllJobEvents,
 				"sub " + requests(web),
-				"pub " + protocol.ReplySubject(
-					"alice",
-					id,
-					web.Name,
-				),
+				"pub " + protocol.ReplySubject("alice", id, web.Name),
 				"pub " + protocol.AskSubject("X", web.Peer, "hello"),
 			})
 

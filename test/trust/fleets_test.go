@@ -133,8 +133,7 @@ func (l *lab) usePasswords(file string, login func(name string) (user, password 
 func (l *lab) write(file string, settings labtrust.Settings, more ...string) string {
 	lines := slices.Concat(
 		[]string{"statedir = state", "plugin.nats.pool.1.host = localhost", "plugin.nats.pool.1.port = " + l.port},
-		more,
-		settings.Lines(),
+		more, settings.Lines(),
 	)
 	return pkitest.Write(l.t, l.path(file), strings.Join(lines, "\n"))
 }
@@ -165,11 +164,8 @@ func (l *lab) startNode(identity string) *fleettest.Process {
 }
 
 func (l *lab) awaitNode(identity string) {
-	fleettest.Eventually(
-		l.t,
-		identity+" is connected",
-		func() bool { return l.mco("alice", "find", "-I", identity).Code == 0 },
-	)
+	fleettest.Eventually(l.t, identity+" is connected",
+		func() bool { return l.mco("alice", "find", "-I", identity).Code == 0 })
 }
 
 func (l *lab) mco(user string, args ...string) fleettest.Result {
@@ -179,10 +175,8 @@ func (l *lab) mco(user string, args ...string) fleettest.Result {
 // dial connects with a configuration's login, as whoever the test says.
 func dial(t *testing.T, cfg *config.Config, who protocol.Claim) *bus.Link {
 	link := pkitest.Must(
-		bus.Dial(
-			t.Context(),
-			bus.Options{Endpoints: []bus.Endpoint{endpoint(cfg)}, Claim: who, Timeout: fleettest.Patience},
-		),
+		bus.Dial(t.Context(),
+			bus.Options{Endpoints: []bus.Endpoint{endpoint(cfg)}, Claim: who, Timeout: fleettest.Patience}),
 	)
 	t.Cleanup(link.Close)
 	return link

@@ -109,11 +109,8 @@ func TestARevokedNodeComesBackOnlyWithANewTokenAndKey(t *testing.T) {
 	s.mco("cert", "revoke", "web1").Expect(1, "no certificate of web1 is known")
 	s.mco("cert", "revoke", "--node", "Web01").Expect(0, `"web01" is not revoked by it`)
 	s.mco("cert", "revoke", "WEB01").Expect(0, "Revoked the node web01")
-	fleettest.Eventually(
-		t,
-		"the node is down",
-		func() bool { return strings.Contains(s.mco("ping", "--json").Stdout, `"down"`) },
-	)
+	fleettest.Eventually(t, "the node is down",
+		func() bool { return strings.Contains(s.mco("ping", "--json").Stdout, `"down"`) })
 
 	s.broker.Stop()
 	s.startBroker().AwaitOutput("has been revoked")
@@ -136,11 +133,8 @@ func TestANodesEarlierKeyStaysRevoked(t *testing.T) {
 	}
 	revoked := key()
 	// The second revocation is dated after the first, which may put it a moment ahead.
-	fleettest.Eventually(
-		t,
-		"the first host joins again",
-		func() bool { return strings.HasPrefix(s.join(s.token(), "one", "web01").Stdout, "Joined") },
-	)
+	fleettest.Eventually(t, "the first host joins again",
+		func() bool { return strings.HasPrefix(s.join(s.token(), "one", "web01").Stdout, "Joined") })
 	if key() == revoked {
 		t.Error("the revoked key was certified again")
 	}
@@ -207,11 +201,8 @@ func TestThreeBrokersShareTokensAndRevocations(t *testing.T) {
 		pkitest.Write(
 			t,
 			s.path(dir+"/broker.cfg.d/cluster.cfg"),
-			fmt.Sprintf(
-				"broker.cluster.members = %s\nbroker.cluster.port = %s\n",
-				strings.Join(routes, ","),
-				routes[i][len("127.0.0.1:"):],
-			),
+			fmt.Sprintf("broker.cluster.members = %s\nbroker.cluster.port = %s\n",
+				strings.Join(routes, ","), routes[i][len("127.0.0.1:"):]),
 		)
 		brokers = append(brokers, s.start("broker", "--config", s.path(dir+"/broker.cfg")))
 	}

@@ -60,11 +60,8 @@ func TestPuppetsSSLDir(t *testing.T) {
 
 	l.run("sh", "-ec", "for name in bob.ops db01.lab; do openssl ca -config signing.cnf -revoke ssl/certs/$name.pem; done"+publishCRL).
 		Expect(0)
-	fleettest.Eventually(
-		t,
-		"the revoked node is down",
-		func() bool { return strings.TrimSpace(l.mco("alice", "find").Stdout) == "web01.lab" },
-	)
+	fleettest.Eventually(t, "the revoked node is down",
+		func() bool { return strings.TrimSpace(l.mco("alice", "find").Stdout) == "web01.lab" })
 	l.mco("bob", "ping").Expect(1, "refused these credentials")
 }
 
@@ -84,13 +81,8 @@ func TestACallSignedThroughSSHAgent(t *testing.T) {
 	l.startNode("web01.lab")
 
 	call := func() fleettest.Result {
-		return l.run(
-			"ssh-agent",
-			"sh",
-			"-ec",
-			`ssh-add -q id; mco rpc rpcutil ping --config "$0"`,
-			l.userConfig("alice").File(),
-		)
+		return l.run("ssh-agent", "sh", "-ec", `ssh-add -q id; mco rpc rpcutil ping --config "$0"`,
+			l.userConfig("alice").File())
 	}
 	key := string(pkitest.Must(os.ReadFile(l.path("id.pub"))))
 	pkitest.Write(t, l.path("alice.keys"), key)

@@ -95,11 +95,7 @@ func (c *injector) expectRefusal(what string, req protocol.Request, want string)
 // request returns a new call to one target, valid for a minute from issued. With
 // delegated, the caller signs a grant and a key of the command's signs the rest.
 func request(
-	t *testing.T,
-	caller security.Provider,
-	to protocol.Target,
-	issued time.Time,
-	delegated bool,
+	t *testing.T, caller security.Provider, to protocol.Target, issued time.Time, delegated bool,
 ) protocol.Request {
 	req := pkitest.Must(protocol.Pack(protocol.Call{
 		ID:         protocol.NewID(),
@@ -179,12 +175,8 @@ func TestATamperedRequestRunsNothingAndIsAudited(t *testing.T) {
 					bad := good
 					bad.Call = call
 					c.expectRefusal("a changed "+field, bad, unverified)
-					bad.Dispatch.Payload = bytes.Replace(
-						good.Dispatch.Payload,
-						[]byte(protocol.Sum(good.Call).String()),
-						[]byte(protocol.Sum(call).String()),
-						1,
-					)
+					bad.Dispatch.Payload = bytes.Replace(good.Dispatch.Payload,
+						[]byte(protocol.Sum(good.Call).String()), []byte(protocol.Sum(call).String()), 1)
 					c.expectRefusal("a changed "+field+" with its digest", bad, unverified)
 				}
 				for field, dispatch := range changes(t, good.Dispatch.Payload, protocol.Dispatch{
@@ -212,24 +204,16 @@ func TestATamperedRequestRunsNothingAndIsAudited(t *testing.T) {
 				fresh := request(t, alice, c.target, time.Now(), delegated)
 				c.expectRun(fresh)
 				c.expectRefusal("a replay", fresh, "replay")
-				c.expectRefusal(
-					"an expired request",
-					request(t, alice, c.target, now.Add(-2*time.Minute), delegated),
-					"expired",
-				)
+				c.expectRefusal("an expired request",
+					request(t, alice, c.target, now.Add(-2*time.Minute), delegated), "expired")
 				for _, other := range []protocol.Target{{Identity: "db01.lab", Instance: c.target.Instance}, {Identity: "web01.lab", Instance: protocol.NewID()}} {
-					c.expectRefusal(
-						"a readdressed request",
-						request(t, alice, other, time.Now(), delegated),
-						"addressed to another node",
-					)
+					c.expectRefusal("a readdressed request", request(t, alice, other, time.Now(), delegated),
+						"addressed to another node")
 				}
 			}
-			c.expectRefusal(
-				"another fleet's caller",
+			c.expectRefusal("another fleet's caller",
 				request(t, provider(newLab(t, scheme).userConfig("alice")), c.target, time.Now(), false),
-				unverified,
-			)
+				unverified)
 		})
 	}
 }

@@ -75,22 +75,12 @@ func TestGettingStarted(t *testing.T) {
 
 		r, refused := h.run(args[0], args[1:]...), strings.Contains(strings.Join(s.output, ""), "refused")
 		if line == "mco ping" && r.Code != 0 { // The node may still be connecting.
-			fleettest.Eventually(
-				t,
-				"the node answers",
-				func() bool { r = h.run(args[0], args[1:]...); return r.Code == 0 },
-			)
+			fleettest.Eventually(t, "the node answers",
+				func() bool { r = h.run(args[0], args[1:]...); return r.Code == 0 })
 		}
 		if (r.Code != 0) != refused || !s.shows(r.Stdout+r.Stderr) {
-			t.Fatalf(
-				"%s$ %s\nexit %d:\n%s%s\nbut the guide shows:\n%s",
-				s.host,
-				s.command,
-				r.Code,
-				r.Stdout,
-				r.Stderr,
-				strings.Join(s.output, "\n"),
-			)
+			t.Fatalf("%s$ %s\nexit %d:\n%s%s\nbut the guide shows:\n%s",
+				s.host, s.command, r.Code, r.Stdout, r.Stderr, strings.Join(s.output, "\n"))
 		}
 		if starts("mco token create") {
 			token = strings.TrimSpace(r.Stdout)

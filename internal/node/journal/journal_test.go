@@ -68,21 +68,18 @@ func TestFilesOnDisk(t *testing.T) {
 
 	store(
 		`{"version":1,"id":"x","caller":"cert=a","agent":"shell","action":"run","via":"nats","issued":1,"expires":2,"route":{"inbox":"a","id":"x","answers":"` + strings.Repeat(
-			"0",
-			64,
+			"0", 64,
 		) + `","instance":"y"}}`,
 	)
 	if _, open, err := Open(
-		dir,
-		time.Hour,
+		dir, time.Hour,
 	); err != nil || len(open) != 1 || open[0].Route.Inbox != "a" ||
 		open[0].Action != "run" {
 		t.Errorf("format 1 reads as %+v, %v", open, err)
 	}
 	check(t, os.WriteFile(filepath.Join(dir, "horizon"), []byte(`{"version":1,"expires":5}`), 0o600))
 	if j, _, err := Open(
-		dir,
-		time.Hour,
+		dir, time.Hour,
 	); err != nil || !j.MayHavePrunedFile(time.UnixMilli(5)) ||
 		j.MayHavePrunedFile(time.UnixMilli(6)) {
 		t.Errorf("a horizon of format 1 is misread: %v", err)

@@ -91,11 +91,8 @@ func SiteCert(t testing.TB, issuer *Holder, name string, isCA bool, key crypto.S
 	if issuer != nil {
 		parent, signer = issuer.Cert, issuer.Key
 	}
-	return newHolder(
-		t,
-		key,
-		Must(x509.ParseCertificate(Must(x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)))),
-	)
+	return newHolder(t, key,
+		Must(x509.ParseCertificate(Must(x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)))))
 }
 
 // SiteCRL returns the PEM of an ordinary list that revokes by serial number.

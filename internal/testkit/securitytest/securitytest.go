@@ -87,13 +87,8 @@ func (d direction) run(t *testing.T) {
 	})
 	t.Run("changed signature", func(t *testing.T) {
 		for i := range sig.Value {
-			refuse(
-				t,
-				fmt.Sprintf("a change to byte %d", i),
-				name,
-				message,
-				security.Signature{Credential: sig.Credential, Value: flipped(sig.Value, i)},
-			)
+			refuse(t, fmt.Sprintf("a change to byte %d", i), name, message,
+				security.Signature{Credential: sig.Credential, Value: flipped(sig.Value, i)})
 		}
 		refuse(t, "no signature", name, message, security.Signature{Credential: sig.Credential})
 		refuse(t, "nothing at all", name, message, security.Signature{})
@@ -101,13 +96,8 @@ func (d direction) run(t *testing.T) {
 	t.Run("another name", func(t *testing.T) {
 		refuse(t, "one signer's signature as another's", d.sibling.Name(), message, sig)
 		theirs := Sign(t, d.sibling, message)
-		refuse(
-			t,
-			"another's signature with the signer's credential",
-			name,
-			message,
-			security.Signature{Credential: sig.Credential, Value: theirs.Value},
-		)
+		refuse(t, "another's signature with the signer's credential", name, message,
+			security.Signature{Credential: sig.Credential, Value: theirs.Value})
 		for _, odd := range []string{"", name + " ", name + "\x00", name + "/../" + name, "x" + name, "cert=", "sshkey=..", "uid=0\n"} {
 			refuse(t, fmt.Sprintf("the name %q", odd), odd, message, sig)
 		}

@@ -128,14 +128,8 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 	}
 	r, ok := m.routes[routeKey{from.Kind, op}]
 	if !ok {
-		refuse(
-			nc,
-			msg.Reply,
-			&protocol.Refusal{
-				Code:    protocol.CodeForbidden,
-				Message: fmt.Sprintf("this broker answers no %q from a %s", op, from.Kind),
-			},
-		)
+		message := fmt.Sprintf("this broker answers no %q from a %s", op, from.Kind)
+		refuse(nc, msg.Reply, &protocol.Refusal{Code: protocol.CodeForbidden, Message: message})
 		return
 	}
 
@@ -186,10 +180,7 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 
 // assemble adds a chunk to its question, and returns the question once whole.
 func (m *Mux) assemble(
-	from protocol.Peer,
-	load *peerLoad,
-	msg *nats.Msg,
-	limit int,
+	from protocol.Peer, load *peerLoad, msg *nats.Msg, limit int,
 ) (body []byte, whole bool, err error) {
 	last := len(msg.Data) == 0 || msg.Data[0] != chunkMore
 	p := load.partial[msg.Reply]

@@ -49,11 +49,8 @@ func openToServer(t *testing.T, text string, serve func(net.Conn)) (*preparedCon
 }
 
 func TestNothingInTheClearFollowsTheGreeting(t *testing.T) {
-	o, _, err := openToServer(
-		t,
-		tlsGreeting+"MSG forged 1 0\r\n\r\n",
-		func(c net.Conn) { _, _ = io.WriteString(c, "PONG\r\n") },
-	)
+	o, _, err := openToServer(t, tlsGreeting+"MSG forged 1 0\r\n\r\n",
+		func(c net.Conn) { _, _ = io.WriteString(c, "PONG\r\n") })
 	if err != nil {
 		t.Fatal(err)
 	}

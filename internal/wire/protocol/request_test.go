@@ -59,10 +59,7 @@ func target(n int) Target {
 
 func sampleCall() Call {
 	return Call{
-		ID: strings.Repeat(
-			"a",
-			32,
-		),
+		ID:         strings.Repeat("a", 32),
 		Mode:       ModeRun,
 		Scheme:     "bare",
 		Caller:     string(alice),
@@ -158,26 +155,14 @@ func makeVectors() (vectors []vector) {
 	until := sampleDispatch().Expires
 	good := direct(sampleCall(), sampleDispatch(), nil)
 	request("signed by the caller", "ok", good)
-	request(
-		"granted for this call",
-		"ok",
-		delegated(sampleCall(), Grant{Calls: []Digest{Sum(good.Call)}, Expires: until}, nil),
-	)
-	request(
-		"granted for this action",
-		"ok",
-		delegated(sampleCall(), Grant{Actions: []string{"service restart"}, Expires: until}, nil),
-	)
-	request(
-		"granted for another action",
-		"unverified",
-		delegated(sampleCall(), Grant{Actions: []string{"service status"}, Expires: until}, nil),
-	)
-	request(
-		"outlasts its grant",
-		"unverified",
-		delegated(sampleCall(), Grant{Actions: []string{"service restart"}, Expires: until - 1}, nil),
-	)
+	request("granted for this call", "ok",
+		delegated(sampleCall(), Grant{Calls: []Digest{Sum(good.Call)}, Expires: until}, nil))
+	request("granted for this action", "ok",
+		delegated(sampleCall(), Grant{Actions: []string{"service restart"}, Expires: until}, nil))
+	request("granted for another action", "unverified",
+		delegated(sampleCall(), Grant{Actions: []string{"service status"}, Expires: until}, nil))
+	request("outlasts its grant", "unverified",
+		delegated(sampleCall(), Grant{Actions: []string{"service restart"}, Expires: until - 1}, nil))
 
 	changed := good
 	changed.Call = bytes.Replace(good.Call, []byte("nginx"), []byte("mysql"), 1)
@@ -186,11 +171,8 @@ func makeVectors() (vectors []vector) {
 	changed.Proof = sampleTree().Proof(1)
 	request("another target's proof", "not for me", changed)
 	changed.Call = bytes.Replace(good.Call, []byte(`{"id"`), []byte(`{"later":1,"id"`), 1)
-	request(
-		"a field from a later release",
-		"malformed",
-		must(changed.Sign(context.Background(), alice, sampleDispatch())),
-	)
+	request("a field from a later release", "malformed",
+		must(changed.Sign(context.Background(), alice, sampleDispatch())))
 
 	d := sampleDispatch()
 	d.Targets, d.Queued = NewTree([]Target{{Identity: target(1).Identity}}).Root(), true
