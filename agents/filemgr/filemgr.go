@@ -15,6 +15,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/agent/filestat"
+	"example.org/muster/internal/config"
 )
 
 const (
@@ -26,7 +27,11 @@ const (
 // Factory makes the agent.
 func Factory() agents.Factory {
 	return agents.Factory{Name: name, New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
-		a := agent{touchFile: cmp.Or(host.Settings["touch_file"], defaultTouchFile(host.StateDir))}
+		cfg, err := config.ForAgent(name, host.Settings)
+		if err != nil {
+			return nil, err
+		}
+		a := agent{touchFile: cmp.Or(config.FileMgrTouchFile.Get(cfg), defaultTouchFile(host.StateDir))}
 		return agents.New(Schema(), map[string]agents.Handler{
 			"status": agents.Typed(a.status),
 			"touch":  agents.Typed(a.touch),

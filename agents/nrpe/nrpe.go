@@ -19,6 +19,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/config"
 )
 
 // The exit codes of a monitoring plugin.
@@ -38,11 +39,15 @@ const (
 // Factory returns the factory of the nrpe agent.
 func Factory() agents.Factory {
 	return agents.Factory{Name: "nrpe", New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
-		src, err := newSource(host.Settings)
+		cfg, err := config.ForAgent("nrpe", host.Settings)
 		if err != nil {
 			return nil, err
 		}
-		c := &checker{source: src, user: host.Settings["runas_user"]}
+		src, err := newSource(cfg)
+		if err != nil {
+			return nil, err
+		}
+		c := &checker{source: src, user: config.NRPERunAsUser.Get(cfg)}
 		return agents.New(Schema(), map[string]agents.Handler{
 			"runcommand":     agents.Typed(c.runCommand),
 			"runallcommands": agents.Typed(c.runAll),

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/config"
 )
 
 // A source is where a node's checks are defined. It is read for each call, so
@@ -20,19 +21,21 @@ type source struct {
 	file string
 }
 
-func newSource(settings map[string]string) (source, error) {
+func newSource(cfg *config.Config) (source, error) {
+	dir, file, dirs := config.NRPEConfDir.Get(cfg), config.NRPEConfFile.Get(cfg), config.NRPEConfPath.Get(cfg)
 	s := source{dirs: defaultDirectories()}
-	if dir := settings["conf_dir"]; dir != "" {
+	if dir != "" {
 		s.dirs = []string{dir}
 	}
-	switch file, list := settings["conf_file"], settings["conf_path"]; {
+	exists := func(dir string) bool { return textfile.Stat(dir).Exists() }
+	switch {
 	case filepath.IsAbs(file):
 		return source{file: file}, nil
 	case file != "" && len(s.dirs) > 0:
 		return source{file: filepath.Join(s.dirs[0], file)}, nil
-	case list != "":
-		return source{dirs: strings.Split(list, ",")}, nil
-	case settings["conf_dir"] == "" && !slices.ContainsFunc(s.dirs, func(dir string) bool { return textfile.Stat(dir).Exists() }):
+	case len(dirs) > 0:
+		return source{dirs: dirs}, nil
+	case dir == "" && !slices.ContainsFunc(s.dirs, exists):
 		return s, errors.New("this host has no directory of NRPE checks: name one with plugin.nrpe.conf_dir")
 	}
 	return s, nil

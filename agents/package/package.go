@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/config"
 )
 
 const name = "package"
@@ -21,11 +22,15 @@ const name = "package"
 // Factory makes the agent.
 func Factory() agents.Factory {
 	return agents.Factory{Name: name, New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
-		provider := host.Settings["provider"]
+		cfg, err := config.ForAgent(name, host.Settings)
+		if err != nil {
+			return nil, err
+		}
+		provider := config.PackageProvider.Get(cfg)
 		if provider == "auto" || provider == "puppet" {
 			provider = ""
 		}
-		provider, m, err := findManager(provider, host.Settings["root"], host.StateDir)
+		provider, m, err := findManager(provider, config.PackageRoot.Get(cfg), host.StateDir)
 		if err != nil {
 			return nil, err
 		}

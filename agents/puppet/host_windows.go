@@ -1,7 +1,6 @@
 package puppet
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -9,6 +8,8 @@ import (
 	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/svc"
 	"golang.org/x/sys/windows/svc/mgr"
+
+	"example.org/muster/internal/config"
 )
 
 func binDirectory() string {
@@ -23,7 +24,7 @@ func (m *manager) daemonPresent(context.Context, *layout) bool {
 		return false
 	}
 	defer services.Disconnect() //nolint:errcheck // Nothing was changed.
-	service, err := services.OpenService(cmp.Or(m.settings["windows_service"], "puppet"))
+	service, err := services.OpenService(config.PuppetWindowsService.Get(m.cfg))
 	if err != nil {
 		return false
 	}

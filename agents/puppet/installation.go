@@ -15,6 +15,7 @@ import (
 
 	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/config"
 )
 
 const summaryName = "last_run_summary.yaml"
@@ -40,8 +41,8 @@ type layout struct {
 	basis map[string]textfile.Stamp
 }
 
-func findInstallation(s settings) (*installation, error) {
-	agent, err := splitCommand(cmp.Or(s["command"], "puppet agent"))
+func findInstallation(cfg *config.Config) (*installation, error) {
+	agent, err := splitCommand(cmp.Or(config.PuppetCommand.Get(cfg), "puppet agent"))
 	if err != nil || len(agent) == 0 {
 		return nil, errors.New("plugin.puppet.command is not a command: check its quotes")
 	}
@@ -59,18 +60,19 @@ func findInstallation(s settings) (*installation, error) {
 	} else if path, err := runner.Find(filepath.Join(binDirectory(), "puppet")); err == nil {
 		p.program = []string{path}
 	}
-	if file := s["config"]; file != "" {
+	if file := config.PuppetConfig.Get(cfg); file != "" {
 		p.agent = slices.Concat(p.agent, []string{"--config", file})
 		p.locating = append(p.locating, "--config", file)
 	}
-	if dir := s["statedir"]; dir != "" {
+	if dir := config.PuppetStateDir.Get(cfg); dir != "" {
+		publicDir := cmp.Or(config.PuppetPublicDir.Get(cfg), dir)
 		p.known.Store(&layout{
 			disabledLock: filepath.Join(dir, "agent_disabled.lock"),
 			runLock:      filepath.Join(dir, "agent_catalog_run.lock"),
 			report:       filepath.Join(dir, "last_run_report.yaml"),
 			resources:    filepath.Join(dir, "resources.txt"),
-			pidFile:      s["pidfile"],
-			summaries:    []string{filepath.Join(cmp.Or(s["publicdir"], dir), summaryName), filepath.Join(dir, summaryName)},
+			pidFile:      config.PuppetPIDFile.Get(cfg),
+			summaries:    []string{filepath.Join(publicDir, summaryName), filepath.Join(dir, summaryName)},
 		})
 	}
 	return p, nil

@@ -1,7 +1,6 @@
 package puppet
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"net/url"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/config"
 )
 
 type runInputs struct {
@@ -54,24 +54,24 @@ func (in runInputs) options() []string {
 	return args
 }
 
-func (in runInputs) splayOptions(s settings) []string {
-	splay := s.enabled("splay") && !in.Wait || in.SplayLimit != nil
+func (in runInputs) splayOptions(cfg *config.Config) []string {
+	splay := config.PuppetSplay.Get(cfg) && !in.Wait || in.SplayLimit != nil
 	if in.Splay != nil {
 		splay = *in.Splay
 	}
 	if in.Force || !splay {
 		return []string{"--no-splay"}
 	}
-	limit := cmp.Or(s["splaylimit"], "30")
+	limit := strconv.Itoa(config.PuppetSplayLimit.Get(cfg))
 	if in.SplayLimit != nil {
 		limit = strconv.FormatFloat(math.Ceil(*in.SplayLimit), 'f', 0, 64)
 	}
 	return []string{"--splay", "--splaylimit", limit}
 }
 
-func (in runInputs) validate(s settings) error {
+func (in runInputs) validate(cfg *config.Config) error {
 	switch {
-	case in.Server != "" && !s.enabled("allow_server_override"):
+	case in.Server != "" && !config.PuppetAllowServerOverride.Get(cfg):
 		return errors.New("this node does not let callers choose the server; plugin.puppet.allow_server_override would")
 	case in.Force && (in.Splay != nil && *in.Splay || in.SplayLimit != nil):
 		return agents.Errorf(agents.InvalidInput, "force starts the run at once, so it cannot go with splay or splaylimit")

@@ -8,16 +8,21 @@ import (
 	"sync"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/config"
 )
 
 // Factory returns the factory of the puppet agent.
 func Factory() agents.Factory {
 	return agents.Factory{Name: "puppet", New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
-		inst, err := findInstallation(host.Settings)
+		cfg, err := config.ForAgent("puppet", host.Settings)
 		if err != nil {
 			return nil, err
 		}
-		m := &manager{puppet: inst, settings: host.Settings}
+		inst, err := findInstallation(cfg)
+		if err != nil {
+			return nil, err
+		}
+		m := &manager{puppet: inst, cfg: cfg}
 		return agents.New(Schema(), map[string]agents.Handler{
 			"status":           agents.Typed(m.status),
 			"enable":           agents.Typed(m.enable),
@@ -45,8 +50,8 @@ func Factory() agents.Factory {
 }
 
 type manager struct {
-	puppet   *installation
-	settings settings
+	puppet *installation
+	cfg    *config.Config
 
 	mu sync.Mutex
 	// started is the latest run that this agent began, or nil. It covers the

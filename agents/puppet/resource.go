@@ -16,6 +16,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/runner"
+	"example.org/muster/internal/config"
 )
 
 // newReference spells a resource as Puppet would, so that /etc//motd is not a
@@ -90,20 +91,24 @@ func (m *manager) resource(ctx context.Context, req *agents.Request, in resource
 
 // permit applies the node's lists of types and names.
 func (m *manager) permit(ctx context.Context, ref reference) error {
-	if m.settings.list("resource_type_whitelist") == nil && m.settings.list("resource_type_blacklist") == nil {
+	if len(config.PuppetTypeWhitelist.Get(m.cfg)) == 0 && len(config.PuppetTypeBlacklist.Get(m.cfg)) == 0 {
 		return errors.New("the resource action is off on this node; plugin.puppet.resource_type_whitelist turns it on")
 	}
 	if ref.kind == "class" || ref.kind == "none" {
 		// A class could declare resources of any type; "none" is an empty whitelist.
 		return fmt.Errorf("%s is not a type that can be applied", ref.kind)
 	}
-	if err := m.listed("resource_type_%slist", "type "+ref.kind, func(item string) bool { return strings.EqualFold(item, ref.kind) }); err != nil {
+	isType := func(item string) bool { return strings.EqualFold(item, ref.kind) }
+	err := m.checkLists(config.PuppetTypeWhitelist, config.PuppetTypeBlacklist, "type "+ref.kind, isType)
+	if err != nil {
 		return err
 	}
-	if err := m.listed("resource_name_%slist."+ref.kind, ref.String(), func(item string) bool { return newReference(ref.kind, item) == ref }); err != nil {
+	isName := func(item string) bool { return newReference(ref.kind, item) == ref }
+	err = m.checkLists(config.PuppetNameWhitelist(ref.kind), config.PuppetNameBlacklist(ref.kind), ref.String(), isName)
+	if err != nil {
 		return err
 	}
-	if m.settings.enabled("resource_allow_managed_resources") {
+	if config.PuppetAllowManaged.Get(m.cfg) {
 		return nil
 	}
 	l, err := m.puppet.layout(ctx)
@@ -117,16 +122,17 @@ func (m *manager) permit(ctx context.Context, ref reference) error {
 	return err
 }
 
-// listed checks a pair of settings, whose key has "white" or "black" for %s.
-func (m *manager) listed(key, what string, is func(item string) bool) error {
-	whiteKey, blackKey := fmt.Sprintf(key, "white"), fmt.Sprintf(key, "black")
-	switch white, black := m.settings.list(whiteKey), m.settings.list(blackKey); {
+// checkLists applies a whitelist and a blacklist to the thing that what describes. The
+// keys match in any letter case, because a restriction on "File" must hold for "file".
+func (m *manager) checkLists(whiteKey, blackKey config.List, what string, matches func(item string) bool) error {
+	white, black := whiteKey.GetAnyCase(m.cfg), blackKey.GetAnyCase(m.cfg)
+	switch {
 	case white != nil && black != nil:
-		return fmt.Errorf("the node sets both plugin.puppet.%s and plugin.puppet.%s; it must set one", whiteKey, blackKey)
-	case white != nil && !slices.ContainsFunc(white, is):
-		return fmt.Errorf("%s is not in plugin.puppet.%s", what, whiteKey)
-	case slices.ContainsFunc(black, is):
-		return fmt.Errorf("%s is in plugin.puppet.%s", what, blackKey)
+		return fmt.Errorf("the node sets both %s and %s; it must set one", whiteKey, blackKey)
+	case white != nil && !slices.ContainsFunc(white, matches):
+		return fmt.Errorf("%s is not in %s", what, whiteKey)
+	case slices.ContainsFunc(black, matches):
+		return fmt.Errorf("%s is in %s", what, blackKey)
 	}
 	return nil
 }

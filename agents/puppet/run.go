@@ -10,6 +10,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/runner"
+	"example.org/muster/internal/config"
 )
 
 const (
@@ -55,7 +56,7 @@ func (r *run) over() bool {
 var errBusy = errors.New("a run is already in progress")
 
 func (m *manager) runOnce(ctx context.Context, req *agents.Request, in runInputs) (*runOutputs, error) {
-	if err := in.validate(m.settings); err != nil {
+	if err := in.validate(m.cfg); err != nil {
 		return nil, err
 	}
 	limit := time.Duration(min(in.Timeout, 7*24*time.Hour.Seconds()) * float64(time.Second))
@@ -123,11 +124,12 @@ func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in 
 	options := in.options()
 	// A signal carries no options and brings back no result.
 	plain := len(options) == 0 && !in.Wait && in.Splay == nil && in.SplayLimit == nil
-	if plain && m.settings.enabled("signal_daemon") && wakeDaemon(ctx, l) {
+	if plain && config.PuppetSignalDaemon.Get(m.cfg) && wakeDaemon(ctx, l) {
 		out.Summary = "Signalled the Puppet daemon to run"
 		return nil, out, nil
 	}
-	c := command(m.puppet.agent, []string{"--onetime", "--no-daemonize", "--detailed-exitcodes", "--color=false", "--verbose"}, in.splayOptions(m.settings), options)
+	oneRun := []string{"--onetime", "--no-daemonize", "--detailed-exitcodes", "--color=false", "--verbose"}
+	c := command(m.puppet.agent, oneRun, in.splayOptions(m.cfg), options)
 	c.Spool = true
 	if in.Wait {
 		c.Stdout, c.Stderr = untilDone{ctx.Done(), req.Stdout}, untilDone{ctx.Done(), req.Stderr}

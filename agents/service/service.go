@@ -3,7 +3,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,19 +27,19 @@ const (
 // Factory makes the agent.
 func Factory() agents.Factory {
 	return agents.Factory{Name: name, New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
-		settle, err := config.ParseDuration(cmp.Or(host.Settings["settle"], "1s"))
-		if err != nil {
-			return nil, fmt.Errorf("plugin.service.settle %w", err)
-		}
-		provider := host.Settings["provider"]
-		if provider == "auto" || provider == "puppet" {
-			provider = ""
-		}
-		m, err := findManager(provider, host.Settings["init_dir"])
+		cfg, err := config.ForAgent(name, host.Settings)
 		if err != nil {
 			return nil, err
 		}
-		a := &agent{manager: m, settleTime: settle}
+		provider := config.ServiceProvider.Get(cfg)
+		if provider == "auto" || provider == "puppet" {
+			provider = ""
+		}
+		m, err := findManager(provider, config.ServiceInitDir.Get(cfg))
+		if err != nil {
+			return nil, err
+		}
+		a := &agent{manager: m, settleTime: config.ServiceSettle.Get(cfg)}
 		handlers := map[string]agents.Handler{"status": agents.Typed(a.status)}
 		for _, v := range []verb{start, stop, restart, reload, enable, disable} {
 			handlers[string(v)] = agents.Typed(a.change)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strconv"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/mask"
@@ -22,20 +21,20 @@ const name = "shell"
 // each job's supervisor, so it works only in a program built on package daemon.
 func Factory() agents.Factory {
 	return agents.Factory{Name: name, New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
-		keep, err := config.ParseDuration(cmp.Or(host.Settings["keep_jobs"], "7d"))
-		if err != nil {
-			return nil, fmt.Errorf("plugin.shell.keep_jobs %w", err)
-		}
-		dir, err := filepath.Abs(filepath.Join(cmp.Or(host.Settings["state_path"], host.StateDir), "jobs"))
+		cfg, err := config.ForAgent(name, host.Settings)
 		if err != nil {
 			return nil, err
 		}
-		mib, err := strconv.ParseUint(cmp.Or(host.Settings["output_mib"], "32"), 10, 10)
+		dir, err := filepath.Abs(filepath.Join(cmp.Or(config.ShellStatePath.Get(cfg), host.StateDir), "jobs"))
 		if err != nil {
+			return nil, err
+		}
+		mib := config.ShellOutputMiB.Get(cfg)
+		if mib >= 1024 {
 			return nil, errors.New("plugin.shell.output_mib must be a whole number below 1024")
 		}
-		limit := int(mib) << 20
-		j := &jobs{dir: dir, keep: keep, outputLimit: int64(limit), log: host.Log}
+		limit := mib << 20
+		j := &jobs{dir: dir, keep: config.ShellKeepJobs.Get(cfg), outputLimit: int64(limit), log: host.Log}
 		if _, err := j.sweep(); err != nil {
 			host.Log.Warn().Err(err).Msg("Cannot clean up old shell jobs")
 		}

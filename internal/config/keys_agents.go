@@ -1,71 +1,114 @@
 package config
 
-// agentKeys declares the settings of the standard agents, which read them from
-// agents.Host.Settings like any other agent.
+// The keys of the standard agents, which read them through [ForAgent].
+const (
+	ShellStatePath Path     = "plugin.shell.state_path"
+	ShellOutputMiB Int      = "plugin.shell.output_mib"
+	ShellKeepJobs  Duration = "plugin.shell.keep_jobs"
+
+	ServiceProvider Choice   = "plugin.service.provider"
+	ServiceInitDir  Path     = "plugin.service.init_dir"
+	ServiceSettle   Duration = "plugin.service.settle"
+
+	PackageProvider Choice = "plugin.package.provider"
+	PackageRoot     Path   = "plugin.package.root"
+
+	FileMgrTouchFile Path = "plugin.filemgr.touch_file"
+
+	NRPEConfDir   Path  = "plugin.nrpe.conf_dir"
+	NRPEConfFile  Text  = "plugin.nrpe.conf_file"
+	NRPEConfPath  Paths = "plugin.nrpe.conf_path"
+	NRPERunAsUser Text  = "plugin.nrpe.runas_user"
+
+	PuppetCommand             Command = "plugin.puppet.command"
+	PuppetConfig              Path    = "plugin.puppet.config"
+	PuppetStateDir            Path    = "plugin.puppet.statedir"
+	PuppetPublicDir           Path    = "plugin.puppet.publicdir"
+	PuppetPIDFile             Path    = "plugin.puppet.pidfile"
+	PuppetWindowsService      Text    = "plugin.puppet.windows_service"
+	PuppetSplay               Bool    = "plugin.puppet.splay"
+	PuppetSplayLimit          Int     = "plugin.puppet.splaylimit"
+	PuppetSignalDaemon        Bool    = "plugin.puppet.signal_daemon"
+	PuppetAllowServerOverride Bool    = "plugin.puppet.allow_server_override"
+	PuppetTypeWhitelist       List    = "plugin.puppet.resource_type_whitelist"
+	PuppetTypeBlacklist       List    = "plugin.puppet.resource_type_blacklist"
+	PuppetAllowManaged        Bool    = "plugin.puppet.resource_allow_managed_resources"
+)
+
+// PuppetNameWhitelist returns the key that lists the allowed names of a resource type.
+func PuppetNameWhitelist(resourceType string) List {
+	return List("plugin.puppet.resource_name_whitelist." + resourceType)
+}
+
+// PuppetNameBlacklist returns the key that lists the refused names of a resource type.
+func PuppetNameBlacklist(resourceType string) List {
+	return List("plugin.puppet.resource_name_blacklist." + resourceType)
+}
+
 func agentKeys() []declaration {
 	return []declaration{
-		{Key: Path("plugin.shell.state_path"), Roles: Node,
+		{Key: ShellStatePath, Roles: Node,
 			Doc: "Where started jobs keep their output and results, under `jobs/`. If unset, the agent's directory in `statedir`."},
-		{Key: Int("plugin.shell.output_mib"), Roles: Node, Default: "32",
+		{Key: ShellOutputMiB, Roles: Node, Default: "32",
 			Doc: "How many MiB of stdout, and of stderr, are kept of a command or a job; below 1024."},
-		{Key: Duration("plugin.shell.keep_jobs"), Roles: Node, Default: "7d",
+		{Key: ShellKeepJobs, Roles: Node, Default: "7d",
 			Doc: "How long a finished job is kept."},
 
-		{Key: Choice("plugin.service.provider"), Roles: Node, Default: "auto",
+		{Key: ServiceProvider, Roles: Node, Default: "auto",
 			Choices: []string{"auto", "systemd", "openrc", "sysv", "windows", "puppet"},
 			Doc:     "The service manager. `auto`, and MCollective's `puppet`, take the one that booted the host."},
-		{Key: Path("plugin.service.init_dir"), Roles: Node,
+		{Key: ServiceInitDir, Roles: Node,
 			Doc: "A directory of SysV scripts to use instead of the host's services. The `rcN.d` directories are beside it."},
-		{Key: Duration("plugin.service.settle"), Roles: Node, Default: "1s",
+		{Key: ServiceSettle, Roles: Node, Default: "1s",
 			Doc: "How long a service must hold its new state before a change counts as done."},
 
-		{Key: Choice("plugin.package.provider"), Roles: Node, Default: "auto",
+		{Key: PackageProvider, Roles: Node, Default: "auto",
 			Choices: []string{"auto", "apt", "dnf", "yum", "zypper", "apk", "puppet"},
 			Doc:     "The package manager. `auto`, and MCollective's `puppet`, take the distribution's own."},
-		{Key: Path("plugin.package.root"), Roles: Node,
+		{Key: PackageRoot, Roles: Node,
 			Doc: "A tree whose packages and repositories are managed instead of the host's."},
 
-		{Key: Path("plugin.filemgr.touch_file"), Roles: Node,
+		{Key: FileMgrTouchFile, Roles: Node,
 			Doc: "The file that `touch`, `remove` and `status` use when a caller names none. If unset, `/var/run/mcollective.plugin.filemgr.touch`; on Windows, `touch` in the agent's directory in `statedir`."},
 
-		{Key: Path("plugin.nrpe.conf_dir"), Roles: Node,
+		{Key: NRPEConfDir, Roles: Node,
 			Doc: "The directory whose `*.cfg` files define the checks. If unset, `/etc/nagios/nrpe.d` or `/etc/nrpe.d`."},
-		{Key: Text("plugin.nrpe.conf_file"), Roles: Node,
+		{Key: NRPEConfFile, Roles: Node,
 			Doc: "The one file in that directory to read, in place of all."},
-		{Key: Paths("plugin.nrpe.conf_path"), Roles: Node,
+		{Key: NRPEConfPath, Roles: Node,
 			Doc: "Several directories to read, in place of `conf_dir`. Later ones win."},
-		{Key: Text("plugin.nrpe.runas_user"), Roles: Node,
+		{Key: NRPERunAsUser, Roles: Node,
 			Doc: "The account that checks run as. If unset, the daemon's own."},
 
-		{Key: Command("plugin.puppet.command"), Roles: Node,
+		{Key: PuppetCommand, Roles: Node,
 			Doc: "The command that runs Puppet's agent, without a shell. If unset, `puppet agent`, from the PATH or Puppet's own directory."},
-		{Key: Path("plugin.puppet.config"), Roles: Node,
+		{Key: PuppetConfig, Roles: Node,
 			Doc: "A `puppet.conf` to use in place of Puppet's default."},
-		{Key: Path("plugin.puppet.statedir"), Roles: Node,
+		{Key: PuppetStateDir, Roles: Node,
 			Doc: "Puppet's `statedir`. If unset, Puppet is asked where its files are."},
-		{Key: Path("plugin.puppet.publicdir"), Roles: Node,
+		{Key: PuppetPublicDir, Roles: Node,
 			Doc: "Puppet's `publicdir`, where versions from 7 write the run summary. Used only with `statedir`."},
-		{Key: Path("plugin.puppet.pidfile"), Roles: Node,
+		{Key: PuppetPIDFile, Roles: Node,
 			Doc: "The Puppet daemon's `pidfile`. Used only with `statedir`."},
-		{Key: Text("plugin.puppet.windows_service"), Roles: Node, Default: "puppet",
+		{Key: PuppetWindowsService, Roles: Node, Default: "puppet",
 			Doc: "The name of Puppet's service on Windows."},
-		{Key: Bool("plugin.puppet.splay"), Roles: Node, Default: "true",
+		{Key: PuppetSplay, Roles: Node, Default: "true",
 			Doc: "Whether a run that is neither forced nor waited for starts after a random delay."},
-		{Key: Int("plugin.puppet.splaylimit"), Roles: Node, Default: "30",
+		{Key: PuppetSplayLimit, Roles: Node, Default: "30",
 			Doc: "The longest such delay, in seconds."},
-		{Key: Bool("plugin.puppet.signal_daemon"), Roles: Node, Default: "true",
+		{Key: PuppetSignalDaemon, Roles: Node, Default: "true",
 			Doc: "Whether a run without options is left to an idle Puppet daemon."},
-		{Key: Bool("plugin.puppet.allow_server_override"), Roles: Node, Default: "false",
+		{Key: PuppetAllowServerOverride, Roles: Node, Default: "false",
 			Doc: "Whether a caller may choose the Puppet server, which amounts to root on the node."},
-		{Key: List("plugin.puppet.resource_type_whitelist"), Roles: Node,
+		{Key: PuppetTypeWhitelist, Roles: Node,
 			Doc: "The types that the `resource` action may apply. With neither list, it applies none."},
-		{Key: List("plugin.puppet.resource_type_blacklist"), Roles: Node,
+		{Key: PuppetTypeBlacklist, Roles: Node,
 			Doc: "The types that `resource` may not apply, in place of the whitelist."},
-		{Key: List("plugin.puppet.resource_name_whitelist.TYPE"), Roles: Node,
+		{Key: PuppetNameWhitelist("TYPE"), Roles: Node,
 			Doc: "The only names of that type that `resource` may apply."},
-		{Key: List("plugin.puppet.resource_name_blacklist.TYPE"), Roles: Node,
+		{Key: PuppetNameBlacklist("TYPE"), Roles: Node,
 			Doc: "The names of that type that `resource` may not apply, in place of the whitelist."},
-		{Key: Bool("plugin.puppet.resource_allow_managed_resources"), Roles: Node, Default: "false",
+		{Key: PuppetAllowManaged, Roles: Node, Default: "false",
 			Doc: "Whether `resource` may apply a resource that is in the node's catalog."},
 
 		{Key: Text("plugin.iptables.chain"), Roles: Node,
