@@ -10,20 +10,20 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"text/template"
 
 	"example.org/muster/agents"
 )
 
-// In these, the lines between @EACH@ and @END@ repeat for each action.
-// Package text/template would slow the start of every mco command.
+// The templates of a new agent's program. Their data is a Skeleton.
 var (
-	//go:embed skeleton.py.txt
-	python string
-	//go:embed skeleton.sh.txt
-	shell string
+	//go:embed skeleton.py.tmpl
+	pythonTemplate string
+	//go:embed skeleton.sh.tmpl
+	shellTemplate string
 )
 
-// A Skeleton says what to write.
+// A Skeleton describes the new agent that [WriteSkeleton] generates.
 type Skeleton struct {
 	Name string
 	// Actions each take a message and return it.
@@ -70,16 +70,13 @@ func create(path, content string, mode fs.FileMode) error {
 }
 
 func (a Skeleton) source() (string, error) {
-	template, ok := map[string]string{"python": python, "shell": shell}[a.Language]
+	text, ok := map[string]string{"python": pythonTemplate, "shell": shellTemplate}[a.Language]
 	if !ok {
 		return "", fmt.Errorf("the language must be python or shell, not %q", a.Language)
 	}
 	if err := CheckName(a.Name); err != nil {
 		return "", err
 	}
-	head, rest, _ := strings.Cut(template, "@EACH@\n")
-	each, tail, _ := strings.Cut(rest, "@END@\n")
-	var actions strings.Builder
 	for i, action := range a.Actions {
 		switch {
 		case action == "" || strings.Trim(action, "abcdefghijklmnopqrstuvwxyz0123456789_") != "":
@@ -87,9 +84,14 @@ func (a Skeleton) source() (string, error) {
 		case slices.Index(a.Actions, action) < i:
 			return "", fmt.Errorf("the action %s is named twice", action)
 		}
-		actions.WriteString(strings.ReplaceAll(each, "@ACTION@", action))
 	}
-	return strings.ReplaceAll(head+actions.String()+tail, "@NAME@", a.Name), nil
+	program, err := template.New(a.Language).Parse(text)
+	if err != nil {
+		return "", err
+	}
+	var source strings.Builder
+	err = program.Execute(&source, a)
+	return source.String(), err
 }
 
 func (a Skeleton) schema() agents.Schema {
