@@ -11,9 +11,9 @@ import (
 type Factory struct {
 	// Name is the agent's name, as in its schema.
 	Name string
-	// New makes the agent. If it cannot work on this host, the error says why
-	// and the agent stays inactive. New runs at each start of the node, so it
-	// is quick, and an idle agent holds no goroutine or timer.
+	// New makes the agent. If the agent cannot work on this host, New returns the reason as
+	// an error and the agent stays inactive. New runs at each start of the node, so it
+	// should be quick, and an idle agent should hold no goroutine or timer.
 	New func(ctx context.Context, host Host) (Agent, error)
 }
 
@@ -22,8 +22,8 @@ type Host struct {
 	Identity string
 	// ConfigDir holds the node's configuration, plugin.d and policies.
 	ConfigDir string
-	// StateDir is the agent's own directory for what must outlive the daemon.
-	// It does not exist until the agent makes it.
+	// StateDir is the agent's own directory for files that must survive a restart. The
+	// agent creates it when it needs it.
 	StateDir string
 	// Settings holds the configuration under "plugin.AGENT.", without that
 	// prefix, with declared defaults filled in and declared paths made absolute.
@@ -39,25 +39,4 @@ type Host struct {
 	// CheckBroker returns nil if the node's connection to its broker still
 	// answers and a new one can be opened.
 	CheckBroker func(ctx context.Context) error
-}
-
-// A DataSource is an agent that offers functions to filters and policies.
-type DataSource interface {
-	DataFunctions() []DataFunction
-}
-
-// A DataFunction answers terms such as service('nginx').status.
-type DataFunction struct {
-	Name        string
-	Description string
-	// Action is the action of the same agent that a caller's policy must allow
-	// before a filter may use the function. It is empty only for a function
-	// that tells nothing more than the roster does.
-	Action string
-	// Fields lists the keys of the result. It is nil if they depend on the
-	// argument.
-	Fields []string
-	// Lookup returns a JSON object. It changes nothing, and its argument is
-	// unchecked text from a caller.
-	Lookup func(ctx context.Context, argument string) (json.RawMessage, error)
 }

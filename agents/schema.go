@@ -26,8 +26,7 @@ type Metadata struct {
 type Action struct {
 	Name        string `json:"action"`
 	Description string `json:"description"`
-	// Display says whose outputs a person sees: "failed" (the default), "ok"
-	// or "always".
+	// Display says which nodes' outputs mco prints: "failed" (the default), "ok" or "always".
 	Display   string            `json:"display,omitempty"`
 	Input     map[string]Input  `json:"input"`
 	Output    map[string]Output `json:"output"`
@@ -38,11 +37,11 @@ type Action struct {
 	ReadOnly bool `json:"read_only,omitempty"`
 	// Timeout, in seconds, replaces the agent's for this action.
 	Timeout int `json:"timeout,omitempty"`
-	// TimeoutInput names a numeric input with which a caller sets, in seconds,
-	// how long the action may run. The agent enforces it, and has ten seconds
-	// more to clean up before the node gives up on it.
+	// TimeoutInput names a numeric input with which a caller sets, in seconds, how long the
+	// action may run. The agent must enforce that limit. The node allows ten more seconds
+	// for cleaning up before it abandons the action.
 	TimeoutInput string `json:"timeout_input,omitempty"`
-	// OpenInputs lets inputs that are not declared through, as they came.
+	// OpenInputs passes undeclared inputs to the action unchanged, instead of refusing them.
 	OpenInputs bool `json:"open_inputs,omitempty"`
 }
 

@@ -1,8 +1,8 @@
-// Package facts holds what a node says about itself: a tree of named values,
-// read from YAML or JSON with [Parse] and searched with [Set.Lookup].
+// Package facts holds the facts that describe a node. They form a tree of named values,
+// which [Parse] reads from YAML or JSON and [Set.Lookup] searches.
 //
-// A value keeps the type and the digits that it was written with, since filters
-// order the text "5.10" as a version and the number 5.10 as a number.
+// A value keeps the type and the digits that it was written with, because filters order
+// the text "5.10" as a version and the number 5.10 as a number.
 package facts
 
 import (
@@ -23,9 +23,9 @@ var (
 	errNotMap   = errors.New("facts must be a map of names to values")
 )
 
-// Parse reads a map of facts from YAML or JSON in UTF-8. It takes the output of
-// Facter and of "puppet facts", whose wrapper it removes. A document with
-// nothing in it is the empty Set.
+// Parse reads a map of facts from YAML or JSON in UTF-8. It accepts the output of
+// Facter and of "puppet facts", and removes the wrapper that Puppet adds. An empty
+// document gives the empty Set.
 func Parse(yamlOrJSON []byte) (Set, error) {
 	if len(yamlOrJSON) > maxSize {
 		return Set{}, errTooLarge
@@ -39,11 +39,11 @@ func Parse(yamlOrJSON []byte) (Set, error) {
 	if err != nil {
 		return Set{}, err
 	}
-	return newSet(unwrap(root))
+	return newSet(unwrapPuppet(root))
 }
 
-// unwrap returns the facts inside Puppet's Node::Facts record, or else root.
-func unwrap(root Value) Value {
+// unwrapPuppet returns the facts inside Puppet's Node::Facts record, or else root.
+func unwrapPuppet(root Value) Value {
 	values, _ := root.Lookup("values")
 	if values.Kind() != Map {
 		return root

@@ -11,8 +11,8 @@ import (
 // A Set is a node's facts. It is immutable, and == compares contents. The zero
 // Set is empty.
 type Set struct {
-	// Most of a fleet has the same top-level names, so a broker holds them once.
-	// They are sorted, and packed as the parts of a list.
+	// names holds the sorted top-level names, packed as the parts of a list. Most nodes
+	// have the same names, so they are interned and a broker stores them once.
 	names  unique.Handle[string]
 	values Value // A list, in the order of the names.
 }
@@ -31,8 +31,8 @@ func newSet(root Value) (Set, error) {
 	return Set{unique.Make(pack(List, names).packed), pack(List, values)}, nil
 }
 
-// Merge returns the facts of all the sets. A later set's top-level fact
-// replaces an earlier one's whole.
+// Merge returns the facts of all the sets. If two sets have a top-level fact of the
+// same name, the later one replaces the earlier one completely.
 func Merge(sets ...Set) Set {
 	if sets = slices.DeleteFunc(slices.Clone(sets), func(s Set) bool { return s.Len() == 0 }); len(sets) == 1 {
 		return sets[0]
@@ -51,7 +51,7 @@ func (s Set) name(i int) string { return Value{s.names.Value()}.part(i) }
 
 // Lookup returns the fact at a dotted path, as [Value.Lookup] does. It does not
 // allocate.
-func (s Set) Lookup(path string) (Value, bool) { return follow(path, s.child) }
+func (s Set) Lookup(path string) (Value, bool) { return followPath(path, s.child) }
 
 func (s Set) child(name string) (Value, bool) {
 	i, found := sort.Find(s.Len(), func(i int) int { return strings.Compare(name, s.name(i)) })

@@ -24,11 +24,13 @@ const (
 // A Value is one fact, or a part of one. It is immutable, and == compares
 // contents. The zero Value is null.
 type Value struct {
-	// A broker holds millions of values, so a whole tree is one string, which
-	// the collector need not scan. Its first byte is the Kind. A scalar's text
-	// follows. A container has a count of parts, the offset at which each part
-	// ends, and then the parts: a list's values, or a map's keys and values in
-	// turn, sorted by key. Null is the empty string.
+	// packed holds the whole tree in one string. A broker keeps millions of values, and the
+	// garbage collector does not have to scan strings.
+	//
+	// The first byte is the Kind. For a scalar, its text follows. For a list or a map, the
+	// number of parts follows, then the offset at which each part ends, and then the parts.
+	// A list's parts are its values. A map's parts are its keys and values in turn, sorted
+	// by key. Null is the empty string.
 	packed string
 }
 
@@ -67,7 +69,8 @@ type entry struct {
 	value Value
 }
 
-// newMap packs entries, which it reorders. Of equal keys the last wins.
+// newMap returns a map of the entries, which it sorts in place. If a key is repeated,
+// the last entry wins.
 func newMap(entries []entry) Value {
 	slices.SortStableFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) })
 	parts := make([]string, 0, 2*len(entries))
@@ -79,6 +82,7 @@ func newMap(entries []entry) Value {
 	return pack(Map, parts)
 }
 
+// pack encodes a list or a map in the layout that [Value] describes.
 func pack(kind Kind, parts []string) Value {
 	end := headerSize + wordSize*len(parts)
 	size := end
@@ -100,10 +104,12 @@ func pack(kind Kind, parts []string) Value {
 	return Value{b.String()}
 }
 
+// word returns the 32-bit number at an offset of the encoding.
 func (v Value) word(at int) int {
 	return int(binary.LittleEndian.Uint32([]byte(v.packed[at : at+wordSize])))
 }
 
+// part returns part i of a list or a map.
 func (v Value) part(i int) string {
 	start := headerSize + wordSize*v.word(1)
 	if i > 0 {
@@ -155,7 +161,7 @@ func (v Value) At(i int) (key string, item Value) {
 	return v.part(2 * i), Value{v.part(2*i + 1)}
 }
 
-// All yields what At returns, in order.
+// All yields the results of [Value.At] in order.
 func (v Value) All() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
 		for i := range v.Len() {
@@ -164,54 +170,6 @@ func (v Value) All() iter.Seq2[string, Value] {
 			}
 		}
 	}
-}
-
-// Lookup follows a dotted path of map keys and list indexes, from 0. A key may
-// itself hold dots: the longest key that leads to a value wins.
-func (v Value) Lookup(path string) (Value, bool) {
-	if v.Len() == 0 {
-		return Value{}, false
-	}
-	return follow(path, v.child)
-}
-
-func follow(path string, step func(string) (Value, bool)) (Value, bool) {
-	for end := len(path); end >= 0; end = strings.LastIndexByte(path[:end], '.') {
-		child, ok := step(path[:end])
-		if ok && end < len(path) {
-			child, ok = child.Lookup(path[end+1:])
-		}
-		if ok {
-			return child, true
-		}
-	}
-	return Value{}, false
-}
-
-func (v Value) child(step string) (Value, bool) {
-	if v.Kind() == List {
-		const mostDigits = 9
-		if step == "" || len(step) > mostDigits || strings.Trim(step, "0123456789") != "" {
-			return Value{}, false
-		}
-		i, err := strconv.Atoi(step)
-		if err != nil || i >= v.Len() {
-			return Value{}, false
-		}
-		return Value{v.part(i)}, true
-	}
-	for low, high := 0, v.Len(); low < high; {
-		middle := (low + high) / 2
-		switch order := strings.Compare(v.part(2*middle), step); {
-		case order == 0:
-			return Value{v.part(2*middle + 1)}, true
-		case order < 0:
-			low = middle + 1
-		default:
-			high = middle
-		}
-	}
-	return Value{}, false
 }
 
 // Encoding returns the media type of what String returns: "application/json"

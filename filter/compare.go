@@ -18,29 +18,29 @@ const (
 	lessOrEqual
 	greater
 	greaterOrEqual
-	like // Only while parsing: it becomes equal, with a pattern.
+	like // like exists only during parsing, and becomes equal with a pattern.
 )
 
-// A test is the right-hand side of a term: an operator and its operand.
-type test struct {
+// A comparison is the right-hand side of a term: an operator and its operand.
+type comparison struct {
 	operator operator
 	text     string
-	pattern  *regexp.Regexp // Replaces text, for equal and notEqual.
+	pattern  *regexp.Regexp // pattern, if set, is used instead of text by equal and notEqual.
 
-	// What text can be ordered as.
+	// These record whether text can be ordered as a version or as a number.
 	isVersion, isNumber bool
 	number              float64
 }
 
-func textTest(op operator, text string) test {
-	t := test{operator: op, text: text, isVersion: isVersion(text)}
+func textTest(op operator, text string) comparison {
+	t := comparison{operator: op, text: text, isVersion: isVersion(text)}
 	t.number, t.isNumber = parseNumber(text)
 	return t
 }
 
-// holds tests a value that exists. A list stands for its items and a map for
-// its keys: any may match, and under != none may be equal.
-func (t *test) holds(v facts.Value) bool {
+// holds tests a value that exists. For a list it tests the items, and for a map the
+// keys. One match is enough, except that != requires that none is equal.
+func (t *comparison) holds(v facts.Value) bool {
 	found := false
 	switch v.Kind() {
 	case facts.List, facts.Map:
@@ -59,7 +59,7 @@ func (t *test) holds(v facts.Value) bool {
 }
 
 // matches tests one scalar. It leaves the negation of != to its caller.
-func (t *test) matches(text string, kind facts.Kind) bool {
+func (t *comparison) matches(text string, kind facts.Kind) bool {
 	if t.operator == equal || t.operator == notEqual {
 		return t.equals(text)
 	}
@@ -78,16 +78,16 @@ func (t *test) matches(text string, kind facts.Kind) bool {
 	}
 }
 
-func (t *test) equals(text string) bool {
+func (t *comparison) equals(text string) bool {
 	if t.pattern != nil {
 		return t.pattern.MatchString(text)
 	}
 	return text == t.text
 }
 
-// compare orders a value against the operand.
-func (t *test) compare(text string, kind facts.Kind) int {
-	// Whole numbers take this path too, where no digit is lost to rounding.
+// compare returns the order of a value relative to the operand, as cmp.Compare does.
+func (t *comparison) compare(text string, kind facts.Kind) int {
+	// Two whole numbers are compared as versions, so that large ones are not rounded.
 	wantNumber := kind == facts.Number && t.isNumber && (!isDigits(text) || !isDigits(t.text))
 	if !wantNumber && t.isVersion && isVersion(text) {
 		return compareVersions(text, t.text)
@@ -119,7 +119,8 @@ func isVersion(s string) bool {
 	}
 }
 
-// compareVersions orders by each whole number in turn; a missing one is zero.
+// compareVersions compares the numbers between the dots from left to right. A missing
+// number counts as zero.
 func compareVersions(a, b string) int {
 	for a != "" || b != "" {
 		var x, y string
@@ -133,8 +134,8 @@ func compareVersions(a, b string) int {
 	return 0
 }
 
-// parseNumber reads decimal notation. It checks the form itself, since
-// ParseFloat also takes "Inf" and hexadecimal, and allocates to refuse the rest.
+// parseNumber reads decimal notation. It checks the syntax itself, because ParseFloat
+// also accepts "Inf" and hexadecimal, and allocates an error for other text.
 func parseNumber(s string) (float64, bool) {
 	mantissa := unsigned(s)
 	if e := strings.IndexAny(mantissa, "eE"); e >= 0 {

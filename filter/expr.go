@@ -25,12 +25,12 @@ const (
 
 // An expr is a node of a parsed filter.
 type expr struct {
-	kind     exprKind
-	operands []expr   // Of and, or and not.
-	names    []string // Of identityList, sorted.
-	fact     string   // Of the fact tests.
-	call     Call     // Of dataTest.
-	test     test
+	kind       exprKind
+	operands   []expr   // operands is set for and, or and not.
+	names      []string // names is set for identityList, and is sorted.
+	fact       string   // fact is set for the fact tests.
+	call       Call     // call is set for dataTest.
+	comparison comparison
 }
 
 func verdictOf(holds bool) Verdict {
@@ -40,13 +40,14 @@ func verdictOf(holds bool) Verdict {
 	return No
 }
 
-// known evaluates e in three-valued logic, with every data call Unknown.
-func (e *expr) known(n *Node) Verdict {
+// withoutData evaluates e without calling data functions. It uses three-valued logic,
+// in which each data call is Unknown.
+func (e *expr) withoutData(n *Node) Verdict {
 	switch e.kind {
 	case and, or:
 		decisive, verdict := verdictOf(e.kind == or), verdictOf(e.kind == and)
 		for i := range e.operands {
-			switch e.operands[i].known(n) {
+			switch e.operands[i].withoutData(n) {
 			case decisive:
 				return decisive
 			case Unknown:
@@ -55,49 +56,50 @@ func (e *expr) known(n *Node) Verdict {
 		}
 		return verdict
 	case not:
-		if verdict := e.operands[0].known(n); verdict != Unknown {
+		if verdict := e.operands[0].withoutData(n); verdict != Unknown {
 			return verdictOf(verdict == No)
 		}
 	case identityList:
 		_, found := slices.BinarySearch(e.names, n.Identity)
 		return verdictOf(found)
 	case identityTest:
-		return verdictOf(e.test.equals(n.Identity))
+		return verdictOf(e.comparison.equals(n.Identity))
 	case classTest:
-		return verdictOf(slices.ContainsFunc(n.Classes, e.test.equals))
+		return verdictOf(slices.ContainsFunc(n.Classes, e.comparison.equals))
 	case agentTest:
-		return verdictOf(slices.ContainsFunc(n.Agents, e.test.equals))
+		return verdictOf(slices.ContainsFunc(n.Agents, e.comparison.equals))
 	case factTest:
 		value, found := n.Facts.Lookup(e.fact)
-		return verdictOf(found && e.test.holds(value))
+		return verdictOf(found && e.comparison.holds(value))
 	case factExistsTest:
 		_, found := n.Facts.Lookup(e.fact)
-		return verdictOf(e.test.holds(facts.NewBool(found)))
+		return verdictOf(e.comparison.holds(facts.NewBool(found)))
 	case factEncodingTest:
 		value, found := n.Facts.Lookup(e.fact)
-		return verdictOf(found && e.test.matches(value.Encoding(), facts.Text) != (e.test.operator == notEqual))
+		return verdictOf(found && e.comparison.matches(value.Encoding(), facts.Text) != (e.comparison.operator == notEqual))
 	}
 	return Unknown
 }
 
-// ask evaluates an e whose known verdict is Unknown. Its operands that are known
-// are therefore not decisive, and only the others need a look.
-func (e *expr) ask(n *Node) (bool, error) {
+// withData evaluates e by calling data functions. It requires that withoutData returned
+// Unknown for e. So no operand with a known verdict decides the result, and only the
+// unknown operands are evaluated.
+func (e *expr) withData(n *Node) (bool, error) {
 	switch e.kind {
 	case dataTest:
 		value, found, err := n.Data(e.call)
 		if err != nil {
 			return false, fmt.Errorf("%s: %w", e.call, err)
 		}
-		return found && e.test.holds(value), nil
+		return found && e.comparison.holds(value), nil
 	case not:
-		holds, err := e.operands[0].ask(n)
+		holds, err := e.operands[0].withData(n)
 		return !holds, err
 	}
 	decisive := e.kind == or
 	for i := range e.operands {
-		if operand := &e.operands[i]; operand.known(n) == Unknown {
-			if holds, err := operand.ask(n); err != nil || holds == decisive {
+		if operand := &e.operands[i]; operand.withoutData(n) == Unknown {
+			if holds, err := operand.withData(n); err != nil || holds == decisive {
 				return holds, err
 			}
 		}

@@ -59,7 +59,7 @@ type Node struct {
 	Data func(Call) (facts.Value, bool, error)
 }
 
-// A Verdict is the answer of a match.
+// A Verdict is the result of matching a filter against a node.
 type Verdict uint8
 
 // The verdicts.
@@ -113,15 +113,16 @@ func Parse(spec Spec) (*Filter, error) {
 		parse func() (expr, error)
 		into  *[]expr
 	}{
-		{"-I", spec.Identities, func() (expr, error) { return p.wholeName(identityTest) }, &identities},
-		{"-A", spec.Agents, func() (expr, error) { return p.wholeName(agentTest) }, &all},
-		{"-F", spec.Facts, p.wholeFact, &all},
-		{"-C", spec.Classes, func() (expr, error) { return p.wholeName(classTest) }, &all},
+		{"-I", spec.Identities, func() (expr, error) { return p.nameItem(identityTest) }, &identities},
+		{"-A", spec.Agents, func() (expr, error) { return p.nameItem(agentTest) }, &all},
+		{"-F", spec.Facts, p.factItem, &all},
+		{"-C", spec.Classes, func() (expr, error) { return p.nameItem(classTest) }, &all},
 		{"-W", spec.With, p.termList, &all},
 		{"-S", spec.Select, p.compound, &all},
 	} {
 		for _, item := range flag.items {
-			if size += len(item); size > maxSize {
+			size += len(item)
+			if size > maxSize {
 				return nil, fmt.Errorf("the filter is larger than the limit of %d KiB; give long lists of names with --nodes", maxSize>>10)
 			}
 			p.flag, p.text, p.at = flag.name, item, 0
@@ -144,13 +145,14 @@ func Parse(spec Spec) (*Filter, error) {
 	return &Filter{root: expr{kind: and, operands: all}, calls: p.calls}, nil
 }
 
-// anyIdentity joins alternatives, with the plain names in one sorted list.
+// anyIdentity joins the -I tests with "or". It puts the plain names into one sorted
+// list, which is searched instead of being tested one by one.
 func anyIdentity(tests []expr) expr {
 	names := expr{kind: identityList}
 	var patterns []expr
 	for _, e := range tests {
-		if e.test.pattern == nil {
-			names.names = append(names.names, e.test.text)
+		if e.comparison.pattern == nil {
+			names.names = append(names.names, e.comparison.text)
 		} else {
 			patterns = append(patterns, e)
 		}
@@ -168,21 +170,21 @@ func (f *Filter) Calls() []Call {
 	return slices.Clone(f.calls)
 }
 
-// Match tests a node. It calls node.Data only when the answer depends on it; an
-// error from there ends the match with No, whatever "not" surrounds the call.
+// Match tests a node. It calls node.Data only when the result depends on it. If that
+// call fails, Match returns No and the error, even if the call is inside a "not".
 func (f *Filter) Match(node *Node) (Verdict, error) {
 	if f == nil {
 		return Yes, nil
 	}
-	verdict := f.root.known(node)
+	verdict := f.root.withoutData(node)
 	if verdict != Unknown || node.Data == nil {
 		return verdict, nil
 	}
-	holds, err := f.root.ask(node)
+	holds, err := f.root.withData(node)
 	return verdictOf(holds && err == nil), err
 }
 
-// Uses lists what a filter tests, for checking it against what exists.
+// Uses lists what a filter tests, so that a caller can check that those things exist.
 type Uses struct {
 	Facts   []string // Names or paths, in the order written.
 	Classes bool     // Whether it has a class or a class pattern.

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// A parser reads the items of one Spec in turn. This file has the grammar of
-// each flag; term.go has the terms.
+// A parser reads the items of one Spec in turn. This file has the grammar of each flag,
+// term.go has the terms, and pattern.go has the regular expressions.
 type parser struct {
 	flag, text string
 	at         int
@@ -62,7 +62,7 @@ func isKeyword(word string) bool {
 	return strings.EqualFold(word, "and") || strings.EqualFold(word, "or") || strings.EqualFold(word, "not")
 }
 
-// found describes what stands at the current position.
+// found describes the text at the current position, for an error message.
 func (p *parser) found() string {
 	if p.skipSpace(); p.done() {
 		return "the end"
@@ -75,21 +75,22 @@ func (p *parser) expected(what string) error {
 	return p.fail(p.at, "expected %s, found %s", what, found)
 }
 
-// wholeName reads the item of -C, -A or -I.
-func (p *parser) wholeName(kind exprKind) (expr, error) {
+// nameItem reads the argument of -C, -A or -I.
+func (p *parser) nameItem(kind exprKind) (expr, error) {
 	name := strings.TrimSpace(p.rest())
 	if name[0] != '/' {
-		return expr{kind: kind, test: test{text: name}}, nil
+		return expr{kind: kind, comparison: comparison{text: name}}, nil
 	}
 	if !isPattern(name) {
 		return expr{}, p.fail(p.at, "the pattern has no closing /")
 	}
 	t, err := p.patternTest(equal, name[1:len(name)-1], p.at)
-	return expr{kind: kind, test: t}, err
+	return expr{kind: kind, comparison: t}, err
 }
 
-// wholeFact reads the item of -F, whose value is all the rest, with no quoting.
-func (p *parser) wholeFact() (expr, error) {
+// factItem reads the argument of -F. Everything after the operator is the value, and
+// quotes have no special meaning.
+func (p *parser) factItem() (expr, error) {
 	start := p.at
 	name := strings.TrimSpace(p.until(func(r rune) bool { return strings.ContainsRune("=<>!(", r) }))
 	if name == "" {
@@ -107,10 +108,10 @@ func (p *parser) wholeFact() (expr, error) {
 	}
 	p.skipSpace()
 	t, err := p.bareTest(op, strings.TrimSpace(p.rest()), p.at)
-	return expr{kind: factTest, fact: name, test: t}, err
+	return expr{kind: factTest, fact: name, comparison: t}, err
 }
 
-// termList reads the item of -W.
+// termList reads the argument of -W.
 func (p *parser) termList() (expr, error) {
 	all := expr{kind: and}
 	for !p.done() {
@@ -126,7 +127,7 @@ func (p *parser) termList() (expr, error) {
 	return all, nil
 }
 
-// compound reads the item of -S.
+// compound reads the argument of -S.
 func (p *parser) compound() (expr, error) {
 	e, err := p.chain(or, 0)
 	switch {

@@ -1,25 +1,17 @@
 package filter
 
 import (
-	"errors"
-	"regexp"
-	"regexp/syntax"
 	"strings"
 	"unicode"
 )
 
-// maxPatternSize bounds the compiled size of all the patterns in a filter: a
-// few bytes such as a{1000} become a thousand instructions.
-const maxPatternSize = 100_000
-
-const unclosedPattern = "the pattern has no closing / (it takes no flags); put plain text that starts with / in quotes"
-
-// A setting is where a term stands. In a list, spaces always end a term.
-type setting bool
+// A termContext says whether a term is in a list (-W) or in an expression (-S). In a
+// list, a space always ends a term.
+type termContext bool
 
 const (
-	inList     setting = true
-	inCompound setting = false
+	inList     termContext = true
+	inCompound termContext = false
 )
 
 func endsName(r rune) bool {
@@ -29,11 +21,11 @@ func endsName(r rune) bool {
 func isPattern(s string) bool { return len(s) >= 2 && s[0] == '/' && s[len(s)-1] == '/' }
 
 // term reads a class, a class pattern, a fact test or a data call.
-func (p *parser) term(where setting) (expr, error) {
+func (p *parser) term(where termContext) (expr, error) {
 	start := p.at
 	if strings.HasPrefix(p.rest(), "/") {
 		t, err := p.slashedTest(equal)
-		return expr{kind: classTest, test: t}, err
+		return expr{kind: classTest, comparison: t}, err
 	}
 	name := p.until(endsName)
 	if name == "" || isKeyword(name) {
@@ -59,14 +51,14 @@ func (p *parser) term(where setting) (expr, error) {
 	case err != nil:
 		return expr{}, err
 	case ok:
-		e.test, err = p.operand(op, where)
+		e.comparison, err = p.operand(op, where)
 		return e, err
 	case isCall:
 		return expr{}, p.expected("a comparison, such as =true, after the field")
 	case strings.HasSuffix(name, "/"):
 		return expr{}, p.fail(start, "the pattern has no opening /")
 	}
-	return expr{kind: classTest, test: test{text: name}}, nil
+	return expr{kind: classTest, comparison: comparison{text: name}}, nil
 }
 
 // call reads what follows "function(", up to the end of the field's name.
@@ -141,7 +133,7 @@ func (p *parser) operator() (op operator, found bool, err error) {
 	default:
 		return 0, false, nil
 	}
-	// Read as a value, the tail of !== or !=~ would make every node differ.
+	// Without this check, !== or !=~ would be read as != and a value that no node has.
 	if p.take("=") || p.take("<") || p.take(">") || p.take("~") {
 		return 0, false, p.fail(start, "%s is not an operator; use one of = != < <= > >= =~", p.text[start:p.at])
 	}
@@ -149,13 +141,13 @@ func (p *parser) operator() (op operator, found bool, err error) {
 }
 
 // operand reads the value after an operator in -S or -W.
-func (p *parser) operand(op operator, where setting) (test, error) {
+func (p *parser) operand(op operator, where termContext) (comparison, error) {
 	spaced := where == inCompound && p.skipSpace()
 	start := p.at
 	text, quoted, err := p.quoted()
 	switch {
 	case err != nil:
-		return test{}, err
+		return comparison{}, err
 	case quoted && op == like:
 		return p.patternTest(op, text, start)
 	case quoted:
@@ -166,19 +158,19 @@ func (p *parser) operand(op operator, where setting) (test, error) {
 	text = p.until(func(r rune) bool { return unicode.IsSpace(r) || where == inCompound && r == ')' })
 	if spaced && isKeyword(text) {
 		p.at = start
-		return test{}, p.expected("a value")
+		return comparison{}, p.expected("a value")
 	}
 	if where == inList && (op == like || isPattern(text)) {
 		return p.bareTest(op, text, start)
 	}
 	if strings.HasPrefix(text, "/") && strings.ContainsAny(text, `^$*?\[{(|`) {
-		return test{}, p.fail(start, unclosedPattern)
+		return comparison{}, p.fail(start, unclosedPattern)
 	}
 	if i := strings.IndexAny(text, "()&|"); i >= 0 {
-		return test{}, p.fail(start+i, "put a value that holds %c in quotes", text[i])
+		return comparison{}, p.fail(start+i, "put a value that holds %c in quotes", text[i])
 	}
 	if strings.HasSuffix(text, ",") {
-		return test{}, p.fail(p.at-1, "terms take no comma between them; put a value that ends in one in quotes")
+		return comparison{}, p.fail(p.at-1, "terms take no comma between them; put a value that ends in one in quotes")
 	}
 	return p.bareTest(op, text, start)
 }
@@ -198,69 +190,16 @@ func (p *parser) quoted() (text string, found bool, err error) {
 	return text, true, nil
 }
 
-// slashedTest reads a /pattern/. It ends at the first slash that is not escaped
-// and stands before a space, a closing parenthesis or the end.
-func (p *parser) slashedTest(op operator) (test, error) {
-	start := p.at
-	for i := start + 1; i < len(p.text); i++ {
-		if p.text[i] == '\\' {
-			i++
-		} else if p.text[i] == '/' && (i+1 == len(p.text) || strings.IndexByte(") \t\r\n", p.text[i+1]) >= 0) {
-			p.at = i + 1
-			return p.patternTest(op, p.text[start+1:i], start)
-		}
-	}
-	return test{}, p.fail(start, unclosedPattern)
-}
-
-// bareTest makes a test of an unquoted value, which stood at the offset at.
-func (p *parser) bareTest(op operator, text string, at int) (test, error) {
+// bareTest returns the comparison for an unquoted value. at is the value's offset, for
+// errors.
+func (p *parser) bareTest(op operator, text string, at int) (comparison, error) {
 	switch {
 	case text == "":
-		return test{}, p.fail(at, "expected a value after the operator")
+		return comparison{}, p.fail(at, "expected a value after the operator")
 	case isPattern(text):
 		return p.patternTest(op, text[1:len(text)-1], at)
 	case op == like:
 		return p.patternTest(op, text, at)
 	}
 	return textTest(op, text), nil
-}
-
-func (p *parser) patternTest(op operator, source string, at int) (test, error) {
-	if op == like {
-		op = equal
-	}
-	if op != equal && op != notEqual {
-		return test{}, p.fail(at, "a pattern goes with =, != or =~")
-	}
-	if source == "" {
-		return test{}, p.fail(at, "the pattern is empty; /./ matches any text")
-	}
-	var pattern *regexp.Regexp
-	tree, err := syntax.Parse(source, syntax.Perl)
-	if err == nil {
-		if p.patternBudget -= patternSize(tree); p.patternBudget < 0 {
-			return test{}, p.fail(at, "the filter's patterns repeat too much: they expand to more than %d steps", maxPatternSize)
-		}
-		pattern, err = regexp.Compile(source)
-	}
-	if bad, ok := errors.AsType[*syntax.Error](err); ok {
-		return test{}, p.fail(at, "bad pattern: %s in %.40q", bad.Code, bad.Expr)
-	}
-	return test{operator: op, pattern: pattern}, err
-}
-
-// patternSize estimates the instructions that a pattern compiles to.
-func patternSize(tree *syntax.Regexp) int {
-	size := 0
-	if tree.Op == syntax.OpLiteral {
-		size = len(tree.Rune) - 1
-	}
-	for _, sub := range tree.Sub {
-		size += patternSize(sub)
-	}
-	if tree.Op == syntax.OpRepeat {
-		size *= max(1, tree.Min, tree.Max)
-	}
-	return min(size, maxPatternSize) + 1
 }

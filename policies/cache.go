@@ -10,29 +10,29 @@ import (
 	"example.org/muster/internal/base/textfile"
 )
 
-const (
-	// A file this new can change again without its time changing, on file
-	// systems with coarse clocks.
-	timeGrain = 2 * time.Second
-)
+// timestampResolution is the coarsest resolution of file times that is expected. A file
+// that changed more recently than this could change again and keep the same time.
+const timestampResolution = 2 * time.Second
 
-// stampTrust returns after how long the text is compared again, whatever its stamp.
-func stampTrust() time.Duration {
+// recheckInterval returns how long an unchanged stamp is trusted before the file's text
+// is read and compared again.
+func recheckInterval() time.Duration {
 	if textfile.Tamperproof {
 		return 10 * time.Second // A network file system may cache the stamp.
 	}
 	return time.Second
 }
 
-// parsed is a file as it was at one time. It is not changed once made.
+// parsed holds one version of a file, with its problems. It is immutable.
 type parsed[T any] struct {
 	report
 	text    string
 	content T
 }
 
-// load reads a file that has just been stamped, reusing previous if its text is the
-// same. The result is nil only if nothing has that name: a link to nowhere is a broken file.
+// load reads and parses a file whose stamp was just taken. It returns previous if the
+// text has not changed. It returns nil only if nothing has that name; a dangling
+// symbolic link counts as a broken file.
 func load[T any](path string, stamp textfile.Stamp, parse func(string, *report) T, previous *parsed[T]) *parsed[T] {
 	if !stamp.Exists() {
 		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
@@ -48,10 +48,10 @@ func load[T any](path string, stamp textfile.Stamp, parse func(string, *report) 
 			err = textfile.ErrTooLarge
 		}
 		file.fail(0, err)
-		file.unread = true
+		file.unreadable = true
 		return file
 	}
-	if previous != nil && !previous.unread && previous.text == string(text) {
+	if previous != nil && !previous.unreadable && previous.text == string(text) {
 		return previous
 	}
 	file.text = string(text)
@@ -100,8 +100,8 @@ func (c *cache[T]) get(path string) *parsed[T] {
 		delete(c.entries, path)
 		return nil
 	}
-	if stamp.Exists() && !entry.file.unread && now.Sub(stamp.Changed()) > timeGrain {
-		entry.trustUntil = now.Add(stampTrust())
+	if stamp.Exists() && !entry.file.unreadable && now.Sub(stamp.Changed()) > timestampResolution {
+		entry.trustUntil = now.Add(recheckInterval())
 	}
 	if c.entries == nil {
 		c.entries = map[string]cached[T]{}

@@ -12,7 +12,7 @@ import (
 	"example.org/muster/filter"
 )
 
-// lines yields the number and trimmed text of each line that says something.
+// lines yields the number and trimmed text of each line that is not blank or a comment.
 func lines(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		number := 0
@@ -25,8 +25,9 @@ func lines(text string) iter.Seq2[int, string] {
 	}
 }
 
-// checkLines refuses characters that an editor may show as a line break, or not at
-// all. It looks at comments too, since a bare CR would hide a rule in one.
+// checkLines refuses control characters, which an editor may hide or show as a line
+// break. It checks comments too, because a bare CR could make part of a comment look
+// like a rule.
 func checkLines(text string, report *report) {
 	number := 0
 	for line := range strings.Lines(text) {
@@ -58,8 +59,8 @@ func isName(s string) bool {
 	})
 }
 
-// checkCaller refuses a word that could never equal a caller id or name a group,
-// since a deny rule that holds one would be lost without a sign.
+// checkCaller refuses a word that can be neither a caller id nor a group's name. A deny
+// rule with such a word would silently match nobody.
 func checkCaller(word string) error {
 	kind, name, isID := strings.Cut(word, "=")
 	if !isName(kind) || isID && !isName(name) {
@@ -80,10 +81,10 @@ func parsePolicy(text string, report *report) policy {
 				report.fail(number, errors.New(`expected "policy default allow" or "policy default deny"`))
 				continue
 			}
-			if p.fallback != nil {
-				report.warn(number, "this default replaces the one on line %d", p.fallback.line)
+			if p.defaultLine != nil {
+				report.warn(number, "this default replaces the one on line %d", p.defaultLine.line)
 			}
-			p.fallback = &ruling{allow, number, line}
+			p.defaultLine = &ruleLine{allow, number, line}
 			continue
 		}
 		r, err := parseRule(code, forSecrets)
@@ -123,7 +124,7 @@ func parseRule(code string, forSecrets bool) (rule, error) {
 	case len(fields) < 4 || len(fields) > 5:
 		return rule{}, fmt.Errorf("a rule has 4 or 5 fields between tabs (allow or deny, callers, actions, facts, classes), and this one has %d", len(fields))
 	}
-	r := rule{ruling: ruling{allow: allow}, callers: strings.Fields(fields[1]), actions: strings.Fields(fields[2])}
+	r := rule{ruleLine: ruleLine{allow: allow}, callers: strings.Fields(fields[1]), actions: strings.Fields(fields[2])}
 	for _, word := range r.callers {
 		if word != wildcard {
 			if err := checkCaller(word); err != nil {
@@ -160,7 +161,7 @@ func parseCondition(fields []string) (*filter.Filter, error) {
 		}
 		_, asList := filter.Parse(filter.Spec{With: []string{field}})
 		if asList != nil {
-			return nil, fmt.Errorf("the %s field: %w", [...]string{"facts", "classes"}[i], likelier(asExpression, asList))
+			return nil, fmt.Errorf("the %s field: %w", [...]string{"facts", "classes"}[i], furthestError(asExpression, asList))
 		}
 		spec.With = append(spec.With, field)
 	}
@@ -170,8 +171,9 @@ func parseCondition(fields []string) (*filter.Filter, error) {
 	return filter.Parse(spec)
 }
 
-// likelier returns the error of the reading that got further, without its flag.
-func likelier(asExpression, asList error) error {
+// furthestError returns the syntax error of whichever parse got further into the text,
+// because that is probably the form that was meant. It leaves out the name of the flag.
+func furthestError(asExpression, asList error) error {
 	best, ok := errors.AsType[*filter.SyntaxError](asExpression)
 	if !ok {
 		return asExpression

@@ -2,9 +2,8 @@
 // MCollective's actionpolicy format. A [Store] answers requests, and [Check]
 // lists a file's mistakes.
 //
-// Doubt denies: a file that cannot be read, a line that cannot be parsed and a
-// condition that cannot be evaluated each refuse the request, and the
-// [Decision] names the file and line.
+// Errors deny. If a file cannot be read, a line cannot be parsed or a condition cannot
+// be evaluated, the request is refused and the [Decision] names the file and line.
 package policies
 
 import (
@@ -46,8 +45,8 @@ type Request struct {
 // A Decision is the answer to a request. The zero Decision denies.
 type Decision struct {
 	Allowed bool
-	// Doubt marks a denial that no rule or default asked for: a file is broken
-	// or a condition could not be evaluated.
+	// Doubt is true if the request was denied because of an error and not by a rule: a file
+	// is broken, or a condition could not be evaluated.
 	Doubt bool
 	// File and Line say where the answer came from. File is empty if there is
 	// no policy, and Line is 0 if no one line decided.
@@ -59,7 +58,7 @@ type Decision struct {
 	Reason string
 }
 
-// A Store decides from the files as they are at the time of each request. It is
+// A Store decides requests by the policy files, and notices when they change. It is
 // safe for concurrent use.
 type Store struct {
 	options  Options
@@ -153,8 +152,8 @@ func (s *Store) apply(file *parsed[policy], req Request, allowUndecided bool) De
 			return r.decision(file.path, "by the rule at")
 		}
 	}
-	if fallback := file.content.fallback; fallback != nil {
-		return fallback.decision(file.path, "by the default, as no rule matches, at")
+	if defaultLine := file.content.defaultLine; defaultLine != nil {
+		return defaultLine.decision(file.path, "by the default, as no rule matches, at")
 	}
 	reason := "no rule in " + file.path + " matches, and it has no default line"
 	if allowUndecided {

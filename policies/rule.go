@@ -13,29 +13,29 @@ const wildcard = "*"
 
 // A policy is the content of one file.
 type policy struct {
-	rules      []rule
-	fallback   *ruling // The last "policy default" line, or nil.
-	usesGroups bool
+	rules       []rule
+	defaultLine *ruleLine // The last "policy default" line, or nil.
+	usesGroups  bool
 }
 
-// A ruling is a line that allows or denies.
-type ruling struct {
+// A ruleLine is a line that allows or denies: a rule or a "policy default" line.
+type ruleLine struct {
 	allow bool
 	line  int
 	text  string
 }
 
 type rule struct {
-	ruling
-	callers   []string       // Caller ids, group names or the wildcard.
-	actions   []string       // Only those of secrets.policy have a wildcard inside.
-	condition *filter.Filter // Nil if it always holds.
+	ruleLine
+	callers   []string       // callers holds caller ids, group names or the wildcard.
+	actions   []string       // Only in secrets.policy can an action contain a wildcard.
+	condition *filter.Filter // condition is nil if the rule applies on every node.
 }
 
 // groups holds the members of each group.
 type groups map[string]map[string]bool
 
-func (r *ruling) decision(path, how string) Decision {
+func (r *ruleLine) decision(path, how string) Decision {
 	verb := "denied"
 	if r.allow {
 		verb = "allowed"

@@ -36,7 +36,8 @@ func (a *attributes) setOwners(owner, group string) (err error) {
 	return err
 }
 
-// idOf takes a number as it is: files for a container have owners without names.
+// idOf returns the id of a user or group. A number is used without a look-up, because
+// the owners of a container's files may have no names on the host.
 func idOf(name string, lookup func(string) (int, error)) (int, error) {
 	if id, err := strconv.ParseUint(name, 10, 31); err == nil {
 		return int(id), nil
@@ -44,11 +45,12 @@ func idOf(name string, lookup func(string) (int, error)) (int, error) {
 	return lookup(name)
 }
 
-func (a attributes) heldBy(_ string, have attributes) bool { return a == have }
+// alreadySet reports whether a file with the attributes have needs no change.
+func (a attributes) alreadySet(_ string, have attributes) bool { return a == have }
 
-// stage returns a new file in dir that only this user can open, and a function
-// that removes what is left of it.
-func stage(dir string, _ attributes) (*os.File, func(), error) {
+// createTemp returns a new file in dir that only this user can open, and a function
+// that removes it unless it has been renamed.
+func createTemp(dir string, _ attributes) (*os.File, func(), error) {
 	f, err := os.CreateTemp(dir, ".muster-put-*")
 	return f, func() { os.Remove(f.Name()) }, err
 }

@@ -11,10 +11,9 @@ import (
 	"example.org/muster/internal/base/atomicfile"
 )
 
-// Windows has access control lists instead of modes. Here a mode means one of
-// two things: one that gives nothing to others closes the file to all but
-// SYSTEM, the Administrators and the daemon's account; any other keeps the list
-// that the file has or inherits.
+// Windows has access control lists instead of modes, so a mode has only two meanings. A
+// mode that gives others no access restricts the file to SYSTEM, the Administrators and
+// the daemon's account. Any other mode keeps the list that the file has or inherits.
 
 const (
 	noBlock  = 0
@@ -34,8 +33,9 @@ func (a *attributes) setOwners(owner, group string) error {
 
 func (a attributes) private() bool { return a.mode&0o007 == 0 }
 
-// ownList returns the file's list if it has one of its own, and otherwise nil.
-func ownList(path string) *windows.SECURITY_DESCRIPTOR {
+// protectedACL returns the file's access control list, or nil if the file inherits its
+// list.
+func protectedACL(path string) *windows.SECURITY_DESCRIPTOR {
 	descriptor, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
 	if err != nil || descriptor == nil {
 		return nil
@@ -46,16 +46,16 @@ func ownList(path string) *windows.SECURITY_DESCRIPTOR {
 	return descriptor
 }
 
-func (a attributes) heldBy(path string, _ attributes) bool {
+func (a attributes) alreadySet(path string, _ attributes) bool {
 	if !a.private() {
 		return true
 	}
-	list := ownList(path)
+	list := protectedACL(path)
 	if list == nil {
 		return false
 	}
-	// Compare with a file that was closed just now.
-	probe, discard, err := stage(os.TempDir(), a)
+	// Compare the list with that of a newly restricted file.
+	probe, discard, err := createTemp(os.TempDir(), a)
 	if err != nil {
 		return false
 	}
@@ -64,30 +64,30 @@ func (a attributes) heldBy(path string, _ attributes) bool {
 	if atomicfile.Restrict(probe.Name()) != nil {
 		return false
 	}
-	closed := ownList(probe.Name())
-	return closed != nil && closed.String() == list.String()
+	restricted := protectedACL(probe.Name())
+	return restricted != nil && restricted.String() == list.String()
 }
 
-// stage returns a new file on dir's volume, and a function that removes what is
-// left of it. A private file is born in a closed directory, since a handle opened
-// under an inherited list would outlive that list.
-func stage(dir string, want attributes) (*os.File, func(), error) {
+// createTemp returns a new file on dir's volume, and a function that removes it unless
+// it has been renamed. A private file is created in a restricted directory, because a
+// handle opened under an inherited list stays valid after the list changes.
+func createTemp(dir string, want attributes) (*os.File, func(), error) {
 	if !want.private() {
 		f, err := os.CreateTemp(dir, ".muster-put-*")
 		return f, func() { os.Remove(f.Name()) }, err
 	}
-	closed, err := os.MkdirTemp(dir, ".muster-put-*")
+	restricted, err := os.MkdirTemp(dir, ".muster-put-*")
 	if err != nil {
 		return nil, nil, err
 	}
 	var f *os.File
-	if err = atomicfile.Restrict(closed); err == nil {
-		f, err = os.Create(filepath.Join(closed, "file"))
+	if err = atomicfile.Restrict(restricted); err == nil {
+		f, err = os.Create(filepath.Join(restricted, "file"))
 	}
 	if err != nil {
-		os.RemoveAll(closed)
+		os.RemoveAll(restricted)
 	}
-	return f, func() { os.RemoveAll(closed) }, err
+	return f, func() { os.RemoveAll(restricted) }, err
 }
 
 func (a attributes) apply(f, old *os.File) error {
@@ -97,7 +97,7 @@ func (a attributes) apply(f, old *os.File) error {
 	if old == nil {
 		return nil
 	}
-	list := ownList(old.Name())
+	list := protectedACL(old.Name())
 	if list == nil {
 		return nil
 	}

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// copyLabels keeps a replaced file's SELinux context and access control list,
-// without which the service that reads it could be shut out.
+// copyLabels copies the SELinux context and access control list of a file that is being
+// replaced. Without them, the service that reads the file could lose access.
 func copyLabels(to, from *os.File) error {
 	value := make([]byte, 64<<10) // The kernel's limit.
 	for _, name := range []string{"security.selinux", "system.posix_acl_access"} {

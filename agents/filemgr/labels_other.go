@@ -4,5 +4,5 @@ package filemgr
 
 import "os"
 
-// copyLabels has no labels to keep: they are Linux's.
+// copyLabels does nothing, because only Linux has these labels.
 func copyLabels(_, _ *os.File) error { return nil }

@@ -35,27 +35,6 @@ type putReply struct {
 	Changed bool   `json:"changed"`
 }
 
-// attributes are a file's permissions and owners. An id of -1 is the default.
-type attributes struct {
-	mode     fs.FileMode
-	uid, gid int
-}
-
-// specialBits pairs chmod's bits with Go's.
-func specialBits() map[uint64]fs.FileMode {
-	return map[uint64]fs.FileMode{0o4000: fs.ModeSetuid, 0o2000: fs.ModeSetgid, 0o1000: fs.ModeSticky}
-}
-
-func octal(mode fs.FileMode) string {
-	n := uint64(mode.Perm())
-	for bit, flag := range specialBits() {
-		if mode&flag != 0 {
-			n |= bit
-		}
-	}
-	return fmt.Sprintf("%04o", n)
-}
-
 // wanted returns the attributes that the file is to have, given those it has.
 func (in putInput) wanted(have attributes, secret bool) (attributes, error) {
 	want := have
@@ -85,7 +64,8 @@ func (in putInput) wanted(have attributes, secret bool) (attributes, error) {
 
 func (in putInput) source(req *agents.Request) (*agents.Attachment, error) {
 	content, secret := req.Secrets["content"]
-	switch given := secret || in.Content != nil; {
+	given := secret || in.Content != nil
+	switch {
 	case given == (req.Attachment != nil):
 		return nil, agents.Errorf(agents.InvalidInput, `put needs either the input "content" or an attached file, as mco file put sends`)
 	case !given:
@@ -98,7 +78,7 @@ func (in putInput) source(req *agents.Request) (*agents.Attachment, error) {
 }
 
 func put(ctx context.Context, req *agents.Request, in putInput) (*putReply, error) {
-	if err := absolute(in.File); err != nil {
+	if err := requireAbsolute(in.File); err != nil {
 		return nil, err
 	}
 	source, err := in.source(req)
@@ -130,11 +110,11 @@ func put(ctx context.Context, req *agents.Request, in putInput) (*putReply, erro
 			return nil, err
 		}
 		if hex.EncodeToString(sum.Sum(nil)) == source.SHA256 {
-			if want.heldBy(in.File, have) {
+			if want.alreadySet(in.File, have) {
 				return reply, nil
 			}
-			// Only the attributes differ. They too change by replacement, so that
-			// another name for the old file, or an open handle, gains nothing.
+			// Only the attributes differ. The file is still replaced, so that a hard link to the
+			// old file, or an open handle, does not gain the new permissions.
 			source = &agents.Attachment{Size: source.Size, SHA256: source.SHA256, Reader: io.NewSectionReader(old, 0, source.Size)}
 		}
 	}
@@ -159,7 +139,7 @@ func openExisting(ctx context.Context, in putInput) (*os.File, fs.FileInfo, func
 		}
 	case err != nil:
 	case info.Mode()&fs.ModeSymlink != 0:
-		// Following it would let whoever can write the directory aim the write.
+		// Following the link would let anyone who can write to the directory redirect the write.
 		target, _ := os.Readlink(in.File)
 		err = fmt.Errorf("%s is a symbolic link to %s; name the file itself, or remove the link first", in.File, target)
 	default:
@@ -177,7 +157,7 @@ func replace(in putInput, source *agents.Attachment, want attributes, old *os.Fi
 			return err
 		}
 	}
-	f, discard, err := stage(dir, want)
+	f, discard, err := createTemp(dir, want)
 	if err != nil {
 		return fmt.Errorf("cannot write in %s: %w", dir, err)
 	}

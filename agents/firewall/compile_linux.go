@@ -43,8 +43,8 @@ func (c *chain) fill(rules []rule) {
 	if len(rules) == 0 {
 		return
 	}
-	// Without these IPv6 fails only when the neighbour cache runs out, long
-	// after a trial has passed. ARP, their IPv4 counterpart, is never filtered.
+	// Without these two rules IPv6 would fail only when the neighbour cache expires, long
+	// after a trial has passed. ARP, the IPv4 counterpart, is never filtered.
 	c.add("IPv6 neighbour and multicast discovery", expr.VerdictAccept, protocolIs(unix.IPPROTO_ICMPV6), between(0, []byte{130}, []byte{136}))
 	c.add("IPv6 multicast reports", expr.VerdictAccept, protocolIs(unix.IPPROTO_ICMPV6), between(0, []byte{143}, []byte{143}))
 	for len(rules) > 0 && rules[0].isBlock() {

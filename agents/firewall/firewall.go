@@ -20,14 +20,14 @@ import (
 // Factory returns the factory of the firewall agent.
 func Factory() agents.Factory {
 	return agents.Factory{Name: "firewall", New: func(ctx context.Context, host agents.Host) (agents.Agent, error) {
-		w, err := openWall(ctx, host)
+		m, err := openRuleManager(ctx, host)
 		if err != nil {
 			return nil, err
 		}
 		return agents.New(Schema(), map[string]agents.Handler{
-			"add":    agents.Typed(w.add),
-			"remove": agents.Typed(w.remove),
-			"list":   agents.Typed(w.list),
+			"add":    agents.Typed(m.add),
+			"remove": agents.Typed(m.remove),
+			"list":   agents.Typed(m.list),
 		}), nil
 	}}
 }
@@ -83,29 +83,29 @@ func (in ruleInputs) rules() ([]rule, error) {
 	return rules, nil
 }
 
-type edited struct {
+type editReply struct {
 	Changed bool     `json:"changed"`
 	Rules   []string `json:"rules"`
 }
 
-func (w *wall) add(ctx context.Context, _ *agents.Request, in ruleInputs) (*edited, error) {
-	return w.editEach(ctx, in, func(s ruleset, r rule) { s.add(r, in.Comment == nil) })
+func (m *ruleManager) add(ctx context.Context, _ *agents.Request, in ruleInputs) (*editReply, error) {
+	return m.editEach(ctx, in, func(s ruleset, r rule) { s.add(r, in.Comment == nil) })
 }
 
-func (w *wall) remove(ctx context.Context, _ *agents.Request, in ruleInputs) (*edited, error) {
-	return w.editEach(ctx, in, ruleset.remove)
+func (m *ruleManager) remove(ctx context.Context, _ *agents.Request, in ruleInputs) (*editReply, error) {
+	return m.editEach(ctx, in, ruleset.remove)
 }
 
-func (w *wall) editEach(ctx context.Context, in ruleInputs, edit func(ruleset, rule)) (*edited, error) {
+func (m *ruleManager) editEach(ctx context.Context, in ruleInputs, edit func(ruleset, rule)) (*editReply, error) {
 	rules, err := in.rules()
 	if err != nil {
 		return nil, agents.Errorf(agents.InvalidInput, "%v", err)
 	}
-	var out edited
+	var out editReply
 	for _, r := range rules {
 		out.Rules = append(out.Rules, r.String())
 	}
-	out.Changed, err = w.change(ctx, in.Noop, func(s ruleset) {
+	out.Changed, err = m.change(ctx, in.Noop, func(s ruleset) {
 		for _, r := range rules {
 			edit(s, r)
 		}
@@ -113,23 +113,24 @@ func (w *wall) editEach(ctx context.Context, in ruleInputs, edit func(ruleset, r
 	return &out, err
 }
 
-type listing struct {
+type listReply struct {
 	Rules   []rule `json:"rules"`
 	InForce bool   `json:"in_force"`
 	Table   string `json:"table"`
 }
 
-func (w *wall) list(context.Context, *agents.Request, struct{}) (*listing, error) {
-	rules, inForce, err := w.current()
+func (m *ruleManager) list(context.Context, *agents.Request, struct{}) (*listReply, error) {
+	rules, inForce, err := m.current()
 	if err != nil {
 		return nil, err
 	}
 	if !inForce {
-		err = w.drifted()
+		err = m.driftError()
 	}
-	return &listing{Rules: rules.sorted(), InForce: inForce, Table: w.table}, err
+	return &listReply{Rules: rules.sorted(), InForce: inForce, Table: m.table}, err
 }
 
-func (w *wall) drifted() error {
-	return agents.Errorf(agents.Failed, "the stored rules are not in force: something else changed the table inet %s; add any of them again, or restart mcod, to put them all back", w.table)
+// driftError returns the error for a kernel table that differs from the stored rules.
+func (m *ruleManager) driftError() error {
+	return agents.Errorf(agents.Failed, "the stored rules are not in force: something else changed the table inet %s; add any of them again, or restart mcod, to put them all back", m.table)
 }

@@ -12,15 +12,15 @@ import (
 // rules with the node's firewall agent, and does not use the iptables program.
 func IPTablesFactory() agents.Factory {
 	return agents.Factory{Name: "iptables", New: func(ctx context.Context, host agents.Host) (agents.Agent, error) {
-		w, err := openWall(ctx, host)
+		m, err := openRuleManager(ctx, host)
 		if err != nil {
 			return nil, err
 		}
 		return agents.New(IPTablesSchema(), map[string]agents.Handler{
-			"block":       agents.Typed(w.block),
-			"unblock":     agents.Typed(w.unblock),
-			"isblocked":   agents.Typed(w.isBlocked),
-			"listblocked": agents.Typed(w.listBlocked),
+			"block":       agents.Typed(m.block),
+			"unblock":     agents.Typed(m.unblock),
+			"isblocked":   agents.Typed(m.isBlocked),
+			"listblocked": agents.Typed(m.listBlocked),
 		}), nil
 	}}
 }
@@ -30,7 +30,7 @@ type addressInputs struct {
 	Noop    bool       `json:"noop"`
 }
 
-func (in addressInputs) rule() rule { return blocking(in.Address.Unmap()) }
+func (in addressInputs) rule() rule { return blockRule(in.Address.Unmap()) }
 
 type blockState struct {
 	Blocked bool `json:"blocked"`
@@ -42,18 +42,18 @@ type blockChange struct {
 	Output  string `json:"output"`
 }
 
-func (w *wall) block(ctx context.Context, _ *agents.Request, in addressInputs) (*blockChange, error) {
-	return w.setBlock(ctx, in, "blocked", func(s ruleset) { s.add(in.rule(), true) })
+func (m *ruleManager) block(ctx context.Context, _ *agents.Request, in addressInputs) (*blockChange, error) {
+	return m.setBlock(ctx, in, "blocked", func(s ruleset) { s.add(in.rule(), true) })
 }
 
-func (w *wall) unblock(ctx context.Context, _ *agents.Request, in addressInputs) (*blockChange, error) {
-	return w.setBlock(ctx, in, "unblocked", func(s ruleset) { s.remove(in.rule()) })
+func (m *ruleManager) unblock(ctx context.Context, _ *agents.Request, in addressInputs) (*blockChange, error) {
+	return m.setBlock(ctx, in, "unblocked", func(s ruleset) { s.remove(in.rule()) })
 }
 
-func (w *wall) setBlock(ctx context.Context, in addressInputs, state string, edit func(ruleset)) (*blockChange, error) {
-	changed, err := w.change(ctx, in.Noop, edit)
+func (m *ruleManager) setBlock(ctx context.Context, in addressInputs, state string, edit func(ruleset)) (*blockChange, error) {
+	changed, err := m.change(ctx, in.Noop, edit)
 	// Whatever happened, the reply says what the kernel now does.
-	rules, inForce, readErr := w.current()
+	rules, inForce, readErr := m.current()
 	out := &blockChange{blockState: blockState{inForce && rules.has(in.rule())}, Changed: changed}
 	switch address := in.Address.String(); {
 	case err != nil:
@@ -69,16 +69,16 @@ func (w *wall) setBlock(ctx context.Context, in addressInputs, state string, edi
 }
 
 // enforced returns the stored rules, and fails unless the kernel holds them.
-func (w *wall) enforced() (ruleset, error) {
-	rules, inForce, err := w.current()
+func (m *ruleManager) enforced() (ruleset, error) {
+	rules, inForce, err := m.current()
 	if err == nil && !inForce {
-		err = w.drifted()
+		err = m.driftError()
 	}
 	return rules, err
 }
 
-func (w *wall) isBlocked(_ context.Context, _ *agents.Request, in addressInputs) (*blockState, error) {
-	rules, err := w.enforced()
+func (m *ruleManager) isBlocked(_ context.Context, _ *agents.Request, in addressInputs) (*blockState, error) {
+	rules, err := m.enforced()
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +89,8 @@ type blockList struct {
 	Blocked []netip.Addr `json:"blocked"`
 }
 
-func (w *wall) listBlocked(context.Context, *agents.Request, struct{}) (*blockList, error) {
-	rules, err := w.enforced()
+func (m *ruleManager) listBlocked(context.Context, *agents.Request, struct{}) (*blockList, error) {
+	rules, err := m.enforced()
 	if err != nil {
 		return nil, err
 	}

@@ -18,8 +18,9 @@ import (
 // acknowledgement of each. It is a limit, not an allocation.
 const socketBuffer = 64 << 20
 
-// usable checks the daemon's privilege without making the kernel load nftables.
-func usable() error {
+// checkPrivilege checks that the daemon may change nftables, without making the kernel
+// load it.
+func checkPrivilege() error {
 	var sets [2]unix.CapUserData
 	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
 		return fmt.Errorf("reading the daemon's capabilities: %w", err)
@@ -34,11 +35,12 @@ func inet(name string) *nftables.Table {
 	return &nftables.Table{Family: nftables.TableFamilyINet, Name: name}
 }
 
-// trialOf names a table's trial. No identity gives a table of this name.
+// trialOf returns the table in which changes to the named table are tried. Its name
+// cannot collide with any node's own table.
 func trialOf(table string) *nftables.Table { return inet("trial-" + table) }
 
-// transact sends what queue adds as one transaction. Each has a connection of
-// its own, since an error sticks to a connection.
+// transact sends the operations that queue adds as one transaction. It opens a new
+// connection each time, because a connection keeps returning its first error.
 func transact(queue func(*nftables.Conn) error) error {
 	conn, err := nftables.New(nftables.WithSockOptions(func(c *netlink.Conn) error {
 		return errors.Join(c.SetReadBuffer(socketBuffer), c.SetWriteBuffer(socketBuffer))
@@ -87,8 +89,9 @@ func install(name string, rules []rule, previous string) error {
 	})
 }
 
-// beginTrial puts the rules in a table beside the named one. They apply only
-// while a set holds the packet's address family, and the set's elements expire.
+// beginTrial puts the rules in a second table beside the named one. The rules apply
+// only while a set contains the packet's address family. The set's elements expire
+// after lifetime, so the kernel ends the trial by itself.
 func beginTrial(name string, rules []rule, lifetime time.Duration) error {
 	return transact(func(conn *nftables.Conn) error {
 		table := trialOf(name)

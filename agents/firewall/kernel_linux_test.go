@@ -56,7 +56,7 @@ func dial(from, to string) error {
 func reaches(t *testing.T, want bool, from, to string) {
 	t.Helper()
 	err := dial(from, to)
-	for try := 0; want && err != nil && try < 5; try++ { // This process may itself have been stalled.
+	for tryRules := 0; want && err != nil && tryRules < 5; tryRules++ { // This process may itself have been stalled.
 		err = dial(from, to)
 	}
 	if (err == nil) != want {
@@ -145,7 +145,7 @@ func TestAChangeThatCutsOffTheBrokerIsUndone(t *testing.T) {
 
 func TestTheKernelEndsAnAbandonedTrial(t *testing.T) {
 	newHost(t)
-	if err := beginTrial("muster-a", []rule{blocking(netip.MustParseAddr("127.0.0.9"))}, 4*time.Second); err != nil {
+	if err := beginTrial("muster-a", []rule{blockRule(netip.MustParseAddr("127.0.0.9"))}, 4*time.Second); err != nil {
 		t.Fatal(err)
 	}
 	reaches(t, false, "127.0.0.8", brokerAddress)

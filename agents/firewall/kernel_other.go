@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-func usable() error { return errors.New("it needs Linux's nftables") }
+func checkPrivilege() error { return errors.New("it needs Linux's nftables") }
 
-func install(string, []rule, string) error           { return usable() }
-func installed(string, []rule) (bool, error)         { return false, usable() }
-func beginTrial(string, []rule, time.Duration) error { return usable() }
-func endTrial(string) error                          { return usable() }
+func install(string, []rule, string) error           { return checkPrivilege() }
+func installed(string, []rule) (bool, error)         { return false, checkPrivilege() }
+func beginTrial(string, []rule, time.Duration) error { return checkPrivilege() }
+func endTrial(string) error                          { return checkPrivilege() }

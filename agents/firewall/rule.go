@@ -22,7 +22,8 @@ const (
 	tcp, udp, icmp, anyProtocol = "tcp", "udp", "icmp", "any"
 )
 
-// A match is the traffic that a rule is about. No two rules have the same.
+// A match describes the traffic that a rule applies to. No two rules of a node have the
+// same match.
 type match struct {
 	Direction string `json:"direction"`
 	Protocol  string `json:"protocol"`
@@ -38,8 +39,8 @@ type rule struct {
 	Comment string `json:"comment"`
 }
 
-// blocking returns the rule that shuts one address out.
-func blocking(addr netip.Addr) rule {
+// blockRule returns the rule that drops all traffic from one address.
+func blockRule(addr netip.Addr) rule {
 	return rule{match: match{Direction: inbound, Protocol: anyProtocol, Host: netip.PrefixFrom(addr, addr.BitLen())}, Verdict: drop}
 }
 
@@ -49,7 +50,7 @@ func (r rule) isBlock() bool {
 	return r.Verdict == drop && r.Protocol == anyProtocol && r.Host.IsSingleIP()
 }
 
-// String returns the rule as a person would say it, without its comment.
+// String returns the rule in words, without its comment.
 func (r rule) String() string {
 	words := []string{r.Verdict, r.Direction, r.Protocol}
 	if r.Ports != (ports{}) {

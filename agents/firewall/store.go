@@ -59,9 +59,9 @@ func save(path, table string, rules ruleset) error {
 	return atomicfile.Write(path, append(text, '\n'), 0o600)
 }
 
-// forgetIfEmpty removes the file once the kernel is known to hold nothing, so
-// that later starts leave the kernel alone.
-func forgetIfEmpty(path string, rules ruleset) error {
+// removeFileIfEmpty removes the rules file if there are no rules, so that later starts
+// of the daemon do not touch the kernel. Call it only after the kernel's table is gone.
+func removeFileIfEmpty(path string, rules ruleset) error {
 	if len(rules) > 0 {
 		return nil
 	}

@@ -81,8 +81,8 @@ func connect(ctx context.Context, _ *agents.Request, p probe) (*connection, erro
 	return &connection{Connect: true, Status: "Connected", Seconds: &seconds}, nil
 }
 
-// classify names the reason for a failed connection, and reports whether that
-// name says all there is to know.
+// classify returns the status of a failed connection. explained is true if the status
+// says everything that the error does.
 func classify(err error) (status string, explained bool) {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		return "Name Not Resolved", dns.IsNotFound

@@ -58,9 +58,9 @@ func familyOf(ip net.IP) family {
 	return family{"ip6:58", "udp6", "::", ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply}
 }
 
-// open returns a raw socket or, for a daemon without that privilege, the
-// datagram kind that Linux and macOS offer, and the peer's address in the form
-// that the socket takes.
+// open returns a raw socket, and the peer's address in the form that the socket takes.
+// If the daemon may not open one, it uses the unprivileged ICMP datagram socket of
+// Linux and macOS.
 func (f family) open(to net.IPAddr) (net.PacketConn, net.Addr, error) {
 	raw, err := net.ListenPacket(f.raw, f.unspecified)
 	if err == nil {
@@ -85,8 +85,8 @@ func exchange(ctx context.Context, to net.IPAddr) (time.Duration, error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
-	// A raw socket sees every reply on the host and a datagram socket rewrites
-	// the id, so the payload is what tells this reply from others.
+	// The reply is recognized by a random payload. The id would not do, because a raw
+	// socket receives every reply on the host and a datagram socket rewrites the id.
 	token := []byte(rand.Text())
 	request, err := (&icmp.Message{Type: f.request, Body: &icmp.Echo{ID: os.Getpid() & 0xffff, Seq: 1, Data: token}}).Marshal(nil)
 	if err != nil {

@@ -18,9 +18,9 @@ var macro = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$
 
 func (c check) takesArguments() bool { return macro().MatchString(c.line) }
 
-// command returns what to run. A line without $ARGn$ is all the node's own text
-// and goes to the shell, as under NRPE. A line with them is split into words
-// first, so that a caller's text is never more than part of one argument.
+// command returns the command to run. A line without $ARGn$ contains no text from the
+// caller, so it goes to the shell, as under NRPE. A line with $ARGn$ is split into
+// words first, so that a caller's text always stays within one argument.
 func (c check) command(args []string) (runner.Command, error) {
 	if c.line == "" {
 		return runner.Command{}, fmt.Errorf("%s: %s has no command", c.place, c.name)
@@ -35,7 +35,8 @@ func (c check) command(args []string) (runner.Command, error) {
 	return runner.Command{Path: words[0], Args: words[1:]}, nil
 }
 
-// expand's errors continue a sentence that starts with the check's name.
+// expand splits the line into words and substitutes the arguments. Its errors continue
+// a sentence that starts with the check's name.
 func (c check) expand(args []string) ([]string, error) {
 	if !c.takesArguments() {
 		return nil, errors.New("takes no arguments")
@@ -75,8 +76,8 @@ func (c check) expand(args []string) ([]string, error) {
 	return expanded, nil
 }
 
-// isOption tells -w, --extra-opts and a cluster such as -4Hhost from negative
-// thresholds such as -5:10.
+// isOption reports whether word is an option, such as -w, --extra-opts or -4Hhost. A
+// negative threshold such as -5:10 is not one.
 func isOption(word string) bool {
 	return len(word) > 1 && word[0] == '-' && (!strings.ContainsAny(word[1:2], "0123456789.") || strings.Trim(word, "0123456789.,:%~@-") != "")
 }

@@ -14,7 +14,7 @@ import (
 
 const workingDirectory = "/"
 
-// defaultDirectories are Debian's and Red Hat's.
+// defaultDirectories returns the directories that Debian and Red Hat use.
 func defaultDirectories() []string { return []string{"/etc/nagios/nrpe.d", "/etc/nrpe.d"} }
 
 func shellCommand(line string) runner.Command {

@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// interpreter returns the shell among a line's words, sudo's arguments included,
-// that would take a caller's text as commands, or "". An argument that follows a
-// script is only that script's argument.
+// interpreter returns the name of a shell in the line that would run a caller's text as
+// commands, or "". It also looks at the arguments of programs such as sudo. An argument
+// that follows a script is safe, because it is only passed to that script.
 func interpreter(words []string) string {
 	for i, word := range words {
 		name := strings.TrimSuffix(strings.ToLower(word[strings.LastIndexAny(word, `/\`)+1:]), ".exe")
@@ -28,7 +28,7 @@ func interpreter(words []string) string {
 			file := slices.IndexFunc(before, func(w string) bool { return strings.EqualFold(w, "-File") || strings.EqualFold(w, "-f") })
 			exposed = file < 0 || file == first-1
 		}
-		// Elsewhere than as the program it may be just a name, as in check_procs -C bash -w $ARG1$.
+		// In other positions the word may be only a name, as in check_procs -C bash -w $ARG1$.
 		if exposed && (i == 0 || isLauncher(words[0])) {
 			return name
 		}

@@ -72,8 +72,8 @@ type inputs struct {
 	Timeout float64 `json:"timeout"`
 }
 
-// limit ends ctx when the caller's time is up.
-func (in inputs) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+// withTimeout returns a context that ends after the timeout that the caller gave.
+func (in inputs) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	seconds := float64(defaultSeconds)
 	if in.Timeout > 0 {
 		seconds = min(in.Timeout, 24*time.Hour.Seconds())
@@ -82,39 +82,41 @@ func (in inputs) limit(ctx context.Context) (context.Context, context.CancelFunc
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", limit))
 }
 
-type verdict struct {
+type checkState struct {
 	ExitCode int    `json:"exitcode"`
 	State    string `json:"state"`
 }
 
-func verdictOf(code int) verdict {
+func stateOf(code int) checkState {
 	if code < ok || code > unknown {
 		code = unknown
 	}
-	return verdict{code, [...]string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}[code]}
+	return checkState{code, [...]string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}[code]}
 }
 
 type result struct {
-	verdict
+	checkState
 	Command  string `json:"command"`
 	Output   string `json:"output"`
 	Perfdata string `json:"perfdata"`
 }
 
 func (c *checker) runCommand(ctx context.Context, _ *agents.Request, in inputs) (*result, error) {
-	ctx, cancel := in.limit(ctx)
+	ctx, cancel := in.withTimeout(ctx)
 	defer cancel()
 	var args []string
 	if in.Args != "" {
 		args = strings.Split(in.Args, "!")
 	}
-	r := &result{verdict: verdictOf(unknown), Command: in.Command}
+	r := &result{checkState: stateOf(unknown), Command: in.Command}
 	checks, err := c.source.read()
-	if check, found := checks[in.Command]; err != nil {
+	check, found := checks[in.Command]
+	switch {
+	case err != nil:
 		r.Output = err.Error()
-	} else if found {
+	case found:
 		*r = c.run(ctx, check, args)
-	} else {
+	default:
 		r.Output = "No such command: " + in.Command + suggest.Hint(in.Command, slices.Collect(maps.Keys(checks)))
 	}
 	if r.ExitCode != ok {
@@ -124,18 +126,18 @@ func (c *checker) runCommand(ctx context.Context, _ *agents.Request, in inputs) 
 }
 
 type results struct {
-	verdict
+	checkState
 	Commands map[string]result `json:"commands"`
 }
 
 func (c *checker) runAll(ctx context.Context, _ *agents.Request, in inputs) (*results, error) {
-	ctx, cancel := in.limit(ctx)
+	ctx, cancel := in.withTimeout(ctx)
 	defer cancel()
 	checks, err := c.source.read()
 	if err != nil {
 		return nil, err
 	}
-	all := &results{verdict: verdictOf(ok), Commands: map[string]result{}}
+	all := &results{checkState: stateOf(ok), Commands: map[string]result{}}
 	var mu sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(parallelChecks)
@@ -149,7 +151,7 @@ func (c *checker) runAll(ctx context.Context, _ *agents.Request, in inputs) (*re
 			defer mu.Unlock()
 			all.Commands[name] = r
 			if severity(r.ExitCode) > severity(all.ExitCode) {
-				all.verdict = r.verdict
+				all.checkState = r.checkState
 			}
 			return nil
 		})
@@ -169,7 +171,7 @@ func (c *checker) runAll(ctx context.Context, _ *agents.Request, in inputs) (*re
 func severity(code int) int { return slices.Index([]int{ok, unknown, warning, critical}, code) }
 
 func (c *checker) run(ctx context.Context, check check, args []string) result {
-	r := result{verdict: verdictOf(unknown), Command: check.name}
+	r := result{checkState: stateOf(unknown), Command: check.name}
 	command, err := check.command(args)
 	var ran runner.Result
 	if err == nil {
@@ -180,7 +182,7 @@ func (c *checker) run(ctx context.Context, check check, args []string) result {
 		r.Output = err.Error()
 		return r
 	}
-	r.verdict = verdictOf(ran.ExitCode)
+	r.checkState = stateOf(ran.ExitCode)
 	r.Output, r.Perfdata = splitOutput(string(ran.Stdout))
 	r.Output = cmp.Or(r.Output, strings.TrimSpace(string(ran.Stderr)))
 	if r.ExitCode != ran.ExitCode {
@@ -189,9 +191,9 @@ func (c *checker) run(ctx context.Context, check check, args []string) result {
 	return r
 }
 
-// splitOutput separates a plugin's text from its performance data. The first
-// line may end with "|" and data; so may the text below it, whose data goes on
-// to the end.
+// splitOutput separates a plugin's text from its performance data. The data follows a
+// "|" on the first line. A "|" in the later lines starts more data, which continues to
+// the end of the output.
 func splitOutput(output string) (text, perfdata string) {
 	first, rest, _ := strings.Cut(strings.ReplaceAll(output, "\r\n", "\n"), "\n")
 	firstText, firstData, _ := strings.Cut(first, "|")
@@ -202,5 +204,5 @@ func splitOutput(output string) (text, perfdata string) {
 
 func (c *checker) lookup(ctx context.Context, name string) (json.RawMessage, error) {
 	r, _ := c.runCommand(ctx, nil, inputs{Command: name}) // The error only repeats the state.
-	return json.Marshal(r.verdict)
+	return json.Marshal(r.checkState)
 }

@@ -41,7 +41,7 @@ func newSource(cfg *config.Config) (source, error) {
 	return s, nil
 }
 
-// read returns the checks by name. Of two with one name, the later counts.
+// read returns the checks by name. If a name is defined twice, the later definition wins.
 func (s source) read() (map[string]check, error) {
 	checks := map[string]check{}
 	if s.file != "" {

@@ -21,9 +21,9 @@ func (m apk) command(args ...string) runner.Command {
 // list reads lines such as this, in which a version has exactly one dash:
 //
 //	py3-yaml-6.0.1-r3 x86_64 {py3-yaml} (MIT) [installed]
-func (m apk) list(ctx context.Context, args ...string) ([]offer, error) {
+func (m apk) list(ctx context.Context, args ...string) ([]repoPackage, error) {
 	out, err := runner.Output(ctx, m.command(append([]string{"list"}, args...)...))
-	var offers []offer
+	var offers []repoPackage
 	for line := range strings.Lines(string(out)) {
 		f := strings.Fields(line)
 		if len(f) < 3 || !strings.HasPrefix(f[2], "{") {
@@ -34,7 +34,7 @@ func (m apk) list(ctx context.Context, args ...string) ([]offer, error) {
 			end = release
 		}
 		if dash := strings.LastIndexByte(f[0][:end], '-'); dash > 0 {
-			offers = append(offers, offer{Package: f[0][:dash], Version: f[0][dash+1:], arch: f[1]})
+			offers = append(offers, repoPackage{Package: f[0][:dash], Version: f[0][dash+1:], arch: f[1]})
 		}
 	}
 	return offers, err
@@ -49,21 +49,21 @@ func (m apk) installed(ctx context.Context) ([]pkg, error) {
 	return all, err
 }
 
-func (m apk) offered(ctx context.Context, pattern string) ([]offer, error) {
+func (m apk) offered(ctx context.Context, pattern string) ([]repoPackage, error) {
 	return m.list(ctx, "--available", "--", pattern)
 }
 
 // outdated uses the short option, whose long form has had two spellings.
-func (m apk) outdated(ctx context.Context) ([]offer, error) { return m.list(ctx, "-u") }
+func (m apk) outdated(ctx context.Context) ([]repoPackage, error) { return m.list(ctx, "-u") }
 
-func (m apk) change(op operation, asked string, to *offer) runner.Command {
+func (m apk) change(op operation, asked string, to *repoPackage) runner.Command {
 	switch {
 	case op == opUninstall:
 		return m.command("del", "--rdepends", "--", asked)
 	case op == opPurge:
 		return m.command("del", "--rdepends", "--purge", "--", asked)
 	case op == opUpdate:
-		// Unlike upgrade, this also lifts the pin that installing a version sets.
+		// Unlike "apk upgrade", this also removes the pin that installing a version sets.
 		return m.command("add", "--upgrade", "--", asked)
 	case to != nil:
 		asked += "=" + to.Version
@@ -73,8 +73,8 @@ func (m apk) change(op operation, asked string, to *offer) runner.Command {
 
 func (m apk) refresh() runner.Command { return m.command("update") }
 
-// judge knows how versions 2 and 3 word a held lock; lacking the right to take
-// it is a failure.
-func (apk) judge(r runner.Result) verdict {
-	return verdictOf(r, "Unable to lock database: temporary error", "Unable to lock database: Resource temporarily unavailable")
+// classify recognizes the messages with which apk 2 and 3 report a held lock. A
+// permission error on the lock is a failure.
+func (apk) classify(r runner.Result) commandOutcome {
+	return classifyByMessage(r, "Unable to lock database: temporary error", "Unable to lock database: Resource temporarily unavailable")
 }

@@ -15,9 +15,9 @@ import (
 // apt manages Debian packages. With a root, its settings are in the file config.
 type apt struct{ root, config string }
 
-// confine writes the settings that keep apt inside the root. An option on the
-// command line would come too late: apt would have read the host's hooks by then.
-func (m apt) confine() error {
+// writeRootConfig writes the settings that keep apt inside the root. Command-line
+// options would not work, because apt reads the host's hooks before it applies them.
+func (m apt) writeRootConfig() error {
 	if m.root == "" {
 		return nil
 	}
@@ -53,19 +53,19 @@ func (m apt) installed(ctx context.Context) ([]pkg, error) {
 		if len(f) != 6 || f[2] == "not-installed" {
 			continue
 		}
-		p := pkg{name: f[3], version: f[4], arch: f[5], condition: broken}
+		p := pkg{name: f[3], version: f[4], arch: f[5], installState: halfInstalled}
 		switch f[2] {
 		case "installed", "triggers-awaited", "triggers-pending":
-			p.condition = whole
+			p.installState = fullyInstalled
 		case "config-files":
-			p.condition = remnants
+			p.installState = configFilesOnly
 		}
 		all = append(all, p)
 	}
 	return all, err
 }
 
-func (m apt) offered(ctx context.Context, pattern string) ([]offer, error) {
+func (m apt) offered(ctx context.Context, pattern string) ([]repoPackage, error) {
 	names := []string{pattern}
 	if hasWildcard(pattern) {
 		out, err := runner.Output(ctx, m.command("apt-cache", []string{"pkgnames"}))
@@ -75,7 +75,7 @@ func (m apt) offered(ctx context.Context, pattern string) ([]offer, error) {
 		names = slices.DeleteFunc(strings.Fields(string(out)), func(name string) bool { return !matches(pattern, name) })
 		slices.Sort(names)
 	}
-	var offers []offer
+	var offers []repoPackage
 	for some := range slices.Chunk(names, 4000) { // Within the limit on arguments.
 		out, err := runner.Output(ctx, m.command("apt-cache", []string{"madison", "--"}, some))
 		if err != nil {
@@ -89,15 +89,15 @@ func (m apt) offered(ctx context.Context, pattern string) ([]offer, error) {
 			}
 			name, _, _ := strings.Cut(f[0], ":")
 			_, arch, _ := strings.Cut(pattern, ":")
-			offers = append(offers, offer{name, f[2], f[min(5, len(f)-2)], arch})
+			offers = append(offers, repoPackage{name, f[2], f[min(5, len(f)-2)], arch})
 		}
 	}
 	return offers, nil
 }
 
-func (m apt) outdated(ctx context.Context) ([]offer, error) {
+func (m apt) outdated(ctx context.Context) ([]repoPackage, error) {
 	out, err := runner.Output(ctx, m.command("apt-get", []string{"--simulate", "--option=APT::Get::Always-Include-Phased-Updates=true", "dist-upgrade"}))
-	var offers []offer
+	var offers []repoPackage
 	// Inst nginx [1.22.1-8] (1.22.1-9 Debian:12/stable, Debian-Security:12/stable [amd64])
 	// A package that would be new has no version in brackets after its name.
 	for line := range strings.Lines(string(out)) {
@@ -110,12 +110,12 @@ func (m apt) outdated(ctx context.Context) ([]offer, error) {
 		version, rest, _ := strings.Cut(rest[:end], " ")
 		repo, arch, _ := strings.Cut(rest, "[")
 		name, _, _ := strings.Cut(f[1], ":")
-		offers = append(offers, offer{name, version, strings.TrimSpace(repo), arch})
+		offers = append(offers, repoPackage{name, version, strings.TrimSpace(repo), arch})
 	}
 	return offers, err
 }
 
-func (m apt) change(op operation, asked string, to *offer) runner.Command {
+func (m apt) change(op operation, asked string, to *repoPackage) runner.Command {
 	args := map[operation][]string{
 		opInstall: {"install"}, opUpdate: {"install", "--only-upgrade"}, opUninstall: {"remove"}, opPurge: {"purge"},
 	}[op]
@@ -132,6 +132,6 @@ func (m apt) refresh() runner.Command {
 	return m.command("apt-get", []string{"--quiet", "--option=APT::Update::Error-Mode=any", "update"})
 }
 
-func (apt) judge(r runner.Result) verdict {
-	return verdictOf(r, "Could not get lock", "locked by another process")
+func (apt) classify(r runner.Result) commandOutcome {
+	return classifyByMessage(r, "Could not get lock", "locked by another process")
 }

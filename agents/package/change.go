@@ -2,19 +2,17 @@ package packages
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/base/runner"
 )
 
 const (
-	longestTimeout = 24 * time.Hour
-	outputLimit    = 1 << 20
+	maxTimeout  = 24 * time.Hour
+	outputLimit = 1 << 20
 )
 
 type changeReply struct {
@@ -22,9 +20,10 @@ type changeReply struct {
 	Changed bool `json:"changed"`
 }
 
-// begin starts the clock of a change, and waits for this agent's earlier ones.
+// begin starts the timeout of a change, and waits until this agent's earlier changes
+// are done. The caller must call end.
 func (a *agent) begin(ctx context.Context, in input) (_ context.Context, end func(), err error) {
-	if in.Timeout <= 0 || in.Timeout > longestTimeout.Seconds() {
+	if in.Timeout <= 0 || in.Timeout > maxTimeout.Seconds() {
 		return nil, nil, agents.Errorf(agents.InvalidInput, `input "timeout" must be more than 0 seconds and at most a day`)
 	}
 	limit := time.Duration(in.Timeout * float64(time.Second))
@@ -33,8 +32,8 @@ func (a *agent) begin(ctx context.Context, in input) (_ context.Context, end fun
 		return ctx, cancel, nil
 	}
 	select {
-	case a.turn <- struct{}{}:
-		return ctx, func() { <-a.turn; cancel() }, nil
+	case a.changeLock <- struct{}{}:
+		return ctx, func() { <-a.changeLock; cancel() }, nil
 	case <-ctx.Done():
 		cancel()
 		return nil, nil, fmt.Errorf("waiting for another package action: %w", context.Cause(ctx))
@@ -67,30 +66,31 @@ func (a *agent) change(ctx context.Context, req *agents.Request, in input) (*cha
 	return reply, err
 }
 
-// holds reports whether found is what op asks for. An update asks only that
-// the package stay installed.
-func holds(op operation, version string, found []pkg) bool {
+// isSatisfied reports whether the installed packages are in the state that op asks for.
+// For an update, it checks only that the package is installed.
+func isSatisfied(op operation, version string, found []pkg) bool {
 	switch op {
 	case opPurge:
 		return len(found) == 0
 	case opUninstall:
-		return !slices.ContainsFunc(found, func(p pkg) bool { return p.condition != remnants })
+		return !slices.ContainsFunc(found, func(p pkg) bool { return p.installState != configFilesOnly })
 	}
 	return slices.ContainsFunc(found, func(p pkg) bool {
-		return p.condition == whole && (version == "" || isVersion(version, p.version))
+		return p.installState == fullyInstalled && (version == "" || isVersion(version, p.version))
 	})
 }
 
-// plan decides whether there is work to do and, given a version, to which offer.
-func (a *agent) plan(ctx context.Context, op operation, in input, found []pkg) (needed bool, to *offer, err error) {
-	done := holds(op, in.Version, found)
+// plan decides whether a change is needed. If the caller gave a version, it also
+// returns the repository's package to install.
+func (a *agent) plan(ctx context.Context, op operation, in input, found []pkg) (needed bool, to *repoPackage, err error) {
+	done := isSatisfied(op, in.Version, found)
 	switch {
 	case op == opUpdate && !done:
 		// Nothing is out of date, and an update never installs.
 		return false, nil, nil
 	case op == opUpdate:
 		newer, err := a.manager.outdated(ctx)
-		return slices.ContainsFunc(newer, func(o offer) bool { return a.named(in.Package, o.Package, o.arch) }), nil, err
+		return slices.ContainsFunc(newer, func(o repoPackage) bool { return a.nameMatches(in.Package, o.Package, o.arch) }), nil, err
 	case done || op != opInstall:
 		return !done, nil, nil
 	}
@@ -103,12 +103,13 @@ func (a *agent) plan(ctx context.Context, op operation, in input, found []pkg) (
 	case in.Version == "":
 		return true, nil, nil
 	}
-	to, err = choose(offers, in)
+	to, err = chooseVersion(offers, in)
 	return err == nil, to, err
 }
 
-func choose(offers []offer, in input) (*offer, error) {
-	var chosen *offer
+// chooseVersion returns the one available version that matches the caller's.
+func chooseVersion(offers []repoPackage, in input) (*repoPackage, error) {
+	var chosen *repoPackage
 	var versions, fitting []string
 	for _, o := range offers {
 		if o.Version == in.Version {
@@ -130,14 +131,15 @@ func choose(offers []offer, in input) (*offer, error) {
 	return nil, fmt.Errorf("version %s of %s could be %s; give one in full", in.Version, in.Package, strings.Join(fitting, " or "))
 }
 
-// apply makes the change, and believes the package database over the exit status.
-func (a *agent) apply(ctx context.Context, req *agents.Request, in input, to *offer, before []pkg, reply *changeReply) error {
+// apply makes the change and then checks the package database, because a package
+// manager can exit 0 without having made it.
+func (a *agent) apply(ctx context.Context, req *agents.Request, in input, to *repoPackage, before []pkg, reply *changeReply) error {
 	op := operation(req.Action)
 	ran, runErr := a.execute(ctx, req, a.manager.change(op, in.Package, to))
 	reply.Output = ran.Output
 	after, err := a.find(ctx, in.Package)
-	if y, ok := a.manager.(yum); ok && y.program == "yum" && to != nil && runErr == nil && err == nil && !holds(op, in.Version, after) {
-		// Only yum has a command of its own for going back.
+	if y, ok := a.manager.(yum); ok && y.program == "yum" && to != nil && runErr == nil && err == nil && !isSatisfied(op, in.Version, after) {
+		// yum, unlike the others, needs a separate command to install an older version.
 		ran, runErr = a.execute(ctx, req, y.change("downgrade", in.Package, to))
 		after, err = a.find(ctx, in.Package)
 	}
@@ -152,82 +154,8 @@ func (a *agent) apply(ctx context.Context, req *agents.Request, in input, to *of
 	switch {
 	case runErr != nil:
 		return runErr
-	case !holds(op, in.Version, after) || op == opUpdate && !reply.Changed:
+	case !isSatisfied(op, in.Version, after) || op == opUpdate && !reply.Changed:
 		return fmt.Errorf("%s reported success but did not %s %s; see the output", a.provider, op, in.Package)
 	}
 	return nil
-}
-
-// execute runs a changing command, again and again while the lock is held.
-//
-// A command that outlasts ctx is left running, as it is when the daemon
-// restarts: ending it could leave the host's packages half configured.
-func (a *agent) execute(ctx context.Context, req *agents.Request, c runner.Command) (toolReply, error) {
-	c.Stdout, c.Stderr, c.Spool, c.Limit, c.Timeout = req.Stdout, req.Stderr, true, outputLimit, longestTimeout
-	type outcome struct {
-		result runner.Result
-		err    error
-	}
-	for ctx.Err() == nil {
-		finished := make(chan outcome, 1)
-		go func() {
-			r, err := runner.Run(context.WithoutCancel(ctx), c)
-			finished <- outcome{r, err}
-		}()
-		var o outcome
-		select {
-		case o = <-finished:
-		case <-ctx.Done():
-			return toolReply{ExitCode: -1}, fmt.Errorf("%w; %s is still running and was left to finish", context.Cause(ctx), c.Path)
-		}
-		reply := toolReply{string(o.result.Stdout) + string(o.result.Stderr), o.result.ExitCode}
-		switch v := a.manager.judge(o.result); {
-		case o.err != nil:
-			return reply, o.err
-		case v == succeeded:
-			reply.ExitCode = 0
-			return reply, nil
-		case v == failed:
-			return reply, fmt.Errorf("%s %w", c.Path, o.result.Err())
-		}
-		if err := awaitLock(ctx, c, o.result); err != nil {
-			return reply, err
-		}
-	}
-	return toolReply{ExitCode: -1}, context.Cause(ctx)
-}
-
-type maintenanceReply struct {
-	toolReply
-	Changed  bool    `json:"changed"`
-	Outdated []offer `json:"outdated_packages,omitzero"`
-}
-
-// maintain runs a command that changes only the manager's caches.
-func (a *agent) maintain(ctx context.Context, req *agents.Request, in input, c runner.Command) (*maintenanceReply, error) {
-	ctx, end, err := a.begin(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	defer end()
-	reply := &maintenanceReply{}
-	if !in.Noop {
-		reply.toolReply, err = a.execute(ctx, req, c)
-	}
-	if reply.Changed = err == nil; err == nil && req.Action == "apt_update" {
-		reply.Outdated, err = a.outdated(ctx)
-	}
-	return reply, err
-}
-
-func (a *agent) refresh(ctx context.Context, req *agents.Request, in input) (*maintenanceReply, error) {
-	return a.maintain(ctx, req, in, a.manager.refresh())
-}
-
-func (a *agent) clean(ctx context.Context, req *agents.Request, in input) (*maintenanceReply, error) {
-	y, ok := a.manager.(yum)
-	if !ok {
-		return nil, errors.New("this node does not use yum or dnf")
-	}
-	return a.maintain(ctx, req, in, y.command("clean", in.Mode))
 }

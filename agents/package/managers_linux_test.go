@@ -36,7 +36,7 @@ func testManager(t *testing.T, manager, lockFile string) {
 	}
 	root := filepath.Join(dir, "root")
 	a, hello := agenttest.Start(t, Factory(), map[string]string{"root": root}), "package=hello"
-	holds := func(file, want string) {
+	isSatisfied := func(file, want string) {
 		t.Helper()
 		if got, _ := os.ReadFile(filepath.Join(root, file)); string(got) != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
@@ -50,7 +50,7 @@ func testManager(t *testing.T, manager, lockFile string) {
 	a.Call("install", hello).OK("changed=true", "ensure=2.0-1")
 	a.Call("install", hello).OK("changed=false")
 	a.Call("install", hello, "version=1.0").OK("changed=true", "ensure=1.0-1")
-	holds("opt/hello", "1.0\n")
+	isSatisfied("opt/hello", "1.0\n")
 	if updates := a.Call("checkupdates").OK().Text("outdated_packages"); !strings.HasPrefix(updates, `[{"package":"hello","version":"2.0-1","repo":`) {
 		t.Errorf("the updates are %s", updates)
 	}
@@ -60,7 +60,7 @@ func testManager(t *testing.T, manager, lockFile string) {
 		t.Fatal(err)
 	}
 	a.Call("update", hello).OK("changed=true", "ensure=2.0-1")
-	holds("etc/hello.conf", "edited")
+	isSatisfied("etc/hello.conf", "edited")
 	a.Call("update", hello).OK("changed=false")
 
 	a.Call("install", "package=libstdc++", "version=3.0").OK("ensure=1:3.0-1", "epoch=1", "version=3.0", "release=1")
@@ -79,10 +79,10 @@ func testManager(t *testing.T, manager, lockFile string) {
 	if unlock() {
 		t.Error("the manager never met the lock")
 	}
-	holds("opt/hello", "")
+	isSatisfied("opt/hello", "")
 	a.Call("uninstall", hello).OK("changed=false")
 	a.Call("purge", hello).OK("ensure=purged", "changed="+strconv.FormatBool(manager == "apt"))
-	holds("etc/hello.conf", "")
+	isSatisfied("etc/hello.conf", "")
 	if manager == "dnf" {
 		a.Call("yum_checkupdates").OK("package_manager=yum", "outdated_packages=[]")
 		a.Call("yum_clean", "mode=metadata").OK("exitcode=0")

@@ -54,7 +54,7 @@ NetworkManager-config-server-with-a-long-name.noarch
 python3.11.x86_64                3.11.5-1.el9       appstream
 Loaded plugins: fastestmirror
 `)
-	want := []offer{
+	want := []repoPackage{
 		{"NetworkManager-config-server-with-a-long-name", "1:1.44.0-5.el9", "baseos", "noarch"},
 		{"python3.11", "3.11.5-1.el9", "appstream", "x86_64"},
 	}
@@ -64,10 +64,10 @@ Loaded plugins: fastestmirror
 }
 
 func TestChooseVersion(t *testing.T) {
-	offers := []offer{{Version: "1:2.0-1"}, {Version: "1.0-2"}, {Version: "1.0-1"}, {Version: "1:2.0-1"}}
+	offers := []repoPackage{{Version: "1:2.0-1"}, {Version: "1.0-2"}, {Version: "1.0-1"}, {Version: "1:2.0-1"}}
 	for asked, want := range map[string]string{"2.0": "1:2.0-1", "2.0-1": "1:2.0-1", "1.0-1": "1.0-1", "0:1.0-2": "1.0-2", "1.0": "", "2": ""} {
 		got := ""
-		if o, err := choose(offers, input{Version: asked}); err == nil {
+		if o, err := chooseVersion(offers, input{Version: asked}); err == nil {
 			got = o.Version
 		}
 		if got != want {

@@ -53,8 +53,8 @@ func Schema() agents.Schema {
 func statusAction() agents.Action {
 	return agents.Action{
 		Name: "status", Description: "Report a package's installed version", Display: "always", ReadOnly: true,
-		// A name cannot be an option or a path, nor end as apt's "name-" does,
-		// which asks for removal.
+		// The pattern keeps a name from being read as an option or a path. It also refuses a
+		// final dash, with which apt would remove the package.
 		Input: map[string]agents.Input{"package": {Type: agents.String, Prompt: "Package", MaxLength: 90,
 			Description: "The package's exact name, optionally with :ARCH (apt) or .ARCH (rpm)", Validation: `^[A-Za-z0-9_]([A-Za-z0-9._+:-]*[A-Za-z0-9_+])?$`}},
 		Output: map[string]agents.Output{

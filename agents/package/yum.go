@@ -20,8 +20,8 @@ const (
 )
 
 func (m yum) command(args ...string) runner.Command {
-	// Left to itself it would wait for the lock for ever, and then act long
-	// after the caller was told of a timeout.
+	// By default yum waits for the lock without limit, and could then act long after the
+	// caller was told of a timeout.
 	options := []string{"--assumeyes", "--setopt=color=never", "--setopt=exit_on_lock=True"}
 	if m.root != "" {
 		options = append(options, "--installroot="+m.root, "--setopt=reposdir="+filepath.Join(m.root, "etc/yum.repos.d"))
@@ -29,9 +29,9 @@ func (m yum) command(args ...string) runner.Command {
 	return tool(m.program, options, args)
 }
 
-func (m yum) offered(ctx context.Context, pattern string) ([]offer, error) {
+func (m yum) offered(ctx context.Context, pattern string) ([]repoPackage, error) {
 	name, _ := withoutArch(pattern)
-	r, err := ask(ctx, m, m.command("--quiet", "list", "--showduplicates", name), func(r runner.Result) bool {
+	r, err := queryWithRetry(ctx, m, m.command("--quiet", "list", "--showduplicates", name), func(r runner.Result) bool {
 		return r.ExitCode == 0 || strings.Contains(strings.ToLower(string(r.Stderr)), "no matching packages")
 	})
 	text := string(r.Stdout)
@@ -44,29 +44,29 @@ func (m yum) offered(ctx context.Context, pattern string) ([]offer, error) {
 	return nil, err
 }
 
-func (m yum) outdated(ctx context.Context) ([]offer, error) {
-	r, err := ask(ctx, m, m.command("--quiet", "check-update"), func(r runner.Result) bool { return r.ExitCode == 0 || r.ExitCode == yumHasUpdates })
+func (m yum) outdated(ctx context.Context) ([]repoPackage, error) {
+	r, err := queryWithRetry(ctx, m, m.command("--quiet", "check-update"), func(r runner.Result) bool { return r.ExitCode == 0 || r.ExitCode == yumHasUpdates })
 	updates, _, _ := strings.Cut(string(r.Stdout), "Obsoleting ")
 	return parseYumTable(updates), err
 }
 
 // parseYumTable reads rows of NAME.ARCH, VERSION and REPO, among other lines. A
 // row with a long name goes on in the next line, which is indented.
-func parseYumTable(text string) []offer {
-	var offers []offer
+func parseYumTable(text string) []repoPackage {
+	var offers []repoPackage
 	for line := range strings.Lines(strings.ReplaceAll(text, "\n ", " ")) {
 		f := strings.Fields(line)
 		if len(f) != 3 || !strings.Contains(f[1], "-") {
 			continue
 		}
 		if dot := strings.LastIndexByte(f[0], '.'); dot > 0 {
-			offers = append(offers, offer{f[0][:dot], strings.TrimPrefix(f[1], "0:"), f[2], f[0][dot+1:]})
+			offers = append(offers, repoPackage{f[0][:dot], strings.TrimPrefix(f[1], "0:"), f[2], f[0][dot+1:]})
 		}
 	}
 	return offers
 }
 
-func (m yum) change(op operation, asked string, to *offer) runner.Command {
+func (m yum) change(op operation, asked string, to *repoPackage) runner.Command {
 	name, arch := withoutArch(asked)
 	if to != nil {
 		name += "-" + to.Version
@@ -82,9 +82,9 @@ func (m yum) change(op operation, asked string, to *offer) runner.Command {
 
 func (m yum) refresh() runner.Command { return m.command("--setopt=*.metadata_expire=0", "makecache") }
 
-func (yum) judge(r runner.Result) verdict {
+func (yum) classify(r runner.Result) commandOutcome {
 	if r.ExitCode == yumLocked {
 		return locked
 	}
-	return verdictOf(r, "already locked by", "holding the yum lock", "transaction lock")
+	return classifyByMessage(r, "already locked by", "holding the yum lock", "transaction lock")
 }

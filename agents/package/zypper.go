@@ -37,9 +37,9 @@ type zypperPackage struct {
 	} `xml:"source"`
 }
 
-func (m zypper) query(ctx context.Context, args ...string) ([]offer, error) {
-	r, err := ask(ctx, m, m.command(append([]string{"--xmlout"}, args...)...), func(r runner.Result) bool {
-		return r.ExitCode == zypperNotFound || m.judge(r) == succeeded
+func (m zypper) query(ctx context.Context, args ...string) ([]repoPackage, error) {
+	r, err := queryWithRetry(ctx, m, m.command(append([]string{"--xmlout"}, args...)...), func(r runner.Result) bool {
+		return r.ExitCode == zypperNotFound || m.classify(r) == succeeded
 	})
 	if err != nil {
 		return nil, err
@@ -51,16 +51,16 @@ func (m zypper) query(ctx context.Context, args ...string) ([]offer, error) {
 	if err := xml.Unmarshal(r.Stdout, &stream); err != nil {
 		return nil, fmt.Errorf("reading zypper's output: %w", err)
 	}
-	var offers []offer
+	var offers []repoPackage
 	for _, p := range append(stream.Found, stream.Updates...) {
 		if p.Repository != "(System Packages)" {
-			offers = append(offers, offer{p.Name, p.Edition, p.Repository + p.Source.Alias, p.Arch})
+			offers = append(offers, repoPackage{p.Name, p.Edition, p.Repository + p.Source.Alias, p.Arch})
 		}
 	}
 	return offers, nil
 }
 
-func (m zypper) offered(ctx context.Context, pattern string) ([]offer, error) {
+func (m zypper) offered(ctx context.Context, pattern string) ([]repoPackage, error) {
 	args := []string{"search", "--details", "--type", "package"}
 	if !hasWildcard(pattern) {
 		args = append(args, "--match-exact")
@@ -69,9 +69,11 @@ func (m zypper) offered(ctx context.Context, pattern string) ([]offer, error) {
 	return m.query(ctx, append(args, "--", name)...)
 }
 
-func (m zypper) outdated(ctx context.Context) ([]offer, error) { return m.query(ctx, "list-updates") }
+func (m zypper) outdated(ctx context.Context) ([]repoPackage, error) {
+	return m.query(ctx, "list-updates")
+}
 
-func (m zypper) change(op operation, asked string, to *offer) runner.Command {
+func (m zypper) change(op operation, asked string, to *repoPackage) runner.Command {
 	name, arch := withoutArch(asked)
 	name += dotArch(arch)
 	switch {
@@ -85,7 +87,7 @@ func (m zypper) change(op operation, asked string, to *offer) runner.Command {
 
 func (m zypper) refresh() runner.Command { return m.command("refresh") }
 
-func (zypper) judge(r runner.Result) verdict {
+func (zypper) classify(r runner.Result) commandOutcome {
 	switch r.ExitCode {
 	case 0, zypperRebootNeeded, zypperRestartNeeded, zypperReposSkipped:
 		return succeeded

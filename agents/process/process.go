@@ -10,38 +10,13 @@ import (
 	"slices"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/agent/ddl"
 )
 
 const (
-	name           = "process"
-	longestPattern = 1024
-	zombie         = "Z"
+	name             = "process"
+	maxPatternLength = 1024
+	zombie           = "Z"
 )
-
-// Schema describes the agent.
-func Schema() agents.Schema {
-	return agents.Schema{
-		Metadata: ddl.Metadata(name, "Lists processes", 10),
-		Actions: []agents.Action{{
-			Name: "list", Description: "List the processes that match", Display: "always", ReadOnly: true,
-			Input: map[string]agents.Input{
-				"pattern": {Type: agents.String, Prompt: "Pattern", Optional: true, MaxLength: longestPattern,
-					Description: "A regular expression to find in the command line"},
-				"user": {Type: agents.String, Prompt: "User", Optional: true, MaxLength: 256,
-					Description: "Only the processes of this account"},
-				"just_zombies": ddl.Optional(agents.Boolean, "Zombies", "Only processes that have exited and not been waited for"),
-			},
-			Output: map[string]agents.Output{
-				"pslist": ddl.Output(agents.Array, "Processes", "For each: pid, ppid, username, cmdline, state, vsize and rss in bytes, tty_nr and tty"),
-				"count":  ddl.Output(agents.Integer, "Matched Processes", "How many matched"),
-				"rss":    ddl.Output(agents.Integer, "Resident Size", "Their resident memory, in bytes"),
-				"vsize":  ddl.Output(agents.Integer, "Virtual Size", "Their virtual memory, in bytes"),
-			},
-			Aggregate: []agents.Aggregate{agents.Summarize("sum", "count"), agents.Summarize("sum", "rss"), agents.Summarize("sum", "vsize")},
-		}},
-	}
-}
 
 // Factory makes the agent.
 func Factory() agents.Factory {
@@ -56,7 +31,7 @@ func Factory() agents.Factory {
 	}}
 }
 
-// An entry is all that a caller learns about one process.
+// An entry describes one process in a reply.
 type entry struct {
 	PID      int    `json:"pid"`
 	PPID     int    `json:"ppid"`
@@ -107,8 +82,8 @@ func list(ctx context.Context, _ *agents.Request, in listInput) (*listReply, err
 }
 
 func lookup(ctx context.Context, pattern string) (json.RawMessage, error) {
-	if len(pattern) > longestPattern {
-		return nil, fmt.Errorf("the pattern is longer than %d bytes", longestPattern)
+	if len(pattern) > maxPatternLength {
+		return nil, fmt.Errorf("the pattern is longer than %d bytes", maxPatternLength)
 	}
 	found, err := list(ctx, nil, listInput{Pattern: pattern})
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	longestCmdline = 16 << 10
+	maxCmdlineLength = 16 << 10
 
 	// secretName matches the name of an option or variable that holds a
 	// credential, and not one such as --password-file that says where it is.
@@ -51,7 +51,7 @@ func commandLine(name string, args []string) string {
 	p := patterns()
 	var line strings.Builder
 	for i, arg := range args {
-		if line.Len() > longestCmdline {
+		if line.Len() > maxCmdlineLength {
 			break
 		}
 		switch prefix := p.setting.FindString(arg); {
@@ -64,9 +64,9 @@ func commandLine(name string, args []string) string {
 		line.WriteString(" " + arg)
 	}
 	text := line.String()[1:]
-	if len(text) > longestCmdline {
-		// Half of a word could be half of a URL, which no pattern would know.
-		text = text[:strings.LastIndexByte(text[:longestCmdline], ' ')+1] + "..."
+	if len(text) > maxCmdlineLength {
+		// The cut is made between words, because no pattern would recognize half of a URL.
+		text = text[:strings.LastIndexByte(text[:maxCmdlineLength], ' ')+1] + "..."
 	}
 	for _, pattern := range p.within {
 		text = pattern.ReplaceAllString(text, "${1}"+mask.Marker)

@@ -26,7 +26,7 @@ func TestCommandLinesHideCredentials(t *testing.T) {
 	if got := commandLine("kthreadd", nil); got != "[kthreadd]" {
 		t.Errorf("without arguments: got %s", got)
 	}
-	if got := commandLine("app", []string{"app", strings.Repeat("x", longestCmdline-20) + "x://me:hunter2hunter2hunter2@host"}); got != "app ..." {
+	if got := commandLine("app", []string{"app", strings.Repeat("x", maxCmdlineLength-20) + "x://me:hunter2hunter2hunter2@host"}); got != "app ..." {
 		t.Errorf("a long line: got %.40s", got)
 	}
 }

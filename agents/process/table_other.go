@@ -13,8 +13,8 @@ import (
 
 func available() error { return nil }
 
-// table returns the processes of one account, or of all. What the system will
-// not tell about a protected process stays empty.
+// table returns the processes of one account, or of all. Fields that the system
+// withholds for a protected process stay empty.
 func table(ctx context.Context, account string) ([]entry, error) {
 	if account != "" {
 		u, err := user.Lookup(account)

@@ -14,11 +14,11 @@ func binDirectory() string { return "/opt/puppetlabs/bin" }
 func splitCommand(line string) ([]string, error) { return shellquote.Split(line) }
 
 func (m *manager) daemonPresent(ctx context.Context, l *layout) bool {
-	return puppetNamedIn(ctx, l.pidFile) != 0
+	return puppetPID(ctx, l.pidFile) != 0
 }
 
-// wakeDaemon has a Puppet daemon run at once, and reports whether there was one.
-func wakeDaemon(ctx context.Context, l *layout) bool {
-	pid := puppetNamedIn(ctx, l.pidFile)
+// signalDaemon tells a Puppet daemon to run now, and reports whether there was one.
+func signalDaemon(ctx context.Context, l *layout) bool {
+	pid := puppetPID(ctx, l.pidFile)
 	return pid != 0 && syscall.Kill(pid, syscall.SIGUSR1) == nil
 }

@@ -33,5 +33,5 @@ func (m *manager) daemonPresent(context.Context, *layout) bool {
 	return err == nil && status.State == svc.Running
 }
 
-// wakeDaemon reports false: Puppet's Windows service takes no signal.
-func wakeDaemon(context.Context, *layout) bool { return false }
+// signalDaemon reports false, because Puppet's Windows service cannot be signalled.
+func signalDaemon(context.Context, *layout) bool { return false }

@@ -22,13 +22,15 @@ const summaryName = "last_run_summary.yaml"
 
 // An installation is the host's Puppet: how to run it, and where its files are.
 type installation struct {
-	// agent runs the agent, and program any other subcommand.
+	// agent is the command that runs Puppet's agent. program is the command to which any
+	// other subcommand is appended.
 	agent, program []string
-	// locating are the options that move Puppet's files, for every subcommand.
-	locating []string
+	// pathOptions are the options that change where Puppet's files are. Every subcommand
+	// gets them.
+	pathOptions []string
 
-	known  atomic.Pointer[layout]
-	asking singleflight.Group
+	known   atomic.Pointer[layout]
+	queries singleflight.Group
 }
 
 // A layout holds the paths of Puppet's files.
@@ -37,8 +39,9 @@ type layout struct {
 	// summaries has two paths, since Puppet 7 moved the file and an upgrade
 	// leaves the old one behind.
 	summaries []string
-	// basis is the state of the files whose change could move the others.
-	basis map[string]textfile.Stamp
+	// dependsOn has the stamps of the files that determine these paths. If one changes,
+	// Puppet is asked again.
+	dependsOn map[string]textfile.Stamp
 }
 
 func findInstallation(cfg *config.Config) (*installation, error) {
@@ -56,13 +59,13 @@ func findInstallation(cfg *config.Config) (*installation, error) {
 	agent[0] = program
 	p := &installation{agent: agent, program: []string{"puppet"}}
 	if at := slices.Index(agent, "agent"); at > 0 {
-		p.program, p.locating = agent[:at], locatingOptions(agent[at+1:])
+		p.program, p.pathOptions = agent[:at], findPathOptions(agent[at+1:])
 	} else if path, err := runner.Find(filepath.Join(binDirectory(), "puppet")); err == nil {
 		p.program = []string{path}
 	}
 	if file := config.PuppetConfig.Get(cfg); file != "" {
 		p.agent = slices.Concat(p.agent, []string{"--config", file})
-		p.locating = append(p.locating, "--config", file)
+		p.pathOptions = append(p.pathOptions, "--config", file)
 	}
 	if dir := config.PuppetStateDir.Get(cfg); dir != "" {
 		publicDir := cmp.Or(config.PuppetPublicDir.Get(cfg), dir)
@@ -78,7 +81,7 @@ func findInstallation(cfg *config.Config) (*installation, error) {
 	return p, nil
 }
 
-func locatingOptions(words []string) (options []string) {
+func findPathOptions(words []string) (options []string) {
 	for i, word := range words {
 		name, _, joined := strings.Cut(word, "=")
 		switch {
@@ -103,9 +106,9 @@ func (p *installation) layout(ctx context.Context) (*layout, error) {
 	if l := p.known.Load(); l != nil && l.current() {
 		return l, nil
 	}
-	// Puppet takes seconds to start. If this caller cannot wait, the next one
-	// still gets the answer.
-	answer := p.asking.DoChan("", func() (any, error) { return p.ask(context.WithoutCancel(ctx)) })
+	// Puppet takes seconds to start, so the query continues even if this caller gives up.
+	// The next caller then gets the answer.
+	answer := p.queries.DoChan("", func() (any, error) { return p.queryLayout(context.WithoutCancel(ctx)) })
 	select {
 	case <-ctx.Done():
 		return nil, fmt.Errorf("asking Puppet where its files are: %w", context.Cause(ctx))
@@ -118,7 +121,7 @@ func (p *installation) layout(ctx context.Context) (*layout, error) {
 }
 
 func (l *layout) current() bool {
-	for path, stamp := range l.basis {
+	for path, stamp := range l.dependsOn {
 		if !stamp.Same(textfile.Stat(path)) {
 			return false
 		}
@@ -126,9 +129,9 @@ func (l *layout) current() bool {
 	return true
 }
 
-func (p *installation) ask(ctx context.Context) (*layout, error) {
+func (p *installation) queryLayout(ctx context.Context) (*layout, error) {
 	names := []string{"agent_disabled_lockfile", "agent_catalog_run_lockfile", "pidfile", "lastrunfile", "lastrunreport", "resourcefile", "statedir", "config"}
-	c := command(p.program, []string{"config", "print"}, names, []string{"--section", "agent"}, p.locating)
+	c := command(p.program, []string{"config", "print"}, names, []string{"--section", "agent"}, p.pathOptions)
 	c.Timeout = time.Minute
 	output, err := runner.Output(ctx, c)
 	if err != nil {
@@ -151,7 +154,7 @@ func (p *installation) ask(ctx context.Context) (*layout, error) {
 		report:       paths["lastrunreport"],
 		resources:    paths["resourcefile"],
 		summaries:    []string{paths["lastrunfile"], filepath.Join(paths["statedir"], summaryName)},
-		basis:        map[string]textfile.Stamp{paths["config"]: textfile.Stat(paths["config"]), p.agent[0]: textfile.Stat(p.agent[0])},
+		dependsOn:    map[string]textfile.Stamp{paths["config"]: textfile.Stat(paths["config"]), p.agent[0]: textfile.Stat(p.agent[0])},
 	}
 	p.known.Store(l)
 	return l, nil

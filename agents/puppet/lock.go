@@ -47,7 +47,8 @@ func (m *manager) disable(ctx context.Context, req *agents.Request, in lockInput
 	if err != nil {
 		return nil, err
 	}
-	// Of two callers, only one may be told that it was the one to disable Puppet.
+	// The lock ensures that only one of two concurrent callers is told that it disabled
+	// Puppet.
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch locked, reason, err := l.disabled(); {

@@ -1,15 +1,12 @@
 package puppet
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,16 +15,6 @@ import (
 	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/config"
 )
-
-// newReference spells a resource as Puppet would, so that /etc//motd is not a
-// way round what is said of /etc/motd.
-func newReference(kind, name string) reference {
-	r := reference{strings.ToLower(kind), name}
-	if r.kind == "file" && name != "" {
-		r.name = path.Clean(filepath.ToSlash(name))
-	}
-	return r
-}
 
 type resourceInputs struct {
 	Type        string `json:"type"`
@@ -43,7 +30,7 @@ type resourceOutputs struct {
 
 func (m *manager) resource(ctx context.Context, req *agents.Request, in resourceInputs) (*resourceOutputs, error) {
 	ref := newReference(in.Type, in.Name)
-	if err := m.permit(ctx, ref); err != nil {
+	if err := m.checkAllowed(ctx, ref); err != nil {
 		return nil, err
 	}
 	properties := maps.Clone(req.Inputs)
@@ -54,8 +41,9 @@ func (m *manager) resource(ctx context.Context, req *agents.Request, in resource
 	if err != nil {
 		return nil, agents.Errorf(agents.InvalidInput, "%v", err)
 	}
-	// A file keeps the values off the command line, and the summary and report
-	// go beside it so that those of the node's last real run stay.
+	// The manifest is a file so that its values stay off the command line. The summary and
+	// report go into the same temporary directory, so that those of the node's last real
+	// run are not overwritten.
 	dir, err := os.MkdirTemp("", "muster-puppet-")
 	if err != nil {
 		return nil, err
@@ -72,7 +60,7 @@ func (m *manager) resource(ctx context.Context, req *agents.Request, in resource
 	if in.Environment != "" {
 		args = append(args, "--environment", in.Environment)
 	}
-	ran, err := runner.Run(ctx, command(m.puppet.program, args, m.puppet.locating, []string{file}))
+	ran, err := runner.Run(ctx, command(m.puppet.program, args, m.puppet.pathOptions, []string{file}))
 	out := &resourceOutputs{Result: cmp.Or(strings.TrimSpace(string(ran.Stdout)+string(ran.Stderr)), "no output produced")}
 	switch {
 	case err != nil:
@@ -89,8 +77,9 @@ func (m *manager) resource(ctx context.Context, req *agents.Request, in resource
 	return out, nil
 }
 
-// permit applies the node's lists of types and names.
-func (m *manager) permit(ctx context.Context, ref reference) error {
+// checkAllowed applies the node's lists of types and names, and refuses managed
+// resources.
+func (m *manager) checkAllowed(ctx context.Context, ref reference) error {
 	if len(config.PuppetTypeWhitelist.Get(m.cfg)) == 0 && len(config.PuppetTypeBlacklist.Get(m.cfg)) == 0 {
 		return errors.New("the resource action is off on this node; plugin.puppet.resource_type_whitelist turns it on")
 	}
@@ -136,53 +125,3 @@ func (m *manager) checkLists(whiteKey, blackKey config.List, what string, matche
 	}
 	return nil
 }
-
-// manifest declares one resource. Every value is a literal, so nothing that a
-// caller writes is evaluated.
-func manifest(ref reference, properties agents.Inputs) (string, error) {
-	// These would make the resource be about something other than the name that
-	// was checked.
-	namevar := map[string]string{"file": "path", "tidy": "path", "exec": "command"}[ref.kind]
-	var b strings.Builder
-	fmt.Fprintf(&b, "%s { %s:\n", ref.kind, quote(ref.name))
-	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		switch {
-		case name == "" || name[0] < 'a' || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") != "":
-			return "", fmt.Errorf("%q is not the name of a property", name)
-		case name == namevar:
-			return "", fmt.Errorf("give the %s of a %s resource as its name", name, ref.kind)
-		}
-		value, err := literal(properties[name])
-		if err != nil {
-			return "", fmt.Errorf("the property %s %w", name, err)
-		}
-		fmt.Fprintf(&b, "  %s => %s,\n", name, value)
-	}
-	return b.String() + "}\n", nil
-}
-
-func literal(value json.RawMessage) (string, error) {
-	var text string
-	var items []json.RawMessage
-	switch value = bytes.TrimSpace(value); {
-	case string(value) == "null":
-		return "undef", nil
-	case json.Unmarshal(value, &text) == nil:
-		return quote(text), nil
-	case json.Unmarshal(value, &items) == nil:
-		literals := make([]string, len(items))
-		for i, item := range items {
-			var err error
-			if literals[i], err = literal(item); err != nil {
-				return "", err
-			}
-		}
-		return "[" + strings.Join(literals, ", ") + "]", nil
-	case !json.Valid(value) || value[0] == '{':
-		return "", errors.New("must be text, a number, a boolean or a list of them")
-	}
-	return string(value), nil // Puppet writes numbers and booleans as JSON does.
-}
-
-// quote writes a single-quoted string, in which Puppet knows only these two escapes.
-func quote(s string) string { return "'" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(s) + "'" }

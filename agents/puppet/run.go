@@ -15,10 +15,10 @@ import (
 
 const (
 	defaultWaitSeconds = 1800
-	// falseStart is how long a run that is not waited for is watched, so that a
-	// command that cannot work at all is not reported as started.
-	falseStart = 500 * time.Millisecond
-	lockPoll   = 250 * time.Millisecond
+	// startupWait is how long a run is watched when the caller does not wait for it. A
+	// command that fails at once is then not reported as started.
+	startupWait = 500 * time.Millisecond
+	lockPoll    = 250 * time.Millisecond
 )
 
 // The bits of Puppet's --detailed-exitcodes.
@@ -36,15 +36,15 @@ type runOutputs struct {
 	*counts
 }
 
-// A run is a Puppet process that this agent started. Nothing stops it: neither
-// a timeout nor the daemon's exit should leave a catalog half applied.
+// A run is a Puppet process that this agent started. It is never killed, because a
+// timeout or the daemon's exit must not leave a catalog half applied.
 type run struct {
 	began  time.Time
 	done   chan struct{}
 	result runner.Result
 }
 
-func (r *run) over() bool {
+func (r *run) finished() bool {
 	select {
 	case <-r.done:
 		return true
@@ -68,8 +68,8 @@ func (m *manager) runOnce(ctx context.Context, req *agents.Request, in runInputs
 	}
 	before, _ := l.lastRun() // Only its time is used, to tell it from this run's.
 
-	// The run in progress may have fetched its catalog before the caller's
-	// change, so one who waits gets a run of their own after it.
+	// A run in progress may have fetched its catalog before the caller's change. So a
+	// caller who waits gets a new run after that one has ended.
 	r, out, err := m.begin(ctx, req, l, in)
 	for in.Wait && errors.Is(err, errBusy) && ctx.Err() == nil {
 		select {
@@ -88,14 +88,14 @@ func (m *manager) runOnce(ctx context.Context, req *agents.Request, in runInputs
 		return out, err
 	}
 
-	var patience <-chan time.Time
+	var stopWatching <-chan time.Time
 	if !in.Wait {
-		patience = time.After(falseStart)
+		stopWatching = time.After(startupWait)
 	}
 	select {
 	case <-r.done:
 		return r.report(l, before, in)
-	case <-patience:
+	case <-stopWatching:
 		return out, nil
 	case <-ctx.Done():
 		out.Result, out.Summary = "running", "Stopped waiting for the run, which goes on"
@@ -103,7 +103,7 @@ func (m *manager) runOnce(ctx context.Context, req *agents.Request, in runInputs
 	}
 }
 
-// begin starts a run, or has the daemon start one, in which case it returns nil.
+// begin starts a run. If it signals the Puppet daemon instead, the returned run is nil.
 func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in runInputs) (*run, *runOutputs, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -116,15 +116,15 @@ func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in 
 			return nil, out, nil
 		}
 		return nil, out, errors.New(out.Summary)
-	case m.busy(ctx, l):
+	case m.applyingLocked(ctx, l):
 		return nil, &runOutputs{Result: "running", Summary: "A run is already in progress"}, errBusy
 	}
 	r := &run{began: time.Now(), done: make(chan struct{})}
 	out := &runOutputs{Result: "started", InitiatedAt: r.began.Unix(), Changed: in.Noop == nil || !*in.Noop}
 	options := in.options()
-	// A signal carries no options and brings back no result.
+	// A signal cannot pass options or return a result, so only a plain run can use one.
 	plain := len(options) == 0 && !in.Wait && in.Splay == nil && in.SplayLimit == nil
-	if plain && config.PuppetSignalDaemon.Get(m.cfg) && wakeDaemon(ctx, l) {
+	if plain && config.PuppetSignalDaemon.Get(m.cfg) && signalDaemon(ctx, l) {
 		out.Summary = "Signalled the Puppet daemon to run"
 		return nil, out, nil
 	}
@@ -160,22 +160,22 @@ func (r *run) report(l *layout, before lastRun, in runInputs) (*runOutputs, erro
 	noop := in.Noop != nil && *in.Noop
 	switch {
 	case !applied || code&exitFailures != 0:
-		out.Result, out.Summary = "failed", "The run failed"+tally(last.Failures, "failed")
+		out.Result, out.Summary = "failed", "The run failed"+countSuffix(last.Failures, "failed")
 		return out, fmt.Errorf("the run failed: puppet %w", explain(r.result))
 	case last.Failed:
-		out.Result, out.Summary = "failed", "The run failed"+tally(last.Failures, "failed")
+		out.Result, out.Summary = "failed", "The run failed"+countSuffix(last.Failures, "failed")
 		return out, errors.New("the run failed: its summary has no catalog version, or has failed resources")
 	case noop && last.OutOfSync > 0:
-		out.Result, out.Summary, out.Changed = "changed", "The run would make changes"+tally(last.OutOfSync, "out of sync"), true
+		out.Result, out.Summary, out.Changed = "changed", "The run would make changes"+countSuffix(last.OutOfSync, "out of sync"), true
 	case out.Changed:
-		out.Result, out.Summary = "changed", "The run made changes"+tally(last.Changed, "changed")
+		out.Result, out.Summary = "changed", "The run made changes"+countSuffix(last.Changed, "changed")
 	default:
 		out.Result, out.Summary = "unchanged", "The run made no changes"
 	}
 	return out, nil
 }
 
-func tally(n int, state string) string {
+func countSuffix(n int, state string) string {
 	switch n {
 	case 0:
 		return ""
@@ -185,8 +185,8 @@ func tally(n int, state string) string {
 	return fmt.Sprintf(": %d resources %s", n, state)
 }
 
-// explain returns how Puppet ended, with its first error: those after it are
-// mostly consequences.
+// explain returns an error that says how Puppet ended and quotes its first error
+// message. The later ones are mostly consequences of the first.
 func explain(r runner.Result) error {
 	for line := range strings.Lines(string(r.Stderr) + "\n" + string(r.Stdout)) {
 		if strings.HasPrefix(line, "Error: ") {
@@ -196,7 +196,8 @@ func explain(r runner.Result) error {
 	return r.Err()
 }
 
-// untilDone passes output on while its request lasts. A run may last longer.
+// untilDone is a writer that forwards output until the request ends. The run may
+// continue after that.
 type untilDone struct {
 	done <-chan struct{}
 	w    io.Writer

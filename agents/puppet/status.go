@@ -57,9 +57,9 @@ func (m *manager) status(ctx context.Context, _ *agents.Request, _ struct{}) (*s
 		// A damaged summary must not hide whether Puppet is running.
 		history = "last run unknown: " + err.Error()
 	case last.Since != nil && last.Failed:
-		s.age, history = last.age, fmt.Sprintf("last run failed %s ago", spell(*last.Since))
+		s.age, history = last.age, fmt.Sprintf("last run failed %s ago", formatAge(*last.Since))
 	case last.Since != nil:
-		s.age, history = last.age, fmt.Sprintf("last completed run %s ago", spell(*last.Since))
+		s.age, history = last.age, fmt.Sprintf("last completed run %s ago", formatAge(*last.Since))
 	}
 	return &status{s, fmt.Sprintf("Currently %s; %s", s.Status, history)}, nil
 }
@@ -72,8 +72,8 @@ func (m *manager) lookupStatus(ctx context.Context, _ string) (json.RawMessage, 
 	return json.Marshal(s.state)
 }
 
-// spell writes a time in its largest unit that gives at least two.
-func spell(seconds int64) string {
+// formatAge formats a time in the largest unit of which it has at least two.
+func formatAge(seconds int64) string {
 	switch d := time.Duration(seconds) * time.Second; {
 	case d >= 48*time.Hour:
 		return fmt.Sprintf("%d days", d/(24*time.Hour))
@@ -90,17 +90,17 @@ func spell(seconds int64) string {
 func (m *manager) applying(ctx context.Context, l *layout) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.busy(ctx, l)
+	return m.applyingLocked(ctx, l)
 }
 
-// busy is applying, for a caller that holds m.mu.
-func (m *manager) busy(ctx context.Context, l *layout) bool {
-	return m.started != nil && !m.started.over() || puppetNamedIn(ctx, l.runLock) != 0
+// applyingLocked reports whether a run is in progress. The caller must hold m.mu.
+func (m *manager) applyingLocked(ctx context.Context, l *layout) bool {
+	return m.started != nil && !m.started.finished() || puppetPID(ctx, l.runLock) != 0
 }
 
-// puppetNamedIn returns the process id in a lock or pid file, or 0 unless that
-// process is Puppet. A crash leaves such files behind, and ids are used again.
-func puppetNamedIn(ctx context.Context, file string) int {
+// puppetPID returns the process id in a lock or pid file, or 0 unless that process is
+// Puppet. A crash leaves such files behind, and process ids are reused.
+func puppetPID(ctx context.Context, file string) int {
 	text, err := textfile.Read(file)
 	if err != nil {
 		return 0
@@ -116,8 +116,9 @@ func puppetNamedIn(ctx context.Context, file string) int {
 	return int(pid)
 }
 
-// isPuppet knows "ruby /opt/puppetlabs/puppet/bin/puppet agent --no-daemonize"
-// and the title that a run gives itself, "puppet agent: applying configuration".
+// isPuppet recognizes a command line such as "ruby /opt/puppetlabs/puppet/bin/puppet
+// agent --no-daemonize", and the title that a run sets, "puppet agent: applying
+// configuration".
 func isPuppet(commandLine string) bool {
 	words := strings.FieldsFunc(commandLine, func(c rune) bool { return strings.ContainsRune(` ":`, c) })
 	for i, word := range words {

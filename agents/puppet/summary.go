@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -159,41 +158,4 @@ func (m *manager) lookupResource(ctx context.Context, argument string) (json.Raw
 		lastRun
 		Managed bool `json:"managed"`
 	}{last, managed[ref]})
-}
-
-// A reference names a resource. Its type is in lower case.
-type reference struct{ kind, name string }
-
-func parseReference(text string) (reference, bool) {
-	kind, name, _ := strings.Cut(strings.TrimSpace(text), "[")
-	name, closed := strings.CutSuffix(name, "]")
-	return newReference(kind, name), closed && kind != ""
-}
-
-// displayType returns the type as a manifest refers to it: Apache::Vhost.
-func (r reference) displayType() string {
-	parts := strings.Split(r.kind, "::")
-	for i, part := range parts {
-		if part != "" {
-			parts[i] = strings.ToUpper(part[:1]) + part[1:]
-		}
-	}
-	return strings.Join(parts, "::")
-}
-
-func (r reference) String() string { return r.displayType() + "[" + r.name + "]" }
-
-// managed returns the resources of the last catalog.
-func (l *layout) managed() (map[reference]bool, error) {
-	text, err := textfile.Read(l.resources)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	refs := map[reference]bool{}
-	for line := range strings.Lines(string(text)) {
-		if ref, ok := parseReference(line); ok {
-			refs[ref] = true
-		}
-	}
-	return refs, err
 }

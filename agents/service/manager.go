@@ -31,22 +31,23 @@ const (
 type state struct {
 	status status
 	detail string
-	// crashed marks a service that died and that its manager will start again.
+	// crashed is true if the service died and its manager is going to restart it.
 	crashed bool
-	// completed marks a stopped service whose job is to run once, and that did.
+	// completed is true if the service is a one-shot that ran successfully and stopped.
 	completed bool
-	// restarts counts the times that the manager revived the service.
+	// restarts counts the times that the manager has restarted the service by itself.
 	restarts string
 }
 
 var errNoService = errors.New("there is no such service on this node")
 
-// A manager is a host's way of running services. Names have been validated.
+// A manager is a service manager, such as systemd. Its callers validate service names.
 type manager interface {
 	// inspect returns errNoService for a name that the manager does not know.
 	inspect(ctx context.Context, service string) (state, error)
 	// enabled reports whether the service starts at boot.
 	enabled(ctx context.Context, service string) (bool, error)
-	// apply need not wait for the outcome. from is the state before.
+	// apply asks for a change, and need not wait for it to finish. from is the state before
+	// the change.
 	apply(ctx context.Context, v verb, service string, from state) error
 }

@@ -39,13 +39,14 @@ func findManager(provider, initDir string) (manager, error) {
 	return nil, errors.New("neither systemd nor OpenRC is running, and there is no " + hostInitDir)
 }
 
-// query is a manager's program whose output is read.
+// query returns a command whose output is going to be parsed, so it runs in the C locale.
 func query(path string, args ...string) runner.Command {
 	return runner.Command{Path: path, Args: args, Dir: "/", Env: []string{"LC_ALL=C"}, Limit: 1 << 20}
 }
 
-// control runs a program that may leave a daemon behind, which keeps the host's
-// locale and must not depend on a pipe to this process.
+// control runs a program that may start a daemon. The daemon inherits the host's
+// locale, and its output goes to a file so that it does not depend on a pipe to this
+// process.
 func control(ctx context.Context, path string, args ...string) error {
 	r, err := runner.Run(ctx, runner.Command{Path: path, Args: args, Dir: "/", Spool: true, Limit: 1 << 20})
 	if err == nil && r.ExitCode != 0 {

@@ -39,7 +39,7 @@ func (openrc) inspect(ctx context.Context, service string) (state, error) {
 	return state{}, fmt.Errorf("rc-service %w", r.Err())
 }
 
-// runlevels returns those that the service is in.
+// runlevels returns the runlevels that the service belongs to.
 func (openrc) runlevels(ctx context.Context, service string) ([]string, error) {
 	out, err := runner.Output(ctx, query("rc-update", "show"))
 	for line := range strings.Lines(string(out)) {
@@ -69,8 +69,8 @@ func (m openrc) apply(ctx context.Context, v verb, service string, from state) e
 		levels = slices.DeleteFunc(levels, func(level string) bool { return !atBoot(level) })
 		return control(ctx, "rc-update", append([]string{"del", service}, levels...)...)
 	case from.detail == "crashed":
-		// OpenRC takes a crashed service to be started already. Stopping it ends
-		// what is left of it, but may fail for want of a process; zap cannot.
+		// OpenRC considers a crashed service to be started. "stop" ends its remaining processes
+		// but may fail if there are none, in which case "zap" resets its state.
 		if control(ctx, "rc-service", "--nodeps", service, "stop") != nil {
 			if err := control(ctx, "rc-service", service, "zap"); err != nil {
 				return err

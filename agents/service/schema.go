@@ -31,7 +31,7 @@ func Schema() agents.Schema {
 }
 
 func action(v verb, description string) agents.Action {
-	// A name can be neither an option nor a path.
+	// The pattern keeps a name from being read as an option or a path.
 	pattern := `^[A-Za-z0-9_][A-Za-z0-9_.:@+-]*$`
 	if runtime.GOOS == "windows" {
 		pattern = `^[^\x00-\x1f/\\]+$` // As in MSSQL$SQLEXPRESS.

@@ -21,8 +21,8 @@ func findManager(provider, initDir string) (manager, error) {
 // scm is the service control manager.
 type scm struct{}
 
-// open asks for no more than access: even SYSTEM lacks some rights to some
-// services. The caller closes the service.
+// open opens a service with only the given access rights, because even SYSTEM lacks
+// some rights to some services. The caller closes the service.
 func (scm) open(service string, access uint32) (*mgr.Service, error) {
 	wide, err := windows.UTF16PtrFromString(service)
 	if err != nil {
@@ -68,7 +68,7 @@ func (m scm) enabled(_ context.Context, service string) (bool, error) {
 		return false, err
 	}
 	defer s.Close()
-	// Service.Config asks for more than this, and fails if any of it is missing.
+	// Service.Config also queries optional settings, and fails if any of them is missing.
 	var c struct {
 		windows.QUERY_SERVICE_CONFIG
 		_ [8 << 10]byte // For its strings; Windows returns at most this.

@@ -13,8 +13,9 @@ import (
 
 type systemd struct{}
 
-// unit keeps callers to the kinds of unit that are services in the usual sense:
-// "reboot.target" is taken as the name of a service, and so is not found.
+// unit returns the name of the systemd unit for a service. It limits callers to the
+// kinds of unit that act as services: "reboot.target" becomes "reboot.target.service",
+// which does not exist.
 func unit(service string) string {
 	switch path.Ext(service) {
 	case ".service", ".socket", ".timer", ".path":
@@ -73,8 +74,8 @@ func (m systemd) id(ctx context.Context, service string) (string, error) {
 	return p["Id"], err
 }
 
-// enabled asks is-enabled, which unlike show knows about SysV scripts. Its exit
-// status is 0 for static units too, so the word decides.
+// enabled runs "systemctl is-enabled", which unlike "show" knows about SysV scripts. It
+// reads the output, because the exit status is also 0 for static units.
 func (m systemd) enabled(ctx context.Context, service string) (bool, error) {
 	id, err := m.id(ctx, service)
 	if err != nil {

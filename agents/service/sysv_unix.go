@@ -23,8 +23,9 @@ const (
 // sysv runs the scripts of a directory, which follow the LSB's exit codes.
 type sysv struct{ dir string }
 
-// script refuses the files in init.d that are not services. Several of them act
-// whatever their argument is, so even asking for their status would do harm.
+// script returns the path of a service's script. It refuses the files in init.d that
+// are not services. Several of them ignore their argument, so even asking for their
+// status would do harm.
 func (m sysv) script(service string) (string, error) {
 	path := filepath.Join(m.dir, service)
 	info, err := os.Stat(path)
@@ -103,13 +104,15 @@ func (m sysv) apply(ctx context.Context, v verb, service string, from state) err
 	return control(ctx, script, string(v))
 }
 
-// setBoot leaves the host's links to its own tool, which knows the boot order.
+// setBoot enables or disables a service. For the host's own scripts it uses the
+// distribution's tool, which knows the boot order.
 func (m sysv) setBoot(ctx context.Context, v verb, service string) error {
 	if m.dir != hostInitDir {
 		return m.relink(v, service)
 	}
 	if tool, err := runner.Find("update-rc.d"); err == nil {
-		// It can enable only a service that has links; this adds them if need be.
+		// update-rc.d can enable only a service that has links, and "defaults" adds any that
+		// are missing.
 		if err := control(ctx, tool, service, "defaults"); err != nil {
 			return err
 		}

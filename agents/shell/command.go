@@ -16,7 +16,7 @@ import (
 	"example.org/muster/internal/base/runner"
 )
 
-const longestTimeout = 30 * 24 * time.Hour
+const maxTimeout = 30 * 24 * time.Hour
 
 type commandInput struct {
 	Command string                     `json:"command"`
@@ -28,7 +28,8 @@ type commandInput struct {
 	Noop    bool                       `json:"noop"`
 }
 
-// program checks all that can be known without running the command.
+// program converts the inputs to a command, and makes every check that is possible
+// without running it.
 func (in commandInput) program(secrets map[string][]byte) (runner.Command, error) {
 	if strings.TrimSpace(in.Command) == "" || strings.ContainsRune(in.Command, 0) {
 		return runner.Command{}, agents.Errorf(agents.InvalidInput, `input "command" must not be empty or hold a NUL`)
@@ -38,7 +39,7 @@ func (in commandInput) program(secrets map[string][]byte) (runner.Command, error
 		return c, err
 	}
 	if in.Timeout != nil {
-		if *in.Timeout <= 0 || *in.Timeout > longestTimeout.Seconds() {
+		if *in.Timeout <= 0 || *in.Timeout > maxTimeout.Seconds() {
 			return c, agents.Errorf(agents.InvalidInput, `input "timeout" must be more than 0 seconds and at most 30 days`)
 		}
 		c.Timeout = max(time.Millisecond, time.Duration(*in.Timeout*float64(time.Second)))

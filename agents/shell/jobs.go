@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,14 +20,14 @@ import (
 )
 
 const (
-	mostRunning  = 256
-	mostFinished = 500
+	maxRunning  = 256
+	maxFinished = 500
 	// statusLimit is how much of each stream one status reply holds.
-	statusLimit = 2 << 20
-	longestWait = 30.0 // Seconds.
+	statusLimit    = 2 << 20
+	maxWaitSeconds = 30.0 // Seconds.
 )
 
-// jobs are the directories of the started commands, each named by its handle.
+// jobs manages the background jobs. Each has a directory below dir, named by its handle.
 type jobs struct {
 	dir         string
 	keep        time.Duration
@@ -39,8 +38,8 @@ type jobs struct {
 
 func (j *jobs) job(handle string) supervisor.Job { return supervisor.Job(filepath.Join(j.dir, handle)) }
 
-// handleFor derives a UUID from the call, so that one handle names the job on
-// all of its nodes.
+// handleFor derives a UUID from the request, so that a job has the same handle on all
+// of its nodes.
 func handleFor(req *agents.Request) string {
 	b := sha256.Sum256([]byte(req.Caller + "\x00" + req.ID))
 	b[6], b[8] = b[6]&0x0f|0x80, b[8]&0x3f|0x80 // Version 8, the RFC 9562 variant.
@@ -68,7 +67,7 @@ func (j *jobs) start(_ context.Context, req *agents.Request, in commandInput) (*
 	if err := atomicfile.Restrict(j.dir); err != nil {
 		return nil, err
 	}
-	all, err := j.sweep()
+	all, err := j.removeExpired()
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +77,7 @@ func (j *jobs) start(_ context.Context, req *agents.Request, in commandInput) (*
 			running++
 		}
 	}
-	if running >= mostRunning {
+	if running >= maxRunning {
 		return nil, fmt.Errorf("%d jobs are running, which is the limit; wait for one or kill one", running)
 	}
 	handle := handleFor(req)
@@ -92,9 +91,9 @@ func (j *jobs) start(_ context.Context, req *agents.Request, in commandInput) (*
 	return &startReply{Handle: handle, Changed: true}, nil
 }
 
-// sweep removes the finished jobs that are too old or too many, and returns the
-// rest by handle. It leaves alone whatever it cannot read as a job.
-func (j *jobs) sweep() (map[string]supervisor.State, error) {
+// removeExpired removes the finished jobs that are too old or too many, and returns the
+// other jobs by handle. It ignores directories that it cannot read as a job.
+func (j *jobs) removeExpired() (map[string]supervisor.State, error) {
 	entries, err := os.ReadDir(j.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -122,7 +121,7 @@ func (j *jobs) sweep() (map[string]supervisor.State, error) {
 	}
 	slices.SortFunc(finished, func(a, b string) int { return ended(b).Compare(ended(a)) })
 	for i, handle := range finished {
-		if i < mostFinished && time.Since(ended(handle)) < j.keep {
+		if i < maxFinished && time.Since(ended(handle)) < j.keep {
 			continue
 		}
 		delete(all, handle)
@@ -135,13 +134,13 @@ func (j *jobs) sweep() (map[string]supervisor.State, error) {
 
 type jobState struct {
 	Status string `json:"status"`
-	ending
+	exitStatus
 }
 
 func describe(s supervisor.State) jobState {
 	switch r := s.Result; {
 	case r != nil:
-		return jobState{"stopped", ending{&r.ExitCode, r.Signal, r.TimedOut, r.Truncated}}
+		return jobState{"stopped", exitStatus{&r.ExitCode, r.Signal, r.TimedOut, r.Truncated}}
 	case s.Running:
 		return jobState{Status: "running"}
 	}
@@ -154,65 +153,6 @@ func (j *jobs) find(handle string) (supervisor.State, error) {
 		err = fmt.Errorf("there is no job %s on this node", handle)
 	}
 	return s, err
-}
-
-type statusInput struct {
-	Handle       string  `json:"handle"`
-	StdoutOffset int64   `json:"stdout_offset"`
-	StderrOffset int64   `json:"stderr_offset"`
-	Wait         float64 `json:"wait"`
-}
-
-type statusReply struct {
-	jobState
-	output
-	StdoutOffset int64 `json:"stdout_offset"`
-	StderrOffset int64 `json:"stderr_offset"`
-	More         bool  `json:"more"`
-}
-
-func (j *jobs) status(ctx context.Context, _ *agents.Request, in statusInput) (*statusReply, error) {
-	if in.StdoutOffset < 0 || in.StderrOffset < 0 || in.Wait < 0 || in.Wait > longestWait {
-		return nil, agents.Errorf(agents.InvalidInput, "offsets cannot be negative, and wait is from 0 to %v seconds", longestWait)
-	}
-	if _, err := j.find(in.Handle); err != nil {
-		return nil, err
-	}
-	job := j.job(in.Handle)
-	grown := func(stream supervisor.Stream, offset int64) bool {
-		info, err := os.Stat(job.Path(stream))
-		return err != nil || info.Size() > offset
-	}
-	deadline := time.Now().Add(time.Duration(in.Wait * float64(time.Second)))
-	s, err := job.Await(ctx, func() bool {
-		return !time.Now().Before(deadline) || grown(supervisor.Stdout, in.StdoutOffset) || grown(supervisor.Stderr, in.StderrOffset)
-	})
-	if err != nil {
-		return nil, err
-	}
-	stdout, moreOut, errOut := readLog(job.Path(supervisor.Stdout), in.StdoutOffset, s.Running)
-	stderr, moreErr, errErr := readLog(job.Path(supervisor.Stderr), in.StderrOffset, s.Running)
-	return &statusReply{
-		jobState: describe(s), output: newOutput(stdout, stderr), More: moreOut || moreErr,
-		StdoutOffset: in.StdoutOffset + int64(len(stdout)), StderrOffset: in.StderrOffset + int64(len(stderr)),
-	}, errors.Join(errOut, errErr)
-}
-
-// readLog returns the next part of a stream, which never ends inside a character
-// that the part after it could complete.
-func readLog(path string, offset int64, growing bool) (part []byte, more bool, err error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, false, err
-	}
-	defer f.Close()
-	if part, err = io.ReadAll(io.NewSectionReader(f, offset, statusLimit+1)); err != nil {
-		return nil, false, err
-	}
-	if more = len(part) > statusLimit; more || growing {
-		part = wholeRunes(part[:min(len(part), statusLimit)])
-	}
-	return part, more, nil
 }
 
 type listedJob struct {
@@ -230,7 +170,7 @@ type listReply struct {
 }
 
 func (j *jobs) list(context.Context, *agents.Request, struct{}) (*listReply, error) {
-	all, err := j.sweep()
+	all, err := j.removeExpired()
 	reply := &listReply{Jobs: map[string]listedJob{}}
 	for handle, s := range all {
 		reply.Jobs[handle] = listedJob{describe(s), handle, s.Command, s.User, s.Caller, s.PID, s.Started.Unix()}

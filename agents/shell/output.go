@@ -5,15 +5,15 @@ import (
 	"unicode/utf8"
 )
 
-// replyBudget is what both streams may take once encoded, so that the exit status
-// always fits in a reply of 64 MiB beside them.
+// replyBudget limits the encoded size of both streams together, so that the exit status
+// always fits beside them in a reply of 64 MiB.
 const replyBudget = 62 << 20
 
-// output is a reply's part of both streams.
+// output holds the stdout and stderr fields of a reply.
 type output struct {
 	Stdout string `json:"stdout"`
 	Stderr string `json:"stderr"`
-	// The exact bytes are there only when the text has lost some.
+	// The exact bytes are set only if the stream is not valid UTF-8.
 	StdoutExact []byte `json:"stdout_base64"`
 	StderrExact []byte `json:"stderr_base64"`
 }
@@ -29,7 +29,7 @@ func newOutput(stdout, stderr []byte) output {
 	return o
 }
 
-// A capture keeps the start of a stream and passes all of it on.
+// A capture keeps the first limit bytes of a stream, and copies the whole stream to live.
 type capture struct {
 	live  io.Writer
 	limit int
@@ -40,19 +40,19 @@ type capture struct {
 func (c *capture) Write(p []byte) (int, error) {
 	c.size += int64(len(p))
 	c.kept = append(c.kept, p[:min(len(p), c.limit-len(c.kept))]...)
-	_, _ = c.live.Write(p) // A caller who has left does not spoil the result.
+	_, _ = c.live.Write(p) // The result is still recorded if the caller has disconnected.
 	return len(p), nil
 }
 
 func (c *capture) text() []byte {
 	if c.size > int64(len(c.kept)) {
-		return wholeRunes(c.kept)
+		return trimPartialRune(c.kept)
 	}
 	return c.kept
 }
 
-// wholeRunes drops a last character whose other bytes are still to come.
-func wholeRunes(p []byte) []byte {
+// trimPartialRune removes an incomplete UTF-8 character from the end of p.
+func trimPartialRune(p []byte) []byte {
 	for i := len(p) - 1; i >= max(0, len(p)-utf8.UTFMax); i-- {
 		if utf8.RuneStart(p[i]) {
 			if utf8.FullRune(p[i:]) {
@@ -64,9 +64,9 @@ func wholeRunes(p []byte) []byte {
 	return p
 }
 
-// fit returns as much of p as takes at most budget bytes in an [output]'s JSON,
-// and an upper bound of what that takes.
-func fit(p []byte, budget int) ([]byte, int) {
+// truncateToBudget returns the longest prefix of p that takes at most budget bytes in
+// the JSON of an [output]. It also returns an upper bound of that encoded size.
+func truncateToBudget(p []byte, budget int) ([]byte, int) {
 	exact := 0
 	if !utf8.Valid(p) {
 		exact = 2 // Base64 takes less than that for each byte.

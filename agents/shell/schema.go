@@ -21,7 +21,7 @@ func Schema() agents.Schema {
 			ddl.Changing(agents.Action{
 				Name: "run", Description: "Run a command and wait for it", Display: "always", TimeoutInput: "timeout",
 				Input: run,
-				Output: merged(streamOutputs(), endingOutputs(), map[string]agents.Output{
+				Output: merged(streamOutputs(), exitStatusOutputs(), map[string]agents.Output{
 					"success":     {Type: agents.Boolean, DisplayAs: "Success", Description: "Whether the command exited with status 0 in time", Default: json.RawMessage("false")},
 					"stdout_size": ddl.Output(agents.Integer, "Stdout Size", "Bytes written to stdout, kept or not"),
 					"stderr_size": ddl.Output(agents.Integer, "Stderr Size", "Bytes written to stderr, kept or not"),
@@ -40,7 +40,7 @@ func Schema() agents.Schema {
 					"stderr_offset": ddl.Optional(agents.Integer, "Stderr offset", "Bytes of stderr to skip"),
 					"wait":          ddl.Optional(agents.Float, "Wait", "Seconds, at most 30, to wait for more output or the job's end"),
 				},
-				Output: merged(streamOutputs(), endingOutputs(), map[string]agents.Output{
+				Output: merged(streamOutputs(), exitStatusOutputs(), map[string]agents.Output{
 					"status":        statusOutput(),
 					"stdout_offset": ddl.Output(agents.Integer, "Stdout Offset", "The offset that continues stdout"),
 					"stderr_offset": ddl.Output(agents.Integer, "Stderr Offset", "The offset that continues stderr"),
@@ -57,7 +57,7 @@ func Schema() agents.Schema {
 			ddl.Changing(agents.Action{
 				Name: "kill", Description: "End a job and all that it started", Display: "always", Timeout: 30,
 				Input:  map[string]agents.Input{"handle": handleInput()},
-				Output: merged(endingOutputs(), map[string]agents.Output{"status": statusOutput()}),
+				Output: merged(exitStatusOutputs(), map[string]agents.Output{"status": statusOutput()}),
 			}),
 		},
 	}
@@ -92,7 +92,7 @@ func streamOutputs() map[string]agents.Output {
 	}
 }
 
-func endingOutputs() map[string]agents.Output {
+func exitStatusOutputs() map[string]agents.Output {
 	return map[string]agents.Output{
 		"exitcode":  ddl.Output(agents.Integer, "Exit Code", "The exit status; after a signal, 128 plus its number"),
 		"signal":    ddl.Output(agents.String, "Signal", "The signal that ended the command, such as TERM"),

@@ -6,12 +6,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/base/mask"
-	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/config"
 )
 
@@ -35,7 +32,7 @@ func Factory() agents.Factory {
 		}
 		limit := mib << 20
 		j := &jobs{dir: dir, keep: config.ShellKeepJobs.Get(cfg), outputLimit: int64(limit), log: host.Log}
-		if _, err := j.sweep(); err != nil {
+		if _, err := j.removeExpired(); err != nil {
 			host.Log.Warn().Err(err).Msg("Cannot clean up old shell jobs")
 		}
 		return agents.New(Schema(), map[string]agents.Handler{
@@ -48,68 +45,10 @@ func Factory() agents.Factory {
 	}}
 }
 
-// ending is how a command ended. ExitCode is nil while that is not known.
-type ending struct {
+// exitStatus says how a command ended. ExitCode is nil while that is not known.
+type exitStatus struct {
 	ExitCode  *int   `json:"exitcode"`
 	Signal    string `json:"signal"`
 	TimedOut  bool   `json:"timed_out"`
 	Truncated bool   `json:"truncated"`
-}
-
-type runReply struct {
-	output
-	ending
-	Success    bool  `json:"success"`
-	Changed    bool  `json:"changed"`
-	StdoutSize int64 `json:"stdout_size"`
-	StderrSize int64 `json:"stderr_size"`
-}
-
-// foreground runs commands while the caller waits, keeping so much of each stream.
-type foreground struct{ outputLimit int }
-
-func (f foreground) run(ctx context.Context, req *agents.Request, in commandInput) (*runReply, error) {
-	program, err := in.program(req.Secrets)
-	if err != nil {
-		return nil, err
-	}
-	if in.Noop {
-		return &runReply{Changed: true, Success: true}, nil
-	}
-	// Masking comes first: the node could not find a secret that was cut at the
-	// limit, or changed by being made valid UTF-8.
-	secrets := mask.New(secretValues(req)...)
-	stdout, stderr := &capture{live: req.Stdout, limit: f.outputLimit}, &capture{live: req.Stderr, limit: f.outputLimit}
-	maskedOut, maskedErr := secrets.Writer(stdout), secrets.Writer(stderr)
-	program.Stdout, program.Stderr, program.Limit = maskedOut, maskedErr, -1
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	p, err := runner.Start(program)
-	if err != nil {
-		return nil, err
-	}
-	r, stopped := p.Wait(ctx)
-	maskedOut.Close()
-	maskedErr.Close()
-
-	keptErr, cost := fit(stderr.text(), replyBudget/2)
-	keptOut, _ := fit(stdout.text(), replyBudget-cost)
-	reply := &runReply{
-		output: newOutput(keptOut, keptErr),
-		ending: ending{
-			ExitCode: &r.ExitCode, Signal: r.Signal, TimedOut: errors.Is(stopped, runner.ErrTimeout),
-			Truncated: int64(len(keptOut)) < stdout.size || int64(len(keptErr)) < stderr.size,
-		},
-		Success: stopped == nil && r.ExitCode == 0, Changed: true, StdoutSize: r.StdoutSize, StderrSize: r.StderrSize,
-	}
-	switch {
-	case reply.TimedOut:
-		return reply, fmt.Errorf("the command timed out after %v", program.Timeout)
-	case stopped != nil:
-		return reply, fmt.Errorf("the command was stopped: %w", context.Cause(ctx))
-	case !reply.Success:
-		return reply, errors.New("the command " + r.Ending())
-	}
-	return reply, nil
 }

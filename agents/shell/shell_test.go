@@ -66,7 +66,7 @@ func TestFitBoundsTheEncodedSize(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		p := rapid.OneOf(rapid.SliceOf(rapid.Byte()), rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) })).Draw(t, "output")
 		budget := rapid.IntRange(0, 200).Draw(t, "budget")
-		kept, cost := fit(p, budget)
+		kept, cost := truncateToBudget(p, budget)
 		encoded, _ := json.Marshal(newOutput(kept, nil))
 		if size := len(encoded) - len(empty); size > cost || cost > budget || len(kept) < len(p) && len(p)*8 <= budget {
 			t.Fatalf("kept %d bytes, which take %d, said to be %d", len(kept), size, cost)

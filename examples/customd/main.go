@@ -1,5 +1,5 @@
-// Customd is mcod with one more agent, motd, compiled in. A site's own daemon
-// needs no more than this file's main function and its agents.
+// Customd is mcod with one more agent, motd, compiled in. To build your own daemon,
+// copy this main function and list your agents in it.
 package main
 
 import (

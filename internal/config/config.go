@@ -51,7 +51,8 @@ func (c *Config) File() string { return c.file }
 // Files returns every file that was read, in order.
 func (c *Config) Files() []string { return slices.Clone(c.files) }
 
-// Warnings returns what is odd but not wrong, each starting with its file and line.
+// Warnings returns the problems that did not stop the loading. Each starts with its
+// file and line.
 func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
 
 // IsSet reports whether a file or the environment gave the key a value. An
@@ -107,7 +108,8 @@ func (c *Config) text(name string) string { return strings.Join(c.items(name), "
 
 func (c *Config) list(key Key) []string { return slices.Clone(c.items(c.declaredName(key))) }
 
-// declaredName panics if the program reads a key that it did not declare so.
+// declaredName returns the key's name. It panics if the key is not declared with that
+// type.
 func (c *Config) declaredName(key Key) string {
 	if k, _ := c.keys.find(key.Name()); k == nil || k.Key.kind() != key.kind() {
 		panic(fmt.Sprintf("config: %s is not declared as a %T", key.Name(), key))
@@ -160,7 +162,7 @@ func (c *Config) namesBelow(prefix string) []string {
 	return slices.Compact(names)
 }
 
-// A Setting is a key's value, fit to be shown.
+// A Setting is a key and its value, with secrets masked so that it can be shown.
 type Setting struct {
 	Key string `json:"key"`
 	// Value is Masked for a secret, or the reference that names the secret.

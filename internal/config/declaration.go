@@ -65,7 +65,8 @@ type declaration struct {
 
 	// Retired makes setting the key a warning. It says what replaces the key.
 	Retired string
-	// Unless, if set, reports that a retired key has its use in this configuration.
+	// Unless, if set, reports whether a retired key still has an effect in this
+	// configuration.
 	Unless func(*Config) bool
 }
 
@@ -176,7 +177,8 @@ func (f family) spell(parts []string) string {
 	return strings.Join(spelled, ".")
 }
 
-// near lists the known keys, with families filled in to resemble name.
+// near returns the known keys, as candidates for a spelling suggestion. The
+// placeholders of families are filled in from name.
 func (t *table) near(name string) []string {
 	parts := strings.Split(name, ".")
 	names := make([]string, 0, len(t.all))

@@ -77,5 +77,6 @@ func (Path) kind() kind       { return kindPath }
 func (Paths) kind() kind      { return kindPaths }
 func (CommaPaths) kind() kind { return kindCommaPaths }
 
-// orZero drops the error of a parser, which can only be about a missing value.
+// orZero drops a parser's error. Load has validated every value, so the error can only
+// mean that the key has none.
 func orZero[T any](value T, _ error) T { return value }

@@ -15,11 +15,12 @@ type Line struct {
 	Key, Value string
 }
 
-// mostProblems bounds a report on something that is not a configuration file.
-const mostProblems = 50
+// maxProblems limits the errors that are reported, in case the file is not a
+// configuration file at all.
+const maxProblems = 50
 
-// ReadLines returns a file's settings without judging them. If some lines are
-// malformed it returns the others, and an error that names each.
+// ReadLines returns a file's settings without validating their keys or values. If some
+// lines are malformed, it returns the other lines and an error that names each bad one.
 func ReadLines(path string) ([]Line, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
@@ -28,7 +29,8 @@ func ReadLines(path string) ([]Line, error) {
 	return parseLines(path, string(text))
 }
 
-// parseLines never quotes a malformed line, which may hold a password.
+// parseLines implements ReadLines. Its errors never quote a line, which may hold a
+// password.
 func parseLines(path, text string) ([]Line, error) {
 	var lines []Line
 	var problems []error
@@ -55,7 +57,7 @@ func parseLines(path, text string) ([]Line, error) {
 			lines = append(lines, Line{number, key, strings.TrimSpace(value)})
 			continue
 		}
-		if problems = append(problems, fmt.Errorf("%s:%d: %s", path, number, problem)); len(problems) == mostProblems {
+		if problems = append(problems, fmt.Errorf("%s:%d: %s", path, number, problem)); len(problems) == maxProblems {
 			problems = append(problems, fmt.Errorf("%s: too many problems to read on", path))
 			break
 		}

@@ -88,13 +88,13 @@ func newLoader(role Role, dir string) *loader {
 }
 
 func (l *loader) fail(err error) {
-	if err != nil && len(l.problems) < mostProblems {
+	if err != nil && len(l.problems) < maxProblems {
 		l.problems = append(l.problems, err)
 	}
 }
 
 func (l *loader) warn(source, format string, args ...any) {
-	if len(l.warnings) < 4*mostProblems {
+	if len(l.warnings) < 4*maxProblems {
 		l.warnings = append(l.warnings, source+": "+fmt.Sprintf(format, args...))
 	}
 }
@@ -126,7 +126,7 @@ func (l *loader) read(path, prefix string) {
 			l.warnUnknown(source, name)
 			fallthrough
 		case k == nil || k.Secret:
-			// Any character may belong to a password, so nothing is taken away.
+			// Any character may be part of a password, so quotes and comments are not removed.
 			if k != nil && (at > 0 || unquote(text) != text) {
 				l.warn(source, "%s is taken as written, with its quotes or what follows #; a comment needs a line of its own", name)
 			}
@@ -143,7 +143,7 @@ func (l *loader) read(path, prefix string) {
 }
 
 func (l *loader) warnUnknown(source, name string) {
-	if len(l.warnings) >= 4*mostProblems {
+	if len(l.warnings) >= 4*maxProblems {
 		return
 	}
 	hint := suggest.Hint(name, l.keys.near(name))

@@ -63,8 +63,9 @@ func (r Role) mainFile() string {
 	return "server.cfg"
 }
 
-// locate returns the main file and the user's own. One of them exists; the main
-// file is "" if there is no system directory, and the user's if it is not to be read.
+// locate returns the paths of the main file and of the user's own file, at least one of
+// which exists. main is "" if there is no system directory. user is "" if the user's
+// file is not to be read.
 func locate(o Options, home string) (main, user string, err error) {
 	named := o.File
 	if named == "" && o.Role == Client {
@@ -99,8 +100,9 @@ func locate(o Options, home string) (main, user string, err error) {
 	return "", "", &NotFoundError{o.Role, tried}
 }
 
-// exists is true of a file that cannot be examined, so that reading it reports
-// the cause instead of another file taking its place.
+// exists reports whether a file exists. It also returns true if the file cannot be
+// examined, so that reading it reports the cause and another file is not used in its
+// place.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
@@ -122,7 +124,8 @@ func fragments(dir string) ([]string, error) {
 	return paths, err
 }
 
-// absolute starts a relative path at base, and one that begins with ~/ at home.
+// absolute resolves a relative path against base, and a path that begins with ~/
+// against the home directory.
 func (c *Config) absolute(path, base string) string {
 	switch {
 	case strings.HasPrefix(path, "~/") && c.home != "":

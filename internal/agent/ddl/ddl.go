@@ -26,8 +26,8 @@ func Output(kind agents.Type, label, description string) agents.Output {
 	return agents.Output{Type: kind, DisplayAs: label, Description: description}
 }
 
-// Changing returns a with the input and the output of every action that changes
-// its node: noop and changed.
+// Changing adds to a the input noop and the output changed, which every action that
+// changes its node has.
 func Changing(a agents.Action) agents.Action {
 	if a.Input == nil {
 		a.Input = map[string]agents.Input{}

@@ -54,9 +54,9 @@ func readDescription(path string) (agents.Schema, error) {
 	return schema, err
 }
 
-// adopt checks the description of the named agent, and rewrites what Choria
-// reads differently from package agents.
-func adopt(name string, schema *agents.Schema, log zerolog.Logger) error {
+// normalizeSchema checks the description of the named agent, and rewrites the parts
+// that Choria interprets differently from package agents.
+func normalizeSchema(name string, schema *agents.Schema, log zerolog.Logger) error {
 	if err := CheckName(name); err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func adopt(name string, schema *agents.Schema, log zerolog.Logger) error {
 		}
 		seen[action.Name] = true
 		for key, in := range action.Input {
-			if err := adoptInput(&in, log.With().Str("action", action.Name).Str("input", key).Logger()); err != nil {
+			if err := normalizeInput(&in, log.With().Str("action", action.Name).Str("input", key).Logger()); err != nil {
 				return fmt.Errorf("action %s, input %s: %w", action.Name, key, err)
 			}
 			action.Input[key] = in
@@ -96,7 +96,7 @@ func adopt(name string, schema *agents.Schema, log zerolog.Logger) error {
 	return nil
 }
 
-func adoptInput(in *agents.Input, log zerolog.Logger) error {
+func normalizeInput(in *agents.Input, log zerolog.Logger) error {
 	switch in.Type = agents.Type(strings.ToLower(string(in.Type))); in.Type {
 	case "int":
 		in.Type = agents.Integer

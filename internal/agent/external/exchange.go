@@ -26,7 +26,8 @@ const (
 	maxLogged = 64 << 10
 )
 
-// A header starts both kinds of request, and is all of an activation request.
+// A header holds the fields that both kinds of request have. An activation request has
+// no others.
 type header struct {
 	Schema   string `json:"$schema"`
 	Protocol string `json:"protocol"`
@@ -144,7 +145,8 @@ func (p *program) log(level zerolog.Level, stream string, output []byte) {
 	}
 }
 
-// readReply's errors continue a sentence that starts with the program's name.
+// readReply decodes the reply file. Its errors continue a sentence that starts with the
+// program's name.
 func readReply(path string, reply any) error {
 	switch info, err := os.Stat(path); {
 	case err != nil || !info.Mode().IsRegular():
@@ -152,7 +154,7 @@ func readReply(path string, reply any) error {
 	case info.Size() > maxReply:
 		return fmt.Errorf("wrote a reply of %d bytes, more than the limit of 64 MiB", info.Size())
 	}
-	text, err := textOf(path)
+	text, err := readUTF8(path)
 	switch {
 	case err != nil:
 		return fmt.Errorf("left a reply that cannot be read: %w", err)
@@ -171,8 +173,9 @@ func readReply(path string, reply any) error {
 	return nil
 }
 
-// textOf returns a reply as UTF-8: PowerShell writes files in UTF-16.
-func textOf(path string) ([]byte, error) {
+// readUTF8 returns a reply file as UTF-8. It also accepts UTF-16, which PowerShell
+// writes.
+func readUTF8(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

@@ -280,7 +280,7 @@ func FuzzDescription(f *testing.F) {
 	f.Add(description)
 	f.Fuzz(func(t *testing.T, text string) {
 		var schema agents.Schema
-		if json.Unmarshal([]byte(text), &schema) != nil || adopt("demo", &schema, zerolog.Nop()) != nil {
+		if json.Unmarshal([]byte(text), &schema) != nil || normalizeSchema("demo", &schema, zerolog.Nop()) != nil {
 			return
 		}
 		if _, err := json.Marshal(schema); err != nil {

@@ -37,7 +37,7 @@ func loadProgram(ctx context.Context, src Source) (agents.Agent, error) {
 	case path == "":
 		return nil, fmt.Errorf("%s has no program named %s beside it", src.Path, src.Name)
 	}
-	if err := adopt(src.Name, &schema, src.Host.Log); err != nil {
+	if err := normalizeSchema(src.Name, &schema, src.Host.Log); err != nil {
 		return nil, fmt.Errorf("%s: %w", src.Path, err)
 	}
 	p := &program{schema: schema, path: path, config: filepath.Join(src.Host.ConfigDir, "plugin.d", src.Name), host: src.Host}
@@ -74,7 +74,7 @@ func locate(src Source) string {
 // local user could run commands as the daemon.
 func checkModes(description, executable string) error {
 	if runtime.GOOS == "windows" {
-		return nil // Modes say nothing of its access lists.
+		return nil // Windows has access control lists, which the modes do not reflect.
 	}
 	for _, path := range []string{description, executable, filepath.Dir(executable)} {
 		switch info, err := os.Stat(path); {

@@ -1,7 +1,7 @@
-// Package external loads the agents that a site installs in libdir, and keeps
-// them current while the daemon runs. It knows one kind itself: a program with a
-// JSON description, which speaks Choria's external-agent protocol. Other kinds
-// are passed to [NewScanner].
+// Package external loads the agents that a site installs in libdir, and reloads them
+// when their files change. It has one [Kind] of agent built in: a program with a JSON
+// description that speaks Choria's external-agent protocol. Other kinds are passed to
+// [NewScanner].
 package external
 
 import (
@@ -24,13 +24,14 @@ import (
 )
 
 const (
-	// An agent that failed to load is tried again after firstRetry, then at
-	// doubling intervals up to lastRetry: the cause may be a busy boot.
-	firstRetry, lastRetry = 30 * time.Second, time.Hour
-	parallelLoads         = 4
+	// An agent that failed to load is retried after firstRetry, and then at doubling
+	// intervals up to maxRetry. The host may only have been busy booting.
+	firstRetry, maxRetry = 30 * time.Second, time.Hour
+	parallelLoads        = 4
 )
 
-// A Kind is a way of writing agents, known by the extension of one of its files.
+// A Kind is a way of writing agents. It is recognized by the extension of one of an
+// agent's files.
 type Kind struct {
 	// Extension, such as ".rb", makes each file NAME.rb a candidate.
 	Extension string
@@ -40,15 +41,15 @@ type Kind struct {
 	Load func(ctx context.Context, src Source) (agents.Agent, error)
 }
 
-// A Source is a file that may be an agent's.
+// A Source is a file that may define an agent.
 type Source struct {
 	Name string
 	Path string
 	// Libdirs are all the configured directories, in the order written.
 	Libdirs []string
 	Host    agents.Host
-	// Watch has the agent loaded again when the file at path changes, comes or
-	// goes. Call it before reading that file. Path is watched already.
+	// Watch makes the scanner reload the agent when the file at path is changed, created or
+	// removed. Call it before reading that file. Path is already watched.
 	Watch func(path string)
 }
 
@@ -104,9 +105,9 @@ func (e *entry) current(candidates []candidate) bool {
 	return true
 }
 
-// Poll loads what is new or altered, drops what has gone, and reports whether
-// [Scanner.Agents] now says something else. When nothing has changed, it only
-// lists the directories and stats the agents' files. Calls must not overlap.
+// Poll loads new and changed agents, drops removed ones, and reports whether the result
+// of [Scanner.Agents] has changed. When nothing has changed, it only lists the
+// directories and stats the agents' files. Calls must not overlap.
 func (s *Scanner) Poll(ctx context.Context) (changed bool) {
 	if len(s.libdirs) == 0 {
 		return false
@@ -174,7 +175,7 @@ func (s *Scanner) find() map[string][]candidate {
 			files, _ := os.ReadDir(dir) // Most of these directories do not exist.
 			for _, file := range files {
 				if strings.HasPrefix(file.Name(), ".") {
-					continue // Editors and deployment tools keep their drafts so.
+					continue // Editors and deployment tools use hidden names for unfinished files.
 				}
 				for kind, k := range s.kinds {
 					name, flat := strings.CutSuffix(file.Name(), k.Extension)
@@ -205,7 +206,7 @@ func (s *Scanner) load(ctx context.Context, name string, host agents.Host, e, pr
 		case errors.Is(err, ErrDeclined):
 			e.err = err
 		default:
-			e.err, e.backoff = err, retry.NewBackoff(firstRetry, lastRetry)
+			e.err, e.backoff = err, retry.NewBackoff(firstRetry, maxRetry)
 			if previous != nil && previous.backoff != nil {
 				e.backoff = previous.backoff
 			}

@@ -51,7 +51,8 @@ func Fields() []string {
 	}
 }
 
-// details is what each system keeps beyond fs.FileInfo.
+// details holds the metadata that fs.FileInfo lacks, which each system stores in its
+// own way.
 type details struct {
 	mode         uint32
 	uid, gid     int64
@@ -107,8 +108,9 @@ func typeName(mode fs.FileMode) string {
 	return "unknown"
 }
 
-// hash reads no more than the size that was seen. Files such as /proc/kmsg, whose
-// reading blocks or uses them up, claim a size of zero.
+// hash returns the file's MD5. It reads no more than the size that Lstat reported,
+// because files such as /proc/kmsg, where a read blocks or consumes data, report a size
+// of zero.
 func hash(ctx context.Context, path string, seen fs.FileInfo) (string, error) {
 	sum := md5.New()
 	if seen.Size() == 0 {

@@ -9,8 +9,8 @@
 //	lock         locked for as long as the supervisor lives
 //	kill         made by anyone who wants the job stopped
 //
-// No process is ever signalled by a stored id, which a reboot would give to
-// another.
+// A job is never signalled by a stored process id, because after a reboot that id could
+// belong to another process.
 package supervisor
 
 import (
@@ -93,7 +93,8 @@ func (j Job) State() (State, error) {
 	if s.Version > formatVersion {
 		return s, fmt.Errorf("%s has format %d, from a later release; this one reads format %d", j, s.Version, formatVersion)
 	}
-	// The lock comes first: a supervisor writes its result and then lets go.
+	// The lock is tested before the result is read, because a supervisor writes its result
+	// before it releases the lock.
 	lock := flock.New(j.file(lockFile))
 	defer lock.Close()
 	free, err := lock.TryRLock()
@@ -106,7 +107,8 @@ func (j Job) State() (State, error) {
 	return s, err
 }
 
-// Await returns the job's state once it has ended or done, if not nil, says so.
+// Await polls the job and returns its state once it has ended, or once done returns
+// true. done may be nil.
 func (j Job) Await(ctx context.Context, done func() bool) (State, error) {
 	for {
 		s, err := j.State()

@@ -39,8 +39,8 @@ func (j Job) Start(spec Spec) error {
 	if err != nil {
 		return fmt.Errorf("finding the daemon's executable, to supervise the job: %w", err)
 	}
-	// Through a pipe, secrets reach no file and no process list; in gob, they
-	// need not be UTF-8.
+	// The spec goes through a pipe, so that secrets appear in no file and no process list.
+	// It is encoded with gob, because secrets need not be UTF-8.
 	var input bytes.Buffer
 	if err := gob.NewEncoder(&input).Encode(spec); err != nil {
 		return err

@@ -17,14 +17,15 @@ import (
 	"example.org/muster/internal/base/runner"
 )
 
-// Intercept returns at once, unless this process was started as a supervisor:
-// then it does that work and exits. Call it first in main.
+// Intercept runs the supervisor and exits, if this process was started as one.
+// Otherwise it returns at once. Call it first in main.
 func Intercept() {
 	if len(os.Args) != 3 || os.Args[1] != argument {
 		return
 	}
-	// A signal meant for the daemon, sent by name, must not orphan the job.
-	// Ignoring them outright would pass that on to the program.
+	// A signal sent to the daemon by name also reaches the supervisor, and must not end it.
+	// The signals are caught instead of ignored, because the program would inherit an
+	// ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
 	if err := Job(os.Args[2]).supervise(); err != nil {
 		fmt.Println(printable.Line(err.Error()))
@@ -43,11 +44,11 @@ func (j Job) supervise() error {
 		return err
 	}
 	defer lock.Close()
-	stdout, err := createLog(j.Path(Stdout), spec.OutputLimit)
+	stdout, err := createOutputFile(j.Path(Stdout), spec.OutputLimit)
 	if err != nil {
 		return err
 	}
-	stderr, err := createLog(j.Path(Stderr), spec.OutputLimit)
+	stderr, err := createOutputFile(j.Path(Stderr), spec.OutputLimit)
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func (j Job) supervise() error {
 	record.Version, record.PID, record.Started = formatVersion, p.PID(), time.Now()
 	record.Command, record.User = secrets.String(record.Command), secrets.String(record.User)
 	if err := j.write(recordFile, record); err != nil {
-		stop() // Nobody could find the job to end it.
+		stop() // Without its record, nobody could find the job to end it.
 		_, stopped := p.Wait(ctx)
 		return errors.Join(err, stopped)
 	}
@@ -87,28 +88,28 @@ func (j Job) supervise() error {
 	})
 }
 
-// A log stores the first bytes of a stream. A full log or disk loses output and
-// leaves the program running.
-type log struct {
-	file *os.File
-	room int64
-	lost error
+// An outputFile stores the first bytes of a stream. When it or the disk is full,
+// further output is dropped and the program keeps running.
+type outputFile struct {
+	file      *os.File
+	remaining int64
+	lost      error
 }
 
-func createLog(path string, limit int64) (*log, error) {
+func createOutputFile(path string, limit int64) (*outputFile, error) {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	return &log{file: f, room: limit}, err
+	return &outputFile{file: f, remaining: limit}, err
 }
 
-func (l *log) Write(p []byte) (int, error) {
+func (l *outputFile) Write(p []byte) (int, error) {
 	if l.lost == nil {
 		var n int
-		n, l.lost = l.file.Write(p[:min(int64(len(p)), l.room)])
-		if l.room -= int64(n); l.lost == nil && n < len(p) {
+		n, l.lost = l.file.Write(p[:min(int64(len(p)), l.remaining)])
+		if l.remaining -= int64(n); l.lost == nil && n < len(p) {
 			l.lost = errors.New("the log is full")
 		}
 	}
 	return len(p), nil
 }
 
-func (l *log) close() error { return errors.Join(l.lost, l.file.Sync(), l.file.Close()) }
+func (l *outputFile) close() error { return errors.Join(l.lost, l.file.Sync(), l.file.Close()) }

@@ -5,24 +5,25 @@ import (
 	"path/filepath"
 )
 
-// WritePrivate replaces the file at path, making its directory if need be. At no
-// moment can another user read data.
+// WritePrivate replaces the file at path, and creates its directory if necessary. No
+// other user can read data at any moment.
 func WritePrivate(path string, data []byte) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	// The file is born in a closed directory, because on Windows it takes its
-	// first permissions from there, and a handle opened then would outlive them.
-	closed, err := os.MkdirTemp(dir, ".key")
+	// The file is created in a restricted directory. On Windows a new file inherits its
+	// directory's permissions, and a handle opened under them stays valid after they
+	// change.
+	privateDir, err := os.MkdirTemp(dir, ".key")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(closed)
-	if err := Restrict(closed); err != nil {
+	defer os.RemoveAll(privateDir)
+	if err := Restrict(privateDir); err != nil {
 		return err
 	}
-	staged := filepath.Join(closed, "key")
+	staged := filepath.Join(privateDir, "key")
 	if err := Write(staged, data, 0o600); err != nil {
 		return err
 	}

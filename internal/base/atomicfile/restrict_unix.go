@@ -4,7 +4,7 @@ package atomicfile
 
 import "os"
 
-// Restrict closes an existing file or directory to all but its owner.
+// Restrict removes all access to an existing file or directory except its owner's.
 func Restrict(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {

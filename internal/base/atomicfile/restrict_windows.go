@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// Restrict closes an existing file or directory to all but this process's
-// user, SYSTEM and the Administrators, and stops it inheriting other rights.
+// Restrict removes all access to an existing file or directory except that of this
+// process's user, SYSTEM and the Administrators. It also turns off inheritance.
 func Restrict(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {

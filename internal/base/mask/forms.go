@@ -17,8 +17,8 @@ import (
 
 // Parts and encodings shorter than these would mask too much other text.
 const (
-	shortestLine    = 8
-	shortestEncoded = 6
+	minLineLength    = 8
+	minEncodedLength = 6
 )
 
 // forms returns the ways in which programs commonly write value, none empty.
@@ -28,14 +28,14 @@ func forms(value string) []string {
 	for _, v := range slices.Compact([]string{value, strings.TrimSpace(value)}) {
 		all = append(all, escaped(v)...)
 		for _, form := range encoded(v) {
-			if len(form) >= shortestEncoded {
+			if len(form) >= minEncodedLength {
 				all = append(all, form)
 			}
 		}
 	}
 	// Logs indent the lines of a key file, or put a time before each.
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= shortestLine {
+		if line = strings.TrimSpace(line); len(line) >= minLineLength {
 			all = append(all, line)
 		}
 	}

@@ -10,19 +10,20 @@ import (
 	"sort"
 )
 
-// Marker stands in for each run of masked bytes.
+// Marker replaces each run of masked bytes.
 const Marker = "[masked]"
 
-// pieceSize is the length of the pieces in which a longer value is sought. It
-// bounds the work for each byte of text and what a stream holds back, and it
-// lets most of a value be found where it was cut short.
+// pieceSize is the length of the pieces into which a long value is split for searching.
+// It limits the work for each byte of text and the bytes that a stream buffers. It also
+// lets most of a truncated value be masked.
 const pieceSize = 32
 
 // A Mask hides a fixed set of values. It is safe for concurrent use. A nil
 // *Mask hides nothing.
 type Mask struct {
 	pieces []string // Sorted, distinct and not empty.
-	// starts has bit b of row a set if a piece can begin with the bytes a, b.
+	// starts is a bit set for rejecting most positions quickly. Bit b of row a is set if a
+	// piece can begin with the bytes a, b.
 	starts [256][4]uint64
 }
 
@@ -89,12 +90,12 @@ func (m *Mask) match(text []byte) (length int, open bool) {
 // A scanner masks one text, which may arrive in parts.
 type scanner struct {
 	mask    *Mask
-	covered int  // How many of the next bytes belong to a match already found.
-	marked  bool // Whether the last byte was masked.
+	covered int  // covered is how many of the next bytes belong to a match that was already found.
+	marked  bool // marked is true if the last byte was masked.
 }
 
-// run appends the masked text to out. Unless this part is the last, it stops
-// where a value may be beginning, and returns the rest for the next call.
+// run appends the masked text to out. Unless this part is the last, it stops where a
+// secret might begin, and returns the remaining bytes for the next call.
 func (s *scanner) run(out, text []byte, last bool) (masked, rest []byte) {
 	out = slices.Grow(out, len(text))
 	for i, b := range text {

@@ -6,10 +6,10 @@ import (
 	"sync"
 )
 
-// Writer returns a writer that masks what passes through it to w, also where a
-// value is split between writes. It holds back only bytes that could begin a
-// value, fewer than 32. Close writes those and leaves w open; later writes fail.
-// The writer is safe for concurrent use, and never calls w concurrently.
+// Writer returns a writer that masks its input and writes it to w, even if a value is
+// split between writes. It buffers only bytes that could begin a value, which are fewer
+// than 32. Close flushes them and leaves w open, and later writes fail. The writer is
+// safe for concurrent use, and never calls w concurrently.
 func (m *Mask) Writer(w io.Writer) io.WriteCloser {
 	return &writer{to: w, scan: scanner{mask: m}}
 }

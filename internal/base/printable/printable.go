@@ -46,8 +46,8 @@ func escape(s, keep string) string {
 	return b.String()
 }
 
-// JSON escapes, in an encoded document, the unsafe characters that JSON lets
-// stand as they are. The document's meaning does not change.
+// JSON escapes the unsafe characters that JSON allows unescaped in an encoded document.
+// The document's meaning does not change.
 func JSON(doc []byte) []byte {
 	unsafe := func(r rune) bool { return r >= unicode.MaxASCII && invisible(r) }
 	if !bytes.ContainsFunc(doc, unsafe) {

@@ -53,22 +53,22 @@ func getent(database, key string) []string {
 	if key == "" || strings.HasPrefix(key, "-") {
 		return nil
 	}
-	out, err := askDirectory("getent", database, key)
+	out, err := queryDirectory("getent", database, key)
 	if err != nil {
 		return nil
 	}
 	return strings.Split(out, ":")
 }
 
-func askDirectory(program string, args ...string) (string, error) {
-	// A directory server may be slow, and Output stops the program in time.
+func queryDirectory(program string, args ...string) (string, error) {
+	// A directory server may be slow, so the program has a time limit.
 	out, err := Output(context.Background(), Command{Path: program, Args: args, Timeout: 10 * time.Second})
 	return strings.TrimSpace(string(out)), err
 }
 
 // groups returns all the groups of the account, those of a directory included.
 func (a Account) groups() ([]uint32, error) {
-	out, err := askDirectory("id", "-G", "--", a.Name)
+	out, err := queryDirectory("id", "-G", "--", a.Name)
 	if err != nil {
 		return nil, fmt.Errorf("listing the groups of %s: %w", a.Name, err)
 	}

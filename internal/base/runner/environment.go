@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Find returns the absolute path of a program. A bare name is sought on the
-// PATH and then in the system's own directories, which a daemon's PATH may lack.
+// Find returns the absolute path of a program. It looks for a bare name on the PATH and
+// then in the standard system directories, which a daemon's PATH may lack.
 func Find(name string) (string, error) {
 	path, err := exec.LookPath(name)
 	if err == nil {
@@ -26,7 +26,8 @@ func Find(name string) (string, error) {
 	return "", err
 }
 
-// checkDir exists because exec blames the program for a missing directory.
+// checkDir checks the working directory, because exec would report a missing one as a
+// missing program.
 func checkDir(dir string) error {
 	if dir == "" {
 		return nil
@@ -41,8 +42,8 @@ func checkDir(dir string) error {
 	return nil
 }
 
-// environment returns a program's variables; a later one replaces an earlier.
-// identity holds those that describe the account.
+// environment returns a program's variables. If a name is repeated, the later value
+// wins. identity holds the variables that describe the account.
 func environment(c Command, identity []string) []string {
 	env := os.Environ()
 	if !c.InheritEnv {
@@ -51,7 +52,7 @@ func environment(c Command, identity []string) []string {
 			if strings.HasSuffix(name, "_PROXY") {
 				return c.User != "" // A proxy's address may hold a password.
 			}
-			return !essential(name)
+			return !isEssentialVariable(name)
 		})
 	}
 	path := filepath.SplitList(os.Getenv("PATH"))

@@ -19,7 +19,8 @@ func systemPath() []string {
 	return []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 }
 
-func essential(name string) bool {
+// isEssentialVariable reports whether programs inherit this environment variable.
+func isEssentialVariable(name string) bool {
 	switch name {
 	case "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR":
 		return true
@@ -27,7 +28,8 @@ func essential(name string) bool {
 	return strings.HasPrefix(name, "LC_")
 }
 
-// configure returns the variables that describe the account.
+// configure sets the command's session and user, and returns the variables that
+// describe the account.
 func configure(cmd *exec.Cmd, c Command) ([]string, error) {
 	// A new session is a new process group with no terminal to prompt on.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -35,8 +37,8 @@ func configure(cmd *exec.Cmd, c Command) ([]string, error) {
 		if os.Getenv("HOME") != "" {
 			return nil, nil
 		}
-		// A system service starts without these, and an account need not
-		// have an entry.
+		// A system service starts without HOME and USER, so they are looked up. They stay unset
+		// if the account has no entry in /etc/passwd.
 		self, err := user.LookupId(strconv.Itoa(os.Geteuid()))
 		if err != nil {
 			return nil, nil

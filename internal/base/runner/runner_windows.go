@@ -27,7 +27,7 @@ func systemPath() []string {
 	return []string{system, filepath.Join(system, "WindowsPowerShell", "v1.0")}
 }
 
-func essential(name string) bool {
+func isEssentialVariable(name string) bool {
 	switch name {
 	case "ALLUSERSPROFILE", "APPDATA", "COMPUTERNAME", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA",
 		"NUMBER_OF_PROCESSORS", "OS", "PATHEXT", "PSMODULEPATH", "PUBLIC", "SYSTEMDRIVE", "SYSTEMROOT",
@@ -61,7 +61,7 @@ func launch(cmd *exec.Cmd) (group, error) {
 		return 0, fmt.Errorf("creating a job object: %w", err)
 	}
 	if err = cmd.Start(); err == nil {
-		if err = adopt(job, uint32(cmd.Process.Pid)); err != nil {
+		if err = assignToJob(job, uint32(cmd.Process.Pid)); err != nil {
 			err = errors.Join(err, cmd.Process.Kill(), cmd.Process.Release())
 		}
 	}
@@ -71,8 +71,8 @@ func launch(cmd *exec.Cmd) (group, error) {
 	return group(job), err
 }
 
-// adopt puts a suspended process in the job and lets it run.
-func adopt(job windows.Handle, pid uint32) error {
+// assignToJob adds a suspended process to the job object and then resumes it.
+func assignToJob(job windows.Handle, pid uint32) error {
 	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE, false, pid)
 	if err != nil {
 		return err
@@ -107,7 +107,8 @@ func resume(id uint32) error {
 
 func closeHandle(h windows.Handle) { _ = windows.CloseHandle(h) }
 
-// stop has no grace: Windows cannot ask a process without a console to end.
+// stop ignores the grace period, because Windows cannot ask a process without a console
+// to exit.
 func (g group) stop(time.Duration) {
 	_ = windows.TerminateJobObject(windows.Handle(g), stoppedCode) // Wait notices a survivor.
 }

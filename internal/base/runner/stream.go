@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// linger is how long output is awaited after a program's exit, when
-	// something that it left in the background still holds the pipe.
-	linger = time.Second
-	// largestPipe bounds what an exited program can have left unread.
-	largestPipe = 1 << 20
-	spoolPoll   = 100 * time.Millisecond
-	chunkSize   = 32 << 10
+	// drainTimeout is how long to wait for more output after a program has exited, when a
+	// process that it left in the background still holds the pipe open.
+	drainTimeout = time.Second
+	// maxPipeBuffer is the most output that an exited program can have left in the pipe.
+	maxPipeBuffer = 1 << 20
+	spoolPoll     = 100 * time.Millisecond
+	chunkSize     = 32 << 10
 )
 
 // A stream collects one of a program's outputs.
@@ -111,8 +111,8 @@ func (s *stream) collectFile(exited <-chan struct{}) {
 func (s *stream) collectPipe(exited <-chan struct{}) {
 	chunks, abandoned := make(chan []byte), make(chan struct{})
 	defer close(abandoned)
-	// The reader goes on after it is abandoned: closing the pipe would send
-	// SIGPIPE to the program's background children.
+	// The goroutine keeps reading after collectPipe returns, because closing the pipe would
+	// send SIGPIPE to the program's background children.
 	go func() {
 		defer close(chunks)
 		defer s.readEnd.Close()
@@ -141,19 +141,19 @@ func (s *stream) collectPipe(exited <-chan struct{}) {
 			running = false
 		}
 	}
-	// Only time spent waiting counts, so a slow live writer loses nothing.
-	exit, patience, read := time.Now(), linger, 0
-	for patience > 0 && (read <= largestPipe+chunkSize || time.Since(exit) < linger) {
+	// Only the time spent waiting for output counts, so a slow live writer causes no loss.
+	exit, remaining, read := time.Now(), drainTimeout, 0
+	for remaining > 0 && (read <= maxPipeBuffer+chunkSize || time.Since(exit) < drainTimeout) {
 		began := time.Now()
 		select {
 		case chunk, ok := <-chunks:
 			if !ok {
 				return
 			}
-			patience -= time.Since(began)
+			remaining -= time.Since(began)
 			read += len(chunk)
 			_, _ = s.Write(chunk) // It cannot fail.
-		case <-time.After(patience):
+		case <-time.After(remaining):
 			return
 		}
 	}

@@ -8,12 +8,12 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// longest bounds the work that one mistyped name can cause.
-const longest = 256
+// maxLength limits the work that one mistyped name can cause.
+const maxLength = 256
 
 // Nearest returns the known name closest to typed, or "" if none is close.
 func Nearest(typed string, known []string) string {
-	if len(typed) > longest {
+	if len(typed) > maxLength {
 		return ""
 	}
 	best, least := "", max(2, len(typed)/3)+1

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Tamperproof reports that a stamp shows a change even if the file's size and
-// time are put back.
+// Tamperproof is true if a [Stamp] detects a change even when the file's size and
+// modification time have been restored. Linux has the inode's change time for that.
 const Tamperproof = true
 
 func changed(info fs.FileInfo) time.Time {

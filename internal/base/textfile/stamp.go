@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// A Stamp is the state of a file at one moment, for noticing changes by polling.
-// The zero Stamp is that of a file that cannot be seen.
+// A Stamp records a file's metadata at one moment, so that polling can detect changes.
+// The zero Stamp means that the file is missing or inaccessible.
 type Stamp struct{ info fs.FileInfo }
 
 // Stat returns the stamp of the file at path.
@@ -16,13 +16,13 @@ func Stat(path string) Stamp {
 	return Stamp{info}
 }
 
-// Exists reports whether the file could be seen.
+// Exists reports whether the file existed and was accessible.
 func (s Stamp) Exists() bool { return s.info != nil }
 
 // Irregular reports whether it is a folder, a pipe or a device.
 func (s Stamp) Irregular() bool { return s.info != nil && !s.info.Mode().IsRegular() }
 
-// Changed returns when the file last changed, or zero if it could not be seen.
+// Changed returns when the file last changed, or the zero time if it did not exist.
 func (s Stamp) Changed() time.Time {
 	if s.info == nil {
 		return time.Time{}

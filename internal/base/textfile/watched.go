@@ -6,10 +6,12 @@ import (
 	"time"
 )
 
-// WatchInterval is the longest that Get goes without looking at the files.
+// WatchInterval is how long [Watched.Get] returns a result before it checks the files
+// again.
 const WatchInterval = time.Second
 
-// A Watched is the result of loading some files. It is safe for concurrent use.
+// A Watched caches the result of loading some files, and reloads it when they change.
+// It is safe for concurrent use.
 type Watched[T any] struct {
 	paths []string
 	load  func() (T, error)
@@ -27,11 +29,11 @@ func Watch[T any](load func() (T, error), paths ...string) *Watched[T] {
 	return &Watched[T]{paths: paths, load: load}
 }
 
-// Get returns what load last returned. A failed load is tried again on the
-// next look even if nothing changed, since its cause may have been passing.
+// Get returns what load last returned. A failed load is retried at the next check even
+// if no file changed, because the cause may have been temporary.
 func (v *Watched[T]) Get() (T, error) { return v.get(WatchInterval) }
 
-// Fresh is Get, but looks at the files now.
+// Fresh is like Get, but always checks the files first.
 func (v *Watched[T]) Fresh() (T, error) { return v.get(0) }
 
 func (v *Watched[T]) get(maxAge time.Duration) (T, error) {

@@ -16,7 +16,8 @@ const (
 	overwrite  strategy = "overwrite"
 )
 
-// Merge combines a layer with all that came before it. It uses up both trees.
+// Merge combines a layer with the result of the earlier layers. It modifies both trees,
+// so only the result may be used afterwards.
 func Merge(earlier, layer *Node) (*Node, error) {
 	if earlier == nil || earlier.Kind != layer.Kind || layer.Kind < List {
 		return layer, refuseRemoval(layer)
@@ -41,7 +42,7 @@ func Merge(earlier, layer *Node) (*Node, error) {
 	return earlier, nil
 }
 
-// overlay lets top win over base at every depth, whatever their markers say.
+// overlay merges top over base at every depth, and ignores their markers.
 func overlay(base, top *Node) *Node {
 	if base == nil || base.Kind != top.Kind || top.Kind < List {
 		return top
@@ -64,8 +65,8 @@ func subtract(from, unwanted *Node) {
 	from.Items = slices.DeleteFunc(from.Items, func(item *Node) bool { return listed[string(item.JSON())] })
 }
 
-// refuseRemoval checks a value that has nothing to merge with. Salt would add
-// the very entries that a "remove" in it lists.
+// refuseRemoval returns an error if a value that has no earlier value to merge with
+// contains a "remove" marker. Salt would add the entries that were meant to be removed.
 func refuseRemoval(n *Node) error {
 	switch n.strategy {
 	case remove:

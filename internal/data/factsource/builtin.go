@@ -17,8 +17,9 @@ import (
 	"example.org/muster/internal/base/version"
 )
 
-// builtin has Facter's names. It holds only what seldom changes, since each
-// change registers the node again, and nothing that needs the network.
+// builtin holds the built-in facts, under Facter's names. It has only values that
+// seldom change, because each change makes the node register again. None needs the
+// network.
 type builtin struct {
 	Hostname         string `json:"hostname,omitempty"`
 	Domain           string `json:"domain,omitempty"`
@@ -60,7 +61,7 @@ type builtin struct {
 	} `json:"processors"`
 }
 
-// hostFacts leaves out what the host will not tell.
+// hostFacts gathers the built-in facts, and leaves out those that it cannot read.
 func hostFacts(ctx context.Context, identity string) facts.Set {
 	b := builtin{Kernel: facterName(runtime.GOOS), ProcessorCount: runtime.NumCPU(), MusterVersion: version.Release}
 	b.Processors.Count = b.ProcessorCount

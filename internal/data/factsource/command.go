@@ -25,14 +25,15 @@ import (
 
 const (
 	savedVersion = 1
-	// firstRetry is the longest wait after a failure when there are no facts to keep.
+	// firstRetry is the longest wait after a failed run while the command has never
+	// succeeded.
 	firstRetry = time.Minute
 )
 
-// saved is the command's last good output. It lets a restarted node register
-// with its facts, and keeps a fleet that restarts at once from running the
-// command at once.
-type saved struct {
+// savedOutput is the stored form of the command's last good output. With it, a
+// restarted node registers with its facts at once, and nodes that restart together do
+// not all run the command together.
+type savedOutput struct {
 	Version int       `json:"version"`
 	Command string    `json:"command"`
 	Time    time.Time `json:"time"`
@@ -44,7 +45,7 @@ type command struct {
 	line            string
 	run             func() (facts.Set, error)
 	interval, splay time.Duration
-	savePath        string // Empty if a later release owns the file.
+	savePath        string // savePath is empty if a later release wrote the file, which must not be overwritten.
 	saveProblem     error
 
 	health
@@ -76,7 +77,7 @@ func newCommand(ctx context.Context, cfg *config.Config) *command {
 }
 
 func (c *command) restore() {
-	var last saved
+	var last savedOutput
 	data, err := os.ReadFile(c.savePath)
 	if err == nil {
 		err = json.Unmarshal(data, &last)
@@ -141,7 +142,7 @@ func (c *command) save(set facts.Set) error {
 	if c.savePath == "" {
 		return c.saveProblem
 	}
-	data, err := json.Marshal(saved{Version: savedVersion, Command: c.line, Time: time.Now(), Facts: set})
+	data, err := json.Marshal(savedOutput{Version: savedVersion, Command: c.line, Time: time.Now(), Facts: set})
 	if err != nil {
 		return err
 	}

@@ -11,19 +11,20 @@ import (
 	"example.org/muster/internal/base/textfile"
 )
 
-// A file that is written in place is often valid at every point on the way, so
-// a change counts only once there is no sign that more is to come.
+// A file that is being written in place often parses while it is incomplete. So a
+// change is accepted only when nothing suggests that the writer is still at work.
 const (
 	// quietTime is how long a changed file must have been left alone.
 	quietTime = time.Second
-	// doubtTime is how long a file that may be unfinished must stay the same.
-	doubtTime = time.Minute
+	// suspectTime is how long a file that looks incomplete must stay unchanged before it is
+	// accepted.
+	suspectTime = time.Minute
 )
 
 var (
 	errBeingWritten = errors.New("a program still has the file open for writing")
-	errCutShort     = errors.New("the file is its earlier text, cut off in the middle of a line")
-	errMostlyGone   = errors.New("the file is less than half of its earlier text, and may be unfinished")
+	errTruncated    = errors.New("the file is its earlier text, cut off in the middle of a line")
+	errShrunk       = errors.New("the file is less than half of its earlier text, and may be unfinished")
 )
 
 // A file is a source that is polled for changes.
@@ -35,12 +36,12 @@ type file[T any] struct {
 
 	health
 	content T
-	text    []byte // That content came from.
+	text    []byte // text is what content was parsed from.
 
 	polled  bool
 	stamp   textfile.Stamp
 	since   time.Time // When stamp was first seen.
-	settled bool      // Reading the file with this stamp again would tell nothing new.
+	settled bool      // settled is true if the file need not be read again until its stamp changes.
 }
 
 // poll reads the file if it may have changed, and reports whether it did read it.
@@ -52,16 +53,16 @@ func (f *file[T]) poll(ctx context.Context, force bool) bool {
 	if f.settled && !force {
 		return false
 	}
-	// At the start there is nothing better to fall back on, so the file is read at
-	// once, and again on the next poll if it was new.
-	unrest := f.unrest()
+	// On the first poll there is no earlier content to use, so the file is read without
+	// waiting. If it changed recently, the next poll reads it again.
+	wait := f.timeUntilQuiet()
 	if first && !stamp.Exists() {
-		unrest, f.since = 0, f.since.Add(-quietTime)
+		wait, f.since = 0, f.since.Add(-quietTime)
 	}
-	if !first && unrest > 0 {
+	if !first && wait > 0 {
 		select {
-		case <-time.After(unrest):
-			unrest = 0
+		case <-time.After(wait):
+			wait = 0
 		case <-ctx.Done():
 			return false
 		}
@@ -70,7 +71,7 @@ func (f *file[T]) poll(ctx context.Context, force bool) bool {
 	if !first && !textfile.Stat(f.path).Same(stamp) {
 		return false
 	}
-	f.settled = unrest <= 0
+	f.settled = wait <= 0
 	if err == nil {
 		err = f.accept(text)
 	}
@@ -80,8 +81,8 @@ func (f *file[T]) poll(ctx context.Context, force bool) bool {
 	return true
 }
 
-// unrest returns how much longer the file must stay as it is to count as quiet.
-func (f *file[T]) unrest() time.Duration {
+// timeUntilQuiet returns how much longer the file must stay unchanged before it is read.
+func (f *file[T]) timeUntilQuiet() time.Duration {
 	quiet := time.Since(f.since)
 	if info, err := os.Stat(f.path); err == nil {
 		quiet = max(quiet, time.Since(info.ModTime()))
@@ -104,7 +105,7 @@ func (f *file[T]) read() ([]byte, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer opened.Close()
-	if f.loaded && hasWriter(opened) && f.doubt() {
+	if f.loaded && hasWriter(opened) && f.stillSuspect() {
 		return nil, errBeingWritten
 	}
 	text, err := textfile.ReadFrom(opened)
@@ -114,10 +115,10 @@ func (f *file[T]) read() ([]byte, error) {
 	return text, err
 }
 
-// doubt reports whether a sign that the file is unfinished still counts, and if
-// so has the file looked at again.
-func (f *file[T]) doubt() bool {
-	young := time.Since(f.since) < doubtTime
+// stillSuspect reports whether a file that looks incomplete changed less than
+// suspectTime ago. If so, it makes the next poll read the file again.
+func (f *file[T]) stillSuspect() bool {
+	young := time.Since(f.since) < suspectTime
 	f.settled = f.settled && !young
 	return young
 }
@@ -135,14 +136,14 @@ func (f *file[T]) accept(text []byte) error {
 			return err
 		}
 	}
-	// A generator that dies leaves the start of what it wrote the time before.
+	// A generator that dies part way leaves a prefix of what it wrote the last time.
 	if rest, shortened := bytes.CutPrefix(f.text, text); shortened && len(text) > 0 && len(bytes.TrimSpace(rest)) > 0 {
 		const smallFile = 256
 		if text[len(text)-1] != '\n' && rest[0] != '\n' && rest[len(rest)-1] == '\n' {
-			return errCutShort
+			return errTruncated
 		}
-		if len(rest) > max(len(text), smallFile) && f.doubt() {
-			return errMostlyGone
+		if len(rest) > max(len(text), smallFile) && f.stillSuspect() {
+			return errShrunk
 		}
 	}
 	f.content, f.text, f.health = content, text, health{loaded: true}

@@ -15,15 +15,15 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// A Snapshot is what the node knew at one time. It must not be modified.
+// A Snapshot holds the node's facts and classes at one time. It must not be modified.
 type Snapshot struct {
 	Facts   facts.Set
 	Classes []string // Sorted, with no repeats.
-	// Problems says which sources are broken, for a person.
+	// Problems has a readable message for each broken source.
 	Problems []string
-	// Incomplete reports that some source has given nothing good since the
-	// start. A policy's condition cannot be trusted then: a rule that denies
-	// on a fact would not match.
+	// Incomplete is true if some source has not loaded since the node started. A policy's
+	// conditions cannot be trusted then, because a rule that denies on a missing fact would
+	// not match.
 	Incomplete bool
 }
 
@@ -125,8 +125,8 @@ func (s *Source) publish() (changed bool) {
 
 // health is the state of one source.
 type health struct {
-	loaded  bool   // It has had good content.
-	problem string // What is wrong with it now, or "".
+	loaded  bool   // loaded is true once the source has had good content.
+	problem string // problem says what is wrong with the source, or is "".
 }
 
 func (h *health) fail(what string, err error) {

@@ -140,7 +140,7 @@ func TestAFileThatLostMostOfItsLinesWaits(t *testing.T) {
 	whole := b.state()
 	b.write("facts.yaml", "a: 1\n")
 	b.expect(whole, "may be unfinished")
-	b.files[0].since = time.Now().Add(-doubtTime)
+	b.files[0].since = time.Now().Add(-suspectTime)
 	b.expect(`{"a":1}`, "")
 }
 

@@ -210,7 +210,7 @@ func FuzzStack(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, identity string) {
 		entries, _ := parseStack(text)
 		for _, e := range entries {
-			if pattern, err := e.render(subject{identity: identity}); err == nil && strings.Contains("/"+pattern+"/", "/../") {
+			if pattern, err := e.render(nodeInfo{identity: identity}); err == nil && strings.Contains("/"+pattern+"/", "/../") {
 				t.Errorf("%q leads up: %q", e.text, pattern)
 			}
 		}

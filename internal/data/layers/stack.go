@@ -38,8 +38,8 @@ type part struct {
 	names []string
 }
 
-// A subject is the node that a stack is rendered for.
-type subject struct {
+// nodeInfo holds the values that a stack's templates can use.
+type nodeInfo struct {
 	identity string
 	facts    facts.Set
 }
@@ -116,10 +116,10 @@ func parseNames(expression string) ([]string, error) {
 	return names, nil
 }
 
-// render returns the entry's glob for a node, or "" if the node lacks a fact
-// that it needs. A value can only be a name or a part of one: it is no pattern,
-// and cannot lead to another directory.
-func (e entry) render(node subject) (string, error) {
+// render returns the entry's glob for a node, or "" if the node lacks a fact that the
+// entry needs. A substituted value is escaped so that it cannot act as a pattern, and
+// it is refused if it could lead to another directory.
+func (e entry) render(node nodeInfo) (string, error) {
 	var pattern strings.Builder
 	for _, p := range e.parts {
 		pattern.WriteString(p.glob)
@@ -142,7 +142,7 @@ func (e entry) render(node subject) (string, error) {
 }
 
 // first returns the first of the names that has a value.
-func (s subject) first(names []string) (string, facts.Value) {
+func (s nodeInfo) first(names []string) (string, facts.Value) {
 	for _, name := range names {
 		value := facts.NewText(s.identity)
 		if fact, ok := strings.CutPrefix(name, "facts."); ok {

@@ -16,7 +16,7 @@ type conjur struct {
 	session *session
 	account string
 
-	// One of these three proves who calls.
+	// Exactly one of these three is used to authenticate.
 	accessToken string // Kept fresh by another program.
 	apiKey      string
 	enrolment   *enrolment
@@ -60,7 +60,8 @@ func (c *conjur) authenticate(ctx context.Context) (token, error) {
 	return token{base64.StdEncoding.EncodeToString(body), tokenLifetime(signed.Payload)}, nil
 }
 
-// tokenLifetime uses only the server's own times, so the clocks may differ.
+// tokenLifetime returns the time between a token's issue and its expiry. Both times are
+// the server's, so the node's clock does not matter.
 func tokenLifetime(payload string) time.Duration {
 	var claims struct{ Iat, Exp int64 }
 	text, err := base64.URLEncoding.DecodeString(payload)
@@ -95,7 +96,7 @@ func (c *conjur) get(ctx context.Context, id string) ([]byte, error) {
 		return nil, err
 	}
 	value, err := fetch(token)
-	if !fresh && refusedWith(err, http.StatusUnauthorized) {
+	if !fresh && hasStatus(err, http.StatusUnauthorized) {
 		if token, _, err = c.currentToken(ctx, token); err == nil {
 			value, err = fetch(token)
 		}

@@ -5,9 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"io/fs"
-	"net/url"
 	"path/filepath"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -15,8 +13,8 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// A conjurHost is what a machine was told about its Conjur server, in
-// conjur.conf or the Windows registry.
+// A conjurHost holds the machine's own Conjur settings, from conjur.conf or the Windows
+// registry.
 type conjurHost struct {
 	place       string
 	URL         string `yaml:"appliance_url"`
@@ -84,7 +82,8 @@ func readConjurConf(p *profile, path string, named bool) conjurHost {
 	return host
 }
 
-// findIdentity chooses what proves who calls: the first source that has anything.
+// findIdentity chooses the credentials to log in with, from the first source that has
+// any.
 func (c *conjur) findIdentity(p *profile, host conjurHost) {
 	login, key := p.setting(p.keys.Login()), p.credential(p.keys.APIKey(), p.keys.APIKeyFile())
 	if !key.given() && c.isFor(p.variable("CONJUR_APPLIANCE_URL")) {
@@ -119,54 +118,4 @@ func (c *conjur) findIdentity(p *profile, host conjurHost) {
 		p.require("login", login, entry)
 		p.problem("no API key in %s, and no %s to enrol with", first(key, entry).place, p.keys.HostFactoryTokenFile().Name())
 	}
-}
-
-// isFor reports whether the entry is for the server at base: its URL or a path
-// below that, its host and port, or its host.
-func (e storedLogin) isFor(base string) bool {
-	u, err := url.Parse(base)
-	if err != nil || base == "" {
-		return false
-	}
-	target := strings.ToLower(e.target)
-	return strings.HasPrefix(target+"/", strings.ToLower(base)+"/") ||
-		target == u.Hostname() || target == u.Host || target == u.Hostname()+":443" && u.Port() == ""
-}
-
-// readNetrc returns the entries of a file, if it exists, and its path.
-func readNetrc(p *profile, path string) ([]storedLogin, string) {
-	text, err := textfile.Read(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		p.problem("%v", err)
-	}
-	return parseNetrc(string(text)), path
-}
-
-func parseNetrc(text string) []storedLogin {
-	var words []string
-	for line := range strings.Lines(text) {
-		if !strings.HasPrefix(strings.TrimSpace(line), "#") {
-			words = append(words, strings.Fields(line)...)
-		}
-	}
-	var entries []storedLogin
-	entry := new(storedLogin) // Takes what belongs to no machine.
-	for i := 0; i+1 < len(words); i++ {
-		switch keyword, value := strings.ToLower(words[i]), words[i+1]; keyword {
-		case "machine":
-			entries = append(entries, storedLogin{target: value})
-			entry = &entries[len(entries)-1]
-		case "login":
-			entry.login = value
-		case "password":
-			entry.key = value
-		case "default":
-			entry = new(storedLogin)
-			continue
-		default:
-			continue
-		}
-		i++
-	}
-	return entries
 }

@@ -232,7 +232,7 @@ func TestSessionRenewsBeforeTheEnd(t *testing.T) {
 			}
 		}
 
-		s.turn <- struct{}{}
+		s.lock <- struct{}{}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if _, _, err := s.token(ctx, "a", "", login); !errors.Is(err, context.DeadlineExceeded) {

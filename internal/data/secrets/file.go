@@ -76,8 +76,9 @@ func readExactly(dir fs.FS, name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, MaxSize+1))
 }
 
-// singleLine returns a password as it was typed into a file, without what the
-// editor put around it. ok is false for binary content or several lines.
+// singleLine returns the only line of a text file, without the byte order mark, line
+// end and blank lines that an editor may add. ok is false for binary content or several
+// lines.
 func singleLine(content []byte) (line []byte, ok bool) {
 	text, err := textfile.ReadFrom(bytes.NewReader(content))
 	for candidate := range bytes.Lines(text) {

@@ -28,13 +28,13 @@ const (
 	maxReply = 8 * MaxSize
 )
 
-// A server is the HTTP side of Conjur or Vault.
+// A server is the HTTP client that the Conjur and Vault drivers share.
 type server struct {
 	base   string // With no slash at the end.
 	login  string // Who calls, for errors.
 	tls    *tls.Config
 	client *http.Client
-	// explain finds the server's own words in the body of a refusal.
+	// explain extracts the server's error message from the body of a reply.
 	explain func(body []byte) string
 }
 
@@ -83,8 +83,8 @@ func isLoopback(u *url.URL) bool {
 	return err == nil && addr.IsLoopback() || u.Hostname() == "localhost"
 }
 
-// isFor reports whether credentials that were given beside address may be sent
-// to s. They may unless address names another server.
+// isFor reports whether credentials that were configured together with address may be
+// sent to s. They may, unless address names another server.
 func (s *server) isFor(address setting) bool {
 	base, _ := baseURL(address.value)
 	return address.value == "" || base == s.base
@@ -106,23 +106,23 @@ type call struct {
 	hints map[int]string
 }
 
-// A refusal is a reply whose status is not one of success.
-type refusal struct {
+// A statusError is a reply whose HTTP status is not 2xx.
+type statusError struct {
 	status int
 	body   []byte
 	text   string
 }
 
-func (e *refusal) Error() string { return e.text }
+func (e *statusError) Error() string { return e.text }
 
-// refusedWith reports whether err is a refusal with this status.
-func refusedWith(err error, status int) bool {
-	r, ok := errors.AsType[*refusal](err)
+// hasStatus reports whether err is a statusError with this status.
+func hasStatus(err error, status int) bool {
+	r, ok := errors.AsType[*statusError](err)
 	return ok && r.status == status
 }
 
-// do returns the body of the reply. It tries again after a passing fault. Its
-// errors name the call, the URL and the login.
+// do makes a call and returns the body of the reply. It retries after a temporary
+// failure. Its errors name the call, the URL and the login.
 func (s *server) do(ctx context.Context, c call) ([]byte, error) {
 	backoff := retry.NewBackoff(firstPause, 2*firstPause)
 	for attempt := 1; ; attempt++ {
@@ -130,7 +130,7 @@ func (s *server) do(ctx context.Context, c call) ([]byte, error) {
 		if err == nil {
 			return body, nil
 		}
-		if attempt < attempts && passing(err) && backoff.Wait(ctx) {
+		if attempt < attempts && isTemporary(err) && backoff.Wait(ctx) {
 			continue
 		}
 		if attempt > 1 {
@@ -181,12 +181,12 @@ func (s *server) once(ctx context.Context, c call) ([]byte, error) {
 	if hint := c.hints[resp.StatusCode]; hint != "" {
 		text += " (" + hint + ")"
 	}
-	return nil, &refusal{resp.StatusCode, body, text}
+	return nil, &statusError{resp.StatusCode, body, text}
 }
 
-// passing reports whether the same call might work in a moment.
-func passing(err error) bool {
-	if r, ok := errors.AsType[*refusal](err); ok {
+// isTemporary reports whether a failed call might succeed if it is retried.
+func isTemporary(err error) bool {
+	if r, ok := errors.AsType[*statusError](err); ok {
 		return slices.Contains([]int{
 			http.StatusPreconditionFailed, // A Vault replica is behind.
 			http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway,

@@ -112,7 +112,7 @@ func first(candidates ...setting) setting {
 	return setting{place: strings.Join(places, " or ")}
 }
 
-// require is first, for a setting that the driver cannot do without.
+// require is like first, but records a problem if no candidate is given.
 func (p *profile) require(what string, candidates ...setting) setting {
 	s := first(candidates...)
 	if !s.given() {

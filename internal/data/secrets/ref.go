@@ -22,10 +22,10 @@ func (r Ref) String() string { return Scheme + r.Path() }
 // Path returns "PROFILE/KEY", which is what secrets.policy matches.
 func (r Ref) Path() string { return r.Profile + "/" + r.Key }
 
-// ParseRef reads "sdb://PROFILE/KEY". It refuses every key that a store or a
-// proxy might take for another, since a second spelling of a secret would get
-// past the pattern that denies the first. Its errors do not quote the text, which
-// may be a password typed in the wrong place.
+// ParseRef reads "sdb://PROFILE/KEY". It refuses any key that a store or a proxy might
+// treat as equal to a different one, because a second spelling of a secret could avoid
+// a deny rule. Its errors do not quote the text, which may be a password typed in the
+// wrong place.
 func ParseRef(text string) (Ref, error) {
 	rest, hasScheme := strings.CutPrefix(text, Scheme)
 	profile, key, _ := strings.Cut(rest, "/")

@@ -23,12 +23,13 @@ const MaxSize = 1 << 20
 
 var errTooLarge = errors.New("the value is larger than the limit of 1 MiB")
 
-// A store is a profile opened for one use. Opening it anew each time lets a
-// changed certificate, credential or file take effect at once, and leaves an
-// idle node with no connection.
+// A store is a profile opened for one look-up. Because it is opened each time, a
+// changed certificate, credential or file takes effect at once, and an idle node holds
+// no connection.
 type store interface {
 	get(ctx context.Context, key string) ([]byte, error)
-	// check tries what can be tried without a key, and says what worked.
+	// check tests the settings and the login without reading a secret, and describes what
+	// worked.
 	check(ctx context.Context) (string, error)
 }
 
@@ -59,8 +60,8 @@ func (r *Resolver) Resolve(ctx context.Context, ref Ref) ([]byte, error) {
 	return r.resolve(ctx, ref, nil)
 }
 
-// resolve is Resolve on behalf of the profiles in waiting, whose own settings
-// are references.
+// resolve implements Resolve. waiting lists the profiles whose own settings led to this
+// reference, so that a cycle can be detected.
 func (r *Resolver) resolve(ctx context.Context, ref Ref, waiting []string) ([]byte, error) {
 	if err := checkKey(ref.Key); err != nil {
 		return nil, fmt.Errorf("the key in a secret reference %w", err)
@@ -145,8 +146,8 @@ func ResolveConfig(ctx context.Context, cfg *config.Config) error {
 	return New(cfg).ResolveConfig(ctx)
 }
 
-// ResolveConfig is the function of that name, but keeps its logins for later
-// look-ups. Nothing else may use the configuration meanwhile.
+// ResolveConfig is like the function [ResolveConfig], but the resolver keeps its logins
+// for later look-ups. Nothing else may use the configuration during the call.
 func (r *Resolver) ResolveConfig(ctx context.Context) error {
 	return r.cfg.Resolve(func(key, reference string) (string, error) {
 		ref, err := ParseRef(reference)

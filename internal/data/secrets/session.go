@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A token is what a login gives.
+// A token is the result of a login.
 type token struct {
 	value    string
 	lifetime time.Duration
@@ -14,22 +14,22 @@ type token struct {
 // A session keeps a profile's token between look-ups. It has no timer: a token
 // is replaced when it is next needed.
 type session struct {
-	turn chan struct{} // Held while reading or replacing the fields below.
+	lock chan struct{} // Held while reading or replacing the fields below.
 
 	owner   string
 	value   string
 	renewAt time.Time
 }
 
-func newSession() *session { return &session{turn: make(chan struct{}, 1)} }
+func newSession() *session { return &session{lock: make(chan struct{}, 1)} }
 
-// token returns the kept token, or logs in if that is near its end, is the one
-// given as refused, or was issued to another owner (a login at a server). Callers
-// that arrive together share one login.
+// token returns the cached token. It logs in again if that token is about to expire,
+// equals refused, or belongs to another owner, which identifies a login at a server.
+// Concurrent callers share one login.
 func (s *session) token(ctx context.Context, owner, refused string, login func(context.Context) (token, error)) (value string, fresh bool, err error) {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return "", false, context.Cause(ctx)
 	}

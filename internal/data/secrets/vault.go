@@ -3,7 +3,6 @@ package secrets
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"example.org/muster/internal/config"
 )
 
 // A vault reads fields from HashiCorp Vault's key-value engine.
@@ -23,85 +20,20 @@ type vault struct {
 	mount     string // If set, keys are below it.
 	version   string // The KV version; "" means ask.
 
-	// Either a token is given, or posting proof to authMount gets one.
+	// Either token is configured, or one is obtained by posting loginBody to authMount.
 	token     string
 	authMount string
-	proof     vaultProof
+	loginBody vaultLoginBody
 }
 
-type vaultProof struct {
+type vaultLoginBody struct {
 	RoleID   string `json:"role_id,omitempty"`
 	SecretID string `json:"secret_id,omitempty"`
 	Name     string `json:"name,omitempty"`
 }
 
-func openVault(p *profile) *vault {
-	address := p.require("URL", p.setting(p.keys.URL()), p.variable("VAULT_ADDR"))
-	v := &vault{
-		server:    newServer(p, address, p.content(first(p.setting(p.keys.CAFile()), p.variable("VAULT_CACERT")))),
-		session:   p.session,
-		namespace: first(p.setting(p.keys.Namespace()), p.variable("VAULT_NAMESPACE")).value,
-		mount:     strings.Trim(p.setting(p.keys.Mount()).value, "/"),
-		version:   p.setting(p.keys.KVVersion()).value,
-	}
-	v.explain, v.client.CheckRedirect = explainVault, followToActive
-	v.tls.ServerName = first(p.setting(p.keys.ServerName()), p.variable("VAULT_TLS_SERVER_NAME")).value
-	if v.version != "" && v.mount == "" {
-		p.problem("%s needs %s", p.keys.KVVersion().Name(), p.keys.Mount().Name())
-	}
-
-	method := p.setting(p.keys.Auth()).value
-	if method == "" && p.cfg.IsSet(p.keys.RoleID()) {
-		method = "approle"
-	}
-	v.authMount = cmp.Or(strings.Trim(p.setting(p.keys.AuthMount()).value, "/"), method)
-	subject := v.presentCertificate(p, method == "cert")
-	switch method {
-	case "approle":
-		v.proof = vaultProof{RoleID: p.require("role ID", p.setting(p.keys.RoleID())).value, SecretID: p.credential(p.keys.SecretID(), p.keys.SecretIDFile()).value}
-		v.login = "the AppRole in " + p.keys.RoleID().Name()
-	case "cert":
-		v.proof = vaultProof{Name: p.setting(p.keys.Role()).value}
-		v.login = "the certificate of " + subject
-	default:
-		var ambient setting
-		if v.isFor(p.variable("VAULT_ADDR")) {
-			ambient = p.variable("VAULT_TOKEN")
-		}
-		given := p.require("token", p.credential(p.keys.Token(), p.keys.TokenFile()), ambient)
-		v.token, v.login = given.value, "the token from "+given.place
-	}
-	return v
-}
-
-// presentCertificate loads the client certificate, if there is one, and returns
-// its common name. For a login by certificate the default is the node's own.
-func (v *vault) presentCertificate(p *profile, forLogin bool) string {
-	cert := first(p.setting(p.keys.CertFile()), p.variable("VAULT_CLIENT_CERT"))
-	key := first(p.setting(p.keys.KeyFile()), p.variable("VAULT_CLIENT_KEY"))
-	if !cert.given() && !key.given() {
-		if !forLogin {
-			return ""
-		}
-		own := func(key config.Path) setting { return setting{value: key.Get(p.cfg), place: key.Name()} }
-		cert, key = first(cert, own(config.X509Cert)), first(key, own(config.X509Key))
-	}
-	certPEM, keyPEM := p.content(p.require("client certificate", cert)), p.content(p.require("client key", key))
-	if certPEM.value == "" || keyPEM.value == "" {
-		return ""
-	}
-	pair, err := tls.X509KeyPair([]byte(certPEM.value), []byte(keyPEM.value))
-	if err != nil {
-		p.problem("%s and %s: %v", cert.value, key.value, err)
-		return ""
-	}
-	// Vault's listener may name other CAs than the one that its login trusts.
-	v.tls.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
-	return pair.Leaf.Subject.CommonName
-}
-
-// followToActive allows the one redirect with which a standby names the active
-// server. The token goes along, so that too must be reached by verified TLS.
+// followToActive allows the one redirect with which a standby server points to the
+// active one. The token is sent there too, so the redirect must not leave verified TLS.
 func followToActive(req *http.Request, via []*http.Request) error {
 	if len(via) > 1 || req.Response.StatusCode != http.StatusTemporaryRedirect {
 		return http.ErrUseLastResponse
@@ -125,7 +57,7 @@ func explainVault(body []byte) string {
 
 func (v *vault) call(name, path, token string) call {
 	c := call{name: name, method: http.MethodGet, path: "/v1", header: http.Header{"X-Vault-Request": {"true"}},
-		credentials: []string{token, v.proof.RoleID, v.proof.SecretID}}
+		credentials: []string{token, v.loginBody.RoleID, v.loginBody.SecretID}}
 	for part := range strings.SplitSeq(path, "/") {
 		c.path += "/" + escape(part)
 	}
@@ -138,9 +70,9 @@ func (v *vault) call(name, path, token string) call {
 	return c
 }
 
-// askVault makes a call and decodes its reply. The decoder's own errors could
+// callVault makes a call and decodes its reply. The decoder's own errors could
 // quote a part of a secret.
-func askVault[Reply any](ctx context.Context, v *vault, c call) (Reply, error) {
+func callVault[Reply any](ctx context.Context, v *vault, c call) (Reply, error) {
 	var reply Reply
 	body, err := v.do(ctx, c)
 	if err == nil && json.Unmarshal(body, &reply) != nil {
@@ -152,8 +84,8 @@ func askVault[Reply any](ctx context.Context, v *vault, c call) (Reply, error) {
 func (v *vault) logIn(ctx context.Context) (token, error) {
 	c := v.call("log in", "auth/"+v.authMount+"/login", "")
 	c.method = http.MethodPost
-	c.body, _ = json.Marshal(v.proof) // Strings always encode.
-	reply, err := askVault[struct {
+	c.body, _ = json.Marshal(v.loginBody) // Strings always encode.
+	reply, err := callVault[struct {
 		Auth struct {
 			Token   string `json:"client_token"`
 			Seconds int32  `json:"lease_duration"`
@@ -196,9 +128,9 @@ func (v *vault) get(ctx context.Context, key string) ([]byte, error) {
 		return nil, err
 	}
 	value, err := v.read(ctx, token, path, field)
-	// 403 means a revoked token or a forbidden path. Only the first is worth a
+	// 403 means a revoked token or a forbidden path. Only a revoked token justifies a new
 	// login, which may use up a secret ID.
-	if !fresh && refusedWith(err, http.StatusForbidden) && refusedWith(v.verify(ctx, token), http.StatusForbidden) {
+	if !fresh && hasStatus(err, http.StatusForbidden) && hasStatus(v.verify(ctx, token), http.StatusForbidden) {
 		if token, _, err = v.currentToken(ctx, token); err == nil {
 			value, err = v.read(ctx, token, path, field)
 		}
@@ -216,10 +148,10 @@ func (v *vault) read(ctx context.Context, token, path, field string) ([]byte, er
 	var secret fields
 	if versioned {
 		var reply struct{ Data fields }
-		reply, err = askVault[struct{ Data fields }](ctx, v, c)
+		reply, err = callVault[struct{ Data fields }](ctx, v, c)
 		secret = reply.Data
 	} else {
-		secret, err = askVault[fields](ctx, v, c)
+		secret, err = callVault[fields](ctx, v, c)
 	}
 	if err != nil {
 		return nil, err
@@ -246,14 +178,14 @@ func (v *vault) locate(ctx context.Context, token, path string) (string, bool, e
 	if version == "" {
 		c := v.call("find the engine", "sys/internal/ui/mounts/"+path, token)
 		c.hints = map[int]string{http.StatusForbidden: "no engine is mounted there, or the token is not valid for it"}
-		reply, err := askVault[struct {
+		reply, err := callVault[struct {
 			Data struct {
 				Path, Type string
 				Options    struct{ Version string }
 			}
 		}](ctx, v, c)
 		switch {
-		case refusedWith(err, http.StatusNotFound):
+		case hasStatus(err, http.StatusNotFound):
 			return path, false, nil // A server from before KV 2.
 		case err != nil:
 			return "", false, err

@@ -51,8 +51,8 @@ func (s yamlStore) check(context.Context) (string, error) {
 	return "can read " + s.String(), err
 }
 
-// get gives each secret one key, for the sake of policies: a list takes only a
-// plain index, and a map or list is never given whole.
+// get returns one scalar. Each secret has exactly one key, so that policies cannot be
+// avoided: a list takes only a plain index, and a map or list is never returned whole.
 func (s yamlStore) get(_ context.Context, key string) ([]byte, error) {
 	node, err := s.load()
 	if err != nil {

@@ -19,7 +19,8 @@ const hashLimit = 64 << 20
 func (d Daemon) dataFunctions() []agents.DataFunction {
 	return []agents.DataFunction{
 		{
-			// Filters answer fact() themselves. Here it gives the value away, as get_fact does.
+			// Filters evaluate fact() without this function. Through get_data it reveals the value,
+			// so it needs the same permission as get_fact.
 			Name: "fact", Description: "A fact, by its dotted path", Action: "get_fact",
 			Fields: []string{"exists", "value", "value_encoding"}, Lookup: d.lookUpFact,
 		},
@@ -74,4 +75,19 @@ func (d Daemon) lookUpAgent(_ context.Context, name string) (json.RawMessage, er
 
 func (d Daemon) lookUpCollective(_ context.Context, name string) (json.RawMessage, error) {
 	return json.Marshal(map[string]bool{"member": slices.Contains(config.Collectives.Get(d.Config), name)})
+}
+
+type dataQuery struct {
+	Source string `json:"source"`
+	Query  string `json:"query"`
+}
+
+func (d Daemon) getData(ctx context.Context, req *agents.Request) (json.RawMessage, error) {
+	return agents.Typed(func(ctx context.Context, req *agents.Request, in dataQuery) (*json.RawMessage, error) {
+		result, err := d.Data(ctx, req, in.Source, in.Query)
+		if err != nil {
+			return nil, err
+		}
+		return &result, nil
+	})(ctx, req)
 }

@@ -1,20 +1,16 @@
-// Package rpcutil is the agent that every node has. It tells what the node is
-// and how its daemon is doing, and changes nothing.
+// Package rpcutil is the agent that every node has. It reports the node's inventory and
+// the daemon's statistics, and changes nothing.
 package rpcutil
 
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/facts"
-	"example.org/muster/internal/base/suggest"
 	"example.org/muster/internal/base/version"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/factsource"
@@ -30,9 +26,9 @@ type Daemon struct {
 	Started time.Time
 
 	Snapshot func() *factsource.Snapshot
-	// Schemas returns those of the loaded agents, this one included.
+	// Schemas returns the schemas of the loaded agents, including this one.
 	Schemas func() []agents.Schema
-	// Inactive returns why each agent that is not loaded is not.
+	// Inactive returns, for each agent that is not loaded, the reason.
 	Inactive func() map[string]string
 	// DataFunctions returns the names of the node's data functions.
 	DataFunctions func() []string
@@ -152,115 +148,4 @@ func (d Daemon) agentInventory() agentInventory {
 	}
 	slices.SortFunc(list, func(a, b agentInfo) int { return strings.Compare(a.Agent, b.Agent) })
 	return agentInventory{list, d.inactive()}
-}
-
-// processTimes are seconds of processor time, the daemon's and its ended children's.
-type processTimes struct {
-	User        float64 `json:"utime"`
-	System      float64 `json:"stime"`
-	ChildUser   float64 `json:"cutime"`
-	ChildSystem float64 `json:"cstime"`
-}
-
-type daemonStats struct {
-	Counters
-	PID        int          `json:"pid"`
-	Version    string       `json:"version"`
-	ConfigFile string       `json:"configfile"`
-	StartTime  int64        `json:"starttime"`
-	Agents     []string     `json:"agents"`
-	Threads    []string     `json:"threads"`
-	Times      processTimes `json:"times"`
-}
-
-func (d Daemon) daemonStats() daemonStats {
-	return daemonStats{
-		Counters:   d.Counters(),
-		PID:        os.Getpid(),
-		Version:    version.Release,
-		ConfigFile: d.Config.File(),
-		StartTime:  d.Started.Unix(),
-		Agents:     d.agentNames(),
-		Threads:    []string{fmt.Sprintf("%d goroutines", runtime.NumGoroutine())},
-		Times:      usedTimes(),
-	}
-}
-
-type namedFact struct {
-	Fact  string      `json:"fact"`
-	Value facts.Value `json:"value"`
-}
-
-func (d Daemon) getFact(_ context.Context, _ *agents.Request, in namedFact) (*namedFact, error) {
-	in.Value, _ = d.Snapshot().Facts.Lookup(in.Fact)
-	return &in, nil
-}
-
-type factNames struct {
-	Facts string `json:"facts"`
-}
-
-type factValues struct {
-	Values map[string]facts.Value `json:"values"`
-}
-
-func (d Daemon) getFacts(_ context.Context, _ *agents.Request, in factNames) (*factValues, error) {
-	set, out := d.Snapshot().Facts, factValues{map[string]facts.Value{}}
-	for name := range strings.SplitSeq(in.Facts, ",") {
-		if name = strings.TrimSpace(name); name != "" {
-			out.Values[name], _ = set.Lookup(name)
-		}
-	}
-	return &out, nil
-}
-
-// readableKeys are the settings that get_config_item tells. It is an allow-list,
-// so that a key added later stays private until someone decides otherwise.
-func readableKeys() []string {
-	return strings.Fields(`identity collectives main_collective connector securityprovider ephemeral
-		statedir libdir agents activate_agents max_ttl max_queue soft_shutdown soft_shutdown_timeout
-		factsource plugin.yaml classesfile fact_cache_time facts.builtin
-		facts.command.interval facts.command.splay facts.command.timeout
-		rpcauthorization rpcauthprovider rpcaudit rpcauditprovider plugin.rpcaudit.logfile
-		plugin.actionpolicy.allow_unconfigured plugin.actionpolicy.enable_default plugin.actionpolicy.default_name
-		logger_type loglevel logfile logfacility keeplogs max_log_size broker.embedded`)
-}
-
-type configItem struct {
-	Item  string  `json:"item"`
-	Value *string `json:"value"`
-}
-
-func (d Daemon) getConfigItem(_ context.Context, _ *agents.Request, in configItem) (*configItem, error) {
-	found := func(value string) (*configItem, error) { return &configItem{in.Item, &value}, nil }
-	switch {
-	case in.Item == "configfile":
-		return found(d.Config.File())
-	case in.Item == "configdir":
-		return found(d.Config.Dir())
-	case !slices.Contains(readableKeys(), in.Item):
-		return &configItem{Item: in.Item}, agents.Errorf(agents.Failed, "%q is not among the settings that a node tells%s", in.Item, suggest.Hint(in.Item, readableKeys()))
-	}
-	// Settings shows a value that came from a secret store as its reference.
-	for _, setting := range d.Config.Settings() {
-		if setting.Key == in.Item {
-			return found(setting.Value)
-		}
-	}
-	return &configItem{Item: in.Item}, nil
-}
-
-type dataQuery struct {
-	Source string `json:"source"`
-	Query  string `json:"query"`
-}
-
-func (d Daemon) getData(ctx context.Context, req *agents.Request) (json.RawMessage, error) {
-	return agents.Typed(func(ctx context.Context, req *agents.Request, in dataQuery) (*json.RawMessage, error) {
-		result, err := d.Data(ctx, req, in.Source, in.Query)
-		if err != nil {
-			return nil, err
-		}
-		return &result, nil
-	})(ctx, req)
 }

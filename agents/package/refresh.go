@@ -1,0 +1,44 @@
+package packages
+
+import (
+	"context"
+	"errors"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/base/runner"
+)
+
+type maintenanceReply struct {
+	toolReply
+	Changed  bool          `json:"changed"`
+	Outdated []repoPackage `json:"outdated_packages,omitzero"`
+}
+
+// maintain runs a command that changes only the manager's caches.
+func (a *agent) maintain(ctx context.Context, req *agents.Request, in input, c runner.Command) (*maintenanceReply, error) {
+	ctx, end, err := a.begin(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	reply := &maintenanceReply{}
+	if !in.Noop {
+		reply.toolReply, err = a.execute(ctx, req, c)
+	}
+	if reply.Changed = err == nil; err == nil && req.Action == "apt_update" {
+		reply.Outdated, err = a.outdated(ctx)
+	}
+	return reply, err
+}
+
+func (a *agent) refresh(ctx context.Context, req *agents.Request, in input) (*maintenanceReply, error) {
+	return a.maintain(ctx, req, in, a.manager.refresh())
+}
+
+func (a *agent) clean(ctx context.Context, req *agents.Request, in input) (*maintenanceReply, error) {
+	y, ok := a.manager.(yum)
+	if !ok {
+		return nil, errors.New("this node does not use yum or dnf")
+	}
+	return a.maintain(ctx, req, in, y.command("clean", in.Mode))
+}
