@@ -42,7 +42,8 @@ func (a Action) Check(given Inputs, later ...string) (Inputs, error) {
 			}
 			keys[declared][key] = value
 		default:
-			if checked[name], err = a.Input[name].convert(value); err != nil {
+			checked[name], err = a.Input[name].convert(value)
+			if err != nil {
 				return nil, Errorf(InvalidInput, "input %q %v", name, err)
 			}
 		}
@@ -95,7 +96,8 @@ func (a Action) resolve(name string) (declared, key string, err error) {
 	if len(a.Input) == 0 {
 		return "", "", Errorf(InvalidInput, "%s has no input %q; it takes none", a.Name, name)
 	}
-	return "", "", Errorf(InvalidInput, "%s has no input %q%s", a.Name, name, alternatives(name, slices.Collect(maps.Keys(a.Input))))
+	return "", "", Errorf(InvalidInput, "%s has no input %q%s", a.Name, name,
+		alternatives(name, slices.Collect(maps.Keys(a.Input))))
 }
 
 // alternatives ends a message with the nearest known name, or else with all of them.

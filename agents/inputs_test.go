@@ -20,13 +20,18 @@ func TestConversion(t *testing.T) {
 		{text(""), "007", `"007"`}, {text(""), "true", `"true"`}, {text(""), "", `""`},
 		{text(`^\w+$`), "good", `"good"`}, {text(`^\w+$`), "good\nbad;", ""}, {text("("), "x", ""},
 		{text("shellsafe"), "a b", `"a b"`}, {text("shellsafe"), "a&b", ""}, {text("shellsafe"), "a\nb", ""},
-		{text("ipv4address"), "192.0.2.1", `"192.0.2.1"`}, {text("ipv4address"), "0.0.0.0/0", ""}, {text("ipv6address"), "192.0.2.1", ""},
-		{agents.Input{Type: agents.String, MaxLength: 2}, "üü", `"üü"`}, {agents.Input{Type: agents.String, MaxLength: 2}, "abc", ""},
-		{agents.Input{Type: agents.List, List: []string{"a"}}, "a", `"a"`}, {agents.Input{Type: agents.List, List: []string{"a"}}, "A", ""},
+		{text("ipv4address"), "192.0.2.1", `"192.0.2.1"`}, {text("ipv4address"), "0.0.0.0/0", ""},
+		{text("ipv6address"), "192.0.2.1", ""},
+		{agents.Input{Type: agents.String, MaxLength: 2}, "üü", `"üü"`},
+		{agents.Input{Type: agents.String, MaxLength: 2}, "abc", ""},
+		{agents.Input{Type: agents.List, List: []string{"a"}}, "a", `"a"`},
+		{agents.Input{Type: agents.List, List: []string{"a"}}, "A", ""},
 		{of(agents.Boolean), "YES", "true"}, {of(agents.Boolean), "0", "false"}, {of(agents.Boolean), "maybe", ""},
 		{of(agents.Integer), "-010", "-10"}, {of(agents.Integer), "1.5", ""}, {of(agents.Integer), "0x10", ""},
-		{of(agents.Float), "5", "5"}, {of(agents.Number), "1.50", "1.5"}, {of(agents.Float), "NaN", ""}, {of(agents.Float), "1e999", ""},
-		{of("Array"), `["a"]`, `["a"]`}, {of(agents.Array), "a,b", ""}, {of(agents.Hash), `{"a":1}`, `{"a":1}`}, {of(agents.Hash), "[]", ""},
+		{of(agents.Float), "5", "5"}, {of(agents.Number), "1.50", "1.5"}, {of(agents.Float), "NaN", ""},
+		{of(agents.Float), "1e999", ""},
+		{of("Array"), `["a"]`, `["a"]`}, {of(agents.Array), "a,b", ""}, {of(agents.Hash), `{"a":1}`, `{"a":1}`},
+		{of(agents.Hash), "[]", ""},
 	} {
 		action := agents.Action{Input: map[string]agents.Input{"x": c.in}}
 		got, err := action.Check(agents.Inputs{"x": agents.Text(c.typed)})
@@ -60,7 +65,8 @@ func TestCheck(t *testing.T) {
 		{agents.Inputs{"command": json.RawMessage("1.10")}, agents.InvalidInput, "must be text"},
 	} {
 		_, err := action.Check(c.given)
-		if e, ok := errors.AsType[*agents.Error](err); !ok || e.Status != c.status || !strings.Contains(e.Message, c.text) || strings.Contains(e.Message, "hunter2") {
+		if e, ok := errors.AsType[*agents.Error](err); !ok || e.Status != c.status ||
+			!strings.Contains(e.Message, c.text) || strings.Contains(e.Message, "hunter2") {
 			t.Errorf("%s: got %v, want status %d with %q", c.given, err, c.status, c.text)
 		}
 	}
@@ -69,7 +75,9 @@ func TestCheck(t *testing.T) {
 func TestTimeLimit(t *testing.T) {
 	schema := agents.Schema{Metadata: agents.Metadata{Timeout: 60}}
 	action := agents.Action{TimeoutInput: "timeout"}
-	for given, want := range map[string]time.Duration{"": time.Minute, "0": time.Minute, "600": 610 * time.Second, "1e300": 30*24*time.Hour + 10*time.Second} {
+	for given, want := range map[string]time.Duration{
+		"": time.Minute, "0": time.Minute, "600": 610 * time.Second, "1e300": 30*24*time.Hour + 10*time.Second,
+	} {
 		if got := schema.TimeLimit(action, agents.Inputs{"timeout": json.RawMessage(given)}); got != want {
 			t.Errorf("timeout=%s: %v, want %v", given, got, want)
 		}
@@ -78,7 +86,9 @@ func TestTimeLimit(t *testing.T) {
 
 func TestComplete(t *testing.T) {
 	action := agents.Action{Output: map[string]agents.Output{"a": {}, "b": {Default: json.RawMessage("3")}}}
-	for data, want := range map[string]string{"": `{"a":null,"b":3}`, `{"b":1,"c":2}`: `{"a":null,"b":1,"c":2}`, "[]": ""} {
+	for data, want := range map[string]string{
+		"": `{"a":null,"b":3}`, `{"b":1,"c":2}`: `{"a":null,"b":1,"c":2}`, "[]": "",
+	} {
 		if got, err := action.Complete(json.RawMessage(data)); string(got) != want || (err != nil) != (want == "") {
 			t.Errorf("%s: got %s, %v", data, got, err)
 		}

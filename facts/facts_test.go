@@ -33,15 +33,29 @@ func encode(t testing.TB, set facts.Set) string {
 
 func TestParse(t *testing.T) {
 	for name, c := range map[string]struct{ text, want string }{
-		"digits as written":  {"a: 5.10\nb: '5.10'\nc: 007\nd: 0x1F\ne: -3\nf: .inf", `{"a":5.10,"b":"5.10","c":"007","d":"0x1F","e":-3,"f":".inf"}`},
-		"other scalars":      {"a: True\nb: yes\nc: ~\nd: 2024-01-02\ne:", `{"a":true,"b":"yes","c":null,"d":"2024-01-02","e":null}`},
-		"JSON":               {"\uFEFF{\n\t\"b\": [1, {\"c\": \"\\u00e9\\/\"}], \"a\": 1.50\r\n}", `{"a":1.50,"b":[1,{"c":"é/"}]}`},
-		"last repeat wins":   {"a: 1\na: 2", `{"a":2}`},
-		"nothing":            {"# none\n---\n", `{}`},
-		"puppet facts":       {`{"name":"n","values":{"a":1},"timestamp":"t","expiration":"e"}`, `{"a":1}`},
-		"a fact named so":    {`{"role":"web","values":{"a":1}}`, `{"role":"web","values":{"a":1}}`},
-		"Ruby tags":          {"--- !ruby/object:Puppet::Node::Facts\nname: n\nvalues:\n  !ruby/sym _timestamp: 2014-01-01 10:00:00.1 +00:00\n  :role: web\n  ip6: ::1\n  raw: !binary aGk=\n", `{"_timestamp":"2014-01-01 10:00:00.1 +00:00","ip6":"::1","raw":"hi","role":"web"}`},
-		"aliases and merges": {"a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {z: 3, <<: [*a, *b]}", `{"a":{"x":1,"y":1},"b":{"y":2,"z":2},"c":{"x":1,"y":1,"z":3}}`},
+		"digits as written": {
+			"a: 5.10\nb: '5.10'\nc: 007\nd: 0x1F\ne: -3\nf: .inf",
+			`{"a":5.10,"b":"5.10","c":"007","d":"0x1F","e":-3,"f":".inf"}`,
+		},
+		"other scalars": {
+			"a: True\nb: yes\nc: ~\nd: 2024-01-02\ne:", `{"a":true,"b":"yes","c":null,"d":"2024-01-02","e":null}`,
+		},
+		"JSON": {
+			"\uFEFF{\n\t\"b\": [1, {\"c\": \"\\u00e9\\/\"}], \"a\": 1.50\r\n}", `{"a":1.50,"b":[1,{"c":"é/"}]}`,
+		},
+		"last repeat wins": {"a: 1\na: 2", `{"a":2}`},
+		"nothing":          {"# none\n---\n", `{}`},
+		"puppet facts":     {`{"name":"n","values":{"a":1},"timestamp":"t","expiration":"e"}`, `{"a":1}`},
+		"a fact named so":  {`{"role":"web","values":{"a":1}}`, `{"role":"web","values":{"a":1}}`},
+		"Ruby tags": {
+			"--- !ruby/object:Puppet::Node::Facts\nname: n\nvalues:\n  !ruby/sym _timestamp: " +
+				"2014-01-01 10:00:00.1 +00:00\n  :role: web\n  ip6: ::1\n  raw: !binary aGk=\n",
+			`{"_timestamp":"2014-01-01 10:00:00.1 +00:00","ip6":"::1","raw":"hi","role":"web"}`,
+		},
+		"aliases and merges": {
+			"a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {z: 3, <<: [*a, *b]}",
+			`{"a":{"x":1,"y":1},"b":{"y":2,"z":2},"c":{"x":1,"y":1,"z":3}}`,
+		},
 	} {
 		if got := encode(t, parse(t, c.text)); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
@@ -77,7 +91,8 @@ func TestParseRefuses(t *testing.T) {
 }
 
 func TestLookup(t *testing.T) {
-	set := parse(t, `{"a.b":"flat","a":{"b":"nested","c":[10,{"d":null}]},"if":{"eth0":{"ip":"x"},"eth0.100":{"ip":"vlan"}}}`)
+	set := parse(t,
+		`{"a.b":"flat","a":{"b":"nested","c":[10,{"d":null}]},"if":{"eth0":{"ip":"x"},"eth0.100":{"ip":"vlan"}}}`)
 	for path, want := range map[string]string{
 		"a.b": "flat", "a.c.0": "10", "a.c.1.d": "", "a.c.1": `{"d":null}`, "if.eth0.ip": "x", "if.eth0.100.ip": "vlan",
 	} {
@@ -85,7 +100,9 @@ func TestLookup(t *testing.T) {
 			t.Errorf("Lookup(%q) = %q, %v; want %q", path, got, ok, want)
 		}
 	}
-	for _, path := range []string{"", ".", "A", "a.", "a.b.c", "a.c.2", "a.c.-1", "a.c.1x1", "a.c.99999999999999999999"} {
+	for _, path := range []string{
+		"", ".", "A", "a.", "a.b.c", "a.c.2", "a.c.-1", "a.c.1x1", "a.c.99999999999999999999",
+	} {
 		if got, ok := set.Lookup(path); ok {
 			t.Errorf("Lookup(%q) found %q", path, got)
 		}
@@ -125,7 +142,10 @@ func agree(t interface{ Fatalf(string, ...any) }, data []byte) {
 }
 
 func tree(depth int) *rapid.Generator[any] {
-	kinds := []*rapid.Generator[any]{rapid.String().AsAny(), rapid.Int64().AsAny(), rapid.Float64().AsAny(), rapid.Bool().AsAny(), rapid.Just[any](nil)}
+	kinds := []*rapid.Generator[any]{
+		rapid.String().AsAny(), rapid.Int64().AsAny(), rapid.Float64().AsAny(), rapid.Bool().AsAny(),
+		rapid.Just[any](nil),
+	}
 	if depth > 0 {
 		inner := tree(depth - 1)
 		kinds = append(kinds, rapid.SliceOfN(inner, 0, 4).AsAny(), rapid.MapOfN(rapid.String(), inner, 0, 4).AsAny())

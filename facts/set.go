@@ -34,7 +34,8 @@ func newSet(root Value) (Set, error) {
 // Merge returns the facts of all the sets. If two sets have a top-level fact of the
 // same name, the later one replaces the earlier one completely.
 func Merge(sets ...Set) Set {
-	if sets = slices.DeleteFunc(slices.Clone(sets), func(s Set) bool { return s.Len() == 0 }); len(sets) == 1 {
+	sets = slices.DeleteFunc(slices.Clone(sets), func(s Set) bool { return s.Len() == 0 })
+	if len(sets) == 1 {
 		return sets[0]
 	}
 	var entries []entry

@@ -16,7 +16,9 @@ import (
 const valueBytes = 16
 
 func decodeYAML(text []byte) (Value, error) {
-	root, err := yamltree.Parse(text, yamltree.Options{MaxDepth: maxDepth, MaxAliasBytes: maxSize, ValueBytes: valueBytes})
+	root, err := yamltree.Parse(text, yamltree.Options{
+		MaxDepth: maxDepth, MaxAliasBytes: maxSize, ValueBytes: valueBytes,
+	})
 	if mistake, ok := errors.AsType[*yamltree.Error](err); ok && mistake.Reason == yamltree.Syntax {
 		return Value{}, fmt.Errorf("neither YAML nor JSON: %w", err)
 	}

@@ -76,7 +76,8 @@ func (e *expr) withoutData(n *Node) Verdict {
 		return verdictOf(e.comparison.holds(facts.NewBool(found)))
 	case factEncodingTest:
 		value, found := n.Facts.Lookup(e.fact)
-		return verdictOf(found && e.comparison.matches(value.Encoding(), facts.Text) != (e.comparison.operator == notEqual))
+		return verdictOf(found &&
+			e.comparison.matches(value.Encoding(), facts.Text) != (e.comparison.operator == notEqual))
 	}
 	return Unknown
 }

@@ -123,13 +123,15 @@ func Parse(spec Spec) (*Filter, error) {
 		for _, item := range flag.items {
 			size += len(item)
 			if size > maxSize {
-				return nil, fmt.Errorf("the filter is larger than the limit of %d KiB; give long lists of names with --nodes", maxSize>>10)
+				return nil, fmt.Errorf("the filter is larger than the limit of %d KiB; "+
+					"give long lists of names with --nodes", maxSize>>10)
 			}
 			p.flag, p.text, p.at = flag.name, item, 0
 			if !utf8.ValidString(item) {
 				return nil, p.fail(strings.IndexRune(item, utf8.RuneError), "the text is not UTF-8")
 			}
-			if p.skipSpace(); p.done() {
+			p.skipSpace()
+			if p.done() {
 				return nil, p.fail(0, "the filter is empty")
 			}
 			e, err := flag.parse()

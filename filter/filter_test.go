@@ -32,7 +32,9 @@ os: {family: Debian, release: {major: '12'}}
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &filter.Node{Identity: "web1.lab", Facts: set, Classes: []string{"apache", "role::web"}, Agents: []string{"rpcutil"}}
+	return &filter.Node{
+		Identity: "web1.lab", Facts: set, Classes: []string{"apache", "role::web"}, Agents: []string{"rpcutil"},
+	}
 }
 
 func mustParse(t testing.TB, args ...string) *filter.Filter {
@@ -48,17 +50,23 @@ func TestMatch(t *testing.T) {
 	node := sampleNode(t)
 	for want, items := range map[filter.Verdict][]string{
 		filter.Yes: {
-			"-F kernel>5.4", "-F load<5.4", "-F load=5.10", "-F kernel>=5.10.0", "-F offset<-4.5", "-F rack<10", "-F rack>7.5",
+			"-F kernel>5.4", "-F load<5.4", "-F load=5.10", "-F kernel>=5.10.0", "-F offset<-4.5", "-F rack<10",
+			"-F rack>7.5",
 			"-F serial>9007199254740992", "-F city = New York", "-F root=/srv/app", "-F role=~^w", "-F role!=/^db/",
-			"-F ports=443", "-F ports>400", "-F ports!=80", "-F none!=x", "-F ports.0=22", "-F os=family", "-F os.release.major>=9",
-			"-A rpcutil", "-A /^rpc/", "-I /^web/", "-C /::web$/", "-W apache role=web root=/srv/app", `-W city="New York" /^apa/`,
-			`-S nothing=""`, "-S not missing!=x", "-S nginx and x=1 or apache", "-S (role=/^(web|db)$/)", `-S root=/^\/srv\//`,
-			"-S fact('os.release.major').value>9", "-S fact('missing').exists=false", "-S fact(os).value_encoding='application/json'",
+			"-F ports=443", "-F ports>400", "-F ports!=80", "-F none!=x", "-F ports.0=22", "-F os=family",
+			"-F os.release.major>=9",
+			"-A rpcutil", "-A /^rpc/", "-I /^web/", "-C /::web$/", "-W apache role=web root=/srv/app",
+			`-W city="New York" /^apa/`,
+			`-S nothing=""`, "-S not missing!=x", "-S nginx and x=1 or apache", "-S (role=/^(web|db)$/)",
+			`-S root=/^\/srv\//`,
+			"-S fact('os.release.major').value>9", "-S fact('missing').exists=false",
+			"-S fact(os).value_encoding='application/json'",
 			"-S apache or f().x=1", "-S apache\n\tand\nrole=web",
 		},
 		filter.No: {
 			"-F kernel=5.1", "-F load>5.4", "-F missing!=x", "-F ports!=22", "-F nothing<5", "-F role=Web", "-F none=x",
-			"-A service", "-I web1", "-C role", "-S not apache and role=web", "-S fact('missing').value!=x", "-S f().x=1 and nginx",
+			"-A service", "-I web1", "-C role", "-S not apache and role=web", "-S fact('missing').value!=x",
+			"-S f().x=1 and nginx",
 		},
 		filter.Unknown: {"-S f().x=1", "-S not f('a b').x=1 and apache", "-W apache f().x=1"},
 	} {
@@ -116,7 +124,8 @@ func TestErrorsGiveThePosition(t *testing.T) {
 	} {
 		_, err := parseArgs([]string{c.item[:2], c.item[3:]})
 		bad, ok := errors.AsType[*filter.SyntaxError](err)
-		if !ok || bad.Column != c.column || !strings.Contains(bad.Message, c.message) || bad.Flag != c.item[:2] || len(err.Error()) > 300 {
+		if !ok || bad.Column != c.column || !strings.Contains(bad.Message, c.message) || bad.Flag != c.item[:2] ||
+			len(err.Error()) > 300 {
 			t.Errorf("%.40s: got %v; want column %d and %q", c.item, err, c.column, c.message)
 		}
 	}
@@ -127,7 +136,9 @@ func TestSizeLimitCountsAllItems(t *testing.T) {
 	if _, err := filter.Parse(filter.Spec{Classes: []string{half}, With: []string{half}}); err != nil {
 		t.Error(err)
 	}
-	if _, err := filter.Parse(filter.Spec{Classes: []string{half}, With: []string{half, "a"}}); err == nil || !strings.Contains(err.Error(), "64 KiB") {
+	if _, err := filter.Parse(filter.Spec{
+		Classes: []string{half}, With: []string{half, "a"},
+	}); err == nil || !strings.Contains(err.Error(), "64 KiB") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -156,14 +167,16 @@ func TestDataIsAskedOnlyWhenItDecides(t *testing.T) {
 			}
 			return facts.NewInt(1), call.Field == "n", nil
 		}
-		if got, err := mustParse(t, "-S", c.text).Match(node); got != c.want || asked != c.asked || !errors.Is(err, c.err) {
+		if got, err := mustParse(t, "-S", c.text).Match(node); got != c.want || asked != c.asked ||
+			!errors.Is(err, c.err) {
 			t.Errorf("%s: got %v, %v after asking %q", c.text, got, err, asked)
 		}
 	}
 }
 
 func TestCalls(t *testing.T) {
-	got := mustParse(t, "-S", `service("it's").status=running and fact('a').value=1 or puppet().enabled=true and puppet().enabled!=x`).Calls()
+	got := mustParse(t, "-S",
+		`service("it's").status=running and fact('a').value=1 or puppet().enabled=true and puppet().enabled!=x`).Calls()
 	if want := []filter.Call{{"service", "it's", "status"}, {"puppet", "", "enabled"}}; !slices.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
@@ -184,7 +197,8 @@ func (f formula) at(level int) string {
 
 func formulas(depth int) *rapid.Generator[formula] {
 	terms := rapid.SampledFrom([]formula{
-		{"apache", true, 2}, {"nginx", false, 2}, {"role = web", true, 2}, {"/^x/", false, 2}, {"f().n=1", true, 2}, {"f('a').n>1", false, 2},
+		{"apache", true, 2}, {"nginx", false, 2}, {"role = web", true, 2}, {"/^x/", false, 2}, {"f().n=1", true, 2},
+		{"f('a').n>1", false, 2},
 	})
 	if depth == 0 {
 		return terms
@@ -209,7 +223,8 @@ func TestExpressionsFollowBooleanLogic(t *testing.T) {
 		f := mustParse(t, "-S", c.text)
 		exact, err := f.Match(onNode)
 		hint, _ := f.Match(onBroker)
-		if err != nil || (exact == filter.Yes) != c.value || exact == filter.Unknown || hint != filter.Unknown && hint != exact {
+		if err != nil || (exact == filter.Yes) != c.value || exact == filter.Unknown ||
+			hint != filter.Unknown && hint != exact {
 			t.Fatalf("%s: node %v, broker %v, %v; want %v", c.text, exact, hint, err, c.value)
 		}
 	}
@@ -228,7 +243,8 @@ func FuzzParse(f *testing.F) {
 				if err.Error() == "" || parsed != nil {
 					t.Fatalf("%+v: a bad refusal", spec)
 				}
-			} else if verdict, err := parsed.Match(node); err != nil || verdict == filter.Unknown && len(parsed.Calls()) == 0 {
+			} else if verdict, err := parsed.Match(node); err != nil ||
+				verdict == filter.Unknown && len(parsed.Calls()) == 0 {
 				t.Fatalf("%+v: %v, %v", spec, verdict, err)
 			}
 		}

@@ -64,7 +64,8 @@ func isKeyword(word string) bool {
 
 // found describes the text at the current position, for an error message.
 func (p *parser) found() string {
-	if p.skipSpace(); p.done() {
+	p.skipSpace()
+	if p.done() {
 		return "the end"
 	}
 	return fmt.Sprintf("%.20q", strings.Fields(p.rest())[0])

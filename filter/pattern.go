@@ -41,8 +41,10 @@ func (p *parser) patternTest(op operator, source string, at int) (comparison, er
 	var pattern *regexp.Regexp
 	tree, err := syntax.Parse(source, syntax.Perl)
 	if err == nil {
-		if p.patternBudget -= patternSize(tree); p.patternBudget < 0 {
-			return comparison{}, p.fail(at, "the filter's patterns repeat too much: they expand to more than %d steps", maxPatternSize)
+		p.patternBudget -= patternSize(tree)
+		if p.patternBudget < 0 {
+			return comparison{}, p.fail(at, "the filter's patterns repeat too much: they expand to more than %d steps",
+				maxPatternSize)
 		}
 		pattern, err = regexp.Compile(source)
 	}

@@ -39,7 +39,8 @@ func (p *parser) term(where termContext) (expr, error) {
 	isCall := p.take("(")
 	if isCall {
 		var err error
-		if e, err = p.call(name, start); err != nil {
+		e, err = p.call(name, start)
+		if err != nil {
 			return expr{}, err
 		}
 	}
@@ -69,10 +70,12 @@ func (p *parser) call(function string, start int) (expr, error) {
 	if err != nil {
 		return expr{}, err
 	}
-	if call.Argument = argument; !quoted {
+	call.Argument = argument
+	if !quoted {
 		call.Argument = p.until(endsName)
 	}
-	if p.skipSpace(); !p.take(")") {
+	p.skipSpace()
+	if !p.take(")") {
 		return expr{}, p.expected(`")" after the function's one argument`)
 	}
 	if p.take(".") {

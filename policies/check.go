@@ -62,7 +62,8 @@ func checkGroups(p policy, members groups, report *report) {
 			case r.allow && len(report.warnings) < maxProblems:
 				report.warn(r.line, "there is no group %s, so it matches nobody%s", word, hint(word))
 			case !r.allow && len(report.problems) < maxProblems:
-				report.fail(r.line, fmt.Errorf("there is no group %s, so the rule cannot tell whom to deny%s", word, hint(word)))
+				report.fail(r.line,
+					fmt.Errorf("there is no group %s, so the rule cannot tell whom to deny%s", word, hint(word)))
 			}
 		}
 	}
@@ -76,7 +77,8 @@ func warnOfUnreachable(p policy, report *report) {
 	decided := map[scope]int{}
 	for _, r := range p.rules {
 		own := scope{strings.Join(r.callers, " "), strings.Join(r.actions, " ")}
-		earlier := cmp.Or(decided[own], decided[scope{wildcard, own.actions}], decided[scope{own.callers, wildcard}], decided[scope{wildcard, wildcard}])
+		earlier := cmp.Or(decided[own], decided[scope{wildcard, own.actions}], decided[scope{own.callers, wildcard}],
+			decided[scope{wildcard, wildcard}])
 		if earlier > 0 {
 			report.warn(r.line, "this rule is never reached: line %d decides first", earlier)
 		} else if r.condition == nil {

@@ -18,7 +18,8 @@ func lines(text string) iter.Seq2[int, string] {
 		number := 0
 		for line := range strings.Lines(text) {
 			number++
-			if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !yield(number, line) {
+			line = strings.TrimSpace(line)
+			if line != "" && line[0] != '#' && !yield(number, line) {
 				return
 			}
 		}
@@ -34,7 +35,9 @@ func checkLines(text string, report *report) {
 		number++
 		line = strings.TrimRight(line, "\r\n")
 		if i := strings.IndexFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }); i >= 0 {
-			report.fail(number, fmt.Errorf("the line holds the control character %+.1q; save the file as text with LF or CRLF line ends", line[i:]))
+			report.fail(number,
+				fmt.Errorf("the line holds the control character %+.1q; "+
+					"save the file as text with LF or CRLF line ends", line[i:]))
 		}
 	}
 }
@@ -64,7 +67,8 @@ func isName(s string) bool {
 func checkCaller(word string) error {
 	kind, name, isID := strings.Cut(word, "=")
 	if !isName(kind) || isID && !isName(name) {
-		return fmt.Errorf("%.64q is neither a caller, such as cert=alice, nor a group's name; put only spaces between them", word)
+		return fmt.Errorf("%.64q is neither a caller, such as cert=alice, nor a group's name; "+
+			"put only spaces between them", word)
 	}
 	return nil
 }
@@ -88,8 +92,10 @@ func parsePolicy(text string, report *report) policy {
 			continue
 		}
 		r, err := parseRule(code, forSecrets)
-		if err == nil && strings.Contains(comment, "\t") && !strings.Contains(code[len(strings.TrimSpace(code)):], "\t") {
-			err = errors.New("a comment starts inside a field and hides the fields after it; move it to the end of the line")
+		if err == nil && strings.Contains(comment, "\t") &&
+			!strings.Contains(code[len(strings.TrimSpace(code)):], "\t") {
+			err = errors.New("a comment starts inside a field and hides the fields after it; " +
+				"move it to the end of the line")
 		}
 		if err != nil {
 			report.fail(number, err)
@@ -110,7 +116,8 @@ func parseVerb(word string) (allow, ok bool) {
 func parseRule(code string, forSecrets bool) (rule, error) {
 	var fields []string
 	for field := range strings.SplitSeq(code, "\t") {
-		if field = strings.TrimSpace(field); field != "" {
+		field = strings.TrimSpace(field)
+		if field != "" {
 			fields = append(fields, field)
 		}
 	}
@@ -122,7 +129,8 @@ func parseRule(code string, forSecrets bool) (rule, error) {
 	case verb != fields[0]:
 		return rule{}, errors.New("the fields of a rule are separated by tabs, and this one has spaces")
 	case len(fields) < 4 || len(fields) > 5:
-		return rule{}, fmt.Errorf("a rule has 4 or 5 fields between tabs (allow or deny, callers, actions, facts, classes), and this one has %d", len(fields))
+		return rule{}, fmt.Errorf("a rule has 4 or 5 fields between tabs (allow or deny, callers, actions, facts, "+
+			"classes), and this one has %d", len(fields))
 	}
 	r := rule{ruleLine: ruleLine{allow: allow}, callers: strings.Fields(fields[1]), actions: strings.Fields(fields[2])}
 	for _, word := range r.callers {
@@ -135,10 +143,13 @@ func parseRule(code string, forSecrets bool) (rule, error) {
 	for _, word := range r.actions {
 		switch {
 		case word == wildcard:
-		case forSecrets && (strings.Contains(word, "://") || strings.HasSuffix(word, ",") || !strings.ContainsAny(word, "/*") || word[0] == '/'):
-			return rule{}, fmt.Errorf("%.64q is not PROFILE/KEY; write it without sdb://, with * for any text and only spaces between patterns", word)
+		case forSecrets && (strings.Contains(word, "://") || strings.HasSuffix(word, ",") ||
+			!strings.ContainsAny(word, "/*") || word[0] == '/'):
+			return rule{}, fmt.Errorf("%.64q is not PROFILE/KEY; write it without sdb://, "+
+				"with * for any text and only spaces between patterns", word)
 		case !forSecrets && !isName(word):
-			return rule{}, fmt.Errorf("%.64q is not an action's name; give * or exact names with only spaces between them", word)
+			return rule{}, fmt.Errorf("%.64q is not an action's name; "+
+				"give * or exact names with only spaces between them", word)
 		}
 	}
 	var err error
@@ -161,7 +172,8 @@ func parseCondition(fields []string) (*filter.Filter, error) {
 		}
 		_, asList := filter.Parse(filter.Spec{With: []string{field}})
 		if asList != nil {
-			return nil, fmt.Errorf("the %s field: %w", [...]string{"facts", "classes"}[i], furthestError(asExpression, asList))
+			return nil, fmt.Errorf("the %s field: %w", [...]string{"facts", "classes"}[i],
+				furthestError(asExpression, asList))
 		}
 		spec.With = append(spec.With, field)
 	}
@@ -181,7 +193,8 @@ func furthestError(asExpression, asList error) error {
 	if other, ok := errors.AsType[*filter.SyntaxError](asList); ok && other.Column > best.Column {
 		best = other
 	}
-	return fmt.Errorf("at character %d of %.80q: %s", best.Column, best.Text, strings.Replace(best.Message, "need -S", "cannot be mixed with a plain list of terms", 1))
+	return fmt.Errorf("at character %d of %.80q: %s", best.Column, best.Text,
+		strings.Replace(best.Message, "need -S", "cannot be mixed with a plain list of terms", 1))
 }
 
 func parseGroups(text string, report *report) groups {
@@ -191,7 +204,9 @@ func parseGroups(text string, report *report) groups {
 		words := strings.Fields(code)
 		name := words[0]
 		if !isName(name) {
-			report.fail(number, fmt.Errorf("%.64q is not a group's name: use letters, digits and _ . -, then a space and the callers", name))
+			report.fail(number,
+				fmt.Errorf("%.64q is not a group's name: use letters, digits and _ . -, then a space and the callers",
+					name))
 			continue
 		}
 		if all[name] != nil {

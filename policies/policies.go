@@ -106,7 +106,10 @@ func (s *Store) Decide(req Request) Decision {
 func (s *Store) DecideSecret(caller, profileSlashKey string, node *filter.Node) Decision {
 	steps := strings.FieldsFunc(profileSlashKey, func(r rune) bool { return r == '/' || r == '\\' })
 	if slices.Contains(steps, "..") || slices.Contains(steps, ".") {
-		return Decision{Doubt: true, Reason: `a secret's key cannot have "." or ".." as a step, since that could lead out of what a rule names`}
+		return Decision{
+			Doubt:  true,
+			Reason: `a secret's key cannot have "." or ".." as a step, since that could lead out of what a rule names`,
+		}
 	}
 	path := s.path(secretsName)
 	file := s.policies.get(path)

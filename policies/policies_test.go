@@ -36,7 +36,9 @@ func must(t testing.TB, err error) {
 func bobPings(t testing.TB) policies.Request {
 	set, err := facts.Parse([]byte("role: db\nnote: 'a #b'"))
 	must(t, err)
-	return policies.Request{Caller: "cert=bob", Agent: "a", Action: "ping", Node: &filter.Node{Facts: set, Classes: []string{"java"}}}
+	return policies.Request{
+		Caller: "cert=bob", Agent: "a", Action: "ping", Node: &filter.Node{Facts: set, Classes: []string{"java"}},
+	}
 }
 
 func TestConformance(t *testing.T) {
@@ -114,7 +116,8 @@ func TestABrokenLineDeniesEverything(t *testing.T) {
 	} {
 		dir := write(t, map[string]string{"a.policy": "allow|*|*|*\n" + line + "\n"})
 		got := policies.Open(policies.Options{Dir: dir, AllowUnconfigured: true}).Decide(bobPings(t))
-		if got.Allowed || !got.Doubt || !strings.Contains(got.Reason, "a.policy:2: ") || !strings.Contains(got.Reason, want) {
+		if got.Allowed || !got.Doubt || !strings.Contains(got.Reason, "a.policy:2: ") ||
+			!strings.Contains(got.Reason, want) {
 			t.Errorf("%q: got %+v, want %q", line, got, want)
 		}
 	}
@@ -136,11 +139,13 @@ func TestADenyRuleNeedsItsGroup(t *testing.T) {
 		}
 		dir := write(t, files)
 		got := policies.Open(policies.Options{Dir: dir}).Decide(bobPings(t))
-		if got.Allowed == c.broken || strings.Contains(got.Reason, "a.policy:2: there is no group contractors") != c.broken {
+		if got.Allowed == c.broken ||
+			strings.Contains(got.Reason, "a.policy:2: there is no group contractors") != c.broken {
 			t.Errorf("%s: got %+v", name, got)
 		}
 		_, problems, err := policies.Check(dir)
-		if must(t, err); c.broken != (len(problems) == 1 && !problems[0].Warning) {
+		must(t, err)
+		if c.broken != (len(problems) == 1 && !problems[0].Warning) {
 			t.Errorf("%s: the check found %v", name, problems)
 		}
 	}
@@ -155,7 +160,8 @@ func TestWhatCannotBeReadIsNotMissing(t *testing.T) {
 		for _, file := range []string{"a.policy", "groups"} {
 			dir := write(t, map[string]string{"default.policy": "deny|ops|*|*\npolicy default allow"})
 			must(t, spoil(filepath.Join(dir, file)))
-			got := policies.Open(policies.Options{Dir: dir, AllowUnconfigured: true, EnableDefault: true}).Decide(bobPings(t))
+			got := policies.Open(policies.Options{Dir: dir, AllowUnconfigured: true, EnableDefault: true}).
+				Decide(bobPings(t))
 			if got.Allowed || !got.Doubt || filepath.Base(got.File) != file {
 				t.Errorf("%s as %s: got %+v", file, name, got)
 			}
@@ -166,22 +172,29 @@ func TestWhatCannotBeReadIsNotMissing(t *testing.T) {
 func TestAnAgentsNameCannotChooseAnotherFile(t *testing.T) {
 	dir := write(t, map[string]string{"open.policy": "policy default allow", "secrets.policy": "allow|*|*|*"})
 	for _, agent := range []string{"x/../open", "", "secrets"} {
-		if got := policies.Open(policies.Options{Dir: dir, AllowUnconfigured: true}).Decide(policies.Request{Agent: agent}); got.Allowed {
+		if got := policies.Open(policies.Options{Dir: dir, AllowUnconfigured: true}).
+			Decide(policies.Request{Agent: agent}); got.Allowed {
 			t.Errorf("%q: got %+v", agent, got)
 		}
 	}
 }
 
 func TestAConditionThatCannotBeEvaluatedDenies(t *testing.T) {
-	store := policies.Open(policies.Options{Dir: write(t, map[string]string{"a.policy": "deny|*|*|puppet().enabled=false\npolicy default allow"})})
+	store := policies.Open(policies.Options{
+		Dir: write(t, map[string]string{"a.policy": "deny|*|*|puppet().enabled=false\npolicy default allow"}),
+	})
 	working, failing, offline, unknown := bobPings(t), bobPings(t), bobPings(t), bobPings(t)
 	working.Node.Data = func(filter.Call) (facts.Value, bool, error) { return facts.NewBool(true), true, nil }
-	failing.Node.Data = func(filter.Call) (facts.Value, bool, error) { return facts.Value{}, false, errors.New("no lock file") }
+	failing.Node.Data = func(filter.Call) (facts.Value, bool, error) {
+		return facts.Value{}, false, errors.New("no lock file")
+	}
 	unknown.Node = nil
 	if got := store.Decide(working); !got.Allowed {
 		t.Errorf("got %+v", got)
 	}
-	for want, req := range map[string]policies.Request{"no lock file": failing, "only the node": offline, "facts and classes": unknown} {
+	for want, req := range map[string]policies.Request{
+		"no lock file": failing, "only the node": offline, "facts and classes": unknown,
+	} {
 		if got := store.Decide(req); got.Allowed || !got.Doubt || got.Line != 1 || !strings.Contains(got.Reason, want) {
 			t.Errorf("got %+v, want %q", got, want)
 		}
@@ -220,7 +233,12 @@ func TestSecrets(t *testing.T) {
 	files["secrets.policy"] = "deny|*|*/root|*\nallow|cert=bob|vault/db/* env/A*B*B file/[a]?|role=db"
 	for key, want := range map[string]bool{
 		"vault/db/app/password": true, "env/AxBB": true, "file/[a]?": true,
-		"vault/db/root": false, "vault/dbx": false, "xvault/db/a": false, "env/AB": false, "file/ab": false, "vault/db/../admin": false,
+		"vault/db/root":     false,
+		"vault/dbx":         false,
+		"xvault/db/a":       false,
+		"env/AB":            false,
+		"file/ab":           false,
+		"vault/db/../admin": false,
 	} {
 		if got := decide(key); got.Allowed != want {
 			t.Errorf("%s: got %+v", key, got)
@@ -270,7 +288,8 @@ func FuzzPolicy(f *testing.F) {
 		_, problems, err := policies.Check(dir)
 		must(t, err)
 		broken := slices.ContainsFunc(problems, func(p policies.Problem) bool { return !p.Warning })
-		if got := policies.Open(policies.Options{Dir: dir, AllowUnconfigured: true}).Decide(request); got.Doubt != broken || broken && got.Allowed {
+		if got := policies.Open(policies.Options{Dir: dir, AllowUnconfigured: true}).
+			Decide(request); got.Doubt != broken || broken && got.Allowed {
 			t.Fatalf("%+v, with problems %v", got, problems)
 		}
 	})

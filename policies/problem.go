@@ -50,7 +50,9 @@ func (r *report) fail(line int, err error) {
 
 func (r *report) warn(line int, format string, args ...any) {
 	if len(r.warnings) < maxProblems {
-		r.warnings = append(r.warnings, Problem{File: r.path, Line: line, Message: fmt.Sprintf(format, args...), Warning: true})
+		r.warnings = append(r.warnings, Problem{
+			File: r.path, Line: line, Message: fmt.Sprintf(format, args...), Warning: true,
+		})
 	}
 }
 

@@ -84,7 +84,8 @@ func matchWildcards(pattern, text string) bool {
 	}
 	text, ok := strings.CutPrefix(text, piece)
 	for ok {
-		if piece, pattern, more = strings.Cut(pattern, wildcard); !more {
+		piece, pattern, more = strings.Cut(pattern, wildcard)
+		if !more {
 			return strings.HasSuffix(text, piece)
 		}
 		_, text, ok = strings.Cut(text, piece)

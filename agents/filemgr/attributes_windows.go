@@ -81,7 +81,8 @@ func createTemp(dir string, want attributes) (*os.File, func(), error) {
 		return nil, nil, err
 	}
 	var f *os.File
-	if err = atomicfile.Restrict(restricted); err == nil {
+	err = atomicfile.Restrict(restricted)
+	if err == nil {
 		f, err = os.Create(filepath.Join(restricted, "file"))
 	}
 	if err != nil {

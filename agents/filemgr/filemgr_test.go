@@ -22,7 +22,9 @@ func digest(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]by
 
 // attached is a put that claims to carry content, and delivers from.
 func attached(content string, from io.Reader) agents.Request {
-	return agents.Request{Action: "put", Attachment: &agents.Attachment{Size: int64(len(content)), SHA256: digest(content), Reader: from}}
+	return agents.Request{
+		Action: "put", Attachment: &agents.Attachment{Size: int64(len(content)), SHA256: digest(content), Reader: from},
+	}
 }
 
 func TestTouchStatusRemove(t *testing.T) {
@@ -59,10 +61,12 @@ func TestPut(t *testing.T) {
 	unread := iotest.ErrReader(errors.New("the broker went away"))
 	a.Send(attached("one", unread), file).Fails("does not exist")
 	a.Send(attached("one", unread), file, "parents=true", "noop=true").OK("changed=true")
-	a.Send(attached("one", strings.NewReader("one")), file, "parents=true").OK("changed=true", "mode=0644", "sha256="+digest("one"))
+	a.Send(attached("one", strings.NewReader("one")), file, "parents=true").
+		OK("changed=true", "mode=0644", "sha256="+digest("one"))
 	a.Send(attached("one", unread), file).OK("changed=false")
 	a.Send(attached("one", unread), file, "mode=4750").OK("changed=true")
-	a.Send(attached("two", io.MultiReader(strings.NewReader("t"), unread)), file).Fails("is unchanged: the broker went away")
+	a.Send(attached("two", io.MultiReader(strings.NewReader("t"), unread)), file).
+		Fails("is unchanged: the broker went away")
 	a.Send(attached("two", strings.NewReader("TWO")), file).Fails("does not match")
 	a.Send(attached("two", unread), file, "owner=no-such-user").Fails("no user")
 	a.Send(attached("two", unread), file, "content=x").Fails("either")

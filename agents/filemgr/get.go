@@ -38,7 +38,8 @@ func get(ctx context.Context, _ *agents.Request, in getInput) (*getReply, error)
 		return nil, err
 	}
 	if in.Offset < 0 || in.Length < 0 || in.Length > maxPartSize {
-		return nil, agents.Errorf(agents.InvalidInput, "offset cannot be negative, and length is from 1 to %d", maxPartSize)
+		return nil, agents.Errorf(agents.InvalidInput, "offset cannot be negative, and length is from 1 to %d",
+			maxPartSize)
 	}
 	f, info, done, err := openRegular(ctx, in.File, 0)
 	if err != nil {
@@ -59,7 +60,8 @@ func get(ctx context.Context, _ *agents.Request, in getInput) (*getReply, error)
 	sum.Write(reply.Data)
 	reply.Size = int64(len(reply.Data))
 	if reply.Size == cmp.Or(in.Length, defaultPartSize) {
-		rest, err := io.Copy(sum, io.NewSectionReader(f, reply.Size, max(0, cmp.Or(info.Size(), maxFileSize)-reply.Size)))
+		rest, err := io.Copy(sum,
+			io.NewSectionReader(f, reply.Size, max(0, cmp.Or(info.Size(), maxFileSize)-reply.Size)))
 		if err != nil {
 			return nil, err
 		}

@@ -12,8 +12,10 @@ import (
 func openRegular(ctx context.Context, path string, flags int) (f *os.File, info fs.FileInfo, done func(), err error) {
 	// Opening some devices has side effects, so the type is checked before the open. It is
 	// checked again afterwards, in case the file was replaced.
-	if info, err = os.Stat(path); err == nil && info.Mode().IsRegular() {
-		if f, err = os.OpenFile(path, os.O_RDONLY|noBlock|flags, 0); err == nil {
+	info, err = os.Stat(path)
+	if err == nil && info.Mode().IsRegular() {
+		f, err = os.OpenFile(path, os.O_RDONLY|noBlock|flags, 0)
+		if err == nil {
 			info, err = f.Stat()
 		}
 	}

@@ -67,14 +67,17 @@ func (in putInput) source(req *agents.Request) (*agents.Attachment, error) {
 	given := secret || in.Content != nil
 	switch {
 	case given == (req.Attachment != nil):
-		return nil, agents.Errorf(agents.InvalidInput, `put needs either the input "content" or an attached file, as mco file put sends`)
+		return nil, agents.Errorf(agents.InvalidInput,
+			`put needs either the input "content" or an attached file, as mco file put sends`)
 	case !given:
 		return req.Attachment, nil
 	case !secret:
 		content = []byte(*in.Content)
 	}
 	sum := sha256.Sum256(content)
-	return &agents.Attachment{Size: int64(len(content)), SHA256: hex.EncodeToString(sum[:]), Reader: bytes.NewReader(content)}, nil
+	return &agents.Attachment{
+		Size: int64(len(content)), SHA256: hex.EncodeToString(sum[:]), Reader: bytes.NewReader(content),
+	}, nil
 }
 
 func put(ctx context.Context, req *agents.Request, in putInput) (*putReply, error) {
@@ -115,7 +118,9 @@ func put(ctx context.Context, req *agents.Request, in putInput) (*putReply, erro
 			}
 			// Only the attributes differ. The file is still replaced, so that a hard link to the
 			// old file, or an open handle, does not gain the new permissions.
-			source = &agents.Attachment{Size: source.Size, SHA256: source.SHA256, Reader: io.NewSectionReader(old, 0, source.Size)}
+			source = &agents.Attachment{
+				Size: source.Size, SHA256: source.SHA256, Reader: io.NewSectionReader(old, 0, source.Size),
+			}
 		}
 	}
 	if !in.Noop {
@@ -134,7 +139,8 @@ func openExisting(ctx context.Context, in putInput) (*os.File, fs.FileInfo, func
 	case err == nil && info.IsDir(), os.IsPathSeparator(in.File[len(in.File)-1]):
 		err = fmt.Errorf("%s is a directory; name the file to write", in.File)
 	case errors.Is(err, fs.ErrNotExist):
-		if err = checkParent(in.File); in.Parents {
+		err = checkParent(in.File)
+		if in.Parents {
 			err = nil
 		}
 	case err != nil:
@@ -171,7 +177,8 @@ func replace(in putInput, source *agents.Attachment, want attributes, old *os.Fi
 		err = errors.Join(want.apply(f, old), f.Sync())
 	}
 	old.Close() // Windows cannot replace an open file.
-	if err = errors.Join(err, f.Close()); err == nil {
+	err = errors.Join(err, f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), in.File)
 	}
 	if err != nil {

@@ -20,7 +20,8 @@ func (a agent) remove(_ context.Context, _ *agents.Request, in input) (*changeRe
 	case in.Noop:
 		return &changeReply{true}, nil
 	}
-	if err = os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+	err = os.Remove(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return &changeReply{}, nil
 	}
 	return &changeReply{err == nil}, err

@@ -28,13 +28,15 @@ func Schema() agents.Schema {
 				Input: map[string]agents.Input{
 					"file":   fileInput(false),
 					"offset": ddl.Optional(agents.Integer, "Offset", "Where the part starts; 0 if absent"),
-					"length": ddl.Optional(agents.Integer, "Length", "The most bytes to return; 1 MiB if absent, and at most 4 MiB"),
+					"length": ddl.Optional(agents.Integer, "Length",
+						"The most bytes to return; 1 MiB if absent, and at most 4 MiB"),
 				},
 				Output: map[string]agents.Output{
-					"data":   ddl.Output(agents.String, "Data", "The bytes, in base64"),
-					"size":   ddl.Output(agents.Integer, "Size", "The size of the file"),
-					"mode":   ddl.Output(agents.String, "Mode", "Its permissions, in octal"),
-					"sha256": ddl.Output(agents.String, "SHA-256", "The digest of its first size bytes; only at offset 0"),
+					"data": ddl.Output(agents.String, "Data", "The bytes, in base64"),
+					"size": ddl.Output(agents.Integer, "Size", "The size of the file"),
+					"mode": ddl.Output(agents.String, "Mode", "Its permissions, in octal"),
+					"sha256": ddl.Output(agents.String, "SHA-256",
+						"The digest of its first size bytes; only at offset 0"),
 				},
 			},
 		},
@@ -42,7 +44,14 @@ func Schema() agents.Schema {
 }
 
 func fileInput(optional bool) agents.Input {
-	in := agents.Input{Type: agents.String, Prompt: "File", Description: "An absolute path", MaxLength: 4096, Validation: `^[^\x00\n]+$`, Optional: optional}
+	in := agents.Input{
+		Type:        agents.String,
+		Prompt:      "File",
+		Description: "An absolute path",
+		MaxLength:   4096,
+		Validation:  `^[^\x00\n]+$`,
+		Optional:    optional,
+	}
 	if optional {
 		in.Description += "; the node's touch file if absent"
 	}
@@ -51,10 +60,11 @@ func fileInput(optional bool) agents.Input {
 
 func statusAction() agents.Action {
 	outputs := map[string]agents.Output{
-		"name":        ddl.Output(agents.String, "Name", "The path"),
-		"output":      ddl.Output(agents.String, "Status", "present or not present"),
-		"present":     ddl.Output(agents.Integer, "Present", "1 or 0"),
-		"type":        ddl.Output(agents.String, "Type", "file, directory, symlink, socket, fifo, chardev, blockdev or unknown"),
+		"name":    ddl.Output(agents.String, "Name", "The path"),
+		"output":  ddl.Output(agents.String, "Status", "present or not present"),
+		"present": ddl.Output(agents.Integer, "Present", "1 or 0"),
+		"type": ddl.Output(agents.String, "Type",
+			"file, directory, symlink, socket, fifo, chardev, blockdev or unknown"),
 		"size":        ddl.Output(agents.Integer, "Size", "The size in bytes"),
 		"mode":        ddl.Output(agents.String, "Mode", "The type and permissions in octal, such as 100644"),
 		"md5":         ddl.Output(agents.String, "MD5", "The digest of a readable file of at most 2 GiB"),
@@ -64,11 +74,16 @@ func statusAction() agents.Action {
 	}
 	for key, event := range map[string]string{"mtime": "Modification", "ctime": "Change", "atime": "Access"} {
 		outputs[key] = ddl.Output(agents.String, event+" time", event+" time, in UTC")
-		outputs[key+"_seconds"] = ddl.Output(agents.Integer, event+" time in seconds", event+" time, in seconds since 1970")
+		outputs[key+"_seconds"] = ddl.Output(agents.Integer, event+" time in seconds",
+			event+" time, in seconds since 1970")
 		outputs[key+"_age"] = ddl.Output(agents.Integer, event+" age", event+" time, in seconds before now")
 	}
 	return agents.Action{
-		Name: "status", Description: "Describe a file; a symbolic link is not followed", Display: "always", ReadOnly: true, Timeout: 60,
+		Name:        "status",
+		Description: "Describe a file; a symbolic link is not followed",
+		Display:     "always",
+		ReadOnly:    true,
+		Timeout:     60,
 		Input: map[string]agents.Input{
 			"file":    fileInput(true),
 			"dirlist": ddl.Optional(agents.Boolean, "Directory listing", "Also list a directory"),
@@ -79,10 +94,14 @@ func statusAction() agents.Action {
 
 func putAction() agents.Action {
 	account := func(prompt, description string) agents.Input {
-		return agents.Input{Type: agents.String, Prompt: prompt, Description: description, MaxLength: 256, Optional: true}
+		return agents.Input{
+			Type: agents.String, Prompt: prompt, Description: description, MaxLength: 256, Optional: true,
+		}
 	}
 	return ddl.Changing(agents.Action{
-		Name: "put", Description: "Replace a file, atomically, with the request's attachment or with content", Timeout: transferTimeout,
+		Name:        "put",
+		Description: "Replace a file, atomically, with the request's attachment or with content",
+		Timeout:     transferTimeout,
 		Input: map[string]agents.Input{
 			"file": fileInput(false),
 			"content": {Type: agents.String, Prompt: "Content", Optional: true, Sensitive: true,

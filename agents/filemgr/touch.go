@@ -25,7 +25,8 @@ func (a agent) touch(_ context.Context, _ *agents.Request, in input) (*changeRep
 	if err == nil && !in.Noop {
 		// O_EXCL keeps the file from being created through a symbolic link.
 		var f *os.File
-		if f, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+		f, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		if err == nil {
 			err = f.Close()
 		} else if errors.Is(err, fs.ErrExist) || existing != nil {
 			err = os.Chtimes(path, time.Now(), time.Now())

@@ -22,7 +22,9 @@ type chain struct {
 }
 
 func (c *chain) add(comment string, verdict expr.VerdictKind, tests ...[]expr.Any) {
-	r := &nftables.Rule{Table: c.Table, Chain: c.Chain, Exprs: append(slices.Concat(tests...), &expr.Verdict{Kind: verdict})}
+	r := &nftables.Rule{
+		Table: c.Table, Chain: c.Chain, Exprs: append(slices.Concat(tests...), &expr.Verdict{Kind: verdict}),
+	}
 	if comment != "" {
 		r.UserData = userdata.AppendString(nil, userdata.TypeComment, comment)
 	}
@@ -32,7 +34,15 @@ func (c *chain) add(comment string, verdict expr.VerdictKind, tests ...[]expr.An
 // compile translates rules, given in order of precedence.
 func compile(table *nftables.Table, rules []rule) []*chain {
 	base := func(name string, hook *nftables.ChainHook, direction string) *chain {
-		c := &chain{Chain: &nftables.Chain{Table: table, Name: name, Type: nftables.ChainTypeFilter, Hooknum: hook, Priority: nftables.ChainPriorityFilter}}
+		c := &chain{
+			Chain: &nftables.Chain{
+				Table:    table,
+				Name:     name,
+				Type:     nftables.ChainTypeFilter,
+				Hooknum:  hook,
+				Priority: nftables.ChainPriorityFilter,
+			},
+		}
 		c.fill(slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return r.Direction != direction }))
 		return c
 	}
@@ -45,8 +55,10 @@ func (c *chain) fill(rules []rule) {
 	}
 	// Without these two rules IPv6 would fail only when the neighbour cache expires, long
 	// after a trial has passed. ARP, the IPv4 counterpart, is never filtered.
-	c.add("IPv6 neighbour and multicast discovery", expr.VerdictAccept, protocolIs(unix.IPPROTO_ICMPV6), between(0, []byte{130}, []byte{136}))
-	c.add("IPv6 multicast reports", expr.VerdictAccept, protocolIs(unix.IPPROTO_ICMPV6), between(0, []byte{143}, []byte{143}))
+	c.add("IPv6 neighbour and multicast discovery", expr.VerdictAccept, protocolIs(unix.IPPROTO_ICMPV6),
+		between(0, []byte{130}, []byte{136}))
+	c.add("IPv6 multicast reports", expr.VerdictAccept, protocolIs(unix.IPPROTO_ICMPV6),
+		between(0, []byte{143}, []byte{143}))
 	for len(rules) > 0 && rules[0].isBlock() {
 		c.translate(rules[0])
 		rules = rules[1:]
@@ -55,7 +67,9 @@ func (c *chain) fill(rules []rule) {
 	if slices.ContainsFunc(rules, func(r rule) bool { return r.Verdict == drop }) {
 		const replyDirection = 1
 		none := make([]byte, 4)
-		c.add("replies", expr.VerdictAccept, []expr.Any{&expr.Ct{Key: expr.CtKeyDIRECTION, Register: register}, equals(replyDirection)})
+		c.add("replies", expr.VerdictAccept, []expr.Any{
+			&expr.Ct{Key: expr.CtKeyDIRECTION, Register: register}, equals(replyDirection),
+		})
 		c.add("errors about allowed connections", expr.VerdictAccept, []expr.Any{
 			&expr.Ct{Key: expr.CtKeySTATE, Register: register},
 			masked(binary.NativeEndian.AppendUint32(nil, expr.CtStateBitRELATED)),
@@ -95,7 +109,13 @@ func equals(data ...byte) expr.Any {
 }
 
 func masked(mask []byte) expr.Any {
-	return &expr.Bitwise{SourceRegister: register, DestRegister: register, Len: uint32(len(mask)), Mask: mask, Xor: make([]byte, len(mask))}
+	return &expr.Bitwise{
+		SourceRegister: register,
+		DestRegister:   register,
+		Len:            uint32(len(mask)),
+		Mask:           mask,
+		Xor:            make([]byte, len(mask)),
+	}
 }
 
 func protocolIs(number byte) []expr.Any {
@@ -104,7 +124,9 @@ func protocolIs(number byte) []expr.Any {
 
 // between tests the field at an offset in the transport header.
 func between(offset uint32, low, high []byte) []expr.Any {
-	field := &expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: uint32(len(low))}
+	field := &expr.Payload{
+		DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: uint32(len(low)),
+	}
 	if slices.Equal(low, high) {
 		return []expr.Any{field, equals(low...)}
 	}
@@ -120,7 +142,8 @@ func portIn(p ports) []expr.Any {
 		return nil
 	}
 	const destinationPort = 2
-	return between(destinationPort, binary.BigEndian.AppendUint16(nil, p.low), binary.BigEndian.AppendUint16(nil, p.high))
+	return between(destinationPort, binary.BigEndian.AppendUint16(nil, p.low),
+		binary.BigEndian.AppendUint16(nil, p.high))
 }
 
 // hostIs tests the source of an inbound packet, or the destination of an outbound one.
@@ -140,7 +163,9 @@ func hostIs(host netip.Prefix, direction string) []expr.Any {
 	if host.Bits() == 0 {
 		return tests
 	}
-	tests = append(tests, &expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: uint32(offset), Len: uint32(len(addr))})
+	tests = append(tests, &expr.Payload{
+		DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: uint32(offset), Len: uint32(len(addr)),
+	})
 	if !host.IsSingleIP() {
 		tests = append(tests, masked(net.CIDRMask(host.Bits(), 8*len(addr))))
 	}

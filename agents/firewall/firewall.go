@@ -68,7 +68,8 @@ func (in ruleInputs) rules() ([]rule, error) {
 	hosts := []netip.Prefix{{}}
 	if in.Hosts != nil {
 		var err error
-		if hosts, err = parseHosts(*in.Hosts); err != nil {
+		hosts, err = parseHosts(*in.Hosts)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -132,5 +133,7 @@ func (m *ruleManager) list(context.Context, *agents.Request, struct{}) (*listRep
 
 // driftError returns the error for a kernel table that differs from the stored rules.
 func (m *ruleManager) driftError() error {
-	return agents.Errorf(agents.Failed, "the stored rules are not in force: something else changed the table inet %s; add any of them again, or restart mcod, to put them all back", m.table)
+	return agents.Errorf(agents.Failed,
+		"the stored rules are not in force: something else changed the table inet %s; "+
+			"add any of them again, or restart mcod, to put them all back", m.table)
 }

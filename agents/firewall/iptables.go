@@ -50,7 +50,9 @@ func (m *ruleManager) unblock(ctx context.Context, _ *agents.Request, in address
 	return m.setBlock(ctx, in, "unblocked", func(s ruleset) { s.remove(in.rule()) })
 }
 
-func (m *ruleManager) setBlock(ctx context.Context, in addressInputs, state string, edit func(ruleset)) (*blockChange, error) {
+func (m *ruleManager) setBlock(
+	ctx context.Context, in addressInputs, state string, edit func(ruleset),
+) (*blockChange, error) {
 	changed, err := m.change(ctx, in.Noop, edit)
 	// Whatever happened, the reply says what the kernel now does.
 	rules, inForce, readErr := m.current()

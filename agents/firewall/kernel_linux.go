@@ -96,8 +96,16 @@ func beginTrial(name string, rules []rule, lifetime time.Duration) error {
 	return transact(func(conn *nftables.Conn) error {
 		table := trialOf(name)
 		discard(conn, table)
-		armed := &nftables.Set{Table: conn.AddTable(table), Name: "armed", KeyType: nftables.TypeNFProto, HasTimeout: true, Timeout: lifetime}
-		if err := conn.AddSet(armed, []nftables.SetElement{{Key: []byte{unix.NFPROTO_IPV4}}, {Key: []byte{unix.NFPROTO_IPV6}}}); err != nil {
+		armed := &nftables.Set{
+			Table:      conn.AddTable(table),
+			Name:       "armed",
+			KeyType:    nftables.TypeNFProto,
+			HasTimeout: true,
+			Timeout:    lifetime,
+		}
+		if err := conn.AddSet(armed, []nftables.SetElement{
+			{Key: []byte{unix.NFPROTO_IPV4}}, {Key: []byte{unix.NFPROTO_IPV6}},
+		}); err != nil {
 			return err
 		}
 		fill(conn, table, rules, []expr.Any{

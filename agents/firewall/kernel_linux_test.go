@@ -69,12 +69,16 @@ const brokerAddress = "127.0.0.9:4222"
 func newHost(t *testing.T) agents.Host {
 	serve(t, brokerAddress)
 	t.Cleanup(func() { nft(t, "flush", "ruleset") })
-	return agents.Host{Identity: "web1.example.com", StateDir: filepath.Join(t.TempDir(), "firewall"), CheckBroker: func(context.Context) error {
-		if dial("127.0.0.8", brokerAddress) == nil {
-			return nil
-		}
-		return dial("127.0.0.8", brokerAddress)
-	}}
+	return agents.Host{
+		Identity: "web1.example.com",
+		StateDir: filepath.Join(t.TempDir(), "firewall"),
+		CheckBroker: func(context.Context) error {
+			if dial("127.0.0.8", brokerAddress) == nil {
+				return nil
+			}
+			return dial("127.0.0.8", brokerAddress)
+		},
+	}
 }
 
 func start(t *testing.T, factory agents.Factory, host agents.Host) agenttest.Agent {
@@ -124,7 +128,8 @@ func TestAddingTwiceIsOneRule(t *testing.T) {
 	add("hosts=127.0.0.2", "comment=new").OK("changed=true")
 	agent.Call("list").OK("in_force=true",
 		`rules=[{"direction":"in","protocol":"tcp","ports":"22","host":"127.0.0.2/32","verdict":"drop","comment":"new"}]`)
-	if rules := nft(t, "list", "table", "inet", "muster-web1.example.com"); strings.Count(rules, "dport") != 1 || !strings.Contains(rules, `ip saddr 127.0.0.2 tcp dport 22 drop comment "new"`) {
+	if rules := nft(t, "list", "table", "inet", "muster-web1.example.com"); strings.Count(rules, "dport") != 1 ||
+		!strings.Contains(rules, `ip saddr 127.0.0.2 tcp dport 22 drop comment "new"`) {
 		t.Errorf("the kernel holds:\n%s", rules)
 	}
 }
@@ -178,7 +183,8 @@ func TestRestoring(t *testing.T) {
 	}
 	iptables.Call("unblock", "ipaddr=127.0.0.2").OK("blocked=false", "changed=true")
 	iptables.Call("unblock", "ipaddr=127.0.0.2").OK("blocked=false", "changed=false")
-	if _, err := os.Stat(filepath.Join(host.StateDir, "rules.json")); !errors.Is(err, os.ErrNotExist) || nft(t, "list", "tables") != "table inet filter\n" {
+	if _, err := os.Stat(filepath.Join(host.StateDir, "rules.json")); !errors.Is(err, os.ErrNotExist) ||
+		nft(t, "list", "tables") != "table inet filter\n" {
 		t.Errorf("removing the last rule left a table or a file: %v", err)
 	}
 }
@@ -204,7 +210,8 @@ func TestTheLimit(t *testing.T) {
 	for i := range hosts {
 		hosts[i] = fmt.Sprintf("fd00:%x::/64", i)
 	}
-	agent.Call("add", "verdict=drop", "port_range=1-9", "comment="+strings.Repeat("c", maxComment), "hosts="+strings.Join(hosts, ",")).OK()
+	agent.Call("add", "verdict=drop", "port_range=1-9", "comment="+strings.Repeat("c", maxComment),
+		"hosts="+strings.Join(hosts, ",")).OK()
 	agent.Call("add", "verdict=drop", "port=1").Fails("can hold 4096")
 	agent.Call("list").OK("in_force=true")
 }

@@ -90,7 +90,8 @@ func (m *ruleManager) restore(ctx context.Context) error {
 // current returns the stored rules, and whether the kernel holds exactly those.
 // It may not: `nft flush ruleset` removes every table on the host.
 func (m *ruleManager) current() (rules ruleset, inForce bool, err error) {
-	if _, rules, err = load(m.file()); err != nil {
+	_, rules, err = load(m.file())
+	if err != nil {
 		return nil, false, err
 	}
 	inForce, err = installed(m.table, rules.sorted())
@@ -115,7 +116,8 @@ func (m *ruleManager) change(ctx context.Context, noop bool, edit func(ruleset))
 	edit(next)
 	switch {
 	case len(next) > maxRules:
-		return false, fmt.Errorf("that makes %d rules, and a node can hold %d; use networks in place of single addresses", len(next), maxRules)
+		return false, fmt.Errorf("that makes %d rules, and a node can hold %d; "+
+			"use networks in place of single addresses", len(next), maxRules)
 	case inForce && maps.Equal(old, next):
 		return false, nil
 	case noop:

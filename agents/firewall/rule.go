@@ -41,7 +41,10 @@ type rule struct {
 
 // blockRule returns the rule that drops all traffic from one address.
 func blockRule(addr netip.Addr) rule {
-	return rule{match: match{Direction: inbound, Protocol: anyProtocol, Host: netip.PrefixFrom(addr, addr.BitLen())}, Verdict: drop}
+	return rule{
+		match:   match{Direction: inbound, Protocol: anyProtocol, Host: netip.PrefixFrom(addr, addr.BitLen())},
+		Verdict: drop,
+	}
 }
 
 // isBlock reports whether r drops all traffic of a single address. A block
@@ -77,7 +80,8 @@ func (r rule) validate() error {
 	case r.Ports != (ports{}) && r.Protocol != tcp && r.Protocol != udp:
 		return fmt.Errorf("only tcp and udp have ports, not %s", r.Protocol)
 	case r.Host != r.Host.Masked():
-		return fmt.Errorf("%s is not the start of a network: write %s for the network, or %s for the one host", r.Host, r.Host.Masked(), r.Host.Addr())
+		return fmt.Errorf("%s is not the start of a network: write %s for the network, or %s for the one host", r.Host,
+			r.Host.Masked(), r.Host.Addr())
 	case len(r.Comment) > maxComment:
 		return fmt.Errorf("a comment can be at most %d bytes long", maxComment)
 	case strings.ContainsFunc(r.Comment, func(c rune) bool { return c == '"' || unicode.IsControl(c) }):
@@ -166,7 +170,8 @@ func parseHosts(list string) ([]netip.Prefix, error) {
 			host, err = netip.PrefixFrom(addr, addr.BitLen()), nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%q is not an address or a network such as 10.0.0.0/8; host names are not looked up", word)
+			return nil, fmt.Errorf("%q is not an address or a network such as 10.0.0.0/8; host names are not looked up",
+				word)
 		}
 		// No packet carries an IPv4-mapped address, so such a rule would never match.
 		if host.Addr().Is4In6() && host.Bits() >= 96 {

@@ -33,12 +33,13 @@ func words(rules []rule) (all []string) {
 
 func TestInputs(t *testing.T) {
 	for inputs, want := range map[string]string{
-		``:                                      "drop in any from anywhere",
-		`"port":22`:                             "drop in tcp 22 from anywhere",
-		`"port_range":" 22 - 22"`:               "drop in tcp 22 from anywhere",
-		`"port_range":"0-65535"`:                "drop in tcp from anywhere",
-		`"port_range":"5-9","protocol":"udp"`:   "drop in udp 5-9 from anywhere",
-		`"hosts":"10.0.0.1, FD00::1 fd00::/8"`:  "drop in any from 10.0.0.1/32; drop in any from fd00::1/128; drop in any from fd00::/8",
+		``:                                    "drop in any from anywhere",
+		`"port":22`:                           "drop in tcp 22 from anywhere",
+		`"port_range":" 22 - 22"`:             "drop in tcp 22 from anywhere",
+		`"port_range":"0-65535"`:              "drop in tcp from anywhere",
+		`"port_range":"5-9","protocol":"udp"`: "drop in udp 5-9 from anywhere",
+		`"hosts":"10.0.0.1, FD00::1 fd00::/8"`: "drop in any from 10.0.0.1/32; drop in any from fd00::1/128; " +
+			"drop in any from fd00::/8",
 		`"hosts":"::ffff:10.0.0.1"`:             "drop in any from 10.0.0.1/32",
 		`"hosts":"0.0.0.0/0","direction":"out"`: "drop out any to 0.0.0.0/0",
 	} {
@@ -95,13 +96,16 @@ func TestPrecedence(t *testing.T) {
 
 func anyRule() *rapid.Generator[rule] {
 	return rapid.Custom(func(t *rapid.T) rule {
-		r := rule{Verdict: rapid.SampledFrom([]string{allow, drop}).Draw(t, "verdict"), Comment: rapid.SampledFrom([]string{"", "é <b>"}).Draw(t, "comment")}
+		r := rule{Verdict: rapid.SampledFrom([]string{allow, drop}).
+			Draw(t, "verdict"), Comment: rapid.SampledFrom([]string{"", "é <b>"}).Draw(t, "comment")}
 		r.Direction = rapid.SampledFrom([]string{inbound, outbound}).Draw(t, "direction")
 		r.Protocol = rapid.SampledFrom([]string{tcp, udp, icmp, anyProtocol}).Draw(t, "protocol")
 		if r.Protocol == tcp || r.Protocol == udp {
 			r.Ports = rapid.SampledFrom([]ports{{}, {22, 22}, {0, 1023}, {20, 29}, {21, 30}}).Draw(t, "ports")
 		}
-		r.Host, _ = netip.ParsePrefix(rapid.SampledFrom([]string{"", "0.0.0.0/0", "::/0", "10.0.0.0/8", "10.0.0.1/32", "10.0.0.2/32", "fd00::/8", "fd00::1/128"}).Draw(t, "host"))
+		r.Host, _ = netip.ParsePrefix(rapid.SampledFrom([]string{
+			"", "0.0.0.0/0", "::/0", "10.0.0.0/8", "10.0.0.1/32", "10.0.0.2/32", "fd00::/8", "fd00::1/128",
+		}).Draw(t, "host"))
 		return r
 	})
 }

@@ -35,7 +35,8 @@ func load(path string) (table string, rules ruleset, err error) {
 	var file stored
 	switch err := json.Unmarshal(text, &file); {
 	case file.Version > storeVersion:
-		return "", nil, fmt.Errorf("%s has format %d and this release reads %d: upgrade mcod", path, file.Version, storeVersion)
+		return "", nil, fmt.Errorf("%s has format %d and this release reads %d: upgrade mcod", path, file.Version,
+			storeVersion)
 	case err != nil:
 		return "", nil, fmt.Errorf("%s: %w", path, err)
 	case file.Version != storeVersion || !strings.HasPrefix(file.Table, tablePrefix):

@@ -25,7 +25,10 @@ func TestConnect(t *testing.T) {
 	// The resolver refuses this name without asking anyone.
 	agent.Call("connect", "fqdn=a..b", "port=1").Fails("a..b:1", "connect_status=Name Not Resolved")
 
-	for _, bad := range [][]string{{"port=0"}, {"port=65536"}, {"port=-1"}, {"port=1", "timeout=0"}, {"port=1", "timeout=61"}, {"port=1", "fqdn=-f"}, {"port=1", "fqdn=a\nb"}} {
+	for _, bad := range [][]string{
+		{"port=0"}, {"port=65536"}, {"port=-1"}, {"port=1", "timeout=0"}, {"port=1", "timeout=61"},
+		{"port=1", "fqdn=-f"}, {"port=1", "fqdn=a\nb"},
+	} {
 		agent.Call("connect", append([]string{"fqdn=127.0.0.1"}, bad...)...).Invalid("")
 	}
 	for _, bad := range []string{"", "127.0.0.1", ":22", "127.0.0.1:ssh"} {

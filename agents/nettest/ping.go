@@ -70,7 +70,8 @@ func (f family) open(to net.IPAddr) (net.PacketConn, net.Addr, error) {
 		return datagram, &net.UDPAddr{IP: to.IP, Zone: to.Zone}, nil
 	}
 	if errors.Is(err, os.ErrPermission) {
-		err = errors.New("the daemon may not send ICMP: run it as root or an administrator, or add its group to net.ipv4.ping_group_range")
+		err = errors.New("the daemon may not send ICMP: run it as root or an administrator, " +
+			"or add its group to net.ipv4.ping_group_range")
 	}
 	return nil, nil, err
 }
@@ -88,7 +89,9 @@ func exchange(ctx context.Context, to net.IPAddr) (time.Duration, error) {
 	// The reply is recognized by a random payload. The id would not do, because a raw
 	// socket receives every reply on the host and a datagram socket rewrites the id.
 	token := []byte(rand.Text())
-	request, err := (&icmp.Message{Type: f.request, Body: &icmp.Echo{ID: os.Getpid() & 0xffff, Seq: 1, Data: token}}).Marshal(nil)
+	request, err := (&icmp.Message{
+		Type: f.request, Body: &icmp.Echo{ID: os.Getpid() & 0xffff, Seq: 1, Data: token},
+	}).Marshal(nil)
 	if err != nil {
 		return 0, err
 	}

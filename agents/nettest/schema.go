@@ -39,12 +39,22 @@ func Schema() agents.Schema {
 				"timeout": timeout,
 			},
 			Output: map[string]agents.Output{
-				"connect": {DisplayAs: "Connected", Description: "Whether the connection opened", Type: agents.Boolean, Default: json.RawMessage("false")},
+				"connect": {
+					DisplayAs:   "Connected",
+					Description: "Whether the connection opened",
+					Type:        agents.Boolean,
+					Default:     json.RawMessage("false"),
+				},
 				"connect_status": {
 					DisplayAs: "Connection Status", Type: agents.String,
-					Description: "Connected, Connection Refused, Connection Timeout, Unreachable, Name Not Resolved or Connection Failed",
+					Description: "Connected, Connection Refused, Connection Timeout, Unreachable, " +
+						"Name Not Resolved or Connection Failed",
 				},
-				"connect_time": {DisplayAs: "Connection Time", Description: "Seconds taken to resolve the name and connect", Type: agents.Float},
+				"connect_time": {
+					DisplayAs:   "Connection Time",
+					Description: "Seconds taken to resolve the name and connect",
+					Type:        agents.Float,
+				},
 			},
 			Aggregate: []agents.Aggregate{agents.Summarize("summary", "connect_status")},
 		}},

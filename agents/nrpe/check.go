@@ -49,14 +49,16 @@ func (c check) expand(args []string) ([]string, error) {
 		return nil, errors.New("would let the caller choose the program")
 	}
 	if shell := interpreter(words); shell != "" {
-		return nil, fmt.Errorf("would have %s read the caller's text as commands: move them into a script that takes arguments", shell)
+		return nil, fmt.Errorf("would have %s read the caller's text as commands: "+
+			"move them into a script that takes arguments", shell)
 	}
 	var expanded []string
 	highest := 0
 	for _, word := range words {
 		filled := macro().ReplaceAllStringFunc(word, func(m string) string {
 			n, _ := strconv.Atoi(strings.Trim(m, "$ARG")) // The pattern admits only digits there.
-			if highest = max(highest, n); n > len(args) {
+			highest = max(highest, n)
+			if n > len(args) {
 				return ""
 			}
 			return args[n-1]
@@ -79,5 +81,6 @@ func (c check) expand(args []string) ([]string, error) {
 // isOption reports whether word is an option, such as -w, --extra-opts or -4Hhost. A
 // negative threshold such as -5:10 is not one.
 func isOption(word string) bool {
-	return len(word) > 1 && word[0] == '-' && (!strings.ContainsAny(word[1:2], "0123456789.") || strings.Trim(word, "0123456789.,:%~@-") != "")
+	return len(word) > 1 && word[0] == '-' &&
+		(!strings.ContainsAny(word[1:2], "0123456789.") || strings.Trim(word, "0123456789.,:%~@-") != "")
 }

@@ -29,7 +29,8 @@ func splitWords(line string) ([]string, error) {
 		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
 	if needsShell(macro().ReplaceAllString(line, "x")) {
-		return nil, errors.New("has both $ARGn$ and shell syntax, and arguments never pass through a shell: move the line into a script that takes them")
+		return nil, errors.New("has both $ARGn$ and shell syntax, and arguments never pass through a shell: " +
+			"move the line into a script that takes them")
 	}
 	return words, nil
 }

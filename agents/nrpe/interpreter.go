@@ -25,7 +25,9 @@ func interpreter(words []string) string {
 			exposed = true
 		case "powershell", "pwsh":
 			// Without -File it joins all of its arguments into one command.
-			file := slices.IndexFunc(before, func(w string) bool { return strings.EqualFold(w, "-File") || strings.EqualFold(w, "-f") })
+			file := slices.IndexFunc(before, func(w string) bool {
+				return strings.EqualFold(w, "-File") || strings.EqualFold(w, "-f")
+			})
 			exposed = file < 0 || file == first-1
 		}
 		// In other positions the word may be only a name, as in check_procs -C bash -w $ARG1$.
@@ -51,6 +53,8 @@ func hasOperand(args []string) bool {
 
 // isLauncher reports whether program runs another that its arguments name.
 func isLauncher(program string) bool {
-	return slices.Contains([]string{"sudo", "doas", "runuser", "env", "timeout", "nice", "ionice", "nohup", "flock", "chroot", "busybox"},
+	return slices.Contains([]string{
+		"sudo", "doas", "runuser", "env", "timeout", "nice", "ionice", "nohup", "flock", "chroot", "busybox",
+	},
 		program[strings.LastIndexByte(program, '/')+1:])
 }

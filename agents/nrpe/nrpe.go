@@ -199,7 +199,8 @@ func splitOutput(output string) (text, perfdata string) {
 	firstText, firstData, _ := strings.Cut(first, "|")
 	restText, restData, _ := strings.Cut(rest, "|")
 	text = strings.TrimSpace(strings.TrimSpace(firstText) + "\n" + restText)
-	return text, strings.TrimSpace(strings.TrimSpace(firstData) + " " + strings.ReplaceAll(strings.TrimSpace(restData), "\n", " "))
+	return text, strings.TrimSpace(strings.TrimSpace(firstData) + " " +
+		strings.ReplaceAll(strings.TrimSpace(restData), "\n", " "))
 }
 
 func (c *checker) lookup(ctx context.Context, name string) (json.RawMessage, error) {

@@ -113,7 +113,9 @@ func TestAnyTextIsOneArgument(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text")
 		words, err := check{line: `/bin/check -w=$ARG1$ 'a $ARG1$' "b $ARG1$"`}.expand([]string{text})
-		if want := []string{"/bin/check", "-w=" + text, "a " + text, "b " + text}; err != nil || !slices.Equal(words, want) {
+		if want := []string{
+			"/bin/check", "-w=" + text, "a " + text, "b " + text,
+		}; err != nil || !slices.Equal(words, want) {
 			t.Fatalf("got %q, %v; want %q", words, err, want)
 		}
 	})
@@ -128,7 +130,8 @@ func TestSplitOutput(t *testing.T) {
 
 func TestFiles(t *testing.T) {
 	one, two := t.TempDir(), t.TempDir()
-	agenttest.Write(t, filepath.Join(one, "a.cfg"), "\ufeffcommand[x]=echo a\r\n\r\n  Command [y] = echo a\r\n#command[z]=true\r\nallowed_hosts=::1\r\n", 0o644)
+	agenttest.Write(t, filepath.Join(one, "a.cfg"),
+		"\ufeffcommand[x]=echo a\r\n\r\n  Command [y] = echo a\r\n#command[z]=true\r\nallowed_hosts=::1\r\n", 0o644)
 	agenttest.Write(t, filepath.Join(one, "b.cfg.bak"), "command[z]=true", 0o644)
 	agenttest.Write(t, filepath.Join(two, "a.cfg"), "# old line ends\rcommand[x]=echo later\r", 0o644)
 	run := func(name string, settings map[string]string) agenttest.Reply {
@@ -146,7 +149,8 @@ func FuzzExpand(f *testing.F) {
 	f.Add(`/bin/check -w $ARG1$ "$ARG2$"`, "1!2")
 	f.Fuzz(func(t *testing.T, line, args string) {
 		words, err := check{line: line}.expand(strings.Split(args, "!"))
-		if written, _ := splitWords(line); err == nil && (len(words) == 0 || len(words) > len(written) || words[0] != written[0]) {
+		if written, _ := splitWords(line); err == nil &&
+			(len(words) == 0 || len(words) > len(written) || words[0] != written[0]) {
 			t.Errorf("%q with %q became %q", line, args, words)
 		}
 	})

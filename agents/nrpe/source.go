@@ -82,7 +82,8 @@ func readChecks(path string, checks map[string]check) error {
 		key, value, _ := strings.Cut(line, "=")
 		keyword, name, _ := strings.Cut(key, "[")
 		name, closed := strings.CutSuffix(strings.TrimSpace(name), "]")
-		if name = strings.TrimSpace(name); closed && strings.EqualFold(strings.TrimSpace(keyword), "command") {
+		name = strings.TrimSpace(name)
+		if closed && strings.EqualFold(strings.TrimSpace(keyword), "command") {
 			checks[name] = check{name: name, line: strings.TrimSpace(value), place: fmt.Sprintf("%s:%d", path, i+1)}
 		}
 	}

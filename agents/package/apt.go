@@ -35,7 +35,8 @@ DPkg::Options { "--root=%[1]s"; "--log=%[1]s/var/log/dpkg.log"; "--force-not-roo
 
 func (m apt) command(program string, args ...[]string) runner.Command {
 	c := tool(program, args...)
-	c.Env = append(c.Env, "DEBIAN_FRONTEND=noninteractive", "APT_LISTCHANGES_FRONTEND=none", "APT_LISTBUGS_FRONTEND=none", "UCF_FORCE_CONFFOLD=1",
+	c.Env = append(c.Env, "DEBIAN_FRONTEND=noninteractive", "APT_LISTCHANGES_FRONTEND=none",
+		"APT_LISTBUGS_FRONTEND=none", "UCF_FORCE_CONFFOLD=1",
 		// Otherwise needrestart restarts services unasked, this daemon among them.
 		"NEEDRESTART_MODE=l")
 	if m.root != "" {
@@ -46,7 +47,8 @@ func (m apt) command(program string, args ...[]string) runner.Command {
 
 func (m apt) installed(ctx context.Context) ([]pkg, error) {
 	out, err := runner.Output(ctx, m.command("dpkg-query", []string{
-		"--admindir=" + filepath.Join("/", m.root, "var/lib/dpkg"), "--show", `--showformat=${Status} ${Package} ${Version} ${Architecture}\n`}))
+		"--admindir=" + filepath.Join("/", m.root, "var/lib/dpkg"), "--show",
+		`--showformat=${Status} ${Package} ${Version} ${Architecture}\n`}))
 	var all []pkg
 	for line := range strings.Lines(string(out)) {
 		f := strings.Fields(line)
@@ -72,7 +74,9 @@ func (m apt) offered(ctx context.Context, pattern string) ([]repoPackage, error)
 		if err != nil {
 			return nil, err
 		}
-		names = slices.DeleteFunc(strings.Fields(string(out)), func(name string) bool { return !matches(pattern, name) })
+		names = slices.DeleteFunc(strings.Fields(string(out)), func(name string) bool {
+			return !matches(pattern, name)
+		})
 		slices.Sort(names)
 	}
 	var offers []repoPackage
@@ -96,7 +100,9 @@ func (m apt) offered(ctx context.Context, pattern string) ([]repoPackage, error)
 }
 
 func (m apt) outdated(ctx context.Context) ([]repoPackage, error) {
-	out, err := runner.Output(ctx, m.command("apt-get", []string{"--simulate", "--option=APT::Get::Always-Include-Phased-Updates=true", "dist-upgrade"}))
+	out, err := runner.Output(ctx, m.command("apt-get", []string{
+		"--simulate", "--option=APT::Get::Always-Include-Phased-Updates=true", "dist-upgrade",
+	}))
 	var offers []repoPackage
 	// Inst nginx [1.22.1-8] (1.22.1-9 Debian:12/stable, Debian-Security:12/stable [amd64])
 	// A package that would be new has no version in brackets after its name.
@@ -124,7 +130,8 @@ func (m apt) change(op operation, asked string, to *repoPackage) runner.Command 
 	}
 	return m.command("apt-get", []string{"--quiet", "--yes", "--option=Dpkg::Use-Pty=false",
 		// A configuration file that was edited stays as it is.
-		"--option=DPkg::Options::=--force-confdef", "--option=DPkg::Options::=--force-confold"}, args, []string{"--", asked})
+		"--option=DPkg::Options::=--force-confdef",
+		"--option=DPkg::Options::=--force-confold"}, args, []string{"--", asked})
 }
 
 // refresh makes a repository that cannot be reached an error, not a warning.

@@ -24,7 +24,8 @@ type changeReply struct {
 // are done. The caller must call end.
 func (a *agent) begin(ctx context.Context, in input) (_ context.Context, end func(), err error) {
 	if in.Timeout <= 0 || in.Timeout > maxTimeout.Seconds() {
-		return nil, nil, agents.Errorf(agents.InvalidInput, `input "timeout" must be more than 0 seconds and at most a day`)
+		return nil, nil, agents.Errorf(agents.InvalidInput,
+			`input "timeout" must be more than 0 seconds and at most a day`)
 	}
 	limit := time.Duration(in.Timeout * float64(time.Second))
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %v", limit))
@@ -82,7 +83,9 @@ func isSatisfied(op operation, version string, found []pkg) bool {
 
 // plan decides whether a change is needed. If the caller gave a version, it also
 // returns the repository's package to install.
-func (a *agent) plan(ctx context.Context, op operation, in input, found []pkg) (needed bool, to *repoPackage, err error) {
+func (a *agent) plan(
+	ctx context.Context, op operation, in input, found []pkg,
+) (needed bool, to *repoPackage, err error) {
 	done := isSatisfied(op, in.Version, found)
 	switch {
 	case op == opUpdate && !done:
@@ -90,7 +93,9 @@ func (a *agent) plan(ctx context.Context, op operation, in input, found []pkg) (
 		return false, nil, nil
 	case op == opUpdate:
 		newer, err := a.manager.outdated(ctx)
-		return slices.ContainsFunc(newer, func(o repoPackage) bool { return a.nameMatches(in.Package, o.Package, o.arch) }), nil, err
+		return slices.ContainsFunc(newer, func(o repoPackage) bool {
+			return a.nameMatches(in.Package, o.Package, o.arch)
+		}), nil, err
 	case done || op != opInstall:
 		return !done, nil, nil
 	}
@@ -99,7 +104,8 @@ func (a *agent) plan(ctx context.Context, op operation, in input, found []pkg) (
 	case err != nil:
 		return false, nil, err
 	case len(offers) == 0:
-		return false, nil, fmt.Errorf("no repository offers a package named %s; if it is new, run refresh first", in.Package)
+		return false, nil, fmt.Errorf("no repository offers a package named %s; if it is new, run refresh first",
+			in.Package)
 	case in.Version == "":
 		return true, nil, nil
 	}
@@ -124,21 +130,26 @@ func chooseVersion(offers []repoPackage, in input) (*repoPackage, error) {
 	}
 	switch len(fitting) {
 	case 0:
-		return nil, fmt.Errorf("no repository offers %s in version %s, only in %s", in.Package, in.Version, strings.Join(versions, ", "))
+		return nil, fmt.Errorf("no repository offers %s in version %s, only in %s", in.Package, in.Version,
+			strings.Join(versions, ", "))
 	case 1:
 		return chosen, nil
 	}
-	return nil, fmt.Errorf("version %s of %s could be %s; give one in full", in.Version, in.Package, strings.Join(fitting, " or "))
+	return nil, fmt.Errorf("version %s of %s could be %s; give one in full", in.Version, in.Package,
+		strings.Join(fitting, " or "))
 }
 
 // apply makes the change and then checks the package database, because a package
 // manager can exit 0 without having made it.
-func (a *agent) apply(ctx context.Context, req *agents.Request, in input, to *repoPackage, before []pkg, reply *changeReply) error {
+func (a *agent) apply(
+	ctx context.Context, req *agents.Request, in input, to *repoPackage, before []pkg, reply *changeReply,
+) error {
 	op := operation(req.Action)
 	ran, runErr := a.execute(ctx, req, a.manager.change(op, in.Package, to))
 	reply.Output = ran.Output
 	after, err := a.find(ctx, in.Package)
-	if y, ok := a.manager.(yum); ok && y.program == "yum" && to != nil && runErr == nil && err == nil && !isSatisfied(op, in.Version, after) {
+	if y, ok := a.manager.(yum); ok && y.program == "yum" && to != nil && runErr == nil && err == nil &&
+		!isSatisfied(op, in.Version, after) {
 		// yum, unlike the others, needs a separate command to install an older version.
 		ran, runErr = a.execute(ctx, req, y.change("downgrade", in.Package, to))
 		after, err = a.find(ctx, in.Package)

@@ -30,7 +30,8 @@ func (a *agent) execute(ctx context.Context, req *agents.Request, c runner.Comma
 		select {
 		case o = <-finished:
 		case <-ctx.Done():
-			return toolReply{ExitCode: -1}, fmt.Errorf("%w; %s is still running and was left to finish", context.Cause(ctx), c.Path)
+			return toolReply{ExitCode: -1}, fmt.Errorf("%w; %s is still running and was left to finish",
+				context.Cause(ctx), c.Path)
 		}
 		reply := toolReply{string(o.result.Stdout) + string(o.result.Stderr), o.result.ExitCode}
 		switch v := a.manager.classify(o.result); {
@@ -51,7 +52,9 @@ func (a *agent) execute(ctx context.Context, req *agents.Request, c runner.Comma
 
 // queryWithRetry runs a read-only command that needs the package lock, and retries
 // while the lock is held. answered reports whether a result is a valid answer.
-func queryWithRetry(ctx context.Context, m manager, c runner.Command, answered func(runner.Result) bool) (runner.Result, error) {
+func queryWithRetry(
+	ctx context.Context, m manager, c runner.Command, answered func(runner.Result) bool,
+) (runner.Result, error) {
 	for {
 		r, err := runner.Run(ctx, c)
 		switch {

@@ -86,7 +86,9 @@ func classifyByMessage(r runner.Result, lockMessages ...string) commandOutcome {
 // tool returns a package manager's command. It runs in the C locale, so that its output
 // can be parsed.
 func tool(path string, args ...[]string) runner.Command {
-	return runner.Command{Path: path, Args: slices.Concat(args...), Dir: "/", Env: []string{"LC_ALL=C"}, Limit: 32 << 20}
+	return runner.Command{
+		Path: path, Args: slices.Concat(args...), Dir: "/", Env: []string{"LC_ALL=C"}, Limit: 32 << 20,
+	}
 }
 
 // findManager returns the named manager or, for "", the one whose database is in root.

@@ -51,7 +51,8 @@ func testManager(t *testing.T, manager, lockFile string) {
 	a.Call("install", hello).OK("changed=false")
 	a.Call("install", hello, "version=1.0").OK("changed=true", "ensure=1.0-1")
 	isSatisfied("opt/hello", "1.0\n")
-	if updates := a.Call("checkupdates").OK().Text("outdated_packages"); !strings.HasPrefix(updates, `[{"package":"hello","version":"2.0-1","repo":`) {
+	if updates := a.Call("checkupdates").OK().Text("outdated_packages"); !strings.HasPrefix(updates,
+		`[{"package":"hello","version":"2.0-1","repo":`) {
 		t.Errorf("the updates are %s", updates)
 	}
 
@@ -65,7 +66,8 @@ func testManager(t *testing.T, manager, lockFile string) {
 
 	a.Call("install", "package=libstdc++", "version=3.0").OK("ensure=1:3.0-1", "epoch=1", "version=3.0", "release=1")
 	a.Call("uninstall", "package=hello.all").OK("changed=false")
-	a.Call("status", "package=hello"+map[bool]string{true: ":all", false: ".noarch"}[manager == "apt"]).OK("ensure=2.0-1")
+	a.Call("status", "package=hello"+map[bool]string{true: ":all", false: ".noarch"}[manager == "apt"]).
+		OK("ensure=2.0-1")
 	a.Call("count").OK("output=2")
 
 	// The lock is released only once the manager has complained of it.
@@ -75,7 +77,8 @@ func testManager(t *testing.T, manager, lockFile string) {
 			unlock()
 		}
 	})
-	a.Send(agents.Request{Action: "uninstall", Stdout: complaint, Stderr: complaint}, hello).OK("changed=true", "ensure=absent")
+	a.Send(agents.Request{Action: "uninstall", Stdout: complaint, Stderr: complaint}, hello).
+		OK("changed=true", "ensure=absent")
 	if unlock() {
 		t.Error("the manager never met the lock")
 	}

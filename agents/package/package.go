@@ -16,32 +16,38 @@ const name = "package"
 
 // Factory makes the agent.
 func Factory() agents.Factory {
-	return agents.Factory{Name: name, New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
-		cfg, err := config.ForAgent(name, host.Settings)
-		if err != nil {
-			return nil, err
-		}
-		provider := config.PackageProvider.Get(cfg)
-		if provider == "auto" || provider == "puppet" {
-			provider = ""
-		}
-		provider, m, err := findManager(provider, config.PackageRoot.Get(cfg), host.StateDir)
-		if err != nil {
-			return nil, err
-		}
-		a := &agent{provider: provider, manager: m, changeLock: make(chan struct{}, 1)}
-		change, refresh, updates := agents.Typed(a.change), agents.Typed(a.refresh), agents.Typed(a.checkUpdates)
-		return agents.New(Schema(), map[string]agents.Handler{
-			"status": agents.Typed(a.status), "search": agents.Typed(a.search),
-			"count": agents.Typed(a.inventory), "md5": agents.Typed(a.inventory),
-			"install": change, "update": change, "uninstall": change, "purge": change,
-			"refresh": refresh, "apt_update": a.requireFamily("apt", refresh), "yum_clean": a.requireFamily("yum", agents.Typed(a.clean)),
-			"checkupdates": updates, "apt_checkupdates": a.requireFamily("apt", updates), "yum_checkupdates": a.requireFamily("yum", updates),
-		}, agents.DataFunction{
-			Name: name, Action: "status", Fields: []string{"status", "installed"}, Lookup: a.lookup,
-			Description: "Whether a package is installed; status is its full version, or absent",
-		}), nil
-	}}
+	return agents.Factory{
+		Name: name, New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
+			cfg, err := config.ForAgent(name, host.Settings)
+			if err != nil {
+				return nil, err
+			}
+			provider := config.PackageProvider.Get(cfg)
+			if provider == "auto" || provider == "puppet" {
+				provider = ""
+			}
+			provider, m, err := findManager(provider, config.PackageRoot.Get(cfg), host.StateDir)
+			if err != nil {
+				return nil, err
+			}
+			a := &agent{provider: provider, manager: m, changeLock: make(chan struct{}, 1)}
+			change, refresh, updates := agents.Typed(a.change), agents.Typed(a.refresh), agents.Typed(a.checkUpdates)
+			return agents.New(Schema(), map[string]agents.Handler{
+				"status": agents.Typed(a.status), "search": agents.Typed(a.search),
+				"count": agents.Typed(a.inventory), "md5": agents.Typed(a.inventory),
+				"install": change, "update": change, "uninstall": change, "purge": change,
+				"refresh":          refresh,
+				"apt_update":       a.requireFamily("apt", refresh),
+				"yum_clean":        a.requireFamily("yum", agents.Typed(a.clean)),
+				"checkupdates":     updates,
+				"apt_checkupdates": a.requireFamily("apt", updates),
+				"yum_checkupdates": a.requireFamily("yum", updates),
+			}, agents.DataFunction{
+				Name: name, Action: "status", Fields: []string{"status", "installed"}, Lookup: a.lookup,
+				Description: "Whether a package is installed; status is its full version, or absent",
+			}), nil
+		},
+	}
 }
 
 type agent struct {
@@ -60,7 +66,8 @@ func (a *agent) requireFamily(family string, run agents.Handler) agents.Handler 
 		return run
 	}
 	return func(_ context.Context, req *agents.Request) (json.RawMessage, error) {
-		return nil, fmt.Errorf("%s needs %s, and this node uses %s; refresh and checkupdates work everywhere", req.Action, family, a.provider)
+		return nil, fmt.Errorf("%s needs %s, and this node uses %s; refresh and checkupdates work everywhere",
+			req.Action, family, a.provider)
 	}
 }
 

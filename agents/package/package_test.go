@@ -29,9 +29,11 @@ func TestApk(t *testing.T) {
 	a.Call("install", yaml, "noop=true").OK("ensure=absent", "changed=true")
 	a.Call("install", yaml, "version=7").Fails("only in 5.4-r1, 6.0_rc1-r10")
 	a.Call("install", "package=py3").Fails("no repository offers")
-	a.Call("install", yaml, "version=5.4").OK("ensure=5.4-r1", "version=5.4", "release=r1", "arch=x86_64", "changed=true")
+	a.Call("install", yaml, "version=5.4").
+		OK("ensure=5.4-r1", "version=5.4", "release=r1", "arch=x86_64", "changed=true")
 	a.Call("install", yaml).OK("ensure=5.4-r1", "changed=false")
-	a.Call("checkupdates").OK(`outdated_packages=[{"package":"py3-yaml","version":"6.0_rc1-r10","repo":""}]`, "package_manager=apk")
+	a.Call("checkupdates").OK(`outdated_packages=[{"package":"py3-yaml","version":"6.0_rc1-r10","repo":""}]`,
+		"package_manager=apk")
 	a.Call("update", yaml).OK("ensure=6.0_rc1-r10", "changed=true")
 	a.Lookup("py3-yaml").OK("installed=true", "status=6.0_rc1-r10")
 	a.Call("search", "package=py3-*").OK("package_count=2")
@@ -65,7 +67,9 @@ Loaded plugins: fastestmirror
 
 func TestChooseVersion(t *testing.T) {
 	offers := []repoPackage{{Version: "1:2.0-1"}, {Version: "1.0-2"}, {Version: "1.0-1"}, {Version: "1:2.0-1"}}
-	for asked, want := range map[string]string{"2.0": "1:2.0-1", "2.0-1": "1:2.0-1", "1.0-1": "1.0-1", "0:1.0-2": "1.0-2", "1.0": "", "2": ""} {
+	for asked, want := range map[string]string{
+		"2.0": "1:2.0-1", "2.0-1": "1:2.0-1", "1.0-1": "1.0-1", "0:1.0-2": "1.0-2", "1.0": "", "2": "",
+	} {
 		got := ""
 		if o, err := chooseVersion(offers, input{Version: asked}); err == nil {
 			got = o.Version

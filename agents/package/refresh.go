@@ -15,7 +15,9 @@ type maintenanceReply struct {
 }
 
 // maintain runs a command that changes only the manager's caches.
-func (a *agent) maintain(ctx context.Context, req *agents.Request, in input, c runner.Command) (*maintenanceReply, error) {
+func (a *agent) maintain(
+	ctx context.Context, req *agents.Request, in input, c runner.Command,
+) (*maintenanceReply, error) {
 	ctx, end, err := a.begin(ctx, in)
 	if err != nil {
 		return nil, err
@@ -25,7 +27,8 @@ func (a *agent) maintain(ctx context.Context, req *agents.Request, in input, c r
 	if !in.Noop {
 		reply.toolReply, err = a.execute(ctx, req, c)
 	}
-	if reply.Changed = err == nil; err == nil && req.Action == "apt_update" {
+	reply.Changed = err == nil
+	if err == nil && req.Action == "apt_update" {
 		reply.Outdated, err = a.outdated(ctx)
 	}
 	return reply, err

@@ -10,13 +10,18 @@ import (
 // Schema describes the agent.
 func Schema() agents.Schema {
 	install := changeAction(opInstall, "Install a package, or move it to a given version")
-	install.Input["version"] = agents.Input{Type: agents.String, Prompt: "Version", Optional: true, MaxLength: 90,
-		Description: "The version, with or without its epoch and release", Validation: `^[A-Za-z0-9][A-Za-z0-9._+:~^-]*$`}
+	install.Input["version"] = agents.Input{
+		Type: agents.String, Prompt: "Version", Optional: true, MaxLength: 90,
+		Description: "The version, with or without its epoch and release",
+		Validation:  `^[A-Za-z0-9][A-Za-z0-9._+:~^-]*$`,
+	}
 	status := statusAction()
 	status.Aggregate = append(status.Aggregate, agents.Summarize("summary", "arch"))
 	clean := toolAction("yum_clean", "Clear the caches of yum or dnf")
-	clean.Input["mode"] = agents.Input{Type: agents.List, Prompt: "Mode", Description: "What to clear", Optional: true, Default: agents.Text("all"),
-		List: []string{"all", "headers", "packages", "metadata", "dbcache", "plugins", "expire-cache"}}
+	clean.Input["mode"] = agents.Input{
+		Type: agents.List, Prompt: "Mode", Description: "What to clear", Optional: true, Default: agents.Text("all"),
+		List: []string{"all", "headers", "packages", "metadata", "dbcache", "plugins", "expire-cache"},
+	}
 	aptUpdate := toolAction("apt_update", "Refresh apt's index and list the updates; it installs none")
 	aptUpdate.Output["outdated_packages"] = outdatedOutput()
 
@@ -29,12 +34,22 @@ func Schema() agents.Schema {
 			changeAction(opUninstall, "Remove a package, and those that depend on it"),
 			changeAction(opPurge, "Remove a package and its configuration files"),
 			{
-				Name: "search", Description: "List the versions that the repositories offer", Display: "always", ReadOnly: true,
-				Input: map[string]agents.Input{"package": {Type: agents.String, Prompt: "Package", MaxLength: 90,
-					Description: "A name, in which * and ? are wildcards", Validation: `^[A-Za-z0-9_*?][A-Za-z0-9._+:*?-]*$`}},
+				Name:        "search",
+				Description: "List the versions that the repositories offer",
+				Display:     "always",
+				ReadOnly:    true,
+				Input: map[string]agents.Input{
+					"package": {
+						Type: agents.String, Prompt: "Package", MaxLength: 90,
+						Description: "A name, in which * and ? are wildcards",
+						Validation:  `^[A-Za-z0-9_*?][A-Za-z0-9._+:*?-]*$`,
+					},
+				},
 				Output: map[string]agents.Output{
-					"package_count":      ddl.Output(agents.Integer, "Number of packages available", "How many were found"),
-					"available_packages": ddl.Output(agents.Array, "Available Packages", "For each: package, version and repo"),
+					"package_count": ddl.Output(agents.Integer, "Number of packages available",
+						"How many were found"),
+					"available_packages": ddl.Output(agents.Array, "Available Packages",
+						"For each: package, version and repo"),
 				},
 				Aggregate: []agents.Aggregate{agents.Summarize("summary", "package_count")},
 			},
@@ -55,8 +70,13 @@ func statusAction() agents.Action {
 		Name: "status", Description: "Report a package's installed version", Display: "always", ReadOnly: true,
 		// The pattern keeps a name from being read as an option or a path. It also refuses a
 		// final dash, with which apt would remove the package.
-		Input: map[string]agents.Input{"package": {Type: agents.String, Prompt: "Package", MaxLength: 90,
-			Description: "The package's exact name, optionally with :ARCH (apt) or .ARCH (rpm)", Validation: `^[A-Za-z0-9_]([A-Za-z0-9._+:-]*[A-Za-z0-9_+])?$`}},
+		Input: map[string]agents.Input{
+			"package": {
+				Type: agents.String, Prompt: "Package", MaxLength: 90,
+				Description: "The package's exact name, optionally with :ARCH (apt) or .ARCH (rpm)",
+				Validation:  `^[A-Za-z0-9_]([A-Za-z0-9._+:-]*[A-Za-z0-9_+])?$`,
+			},
+		},
 		Output: map[string]agents.Output{
 			"name":     ddl.Output(agents.String, "Name", "The package's name"),
 			"ensure":   ddl.Output(agents.String, "Ensure", "The full version; absent; or, after purge, purged"),
@@ -80,8 +100,10 @@ func changeAction(op operation, description string) agents.Action {
 func timed(a agents.Action) agents.Action {
 	a = ddl.Changing(a)
 	a.TimeoutInput = "timeout"
-	a.Input["timeout"] = agents.Input{Type: agents.Float, Prompt: "Timeout", Optional: true, Default: json.RawMessage("600"),
-		Description: "Seconds to wait for the package lock and the work"}
+	a.Input["timeout"] = agents.Input{
+		Type: agents.Float, Prompt: "Timeout", Optional: true, Default: json.RawMessage("600"),
+		Description: "Seconds to wait for the package lock and the work",
+	}
 	return a
 }
 
@@ -93,7 +115,9 @@ func toolOutputs(label, description string) map[string]agents.Output {
 }
 
 func toolAction(action, description string) agents.Action {
-	return timed(agents.Action{Name: action, Description: description, Output: toolOutputs("Output", "What the package manager printed")})
+	return timed(agents.Action{
+		Name: action, Description: description, Output: toolOutputs("Output", "What the package manager printed"),
+	})
 }
 
 func inventoryAction(action, description, label string) agents.Action {
@@ -108,7 +132,14 @@ func updatesAction(action, description string) agents.Action {
 	outputs := toolOutputs("Output", "The updates as text, one a line")
 	outputs["outdated_packages"] = outdatedOutput()
 	outputs["package_manager"] = ddl.Output(agents.String, "Package Manager", "apt, yum (for dnf too), zypper or apk")
-	return agents.Action{Name: action, Description: description, Display: "always", ReadOnly: true, Input: map[string]agents.Input{}, Output: outputs}
+	return agents.Action{
+		Name:        action,
+		Description: description,
+		Display:     "always",
+		ReadOnly:    true,
+		Input:       map[string]agents.Input{},
+		Output:      outputs,
+	}
 }
 
 func outdatedOutput() agents.Output {

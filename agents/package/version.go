@@ -23,5 +23,7 @@ func isVersion(asked, full string) bool {
 	if epoch == "" {
 		epoch = "0"
 	}
-	return slices.Contains([]string{full, version, version + "-" + release, epoch + ":" + version, epoch + ":" + version + "-" + release}, asked)
+	return slices.Contains([]string{
+		full, version, version + "-" + release, epoch + ":" + version, epoch + ":" + version + "-" + release,
+	}, asked)
 }

@@ -24,14 +24,16 @@ func (m yum) command(args ...string) runner.Command {
 	// caller was told of a timeout.
 	options := []string{"--assumeyes", "--setopt=color=never", "--setopt=exit_on_lock=True"}
 	if m.root != "" {
-		options = append(options, "--installroot="+m.root, "--setopt=reposdir="+filepath.Join(m.root, "etc/yum.repos.d"))
+		options = append(options, "--installroot="+m.root,
+			"--setopt=reposdir="+filepath.Join(m.root, "etc/yum.repos.d"))
 	}
 	return tool(m.program, options, args)
 }
 
 func (m yum) offered(ctx context.Context, pattern string) ([]repoPackage, error) {
 	name, _ := withoutArch(pattern)
-	r, err := queryWithRetry(ctx, m, m.command("--quiet", "list", "--showduplicates", name), func(r runner.Result) bool {
+	r, err := queryWithRetry(ctx, m, m.command("--quiet", "list", "--showduplicates",
+		name), func(r runner.Result) bool {
 		return r.ExitCode == 0 || strings.Contains(strings.ToLower(string(r.Stderr)), "no matching packages")
 	})
 	text := string(r.Stdout)
@@ -45,7 +47,9 @@ func (m yum) offered(ctx context.Context, pattern string) ([]repoPackage, error)
 }
 
 func (m yum) outdated(ctx context.Context) ([]repoPackage, error) {
-	r, err := queryWithRetry(ctx, m, m.command("--quiet", "check-update"), func(r runner.Result) bool { return r.ExitCode == 0 || r.ExitCode == yumHasUpdates })
+	r, err := queryWithRetry(ctx, m, m.command("--quiet", "check-update"), func(r runner.Result) bool {
+		return r.ExitCode == 0 || r.ExitCode == yumHasUpdates
+	})
 	updates, _, _ := strings.Cut(string(r.Stdout), "Obsoleting ")
 	return parseYumTable(updates), err
 }

@@ -13,8 +13,9 @@ const (
 
 	// secretName matches the name of an option or variable that holds a
 	// credential, and not one such as --password-file that says where it is.
-	secretName = `(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|auth|psk|(?:api|access|secret|private|license)[-_.]?key)`
-	value      = `(?:"[^"]*"?|'[^']*'?|\S+)`
+	secretName = `(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|auth|psk|` +
+		`(?:api|access|secret|private|license)[-_.]?key)`
+	value = `(?:"[^"]*"?|'[^']*'?|\S+)`
 )
 
 type redactor struct {

@@ -26,7 +26,8 @@ func table(ctx context.Context, user string) ([]entry, error) {
 	var only runner.Account
 	if user != "" {
 		var err error
-		if only, err = runner.LookupUser(user); err != nil {
+		only, err = runner.LookupUser(user)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -36,8 +36,10 @@ func TestList(t *testing.T) {
 		t.Fatal(err)
 	}
 	found := entries(t, a.Call("list", "pattern=^nothing$|"+tag, "user="+strconv.Itoa(os.Geteuid())))
-	if len(found) != 1 || found[0].PID != child.Process.Pid || found[0].PPID != os.Getpid() || found[0].VSize < found[0].RSS ||
-		found[0].RSS%uint64(os.Getpagesize()) != 0 || found[0].Cmdline != "sh -c echo; read line "+tag+" --password [masked]" {
+	if len(found) != 1 || found[0].PID != child.Process.Pid || found[0].PPID != os.Getpid() ||
+		found[0].VSize < found[0].RSS ||
+		found[0].RSS%uint64(os.Getpagesize()) != 0 ||
+		found[0].Cmdline != "sh -c echo; read line "+tag+" --password [masked]" {
 		t.Errorf("got %+v", found)
 	}
 	a.Lookup(tag).OK("exists=true", "count=1")

@@ -27,7 +27,16 @@ func table(ctx context.Context, account string) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	letters := map[string]string{ps.Running: "R", ps.Sleep: "S", ps.Stop: "T", ps.Idle: "I", ps.Blocked: "D", ps.Wait: "W", ps.Lock: "L", ps.Zombie: zombie}
+	letters := map[string]string{
+		ps.Running: "R",
+		ps.Sleep:   "S",
+		ps.Stop:    "T",
+		ps.Idle:    "I",
+		ps.Blocked: "D",
+		ps.Wait:    "W",
+		ps.Lock:    "L",
+		ps.Zombie:  zombie,
+	}
 	var all []entry
 	for _, p := range processes {
 		if err := ctx.Err(); err != nil {

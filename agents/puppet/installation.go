@@ -85,7 +85,9 @@ func findPathOptions(words []string) (options []string) {
 	for i, word := range words {
 		name, _, joined := strings.Cut(word, "=")
 		switch {
-		case !slices.Contains([]string{"--config", "--confdir", "--vardir", "--statedir", "--publicdir", "--rundir"}, name):
+		case !slices.Contains([]string{
+			"--config", "--confdir", "--vardir", "--statedir", "--publicdir", "--rundir",
+		}, name):
 		case joined:
 			options = append(options, word)
 		case i+1 < len(words):
@@ -130,7 +132,10 @@ func (l *layout) current() bool {
 }
 
 func (p *installation) queryLayout(ctx context.Context) (*layout, error) {
-	names := []string{"agent_disabled_lockfile", "agent_catalog_run_lockfile", "pidfile", "lastrunfile", "lastrunreport", "resourcefile", "statedir", "config"}
+	names := []string{
+		"agent_disabled_lockfile", "agent_catalog_run_lockfile", "pidfile", "lastrunfile", "lastrunreport",
+		"resourcefile", "statedir", "config",
+	}
 	c := command(p.program, []string{"config", "print"}, names, []string{"--section", "agent"}, p.pathOptions)
 	c.Timeout = time.Minute
 	output, err := runner.Output(ctx, c)
@@ -154,7 +159,9 @@ func (p *installation) queryLayout(ctx context.Context) (*layout, error) {
 		report:       paths["lastrunreport"],
 		resources:    paths["resourcefile"],
 		summaries:    []string{paths["lastrunfile"], filepath.Join(paths["statedir"], summaryName)},
-		dependsOn:    map[string]textfile.Stamp{paths["config"]: textfile.Stat(paths["config"]), p.agent[0]: textfile.Stat(p.agent[0])},
+		dependsOn: map[string]textfile.Stamp{
+			paths["config"]: textfile.Stat(paths["config"]), p.agent[0]: textfile.Stat(p.agent[0]),
+		},
 	}
 	p.known.Store(l)
 	return l, nil

@@ -59,7 +59,8 @@ func (m *manager) disable(ctx context.Context, req *agents.Request, in lockInput
 	case in.Noop:
 		return &lockChange{Status: "Would be disabled", Enabled: true, Changed: true}, nil
 	}
-	reason := cmp.Or(in.Message, fmt.Sprintf("Disabled by %s at %s", req.Caller, time.Now().UTC().Format("2006-01-02 15:04 MST")))
+	reason := cmp.Or(in.Message,
+		fmt.Sprintf("Disabled by %s at %s", req.Caller, time.Now().UTC().Format("2006-01-02 15:04 MST")))
 	content, err := json.Marshal(lockContent{reason})
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(l.disabledLock), 0o755) // Puppet may not have run yet.

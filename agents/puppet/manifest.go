@@ -39,7 +39,8 @@ func manifest(ref reference, properties agents.Inputs) (string, error) {
 func literal(value json.RawMessage) (string, error) {
 	var text string
 	var items []json.RawMessage
-	switch value = bytes.TrimSpace(value); {
+	value = bytes.TrimSpace(value)
+	switch {
 	case string(value) == "null":
 		return "undef", nil
 	case json.Unmarshal(value, &text) == nil:
@@ -48,7 +49,8 @@ func literal(value json.RawMessage) (string, error) {
 		literals := make([]string, len(items))
 		for i, item := range items {
 			var err error
-			if literals[i], err = literal(item); err != nil {
+			literals[i], err = literal(item)
+			if err != nil {
 				return "", err
 			}
 		}

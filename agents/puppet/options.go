@@ -74,7 +74,8 @@ func (in runInputs) validate(cfg *config.Config) error {
 	case in.Server != "" && !config.PuppetAllowServerOverride.Get(cfg):
 		return errors.New("this node does not let callers choose the server; plugin.puppet.allow_server_override would")
 	case in.Force && (in.Splay != nil && *in.Splay || in.SplayLimit != nil):
-		return agents.Errorf(agents.InvalidInput, "force starts the run at once, so it cannot go with splay or splaylimit")
+		return agents.Errorf(agents.InvalidInput,
+			"force starts the run at once, so it cannot go with splay or splaylimit")
 	case in.SplayLimit != nil && *in.SplayLimit < 0:
 		return agents.Errorf(agents.InvalidInput, "splaylimit cannot be negative")
 	case in.Timeout <= 0:

@@ -13,40 +13,46 @@ import (
 
 // Factory returns the factory of the puppet agent.
 func Factory() agents.Factory {
-	return agents.Factory{Name: "puppet", New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
-		cfg, err := config.ForAgent("puppet", host.Settings)
-		if err != nil {
-			return nil, err
-		}
-		inst, err := findInstallation(cfg)
-		if err != nil {
-			return nil, err
-		}
-		m := &manager{puppet: inst, cfg: cfg}
-		return agents.New(Schema(), map[string]agents.Handler{
-			"status":           agents.Typed(m.status),
-			"enable":           agents.Typed(m.enable),
-			"disable":          agents.Typed(m.disable),
-			"runonce":          agents.Typed(m.runOnce),
-			"last_run_summary": agents.Typed(m.lastRunSummary),
-			"resource":         agents.Typed(m.resource),
-		}, agents.DataFunction{
-			Name:        "puppet",
-			Description: "What Puppet is doing",
-			Action:      "status",
-			Fields:      []string{"applying", "daemon_present", "disable_message", "enabled", "idling", "lastrun", "since_lastrun", "status"},
-			Lookup:      m.lookupStatus,
-		}, agents.DataFunction{
-			Name:        "resource",
-			Description: "Whether a resource such as File[/etc/motd] is in the catalog, and the last run's figures",
-			Action:      "last_run_summary",
-			Fields: []string{
-				"changed_resources", "config_retrieval_time", "config_version", "corrected_resources", "failed", "failed_resources",
-				"lastrun", "managed", "out_of_sync_resources", "since_lastrun", "total_resources", "total_time",
-			},
-			Lookup: m.lookupResource,
-		}), nil
-	}}
+	return agents.Factory{
+		Name: "puppet", New: func(_ context.Context, host agents.Host) (agents.Agent, error) {
+			cfg, err := config.ForAgent("puppet", host.Settings)
+			if err != nil {
+				return nil, err
+			}
+			inst, err := findInstallation(cfg)
+			if err != nil {
+				return nil, err
+			}
+			m := &manager{puppet: inst, cfg: cfg}
+			return agents.New(Schema(), map[string]agents.Handler{
+				"status":           agents.Typed(m.status),
+				"enable":           agents.Typed(m.enable),
+				"disable":          agents.Typed(m.disable),
+				"runonce":          agents.Typed(m.runOnce),
+				"last_run_summary": agents.Typed(m.lastRunSummary),
+				"resource":         agents.Typed(m.resource),
+			}, agents.DataFunction{
+				Name:        "puppet",
+				Description: "What Puppet is doing",
+				Action:      "status",
+				Fields: []string{
+					"applying", "daemon_present", "disable_message", "enabled", "idling", "lastrun", "since_lastrun",
+					"status",
+				},
+				Lookup: m.lookupStatus,
+			}, agents.DataFunction{
+				Name:        "resource",
+				Description: "Whether a resource such as File[/etc/motd] is in the catalog, and the last run's figures",
+				Action:      "last_run_summary",
+				Fields: []string{
+					"changed_resources", "config_retrieval_time", "config_version", "corrected_resources", "failed",
+					"failed_resources",
+					"lastrun", "managed", "out_of_sync_resources", "since_lastrun", "total_resources", "total_time",
+				},
+				Lookup: m.lookupResource,
+			}), nil
+		},
+	}
 }
 
 type manager struct {

@@ -30,10 +30,17 @@ func newNode(t *testing.T, extra ...string) node {
 	t.Helper()
 	n := node{t: t, root: t.TempDir()}
 	var err error
-	if n.standIn, err = filepath.Abs("testdata/puppet"); err != nil {
+	n.standIn, err = filepath.Abs("testdata/puppet")
+	if err != nil {
 		t.Fatal(err)
 	}
-	settings := map[string]string{"command": "'" + n.standIn + "' agent", "config": n.path("puppet.conf"), "splay": "true", "splaylimit": "30", "signal_daemon": "true"}
+	settings := map[string]string{
+		"command":       "'" + n.standIn + "' agent",
+		"config":        n.path("puppet.conf"),
+		"splay":         "true",
+		"splaylimit":    "30",
+		"signal_daemon": "true",
+	}
 	for _, setting := range extra {
 		key, value, _ := strings.Cut(setting, "=")
 		settings[key] = strings.ReplaceAll(value, "ROOT", n.root)
@@ -70,7 +77,9 @@ func (n node) wantCall(arguments string) {
 }
 
 func TestInactiveWithoutPuppet(t *testing.T) {
-	_, err := Factory().New(t.Context(), agents.Host{Settings: map[string]string{"command": "/nonexistent/puppet agent"}})
+	_, err := Factory().New(t.Context(), agents.Host{
+		Settings: map[string]string{"command": "/nonexistent/puppet agent"},
+	})
 	if err == nil || !strings.Contains(err.Error(), "/nonexistent/puppet is not installed") {
 		t.Errorf("got %v", err)
 	}
@@ -78,7 +87,8 @@ func TestInactiveWithoutPuppet(t *testing.T) {
 
 func TestLocking(t *testing.T) {
 	n := newNode(t)
-	n.call("status").OK("enabled=true", "status=stopped", "lastrun=0", "since_lastrun=null", "message=Currently stopped; never run")
+	n.call("status").OK("enabled=true", "status=stopped", "lastrun=0", "since_lastrun=null",
+		"message=Currently stopped; never run")
 	n.call("enable").OK("changed=false", "enabled=true")
 	n.call("disable", "noop=true").OK("changed=true", "enabled=true")
 	n.call("disable", `message=kernel "work"; $HOME`).OK("changed=true", "enabled=false")
@@ -111,9 +121,11 @@ func TestWaitingForARun(t *testing.T) {
 	n.wantCall("--detailed-exitcodes --color=false --verbose --no-splay\n")
 	n.write("outcome", "changed")
 	n.call("runonce", "wait=true").OK("result=changed", "changed=true", "exitcode=2", "changed_resources=2")
-	n.call("runonce", "wait=true", "noop=true").OK("summary=The run would make changes: 2 resources out of sync", "changed=true")
+	n.call("runonce", "wait=true", "noop=true").
+		OK("summary=The run would make changes: 2 resources out of sync", "changed=true")
 	n.write("outcome", "failed")
-	n.call("runonce", "wait=true").Fails("status 4: Could not start Service[nginx]", "result=failed", "failed_resources=1")
+	n.call("runonce", "wait=true").Fails("status 4: Could not start Service[nginx]", "result=failed",
+		"failed_resources=1")
 	n.write("outcome", "nocatalog")
 	n.call("runonce", "wait=true").Fails("Could not retrieve catalog")
 	n.call("last_run_summary").OK("failed=true", "failed_resources=0", "config_version=null", "logs=[]")
@@ -136,10 +148,15 @@ func TestARunInProgress(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	n := newNode(t, "allow_server_override=yes")
-	n.call("runonce", "tags=a-b.c, x::y", "skip_tags=z", "environment=dev_1", "noop=false", "ignoreschedules=true", "server=[fd00::1]:8141").OK()
+	n.call("runonce", "tags=a-b.c, x::y", "skip_tags=z", "environment=dev_1", "noop=false", "ignoreschedules=true",
+		"server=[fd00::1]:8141").OK()
 	n.awaitRuns(1)
-	n.wantCall("--splay --splaylimit 30 --no-noop --ignoreschedules --tags a-b.c,x::y --skip_tags z --environment dev_1 --server fd00::1 --masterport 8141\n")
-	for _, bad := range [][]string{{"force=true", "splay=true"}, {"tags=--x"}, {"tags=a\n--b"}, {"environment=../x"}, {"server=-x"}, {"splaylimit=-1"}} {
+	n.wantCall("--splay --splaylimit 30 --no-noop --ignoreschedules --tags a-b.c,x::y --skip_tags z --environment " +
+		"dev_1 --server fd00::1 --masterport 8141\n")
+	for _, bad := range [][]string{
+		{"force=true", "splay=true"}, {"tags=--x"}, {"tags=a\n--b"}, {"environment=../x"}, {"server=-x"},
+		{"splaylimit=-1"},
+	} {
 		n.call("runonce", bad...).Invalid("")
 	}
 	newNode(t).call("runonce", "server=other").Fails("allow_server_override")
@@ -173,7 +190,9 @@ func TestReadingPuppetsFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	n.call("last_run_summary").OK("config_version=old", "failed=false", "total_resources=0")
-	n.write("public/last_run_summary.yaml", "---\r\nversion:\r\n  config: 1700000000\r\nresources: {total: 3, corrective_change: 1}\r\ntime: {total: 2.5, last_run: 1700000009}\r\n")
+	n.write("public/last_run_summary.yaml",
+		"---\r\nversion:\r\n  config: 1700000000\r\nresources: {total: 3, corrective_change: 1}\r\ntime: {total: "+
+			"2.5, last_run: 1700000009}\r\n")
 	n.write("state/resources.txt", "file[/etc/motd]\r\nfile[/a[1]]\r\napache::vhost[www]\r\n\r\n")
 	n.write("state/last_run_report.yaml", `--- !ruby/object:Puppet::Transaction::Report
 logs:
@@ -187,10 +206,11 @@ logs:
   source: Puppet
   time: 2023-11-14 22:13:21.5 +00:00
 `)
-	n.call("last_run_summary", "logs=true").OK("config_version=1700000000", "lastrun=1700000009", "corrected_resources=1", "total_time=2.5",
-		`type_distribution={"Apache::Vhost":1,"File":2}`,
-		`logs=[{"time":1700000000,"time_utc":1700000000,"level":"notice","source":"Puppet","msg":"Applied catalog"},`+
-			`{"time":1700000001,"time_utc":1700000001,"level":"err","source":"Puppet","msg":"old"}]`)
+	n.call("last_run_summary", "logs=true").
+		OK("config_version=1700000000", "lastrun=1700000009", "corrected_resources=1", "total_time=2.5",
+			`type_distribution={"Apache::Vhost":1,"File":2}`,
+			`logs=[{"time":1700000000,"time_utc":1700000000,"level":"notice","source":"Puppet","msg":"Applied catalog"},`+
+				`{"time":1700000001,"time_utc":1700000001,"level":"err","source":"Puppet","msg":"old"}]`)
 	n.agent.Data("resource", "File[/etc/motd]").OK("managed=true", "total_resources=3")
 	n.agent.Data("resource", "File[/etc/hosts]").OK("managed=false")
 	n.agent.Data("resource", "/etc/motd").Fails("a reference such as")
@@ -206,7 +226,8 @@ logs:
 func TestResource(t *testing.T) {
 	newNode(t).call("resource", "type=host", "name=a").Fails("is off")
 	newNode(t, "resource_type_whitelist=none").call("resource", "type=host", "name=a").Fails("not in")
-	newNode(t, "resource_type_whitelist=host", "resource_type_blacklist=exec").call("resource", "type=host", "name=a").Fails("both")
+	newNode(t, "resource_type_whitelist=host", "resource_type_blacklist=exec").call("resource", "type=host", "name=a").
+		Fails("both")
 	newNode(t, "resource_type_blacklist=exec").call("resource", "type=Class", "name=a").Fails("not a type")
 
 	n := newNode(t, "resource_type_whitelist=host, File", "resource_name_blacklist.File=/etc/shadow")

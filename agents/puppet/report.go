@@ -38,7 +38,11 @@ func readLogs(path string) ([]logLine, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	for _, entry := range report.Logs {
-		line := logLine{Level: strings.TrimPrefix(entry.Level, ":"), Source: entry.Source, Message: strings.TrimRight(entry.Message, "\n")}
+		line := logLine{
+			Level:   strings.TrimPrefix(entry.Level, ":"),
+			Source:  entry.Source,
+			Message: strings.TrimRight(entry.Message, "\n"),
+		}
 		for _, form := range []string{time.RFC3339, "2006-01-02 15:04:05 Z07:00"} { // Puppet 5 and later; earlier.
 			if at, err := time.Parse(form, entry.Time); err == nil {
 				line.Time, line.TimeUTC = at.Unix(), at.Unix()

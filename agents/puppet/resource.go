@@ -53,7 +53,10 @@ func (m *manager) resource(ctx context.Context, req *agents.Request, in resource
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		return nil, err
 	}
-	args := []string{"apply", "--detailed-exitcodes", "--color=false", "--no-report", "--lastrunfile", summaryFile, "--lastrunreport", filepath.Join(dir, "report.yaml")}
+	args := []string{
+		"apply", "--detailed-exitcodes", "--color=false", "--no-report", "--lastrunfile", summaryFile,
+		"--lastrunreport", filepath.Join(dir, "report.yaml"),
+	}
 	if in.Noop {
 		args = append(args, "--noop")
 	}
@@ -61,7 +64,9 @@ func (m *manager) resource(ctx context.Context, req *agents.Request, in resource
 		args = append(args, "--environment", in.Environment)
 	}
 	ran, err := runner.Run(ctx, command(m.puppet.program, args, m.puppet.pathOptions, []string{file}))
-	out := &resourceOutputs{Result: cmp.Or(strings.TrimSpace(string(ran.Stdout)+string(ran.Stderr)), "no output produced")}
+	out := &resourceOutputs{
+		Result: cmp.Or(strings.TrimSpace(string(ran.Stdout)+string(ran.Stderr)), "no output produced"),
+	}
 	switch {
 	case err != nil:
 		return out, err
@@ -106,7 +111,8 @@ func (m *manager) checkAllowed(ctx context.Context, ref reference) error {
 	}
 	managed, err := l.managed()
 	if managed[ref] {
-		return fmt.Errorf("%s is in the node's catalog, so the next run would undo this; plugin.puppet.resource_allow_managed_resources allows it", ref)
+		return fmt.Errorf("%s is in the node's catalog, so the next run would undo this; "+
+			"plugin.puppet.resource_allow_managed_resources allows it", ref)
 	}
 	return err
 }

@@ -166,7 +166,8 @@ func (r *run) report(l *layout, before lastRun, in runInputs) (*runOutputs, erro
 		out.Result, out.Summary = "failed", "The run failed"+countSuffix(last.Failures, "failed")
 		return out, errors.New("the run failed: its summary has no catalog version, or has failed resources")
 	case noop && last.OutOfSync > 0:
-		out.Result, out.Summary, out.Changed = "changed", "The run would make changes"+countSuffix(last.OutOfSync, "out of sync"), true
+		out.Result, out.Summary, out.Changed = "changed", "The run would make changes"+
+			countSuffix(last.OutOfSync, "out of sync"), true
 	case out.Changed:
 		out.Result, out.Summary = "changed", "The run made changes"+countSuffix(last.Changed, "changed")
 	default:

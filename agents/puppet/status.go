@@ -39,7 +39,12 @@ func (m *manager) status(ctx context.Context, _ *agents.Request, _ struct{}) (*s
 	if err != nil {
 		return nil, err
 	}
-	s := state{Enabled: !disabled, DisableMessage: reason, Applying: m.applying(ctx, l), DaemonPresent: m.daemonPresent(ctx, l)}
+	s := state{
+		Enabled:        !disabled,
+		DisableMessage: reason,
+		Applying:       m.applying(ctx, l),
+		DaemonPresent:  m.daemonPresent(ctx, l),
+	}
 	s.Idling = s.DaemonPresent && !s.Applying
 	switch {
 	case disabled:

@@ -114,11 +114,13 @@ func (m *manager) lastRunSummary(ctx context.Context, _ *agents.Request, in summ
 		return nil, err
 	}
 	out := &summary{Types: map[string]int{}, Logs: []logLine{}}
-	if out.lastRun, err = l.lastRun(); err != nil {
+	out.lastRun, err = l.lastRun()
+	if err != nil {
 		return nil, err
 	}
 	if out.text != nil {
-		if out.Summary, err = facts.Parse(out.text); err != nil {
+		out.Summary, err = facts.Parse(out.text)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -130,7 +132,8 @@ func (m *manager) lastRunSummary(ctx context.Context, _ *agents.Request, in summ
 		out.Types[ref.displayType()]++
 	}
 	if in.Logs {
-		if out.Logs, err = readLogs(l.report); err != nil {
+		out.Logs, err = readLogs(l.report)
+		if err != nil {
 			return nil, err
 		}
 	}

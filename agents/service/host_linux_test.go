@@ -45,7 +45,8 @@ func testHost(t *testing.T, init, dead string) {
 	first := pid()
 	a.Call("start", web).OK("changed=false")
 	a.Call("reload", web).OK("status=running")
-	if a.Call("restart", web).OK("status=running"); pid() == first {
+	a.Call("restart", web).OK("status=running")
+	if pid() == first {
 		t.Error("restart left the same process")
 	}
 

@@ -20,7 +20,8 @@ func findManager(provider, initDir string) (manager, error) {
 	}
 	switch {
 	case initDir != "" && provider != "" && provider != "sysv":
-		return nil, fmt.Errorf("plugin.service.init_dir is for SysV scripts, and plugin.service.provider is %s", provider)
+		return nil, fmt.Errorf("plugin.service.init_dir is for SysV scripts, and plugin.service.provider is %s",
+			provider)
 	case initDir != "":
 		_, err := os.Stat(initDir)
 		return sysv{dir: initDir}, err

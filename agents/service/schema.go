@@ -43,7 +43,13 @@ func action(v verb, description string) agents.Action {
 	return agents.Action{
 		Name: string(v), Description: description,
 		Input: map[string]agents.Input{
-			"service": {Type: agents.String, Prompt: "Service", Description: "The service's name", MaxLength: 90, Validation: pattern},
+			"service": {
+				Type:        agents.String,
+				Prompt:      "Service",
+				Description: "The service's name",
+				MaxLength:   90,
+				Validation:  pattern,
+			},
 		},
 		Output: map[string]agents.Output{
 			"status": {Type: agents.String, DisplayAs: "Service Status", Default: json.RawMessage(`"unknown"`),

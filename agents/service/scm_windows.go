@@ -13,7 +13,8 @@ import (
 
 func findManager(provider, initDir string) (manager, error) {
 	if provider != "" && provider != "windows" || initDir != "" {
-		return nil, errors.New("on Windows there is only the service control manager; unset plugin.service.provider and plugin.service.init_dir")
+		return nil, errors.New("on Windows there is only the service control manager; " +
+			"unset plugin.service.provider and plugin.service.init_dir")
 	}
 	return scm{}, nil
 }
@@ -96,7 +97,8 @@ func (m scm) apply(ctx context.Context, v verb, service string, from state) erro
 	defer s.Close()
 	switch v {
 	case start:
-		if err = s.Start(); errors.Is(err, windows.ERROR_SERVICE_ALREADY_RUNNING) {
+		err = s.Start()
+		if errors.Is(err, windows.ERROR_SERVICE_ALREADY_RUNNING) {
 			err = nil
 		}
 	case stop:
@@ -133,5 +135,6 @@ func (m scm) stopAndWait(ctx context.Context, service string, now state) (err er
 }
 
 func setStartType(s *mgr.Service, kind uint32) error {
-	return windows.ChangeServiceConfig(s.Handle, windows.SERVICE_NO_CHANGE, kind, windows.SERVICE_NO_CHANGE, nil, nil, nil, nil, nil, nil, nil)
+	return windows.ChangeServiceConfig(s.Handle, windows.SERVICE_NO_CHANGE, kind, windows.SERVICE_NO_CHANGE, nil, nil,
+		nil, nil, nil, nil, nil)
 }

@@ -13,7 +13,8 @@ import (
 
 func TestSystemd(t *testing.T) {
 	show := func(id, active, sub, more string) string {
-		return fmt.Sprintf("Id=%s.service\nLoadState=loaded\nActiveState=%s\nSubState=%s\nNRestarts=0\n%s\n", id, active, sub, more)
+		return fmt.Sprintf("Id=%s.service\nLoadState=loaded\nActiveState=%s\nSubState=%s\nNRestarts=0\n%s\n", id,
+			active, sub, more)
 	}
 	program, err := os.ReadFile("testdata/systemctl")
 	if err != nil {

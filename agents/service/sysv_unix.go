@@ -31,7 +31,9 @@ func (m sysv) script(service string) (string, error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist),
-		slices.Contains([]string{"functions", "halt", "killall", "rc", "rcS", "reboot", "sendsigs", "single", "skeleton"}, service):
+		slices.Contains([]string{
+			"functions", "halt", "killall", "rc", "rcS", "reboot", "sendsigs", "single", "skeleton",
+		}, service):
 		return "", errNoService
 	case err != nil:
 		return "", err
@@ -138,7 +140,8 @@ func (m sysv) relink(v verb, service string) error {
 		}
 		if err == nil && len(links) == 0 && v == enable {
 			err = errors.Join(os.MkdirAll(m.levelDir(level), 0o755),
-				os.Symlink(filepath.Join("..", filepath.Base(m.dir), service), filepath.Join(m.levelDir(level), "S99"+service)))
+				os.Symlink(filepath.Join("..", filepath.Base(m.dir), service),
+					filepath.Join(m.levelDir(level), "S99"+service)))
 		}
 		if err != nil {
 			return err

@@ -40,7 +40,8 @@ func (in commandInput) program(secrets map[string][]byte) (runner.Command, error
 	}
 	if in.Timeout != nil {
 		if *in.Timeout <= 0 || *in.Timeout > maxTimeout.Seconds() {
-			return c, agents.Errorf(agents.InvalidInput, `input "timeout" must be more than 0 seconds and at most 30 days`)
+			return c, agents.Errorf(agents.InvalidInput,
+				`input "timeout" must be more than 0 seconds and at most 30 days`)
 		}
 		c.Timeout = max(time.Millisecond, time.Duration(*in.Timeout*float64(time.Second)))
 	}
@@ -48,7 +49,8 @@ func (in commandInput) program(secrets map[string][]byte) (runner.Command, error
 	if !filepath.IsAbs(c.Dir) {
 		return c, agents.Errorf(agents.InvalidInput, `input "cwd" must be an absolute path`)
 	}
-	if c.Env, err = environment(in.Env, secrets); err != nil {
+	c.Env, err = environment(in.Env, secrets)
+	if err != nil {
 		return c, err
 	}
 	return c, runner.Check(c)
@@ -65,13 +67,18 @@ func interpreter(shell, command string) (runner.Command, error) {
 	windows := runtime.GOOS == "windows"
 	switch {
 	case shell == "powershell", shell == "pwsh":
-		return runner.Command{Path: shell, Args: []string{"-NoLogo", "-NoProfile", "-NonInteractive", "-Command", command}}, nil
+		return runner.Command{
+			Path: shell, Args: []string{"-NoLogo", "-NoProfile", "-NonInteractive", "-Command", command},
+		}, nil
 	case windows && (shell == "" || shell == "cmd"):
 		if strings.ContainsAny(command, "\r\n") {
-			return runner.Command{}, agents.Errorf(agents.InvalidInput, "cmd runs only the first line of a command; join the lines with & or use shell=powershell")
+			return runner.Command{}, agents.Errorf(agents.InvalidInput,
+				"cmd runs only the first line of a command; join the lines with & or use shell=powershell")
 		}
 		// With /s, cmd removes the outer quotes and leaves the rest as it is.
-		return runner.Command{Path: cmp.Or(os.Getenv("ComSpec"), "cmd.exe"), CommandLine: `cmd.exe /d /s /c "` + command + `"`}, nil
+		return runner.Command{
+			Path: cmp.Or(os.Getenv("ComSpec"), "cmd.exe"), CommandLine: `cmd.exe /d /s /c "` + command + `"`,
+		}, nil
 	case shell == "cmd":
 		return runner.Command{}, fmt.Errorf("cmd is for Windows, and this node runs %s", runtime.GOOS)
 	case !windows && (shell == "" || shell == "sh"):
@@ -85,7 +92,8 @@ func environment(given map[string]json.RawMessage, secrets map[string][]byte) ([
 	for variable, raw := range given {
 		text := string(raw) // Numbers and booleans stay as they were written.
 		if strings.ContainsAny(text[:1], "{[n") || text[0] == '"' && json.Unmarshal(raw, &text) != nil {
-			return nil, agents.Errorf(agents.InvalidInput, "the variable %q must be text, a number or a boolean", variable)
+			return nil, agents.Errorf(agents.InvalidInput, "the variable %q must be text, a number or a boolean",
+				variable)
 		}
 		values[variable] = text
 	}
@@ -100,7 +108,8 @@ func environment(given map[string]json.RawMessage, secrets map[string][]byte) ([
 			return nil, agents.Errorf(agents.InvalidInput, "%q cannot be the name of an environment variable", variable)
 		}
 		if strings.ContainsRune(values[variable], 0) {
-			return nil, agents.Errorf(agents.InvalidInput, "the value of %q holds a NUL, which an environment cannot", variable)
+			return nil, agents.Errorf(agents.InvalidInput, "the value of %q holds a NUL, which an environment cannot",
+				variable)
 		}
 		env = append(env, variable+"="+values[variable])
 	}

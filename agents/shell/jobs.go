@@ -195,12 +195,14 @@ func (j *jobs) kill(ctx context.Context, _ *agents.Request, in killInput) (*kill
 	}
 	changed := s.Running
 	if changed && !in.Noop {
-		if s, err = j.job(in.Handle).Kill(ctx); err != nil {
+		s, err = j.job(in.Handle).Kill(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("the job has not ended: %w", err)
 		}
 	}
 	if !s.Running && s.Result == nil {
-		err = fmt.Errorf("the job lost its supervisor, so it cannot be ended from here; if it still runs, its process group is %d", s.PID)
+		err = fmt.Errorf("the job lost its supervisor, so it cannot be ended from here; "+
+			"if it still runs, its process group is %d", s.PID)
 	}
 	return &killReply{describe(s), changed}, err
 }

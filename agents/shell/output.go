@@ -81,7 +81,8 @@ func truncateToBudget(p []byte, budget int) ([]byte, int) {
 		case r < ' ', r == '<', r == '>', r == '&', r == '\u2028', r == '\u2029', r == utf8.RuneError:
 			cost = len(`\u0000`)
 		}
-		if cost += exact * size; total+cost > budget {
+		cost += exact * size
+		if total+cost > budget {
 			return p[:i], total
 		}
 		total += cost

@@ -28,10 +28,13 @@ func TestMain(m *testing.M) {
 
 func TestRun(t *testing.T) {
 	a := agenttest.Start(t, Factory(), nil)
-	a.Call("run", "command=cat; pwd; echo err >&2").OK("stdout=/\n", "stderr=err\n", "exitcode=0", "success=true", "stdout_base64=null")
-	a.Call("run", "command=echo so far; exit 3").Fails("exited with status 3", "stdout=so far\n", "exitcode=3", "success=false")
+	a.Call("run", "command=cat; pwd; echo err >&2").
+		OK("stdout=/\n", "stderr=err\n", "exitcode=0", "success=true", "stdout_base64=null")
+	a.Call("run", "command=echo so far; exit 3").
+		Fails("exited with status 3", "stdout=so far\n", "exitcode=3", "success=false")
 	a.Call("run", "command=kill -9 $$").Fails("signal KILL", "exitcode=137", "signal=KILL")
-	a.Call("run", "command=trap 'exit 0' TERM; sleep 600 & wait", "timeout=0.5").Fails("timed out after 500ms", "timed_out=true", "success=false")
+	a.Call("run", "command=trap 'exit 0' TERM; sleep 600 & wait", "timeout=0.5").
+		Fails("timed out after 500ms", "timed_out=true", "success=false")
 	a.Call("run", `command=printf 'a\377b'`).OK("stdout=a\ufffdb", "stdout_base64=Yf9i", "stdout_size=3")
 	a.Call("run", `command=printf %s "$A,$B"`, `env={"A":1.50}`, "env.B=$(id) 'x'").OK("stdout=1.50,$(id) 'x'")
 	a.Call("run", "command=-x").Fails("status 127")
@@ -55,16 +58,20 @@ func TestRun(t *testing.T) {
 }
 
 func TestOutputPastTheLimitIsMarked(t *testing.T) {
-	a, command := agenttest.Start(t, Factory(), map[string]string{"output_mib": "1"}), "command=yes éé | head -c 2000000"
+	a := agenttest.Start(t, Factory(), map[string]string{"output_mib": "1"})
+	command := "command=yes éé | head -c 2000000"
 	// The limit falls inside a character, which is left out whole.
-	a.Call("run", command).OK("truncated=true", "stdout_size=2000000", "stdout="+strings.Repeat("éé\n", 1<<20/5), "stdout_base64=null")
+	a.Call("run", command).OK("truncated=true", "stdout_size=2000000", "stdout="+strings.Repeat("éé\n", 1<<20/5),
+		"stdout_base64=null")
 	finish(a, a.Call("start", command).OK().Text("handle")).OK("truncated=true", "exitcode=0", "stdout_offset=1048576")
 }
 
 func TestFitBoundsTheEncodedSize(t *testing.T) {
 	empty, _ := json.Marshal(newOutput(nil, nil))
 	rapid.Check(t, func(t *rapid.T) {
-		p := rapid.OneOf(rapid.SliceOf(rapid.Byte()), rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) })).Draw(t, "output")
+		p := rapid.OneOf(rapid.SliceOf(rapid.Byte()), rapid.Map(rapid.String(), func(s string) []byte {
+			return []byte(s)
+		})).Draw(t, "output")
 		budget := rapid.IntRange(0, 200).Draw(t, "budget")
 		kept, cost := truncateToBudget(p, budget)
 		encoded, _ := json.Marshal(newOutput(kept, nil))
@@ -82,7 +89,8 @@ func finish(a agenttest.Agent, handle string) agenttest.Reply {
 
 func TestJob(t *testing.T) {
 	a, dir := agenttest.Start(t, Factory(), nil), t.TempDir()
-	handle := a.Call("start", "cwd="+dir, `command=printf 'é\342\202'; until [ -e go ]; do sleep 0.05; done; printf '\254'; exit 4`).OK().Text("handle")
+	handle := a.Call("start", "cwd="+dir,
+		`command=printf 'é\342\202'; until [ -e go ]; do sleep 0.05; done; printf '\254'; exit 4`).OK().Text("handle")
 	a.Call("status", "handle="+handle, "wait=30").OK("status=running", "stdout=é", "stdout_offset=2", "exitcode=null")
 	a.Call("kill", "handle="+handle, "noop=true").OK("status=running", "changed=true")
 	if err := os.WriteFile(filepath.Join(dir, "go"), nil, 0o600); err != nil {
@@ -96,14 +104,17 @@ func TestJob(t *testing.T) {
 
 	handle = a.Call("start", "command=sleep 600").OK().Text("handle")
 	a.Call("kill", "handle="+handle).OK("status=stopped", "signal=TERM", "changed=true")
-	finish(a, a.Call("start", "command=sleep 600", "timeout=0.1").OK().Text("handle")).OK("timed_out=true", "exitcode=143")
-	finish(a, a.Call("start", "command=head -c 3000000 /dev/zero").OK().Text("handle")).OK("more=true", "stdout_offset="+strconv.Itoa(statusLimit))
+	finish(a, a.Call("start", "command=sleep 600", "timeout=0.1").OK().Text("handle")).
+		OK("timed_out=true", "exitcode=143")
+	finish(a, a.Call("start", "command=head -c 3000000 /dev/zero").OK().Text("handle")).
+		OK("more=true", "stdout_offset="+strconv.Itoa(statusLimit))
 }
 
 func TestJobThatLostItsSupervisor(t *testing.T) {
 	a := agenttest.Start(t, Factory(), nil)
 	handle := a.Call("start", "command=echo $PPID; while echo . >&2; do sleep 0.05; done").OK().Text("handle")
-	pid, err := strconv.Atoi(strings.TrimSpace(a.Call("status", "handle="+handle, "wait=30", "stderr_offset=999999").OK().Text("stdout")))
+	pid, err := strconv.Atoi(strings.TrimSpace(a.Call("status", "handle="+handle, "wait=30", "stderr_offset=999999").
+		OK().Text("stdout")))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -117,7 +128,8 @@ func TestJobThatLostItsSupervisor(t *testing.T) {
 func TestOldJobsAreRemovedAndNewerFormatsKept(t *testing.T) {
 	state := t.TempDir()
 	a := agenttest.Start(t, Factory(), map[string]string{"state_path": state})
-	done, running := a.Call("start", "command=true").OK().Text("handle"), a.Call("start", "command=sleep 600").OK().Text("handle")
+	done := a.Call("start", "command=true").OK().Text("handle")
+	running := a.Call("start", "command=sleep 600").OK().Text("handle")
 	finish(a, done).OK("status=stopped")
 	later := filepath.Join(state, "jobs", "later")
 	if err := os.CopyFS(later, os.DirFS(filepath.Join(state, "jobs", done))); err != nil {

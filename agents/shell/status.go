@@ -28,7 +28,8 @@ type statusReply struct {
 
 func (j *jobs) status(ctx context.Context, _ *agents.Request, in statusInput) (*statusReply, error) {
 	if in.StdoutOffset < 0 || in.StderrOffset < 0 || in.Wait < 0 || in.Wait > maxWaitSeconds {
-		return nil, agents.Errorf(agents.InvalidInput, "offsets cannot be negative, and wait is from 0 to %v seconds", maxWaitSeconds)
+		return nil, agents.Errorf(agents.InvalidInput, "offsets cannot be negative, and wait is from 0 to %v seconds",
+			maxWaitSeconds)
 	}
 	if _, err := j.find(in.Handle); err != nil {
 		return nil, err
@@ -40,7 +41,8 @@ func (j *jobs) status(ctx context.Context, _ *agents.Request, in statusInput) (*
 	}
 	deadline := time.Now().Add(time.Duration(in.Wait * float64(time.Second)))
 	s, err := job.Await(ctx, func() bool {
-		return !time.Now().Before(deadline) || grown(supervisor.Stdout, in.StdoutOffset) || grown(supervisor.Stderr, in.StderrOffset)
+		return !time.Now().Before(deadline) || grown(supervisor.Stdout, in.StdoutOffset) ||
+			grown(supervisor.Stderr, in.StderrOffset)
 	})
 	if err != nil {
 		return nil, err
@@ -61,10 +63,12 @@ func readLog(path string, offset int64, growing bool) (part []byte, more bool, e
 		return nil, false, err
 	}
 	defer f.Close()
-	if part, err = io.ReadAll(io.NewSectionReader(f, offset, statusLimit+1)); err != nil {
+	part, err = io.ReadAll(io.NewSectionReader(f, offset, statusLimit+1))
+	if err != nil {
 		return nil, false, err
 	}
-	if more = len(part) > statusLimit; more || growing {
+	more = len(part) > statusLimit
+	if more || growing {
 		part = trimPartialRune(part[:min(len(part), statusLimit)])
 	}
 	return part, more, nil

@@ -21,7 +21,8 @@ func TestThePuppetModulesFiles(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if config.SecurityProvider.Get(c) != filepath.Base(filepath.Dir(path)) || len(config.StompOf(config.Connector.Get(c)).Pool().Members(c)) == 0 {
+		if config.SecurityProvider.Get(c) != filepath.Base(filepath.Dir(path)) ||
+			len(config.StompOf(config.Connector.Get(c)).Pool().Members(c)) == 0 {
 			t.Errorf("%s was misread", path)
 		}
 		for _, warning := range c.Warnings() {

@@ -52,15 +52,25 @@ func TestReadingAnUndeclaredKeyPanics(t *testing.T) {
 
 func TestChangesThatNeedARestart(t *testing.T) {
 	changes := map[string]string{
-		"loglevel": "debug", "plugin.nats.pool.1.host": "b", "plugin.x509.callers": "ops", "plugin.psk": "a new key", "broker.port": "1",
+		"loglevel":                "debug",
+		"plugin.nats.pool.1.host": "b",
+		"plugin.x509.callers":     "ops",
+		"plugin.psk":              "a new key",
+		"broker.port":             "1",
 	}
 	for name, test := range map[string]struct {
 		initial map[string]string
 		want    []string
 	}{
-		"a node":      {nil, []string{"plugin.nats.pool.1.host"}},
-		"with broker": {map[string]string{"broker.embedded": "true"}, []string{"broker.embedded", "broker.port", "plugin.nats.pool.1.host", "plugin.x509.callers"}},
-		"with legacy": {map[string]string{"legacy.connector": "redis"}, []string{"legacy.connector", "plugin.nats.pool.1.host", "plugin.psk"}},
+		"a node": {nil, []string{"plugin.nats.pool.1.host"}},
+		"with broker": {
+			map[string]string{"broker.embedded": "true"},
+			[]string{"broker.embedded", "broker.port", "plugin.nats.pool.1.host", "plugin.x509.callers"},
+		},
+		"with legacy": {
+			map[string]string{"legacy.connector": "redis"},
+			[]string{"legacy.connector", "plugin.nats.pool.1.host", "plugin.psk"},
+		},
 	} {
 		initial, next := configOf(t, Node, test.initial), configOf(t, Node, changes)
 		if got := initial.AwaitingRestart(next); !slices.Equal(got, test.want) {

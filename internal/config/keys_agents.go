@@ -47,8 +47,11 @@ func PuppetNameBlacklist(resourceType string) List {
 
 func agentKeys() []declaration {
 	return []declaration{
-		{Key: ShellStatePath, Roles: Node,
-			Doc: "Where started jobs keep their output and results, under `jobs/`. If unset, the agent's directory in `statedir`."},
+		{
+			Key: ShellStatePath, Roles: Node,
+			Doc: "Where started jobs keep their output and results, under `jobs/`. " +
+				"If unset, the agent's directory in `statedir`.",
+		},
 		{Key: ShellOutputMiB, Roles: Node, Default: "32",
 			Doc: "How many MiB of stdout, and of stderr, are kept of a command or a job; below 1024."},
 		{Key: ShellKeepJobs, Roles: Node, Default: "7d",
@@ -57,8 +60,11 @@ func agentKeys() []declaration {
 		{Key: ServiceProvider, Roles: Node, Default: "auto",
 			Choices: []string{"auto", "systemd", "openrc", "sysv", "windows", "puppet"},
 			Doc:     "The service manager. `auto`, and MCollective's `puppet`, take the one that booted the host."},
-		{Key: ServiceInitDir, Roles: Node,
-			Doc: "A directory of SysV scripts to use instead of the host's services. The `rcN.d` directories are beside it."},
+		{
+			Key: ServiceInitDir, Roles: Node,
+			Doc: "A directory of SysV scripts to use instead of the host's services. " +
+				"The `rcN.d` directories are beside it.",
+		},
 		{Key: ServiceSettle, Roles: Node, Default: "1s",
 			Doc: "How long a service must hold its new state before a change counts as done."},
 
@@ -68,11 +74,18 @@ func agentKeys() []declaration {
 		{Key: PackageRoot, Roles: Node,
 			Doc: "A tree whose packages and repositories are managed instead of the host's."},
 
-		{Key: FileMgrTouchFile, Roles: Node,
-			Doc: "The file that `touch`, `remove` and `status` use when a caller names none. If unset, `/var/run/mcollective.plugin.filemgr.touch`; on Windows, `touch` in the agent's directory in `statedir`."},
+		{
+			Key: FileMgrTouchFile, Roles: Node,
+			Doc: "The file that `touch`, `remove` and `status` use when a caller names none. " +
+				"If unset, `/var/run/mcollective.plugin.filemgr.touch`; " +
+				"on Windows, `touch` in the agent's directory in `statedir`.",
+		},
 
-		{Key: NRPEConfDir, Roles: Node,
-			Doc: "The directory whose `*.cfg` files define the checks. If unset, `/etc/nagios/nrpe.d` or `/etc/nrpe.d`."},
+		{
+			Key: NRPEConfDir, Roles: Node,
+			Doc: "The directory whose `*.cfg` files define the checks. " +
+				"If unset, `/etc/nagios/nrpe.d` or `/etc/nrpe.d`.",
+		},
 		{Key: NRPEConfFile, Roles: Node,
 			Doc: "The one file in that directory to read, in place of all."},
 		{Key: NRPEConfPath, Roles: Node,
@@ -80,8 +93,11 @@ func agentKeys() []declaration {
 		{Key: NRPERunAsUser, Roles: Node,
 			Doc: "The account that checks run as. If unset, the daemon's own."},
 
-		{Key: PuppetCommand, Roles: Node,
-			Doc: "The command that runs Puppet's agent, without a shell. If unset, `puppet agent`, from the PATH or Puppet's own directory."},
+		{
+			Key: PuppetCommand, Roles: Node,
+			Doc: "The command that runs Puppet's agent, without a shell. " +
+				"If unset, `puppet agent`, from the PATH or Puppet's own directory.",
+		},
 		{Key: PuppetConfig, Roles: Node,
 			Doc: "A `puppet.conf` to use in place of Puppet's default."},
 		{Key: PuppetStateDir, Roles: Node,

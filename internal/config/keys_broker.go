@@ -22,9 +22,18 @@ const (
 
 func brokerKeys() []declaration {
 	return []declaration{
-		{Key: BrokerHost, Restart: always, Roles: Broker, Default: "127.0.0.1",
-			Doc: "The address to listen on; `0.0.0.0` is every one. Beyond loopback, TLS and authentication are required."},
-		{Key: BrokerPort, Restart: always, Roles: Broker, Default: "4222", Doc: "The port for nodes and callers; 0 picks a free one."},
+		{
+			Key: BrokerHost, Restart: always, Roles: Broker, Default: "127.0.0.1",
+			Doc: "The address to listen on; `0.0.0.0` is every one. " +
+				"Beyond loopback, TLS and authentication are required.",
+		},
+		{
+			Key:     BrokerPort,
+			Restart: always,
+			Roles:   Broker,
+			Default: "4222",
+			Doc:     "The port for nodes and callers; 0 picks a free one.",
+		},
 		{Key: BrokerMaxConnections, Restart: always, Roles: Broker, Default: "200000",
 			Doc: "The most connections to this broker. Each also takes one of the process's open files."},
 		{Key: BrokerForgetAfter, Restart: always, Roles: Broker, Default: "30d",
@@ -35,8 +44,11 @@ func brokerKeys() []declaration {
 			Doc: "The size of all job records, past which the oldest go. A job that is running or queued stays."},
 		{Key: BrokerAttachmentsMaxSize, Restart: always, Roles: Broker, Default: "8G",
 			Doc: "The size of all files that the broker holds for `mco file put`."},
-		{Key: BrokerClusterMembers, Restart: always, Roles: Broker, Check: checkMember,
-			Doc: "Every broker of the cluster, this one included, as `HOST` or `HOST:PORT`: three or five. Each broker's certificate must name its host."},
+		{
+			Key: BrokerClusterMembers, Restart: always, Roles: Broker, Check: checkMember,
+			Doc: "Every broker of the cluster, this one included, as `HOST` or `HOST:PORT`: three or five. " +
+				"Each broker's certificate must name its host.",
+		},
 		{Key: BrokerClusterHost, Restart: always, Roles: Broker, Default: "`broker.host`",
 			Derive: func(c *Config) string { return BrokerHost.Get(c) },
 			Doc:    "The address to listen on for the other brokers."},

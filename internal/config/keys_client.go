@@ -26,8 +26,14 @@ func clientKeys() []declaration {
 			Doc: "How long a request stays valid (`--ttl`)."},
 		{Key: DefaultOnline, Roles: Client, Default: "false",
 			Doc: "Leave down nodes out of every command (`--online`)."},
-		{Key: DefaultDiscoveryMethod, Roles: Client, Choices: []string{"roster", "mc", "flatfile", "stdin"}, Default: "roster",
-			Doc: "Where targets come from (`--dm`): the broker's roster, a timed broadcast, a file or standard input."},
+		{
+			Key:     DefaultDiscoveryMethod,
+			Roles:   Client,
+			Choices: []string{"roster", "mc", "flatfile", "stdin"},
+			Default: "roster",
+			Doc: "Where targets come from (`--dm`): " +
+				"the broker's roster, a timed broadcast, a file or standard input.",
+		},
 		{Key: DefaultDiscoveryOptions, Roles: Client, Accumulates: true,
 			Doc: "For `flatfile`, the file of names (`--do`). Repeats add up."},
 		{Key: DiscoveryTimeout, Roles: Client, Default: "2s", Check: checkPositiveTime,

@@ -16,8 +16,14 @@ func connectionKeys() []declaration {
 	const both = Node | Client
 	broker := NATSPool.anyMember()
 	return []declaration{
-		{Key: Connector, Restart: always, Roles: both, Choices: []string{"nats", "activemq", "rabbitmq", "redis"}, Default: "nats",
-			Doc: "The middleware. All but `nats` speak MCollective's own protocol."},
+		{
+			Key:     Connector,
+			Restart: always,
+			Roles:   both,
+			Choices: []string{"nats", "activemq", "rabbitmq", "redis"},
+			Default: "nats",
+			Doc:     "The middleware. All but `nats` speak MCollective's own protocol.",
+		},
 		{Key: ConnectionTimeout, Roles: Client, Default: "3s", Check: checkPositiveTime,
 			Doc: "How long `mco` tries to reach a broker."},
 		{Key: NATSPool.size(), Restart: always, Roles: both,
@@ -27,7 +33,12 @@ func connectionKeys() []declaration {
 		{Key: broker.User(), Restart: always, Roles: both, Doc: "The login, where the broker takes passwords."},
 		{Key: broker.Password(), Restart: always, Roles: both, Secret: true, Doc: "Its password."},
 		{Key: broker.SSL(), Restart: always, Roles: both, Doc: "Whether to use TLS."},
-		{Key: broker.SSLCA(), Restart: always, Roles: both, Doc: "The CAs that the broker's certificate is checked against."},
+		{
+			Key:     broker.SSLCA(),
+			Restart: always,
+			Roles:   both,
+			Doc:     "The CAs that the broker's certificate is checked against.",
+		},
 		{Key: broker.SSLCert(), Restart: always, Roles: both, Doc: "The certificate to present to the broker."},
 		{Key: broker.SSLKey(), Restart: always, Roles: both, Doc: "Its private key."},
 		{Key: Text("plugin.nats.pool.N.ssl.fallback"), Retired: "TLS is always verified"},

@@ -28,14 +28,24 @@ func factsKeys() []declaration {
 			Doc: "`yaml` or `json`. Both read the files of `plugin.yaml`, in either format."},
 		{Key: FactFiles, Roles: Node, Default: "{dir}/facts.yaml",
 			Doc: "Files of facts. A later file's top-level fact replaces an earlier one's."},
-		{Key: ClassesFile, Roles: Node, Default: "`classes.txt` in the configuration directory if it exists, else Puppet's",
-			Derive: defaultClassesFile, Doc: "The node's classes, one a line."},
-		{Key: FactCacheTime, Roles: Node, Default: "300",
-			Doc: "How often the built-in facts are gathered again, and the files read though they look unchanged. A changed file is read at once."},
+		{
+			Key:     ClassesFile,
+			Roles:   Node,
+			Default: "`classes.txt` in the configuration directory if it exists, else Puppet's",
+			Derive:  defaultClassesFile, Doc: "The node's classes, one a line.",
+		},
+		{
+			Key: FactCacheTime, Roles: Node, Default: "300",
+			Doc: "How often the built-in facts are gathered again, and the files read though they look unchanged. " +
+				"A changed file is read at once.",
+		},
 		{Key: FactsBuiltin, Roles: Node, Default: "true",
 			Doc: "Add facts about the host, such as `os` and `processorcount`, below those of the files."},
-		{Key: FactsCommand, Roles: Node, Check: checkFactsCommand,
-			Doc: "A program, with arguments, that prints facts as YAML or JSON. No shell runs it; quote words as for one."},
+		{
+			Key: FactsCommand, Roles: Node, Check: checkFactsCommand,
+			Doc: "A program, with arguments, that prints facts as YAML or JSON. No shell runs it; " +
+				"quote words as for one.",
+		},
 		{Key: FactsCommandInterval, Roles: Node, Default: "15m", Check: checkPositiveTime,
 			Doc: "The time between its runs."},
 		{Key: FactsCommandSplay, Roles: Node, Default: "1m",

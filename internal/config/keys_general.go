@@ -21,14 +21,20 @@ func generalKeys() []declaration {
 		{Key: Identity, Restart: refusesReload, Default: "the host's name", Check: checkName,
 			Derive: func(*Config) string { name, _ := os.Hostname(); return name },
 			Doc:    "The name that this host goes by: letters, digits and `_ . -`."},
-		{Key: Collectives, Restart: refusesReload, Roles: Node | Client, Check: checkName, Default: "`main_collective`, else `mcollective`",
+		{
+			Key:     Collectives,
+			Restart: refusesReload,
+			Roles:   Node | Client,
+			Check:   checkName,
+			Default: "`main_collective`, else `mcollective`",
 			Derive: func(c *Config) string {
 				if c.IsSet(MainCollective) {
 					return MainCollective.Get(c)
 				}
 				return "mcollective"
 			},
-			Doc: "The collectives that a node belongs to."},
+			Doc: "The collectives that a node belongs to.",
+		},
 		{Key: MainCollective, Roles: Node | Client, Check: checkName, Default: "the first of `collectives`",
 			Derive: func(c *Config) string { return cmp.Or(Collectives.Get(c)...) },
 			Doc:    "The collective that `mco` addresses without `-T`."},

@@ -48,27 +48,60 @@ func legacyKeys() []declaration {
 	)
 	used := func(c *Config) bool { return c.LegacyConnector() != "" }
 	return slices.Concat([]declaration{
-		{Key: LegacyConnector, Restart: always, Roles: Node, Choices: []string{"none", "activemq", "rabbitmq", "redis"}, Default: "none",
-			Doc: "With `connector = nats`, the middleware that the node listens on as well."},
-		{Key: LegacySecurityProvider, Restart: always, Roles: both, Choices: []string{"psk", "ssl"}, Default: "`securityprovider` if set, else `psk`",
+		{
+			Key:     LegacyConnector,
+			Restart: always,
+			Roles:   Node,
+			Choices: []string{"none", "activemq", "rabbitmq", "redis"},
+			Default: "none",
+			Doc:     "With `connector = nats`, the middleware that the node listens on as well.",
+		},
+		{
+			Key:     LegacySecurityProvider,
+			Restart: always,
+			Roles:   both,
+			Choices: []string{"psk", "ssl"},
+			Default: "`securityprovider` if set, else `psk`",
 			Derive: func(c *Config) string {
 				if c.IsSet(SecurityProvider) {
 					return SecurityProvider.Get(c)
 				}
 				return "psk"
 			},
-			Doc: "How messages are signed on MCollective's middleware."},
-		{Key: LegacyPSK, Restart: always, Roles: both, Secret: true, Doc: "The shared key there, if it is not `plugin.psk`."},
-		{Key: LegacyRuby, Restart: always, Roles: both,
-			Doc: "The Ruby that runs agents and reads `.ddl` files. Without it, Puppet's own if it is there, else the one on the `PATH`."},
+			Doc: "How messages are signed on MCollective's middleware.",
+		},
+		{
+			Key:     LegacyPSK,
+			Restart: always,
+			Roles:   both,
+			Secret:  true,
+			Doc:     "The shared key there, if it is not `plugin.psk`.",
+		},
+		{
+			Key: LegacyRuby, Restart: always, Roles: both,
+			Doc: "The Ruby that runs agents and reads `.ddl` files. " +
+				"Without it, Puppet's own if it is there, else the one on the `PATH`.",
+		},
 		{Key: SSLSerializer, Restart: withLegacy, Roles: both, Choices: []string{"marshal", "yaml"}, Default: "marshal",
 			Doc: "The format of messages under `ssl`."},
-		{Key: DirectAddressing, Roles: both, Default: "true", Retired: addressed, Unless: used,
-			Doc: "Whether requests may be sent to single nodes. Without it they are broadcast, with the targets' names."},
+		{
+			Key: DirectAddressing, Roles: both, Default: "true", Retired: addressed, Unless: used,
+			Doc: "Whether requests may be sent to single nodes. " +
+				"Without it they are broadcast, with the targets' names.",
+		},
 		{Key: DirectAddressingThreshold, Roles: Client, Default: "10", Retired: addressed, Unless: used,
 			Doc: "More targets than this get one broadcast that names them."},
-		{Key: Registration, Restart: always, Roles: Node, Choices: []string{"agentlist", "meta", "redis"}, Default: "agentlist", Retired: roster, Unless: used,
-			Doc: "What a node announces: its agents; those with its facts, classes and collectives; or the same as keys in Redis."},
+		{
+			Key:     Registration,
+			Restart: always,
+			Roles:   Node,
+			Choices: []string{"agentlist", "meta", "redis"},
+			Default: "agentlist",
+			Retired: roster,
+			Unless:  used,
+			Doc: "What a node announces: its agents; those with its facts, classes and collectives; " +
+				"or the same as keys in Redis.",
+		},
 		{Key: RegisterInterval, Restart: always, Roles: Node, Default: "0", Retired: roster, Unless: used,
 			Doc: "How often it does so; 0 is never."},
 		{Key: RegistrationCollective, Restart: always, Roles: Node, Check: checkName, Retired: roster, Unless: used,
@@ -76,21 +109,40 @@ func legacyKeys() []declaration {
 		{Key: RegistrationSplay, Restart: always, Roles: Node, Default: "false", Retired: roster, Unless: used,
 			Doc: "Delay the first announcement by up to one interval."},
 
-		{Key: RedisHost, Restart: always, Roles: both, Default: "localhost", Check: checkHost, Doc: "The Redis server."},
+		{
+			Key:     RedisHost,
+			Restart: always,
+			Roles:   both,
+			Default: "localhost",
+			Check:   checkHost,
+			Doc:     "The Redis server.",
+		},
 		{Key: RedisPort, Restart: always, Roles: both, Default: "6379", Doc: "Its port."},
 		{Key: RedisDB, Restart: always, Roles: both, Default: "1", Doc: "The database for registrations."},
 		{Key: RedisPassword, Restart: always, Roles: both, Secret: true, Doc: "Its password, if it has one."},
 
-		{Key: ActiveMQPriority, Restart: always, Roles: both, Default: "0", Doc: "The priority of messages, if above 0."},
+		{
+			Key:     ActiveMQPriority,
+			Restart: always,
+			Roles:   both,
+			Default: "0",
+			Doc:     "The priority of messages, if above 0.",
+		},
 		{Key: RabbitMQUseReplyExchange, Roles: Client, Default: "false",
 			Doc: "Take replies from the exchange `mcollective_reply` instead of a temporary queue."},
 
 		{Key: Text("plugin.ssl.enforce_ttl"), Retired: "a request's signed time and ttl are always enforced"},
-		{Key: Text("plugin.aes.*"), Retired: "aes_security is not supported; use ssl, with TLS to the middleware, or x509 on NATS"},
+		{
+			Key:     Text("plugin.aes.*"),
+			Retired: "aes_security is not supported; use ssl, with TLS to the middleware, or x509 on NATS",
+		},
 		{Key: Text("plugin.rpc.graph"), Retired: "`mco ping --graph` draws the graph"},
 		{Key: Text("plugin.nats.user"), Retired: "use plugin.nats.pool.N.user"},
 		{Key: Text("plugin.nats.pass"), Secret: true, Retired: "use plugin.nats.pool.N.password"},
-		{Key: Text("plugin.nats.credentials"), Retired: "brokers take a certificate, or plugin.nats.pool.N.user and password"},
+		{
+			Key:     Text("plugin.nats.credentials"),
+			Retired: "brokers take a certificate, or plugin.nats.pool.N.user and password",
+		},
 		{Key: Text("plugin.choria.middleware_hosts"), Retired: "list the brokers as plugin.nats.pool.N.host and port"},
 		{Key: Text("plugin.choria.use_srv"), Retired: "list the brokers as plugin.nats.pool.N.host and port"},
 		{Key: Text("plugin.choria.srv_domain"), Retired: "list the brokers as plugin.nats.pool.N.host and port"},
@@ -134,11 +186,15 @@ func stompKeys(connector, vhost string) []declaration {
 		{Key: server.SSLCert(), Env: env + "CERT", Doc: "The certificate to present."},
 		{Key: server.SSLKey(), Env: env + "KEY", Doc: "Its private key."},
 		{Key: Text(s + ".pool.N.ssl.ciphers"), Retired: "TLS 1.2 or later is used, with Go's choice of ciphers"},
-		{Key: Bool(s + ".pool.N.ssl.fallback"), Retired: "TLS is always verified, so set ssl.ca",
+		{
+			Key: Bool(s + ".pool.N.ssl.fallback"), Retired: "TLS is always verified, so set ssl.ca",
 			Unless: func(c *Config) bool {
-				return !slices.ContainsFunc(s.Pool().Members(c), func(m Member) bool { return Bool(m + ".ssl.fallback").Get(c) })
+				return !slices.ContainsFunc(s.Pool().Members(c), func(m Member) bool {
+					return Bool(m + ".ssl.fallback").Get(c)
+				})
 			},
-			Doc: "Only `false` works."},
+			Doc: "Only `false` works.",
+		},
 		{Key: s.Randomize(), Default: "false", Doc: "Try the servers in random order."},
 		{Key: s.VirtualHost(), Default: vhost, Doc: "The virtual host."},
 		{Key: s.Base64(), Default: "false", Doc: "Encode whole messages in Base64."},

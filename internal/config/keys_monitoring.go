@@ -14,8 +14,11 @@ const (
 
 func monitoringKeys() []declaration {
 	return []declaration{
-		{Key: MonitorListen, Roles: Node | Broker, Check: checkListenAddress,
-			Doc: "Serve `/metrics` and `/healthz` over plain HTTP on this `HOST:PORT`, with no login. Without it, nothing listens."},
+		{
+			Key: MonitorListen, Roles: Node | Broker, Check: checkListenAddress,
+			Doc: "Serve `/metrics` and `/healthz` over plain HTTP on this `HOST:PORT`, with no login. " +
+				"Without it, nothing listens.",
+		},
 		{Key: DoctorFactsMaxAge, Roles: Node, Default: "7d",
 			Doc: "`mcod doctor` warns of a facts file older than this; 0 never does."},
 	}

@@ -42,8 +42,10 @@ func nodeKeys() []declaration {
 			Doc: "On being stopped, let running actions finish."},
 		{Key: SoftShutdownTimeout, Roles: Node,
 			Doc: "The longest that a soft shutdown waits."},
-		{Key: LibDir, Roles: Node | Client, Accumulates: true,
-			Doc: "Directories with external agents in `mcollective/agent/`. Repeats add up, and later directories win."},
+		{
+			Key: LibDir, Roles: Node | Client, Accumulates: true,
+			Doc: "Directories with external agents in `mcollective/agent/`. Repeats add up, and later directories win.",
+		},
 		{Key: Agents, Roles: Node, Check: checkName,
 			Doc: "If set, only these of the compiled-in agents load, and `rpcutil`. External agents are not affected."},
 		{Key: ActivateAgents, Roles: Node, Default: "true",
@@ -54,8 +56,13 @@ func nodeKeys() []declaration {
 
 		{Key: Authorization, Roles: Node, Default: "true",
 			Doc: "Check each request against the files in `policies/`."},
-		{Key: Choice("rpcauthprovider"), Roles: Node, Choices: []string{"action_policy", "actionpolicy"}, Default: "action_policy",
-			Doc: "Two spellings of the only provider."},
+		{
+			Key:     Choice("rpcauthprovider"),
+			Roles:   Node,
+			Choices: []string{"action_policy", "actionpolicy"},
+			Default: "action_policy",
+			Doc:     "Two spellings of the only provider.",
+		},
 		{Key: PolicyAllowUnconfigured, Roles: Node, Default: "false",
 			Doc: "Allow an agent that has no policy, and a call that no line of a policy decides."},
 		{Key: PolicyEnableDefault, Roles: Node, Default: "false",

@@ -70,8 +70,15 @@ func secretsKeys() []declaration {
 		{Key: p.APIKey(), Secret: true, Doc: "conjur: the login's API key."},
 		{Key: p.APIKeyFile(), Doc: "conjur: a file that holds it."},
 		{Key: p.ConfFile(), Doc: "conjur: read this in place of `/etc/conjur.conf` or the Windows registry."},
-		{Key: p.IdentityFile(), Doc: "conjur: read this netrc file in place of `/etc/conjur.identity` or Credential Manager."},
-		{Key: p.HostFactoryToken(), Secret: true, Doc: "conjur: the token with which a node that has no API key enrols, once."},
+		{
+			Key: p.IdentityFile(),
+			Doc: "conjur: read this netrc file in place of `/etc/conjur.identity` or Credential Manager.",
+		},
+		{
+			Key:    p.HostFactoryToken(),
+			Secret: true,
+			Doc:    "conjur: the token with which a node that has no API key enrols, once.",
+		},
 		{Key: p.HostFactoryTokenFile(), Doc: "conjur: a file that holds it."},
 
 		{Key: p.Auth(), Choices: []string{"token", "approle", "cert"},
@@ -88,7 +95,11 @@ func secretsKeys() []declaration {
 		{Key: p.ServerName(), Doc: "vault: the name to expect in the server's certificate, if not the URL's."},
 		{Key: p.Namespace(), Doc: "vault: the namespace, for logins too."},
 		{Key: p.Mount(), Doc: "vault: a key-value mount. Keys then start below it."},
-		{Key: p.KVVersion(), Choices: []string{"1", "2"}, Doc: "vault: the version of `mount`. Unset, the server is asked."},
+		{
+			Key:     p.KVVersion(),
+			Choices: []string{"1", "2"},
+			Doc:     "vault: the version of `mount`. Unset, the server is asked.",
+		},
 
 		{Key: p.Dir(), Doc: "file: the directory that holds one file for each secret."},
 		{Key: p.Exact(), Default: "false", Doc: "file: keep the line end and byte order mark of a one-line file."},
@@ -97,7 +108,10 @@ func secretsKeys() []declaration {
 
 		{Key: DataDir, Roles: Node, Default: "{dir}/data",
 			Doc: "The directory of the node's layers and their `stack.cfg`. See [Layered data](data.md)."},
-		{Key: DataValue("*"), Roles: Node,
-			Doc: "A value of the node's data, as text, which hides a fact or layer with that key: `data.value.role = db`."},
+		{
+			Key: DataValue("*"), Roles: Node,
+			Doc: "A value of the node's data, as text, which hides a fact or layer with that key: " +
+				"`data.value.role = db`.",
+		},
 	}
 }

@@ -42,7 +42,8 @@ const (
 )
 
 func securityKeys() []declaration {
-	return slices.Concat(x509Keys(), sslKeys(), pskKeys(), sshkeyKeys(SSHKeyServer, Node), sshkeyKeys(SSHKeyClient, Client), accessKeys())
+	return slices.Concat(x509Keys(), sslKeys(), pskKeys(), sshkeyKeys(SSHKeyServer, Node),
+		sshkeyKeys(SSHKeyClient, Client), accessKeys())
 }
 
 // inSSLDir derives a default from Puppet's layout, in which NAME is the certname.
@@ -66,8 +67,11 @@ func x509Keys() []declaration {
 			Doc: "The CAs of callers."},
 		{Key: X509NodeCA, Restart: always, Default: puppet, Derive: inSSLDir("certs/ca.pem"),
 			Doc: "The CAs of nodes. Under `x509` brokers are checked against them too."},
-		{Key: X509Callers, Restart: withBroker, Check: checkNamePattern,
-			Doc: "The certificate names that are callers, with `*` and `?` as wildcards. Required when one CA issues to callers and nodes."},
+		{
+			Key: X509Callers, Restart: withBroker, Check: checkNamePattern,
+			Doc: "The certificate names that are callers, with `*` and `?` as wildcards. " +
+				"Required when one CA issues to callers and nodes.",
+		},
 		{Key: X509CRL, Restart: withBroker, Default: puppet + ", if it is there",
 			Derive: func(c *Config) string {
 				if crl := inSSLDir("crl.pem")(c); crl != "" && exists(crl) {
@@ -83,8 +87,11 @@ func x509Keys() []declaration {
 			Doc:    "The name of the certificate and key in the ssldir."},
 		{Key: X509Renew, Restart: always, Roles: Node, Default: "false",
 			Doc: "Have the broker renew the certificate halfway through its life. `mcod join` turns this on."},
-		{Key: X509Cache, Roles: Client,
-			Doc: "Where `mco` remembers the nodes' certificates that it has verified, or `none`. Without it, a file in the user's cache directory."},
+		{
+			Key: X509Cache, Roles: Client,
+			Doc: "Where `mco` remembers the nodes' certificates that it has verified, or `none`. " +
+				"Without it, a file in the user's cache directory.",
+		},
 		{Key: X509CallerCAKey, Roles: Client,
 			Doc: "The caller CA's key, with which an administrator adds and revokes operators."},
 	}
@@ -92,9 +99,19 @@ func x509Keys() []declaration {
 
 func sslKeys() []declaration {
 	return []declaration{
-		{Key: SSLServerPrivate, Restart: withLegacy, Roles: Node, Doc: "Under `ssl`, the private key that all nodes share."},
+		{
+			Key:     SSLServerPrivate,
+			Restart: withLegacy,
+			Roles:   Node,
+			Doc:     "Under `ssl`, the private key that all nodes share.",
+		},
 		{Key: SSLServerPublic, Restart: withLegacy, Roles: Node | Client, Doc: "Its public key or certificate."},
-		{Key: SSLClientCertDir, Restart: withLegacy, Roles: Node, Doc: "The permitted callers' public keys or certificates, as `NAME.pem`."},
+		{
+			Key:     SSLClientCertDir,
+			Restart: withLegacy,
+			Roles:   Node,
+			Doc:     "The permitted callers' public keys or certificates, as `NAME.pem`.",
+		},
 		{Key: SSLClientPrivate, Roles: Client, Env: "MCOLLECTIVE_SSL_PRIVATE", Doc: "The caller's private key."},
 		{Key: SSLClientPublic, Roles: Client, Env: "MCOLLECTIVE_SSL_PUBLIC",
 			Doc: "Its public key or certificate. The file `NAME.pem` makes the caller `cert=NAME`."},
@@ -105,8 +122,13 @@ func pskKeys() []declaration {
 	return []declaration{
 		{Key: PSK, Restart: withLegacy, Roles: Node | Client, Secret: true, Env: "MCOLLECTIVE_PSK",
 			Doc: "Under `psk`, the key that all nodes and callers share. Well-known ones are refused."},
-		{Key: PSKCallerType, Roles: Client, Choices: []string{"uid", "gid", "user", "group", "identity"}, Default: "uid",
-			Doc: "What the caller id is made from."},
+		{
+			Key:     PSKCallerType,
+			Roles:   Client,
+			Choices: []string{"uid", "gid", "user", "group", "identity"},
+			Default: "uid",
+			Doc:     "What the caller id is made from.",
+		},
 	}
 }
 
@@ -132,8 +154,11 @@ func (s SSHKey) OverwriteStoredKeys() Bool  { return Bool(s + ".overwrite_stored
 
 func sshkeyKeys(side SSHKey, role Role) []declaration {
 	keys := []declaration{
-		{Key: side.PrivateKey(), Roles: Node,
-			Doc: "Under `sshkey`, the node's host key. Without it, the host's Ed25519, ECDSA or RSA key, in that order."},
+		{
+			Key: side.PrivateKey(), Roles: Node,
+			Doc: "Under `sshkey`, the node's host key. " +
+				"Without it, the host's Ed25519, ECDSA or RSA key, in that order.",
+		},
 		{Key: side.AuthorizedKeys(), Roles: Node,
 			Doc: "Callers' keys, with `%u` for the user. Without it, the user's `~/.ssh/authorized_keys`."},
 	}
@@ -146,15 +171,41 @@ func sshkeyKeys(side SSHKey, role Role) []declaration {
 			{Key: side.User(), Roles: Client, Env: "MCOLLECTIVE_SSH_CALLERID", Check: checkName,
 				Doc: "The USER in `sshkey=USER`. Without it, the local user."},
 			{Key: side.KnownHosts(), Roles: Client, Doc: "Nodes' host keys. Without it, `~/.ssh/known_hosts`."},
-			{Key: side.AuthorizedKeys(), Roles: Client, Doc: "Nodes' host keys in that format instead, with `%u` for the identity."},
+			{
+				Key:   side.AuthorizedKeys(),
+				Roles: Client,
+				Doc:   "Nodes' host keys in that format instead, with `%u` for the identity.",
+			},
 		}
 	}
 	return append(keys,
-		declaration{Key: side.PublicKeyDir(), Roles: role, Doc: "Instead, a folder with the other side's keys as `NAME_pub.pem`."},
-		declaration{Key: side.SendKey(), Roles: role, Default: "false", Doc: "Send the public key with each signature, for the other side to learn."},
-		declaration{Key: side.LearnPublicKeys(), Roles: role, Default: "false", Doc: "Store in `publickey_dir` the first key that signs as each name."},
-		declaration{Key: side.OverwriteStoredKeys(), Roles: role, Default: "false", Doc: "Let a learned key replace a stored one, so that anyone can take any name."},
-		declaration{Key: Text(side + ".overwrite_stored_key"), Retired: "MCollective ignored this spelling too; the key is " + side.OverwriteStoredKeys().Name()},
+		declaration{
+			Key:   side.PublicKeyDir(),
+			Roles: role,
+			Doc:   "Instead, a folder with the other side's keys as `NAME_pub.pem`.",
+		},
+		declaration{
+			Key:     side.SendKey(),
+			Roles:   role,
+			Default: "false",
+			Doc:     "Send the public key with each signature, for the other side to learn.",
+		},
+		declaration{
+			Key:     side.LearnPublicKeys(),
+			Roles:   role,
+			Default: "false",
+			Doc:     "Store in `publickey_dir` the first key that signs as each name.",
+		},
+		declaration{
+			Key:     side.OverwriteStoredKeys(),
+			Roles:   role,
+			Default: "false",
+			Doc:     "Let a learned key replace a stored one, so that anyone can take any name.",
+		},
+		declaration{
+			Key:     Text(side + ".overwrite_stored_key"),
+			Retired: "MCollective ignored this spelling too; the key is " + side.OverwriteStoredKeys().Name(),
+		},
 	)
 }
 
@@ -171,11 +222,30 @@ func accessKeys() []declaration {
 	return []declaration{
 		{Key: BrokerTLSCert, Restart: always, Roles: Broker, Default: puppet, Derive: inSSLDir("certs/NAME.pem"),
 			Doc: "The broker's certificate, which turns TLS on."},
-		{Key: BrokerTLSKey, Restart: always, Roles: Broker, Default: puppet, Derive: inSSLDir("private_keys/NAME.pem"), Doc: "Its private key."},
-		{Key: BrokerNodeCA, Restart: always, Roles: Broker, Default: "`plugin.x509.node_ca`", Derive: withTLS(X509NodeCA),
-			Doc: "The CAs whose certificates log in as nodes."},
-		{Key: BrokerCallerCA, Restart: always, Roles: Broker, Default: "`plugin.x509.caller_ca`", Derive: withTLS(X509CallerCA),
-			Doc: "The CAs whose certificates log in as callers."},
+		{
+			Key:     BrokerTLSKey,
+			Restart: always,
+			Roles:   Broker,
+			Default: puppet,
+			Derive:  inSSLDir("private_keys/NAME.pem"),
+			Doc:     "Its private key.",
+		},
+		{
+			Key:     BrokerNodeCA,
+			Restart: always,
+			Roles:   Broker,
+			Default: "`plugin.x509.node_ca`",
+			Derive:  withTLS(X509NodeCA),
+			Doc:     "The CAs whose certificates log in as nodes.",
+		},
+		{
+			Key:     BrokerCallerCA,
+			Restart: always,
+			Roles:   Broker,
+			Default: "`plugin.x509.caller_ca`",
+			Derive:  withTLS(X509CallerCA),
+			Doc:     "The CAs whose certificates log in as callers.",
+		},
 		{Key: BrokerNodeCAKey, Restart: always, Roles: Broker,
 			Doc: "The node CA's key, with which the broker enrols, renews and revokes nodes."},
 		{Key: BrokerNodeCertLifetime, Restart: always, Roles: Broker, Default: "180d", Check: checkPositiveTime,
@@ -183,9 +253,18 @@ func accessKeys() []declaration {
 		{Key: BrokerAdmins, Restart: always, Roles: Broker,
 			Check: func(s string) error { return checkName(strings.TrimPrefix(s, "cert=")) },
 			Doc:   "The callers, by certificate name or login, who may issue tokens, revoke, and forget nodes."},
-		{Key: BrokerLogins, Restart: always, Roles: Broker,
-			Doc: "A file of logins, one a line: `node`, `caller` or `shared`, then the name, then the password or its bcrypt hash."},
-		{Key: BrokerUser, Restart: always, Roles: Broker, Check: checkName, Doc: "One login for all nodes and callers to share. It is neither confined nor an administrator."},
+		{
+			Key: BrokerLogins, Restart: always, Roles: Broker,
+			Doc: "A file of logins, one a line: `node`, `caller` or `shared`, then the name, " +
+				"then the password or its bcrypt hash.",
+		},
+		{
+			Key:     BrokerUser,
+			Restart: always,
+			Roles:   Broker,
+			Check:   checkName,
+			Doc:     "One login for all nodes and callers to share. It is neither confined nor an administrator.",
+		},
 		{Key: BrokerPassword, Restart: always, Roles: Broker, Secret: true, Doc: "Its password."},
 		{Key: BrokerSharedCerts, Restart: always, Roles: Broker, Check: checkName,
 			Doc: "The names of certificates that several hosts share, which count as shared logins."},

@@ -49,7 +49,8 @@ func (k kind) split(text string) []string {
 	}
 	var items []string
 	for item := range strings.SplitSeq(text, separator) {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -121,7 +122,8 @@ func ParseDuration(s string) (time.Duration, error) {
 		if err != nil || strings.Trim(count, "0123456789.") != "" || hours > math.MaxInt64/24 {
 			return 0, bad
 		}
-		if days, s = 24*hours, rest; s == "" {
+		days, s = 24*hours, rest
+		if s == "" {
 			return days, nil
 		}
 	}

@@ -12,7 +12,11 @@ import (
 
 func TestParseDuration(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"90": 90 * time.Second, "0.5": 500 * time.Millisecond, "1H 30m": 90 * time.Minute, "1.5d": 36 * time.Hour, "1d1s": 24*time.Hour + time.Second,
+		"90":     90 * time.Second,
+		"0.5":    500 * time.Millisecond,
+		"1H 30m": 90 * time.Minute,
+		"1.5d":   36 * time.Hour,
+		"1d1s":   24*time.Hour + time.Second,
 	} {
 		if got, err := ParseDuration(text); err != nil || got != want {
 			t.Errorf("%q = %v, %v", text, got, err)
@@ -26,7 +30,9 @@ func TestParseDuration(t *testing.T) {
 }
 
 func TestParseSize(t *testing.T) {
-	for text, want := range map[string]int64{"010": 10, "2k": 2048, "2 MiB": 2 << 20, "1GB": 1 << 30, "": -1, "M": -1, "1.5M": -1, "1KK": -1, "9999999T": -1} {
+	for text, want := range map[string]int64{
+		"010": 10, "2k": 2048, "2 MiB": 2 << 20, "1GB": 1 << 30, "": -1, "M": -1, "1.5M": -1, "1KK": -1, "9999999T": -1,
+	} {
 		if got, err := parseSize(text); (err != nil) != (want < 0) || err == nil && got != want {
 			t.Errorf("%q = %v, %v", text, got, err)
 		}
@@ -52,7 +58,8 @@ func TestLinesSurviveAnySpacing(t *testing.T) {
 				fmt.Fprintln(&text, gap()+rapid.SampledFrom([]string{"", "# a = b"}).Draw(t, "comment"))
 				continue
 			}
-			line := Line{number + 1, rapid.StringMatching(`[a-z_.-]{1,8}`).Draw(t, "key"), rapid.StringMatching(`([!-~]([ -~]*[!-~])?)?`).Draw(t, "value")}
+			line := Line{number + 1, rapid.StringMatching(`[a-z_.-]{1,8}`).
+				Draw(t, "key"), rapid.StringMatching(`([!-~]([ -~]*[!-~])?)?`).Draw(t, "value")}
 			fmt.Fprintln(&text, gap()+line.Key+gap()+"="+gap()+line.Value+gap())
 			want = append(want, line)
 		}

@@ -57,7 +57,8 @@ func parseLines(path, text string) ([]Line, error) {
 			lines = append(lines, Line{number, key, strings.TrimSpace(value)})
 			continue
 		}
-		if problems = append(problems, fmt.Errorf("%s:%d: %s", path, number, problem)); len(problems) == maxProblems {
+		problems = append(problems, fmt.Errorf("%s:%d: %s", path, number, problem))
+		if len(problems) == maxProblems {
 			problems = append(problems, fmt.Errorf("%s: too many problems to read on", path))
 			break
 		}
@@ -84,7 +85,8 @@ func commentAt(value string) int {
 
 // unquote removes the quotes from a value that is one quoted string.
 func unquote(value string) string {
-	if len(value) >= 2 && (value[0] == '"' || value[0] == '\'') && strings.IndexByte(value[1:], value[0]) == len(value)-2 {
+	if len(value) >= 2 && (value[0] == '"' || value[0] == '\'') &&
+		strings.IndexByte(value[1:], value[0]) == len(value)-2 {
 		return value[1 : len(value)-1]
 	}
 	return value

@@ -128,7 +128,9 @@ func (l *loader) read(path, prefix string) {
 		case k == nil || k.Secret:
 			// Any character may be part of a password, so quotes and comments are not removed.
 			if k != nil && (at > 0 || unquote(text) != text) {
-				l.warn(source, "%s is taken as written, with its quotes or what follows #; a comment needs a line of its own", name)
+				l.warn(source,
+					"%s is taken as written, with its quotes or what follows #; a comment needs a line of its own",
+					name)
 			}
 		default:
 			if at >= 0 {
@@ -238,7 +240,8 @@ func (l *loader) checkCollectives() {
 	case len(all) == 0:
 		l.fail(fmt.Errorf("%s: collectives has no value; give one, or remove the line", l.Source(Collectives)))
 	case !slices.Contains(all, main):
-		l.fail(fmt.Errorf("%s: main_collective %q is not among the collectives (%s)", l.Source(MainCollective), main, strings.Join(all, ", ")))
+		l.fail(fmt.Errorf("%s: main_collective %q is not among the collectives (%s)", l.Source(MainCollective), main,
+			strings.Join(all, ", ")))
 	}
 }
 
@@ -259,7 +262,8 @@ func (l *loader) checkPools() {
 			}
 		}
 		if size := Pool(pool).size(); size.Get(l.Config) > len(members) {
-			l.fail(fmt.Errorf("%s: %s is %d, but %d of those hosts are given", l.Source(size), size, size.Get(l.Config), len(members)))
+			l.fail(fmt.Errorf("%s: %s is %d, but %d of those hosts are given", l.Source(size), size, size.Get(l.Config),
+				len(members)))
 		}
 	}
 }

@@ -19,7 +19,8 @@ func tree(t testing.TB, content files) string {
 	dir := t.TempDir()
 	for name, text := range content {
 		path := filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700),
+			os.WriteFile(path, []byte(text), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -60,8 +61,9 @@ func wantValues(t *testing.T, c *Config, want map[string]string) {
 
 func TestANodesFilesInOrder(t *testing.T) {
 	dir := tree(t, files{
-		"common.cfg":             "identity = common\nloglevel = warn\nlibdir = a",
-		"server.cfg":             "identity = first\nidentity = main\nplugin.x.a = main\nplugin.x.b = main\nkeeplogs = 1",
+		"common.cfg": "identity = common\nloglevel = warn\nlibdir = a",
+		"server.cfg": "identity = first\nidentity = main\nplugin.x.a = main\nplugin.x.b " +
+			"= main\nkeeplogs = 1",
 		"plugin.d/x.cfg":         "a = plugin\nb = plugin",
 		"server.cfg.d/10.cfg":    "keeplogs = 10\nplugin.x.b = fragment\nlibdir = b",
 		"server.cfg.d/9.cfg":     "\nkeeplogs = 9\nlogfile = ../log",
@@ -74,7 +76,8 @@ func TestANodesFilesInOrder(t *testing.T) {
 		"logfile": filepath.Join(dir, "log"), "logger_type": "file",
 		"libdir": filepath.Join(dir, "a") + "," + filepath.Join(dir, "server.cfg.d", "b"),
 	})
-	if got, want := c.source("keeplogs"), filepath.Join(dir, "server.cfg.d", "9.cfg")+":2"; got != want || c.source("ttl") != "default" || c.Dir() != dir {
+	if got, want := c.source("keeplogs"), filepath.Join(dir, "server.cfg.d", "9.cfg")+":2"; got != want ||
+		c.source("ttl") != "default" || c.Dir() != dir {
 		t.Errorf("sources %s and %s, directory %s", got, c.source("ttl"), c.Dir())
 	}
 }
@@ -82,18 +85,25 @@ func TestANodesFilesInOrder(t *testing.T) {
 func TestAClientsFiles(t *testing.T) {
 	dir := tree(t, files{
 		"etc/client.cfg": "ttl = 1\nidentity = system\nplugin.psk = in-a-file", "etc/plugin.d/x.cfg": "a = 1",
-		"home/.mcollective": "ttl = 2\nplugin.x509.key = ~/key", "other/mine.cfg": "identity = named", "other/common.cfg": "ttl = 3",
+		"home/.mcollective": "ttl = 2\nplugin.x509.key = ~/key",
+		"other/mine.cfg":    "identity = named",
+		"other/common.cfg":  "ttl = 3",
 	})
 	home, named := filepath.Join(dir, "home"), filepath.Join(dir, "other", "mine.cfg")
 	load := func(file, system string, more ...string) *Config {
 		getenv := environment(append(more, "HOME", home, "USERPROFILE", home)...)
-		return must(t)(Load(Options{Role: Client, File: file, Dirs: []string{filepath.Join(dir, system)}, Getenv: getenv}))
+		return must(t)(Load(Options{
+			Role: Client, File: file, Dirs: []string{filepath.Join(dir, system)}, Getenv: getenv,
+		}))
 	}
-	wantValues(t, load("", "etc"), map[string]string{"ttl": "2", "identity": "system", "plugin.x509.key": filepath.Join(home, "key"), "plugin.x.a": ""})
+	wantValues(t, load("", "etc"), map[string]string{
+		"ttl": "2", "identity": "system", "plugin.x509.key": filepath.Join(home, "key"), "plugin.x.a": "",
+	})
 	wantValues(t, load("", "absent"), map[string]string{"ttl": "2"})
 	wantValues(t, load(named, "etc", "MCO_CONFIG", "absent"), map[string]string{"ttl": "3", "identity": "named"})
 	wantValues(t, load("", "etc", "MCO_CONFIG", named), map[string]string{"ttl": "3", "identity": "named"})
-	if c := load("", "etc", "MCOLLECTIVE_PSK", "from-env"); c.text("plugin.psk") != "from-env" || c.source("plugin.psk") != "$MCOLLECTIVE_PSK" {
+	if c := load("", "etc", "MCOLLECTIVE_PSK", "from-env"); c.text("plugin.psk") != "from-env" ||
+		c.source("plugin.psk") != "$MCOLLECTIVE_PSK" {
 		t.Errorf("plugin.psk is from %s", c.source("plugin.psk"))
 	}
 }
@@ -102,7 +112,8 @@ func TestNoConfiguration(t *testing.T) {
 	dir := t.TempDir()
 	_, err := Load(Options{Role: Client, Dirs: []string{dir}, Getenv: environment("HOME", dir, "USERPROFILE", dir)})
 	missing, ok := errors.AsType[*NotFoundError](err)
-	if !ok || !errors.Is(err, fs.ErrNotExist) || !slices.Equal(missing.Tried, []string{filepath.Join(dir, "client.cfg"), filepath.Join(dir, ".mcollective")}) {
+	if !ok || !errors.Is(err, fs.ErrNotExist) ||
+		!slices.Equal(missing.Tried, []string{filepath.Join(dir, "client.cfg"), filepath.Join(dir, ".mcollective")}) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -112,7 +123,8 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 		"ttl=60\nrpclimitmethod=random\ncollectives=eu,us",
 		"\ufeffttl = 060\r\n\r\n  # a = comment\r\n\trpclimitmethod\t=\tRandom  \r\ncollectives = eu, us,\r\n",
 		"TTL = \"60\" # seconds\nRpcLimitMethod = 'random'\ncollectives = eu,us\t# both",
-		"\xff\xfe" + strings.Join(strings.Split("ttl=1m\r\nrpclimitmethod=random\r\ncollectives=eu,us", ""), "\x00") + "\x00",
+		"\xff\xfe" + strings.Join(strings.Split("ttl=1m\r\nrpclimitmethod=random\r\ncollectives=eu,us", ""), "\x00") +
+			"\x00",
 	} {
 		c := must(t)(loadText(t, Client, text))
 		wantValues(t, c, map[string]string{"rpclimitmethod": "random", "collectives": "eu,us", "main_collective": "eu"})
@@ -123,10 +135,13 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 }
 
 func TestAllProblemsAreReportedTogether(t *testing.T) {
-	_, err := loadText(t, Node, "hunter2\nttl = soon\n[main]\nrpcaudit =\nloglevel = warning\nplugin.nats.pool.1.host = a:4222\nidentiy = x")
+	_, err := loadText(t, Node,
+		"hunter2\nttl = soon\n[main]\nrpcaudit =\nloglevel = warning\nplugin.nats.pool.1.host = a:4222\nidentiy = x")
 	for _, want := range []string{
-		`f.cfg:1: expected "key = value"`, `f.cfg:2: ttl: "soon" must be`, "f.cfg:3: these files have no sections", "f.cfg:4: rpcaudit has no value",
-		`f.cfg:5: loglevel`, "one of debug, info, warn", "f.cfg:6: ", `f.cfg:7: unknown key identiy; did you mean "identity"?`,
+		`f.cfg:1: expected "key = value"`, `f.cfg:2: ttl: "soon" must be`, "f.cfg:3: these files have no sections",
+		"f.cfg:4: rpcaudit has no value",
+		`f.cfg:5: loglevel`, "one of debug, info, warn", "f.cfg:6: ",
+		`f.cfg:7: unknown key identiy; did you mean "identity"?`,
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%v\nlacks %q", err, want)
@@ -151,14 +166,17 @@ func TestPoolsGoByNumber(t *testing.T) {
 	text := "plugin.nats.pool.10.host = c\nplugin.nats.pool.2.host = b\nplugin.nats.pool.1.host = a\n"
 	for size, want := range map[string]string{"": "1 2 10", "plugin.nats.pool.size = 2": "1 2"} {
 		c := must(t)(loadText(t, Node, text+size))
-		if got := strings.ReplaceAll(strings.Trim(fmt.Sprint(NATSPool.Members(c)), "[]"), "plugin.nats.pool.", ""); got != want || NATSPool.Member(2).Port().Get(c) != 4222 {
+		if got := strings.ReplaceAll(strings.Trim(fmt.Sprint(NATSPool.Members(c)), "[]"), "plugin.nats.pool.",
+			""); got != want || NATSPool.Member(2).Port().Get(c) != 4222 {
 			t.Errorf("%q: members %s", size, got)
 		}
 	}
 }
 
 func TestSecretsAreKeptWholeAndNotShown(t *testing.T) {
-	c := must(t)(loadText(t, Node, "plugin.psk = \"hunter2\" # x\nplugin.own.key = hunter2\nplugin.nats.pool.1.host = a\nplugin.nats.pool.1.user = sdb://p/user"))
+	c := must(t)(loadText(t, Node,
+		"plugin.psk = \"hunter2\" # x\nplugin.own.key = hunter2\nplugin.nats.pool.1.host = "+
+			"a\nplugin.nats.pool.1.user = sdb://p/user"))
 	if err := c.Resolve(func(string, string) (string, error) { return "hunter2", nil }); err != nil {
 		t.Fatal(err)
 	}
@@ -169,10 +187,13 @@ func TestSecretsAreKeptWholeAndNotShown(t *testing.T) {
 			shown[s.Key] = s.Value
 		}
 	}
-	if diff := cmp.Diff(map[string]string{"plugin.psk": Masked, "plugin.own.key": Masked, "plugin.nats.pool.1.user": "sdb://p/user"}, shown); diff != "" {
+	if diff := cmp.Diff(map[string]string{
+		"plugin.psk": Masked, "plugin.own.key": Masked, "plugin.nats.pool.1.user": "sdb://p/user",
+	}, shown); diff != "" {
 		t.Error(diff)
 	}
-	if warnings := strings.Join(c.Warnings(), "\n"); !strings.Contains(warnings, "taken as written") || strings.Contains(warnings, "hunter2") {
+	if warnings := strings.Join(c.Warnings(), "\n"); !strings.Contains(warnings, "taken as written") ||
+		strings.Contains(warnings, "hunter2") {
 		t.Errorf("warnings: %s", warnings)
 	}
 }

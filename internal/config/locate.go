@@ -14,7 +14,10 @@ import (
 // order they are tried. A new installation writes to the first.
 func SystemDirs() []string {
 	if runtime.GOOS == "windows" {
-		return []string{filepath.Join(programData(), "Muster", "etc"), filepath.Join(programData(), "PuppetLabs", "mcollective", "etc")}
+		return []string{
+			filepath.Join(programData(), "Muster", "etc"),
+			filepath.Join(programData(), "PuppetLabs", "mcollective", "etc"),
+		}
 	}
 	return []string{"/etc/muster", "/etc/puppetlabs/mcollective", "/etc/mcollective"}
 }
@@ -42,9 +45,11 @@ type NotFoundError struct {
 }
 
 func (e *NotFoundError) Error() string {
-	how := "Name a file with --config, or make one: `mcod init` sets up the first host, and `mcod join TOKEN` each node."
+	how := "Name a file with --config, or make one: " +
+		"`mcod init` sets up the first host, and `mcod join TOKEN` each node."
 	if e.Role == Client {
-		how = "Name a file with --config or MCO_CONFIG, or make one: `mcod init` sets up the first host and operator,\n" +
+		how = "Name a file with --config or MCO_CONFIG, or make one: " +
+			"`mcod init` sets up the first host and operator,\n" +
 			"and `mcod lab` starts a practice fleet."
 	}
 	return fmt.Sprintf("no configuration found; looked for\n  %s\n%s", strings.Join(e.Tried, "\n  "), how)
@@ -72,7 +77,8 @@ func locate(o Options, home string) (main, user string, err error) {
 		named = o.Getenv("MCO_CONFIG")
 	}
 	if named != "" {
-		if main, err = filepath.Abs(named); err == nil && !exists(main) {
+		main, err = filepath.Abs(named)
+		if err == nil && !exists(main) {
 			err = &NotFoundError{o.Role, []string{main}}
 		}
 		return main, "", err
@@ -87,7 +93,8 @@ func locate(o Options, home string) (main, user string, err error) {
 		if exists(path) {
 			return path, user, nil
 		}
-		if tried = append(tried, path); main == "" && exists(dir) {
+		tried = append(tried, path)
+		if main == "" && exists(dir) {
 			main = path
 		}
 	}

@@ -34,10 +34,12 @@ func reference() string {
 			rows.WriteString(row("`"+k.Key.Name()+"`", form(k), shownDefault(k), roles, meaning(k)))
 		}
 		if rows.Len() > 0 {
-			fmt.Fprintf(&page, "\n## %s\n\n| Key | Value | Default | Used by | Meaning |\n|---|---|---|---|---|\n%s", a.title, &rows)
+			fmt.Fprintf(&page, "\n## %s\n\n| Key | Value | Default | Used by | Meaning |\n|---|---|---|---|---|\n%s",
+				a.title, &rows)
 		}
 	}
-	return page.String() + "\n## Keys without effect\n\nThese of MCollective's keys give a warning.\n\n| Key | Why |\n|---|---|\n" + retired.String()
+	return page.String() + "\n## Keys without effect\n\nThese of MCollective's keys give a warning.\n\n| Key " +
+		"| Why |\n|---|---|\n" + retired.String()
 }
 
 func row(cells ...string) string {
@@ -73,7 +75,9 @@ func meaning(k declaration) string {
 	if k.Env != "" {
 		text += " `" + strings.ReplaceAll(k.Env, "{N}", "N") + "` overrides it."
 	}
-	return text + map[restartRule]string{always: " †", refusesReload: " †", withBroker: " ‡", withLegacy: " §"}[k.Restart]
+	return text + map[restartRule]string{
+		always: " †", refusesReload: " †", withBroker: " ‡", withLegacy: " §",
+	}[k.Restart]
 }
 
 func TestReferencePageIsCurrent(t *testing.T) {

@@ -30,7 +30,8 @@ func TestOutputIsLiveAndJobsOutliveTheDaemon(t *testing.T) {
 	f, dir := fleettest.Up(t, "--nodes", "1", "--agents", "shell"), t.TempDir()
 	// Each command waits for its gate, and gives up if the test has gone.
 	gated := func(gate string) string {
-		return fmt.Sprintf("echo before; until [ -e %s/%s ] || [ ! -d %[1]s ]; do sleep 0.05; done; echo after; exit 7", dir, gate)
+		return fmt.Sprintf("echo before; until [ -e %s/%s ] || [ ! -d %[1]s ]; do sleep 0.05; done; echo after; exit 7",
+			dir, gate)
 	}
 	tail := f.StartMCO("shell", "run", "--tail", gated("run"))
 	tail.AwaitOutput(node + " stdout: before\n")
@@ -38,7 +39,8 @@ func TestOutputIsLiveAndJobsOutliveTheDaemon(t *testing.T) {
 	tail.Wait().Expect(2, node+" stdout: after\n", "exited with status 7")
 
 	var job struct{ Handle string }
-	if err := json.Unmarshal(f.MCO("shell", "start", "--json", gated("job")).Expect(0).Entries()[node].Data, &job); err != nil {
+	if err := json.Unmarshal(f.MCO("shell", "start", "--json", gated("job")).Expect(0).
+		Entries()[node].Data, &job); err != nil {
 		t.Fatal(err)
 	}
 	for _, end := range []func(*fleettest.Process){func(p *fleettest.Process) { p.Stop() }, (*fleettest.Process).Kill} {
@@ -51,7 +53,8 @@ func TestOutputIsLiveAndJobsOutliveTheDaemon(t *testing.T) {
 	watch := f.StartMCO("shell", "watch", job.Handle)
 	watch.AwaitOutput(node + " stdout: before\n")
 	f.Append(filepath.Join(dir, "job"))
-	if out := watch.Wait().Expect(2, "the job exited with status 7").Stdout; !strings.HasPrefix(out, node+" stdout: before\n"+node+" stdout: after\n") {
+	if out := watch.Wait().Expect(2, "the job exited with status 7").
+		Stdout; !strings.HasPrefix(out, node+" stdout: before\n"+node+" stdout: after\n") {
 		t.Errorf("watch printed:\n%s", out)
 	}
 }
@@ -66,13 +69,16 @@ func TestSecretsReachCommandsAndFilesOnly(t *testing.T) {
 	f.Env = []string{"VAULT_TOKEN=" + secret + "-too"}
 	f.StartAll()
 
-	out := f.MCO("shell", "run", "--secret", "env.PW=sdb://local/pw", "--cwd", dir, `env; printf %s "$PW" >seen`).Expect(0, "PW=[masked]").Stdout
-	out += f.MCO("file", "put", "--secret", "content=sdb://local/pw", dir+"/put", "--json").Expect(0, `"mode":"0600"`).Stdout
+	out := f.MCO("shell", "run", "--secret", "env.PW=sdb://local/pw", "--cwd", dir, `env; printf %s "$PW" >seen`).
+		Expect(0, "PW=[masked]").Stdout
+	out += f.MCO("file", "put", "--secret", "content=sdb://local/pw", dir+"/put", "--json").Expect(0, `"mode":"0600"`).
+		Stdout
 	if strings.Contains(out, secret) || strings.Contains(out, "VAULT_TOKEN") {
 		t.Errorf("a secret is in:\n%s", out)
 	}
 	for _, name := range []string{"seen", "put"} {
-		if content, err := os.ReadFile(filepath.Join(dir, name)); err != nil || strings.TrimSpace(string(content)) != secret {
+		if content, err := os.ReadFile(filepath.Join(dir, name)); err != nil ||
+			strings.TrimSpace(string(content)) != secret {
 			t.Errorf("%s holds %q, %v", name, content, err)
 		}
 	}
@@ -96,7 +102,8 @@ func TestLargeFileTakesBoundedMemory(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := sha256.New()
-	if _, err = io.CopyN(io.MultiWriter(file, want), rand.NewChaCha8([32]byte{}), size); errors.Join(err, file.Close()) != nil {
+	_, err = io.CopyN(io.MultiWriter(file, want), rand.NewChaCha8([32]byte{}), size)
+	if errors.Join(err, file.Close()) != nil {
 		t.Fatal(err)
 	}
 
@@ -119,7 +126,8 @@ func TestLargeFileTakesBoundedMemory(t *testing.T) {
 			t.Errorf("%s had %d MiB resident", name, peak>>20)
 		}
 	}
-	if got, err := os.ReadFile(filepath.Join(dir, "node2.lab", "remote")); err != nil || [32]byte(want.Sum(nil)) != sha256.Sum256(got) {
+	if got, err := os.ReadFile(filepath.Join(dir, "node2.lab", "remote")); err != nil ||
+		[32]byte(want.Sum(nil)) != sha256.Sum256(got) {
 		t.Errorf("the file did not come back as it went: %v", err)
 	}
 }

@@ -21,7 +21,8 @@ func TestFirewallFiltersTraffic(t *testing.T) {
 	s.passes("udp", "10.77.0.2", "10.77.0.9:53")
 
 	s.mco("firewall add drop --port 80").Expect(0, "Added")
-	s.mco("firewall add allow --port 80 --hosts 10.77.0.3 --comment old").Expect(0, "Added: allow in tcp 80 from 10.77.0.3/32")
+	s.mco("firewall add allow --port 80 --hosts 10.77.0.3 --comment old").
+		Expect(0, "Added: allow in tcp 80 from 10.77.0.3/32")
 	s.mco("firewall add allow --port 80 --hosts 10.77.0.3/32").Expect(0, "Already there")
 	s.mco("rpc firewall add verdict=allow port=80 hosts=10.77.0.3 comment=proxy --json").Expect(0, `"changed":true`)
 	s.mco("firewall add drop --protocol udp --port 50-60 --hosts 10.77.0.0/30").Expect(0)
@@ -88,7 +89,9 @@ func TestAChangeThatCutsTheNodeOffIsUndone(t *testing.T) {
 	// The daemon dies with the change on trial, and is not started again.
 	_, port, _ := net.SplitHostPort(s.Address())
 	s.StartMCO("firewall", "add", "drop", "--direction", "out", "--port", port)
-	fleettest.Eventually(t, "the change is on trial", func() bool { return strings.Contains(s.onNode("nft list tables"), "trial") })
+	fleettest.Eventually(t, "the change is on trial", func() bool {
+		return strings.Contains(s.onNode("nft list tables"), "trial")
+	})
 	s.Nodes[node].Kill()
 	reachesBroker := func() (reached bool) {
 		s.inside(func() error {

@@ -158,7 +158,9 @@ func probe(network, from, to string) bool {
 
 func (s *site) passes(network, from, to string) {
 	s.t.Helper()
-	fleettest.Eventually(s.t, fmt.Sprintf("%s passes from %s to %s", network, from, to), func() bool { return probe(network, from, to) })
+	fleettest.Eventually(s.t, fmt.Sprintf("%s passes from %s to %s", network, from, to), func() bool {
+		return probe(network, from, to)
+	})
 }
 
 func (s *site) stopped(network, from, to string) {

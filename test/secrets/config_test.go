@@ -12,7 +12,9 @@ func TestThePSKMayBeAReference(t *testing.T) {
 	f := fleettest.New(t, "--nodes", "1", "--security", "psk")
 	store, psk := t.TempDir(), rand.Text()
 	f.Append(filepath.Join(store, "psk"), psk)
-	profile := []string{"plugin.sdb.local.driver = file", "plugin.sdb.local.dir = " + store, "plugin.psk = sdb://local/psk"}
+	profile := []string{
+		"plugin.sdb.local.driver = file", "plugin.sdb.local.dir = " + store, "plugin.psk = sdb://local/psk",
+	}
 	f.Append(f.NodeFile("node1.lab", "server.cfg"), profile...)
 	// The two ends agree only if the node has resolved its reference.
 	f.Append(f.UserConfig(f.User), "plugin.psk = "+psk)

@@ -59,13 +59,15 @@ func TestASecretIsSeenOnlyByItsAction(t *testing.T) {
 	store.Set("db/password", secret, "host/node1.lab", "host/node2.lab")
 	store.Set("db/folder", "/absent/"+tail, "host/node1.lab", "host/node2.lab")
 	f.Append(filepath.Join(outside, "conjur.pem"), string(store.Certificate))
-	f.Append(filepath.Join(outside, "conjur.conf"), "appliance_url: "+store.URL, "account: "+conjurtest.Account, "cert_file: conjur.pem")
+	f.Append(filepath.Join(outside, "conjur.conf"), "appliance_url: "+store.URL, "account: "+conjurtest.Account,
+		"cert_file: conjur.pem")
 	f.Append(filepath.Join(outside, "common.yaml"), "db: {password: sdb://conjur/db/password}")
 	f.Append(f.BrokerConfig(), "loglevel = debug")
 	for _, node := range f.Names {
 		f.Append(f.NodeFile(node, "server.cfg"), "loglevel = debug", "data.dir = "+outside,
 			"plugin.sdb.conjur.driver = conjur", "plugin.sdb.conjur.conf_file = "+filepath.Join(outside, "conjur.conf"),
-			"plugin.sdb.conjur.identity_file = absent", "plugin.sdb.conjur.host_factory_token = "+conjurtest.FactoryToken)
+			"plugin.sdb.conjur.identity_file = absent",
+			"plugin.sdb.conjur.host_factory_token = "+conjurtest.FactoryToken)
 		f.Append(f.NodeFile(node, "policies", "secrets.policy"), "allow\tcert=operator\tconjur/db/*\t*\t*")
 	}
 	f.StartAll()
@@ -78,7 +80,8 @@ func TestASecretIsSeenOnlyByItsAction(t *testing.T) {
 		return r
 	}
 	const reference = "env.PW=sdb://conjur/db/password"
-	script := `echo "` + control + ` $PW"; echo "$PW" >&2; printf %s "$PW" | base64; printf %s "user:$PW" | base64 -w0; ` +
+	script := `echo "` + control +
+		` $PW"; echo "$PW" >&2; printf %s "$PW" | base64; printf %s "user:$PW" | base64 -w0; ` +
 		`printf %s "$PW" | od -An -v -tx1 | tr -d ' \n'; echo; printf %s "$PW" | head -c 9; sleep 0.3; printf %s "$PW" | tail -c +10`
 	mco(0, control+" [masked]", "rpc", "shell", "run", "command="+script, "--secret", reference, "--json", "--all")
 	mco(0, control+" [masked]", "shell", "run", script, "--secret", "env.PW=data://db.password", "--all")
@@ -88,15 +91,18 @@ func TestASecretIsSeenOnlyByItsAction(t *testing.T) {
 
 	// A background job writes its output to the node's disk.
 	done := filepath.Join(outside, "done")
-	mco(0, "handle", "rpc", "shell", "start", "command="+script+"; touch "+done, "--secret", reference, "-I", "node1.lab", "--json")
+	mco(0, "handle", "rpc", "shell", "start", "command="+script+"; touch "+done, "--secret", reference, "-I",
+		"node1.lab", "--json")
 	fleettest.Eventually(t, "the background job's end", func() bool { _, err := os.Stat(done); return err == nil })
 
 	// A detached call's reply goes to the job store alone.
-	job := strings.TrimSpace(mco(0, "", "rpc", "shell", "run", "command="+script, "--secret", reference, "--all", "--detach").Stdout)
+	job := strings.TrimSpace(mco(0, "", "rpc", "shell", "run", "command="+script, "--secret", reference, "--all",
+		"--detach").Stdout)
 	mco(0, control+" [masked]", "jobs", "watch", job, "--json")
 
 	written := filepath.Join(outside, "written")
-	mco(0, "", "file", "put", written, "--mode", "0640", "--secret", "content=sdb://conjur/db/password", "-I", "node2.lab")
+	mco(0, "", "file", "put", written, "--mode", "0640", "--secret", "content=sdb://conjur/db/password", "-I",
+		"node2.lab")
 	if info, err := os.Stat(written); err != nil || info.Mode() != 0o640 || string(below(t, written)) != secret+"\n" {
 		t.Errorf("the file that was to hold the secret: %v, %v", info, err)
 	}
@@ -126,7 +132,9 @@ func TestASecretIsSeenOnlyByItsAction(t *testing.T) {
 			t.Errorf("%s holds the secret", place.name)
 		}
 	}
-	for _, credential := range []string{store.APIKey("host/node1.lab"), store.APIKey("host/node2.lab"), conjurtest.FactoryToken} {
+	for _, credential := range []string{
+		store.APIKey("host/node1.lab"), store.APIKey("host/node2.lab"), conjurtest.FactoryToken,
+	} {
 		if holds(wire.recording(), credential) || holds([]byte(logs.String()), credential) {
 			t.Error("a node's Conjur credential is in the traffic or a log")
 		}

@@ -18,7 +18,8 @@ func holds(data []byte, text string) bool {
 	standard := strings.NewReplacer("-", "+", "_", "/")
 	var search func(data []byte, depth int) bool
 	search = func(data []byte, depth int) bool {
-		if bytes.Contains(data, []byte(text)) || bytes.Contains(bytes.ToLower(data), []byte(hex.EncodeToString([]byte(text)))) {
+		if bytes.Contains(data, []byte(text)) ||
+			bytes.Contains(bytes.ToLower(data), []byte(hex.EncodeToString([]byte(text)))) {
 			return true
 		}
 		if depth == 0 {

@@ -44,7 +44,8 @@ func startTap(t *testing.T, address, caFile string, own tls.Certificate, parties
 	for _, pair := range parties {
 		p.parties[pair.Leaf.Subject.CommonName] = pair
 	}
-	if p.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+	p.listener, err = net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { p.listener.Close() })
@@ -81,7 +82,9 @@ func (p *tap) relay(party net.Conn) {
 		return
 	}
 	pair := p.parties[near.ConnectionState().PeerCertificates[0].Subject.CommonName]
-	far := tls.Client(broker, &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: p.roots, ServerName: "127.0.0.1"})
+	far := tls.Client(broker, &tls.Config{
+		Certificates: []tls.Certificate{pair}, RootCAs: p.roots, ServerName: "127.0.0.1",
+	})
 	go func() {
 		_, _ = io.Copy(io.MultiWriter(p.stream(), far), near)
 		far.Close()

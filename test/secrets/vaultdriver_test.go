@@ -22,7 +22,9 @@ func TestVaultDriver(t *testing.T) {
 	v.post("sys/mounts/transit", `{"type":"transit"}`)
 
 	profile := func(settings ...string) *secrets.Resolver {
-		all := map[string]string{"plugin.sdb.v.driver": "vault", "plugin.sdb.v.url": v.url + "/", "plugin.sdb.v.ca_file": v.caFile}
+		all := map[string]string{
+			"plugin.sdb.v.driver": "vault", "plugin.sdb.v.url": v.url + "/", "plugin.sdb.v.ca_file": v.caFile,
+		}
 		for _, s := range settings {
 			name, text, _ := strings.Cut(s, "=")
 			all["plugin.sdb.v."+name] = text
@@ -56,7 +58,8 @@ func TestVaultDriver(t *testing.T) {
 	fails(r, "secret/db/none", "empty")
 	fails(r, "secret/db/pasword", `no field "pasword"`)
 	fails(r, "teams/old/db/pasword", `no field "pasword"`)
-	fails(r, "secret/db2/password", "read the secret: GET "+v.url+"/v1/secret/data/db2 as the token from plugin.sdb.v.token: 404")
+	fails(r, "secret/db2/password",
+		"read the secret: GET "+v.url+"/v1/secret/data/db2 as the token from plugin.sdb.v.token: 404")
 	fails(r, "secret/db gone/password", "the latest version is deleted")
 	fails(r, "secret/admin/password", "permission denied")
 	fails(r, "absent/db/password", "no engine is mounted there")
@@ -85,7 +88,8 @@ func TestVaultDriver(t *testing.T) {
 	gives(r, "secret/db/password", value)
 	fails(r, "secret/admin/password", "read the secret")
 	gives(r, "secret/db/password", value)
-	fails(profile("role_id="+roleID, "secret_id=hunter2"), "secret/db/password", "log in: POST "+v.url+"/v1/auth/approle/login as the AppRole")
+	fails(profile("role_id="+roleID, "secret_id=hunter2"), "secret/db/password",
+		"log in: POST "+v.url+"/v1/auth/approle/login as the AppRole")
 
 	roleID, secretID = v.appRole("many", 0)
 	r = profile("role_id="+roleID, "secret_id="+secretID)

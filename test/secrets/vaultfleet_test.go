@@ -37,7 +37,8 @@ func TestNodesLogInToVault(t *testing.T) {
 			f.Append(f.NodeFile(node, "server.cfg"), "plugin.sdb.vault."+line)
 		}
 		f.Append(f.NodeFile(node, "policies", "secrets.policy"), "allow\tcert=operator\tvault/*\t*\t*")
-		check := f.Run("mcod", "secrets", "check", "--config", f.NodeFile(node, "server.cfg")).Expect(0, "profile vault (vault): logged in to "+v.url)
+		check := f.Run("mcod", "secrets", "check", "--config", f.NodeFile(node, "server.cfg")).
+			Expect(0, "profile vault (vault): logged in to "+v.url)
 		if holds([]byte(check.Stdout+check.Stderr), token) || holds([]byte(check.Stdout+check.Stderr), secretID) {
 			t.Errorf("a credential is shown: %s", check)
 		}
@@ -46,7 +47,8 @@ func TestNodesLogInToVault(t *testing.T) {
 
 	use := func(key, value string) {
 		t.Helper()
-		r := f.MCO("rpc", "shell", "run", `command=printf %s "$PW" | sha256sum; echo "$PW"`, "--secret", "env.PW=sdb://vault/"+key, "--all", "--json").Expect(0)
+		r := f.MCO("rpc", "shell", "run", `command=printf %s "$PW" | sha256sum; echo "$PW"`, "--secret",
+			"env.PW=sdb://vault/"+key, "--all", "--json").Expect(0)
 		want := fmt.Sprintf(`%x  -\n[masked]\n`, sha256.Sum256([]byte(value)))
 		for _, node := range f.Names {
 			if data := string(r.Entries()[node].Data); !strings.Contains(data, want) {
@@ -60,13 +62,17 @@ func TestNodesLogInToVault(t *testing.T) {
 	v.post("secret/data/db", `{"data":{"password":`+quoted(rotated)+`}}`)
 	use("secret/db/password", rotated)
 
-	f.MCO("rpc", "shell", "run", "command=true", "--secret", "env.PW=sdb://vault/secret/admin/password", "--all", "--json").
+	f.MCO("rpc", "shell", "run", "command=true", "--secret", "env.PW=sdb://vault/secret/admin/password", "--all",
+		"--json").
 		Expect(2, "not started", "GET "+v.url+"/v1/secret/data/admin as the certificate of node3.lab: 403").
-		ExpectOutcomes(map[string]client.Outcome{"node1.lab": client.Failed, "node2.lab": client.Failed, "node3.lab": client.Failed})
+		ExpectOutcomes(map[string]client.Outcome{
+			"node1.lab": client.Failed, "node2.lab": client.Failed, "node3.lab": client.Failed,
+		})
 
 	// Vault's role is for node3.lab alone.
 	f.Append(f.NodeFile("node1.lab", "server.cfg"), "plugin.sdb.vault.auth = cert")
-	f.Run("mcod", "secrets", "check", "--config", f.NodeFile("node1.lab", "server.cfg")).Expect(1, "/v1/auth/cert/login as the certificate of node1.lab")
+	f.Run("mcod", "secrets", "check", "--config", f.NodeFile("node1.lab", "server.cfg")).
+		Expect(1, "/v1/auth/cert/login as the certificate of node1.lab")
 
 	traffic := wire.recording()
 	if !holds(traffic, "sdb://vault/secret/db/password") {

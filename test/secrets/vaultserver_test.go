@@ -71,7 +71,9 @@ func (v *vault) ready() bool {
 	if err != nil || !roots.AppendCertsFromPEM(ca) {
 		return false
 	}
-	v.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	v.client = &http.Client{
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
+	}
 	status, _, _ := v.send(http.MethodGet, "secret/config", "")
 	return status == http.StatusOK
 }

@@ -12,7 +12,10 @@ import (
 func Metadata(name, description string, timeout int) agents.Metadata {
 	return agents.Metadata{
 		Name: name, Description: description, Timeout: timeout,
-		Author: "The Muster authors", License: "Apache-2.0", Version: version.Release, URL: "https://example.org/muster",
+		Author:  "The Muster authors",
+		License: "Apache-2.0",
+		Version: version.Release,
+		URL:     "https://example.org/muster",
 	}
 }
 

@@ -25,7 +25,8 @@ func CheckName(name string) error {
 		return fmt.Errorf("the name %s is reserved", name)
 	}
 	if !isWord(name) {
-		return fmt.Errorf("%q cannot name an agent: use up to %d letters, digits, _ and -, starting with a letter or digit", name, maxNameLength)
+		return fmt.Errorf("%q cannot name an agent: use up to %d letters, digits, _ and -, "+
+			"starting with a letter or digit", name, maxNameLength)
 	}
 	return nil
 }
@@ -49,7 +50,8 @@ func readDescription(path string) (agents.Schema, error) {
 		return schema, fmt.Errorf("%s:%d: %w", path, line(bad.Offset), err)
 	}
 	if bad, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return schema, fmt.Errorf("%s:%d: %s cannot be a JSON %s", path, line(bad.Offset), cmp.Or(bad.Field, "the description"), bad.Value)
+		return schema, fmt.Errorf("%s:%d: %s cannot be a JSON %s", path, line(bad.Offset),
+			cmp.Or(bad.Field, "the description"), bad.Value)
 	}
 	return schema, err
 }
@@ -79,7 +81,8 @@ func normalizeSchema(name string, schema *agents.Schema, log zerolog.Logger) err
 		}
 		seen[action.Name] = true
 		for key, in := range action.Input {
-			if err := normalizeInput(&in, log.With().Str("action", action.Name).Str("input", key).Logger()); err != nil {
+			if err := normalizeInput(&in, log.With().Str("action", action.Name).Str("input", key).
+				Logger()); err != nil {
 				return fmt.Errorf("action %s, input %s: %w", action.Name, key, err)
 			}
 			action.Input[key] = in
@@ -97,7 +100,8 @@ func normalizeSchema(name string, schema *agents.Schema, log zerolog.Logger) err
 }
 
 func normalizeInput(in *agents.Input, log zerolog.Logger) error {
-	switch in.Type = agents.Type(strings.ToLower(string(in.Type))); in.Type {
+	in.Type = agents.Type(strings.ToLower(string(in.Type)))
+	switch in.Type {
 	case "int":
 		in.Type = agents.Integer
 	case "", agents.String, agents.Boolean, agents.Integer, agents.Float, agents.Number, agents.Array, agents.Hash:
@@ -106,7 +110,8 @@ func normalizeInput(in *agents.Input, log zerolog.Logger) error {
 			return errors.New(`the type list needs its choices under "list"`)
 		}
 	default:
-		return fmt.Errorf("the type %q is not one of string, list, boolean, integer, float, number, array and hash", in.Type)
+		return fmt.Errorf("the type %q is not one of string, list, boolean, integer, float, number, array and hash",
+			in.Type)
 	}
 	switch v := in.Validation; {
 	case in.Type != agents.String, v == "shellsafe", v == "ipaddress", v == "ipv4address", v == "ipv6address":

@@ -100,8 +100,11 @@ func (p *program) exchange(ctx context.Context, x exchange) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	requestFile, replyFile, factsFile := filepath.Join(dir, "request"), filepath.Join(dir, "reply"), filepath.Join(dir, "facts")
-	if err := errors.Join(os.WriteFile(requestFile, request, 0o600), os.WriteFile(replyFile, nil, 0o600), os.WriteFile(factsFile, x.facts, 0o600)); err != nil {
+	requestFile := filepath.Join(dir, "request")
+	replyFile := filepath.Join(dir, "reply")
+	factsFile := filepath.Join(dir, "facts")
+	if err := errors.Join(os.WriteFile(requestFile, request, 0o600), os.WriteFile(replyFile, nil, 0o600),
+		os.WriteFile(factsFile, x.facts, 0o600)); err != nil {
 		return err
 	}
 	result, err := runner.Run(ctx, runner.Command{
@@ -122,7 +125,8 @@ func (p *program) exchange(ctx context.Context, x exchange) error {
 	p.log(zerolog.ErrorLevel, "stderr", result.Stderr)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && exists(p.path):
-		return fmt.Errorf("%s cannot start: the interpreter on its #! line is missing, or the file has CRLF line ends", p.path)
+		return fmt.Errorf("%s cannot start: the interpreter on its #! line is missing, or the file has CRLF line ends",
+			p.path)
 	case err != nil:
 		return err
 	case result.ExitCode != 0:
@@ -140,7 +144,8 @@ func exists(path string) bool {
 }
 
 func (p *program) log(level zerolog.Level, stream string, output []byte) {
-	if output = bytes.TrimSpace(output[:min(len(output), maxLogged)]); len(output) > 0 {
+	output = bytes.TrimSpace(output[:min(len(output), maxLogged)])
+	if len(output) > 0 {
 		p.host.Log.WithLevel(level).Bytes(stream, output).Msg("The agent's program printed")
 	}
 }
@@ -181,6 +186,7 @@ func readUTF8(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(f, maxReply), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	text, err := io.ReadAll(transform.NewReader(io.LimitReader(f, maxReply),
+		unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	return bytes.TrimSpace(text), err
 }

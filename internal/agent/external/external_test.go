@@ -38,7 +38,8 @@ const description = `{
 
 // script returns a program that activates, and runs body for a call.
 func script(body string) string {
-	return "#!/bin/sh\ncase $CHORIA_EXTERNAL_PROTOCOL in *activation_request) echo '{\"activate\":true}' >\"$2\"; exit;; esac\n" + body + "\n"
+	return "#!/bin/sh\ncase $CHORIA_EXTERNAL_PROTOCOL in *activation_request) echo '{\"activate\":true}' " +
+		">\"$2\"; exit;; esac\n" + body + "\n"
 }
 
 type site struct {
@@ -51,7 +52,11 @@ type site struct {
 func newSite(t *testing.T, more ...Kind) site {
 	s := site{t: t, lib: t.TempDir(), log: new(bytes.Buffer)}
 	s.Scanner = NewScanner([]string{filepath.Join(s.lib, "early"), s.lib}, func(string) agents.Host {
-		return agents.Host{ConfigDir: s.lib, Log: zerolog.New(zerolog.SyncWriter(s.log)), Facts: func() json.RawMessage { return []byte(`{"role":"web"}`) }}
+		return agents.Host{
+			ConfigDir: s.lib, Log: zerolog.New(zerolog.SyncWriter(s.log)), Facts: func() json.RawMessage {
+				return []byte(`{"role":"web"}`)
+			},
+		}
 	}, more...)
 	return s
 }
@@ -93,20 +98,32 @@ printf '{"statuscode":0,"statusmsg":"OK","data":{"seen":{"request":%s,"facts":%s
 		Facts              json.RawMessage
 		Config, File, Leak string
 	}
-	req := agents.Request{Action: "run", Sender: "desk.example.com", Collective: "mcollective", Time: time.Unix(1700000000, 0), TTL: time.Minute}
-	if err := json.Unmarshal([]byte(agenttest.Wrap(t, agent).Send(req, "word=abc", "tags=a,b").OK().Text("seen")), &seen); err != nil {
+	req := agents.Request{
+		Action:     "run",
+		Sender:     "desk.example.com",
+		Collective: "mcollective",
+		Time:       time.Unix(1700000000, 0),
+		TTL:        time.Minute,
+	}
+	if err := json.Unmarshal([]byte(agenttest.Wrap(t, agent).Send(req, "word=abc", "tags=a,b").OK().
+		Text("seen")), &seen); err != nil {
 		t.Fatal(err)
 	}
 	for key, want := range map[string]string{
-		"$schema": `"https://choria.io/schemas/mcorpc/external/v1/rpc_request.json"`, "protocol": `"io.choria.mcorpc.external.v1.rpc_request"`,
-		"agent": `"demo"`, "action": `"run"`, "msgtime": "1700000000", "senderid": `"desk.example.com"`,
-		"callerid": `"cert=tester"`, "collective": `"mcollective"`, "ttl": "60", "data": `{"count":2,"tags":"a,b","word":"abc"}`,
+		"$schema":  `"https://choria.io/schemas/mcorpc/external/v1/rpc_request.json"`,
+		"protocol": `"io.choria.mcorpc.external.v1.rpc_request"`,
+		"agent":    `"demo"`, "action": `"run"`, "msgtime": "1700000000", "senderid": `"desk.example.com"`,
+		"callerid":   `"cert=tester"`,
+		"collective": `"mcollective"`,
+		"ttl":        "60",
+		"data":       `{"count":2,"tags":"a,b","word":"abc"}`,
 	} {
 		if got := string(seen.Request[key]); got != want {
 			t.Errorf("%s is %s, want %s", key, got, want)
 		}
 	}
-	if len(seen.Request["requestid"]) < 10 || string(seen.Facts) != `{"role":"web"}` || seen.Config != filepath.Join(s.lib, "plugin.d/demo") || seen.Leak != "" {
+	if len(seen.Request["requestid"]) < 10 || string(seen.Facts) != `{"role":"web"}` ||
+		seen.Config != filepath.Join(s.lib, "plugin.d/demo") || seen.Leak != "" {
 		t.Errorf("the program saw %+v", seen)
 	}
 	if _, err := os.Stat(filepath.Dir(seen.File)); !errors.Is(err, os.ErrNotExist) {
@@ -165,9 +182,12 @@ func TestAHangIsStopped(t *testing.T) {
 func TestSensitiveInputsStayOutOfLogs(t *testing.T) {
 	s := newSite(t)
 	agent := s.demo(`cat "$1" >&2; exit 1`)
-	_, err := agent.Run(t.Context(), &agents.Request{Action: "run", Inputs: agents.Inputs{"token": agents.Text("hunter2")}})
+	_, err := agent.Run(t.Context(), &agents.Request{
+		Action: "run", Inputs: agents.Inputs{"token": agents.Text("hunter2")},
+	})
 	agenttest.Wrap(t, agent).Call("run", "word=harmless").Fails("harmless")
-	if log := s.log.String(); err == nil || strings.Contains(err.Error()+log, "hunter2") || !strings.Contains(log, "harmless") {
+	if log := s.log.String(); err == nil || strings.Contains(err.Error()+log, "hunter2") ||
+		!strings.Contains(log, "harmless") {
 		t.Errorf("the message is %q and the log:\n%s", err, log)
 	}
 }
@@ -226,7 +246,8 @@ func TestReloading(t *testing.T) {
 	poll := func(want bool, why string) {
 		t.Helper()
 		changed := s.Poll(t.Context())
-		if _, inactive := s.Agents(); changed != want || !strings.Contains(inactive["demo"], why) || why == "" && len(inactive) > 0 {
+		if _, inactive := s.Agents(); changed != want || !strings.Contains(inactive["demo"], why) ||
+			why == "" && len(inactive) > 0 {
 			t.Fatalf("changed is %v, and inactive %v; want %v and %q", changed, inactive, want, why)
 		}
 	}
@@ -247,7 +268,8 @@ func TestReloading(t *testing.T) {
 		poll(true, why)
 		poll(false, why)
 	}
-	s.install("mcollective/agent/demo", "#!/bin/sh\ntest -e \"$CHORIA_EXTERNAL_CONFIG\" && on=true\necho \"{\\\"activate\\\":${on:-false}}\" >$2")
+	s.install("mcollective/agent/demo",
+		"#!/bin/sh\ntest -e \"$CHORIA_EXTERNAL_CONFIG\" && on=true\necho \"{\\\"activate\\\":${on:-false}}\" >$2")
 	poll(true, "declined")
 	s.install("plugin.d/demo", "")
 	poll(true, "")
@@ -261,7 +283,8 @@ func TestReloading(t *testing.T) {
 func TestAFailedLoadIsTriedAgain(t *testing.T) {
 	loads := 0
 	s := newSite(t, Kind{Extension: ".rb", Load: func(_ context.Context, src Source) (agents.Agent, error) {
-		if loads++; loads == 1 {
+		loads++
+		if loads == 1 {
 			return nil, errors.New("busy")
 		}
 		return agents.New(agents.Schema{Metadata: agents.Metadata{Name: src.Name}}, nil), nil

@@ -40,7 +40,9 @@ func loadProgram(ctx context.Context, src Source) (agents.Agent, error) {
 	if err := normalizeSchema(src.Name, &schema, src.Host.Log); err != nil {
 		return nil, fmt.Errorf("%s: %w", src.Path, err)
 	}
-	p := &program{schema: schema, path: path, config: filepath.Join(src.Host.ConfigDir, "plugin.d", src.Name), host: src.Host}
+	p := &program{
+		schema: schema, path: path, config: filepath.Join(src.Host.ConfigDir, "plugin.d", src.Name), host: src.Host,
+	}
 	src.Watch(p.config)
 	if err := checkModes(src.Path, path); err != nil {
 		return nil, err
@@ -116,14 +118,25 @@ func (p *program) Run(ctx context.Context, req *agents.Request) (json.RawMessage
 		return nil, err
 	}
 	request := rpcRequest{
-		header: p.header("rpc_request"), Action: req.Action, RequestID: req.ID, SenderID: req.Sender, CallerID: req.Caller,
+		header:     p.header("rpc_request"),
+		Action:     req.Action,
+		RequestID:  req.ID,
+		SenderID:   req.Sender,
+		CallerID:   req.Caller,
 		Collective: req.Collective, TTL: int(req.TTL.Seconds()), Time: req.Time.Unix(), Data: req.Inputs,
 	}
 	if request.Data == nil {
 		request.Data = agents.Inputs{}
 	}
 	var reply rpcReply
-	call := exchange{protocol: request.Protocol, request: request, reply: &reply, stdout: req.Stdout, stderr: req.Stderr, confidential: len(req.Secrets) > 0}
+	call := exchange{
+		protocol:     request.Protocol,
+		request:      request,
+		reply:        &reply,
+		stdout:       req.Stdout,
+		stderr:       req.Stderr,
+		confidential: len(req.Secrets) > 0,
+	}
 	for name := range req.Inputs {
 		call.confidential = call.confidential || action.Sensitive(name)
 	}

@@ -74,7 +74,9 @@ type Scanner struct {
 // NewScanner returns a scanner that has found nothing yet. Of two agents with
 // one name, that in the later libdir wins.
 func NewScanner(libdirs []string, host func(name string) agents.Host, more ...Kind) *Scanner {
-	return &Scanner{libdirs: libdirs, host: host, kinds: append([]Kind{{Extension: ".json", Load: loadProgram}}, more...)}
+	return &Scanner{
+		libdirs: libdirs, host: host, kinds: append([]Kind{{Extension: ".json", Load: loadProgram}}, more...),
+	}
 }
 
 type candidate struct {
@@ -197,7 +199,9 @@ func (s *Scanner) load(ctx context.Context, name string, host agents.Host, e, pr
 	watch := func(path string) { e.watched[path] = textfile.Stat(path) }
 	for _, c := range e.candidates {
 		watch(c.path)
-		agent, err := s.kinds[c.kind].Load(ctx, Source{Name: name, Path: c.path, Libdirs: s.libdirs, Host: host, Watch: watch})
+		agent, err := s.kinds[c.kind].Load(ctx, Source{
+			Name: name, Path: c.path, Libdirs: s.libdirs, Host: host, Watch: watch,
+		})
 		switch {
 		case errors.Is(err, ErrNotAgent):
 			continue

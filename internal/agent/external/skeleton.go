@@ -105,7 +105,9 @@ func (a Skeleton) schema() agents.Schema {
 				Prompt: "Message", Description: "The text to return", Type: agents.String,
 				Optional: true, Default: agents.Text("hello"), Validation: "^.*$", MaxLength: 1024,
 			}},
-			Output: map[string]agents.Output{"message": {DisplayAs: "Message", Description: "The text that was sent", Type: agents.String}},
+			Output: map[string]agents.Output{
+				"message": {DisplayAs: "Message", Description: "The text that was sent", Type: agents.String},
+			},
 		})
 	}
 	return schema

@@ -19,7 +19,8 @@ func detailsOf(info fs.FileInfo) details {
 	}
 	d.mode |= uint32(info.Mode().Perm())
 	if data, ok := info.Sys().(*syscall.Win32FileAttributeData); ok {
-		d.ctime, d.atime = time.Unix(0, data.CreationTime.Nanoseconds()), time.Unix(0, data.LastAccessTime.Nanoseconds())
+		d.ctime = time.Unix(0, data.CreationTime.Nanoseconds())
+		d.atime = time.Unix(0, data.LastAccessTime.Nanoseconds())
 	}
 	return d
 }

@@ -77,7 +77,8 @@ func Describe(ctx context.Context, path string, hashLimit int64) (Description, e
 	d.Ctime, d.CtimeSeconds, d.CtimeAge = forms(more.ctime)
 	d.Atime, d.AtimeSeconds, d.AtimeAge = forms(more.atime)
 	if info.Mode().IsRegular() && info.Size() <= hashLimit {
-		if d.MD5, err = hash(ctx, path, info); errors.Is(err, fs.ErrPermission) {
+		d.MD5, err = hash(ctx, path, info)
+		if errors.Is(err, fs.ErrPermission) {
 			err = nil
 		}
 	}

@@ -23,15 +23,19 @@ func TestDescribe(t *testing.T) {
 	}
 	for path, want := range map[string][3]string{
 		"small": {"present", "file", "900150983cd24fb0d6963f7d28e17f72"}, "large": {"present", "file"},
-		"pipe": {"present", "fifo"}, "link": {"present", "symlink"}, ".": {"present", "directory"}, os.DevNull: {"present", "chardev"},
-		"absent": {"not present", "unknown"}, filepath.Join("small", "below"): {"not present", "unknown"},
+		"pipe":     {"present", "fifo"},
+		"link":     {"present", "symlink"},
+		".":        {"present", "directory"},
+		os.DevNull: {"present", "chardev"},
+		"absent":   {"not present", "unknown"}, filepath.Join("small", "below"): {"not present", "unknown"},
 	} {
 		if d, err := Describe(t.Context(), path, 3); err != nil || [3]string{d.Output, d.Type, d.MD5} != want {
 			t.Errorf("%s: got %+v, %v", path, d, err)
 		}
 	}
 	d, _ := Describe(t.Context(), "small", 0)
-	if d.Mode != "100600" || d.Size != 3 || d.UID != int64(os.Getuid()) || d.Mtime != "2020-01-02 03:04:05" || d.MtimeAge <= d.CtimeAge {
+	if d.Mode != "100600" || d.Size != 3 || d.UID != int64(os.Getuid()) || d.Mtime != "2020-01-02 03:04:05" ||
+		d.MtimeAge <= d.CtimeAge {
 		t.Errorf("got %+v", d)
 	}
 }
@@ -39,7 +43,8 @@ func TestDescribe(t *testing.T) {
 func TestFieldsAreTheJSONKeys(t *testing.T) {
 	var keys map[string]json.RawMessage
 	encoded, _ := json.Marshal(Description{})
-	if err := json.Unmarshal(encoded, &keys); err != nil || !slices.Equal(slices.Sorted(maps.Keys(keys)), slices.Sorted(slices.Values(Fields()))) {
+	if err := json.Unmarshal(encoded, &keys); err != nil ||
+		!slices.Equal(slices.Sorted(maps.Keys(keys)), slices.Sorted(slices.Values(Fields()))) {
 		t.Errorf("%s, %v", encoded, err)
 	}
 }

@@ -91,7 +91,8 @@ func (j Job) State() (State, error) {
 		return s, err
 	}
 	if s.Version > formatVersion {
-		return s, fmt.Errorf("%s has format %d, from a later release; this one reads format %d", j, s.Version, formatVersion)
+		return s, fmt.Errorf("%s has format %d, from a later release; this one reads format %d", j, s.Version,
+			formatVersion)
 	}
 	// The lock is tested before the result is read, because a supervisor writes its result
 	// before it releases the lock.
@@ -101,7 +102,8 @@ func (j Job) State() (State, error) {
 	if err != nil {
 		return s, err
 	}
-	if err = j.read(resultFile, &s.Result); errors.Is(err, fs.ErrNotExist) {
+	err = j.read(resultFile, &s.Result)
+	if errors.Is(err, fs.ErrNotExist) {
 		s.Running, err = !free, nil
 	}
 	return s, err

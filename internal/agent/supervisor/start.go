@@ -51,7 +51,12 @@ func (j Job) Start(spec Spec) error {
 	answers, output := io.Pipe()
 	defer answers.Close()
 	p, err := runner.Start(runner.Command{
-		Path: self, Args: []string{argument, string(j)}, Dir: spec.Program.Dir, Stdin: &input, Stdout: output, Limit: 4096,
+		Path:   self,
+		Args:   []string{argument, string(j)},
+		Dir:    spec.Program.Dir,
+		Stdin:  &input,
+		Stdout: output,
+		Limit:  4096,
 	})
 	if err == nil {
 		go func() {
@@ -59,7 +64,8 @@ func (j Job) Start(spec Spec) error {
 			output.CloseWithError(fmt.Errorf("the job's supervisor %s: %s", r.Ending(), bytes.TrimSpace(r.Stderr)))
 		}()
 		var answer string
-		if answer, err = bufio.NewReader(answers).ReadString('\n'); err == nil && answer != ready {
+		answer, err = bufio.NewReader(answers).ReadString('\n')
+		if err == nil && answer != ready {
 			err = errors.New(strings.TrimSpace(answer))
 		}
 	}

@@ -105,7 +105,8 @@ func (l *outputFile) Write(p []byte) (int, error) {
 	if l.lost == nil {
 		var n int
 		n, l.lost = l.file.Write(p[:min(int64(len(p)), l.remaining)])
-		if l.remaining -= int64(n); l.lost == nil && n < len(p) {
+		l.remaining -= int64(n)
+		if l.lost == nil && n < len(p) {
 			l.lost = errors.New("the log is full")
 		}
 	}

@@ -35,7 +35,8 @@ func forms(value string) []string {
 	}
 	// Logs indent the lines of a key file, or put a time before each.
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= minLineLength {
+		line = strings.TrimSpace(line)
+		if len(line) >= minLineLength {
 			all = append(all, line)
 		}
 	}

@@ -34,20 +34,23 @@ func TestString(t *testing.T) {
 		"itself":           {[]string{"abab"}, "ababab.", "#."},
 		"one within other": {[]string{"cd", "abcdef"}, "abcdef abcde", "# ab#e"},
 		"line end dropped": {[]string{"hunter2\n"}, "=hunter2;", "=#;"},
-		"indented lines":   {[]string{"first line\nsecond line\n}"}, "> first line\n> second line\n> }", "> #\n> #\n> }"},
-		"terminal":         {[]string{"a\nb"}, "a\r\nb", "#"},
-		"Go JSON":          {[]string{odd}, `p\"a/s's \u003cé\u003e 😀`, "#"},
-		"jq":               {[]string{odd}, `p\"a/s's <é> 😀`, "#"},
-		"Python JSON":      {[]string{odd}, `p\"a/s's <\u00e9> \ud83d\ude00`, "#"},
-		"PHP JSON":         {[]string{odd}, `p\"a\/s's <\u00e9> \ud83d\ude00`, "#"},
-		"shell trace":      {[]string{odd}, `+ echo 'p"a/s'\''s <é> 😀'`, "+ echo '#'"},
-		"URL":              {[]string{"a b&c"}, "a+b%26c a%20b%26c a%20b&c", "# # #"},
-		"hexadecimal":      {[]string{"zebra"}, "7a65627261 7A65627261", "# #"},
-		"UTF-16":           {[]string{"zebra"}, "z\x00e\x00b\x00r\x00a\x00", "#"},
-		"base64":           {[]string{"hunter2"}, "aHVudGVyMg== aHVudGVyMg", "# #"},
-		"basic auth":       {[]string{"hunter2"}, "dXNlcjpodW50ZXIy", "dXNlcjp#"},
+		"indented lines": {
+			[]string{"first line\nsecond line\n}"}, "> first line\n> second line\n> }", "> #\n> #\n> }",
+		},
+		"terminal":    {[]string{"a\nb"}, "a\r\nb", "#"},
+		"Go JSON":     {[]string{odd}, `p\"a/s's \u003cé\u003e 😀`, "#"},
+		"jq":          {[]string{odd}, `p\"a/s's <é> 😀`, "#"},
+		"Python JSON": {[]string{odd}, `p\"a/s's <\u00e9> \ud83d\ude00`, "#"},
+		"PHP JSON":    {[]string{odd}, `p\"a\/s's <\u00e9> \ud83d\ude00`, "#"},
+		"shell trace": {[]string{odd}, `+ echo 'p"a/s'\''s <é> 😀'`, "+ echo '#'"},
+		"URL":         {[]string{"a b&c"}, "a+b%26c a%20b%26c a%20b&c", "# # #"},
+		"hexadecimal": {[]string{"zebra"}, "7a65627261 7A65627261", "# #"},
+		"UTF-16":      {[]string{"zebra"}, "z\x00e\x00b\x00r\x00a\x00", "#"},
+		"base64":      {[]string{"hunter2"}, "aHVudGVyMg== aHVudGVyMg", "# #"},
+		"basic auth":  {[]string{"hunter2"}, "dXNlcjpodW50ZXIy", "dXNlcjp#"},
 		"base64 in lines": {[]string{long + "ab"},
-			"MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIzNDU2Nzg5MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIzNDU2\nNzg5MDEyMzQ1Njc4OWFi\n", "#\n"},
+			"MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIzNDU2Nzg5MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIzNDU2\nNzg5MDEyMzQ1Njc4OWFi\n",
+			"#\n"},
 		"not UTF-8": {[]string{"a\xff\xfeb"}, "a\ufffd\ufffdb a\ufffdb a\\xff\\xfeb", "# # #"},
 		"cut short": {[]string{long}, long[:66], "#45"},
 	} {
@@ -101,7 +104,8 @@ func TestNilPassesThrough(t *testing.T) {
 	var out bytes.Buffer
 	w := m.Writer(&out)
 	_, err := w.Write([]byte("a"))
-	if err = errors.Join(err, w.Close()); err != nil || out.String()+m.String("b")+string(m.JSON([]byte("1"))) != "ab1" {
+	err = errors.Join(err, w.Close())
+	if err != nil || out.String()+m.String("b")+string(m.JSON([]byte("1"))) != "ab1" {
 		t.Errorf("got %q, %v", &out, err)
 	}
 }

@@ -49,15 +49,18 @@ func Start(c Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.stdout, err = openStream(c, c.Stdout); err != nil {
+	p.stdout, err = openStream(c, c.Stdout)
+	if err != nil {
 		return nil, err
 	}
-	if p.stderr, err = openStream(c, c.Stderr); err != nil {
+	p.stderr, err = openStream(c, c.Stderr)
+	if err != nil {
 		p.stdout.discard()
 		return nil, err
 	}
 	p.cmd.Stdout, p.cmd.Stderr = p.stdout.writeEnd, p.stderr.writeEnd
-	if p.group, err = launch(p.cmd); err != nil {
+	p.group, err = launch(p.cmd)
+	if err != nil {
 		p.stdout.discard()
 		p.stderr.discard()
 		return nil, fmt.Errorf("starting %s: %w", filepath.Base(c.Path), err)

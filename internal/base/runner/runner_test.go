@@ -44,7 +44,8 @@ func TestResults(t *testing.T) {
 
 func TestArgumentsStayText(t *testing.T) {
 	const text = "$(id) `id`; * \"a b\"\n"
-	if out, err := Output(t.Context(), Command{Path: "printf", Args: []string{"%s", text}}); err != nil || string(out) != text {
+	if out, err := Output(t.Context(), Command{Path: "printf", Args: []string{"%s", text}}); err != nil ||
+		string(out) != text {
 		t.Errorf("got %q, %v", out, err)
 	}
 }
@@ -76,7 +77,8 @@ func TestUserIsHonouredOrRefused(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "only a daemon that runs as root") {
 			t.Errorf("got %q, %v", out, err)
 		}
-	case err != nil || len(lines) < 3 || lines[0] != "nobody" || lines[1] != "nobody" || strings.Contains(string(out), " 0"):
+	case err != nil || len(lines) < 3 || lines[0] != "nobody" || lines[1] != "nobody" ||
+		strings.Contains(string(out), " 0"):
 		t.Errorf("got %q, %v", out, err)
 	}
 	c.User = "no-such-user"

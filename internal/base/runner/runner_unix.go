@@ -57,7 +57,9 @@ func configure(cmd *exec.Cmd, c Command) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(account.UID), Gid: uint32(account.GID), Groups: groups}
+		cmd.SysProcAttr.Credential = &syscall.Credential{
+			Uid: uint32(account.UID), Gid: uint32(account.GID), Groups: groups,
+		}
 	}
 	return account.variables(), nil
 }

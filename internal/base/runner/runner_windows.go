@@ -34,7 +34,8 @@ func isEssentialVariable(name string) bool {
 		"TEMP", "TMP", "USERDOMAIN", "USERNAME", "USERPROFILE", "WINDIR":
 		return true
 	}
-	return strings.HasPrefix(name, "PROGRAM") || strings.HasPrefix(name, "COMMONPROGRAM") || strings.HasPrefix(name, "PROCESSOR_")
+	return strings.HasPrefix(name, "PROGRAM") || strings.HasPrefix(name, "COMMONPROGRAM") ||
+		strings.HasPrefix(name, "PROCESSOR_")
 }
 
 func configure(cmd *exec.Cmd, c Command) ([]string, error) {
@@ -60,8 +61,10 @@ func launch(cmd *exec.Cmd) (group, error) {
 	if err != nil {
 		return 0, fmt.Errorf("creating a job object: %w", err)
 	}
-	if err = cmd.Start(); err == nil {
-		if err = assignToJob(job, uint32(cmd.Process.Pid)); err != nil {
+	err = cmd.Start()
+	if err == nil {
+		err = assignToJob(job, uint32(cmd.Process.Pid))
+		if err != nil {
 			err = errors.Join(err, cmd.Process.Kill(), cmd.Process.Release())
 		}
 	}

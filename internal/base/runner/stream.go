@@ -39,7 +39,8 @@ func openStream(c Command, live io.Writer) (*stream, error) {
 		s.readEnd, s.writeEnd, err = os.Pipe()
 		return s, err
 	}
-	if s.readEnd, err = os.CreateTemp("", "muster-output-"); err != nil {
+	s.readEnd, err = os.CreateTemp("", "muster-output-")
+	if err != nil {
 		return nil, err
 	}
 	s.writeEnd, err = os.OpenFile(s.readEnd.Name(), os.O_WRONLY|os.O_APPEND, 0)

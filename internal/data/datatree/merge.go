@@ -70,7 +70,8 @@ func subtract(from, unwanted *Node) {
 func refuseRemoval(n *Node) error {
 	switch n.strategy {
 	case remove:
-		return n.errorf(`"__: remove" has nothing to remove from: no earlier layer has a value of this type here; set an empty one in the first layer`)
+		return n.errorf(`"__: remove" has nothing to remove from: no earlier layer has a value of this type here; ` +
+			`set an empty one in the first layer`)
 	case overwrite, mergeFirst:
 		return nil
 	}

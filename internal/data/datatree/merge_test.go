@@ -34,7 +34,9 @@ func TestConformance(t *testing.T) {
 		Result any
 	}
 	// These two results are accidents of Salt's code, and may be refused.
-	refused := map[int]string{14: "layer2:2: \"__: remove\" has nothing to remove", 19: `layer2:3: "__" has no effect here`}
+	refused := map[int]string{
+		14: "layer2:2: \"__: remove\" has nothing to remove", 19: `layer2:3: "__" has no effect here`,
+	}
 	for i, c := range conformance.Cases[stack](t, "stack.jsonl") {
 		t.Run(fmt.Sprint("line ", i+1), func(t *testing.T) {
 			tree, err := mergeAll(c.Layers...)
@@ -68,7 +70,10 @@ func TestMerge(t *testing.T) {
 		{"a: {l: [{__: overwrite}, p]} | a: {__: merge-first, l: [q]}", `{"a":{"l":["q","p"]}}`},
 		{"a: &x {k: 1}\nb: *x | a: {k: 2}", `{"a":{"k":2},"b":{"k":1}}`},
 		{"a: &x {k: 1, j: 1}\nb: {k: 2, <<: *x}", `{"a":{"j":1,"k":1},"b":{"j":1,"k":2}}`},
-		{"l: [yes, Off, 'no', y, 0644, 1.10, 2026-01-02, ~, .inf, !!str 5]", `{"l":[true,false,"no","y","0644",1.10,"2026-01-02",null,".inf","5"]}`},
+		{
+			"l: [yes, Off, 'no', y, 0644, 1.10, 2026-01-02, ~, .inf, !!str 5]",
+			`{"l":[true,false,"no","y","0644",1.10,"2026-01-02",null,".inf","5"]}`,
+		},
 		{"---\n80: http\non: 1\n---\n", `{"80":"http","on":1}`},
 	} {
 		tree, err := mergeAll(strings.Split(c.layers, " | ")...)
@@ -110,7 +115,9 @@ func TestFind(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for path, want := range map[string]string{"l 0": `"a"`, "l -1 k": "2", "l k": "1", "l j": "null", "l 3": "", "l -4": "", "l 0 x": "", "m x": ""} {
+	for path, want := range map[string]string{
+		"l 0": `"a"`, "l -1 k": "2", "l k": "1", "l j": "null", "l 3": "", "l -4": "", "l 0 x": "", "m x": "",
+	} {
 		if got := tree.Find(strings.Fields(path)).JSON(); string(got) != want {
 			t.Errorf("%s: got %s, want %s", path, got, want)
 		}

@@ -53,7 +53,8 @@ func (n *Node) errorf(format string, args ...any) error {
 // key from the first map that has it.
 func (n *Node) Find(path []string) *Node {
 	for _, step := range path {
-		if n = n.child(step); n == nil {
+		n = n.child(step)
+		if n == nil {
 			break
 		}
 	}

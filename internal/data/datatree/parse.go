@@ -121,7 +121,8 @@ func (n *Node) takeMarker(inList bool) error {
 	n.strategy = strategy(marker.Text)
 	switch {
 	case inList:
-		return marker.errorf(`"__" has no effect here: a list's marker is its first item, and what is inside a list is never merged`)
+		return marker.errorf(`"__" has no effect here: a list's marker is its first item, ` +
+			`and what is inside a list is never merged`)
 	case !slices.Contains([]strategy{mergeLast, mergeFirst, remove, overwrite}, n.strategy):
 		return marker.errorf(`"__" must be merge-last, merge-first, remove or overwrite`)
 	}

@@ -73,7 +73,10 @@ func hostFacts(ctx context.Context, identity string) facts.Set {
 	b.FQDN = fullName(name, identity)
 	b.Hostname, b.Domain, _ = strings.Cut(b.FQDN, ".")
 	b.Networking.Primary, b.IPAddress = firstAddress()
-	b.Networking.Hostname, b.Networking.Domain, b.Networking.FQDN, b.Networking.IP = b.Hostname, b.Domain, b.FQDN, b.IPAddress
+	b.Networking.Hostname = b.Hostname
+	b.Networking.Domain = b.Domain
+	b.Networking.FQDN = b.FQDN
+	b.Networking.IP = b.IPAddress
 
 	b.KernelRelease, _ = host.KernelVersionWithContext(ctx)
 	b.KernelVersion, b.KernelMajVersion = leadingVersion(b.KernelRelease, 3), leadingVersion(b.KernelRelease, 2)

@@ -84,7 +84,8 @@ func (c *command) restore() {
 	}
 	switch {
 	case last.Version > savedVersion:
-		c.saveProblem = fmt.Errorf("%s has version %d, from a later release; delete it to have it written again", c.savePath, last.Version)
+		c.saveProblem = fmt.Errorf("%s has version %d, from a later release; delete it to have it written again",
+			c.savePath, last.Version)
 		c.savePath = ""
 	case err == nil && last.Command == c.line:
 		c.facts, c.loaded = last.Facts, true
@@ -127,7 +128,9 @@ func (c *command) record(result outcome) {
 	case result.err != nil:
 		c.fail("facts.command", result.err)
 	case result.saveErr != nil:
-		c.facts, c.health = result.facts, health{loaded: true, problem: "facts.command: its facts will not outlast a restart: " + result.saveErr.Error()}
+		c.facts, c.health = result.facts, health{
+			loaded: true, problem: "facts.command: its facts will not outlast a restart: " + result.saveErr.Error(),
+		}
 	default:
 		c.facts, c.health = result.facts, health{loaded: true}
 	}
@@ -164,7 +167,9 @@ func runCommand(ctx context.Context, line, dir string, timeout time.Duration) (f
 	if filepath.Base(program) != program && !filepath.IsAbs(program) {
 		program = filepath.Join(dir, program)
 	}
-	output, err := runner.Output(ctx, runner.Command{Path: program, Args: words[1:], Dir: dir, Timeout: timeout, Limit: textfile.MaxSize})
+	output, err := runner.Output(ctx, runner.Command{
+		Path: program, Args: words[1:], Dir: dir, Timeout: timeout, Limit: textfile.MaxSize,
+	})
 	if err != nil {
 		return facts.Set{}, err
 	}

@@ -132,7 +132,8 @@ func (f *file[T]) accept(text []byte) error {
 	var content T
 	if text != nil {
 		var err error
-		if content, err = f.parse(text); err != nil {
+		content, err = f.parse(text)
+		if err != nil {
 			return err
 		}
 	}

@@ -35,7 +35,8 @@ func ParseClasses(text []byte) ([]string, error) {
 	}
 	var classes []string
 	for line := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			classes = append(classes, line)
 		}
 	}

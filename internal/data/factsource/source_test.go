@@ -178,11 +178,13 @@ func TestANewChangeIsNotReadBeforeTheFileIsQuiet(t *testing.T) {
 
 func TestIncompleteUntilEverySourceHasLoaded(t *testing.T) {
 	b := newBench(t)
-	if b.open(); b.Current().Incomplete || len(b.Current().Problems) > 0 {
+	b.open()
+	if b.Current().Incomplete || len(b.Current().Problems) > 0 {
 		t.Errorf("a bare node: %+v", b.Current())
 	}
 	b.write("facts.yaml", "a: [")
-	if b.open(); !b.Current().Incomplete {
+	b.open()
+	if !b.Current().Incomplete {
 		t.Error("a file that was broken at the start is not marked")
 	}
 	b.write("facts.yaml", "a: 1")
@@ -209,7 +211,8 @@ func TestCommand(t *testing.T) {
 	}
 
 	b.open(settings[0], "facts.command.interval=1h")
-	if b.expect(good, ""); b.command.running != nil || b.Current().Incomplete {
+	b.expect(good, "")
+	if b.command.running != nil || b.Current().Incomplete {
 		t.Error("a restart did not take up the saved facts and schedule")
 	}
 
@@ -226,7 +229,9 @@ func TestBuiltinFactsAreStableAndYieldToFiles(t *testing.T) {
 	b := newBench(t)
 	b.write("facts.yaml", "hostname: mine\n")
 	b.open("facts.builtin=true", "fact_cache_time=0")
-	for path, want := range map[string]string{"hostname": "mine", "processors.count": fmt.Sprint(runtime.NumCPU()), "kernel": facterName(runtime.GOOS)} {
+	for path, want := range map[string]string{
+		"hostname": "mine", "processors.count": fmt.Sprint(runtime.NumCPU()), "kernel": facterName(runtime.GOOS),
+	} {
 		if got, _ := b.Current().Facts.Lookup(path); got.String() != want {
 			t.Errorf("%s = %q, want %q", path, got, want)
 		}
@@ -245,7 +250,9 @@ func TestSystemsHaveFactersNames(t *testing.T) {
 	} {
 		b := builtin{HardwareModel: "x86_64"}
 		b.describeSystem(system[0], system[1], system[2], system[3])
-		if got := strings.Join([]string{b.OSName, b.OSFamily, b.OSRelease, b.OSMajRelease, b.Architecture}, " "); got != want {
+		if got := strings.Join([]string{
+			b.OSName, b.OSFamily, b.OSRelease, b.OSMajRelease, b.Architecture,
+		}, " "); got != want {
 			t.Errorf("%q: got %q, want %q", system, got, want)
 		}
 	}

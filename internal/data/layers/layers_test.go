@@ -27,7 +27,9 @@ func newNode(t *testing.T, settings, factsText string, files map[string]string) 
 		n.write(name, content)
 	}
 	n.write("../server.cfg", "identity = web01.example.com\n"+settings)
-	cfg, err := config.Load(config.Options{Role: config.Node, File: filepath.Join(n.dir, "server.cfg"), Getenv: func(string) string { return "" }})
+	cfg, err := config.Load(config.Options{
+		Role: config.Node, File: filepath.Join(n.dir, "server.cfg"), Getenv: func(string) string { return "" },
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +40,8 @@ func newNode(t *testing.T, settings, factsText string, files map[string]string) 
 
 func (n *node) setFacts(text string) {
 	var err error
-	if n.known, err = facts.Parse([]byte(text)); err != nil {
+	n.known, err = facts.Parse([]byte(text))
+	if err != nil {
 		n.Fatal(err)
 	}
 }
@@ -75,9 +78,12 @@ func TestDefaultStack(t *testing.T) {
 	files := map[string]string{}
 	order := []string{
 		"common.yaml", "common/10.yml", "common/9.yaml", "common/Linux/a.yml", "domains/example.com.yaml",
-		"domains/example.com/a.yaml", "domains/example.com/Linux/a.yaml", "nodes/web01.example.com.yaml", "nodes/web01.example.com/a.yml",
+		"domains/example.com/a.yaml", "domains/example.com/Linux/a.yaml", "nodes/web01.example.com.yaml",
+		"nodes/web01.example.com/a.yml",
 	}
-	for _, name := range append([]string{"common/windows/a.yaml", "common/.hidden.yaml", "common/a.yaml~", "nodes/db01.yaml"}, order...) {
+	for _, name := range append([]string{
+		"common/windows/a.yaml", "common/.hidden.yaml", "common/a.yaml~", "nodes/db01.yaml",
+	}, order...) {
 		files[name] = "order: [" + name + "]"
 	}
 	want, _ := json.Marshal(order)
@@ -91,7 +97,11 @@ func TestDefaultStack(t *testing.T) {
 
 func TestStackFile(t *testing.T) {
 	n := newNode(t, "", "{os: {family: Debian, major: 12}}", map[string]string{
-		"a/1.yaml": "l: [1]", "a/2.yaml": "l: [2]", "a/sub/3.yaml": "l: [3]", "os/Debian-12.yml": "\ufeffl:\r\n- 4\r\n", "text.yaml": "words",
+		"a/1.yaml":         "l: [1]",
+		"a/2.yaml":         "l: [2]",
+		"a/sub/3.yaml":     "l: [3]",
+		"os/Debian-12.yml": "\ufeffl:\r\n- 4\r\n",
+		"text.yaml":        "words",
 	})
 	for _, stack := range []string{
 		"a/*\nabsent.yaml\ntext.yaml\n{{ facts.absent }}/x\nos/{{ facts.os.family }}-{{ facts.os.major }}.yml",
@@ -102,8 +112,13 @@ func TestStackFile(t *testing.T) {
 		n.gives("l", "[1,2,4]")
 	}
 	for line, want := range map[string]string{
-		"../server.cfg": "below the data directory", "/a/1.yaml": "below the data directory", "a//b": "below the data directory",
-		"a/**/b": "a pattern may use", "a/[": "a pattern may use", "{{ identity": "not closed", "{% if x %}": "the only templates",
+		"../server.cfg":          "below the data directory",
+		"/a/1.yaml":              "below the data directory",
+		"a//b":                   "below the data directory",
+		"a/**/b":                 "a pattern may use",
+		"a/[":                    "a pattern may use",
+		"{{ identity":            "not closed",
+		"{% if x %}":             "the only templates",
 		"{{ __grains__['os'] }}": "neither identity nor facts.NAME", "{{ facts.os }}": "is a list or a map",
 	} {
 		n.write(stackFile, "a\n"+line)
@@ -114,8 +129,12 @@ func TestStackFile(t *testing.T) {
 
 func TestAFactStaysAName(t *testing.T) {
 	n := newNode(t, "", "", map[string]string{
-		stackFile:       "roles/{{ facts.role }}\nroles/{{ facts.dot }}{{ facts.dot }}/*.yaml\nroles/.{{ facts.dot }}/*.yaml",
-		"roles/db.yaml": "k: db", "roles/[d]b.yaml": "k: literal", "top.yaml": "k: hunter2", "../outside.yaml": "k: hunter2",
+		stackFile: "roles/{{ facts.role }}\nroles/{{ facts.dot }}{{ facts.dot }}/*.yaml\nroles/.{{ " +
+			"facts.dot }}/*.yaml",
+		"roles/db.yaml":   "k: db",
+		"roles/[d]b.yaml": "k: literal",
+		"top.yaml":        "k: hunter2",
+		"../outside.yaml": "k: hunter2",
 	})
 	for _, role := range []string{"..", "../top", "../../outside", `..\top`, "/etc", "db\x00"} {
 		text, _ := json.Marshal(map[string]string{"role": role})
@@ -136,11 +155,20 @@ func TestAFactStaysAName(t *testing.T) {
 }
 
 func TestOrderOfStores(t *testing.T) {
-	n := newNode(t, "data.value.a = config\nloglevel = warn\ndata.value.db.password = sdb://v/kv/db/pw", "{a: fact, b: {c: fact}}", map[string]string{
-		"common.yaml": "a: layer\nb: {c: layer, d: layer}\nttl: layer\nnone:\nhosts: {web01.example.com: [x, y]}\nx.y: 1\nref: sdb://v/k",
-	})
+	n := newNode(t, "data.value.a = config\nloglevel = warn\ndata.value.db.password = sdb://v/kv/db/pw",
+		"{a: fact, b: {c: fact}}", map[string]string{
+			"common.yaml": "a: layer\nb: {c: layer, d: layer}\nttl: layer\nnone:\nhosts: {web01.example.com: " +
+				"[x, y]}\nx.y: 1\nref: sdb://v/k",
+		})
 	for key, want := range map[string]string{
-		"a": `"config"`, "loglevel": `"warn"`, "b.c": `"fact"`, "b:c": `"fact"`, "b:d": `"layer"`, "ttl": `"layer"`, "none": "null", "absent": "",
+		"a":                          `"config"`,
+		"loglevel":                   `"warn"`,
+		"b.c":                        `"fact"`,
+		"b:c":                        `"fact"`,
+		"b:d":                        `"layer"`,
+		"ttl":                        `"layer"`,
+		"none":                       "null",
+		"absent":                     "",
 		"hosts:web01.example.com:-1": `"y"`, "x.y:": "1", "ref": `"sdb://v/k"`, "db:password": `"sdb://v/kv/db/pw"`,
 	} {
 		n.gives(key, want)
@@ -153,7 +181,8 @@ func TestOrderOfStores(t *testing.T) {
 
 func TestSecretSettingsAreNeverGiven(t *testing.T) {
 	n := newNode(t, "plugin.sdb.v.token = hunter2\nplugin.backup.key = hunter2\n"+
-		"plugin.nats.pool.1.host = localhost\nplugin.nats.pool.1.user = sdb://v/user\nplugin.nats.pool.1.password = hunter2", "", nil)
+		"plugin.nats.pool.1.host = localhost\nplugin.nats.pool.1.user = "+
+		"sdb://v/user\nplugin.nats.pool.1.password = hunter2", "", nil)
 	if err := n.cfg.Resolve(func(string, string) (string, error) { return "hunter2", nil }); err != nil {
 		t.Fatal(err)
 	}
@@ -191,16 +220,21 @@ func TestExplain(t *testing.T) {
 	got, err := n.Explain("ntp")
 	if diff := cmp.Diff(&Explanation{
 		Store: Layers, Value: raw(`{"servers":["a","b"],"x.y":{}}`),
-		Origins: []Origin{{"ntp.servers.0", raw(`"a"`), "1.yaml:4"}, {"ntp.servers.1", raw(`"b"`), "3.yaml:2"}, {"ntp:x.y", raw("{}"), "3.yaml:3"}},
+		Origins: []Origin{
+			{"ntp.servers.0", raw(`"a"`), "1.yaml:4"}, {"ntp.servers.1", raw(`"b"`), "3.yaml:2"},
+			{"ntp:x.y", raw("{}"), "3.yaml:3"},
+		},
 		Steps: []Step{{"1.yaml", Sets}, {"2.yaml", NoChange}, {"3.yaml", Changes}, {"4.yaml", Changes},
 			{"none.yaml", EmptyFile}, {"absent", NoFile}, {"{{ facts.role }}", NoFact}},
 	}, got); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
-	if got, err = n.Explain("ntp.burst"); err != nil || got.Store != "" || got.Value != nil || got.Steps[3].Effect != Removes {
+	got, err = n.Explain("ntp.burst")
+	if err != nil || got.Store != "" || got.Value != nil || got.Steps[3].Effect != Removes {
 		t.Errorf("a removed key: %+v, %v", got, err)
 	}
-	if got, err = n.Explain("rack"); err != nil || got.Store != Facts || string(got.Value) != `"r1"` || got.Steps[0].Effect != Sets {
+	got, err = n.Explain("rack")
+	if err != nil || got.Store != Facts || string(got.Value) != `"r1"` || got.Steps[0].Effect != Sets {
 		t.Errorf("a fact that hides a layer: %+v, %v", got, err)
 	}
 }
@@ -210,7 +244,8 @@ func FuzzStack(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, identity string) {
 		entries, _ := parseStack(text)
 		for _, e := range entries {
-			if pattern, err := e.render(nodeInfo{identity: identity}); err == nil && strings.Contains("/"+pattern+"/", "/../") {
+			if pattern, err := e.render(nodeInfo{identity: identity}); err == nil &&
+				strings.Contains("/"+pattern+"/", "/../") {
 				t.Errorf("%q leads up: %q", e.text, pattern)
 			}
 		}

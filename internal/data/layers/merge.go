@@ -69,7 +69,8 @@ func mergeStack(dir fs.FS, node nodeInfo, observe observer) (*datatree.Node, err
 		}
 		for _, name := range files {
 			var skipped Effect
-			if tree, skipped, err = mergeFile(tree, dir, name); err != nil {
+			tree, skipped, err = mergeFile(tree, dir, name)
+			if err != nil {
 				return nil, err
 			}
 			observe(name, skipped, tree)

@@ -132,7 +132,8 @@ func (e entry) render(node nodeInfo) (string, error) {
 			return "", nil
 		case value.Kind() == facts.List || value.Kind() == facts.Map:
 			return "", e.errorf("%s is a list or a map, so it cannot be part of a path", name)
-		case text == "." || text == ".." || strings.ContainsAny(text, `/\`) || strings.ContainsFunc(text, unicode.IsControl):
+		case text == "." || text == ".." || strings.ContainsAny(text, `/\`) ||
+			strings.ContainsFunc(text, unicode.IsControl):
 			return "", e.errorf("%s is %.80q, which cannot be part of a file's name", name, text)
 		default:
 			pattern.WriteString(strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`).Replace(text))

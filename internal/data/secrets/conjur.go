@@ -35,7 +35,8 @@ func authorization(token string) http.Header {
 func (c *conjur) authenticate(ctx context.Context) (token, error) {
 	if c.enrolment != nil {
 		var err error
-		if c.apiKey, err = c.enrolment.apiKey(ctx, c); err != nil {
+		c.apiKey, err = c.enrolment.apiKey(ctx, c)
+		if err != nil {
 			return token{}, err
 		}
 	}
@@ -44,10 +45,13 @@ func (c *conjur) authenticate(ctx context.Context) (token, error) {
 		path:   "/authn/" + escape(c.account) + "/" + escape(c.login) + "/authenticate",
 		header: http.Header{"Content-Type": {"text/plain"}},
 		body:   []byte(c.apiKey), credentials: []string{c.apiKey},
-		hints: map[int]string{http.StatusUnauthorized: "the account, login or API key is wrong; a host logs in as host/ID"},
+		hints: map[int]string{
+			http.StatusUnauthorized: "the account, login or API key is wrong; a host logs in as host/ID",
+		},
 	}
 	if c.enrolment != nil {
-		request.hints[http.StatusUnauthorized] = "the stored API key is no longer valid; remove " + c.enrolment.path + " to enrol again"
+		request.hints[http.StatusUnauthorized] = "the stored API key is no longer valid; remove " + c.enrolment.path +
+			" to enrol again"
 	}
 	body, err := c.do(ctx, request)
 	if err != nil {
@@ -97,7 +101,8 @@ func (c *conjur) get(ctx context.Context, id string) ([]byte, error) {
 	}
 	value, err := fetch(token)
 	if !fresh && hasStatus(err, http.StatusUnauthorized) {
-		if token, _, err = c.currentToken(ctx, token); err == nil {
+		token, _, err = c.currentToken(ctx, token)
+		if err == nil {
 			value, err = fetch(token)
 		}
 	}

@@ -78,7 +78,9 @@ func (e *enrolment) apiKey(ctx context.Context, c *conjur) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, _ := json.Marshal(enrolledIdentity{identityVersion, c.base, c.account, c.login, key}) // Strings always encode.
+	text, _ := json.Marshal(enrolledIdentity{
+		identityVersion, c.base, c.account, c.login, key,
+	}) // Strings always encode.
 	if err := atomicfile.WritePrivate(e.path, append(text, '\n')); err != nil {
 		return "", fmt.Errorf("storing the API key of %s: %w", c.login, err)
 	}
@@ -94,7 +96,8 @@ func (e *enrolment) stored() (string, error) {
 	err = json.Unmarshal(text, &identity)
 	switch {
 	case identity.Version > identityVersion:
-		return "", fmt.Errorf("%s has format %d, from a newer release; this one reads format %d", e.path, identity.Version, identityVersion)
+		return "", fmt.Errorf("%s has format %d, from a newer release; this one reads format %d", e.path,
+			identity.Version, identityVersion)
 	case err != nil || identity.APIKey == "":
 		return "", fmt.Errorf("%s is damaged; remove it to enrol again", e.path)
 	}

@@ -46,7 +46,8 @@ func openConjur(p *profile) *conjur {
 	c := &conjur{
 		server:  newServer(p, address, conjurRoots(p, host)),
 		session: p.session,
-		account: p.require("account", p.setting(p.keys.Account()), p.variable("CONJUR_ACCOUNT"), host.setting(host.Account)).value,
+		account: p.require("account", p.setting(p.keys.Account()), p.variable("CONJUR_ACCOUNT"),
+			host.setting(host.Account)).value,
 	}
 	c.explain = explainConjur
 	c.findIdentity(p, host)
@@ -87,8 +88,10 @@ func readConjurConf(p *profile, path string, named bool) conjurHost {
 func (c *conjur) findIdentity(p *profile, host conjurHost) {
 	login, key := p.setting(p.keys.Login()), p.credential(p.keys.APIKey(), p.keys.APIKeyFile())
 	if !key.given() && c.isFor(p.variable("CONJUR_APPLIANCE_URL")) {
-		if access := first(p.content(p.variable("CONJUR_AUTHN_TOKEN_FILE")), p.variable("CONJUR_AUTHN_TOKEN")); access.given() {
-			c.accessToken, c.login = base64.StdEncoding.EncodeToString([]byte(access.value)), "the token from "+access.place
+		if access := first(p.content(p.variable("CONJUR_AUTHN_TOKEN_FILE")),
+			p.variable("CONJUR_AUTHN_TOKEN")); access.given() {
+			c.accessToken = base64.StdEncoding.EncodeToString([]byte(access.value))
+			c.login = "the token from " + access.place
 			return
 		}
 		login, key = first(login, p.variable("CONJUR_AUTHN_LOGIN")), first(key, p.variable("CONJUR_AUTHN_API_KEY"))
@@ -100,22 +103,26 @@ func (c *conjur) findIdentity(p *profile, host conjurHost) {
 
 	var stored []storedLogin
 	var place string
-	if netrc := first(p.setting(p.keys.IdentityFile()), p.variable("CONJUR_NETRC_PATH"), host.setting(host.Netrc)); netrc.given() {
+	if netrc := first(p.setting(p.keys.IdentityFile()), p.variable("CONJUR_NETRC_PATH"),
+		host.setting(host.Netrc)); netrc.given() {
 		stored, place = readNetrc(p, netrc.value)
 	} else {
 		stored, place = systemConjurLogins(p)
 	}
 	for _, entry := range stored {
-		if entry.isFor(c.base) && entry.login != "" && entry.key != "" && (!login.given() || entry.login == login.value) {
+		if entry.isFor(c.base) && entry.login != "" && entry.key != "" &&
+			(!login.given() || entry.login == login.value) {
 			c.login, c.apiKey = entry.login, entry.key
 			return
 		}
 	}
 
 	c.login = cmp.Or(login.value, "host/"+config.Identity.Get(p.cfg))
-	if c.enrolment = openEnrolment(p, c); c.enrolment == nil {
+	c.enrolment = openEnrolment(p, c)
+	if c.enrolment == nil {
 		entry := setting{place: "an entry for the URL in " + place}
 		p.require("login", login, entry)
-		p.problem("no API key in %s, and no %s to enrol with", first(key, entry).place, p.keys.HostFactoryTokenFile().Name())
+		p.problem("no API key in %s, and no %s to enrol with", first(key, entry).place,
+			p.keys.HostFactoryTokenFile().Name())
 	}
 }

@@ -29,12 +29,15 @@ func conjurNode(t *testing.T) (*host, *conjurtest.Server) {
 	h, s := newHost(t), conjurtest.Start(t)
 	s.Set("db/password", "hunter2", "host/web01")
 	h.write("conjur.pem", string(s.Certificate))
-	h.write("conjur.conf", fmt.Sprintf("---\nappliance_url: %s/\naccount: %s\ncert_file: conjur.pem\nplugins: []\n", s.URL, conjurtest.Account))
+	h.write("conjur.conf",
+		fmt.Sprintf("---\nappliance_url: %s/\naccount: %s\ncert_file: conjur.pem\nplugins: []\n", s.URL,
+			conjurtest.Account))
 	return h, s
 }
 
 func (h *host) identity(s *conjurtest.Server, login string) {
-	h.write("conjur.identity", fmt.Sprintf("machine %s/authn\r\n  login %s\r\n  password %s\r\n", s.URL, login, s.AddHost(login)))
+	h.write("conjur.identity",
+		fmt.Sprintf("machine %s/authn\r\n  login %s\r\n  password %s\r\n", s.URL, login, s.AddHost(login)))
 }
 
 func count(requests []string, part string) int {
@@ -60,7 +63,8 @@ func TestConjurSourcesOfIdentity(t *testing.T) {
 		"profile": func(h *host, s *conjurtest.Server) string {
 			h.write("conjur.conf", "appliance_url: https://127.0.0.1:1\nversion: 4")
 			h.write("key", "\ufeff"+s.AddHost("host/web01")+"\r\n")
-			return "@c.url = " + s.URL + "\n@c.account = example org\n@c.ca_file = conjur.pem\n@c.login = host/web01\n@c.api_key_file = key"
+			return "@c.url = " + s.URL +
+				"\n@c.account = example org\n@c.ca_file = conjur.pem\n@c.login = host/web01\n@c.api_key_file = key"
 		},
 		"another profile": func(h *host, s *conjurtest.Server) string {
 			h.env["KEY"] = s.AddHost("host/web01")
@@ -68,8 +72,12 @@ func TestConjurSourcesOfIdentity(t *testing.T) {
 		},
 		"environment": func(h *host, s *conjurtest.Server) string {
 			h.write("conjur.conf", "appliance_url: https://127.0.0.1:1\naccount: other")
-			h.env = map[string]string{"CONJUR_APPLIANCE_URL": s.URL, "CONJUR_ACCOUNT": conjurtest.Account, "CONJUR_SSL_CERTIFICATE": string(s.Certificate),
-				"CONJUR_AUTHN_LOGIN": "host/web01", "CONJUR_AUTHN_API_KEY": s.AddHost("host/web01")}
+			h.env = map[string]string{
+				"CONJUR_APPLIANCE_URL":   s.URL,
+				"CONJUR_ACCOUNT":         conjurtest.Account,
+				"CONJUR_SSL_CERTIFICATE": string(s.Certificate),
+				"CONJUR_AUTHN_LOGIN":     "host/web01", "CONJUR_AUTHN_API_KEY": s.AddHost("host/web01"),
+			}
 			return ""
 		},
 		"token file": func(h *host, s *conjurtest.Server) string {
@@ -77,9 +85,13 @@ func TestConjurSourcesOfIdentity(t *testing.T) {
 			return ""
 		},
 		"inline certificate and a netrc of many": func(h *host, s *conjurtest.Server) string {
-			h.write("conjur.conf", fmt.Sprintf("appliance_url: %s\naccount: example org\nversion: 5\nssl_certificate: %q", s.URL, s.Certificate))
-			h.write("conjur.identity", fmt.Sprintf("# machine 127.0.0.1 login x password y\nmachine %s2 login x password y\n"+
-				"machine 127.0.0.1 login host/web01 password %s\ndefault login x password y", s.URL, s.AddHost("host/web01")))
+			h.write("conjur.conf",
+				fmt.Sprintf("appliance_url: %s\naccount: example org\nversion: 5\nssl_certificate: %q", s.URL,
+					s.Certificate))
+			h.write("conjur.identity", fmt.Sprintf("# machine 127.0.0.1 login x password y\nmachine %s2 "+
+				"login x password y\n"+
+				"machine 127.0.0.1 login host/web01 password %s\ndefault login x password y", s.URL,
+				s.AddHost("host/web01")))
 			return ""
 		},
 	} {
@@ -87,7 +99,8 @@ func TestConjurSourcesOfIdentity(t *testing.T) {
 			h, s := conjurNode(t)
 			r := h.resolver(conjurProfile, arrange(h, s))
 			h.gives(r, "c/db/password", "hunter2")
-			if said, err := r.Check(t.Context(), "c"); err != nil || !strings.HasPrefix(said, "logged in to "+s.URL+" as ") {
+			if said, err := r.Check(t.Context(), "c"); err != nil ||
+				!strings.HasPrefix(said, "logged in to "+s.URL+" as ") {
 				t.Errorf("Check: %q, %v", said, err)
 			}
 		})
@@ -108,7 +121,11 @@ func TestConjurReportsAllMissingSettings(t *testing.T) {
 
 func TestConjurKeepsAnotherServersKeyToItself(t *testing.T) {
 	h, s := conjurNode(t)
-	h.env = map[string]string{"CONJUR_APPLIANCE_URL": "https://127.0.0.1:1", "CONJUR_AUTHN_LOGIN": "host/web01", "CONJUR_AUTHN_API_KEY": "hunter2"}
+	h.env = map[string]string{
+		"CONJUR_APPLIANCE_URL": "https://127.0.0.1:1",
+		"CONJUR_AUTHN_LOGIN":   "host/web01",
+		"CONJUR_AUTHN_API_KEY": "hunter2",
+	}
 	h.fails(h.resolver(conjurProfile, "@c.url = "+s.URL), "c/db/password", "no API key")
 	if sent := s.Requests(); len(sent) > 0 {
 		t.Errorf("sent %q", sent)
@@ -119,7 +136,8 @@ func TestConjurRefusals(t *testing.T) {
 	h, s := conjurNode(t)
 	h.identity(s, "host/db01")
 	r := h.resolver(conjurProfile)
-	h.fails(r, "c/db/password", "fetch the secret: GET "+s.URL+"/secrets/example%20org/variable/db%2Fpassword as host/db01: 403", "execute")
+	h.fails(r, "c/db/password",
+		"fetch the secret: GET "+s.URL+"/secrets/example%20org/variable/db%2Fpassword as host/db01: 403", "execute")
 	h.fails(r, "c/absent", "404 Not Found: CONJ00076E")
 	s.AddHost("host/db01")
 	h.fails(h.resolver(conjurProfile), "c/absent", "authenticate: POST "+s.URL+"/authn/", "as host/db01: 401")
@@ -162,7 +180,8 @@ func TestConjurEnrolsOnce(t *testing.T) {
 	h, s := conjurNode(t)
 	settings := conjurProfile + "\n@c.host_factory_token_file = factory"
 	h.write("factory", "hunter2")
-	h.fails(h.resolver(settings), "c/db/password", "enrol: POST "+s.URL+"/host_factories/hosts as host/web01: 401", "expired")
+	h.fails(h.resolver(settings), "c/db/password", "enrol: POST "+s.URL+"/host_factories/hosts as host/web01: 401",
+		"expired")
 	s.Requests()
 
 	token := h.write("factory", conjurtest.FactoryToken+"\n")
@@ -205,7 +224,9 @@ func TestConjurDoesNotEnrolWhereItCannotKeepTheKey(t *testing.T) {
 }
 
 func TestTokenLifetime(t *testing.T) {
-	for claims, want := range map[string]time.Duration{`{"iat":100,"exp":160}`: time.Minute, `{"iat":100}`: 5 * time.Minute, `?`: 5 * time.Minute} {
+	for claims, want := range map[string]time.Duration{
+		`{"iat":100,"exp":160}`: time.Minute, `{"iat":100}`: 5 * time.Minute, `?`: 5 * time.Minute,
+	} {
 		if got := tokenLifetime(base64.URLEncoding.EncodeToString([]byte(claims))); got != want {
 			t.Errorf("%s: got %v, want %v", claims, got, want)
 		}

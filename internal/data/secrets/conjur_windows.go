@@ -72,7 +72,8 @@ func systemConjurLogins(p *profile) (entries []storedLogin, place string) {
 	api := windows.NewLazySystemDLL("advapi32.dll")
 	var count uint32
 	var list **credential
-	ok, _, err := api.NewProc("CredEnumerateW").Call(0, 0, uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&list)))
+	ok, _, err := api.NewProc("CredEnumerateW").Call(0, 0, uintptr(unsafe.Pointer(&count)),
+		uintptr(unsafe.Pointer(&list)))
 	if ok == 0 {
 		if !errors.Is(err, windows.ERROR_NOT_FOUND) && !errors.Is(err, windows.ERROR_NO_SUCH_LOGON_SESSION) {
 			p.problem("%s: %v", place, err)
@@ -81,7 +82,8 @@ func systemConjurLogins(p *profile) (entries []storedLogin, place string) {
 	}
 	defer api.NewProc("CredFree").Call(uintptr(unsafe.Pointer(list))) //nolint:errcheck // CredFree has no result.
 	for _, c := range unsafe.Slice(list, count) {
-		key, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(unsafe.Slice(c.blob, c.blobSize))
+		key, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().
+			Bytes(unsafe.Slice(c.blob, c.blobSize))
 		if c.kind == genericCredential && err == nil {
 			entries = append(entries, storedLogin{
 				target: windows.UTF16PtrToString(c.target),

@@ -24,11 +24,19 @@ func TestConjurRegistry(t *testing.T) {
 	defer registry.DeleteKey(registry.CURRENT_USER, path) //nolint:errcheck // Only tidying.
 	defer key.Close()
 	t.Setenv("CONJUR_TEST_DIR", `C:\conjur`)
-	if err := errors.Join(key.SetStringValue("ApplianceUrl", "https://conjur.example.com "), key.SetDWordValue("Version", 5),
-		key.SetExpandStringValue("CertFile", `%CONJUR_TEST_DIR%\ca.pem`), key.SetStringsValue("SslCertificate", []string{"one", "two"})); err != nil {
+	if err := errors.Join(key.SetStringValue("ApplianceUrl", "https://conjur.example.com "),
+		key.SetDWordValue("Version", 5),
+		key.SetExpandStringValue("CertFile", `%CONJUR_TEST_DIR%\ca.pem`),
+		key.SetStringsValue("SslCertificate", []string{"one", "two"})); err != nil {
 		t.Fatal(err)
 	}
-	want := conjurHost{place: "here", URL: "https://conjur.example.com", Version: "5", CertFile: `C:\conjur\ca.pem`, Certificate: "one\ntwo"}
+	want := conjurHost{
+		place:       "here",
+		URL:         "https://conjur.example.com",
+		Version:     "5",
+		CertFile:    `C:\conjur\ca.pem`,
+		Certificate: "one\ntwo",
+	}
 	if got := readConjurKey(p, registry.CURRENT_USER, path, "here"); got != want || len(p.problems) > 0 {
 		t.Errorf("got %+v, %q", got, p.problems)
 	}
@@ -46,7 +54,8 @@ func TestConjurCredentialManager(t *testing.T) {
 	if ok, _, err := api.NewProc("CredWriteW").Call(uintptr(unsafe.Pointer(&written)), 0); ok == 0 {
 		t.Fatal(err)
 	}
-	defer api.NewProc("CredDeleteW").Call(uintptr(unsafe.Pointer(written.target)), genericCredential, 0) //nolint:errcheck // Only tidying.
+	defer api.NewProc("CredDeleteW").Call(uintptr(unsafe.Pointer(written.target)), genericCredential,
+		0) //nolint:errcheck // Only tidying.
 	p := &profile{}
 	if got, _ := systemConjurLogins(p); !slices.Contains(got, want) || len(p.problems) > 0 {
 		t.Errorf("%s is not among the %d found; %q", want.target, len(got), p.problems)

@@ -44,7 +44,8 @@ func newServer(p *profile, address, roots setting) *server {
 	s := &server{tls: &tls.Config{MinVersion: tls.VersionTLS12}}
 	if address.value != "" {
 		var err error
-		if s.base, err = baseURL(address.value); err != nil {
+		s.base, err = baseURL(address.value)
+		if err != nil {
 			p.problem("%s %v", address.place, err)
 		}
 	}
@@ -55,8 +56,10 @@ func newServer(p *profile, address, roots setting) *server {
 		}
 	}
 	s.client = &http.Client{
-		Timeout:       p.keys.Timeout().Get(p.cfg),
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.tls, DisableKeepAlives: true},
+		Timeout: p.keys.Timeout().Get(p.cfg),
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.tls, DisableKeepAlives: true,
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return s

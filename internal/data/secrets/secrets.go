@@ -95,7 +95,8 @@ func (r *Resolver) Check(ctx context.Context, profile string) (string, error) {
 
 func (r *Resolver) open(ctx context.Context, name string, waiting []string) (store, error) {
 	if known := r.Profiles(); !slices.Contains(known, name) {
-		return nil, fmt.Errorf("unknown profile %q: %s%s.driver is not set%s", name, config.ProfilePrefix, name, suggest.Hint(name, known))
+		return nil, fmt.Errorf("unknown profile %q: %s%s.driver is not set%s", name, config.ProfilePrefix, name,
+			suggest.Hint(name, known))
 	}
 	chain := append(slices.Clone(waiting), name)
 	if slices.Contains(waiting, name) {

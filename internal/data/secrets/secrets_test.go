@@ -37,7 +37,8 @@ func (h *host) write(name, content string) string {
 
 func (h *host) resolver(settings ...string) *Resolver {
 	h.Helper()
-	text := "identity = web01\nstatedir = state\n" + strings.ReplaceAll("\n"+strings.Join(settings, "\n"), "\n@", "\n"+config.ProfilePrefix)
+	text := "identity = web01\nstatedir = state\n" +
+		strings.ReplaceAll("\n"+strings.Join(settings, "\n"), "\n@", "\n"+config.ProfilePrefix)
 	getenv := func(name string) string { return h.env[name] }
 	cfg, err := config.Load(config.Options{Role: config.Node, File: h.write("server.cfg", text), Getenv: getenv})
 	if err != nil {
@@ -91,10 +92,14 @@ func TestParseRef(t *testing.T) {
 		}
 	}
 	for _, text := range []string{
-		"", "hunter2", "SDB://p/k", "sdb://", "sdb://p", "sdb://p/", "sdb:///k", "sdb://p.q/k", "sdb://p*/k", "sdb://é/k",
-		"sdb://p/a/../b", "sdb://p/..", "sdb://p/./a", "sdb://p//a", "sdb://p/a//b", "sdb://p/a/", "sdb://p/a.", "sdb://p/a /b",
-		"sdb://p/a%2Fb", "sdb://p/%2e%2e/b", `sdb://p/a\b`, "sdb://p/a?version=1", "sdb://p/a#b", "sdb://p/..;/b", "sdb://p/*",
-		"sdb://p/a\x00", "sdb://p/a\nb", "sdb://p/a\tb", "sdb://p/a\u200b", "sdb://p/a\xc0\xaf", "sdb://p/" + strings.Repeat("k", 1024),
+		"", "hunter2", "SDB://p/k", "sdb://", "sdb://p", "sdb://p/", "sdb:///k", "sdb://p.q/k", "sdb://p*/k",
+		"sdb://é/k",
+		"sdb://p/a/../b", "sdb://p/..", "sdb://p/./a", "sdb://p//a", "sdb://p/a//b", "sdb://p/a/", "sdb://p/a.",
+		"sdb://p/a /b",
+		"sdb://p/a%2Fb", "sdb://p/%2e%2e/b", `sdb://p/a\b`, "sdb://p/a?version=1", "sdb://p/a#b", "sdb://p/..;/b",
+		"sdb://p/*",
+		"sdb://p/a\x00", "sdb://p/a\nb", "sdb://p/a\tb", "sdb://p/a\u200b", "sdb://p/a\xc0\xaf",
+		"sdb://p/" + strings.Repeat("k", 1024),
 	} {
 		if ref, err := ParseRef(text); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %+v, %v", text, ref, err)
@@ -182,7 +187,9 @@ func TestYAML(t *testing.T) {
 	h.write("a.yaml", "db: {password: old, pin: 0070, flag: no, n: 1.10, none: ~}\nusers: [{pw: hunter2}]")
 	h.write("b.yaml", "db: {password: new}")
 	r := h.resolver("@y.driver = yaml", "@y.files = a.yaml, b.yaml")
-	for key, want := range map[string]string{"db:password": "new", "db:pin": "0070", "db:flag": "no", "db:n": "1.10", "users:0:pw": "hunter2"} {
+	for key, want := range map[string]string{
+		"db:password": "new", "db:pin": "0070", "db:flag": "no", "db:n": "1.10", "users:0:pw": "hunter2",
+	} {
 		h.gives(r, "y/"+key, want)
 	}
 	for _, other := range []string{"users:pw", "users:-1:pw", "users:00:pw", "users:+0:pw"} {
@@ -205,7 +212,8 @@ func TestResolveConfig(t *testing.T) {
 	if err := ResolveConfig(t.Context(), r.cfg); err != nil {
 		t.Fatal(err)
 	}
-	if got := config.NATSPool.Member(1).Password().Get(r.cfg) + " " + config.DataValue("pw").Get(r.cfg); got != "hunter2 sdb://f/absent" {
+	if got := config.NATSPool.Member(1).Password().
+		Get(r.cfg) + " " + config.DataValue("pw").Get(r.cfg); got != "hunter2 sdb://f/absent" {
 		t.Errorf("got %q", got)
 	}
 

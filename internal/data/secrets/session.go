@@ -26,7 +26,9 @@ func newSession() *session { return &session{lock: make(chan struct{}, 1)} }
 // token returns the cached token. It logs in again if that token is about to expire,
 // equals refused, or belongs to another owner, which identifies a login at a server.
 // Concurrent callers share one login.
-func (s *session) token(ctx context.Context, owner, refused string, login func(context.Context) (token, error)) (value string, fresh bool, err error) {
+func (s *session) token(
+	ctx context.Context, owner, refused string, login func(context.Context) (token, error),
+) (value string, fresh bool, err error) {
 	select {
 	case s.lock <- struct{}{}:
 		defer func() { <-s.lock }()

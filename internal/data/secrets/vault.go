@@ -131,7 +131,8 @@ func (v *vault) get(ctx context.Context, key string) ([]byte, error) {
 	// 403 means a revoked token or a forbidden path. Only a revoked token justifies a new
 	// login, which may use up a secret ID.
 	if !fresh && hasStatus(err, http.StatusForbidden) && hasStatus(v.verify(ctx, token), http.StatusForbidden) {
-		if token, _, err = v.currentToken(ctx, token); err == nil {
+		token, _, err = v.currentToken(ctx, token)
+		if err == nil {
 			value, err = v.read(ctx, token, path, field)
 		}
 	}
@@ -196,7 +197,8 @@ func (v *vault) locate(ctx context.Context, token, path string) (string, bool, e
 	}
 	below, ok := strings.CutPrefix(path, mount)
 	if !ok {
-		return "", false, fmt.Errorf("the key must name a secret below the mount %q, then a field; a namespace belongs in the profile", mount)
+		return "", false, fmt.Errorf("the key must name a secret below the mount %q, then a field; "+
+			"a namespace belongs in the profile", mount)
 	}
 	if version == "2" {
 		return mount + "data/" + below, true, nil

@@ -31,7 +31,8 @@ func openVault(p *profile) *vault {
 	subject := v.presentCertificate(p, method == "cert")
 	switch method {
 	case "approle":
-		v.loginBody = vaultLoginBody{RoleID: p.require("role ID", p.setting(p.keys.RoleID())).value, SecretID: p.credential(p.keys.SecretID(), p.keys.SecretIDFile()).value}
+		v.loginBody = vaultLoginBody{RoleID: p.require("role ID", p.setting(p.keys.RoleID())).
+			value, SecretID: p.credential(p.keys.SecretID(), p.keys.SecretIDFile()).value}
 		v.login = "the AppRole in " + p.keys.RoleID().Name()
 	case "cert":
 		v.loginBody = vaultLoginBody{Name: p.setting(p.keys.Role()).value}

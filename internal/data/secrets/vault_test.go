@@ -17,13 +17,15 @@ func serveVault(h *host, handler http.HandlerFunc, settings ...string) *Resolver
 	s := httptest.NewTLSServer(handler)
 	h.Cleanup(s.Close)
 	h.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})))
-	return h.resolver("@v.driver = vault\n@v.ca_file = ca.pem\n@v.mount = kv\n@v.kv_version = 1\n@v.url = "+s.URL, strings.Join(settings, "\n"))
+	return h.resolver("@v.driver = vault\n@v.ca_file = ca.pem\n@v.mount = kv\n@v.kv_version = 1\n@v.url = "+s.URL,
+		strings.Join(settings, "\n"))
 }
 
 func TestVaultSendsTheNamespaceWithEveryCall(t *testing.T) {
 	h := newHost(t)
 	r := serveVault(h, func(w http.ResponseWriter, r *http.Request) {
-		switch r.Header.Get("X-Vault-Namespace") + " " + r.Header.Get("X-Vault-Request") + " " + r.Header.Get("X-Vault-Token") + " " + r.RequestURI {
+		switch r.Header.Get("X-Vault-Namespace") + " " + r.Header.Get("X-Vault-Request") + " " +
+			r.Header.Get("X-Vault-Token") + " " + r.RequestURI {
 		case "eu/ops true  /v1/auth/apps/eu/login":
 			fmt.Fprint(w, `{"auth":{"client_token":"t1","lease_duration":60}}`)
 		case "eu/ops true t1 /v1/kv/my%20db":
@@ -41,7 +43,9 @@ func TestVaultRedirects(t *testing.T) {
 	plain := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
 	defer plain.Close()
 	r := serveVault(h, func(w http.ResponseWriter, r *http.Request) {
-		next := map[string]string{"/v1/kv/twice": "/v1/kv/once", "/v1/kv/once": "/v1/kv/active", "/v1/kv/plain": plain.URL}[r.URL.Path]
+		next := map[string]string{
+			"/v1/kv/twice": "/v1/kv/once", "/v1/kv/once": "/v1/kv/active", "/v1/kv/plain": plain.URL,
+		}[r.URL.Path]
 		if next != "" {
 			http.Redirect(w, r, next, http.StatusTemporaryRedirect)
 			return
@@ -74,14 +78,18 @@ func TestVaultFaults(t *testing.T) {
 	h.fails(r, "v/garbled/f", "not what Vault sends")
 	h.fails(r, "v/field", "PATH/FIELD")
 
-	r = serveVault(h, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, "@v.token = t1", "@v.timeout = 50ms")
+	r = serveVault(h, func(_ http.ResponseWriter, r *http.Request) {
+		<-r.Context().Done()
+	}, "@v.token = t1", "@v.timeout = 50ms")
 	h.fails(r, "v/hangs/f", "tried 3 times")
 }
 
 func TestVaultSettings(t *testing.T) {
 	h := newHost(t)
-	h.fails(h.resolver("@v.driver = vault", "@v.kv_version = 2", "@v.ca_file = server.cfg", "@v.cert_file = absent.pem"), "v/a/b",
-		"no URL in plugin.sdb.v.url or $VAULT_ADDR", "gives no PEM certificate", "needs plugin.sdb.v.mount", "no client key", "absent.pem",
+	h.fails(h.resolver("@v.driver = vault", "@v.kv_version = 2", "@v.ca_file = server.cfg",
+		"@v.cert_file = absent.pem"), "v/a/b",
+		"no URL in plugin.sdb.v.url or $VAULT_ADDR", "gives no PEM certificate", "needs plugin.sdb.v.mount",
+		"no client key", "absent.pem",
 		"no token in plugin.sdb.v.token or plugin.sdb.v.token_file or $VAULT_TOKEN")
 	h.env = map[string]string{"VAULT_ADDR": "https://127.0.0.1:2", "VAULT_TOKEN": "hunter2"}
 	h.fails(h.resolver("@v.driver = vault", "@v.url = https://127.0.0.1:1"), "v/a/b", "no token")
@@ -100,7 +108,8 @@ func TestBaseURL(t *testing.T) {
 		"https://example.com/?x=hunter2": "",
 		"https://":                       "",
 	} {
-		if got, err := baseURL(text); got != want || (err != nil) != (want == "") || strings.Contains(fmt.Sprint(err), "hunter2") {
+		if got, err := baseURL(text); got != want || (err != nil) != (want == "") ||
+			strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("%s: got %q, %v", text, got, err)
 		}
 	}

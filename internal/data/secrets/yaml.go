@@ -62,7 +62,8 @@ func (s yamlStore) get(_ context.Context, key string) ([]byte, error) {
 		if index, _ := strconv.Atoi(step); node.Kind == datatree.List && (index < 0 || strconv.Itoa(index) != step) {
 			return nil, errors.New("an item of a list is named by its index, from 0")
 		}
-		if node = node.Find([]string{step}); node == nil {
+		node = node.Find([]string{step})
+		if node == nil {
 			return nil, fmt.Errorf("no such key in %s; a path has the form A:B:C", s)
 		}
 	}

@@ -13,7 +13,8 @@ import (
 
 const introduction = `# Agent reference
 
-Every action of the standard agents, generated from their schemas by ` + "`go test ./internal/testkit/agentdoc -update`" + `.
+Every action of the standard agents, generated from their schemas by ` +
+	"`go test ./internal/testkit/agentdoc -update`" + `.
 Call one with ` + "`mco rpc AGENT ACTION INPUT=VALUE...`" + `; policies name actions in the same way.
 [Agents](agents.md) explains their use.
 
@@ -21,7 +22,9 @@ Call one with ` + "`mco rpc AGENT ACTION INPUT=VALUE...`" + `; policies name act
 
 // Page returns the reference as Markdown.
 func Page(schemas []agents.Schema) string {
-	schemas = slices.SortedFunc(slices.Values(schemas), func(a, b agents.Schema) int { return cmp.Compare(a.Metadata.Name, b.Metadata.Name) })
+	schemas = slices.SortedFunc(slices.Values(schemas), func(a, b agents.Schema) int {
+		return cmp.Compare(a.Metadata.Name, b.Metadata.Name)
+	})
 	var page strings.Builder
 	page.WriteString(introduction + "| Agent | Purpose | Actions |\n|---|---|---|\n")
 	for _, s := range schemas {
@@ -29,7 +32,8 @@ func Page(schemas []agents.Schema) string {
 		for _, a := range s.Actions {
 			links = append(links, fmt.Sprintf("[%s](#%s-%[1]s)", a.Name, s.Metadata.Name))
 		}
-		page.WriteString(row(fmt.Sprintf("[%s](#%[1]s)", s.Metadata.Name), s.Metadata.Description, strings.Join(links, ", ")))
+		page.WriteString(row(fmt.Sprintf("[%s](#%[1]s)", s.Metadata.Name), s.Metadata.Description,
+			strings.Join(links, ", ")))
 	}
 	for _, s := range schemas {
 		fmt.Fprintf(&page, "\n## %s\n\n%s\n", s.Metadata.Name, sentence(s.Metadata.Description))
@@ -50,7 +54,8 @@ func writeAction(page *strings.Builder, s agents.Schema, a agents.Action) {
 	} else if in != "" {
 		limit += ", or as set by `" + in + "`"
 	}
-	fmt.Fprintf(page, "\n### %s %s\n\n%s %s Time limit: %s.\n", s.Metadata.Name, a.Name, sentence(a.Description), effect, limit)
+	fmt.Fprintf(page, "\n### %s %s\n\n%s %s Time limit: %s.\n", s.Metadata.Name, a.Name, sentence(a.Description),
+		effect, limit)
 	if len(a.Input) > 0 {
 		page.WriteString("\n| Input | Type | Meaning | Rules |\n|---|---|---|---|\n")
 	}

@@ -26,7 +26,9 @@ type Agent struct {
 // Start makes an agent with the given settings and a new state directory.
 func Start(t *testing.T, factory agents.Factory, settings map[string]string) Agent {
 	t.Helper()
-	agent, err := factory.New(t.Context(), agents.Host{Identity: "node.test", StateDir: t.TempDir(), Settings: settings, Log: zerolog.Nop()})
+	agent, err := factory.New(t.Context(), agents.Host{
+		Identity: "node.test", StateDir: t.TempDir(), Settings: settings, Log: zerolog.Nop(),
+	})
 	if err != nil {
 		t.Fatalf("%s is inactive: %v", factory.Name, err)
 	}
@@ -62,7 +64,8 @@ func (a Agent) Send(req agents.Request, inputs ...string) Reply {
 		name, text, _ := strings.Cut(input, "=")
 		given[name] = agents.Text(text)
 	}
-	if req.Inputs, reply.err = action.Check(given, slices.Collect(maps.Keys(req.Secrets))...); reply.err != nil {
+	req.Inputs, reply.err = action.Check(given, slices.Collect(maps.Keys(req.Secrets))...)
+	if reply.err != nil {
 		return reply
 	}
 	req.ID, req.Caller, req.Agent = rand.Text(), "cert=tester", schema.Metadata.Name
@@ -71,7 +74,8 @@ func (a Agent) Send(req agents.Request, inputs ...string) Reply {
 	defer cancel()
 	var data json.RawMessage
 	data, reply.err = a.agent.Run(ctx, &req)
-	if data, err = action.Complete(data); err == nil {
+	data, err = action.Complete(data)
+	if err == nil {
 		err = json.Unmarshal(data, &reply.data)
 	}
 	if err != nil {
@@ -91,7 +95,8 @@ func (a Agent) Lookup(argument string) Reply {
 	function := a.agent.(agents.DataSource).DataFunctions()[0]
 	reply := Reply{t: a.t, call: function.Name + "(" + argument + ")"}
 	var data json.RawMessage
-	if data, reply.err = function.Lookup(a.t.Context(), argument); reply.err == nil {
+	data, reply.err = function.Lookup(a.t.Context(), argument)
+	if reply.err == nil {
 		reply.err = json.Unmarshal(data, &reply.data)
 	}
 	return reply

@@ -27,7 +27,8 @@ func (a Agent) Data(function, argument string) Reply {
 		a.t.Errorf("%s is not subject to policy: %v", function, err)
 	}
 	var data json.RawMessage
-	if data, reply.err = f.Lookup(a.t.Context(), argument); reply.err != nil {
+	data, reply.err = f.Lookup(a.t.Context(), argument)
+	if reply.err != nil {
 		return reply
 	}
 	err := json.Unmarshal(data, &reply.data)

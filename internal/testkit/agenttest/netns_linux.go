@@ -17,7 +17,8 @@ func RunInNetworkNamespace(m *testing.M) (code int) {
 	switch was := os.Getenv(outer); {
 	case err != nil:
 	case was != "" && was != here:
-		if err = exec.Command("ip", "link", "set", "lo", "up").Run(); err == nil {
+		err = exec.Command("ip", "link", "set", "lo", "up").Run()
+		if err == nil {
 			return m.Run()
 		}
 	default:
@@ -25,7 +26,8 @@ func RunInNetworkNamespace(m *testing.M) (code int) {
 		again.Env = append(os.Environ(), outer+"="+here)
 		again.Stdout, again.Stderr = os.Stdout, os.Stderr
 		again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-		if err = again.Run(); again.ProcessState != nil {
+		err = again.Run()
+		if again.ProcessState != nil {
 			return again.ProcessState.ExitCode()
 		}
 	}

@@ -169,7 +169,8 @@ func (s *Server) secret(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusUnauthorized)
 	case !exists || r.PathValue("account") != Account:
 		w.WriteHeader(http.StatusNotFound)
-		message, _ := json.Marshal("CONJ00076E Variable " + r.PathValue("id") + " is empty or not found.") // A string always encodes.
+		message, _ := json.Marshal("CONJ00076E Variable " + r.PathValue("id") +
+			" is empty or not found.") // A string always encodes.
 		fmt.Fprintf(w, `{"error":{"code":"not_found","message":%s}}`, message)
 	case !slices.Contains(v.readers, login):
 		w.WriteHeader(http.StatusForbidden)

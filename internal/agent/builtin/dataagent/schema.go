@@ -7,7 +7,12 @@ import (
 )
 
 func schema() agents.Schema {
-	key := agents.Input{Prompt: "Key", Description: "A path, such as ntp.servers or ntp:servers", Type: agents.String, MaxLength: layers.MaxKeyLength}
+	key := agents.Input{
+		Prompt:      "Key",
+		Description: "A path, such as ntp.servers or ntp:servers",
+		Type:        agents.String,
+		MaxLength:   layers.MaxKeyLength,
+	}
 	result := func() map[string]agents.Output {
 		return map[string]agents.Output{
 			"key":    {DisplayAs: "Key", Description: "The key that was asked for", Type: agents.String},
@@ -16,13 +21,23 @@ func schema() agents.Schema {
 		}
 	}
 	explanation := result()
-	explanation["store"] = agents.Output{DisplayAs: "Store", Description: "Where it was found: configuration, facts or layers", Type: agents.String}
-	explanation["origins"] = agents.Output{DisplayAs: "Origins", Description: "The file and line that set each part of the value", Type: agents.Array}
-	explanation["layers"] = agents.Output{DisplayAs: "Layers", Description: "What each layer of the stack did to the key", Type: agents.Array}
+	explanation["store"] = agents.Output{
+		DisplayAs: "Store", Description: "Where it was found: configuration, facts or layers", Type: agents.String,
+	}
+	explanation["origins"] = agents.Output{
+		DisplayAs: "Origins", Description: "The file and line that set each part of the value", Type: agents.Array,
+	}
+	explanation["layers"] = agents.Output{
+		DisplayAs: "Layers", Description: "What each layer of the stack did to the key", Type: agents.Array,
+	}
 	return agents.Schema{
 		Metadata: agents.Metadata{
 			Name: Name, Description: "Reads the node's configuration, facts and layered data",
-			Author: "The Muster project", License: "Apache-2.0", Version: version.Release, URL: "https://example.org/muster", Timeout: 10,
+			Author:  "The Muster project",
+			License: "Apache-2.0",
+			Version: version.Release,
+			URL:     "https://example.org/muster",
+			Timeout: 10,
 		},
 		Actions: []agents.Action{{
 			Name: "get", Description: "Look up a key", Display: "always", ReadOnly: true,
@@ -33,9 +48,12 @@ func schema() agents.Schema {
 			Output:    result(),
 			Aggregate: []agents.Aggregate{agents.Summarize("summary", "value")},
 		}, {
-			Name: "explain", Description: "Show which layer set each part of a key's value", Display: "always", ReadOnly: true,
-			Input:  map[string]agents.Input{"key": key},
-			Output: explanation,
+			Name:        "explain",
+			Description: "Show which layer set each part of a key's value",
+			Display:     "always",
+			ReadOnly:    true,
+			Input:       map[string]agents.Input{"key": key},
+			Output:      explanation,
 		}},
 	}
 }

@@ -30,7 +30,9 @@ func (d Daemon) dataFunctions() []agents.DataFunction {
 		},
 		{
 			Name: "agent", Description: "What a loaded agent says about itself",
-			Fields: []string{"agent", "name", "description", "author", "license", "version", "url", "timeout", "provider"},
+			Fields: []string{
+				"agent", "name", "description", "author", "license", "version", "url", "timeout", "provider",
+			},
 			Lookup: d.lookUpAgent,
 		},
 		{

@@ -29,7 +29,8 @@ type factValues struct {
 func (d Daemon) getFacts(_ context.Context, _ *agents.Request, in factNames) (*factValues, error) {
 	set, out := d.Snapshot().Facts, factValues{map[string]facts.Value{}}
 	for name := range strings.SplitSeq(in.Facts, ",") {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			out.Values[name], _ = set.Lookup(name)
 		}
 	}

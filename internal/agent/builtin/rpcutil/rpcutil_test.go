@@ -39,7 +39,9 @@ func newAgent(t *testing.T) agents.Agent {
 		Counters:      func() Counters { return Counters{Total: 7} },
 		Data: func(ctx context.Context, _ *agents.Request, source, query string) (json.RawMessage, error) {
 			functions := agent.(agents.DataSource).DataFunctions()
-			return functions[slices.IndexFunc(functions, func(f agents.DataFunction) bool { return f.Name == source })].Lookup(ctx, query)
+			return functions[slices.IndexFunc(functions, func(f agents.DataFunction) bool {
+				return f.Name == source
+			})].Lookup(ctx, query)
 		},
 	})
 	return agent
@@ -96,8 +98,11 @@ func TestActions(t *testing.T) {
 
 func TestGetConfigItemGivesNoSecret(t *testing.T) {
 	agent := newAgent(t)
-	for _, item := range []string{"pluginconf", "plugin.psk", "plugin.nats.pool.1.password", "plugin.site.token", "facts.command"} {
-		if out, err := call(t, agent, "get_config_item|item="+item); err == nil || strings.Contains(string(out)+err.Error(), "hunter2") {
+	for _, item := range []string{
+		"pluginconf", "plugin.psk", "plugin.nats.pool.1.password", "plugin.site.token", "facts.command",
+	} {
+		if out, err := call(t, agent, "get_config_item|item="+item); err == nil ||
+			strings.Contains(string(out)+err.Error(), "hunter2") {
 			t.Errorf("%s: got %s, %v", item, out, err)
 		}
 	}
