@@ -1,6 +1,8 @@
 //go:build integration
 
-package netagents
+// Package netns tests the firewall, iptables and nettest agents against the real kernel,
+// in network namespaces of their own.
+package netns
 
 import (
 	"fmt"
@@ -14,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
 
 	"example.org/muster/internal/testkit/agenttest"
@@ -22,10 +23,6 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(agenttest.RunInNetworkNamespace(m)) }
-
-func TestScriptsWithOtherPrograms(t *testing.T) {
-	fleettest.Scripts(t, testscript.Params{Dir: "testdata/integration"})
-}
 
 const node = "node1.lab"
 

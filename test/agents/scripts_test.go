@@ -1,8 +1,8 @@
 //go:build unix
 
-// Package netagents tests the nettest, nrpe, puppet and firewall agents, and
-// external ones, through the real mco.
-package netagents
+// Package agents_test tests the standard agents and external ones through the real mco.
+// The tests that need a network namespace are in ../netns.
+package agents_test
 
 import (
 	"testing"

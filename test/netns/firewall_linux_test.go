@@ -1,6 +1,6 @@
 //go:build integration
 
-package netagents
+package netns
 
 import (
 	"errors"

@@ -10,6 +10,6 @@ import (
 	"example.org/muster/internal/testkit/fleettest"
 )
 
-func TestPackageScripts(t *testing.T) {
-	fleettest.Scripts(t, testscript.Params{Dir: "testdata/system-integration"})
+func TestScriptsWithOtherPrograms(t *testing.T) {
+	fleettest.Scripts(t, testscript.Params{Dir: "testdata/integration"})
 }

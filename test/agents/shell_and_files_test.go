@@ -20,8 +20,8 @@ import (
 	"example.org/muster/internal/testkit/fleettest"
 )
 
-func TestSystemScripts(t *testing.T) {
-	fleettest.Scripts(t, testscript.Params{Dir: "testdata/system"})
+func TestLinuxScripts(t *testing.T) {
+	fleettest.Scripts(t, testscript.Params{Dir: "testdata/linux"})
 }
 
 func TestOutputIsLiveAndJobsOutliveTheDaemon(t *testing.T) {
