@@ -13,6 +13,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/table"
 )
 
 // An aggregate's memory is bounded, whatever nodes reply.
@@ -94,12 +95,12 @@ func (g *aggregate) text(out *stream) string {
 	values := slices.SortedFunc(maps.Keys(g.counts), func(a, b string) int { return cmp.Or(g.counts[b]-g.counts[a], strings.Compare(a, b)) })
 	most, width := g.counts[values[0]], 0
 	for _, value := range values {
-		width = min(40, max(width, len([]rune(printable.Line(value)))))
+		width = min(40, max(width, table.Width(printable.Line(value))))
 	}
 	var b strings.Builder
 	b.WriteString(out.paint(bold, "Summary of "+g.label+":") + "\n")
 	for _, value := range values {
-		fmt.Fprintf(&b, "    %*s = %d", width, printable.Line(value), g.counts[value])
+		fmt.Fprintf(&b, "    %s = %d", table.PadLeft(printable.Line(value), width), g.counts[value])
 		if out.terminal && len(values) > 1 {
 			b.WriteString(strings.Repeat(" ", 2+len(strconv.Itoa(most))-len(strconv.Itoa(g.counts[value]))) + out.paint(cyan, bar(g.counts[value], most, 20)))
 		}

@@ -99,7 +99,8 @@ func (a *app) config() (*config.Config, error) {
 		for _, warning := range cfg.Warnings() {
 			a.warn(warning)
 		}
-		if a.cfg = cfg; !config.Color.Get(cfg) {
+		a.cfg = cfg
+		if !config.Color.Get(cfg) {
 			a.stdout.colour.Store(false)
 			a.stderr.colour.Store(false)
 		}

@@ -2,12 +2,10 @@ package mco
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"strings"
 
-	"example.org/muster/agents"
 	"example.org/muster/client"
 )
 
@@ -160,32 +158,4 @@ func (a *app) run(ctx context.Context, f *callFlags, req *client.Request, plan *
 		out.detached(plan, pending)
 	}
 	return summary, out.finish(summary)
-}
-
-// parseInputs reads NAME=VALUE words. Values stay text until a node converts them.
-func parseInputs(words []string) (agents.Inputs, error) {
-	values, err := parseAssignments(words)
-	inputs := agents.Inputs{}
-	for name, value := range values {
-		inputs[name] = agents.Text(value)
-	}
-	return inputs, err
-}
-
-func parseAssignments(words []string) (map[string]string, error) {
-	values := map[string]string{}
-	for _, word := range words {
-		name, value, found := strings.Cut(word, "=")
-		if _, repeated := values[name]; repeated {
-			return nil, fmt.Errorf("the input %q is given twice", name)
-		}
-		if !found || name == "" {
-			return nil, fmt.Errorf("unexpected argument %.80q: an input is NAME=VALUE, and each filter needs its own flag", word)
-		}
-		if strings.ToValidUTF8(value, "") != value {
-			return nil, errors.New("the input " + name + " is not UTF-8 text")
-		}
-		values[name] = value
-	}
-	return values, nil
 }

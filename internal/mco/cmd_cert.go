@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.org/muster/internal/base/table"
 	"example.org/muster/internal/enrol"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/trust"
@@ -40,53 +41,89 @@ func certRecordOf(h protocol.Holder) certRecord {
 	return r
 }
 
-func certListCommand(a *app) *cobra.Command {
-	var asJSON bool
+func newCertCommand(a *app) *cobra.Command {
+	return parent("cert", "Add operators, and list and revoke certificates",
+		newCertListCommand(a),
+		newCertRequestCommand(a),
+		newCertIssueCommand(a),
+		newCertRenewCommand(a),
+		newCertRevokeCommand(a),
+	)
+}
+
+func newCertListCommand(a *app) *cobra.Command {
+	var opts jsonOptions
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the certificates of operators and nodes",
-		Long:  "Lists the latest certificate of each name that was enrolled, issued or revoked, or is\nconnected to this broker.",
-		Args:  takes(0, 0),
-		RunE: a.asAdmin(func(ctx context.Context, admin *enrol.Admin, _ []string) error {
-			holders, err := admin.Holders(ctx, "")
-			if err != nil {
-				return err
-			}
-			records := make([]certRecord, len(holders))
-			for i, h := range holders {
-				records[i] = certRecordOf(h)
-			}
-			return printRecords(a, asJSON, records, "KIND\tNAME\tEXPIRES\tSTATE", func(r certRecord) []string {
-				return []string{string(r.Kind), r.Name, toMinute(r.Expires), r.State}
-			})
-		}),
+		Long: `Lists the latest certificate of each name that was enrolled, issued or revoked, or is
+connected to this broker.`,
+		Args: takes(0, 0),
+		RunE: runWith(a, &opts, runCertList),
 	}
-	cmd.Flags().BoolVarP(&asJSON, "json", "j", false, "print one JSON document")
+	addJSONFlag(cmd, &opts.json)
 	return cmd
 }
 
-func certRequestCommand(a *app) *cobra.Command {
-	var dir string
+func runCertList(ctx context.Context, a *app, opts jsonOptions, _ []string) error {
+	admin, err := a.admin(ctx)
+	if err != nil {
+		return err
+	}
+	holders, err := admin.Holders(ctx, "")
+	if err != nil {
+		return err
+	}
+	records := make([]certRecord, len(holders))
+	for i, h := range holders {
+		records[i] = certRecordOf(h)
+	}
+	if opts.json {
+		return a.printJSON(records)
+	}
+	rows := [][]string{{"KIND", "NAME", "EXPIRES", "STATE"}}
+	for _, r := range records {
+		rows = append(rows, []string{string(r.Kind), r.Name, toMinute(r.Expires), r.State})
+	}
+	_, err = fmt.Fprint(a.stdout, table.Format(rows))
+	return err
+}
+
+type certRequestOptions struct{ dir string }
+
+func newCertRequestCommand(a *app) *cobra.Command {
+	var opts certRequestOptions
 	cmd := &cobra.Command{
 		Use:   "request NAME",
 		Short: "Make your own key, and a request for an administrator",
-		Long:  "Writes NAME.key, unless it is there, and NAME.csr. It needs no configuration.",
+		Long:  "Writes NAME.key, unless it exists, and NAME.csr. It needs no configuration.",
 		Args:  takes(1, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			request, err := enrol.Request(dir, args[0])
-			if err == nil {
-				fmt.Fprintf(a.stdout, "Made %s.key and %s.\nKeep the key, and give the request to an administrator, who runs:\n  mco cert issue %s %s\n",
-					strings.TrimSuffix(request, ".csr"), request, args[0], filepath.Base(request))
-			}
-			return err
-		},
+		RunE:  runWith(a, &opts, runCertRequest),
 	}
-	cmd.Flags().StringVar(&dir, "dir", ".", "write to `DIR`")
+	cmd.Flags().StringVar(&opts.dir, "dir", ".", "write to `DIR`")
 	return cmd
 }
 
-func certIssueCommand(a *app) *cobra.Command {
-	dir, lifetime := "", enrol.CallerLifetime
+func runCertRequest(_ context.Context, a *app, opts certRequestOptions, args []string) error {
+	name := args[0]
+	request, err := enrol.Request(opts.dir, name)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stdout, `Made %s.key and %s.
+Keep the key, and give the request to an administrator, who runs:
+  mco cert issue %s %s
+`, strings.TrimSuffix(request, ".csr"), request, name, filepath.Base(request))
+	return nil
+}
+
+type certIssueOptions struct {
+	dir      string
+	lifetime time.Duration
+}
+
+func newCertIssueCommand(a *app) *cobra.Command {
+	opts := certIssueOptions{lifetime: enrol.CallerLifetime}
 	cmd := &cobra.Command{
 		Use:   "issue NAME FILE",
 		Short: "Add an operator, or renew one",
@@ -95,72 +132,98 @@ operator's configuration. FILE is a certificate request, a public key in PEM or
 OpenSSH form, or an earlier certificate. It needs the caller CA's key.`,
 		Example: "  mco cert issue bob bob.csr",
 		Args:    takes(2, 2),
-		RunE: a.asAdmin(func(ctx context.Context, admin *enrol.Admin, args []string) error {
-			name := strings.TrimPrefix(args[0], pki.CallerPrefix)
-			key, err := pki.ReadPublicKey(args[1])
-			if err != nil {
-				return err
-			}
-			dir = cmp.Or(dir, name)
-			cert, err := admin.Issue(ctx, name, key, lifetime, dir)
-			if err != nil {
-				return err
-			}
-			fmt.Fprintf(a.stdout, "Issued cert=%[1]s, valid until %[2]s.\n"+
-				"Give %[1]s the folder %[3]s, to put the private key in as %[1]s.key and use its client.cfg.\n"+
-				"This line in the nodes' policies would allow %[1]s everything:\n%[4]s\n", name, toMinute(cert.NotAfter), dir, enrol.PolicyLine(name))
-			return nil
-		}),
+		RunE:    runWith(a, &opts, runCertIssue),
 	}
-	cmd.Flags().StringVar(&dir, "out", "", "write to `DIR` (default: NAME)")
-	cmd.Flags().Var(durationFlag{&lifetime}, "lifetime", "how long the certificate lasts")
+	cmd.Flags().StringVar(&opts.dir, "out", "", "write to `DIR` (default: NAME)")
+	cmd.Flags().Var(durationFlag{&opts.lifetime}, "lifetime", "how long the certificate lasts")
 	return cmd
 }
 
-func certRenewCommand(a *app) *cobra.Command {
-	lifetime := enrol.CallerLifetime
+func runCertIssue(ctx context.Context, a *app, opts certIssueOptions, args []string) error {
+	admin, err := a.admin(ctx)
+	if err != nil {
+		return err
+	}
+	name := strings.TrimPrefix(args[0], pki.CallerPrefix)
+	key, err := pki.ReadPublicKey(args[1])
+	if err != nil {
+		return err
+	}
+	dir := cmp.Or(opts.dir, name)
+	cert, err := admin.Issue(ctx, name, key, opts.lifetime, dir)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stdout, `Issued cert=%[1]s, valid until %[2]s.
+Give %[1]s the folder %[3]s, to put the private key in as %[1]s.key and use its client.cfg.
+This line in the nodes' policies would allow %[1]s everything:
+%[4]s
+`, name, toMinute(cert.NotAfter), dir, enrol.PolicyLine(name))
+	return nil
+}
+
+type certRenewOptions struct{ lifetime time.Duration }
+
+func newCertRenewCommand(a *app) *cobra.Command {
+	opts := certRenewOptions{lifetime: enrol.CallerLifetime}
 	cmd := &cobra.Command{
 		Use:   "renew",
 		Short: "Renew your own certificate, as an administrator",
-		Long:  "It needs the caller CA's key, and works even once the certificate has expired.",
+		Long:  "It needs the caller CA's key, and works even after the certificate has expired.",
 		Args:  takes(0, 0),
-		RunE: a.asAdmin(func(ctx context.Context, admin *enrol.Admin, _ []string) error {
-			cert, err := admin.Renew(ctx, lifetime)
-			if err == nil {
-				fmt.Fprintf(a.stdout, "Renewed cert=%s until %s.\n", cert.Subject.CommonName, toMinute(cert.NotAfter))
-			}
-			return err
-		}),
+		RunE:  runWith(a, &opts, runCertRenew),
 	}
-	cmd.Flags().Var(durationFlag{&lifetime}, "lifetime", "how long the certificate lasts")
+	cmd.Flags().Var(durationFlag{&opts.lifetime}, "lifetime", "how long the certificate lasts")
 	return cmd
 }
 
-func certRevokeCommand(a *app) *cobra.Command {
-	var isNode bool
+func runCertRenew(ctx context.Context, a *app, opts certRenewOptions, _ []string) error {
+	admin, err := a.admin(ctx)
+	if err != nil {
+		return err
+	}
+	cert, err := admin.Renew(ctx, opts.lifetime)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stdout, "Renewed cert=%s until %s.\n", cert.Subject.CommonName, toMinute(cert.NotAfter))
+	return nil
+}
+
+type certRevokeOptions struct{ node bool }
+
+func newCertRevokeCommand(a *app) *cobra.Command {
+	var opts certRevokeOptions
 	cmd := &cobra.Command{
 		Use:   "revoke NAME",
-		Short: "Cut off an operator or a node",
+		Short: "Revoke the certificates of an operator or a node",
 		Long: `Revokes every certificate issued to NAME so far. Write cert=NAME, or add --node,
 if a caller and a node share the name or it is not listed. Revoking a caller
 needs the caller CA's key.`,
 		Example: "  mco cert revoke bob\n  mco cert revoke web01.example.com",
 		Args:    takes(1, 1),
-		RunE: a.asAdmin(func(ctx context.Context, admin *enrol.Admin, args []string) error {
-			if err := a.confirm(ctx, "Revoke "+args[0]+"? Its key can never be used again."); err != nil {
-				return err
-			}
-			var kind protocol.Kind
-			if isNode {
-				kind = protocol.KindNode
-			}
-			who, err := admin.Revoke(ctx, kind, args[0])
-			if err == nil {
-				fmt.Fprintf(a.stdout, "Revoked the %s %s.\n", who.Kind, who.Name)
-			}
-			return err
-		}),
+		RunE:    runWith(a, &opts, runCertRevoke),
 	}
-	cmd.Flags().BoolVar(&isNode, "node", false, "NAME is a node's identity")
+	cmd.Flags().BoolVar(&opts.node, "node", false, "NAME is a node's identity")
 	return cmd
+}
+
+func runCertRevoke(ctx context.Context, a *app, opts certRevokeOptions, args []string) error {
+	admin, err := a.admin(ctx)
+	if err != nil {
+		return err
+	}
+	if err := a.confirm(ctx, "Revoke "+args[0]+"? Its key can never be used again."); err != nil {
+		return err
+	}
+	var kind protocol.Kind
+	if opts.node {
+		kind = protocol.KindNode
+	}
+	holder, err := admin.Revoke(ctx, kind, args[0])
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stdout, "Revoked the %s %s.\n", holder.Kind, holder.Name)
+	return nil
 }

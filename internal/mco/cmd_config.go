@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -10,47 +11,77 @@ import (
 
 	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/base/table"
 	"example.org/muster/internal/config"
 )
 
-func configShowCommand(a *app) *cobra.Command {
+func newConfigCommand(a *app) *cobra.Command {
+	return parent("config", "Look at the configuration", newConfigShowCommand(a))
+}
+
+type configShowOptions struct {
+	role string
+	json bool
+}
+
+func newConfigShowCommand(a *app) *cobra.Command {
+	var opts configShowOptions
 	cmd := &cobra.Command{
-		Use: "show [KEY]", Short: "Print each setting with its file and line", Args: takes(0, 1),
+		Use:     "show [KEY]",
+		Short:   "Print each setting with its file and line",
 		Example: "  mco config show\n  mco config show plugin.nats\n  mco config show --role node",
+		Args:    takes(0, 1),
+		RunE:    runWith(a, &opts, runConfigShow),
 	}
-	asJSON := addJSONFlag(cmd)
-	named := cmd.Flags().String("role", "", "read the files of this `ROLE`: client, node or broker (default: by the name of --config)")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		role, known := map[string]config.Role{"": roleOf(a.configFile), "client": config.Client, "node": config.Node, "broker": config.Broker}[*named]
-		if !known {
-			return usageError(cmd, fmt.Errorf("unknown role %q; there are client, node and broker", *named))
-		}
-		cfg, err := a.configOf(role)
+	addJSONFlag(cmd, &opts.json)
+	cmd.Flags().StringVar(&opts.role, "role", "",
+		"read the files of this `ROLE`: client, node or broker (default: by the name of --config)")
+	return cmd
+}
+
+func runConfigShow(_ context.Context, a *app, opts configShowOptions, args []string) error {
+	roles := map[string]config.Role{
+		"":       roleOf(a.configFile),
+		"client": config.Client,
+		"node":   config.Node,
+		"broker": config.Broker,
+	}
+	role, known := roles[opts.role]
+	if !known {
+		return usageError(fmt.Errorf("unknown role %q; there are client, node and broker", opts.role))
+	}
+	cfg, err := a.configOf(role)
+	if err != nil {
+		return err
+	}
+	settings := cfg.Settings()
+	if len(args) > 0 {
+		settings, err = settingsBelow(settings, args[0])
 		if err != nil {
 			return err
 		}
-		settings := cfg.Settings()
-		if len(args) > 0 {
-			if settings, err = settingsBelow(settings, args[0]); err != nil {
-				return err
-			}
-		}
-		if *asJSON {
-			return a.printJSON(settings)
-		}
-		// A few long paths would otherwise push every source off the screen.
-		const column = 56
-		var given, defaults strings.Builder
-		for _, s := range settings {
-			b := &given
-			if s.Source == "default" {
-				b = &defaults
-			}
-			fmt.Fprintf(b, "%-*s  %s\n", column, printable.Line(s.Key+" = "+s.Value), a.stdout.paint(faint, "# "+printable.Line(s.Source)))
-		}
-		return a.paragraph(strings.Trim(given.String()+"\n"+defaults.String(), "\n") + "\n")
 	}
-	return cmd
+	if opts.json {
+		return a.printJSON(settings)
+	}
+	return a.paragraph(a.settingsText(settings))
+}
+
+// settingsText lists the settings from files, then the defaults, each with its source.
+func (a *app) settingsText(settings []config.Setting) string {
+	// The column has a fixed width, so that a few long paths do not push every source off the screen.
+	const settingWidth = 56
+	var given, defaults string
+	for _, s := range settings {
+		setting := table.PadRight(printable.Line(s.Key+" = "+s.Value), settingWidth)
+		line := setting + "  " + a.stdout.paint(faint, "# "+printable.Line(s.Source)) + "\n"
+		if s.Source == "default" {
+			defaults += line
+		} else {
+			given += line
+		}
+	}
+	return strings.Trim(given+"\n"+defaults, "\n") + "\n"
 }
 
 func roleOf(file string) config.Role {
@@ -78,7 +109,7 @@ func (a *app) configOf(role config.Role) (*config.Config, error) {
 	return cfg, nil
 }
 
-// settingsBelow keeps the setting key, and those whose names go on from it with a dot.
+// settingsBelow keeps the setting named key, and the settings whose names start with key and a dot.
 func settingsBelow(settings []config.Setting, key string) ([]config.Setting, error) {
 	var keys []string
 	settings = slices.DeleteFunc(settings, func(s config.Setting) bool {

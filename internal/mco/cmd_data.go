@@ -1,43 +1,65 @@
 package mco
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/agent/builtin/dataagent"
+	"example.org/muster/internal/base/table"
 	"example.org/muster/internal/data/layers"
 )
 
-// dataCommands returns the commands for layered data.
-func dataCommands(a *app) []*cobra.Command {
-	get := dataCommand(a, "get", "Show a key's value on each node", describeData)
-	get.Example = "  mco data get ntp.servers\n  mco data get log:level --default info -F role=web"
-	get.Flags().String("default", "", "the `VALUE` for nodes that lack the key")
-	explain := dataCommand(a, "explain", "Show which layer set each part of a key's value", describeOrigins)
-	explain.Example = "  mco data explain ntp -I web01.example.com"
-	return []*cobra.Command{parent("data", "Look at the nodes' layered data", get, explain)}
+func newDataCommand(a *app) *cobra.Command {
+	return parent("data", "Look at the nodes' layered data", newDataGetCommand(a), newDataExplainCommand(a))
 }
 
-func dataCommand(a *app, action, short string, describe func(client.Result) string) *cobra.Command {
-	cmd := &cobra.Command{Use: action + " KEY", Short: short, Args: takes(1, 1)}
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := layers.CheckKey(args[0]); err != nil {
-			return usageError(cmd, err)
-		}
-		inputs := agents.Inputs{"key": agents.Text(args[0])}
-		if fallback := cmd.Flag("default"); fallback != nil && fallback.Changed {
-			inputs["default"] = agents.Text(fallback.Value.String())
-		}
-		v := a.grouped(describe)
-		v.noAggregates = true // The groups are the summary.
-		return a.call(cmd.Context(), flags, client.Request{Agent: dataagent.Name, Action: action, Inputs: inputs}, v)
+func newDataGetCommand(a *app) *cobra.Command {
+	var opts actionOptions
+	cmd := &cobra.Command{
+		Use:     "get KEY",
+		Short:   "Show a key's value on each node",
+		Example: "  mco data get ntp.servers\n  mco data get log:level --default info -F role=web",
+		Args:    takes(1, 1),
+		RunE:    runWith(a, &opts, runDataGet),
 	}
+	opts.addFlags(cmd)
+	opts.inputs.addText("default", "", "default", "the `VALUE` for nodes that lack the key")
 	return cmd
+}
+
+func runDataGet(ctx context.Context, a *app, opts actionOptions, args []string) error {
+	return a.lookUpData(ctx, opts, "get", args[0], describeData)
+}
+
+func newDataExplainCommand(a *app) *cobra.Command {
+	var opts actionOptions
+	cmd := &cobra.Command{
+		Use:     "explain KEY",
+		Short:   "Show which layer set each part of a key's value",
+		Example: "  mco data explain ntp -I web01.example.com",
+		Args:    takes(1, 1),
+		RunE:    runWith(a, &opts, runDataExplain),
+	}
+	opts.addFlags(cmd)
+	return cmd
+}
+
+func runDataExplain(ctx context.Context, a *app, opts actionOptions, args []string) error {
+	return a.lookUpData(ctx, opts, "explain", args[0], describeOrigins)
+}
+
+func (a *app) lookUpData(ctx context.Context, opts actionOptions, action, key string, describe describer) error {
+	if err := layers.CheckKey(key); err != nil {
+		return usageError(err)
+	}
+	opts.inputs.set("key", key)
+	v := a.grouped(describe)
+	v.noAggregates = true // The grouped replies already summarize the values.
+	return a.callAction(ctx, opts, dataagent.Name, action, v)
 }
 
 const notSet = "(not set)"
@@ -88,5 +110,5 @@ func describeOrigins(r client.Result) string {
 	if reply.Exists && reply.Store != layers.Layers {
 		title = fmt.Sprintf("Layers, hidden by the %s:", reply.Store)
 	}
-	return columns(origins) + title + "\n" + indented(columns(steps), "  ")
+	return table.Format(origins) + title + "\n" + indented(table.Format(steps), "  ")
 }

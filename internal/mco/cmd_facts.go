@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -9,39 +10,48 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/table"
 )
 
 const utilityAgent = "rpcutil"
 
-func factsCommand(a *app) *cobra.Command {
+func newFactsCommand(a *app) *cobra.Command {
+	var opts actionOptions
 	cmd := &cobra.Command{
-		Use: "facts FACT", Short: "Count the values of a fact across the fleet", Args: takes(1, 1),
+		Use:     "facts FACT",
+		Short:   "Count the values of a fact across the fleet",
 		Example: "  mco facts os.family\n  mco facts kernelrelease -C role::web -v",
+		Args:    takes(1, 1),
+		RunE:    runWith(a, &opts, runFacts),
 	}
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		req := client.Request{Agent: utilityAgent, Action: "get_fact", Inputs: agents.Inputs{"fact": agents.Text(args[0])}}
-		return a.call(cmd.Context(), flags, req, a.tallyView("Report for fact: "+args[0], func(r client.Result) []string {
-			value := decode[struct{ Value json.RawMessage }](r).Value
-			var text string
-			switch {
-			case isNull(value):
-				text = notSet
-			case json.Unmarshal(value, &text) != nil || text == "":
-				text = string(value)
-			}
-			return []string{text}
-		}))
-	}
+	opts.addFlags(cmd)
 	return cmd
 }
 
-// tallyView counts the nodes that gave each value, with bars on a terminal and
+func runFacts(ctx context.Context, a *app, opts actionOptions, args []string) error {
+	opts.inputs.set("fact", args[0])
+	v := a.valueCountsView("Report for fact: "+args[0], func(r client.Result) []string { return []string{factText(r)} })
+	return a.callAction(ctx, opts, utilityAgent, "get_fact", v)
+}
+
+// factText returns the value in a get_fact reply: text without its quotes, and anything else as JSON.
+func factText(r client.Result) string {
+	value := decode[struct{ Value json.RawMessage }](r).Value
+	if isNull(value) {
+		return notSet
+	}
+	var text string
+	if err := json.Unmarshal(value, &text); err != nil || text == "" {
+		return string(value)
+	}
+	return text
+}
+
+// valueCountsView counts the nodes that gave each value, with bars on a terminal and
 // the nodes' names under --verbose.
-func (a *app) tallyView(title string, values func(client.Result) []string) view {
+func (a *app) valueCountsView(title string, values func(client.Result) []string) view {
 	nodes := map[string][]string{}
 	return view{
 		noAggregates: true,
@@ -54,17 +64,18 @@ func (a *app) tallyView(title string, values func(client.Result) []string) view 
 		},
 		finish: func(client.Summary) {
 			if len(nodes) > 0 {
-				_ = a.paragraph(a.stdout.paint(bold, printable.Line(title)) + "\n\n" + a.tally(nodes)) // The account reports a stdout that fails.
+				a.printBlock(a.stdout.paint(bold, printable.Line(title)) + "\n\n" + a.valueCounts(nodes))
 			}
 		},
 	}
 }
 
-func (a *app) tally(nodes map[string][]string) string {
+func (a *app) valueCounts(nodes map[string][]string) string {
 	const widestColumn = 40
 	most, width := 0, 0
 	for value, names := range nodes {
-		most, width = max(most, len(names)), max(width, min(widestColumn, len([]rune(printable.Line(value)))))
+		most = max(most, len(names))
+		width = max(width, min(widestColumn, table.Width(printable.Line(value))))
 	}
 	var b strings.Builder
 	for _, value := range slices.Sorted(maps.Keys(nodes)) {
@@ -72,10 +83,12 @@ func (a *app) tally(nodes map[string][]string) string {
 		// Scripts written for MCollective look for "found N times", also when N is 1.
 		found := fmt.Sprintf("found %d times", len(names))
 		if a.stdout.terminal {
-			found = fmt.Sprintf("%-*s  %s", len(fmt.Sprintf("found %d times", most)), "found "+count(len(names), "time"),
-				a.stdout.paint(cyan, bar(len(names), most, max(5, min(30, a.stdout.width()-width-28)))))
+			foundWidth := len(fmt.Sprintf("found %d times", most))
+			barWidth := max(5, min(30, a.stdout.width()-width-28))
+			found = table.PadRight("found "+count(len(names), "time"), foundWidth) + "  " +
+				a.stdout.paint(cyan, bar(len(names), most, barWidth))
 		}
-		fmt.Fprintf(&b, "    %-*s  %s\n", width, printable.Line(value), found)
+		fmt.Fprintf(&b, "    %s  %s\n", table.PadRight(printable.Line(value), width), found)
 		if a.verbose {
 			slices.Sort(names)
 			b.WriteString(wrapNames(names, "        ", a.stdout.width()))

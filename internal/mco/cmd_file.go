@@ -4,6 +4,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func fileCommand(a *app) *cobra.Command {
-	return parent("file", "Copy a file to or from nodes", filePutCommand(a), fileGetCommand(a))
+func newFileCommand(a *app) *cobra.Command {
+	return parent("file", "Copy a file to or from nodes", newFilePutCommand(a), newFileGetCommand(a))
 }

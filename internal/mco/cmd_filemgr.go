@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -12,38 +13,49 @@ import (
 	"example.org/muster/internal/base/printable"
 )
 
-func filemgrCommand(a *app) *cobra.Command {
+type filemgrOptions struct {
+	actionOptions
+	details bool
+}
+
+func newFilemgrCommand(a *app) *cobra.Command {
+	var opts filemgrOptions
 	cmd := &cobra.Command{
-		Use: "filemgr {status|touch|remove} [FILE]", Short: "Inspect, touch or remove a file", Args: takes(1, 2),
+		Use:   "filemgr {status|touch|remove} [FILE]",
+		Short: "Inspect, touch or remove a file",
 		Example: `  mco filemgr status /etc/hosts --details
   mco filemgr --file /run/maintenance touch -F role=web`,
+		Args: takes(1, 2),
+		RunE: runWith(a, &opts, runFilemgr),
 	}
-	call := newHostCall(cmd, "filemgr")
-	call.textFlag("file", "f", "the `FILE`, in place of the argument")
-	details := cmd.Flags().BoolP("details", "d", false, "with status, show owners, times and a directory's names")
-	call.noopFlag()
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		action, file, err := actionAndName(cmd, args, []string{"status", "touch", "remove"})
-		switch {
-		case err != nil:
-			return err
-		case len(args) == 2 && call.Inputs["file"] != nil:
-			return usageError(cmd, errors.New("the file is given twice"))
-		case len(args) == 2:
-			call.set("file", file)
-		}
-		if action == "status" && *details {
-			call.set("dirlist", "true")
-		}
-		return call.send(a, flags, action, a.grouped(func(r client.Result) string {
-			if action == "status" && r.Outcome == client.OK {
-				return describeFile(r, *details)
-			}
-			return call.change(r, strings.TrimSuffix(action, "e")+"ed", action)
-		}))
-	}
+	opts.addFlags(cmd)
+	opts.inputs.addNonEmpty("file", "f", "the `FILE`, in place of the argument")
+	cmd.Flags().BoolVarP(&opts.details, "details", "d", false, "with status, show owners, times and a directory's names")
+	opts.inputs.addNoop()
 	return cmd
+}
+
+func runFilemgr(ctx context.Context, a *app, opts filemgrOptions, args []string) error {
+	action, file, err := actionAndName(args, []string{"status", "touch", "remove"})
+	switch {
+	case err != nil:
+		return err
+	case len(args) == 2 && opts.inputs.values["file"] != nil:
+		return usageError(errors.New("the file is given twice"))
+	case len(args) == 2:
+		opts.inputs.set("file", file)
+	}
+	if action == "status" && opts.details {
+		opts.inputs.set("dirlist", "true")
+	}
+	v := a.grouped(func(r client.Result) string {
+		if action == "status" && r.Outcome == client.OK {
+			return describeFile(r, opts.details)
+		}
+		pastTense := strings.TrimSuffix(action, "e") + "ed"
+		return describeChange(r, opts.inputs.noop(), pastTense, action)
+	})
+	return a.callAction(ctx, opts.actionOptions, "filemgr", action, v)
 }
 
 func describeFile(r client.Result, details bool) string {

@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,49 +10,59 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func findCommand(a *app) *cobra.Command {
+type findOptions struct {
+	targets *selectFlags
+	json    bool
+}
+
+func newFindCommand(a *app) *cobra.Command {
+	var opts findOptions
 	cmd := &cobra.Command{
-		Use: "find", Short: "List the connected nodes that match a filter", Args: takes(0, 0),
+		Use:   "find",
+		Short: "List the connected nodes that match a filter",
 		Example: `  mco find -F os.family=Debian -C role::web
   mco find -S "processorcount>=8 and not /^postgres/"`,
+		Args: takes(0, 0),
+		RunE: runWith(a, &opts, runFind),
 	}
-	flags := addSelectFlags(cmd)
-	asJSON := cmd.Flags().BoolP("json", "j", false, "print a JSON array of names")
-	// MCollective's find took these, and scripts pass them.
-	cmd.Flags().VarP(durationFlag{new(time.Duration)}, "timeout", "t", "")
-	cmd.Flags().Bool("no-progress", false, "")
-	cmd.Flags().Bool("sort", false, "")
+	opts.targets = addSelectFlags(cmd)
+	flags := cmd.Flags()
+	flags.BoolVarP(&opts.json, "json", "j", false, "print a JSON array of names")
+	// These flags have no effect. MCollective's find accepts them, so scripts pass them.
+	flags.VarP(durationFlag{new(time.Duration)}, "timeout", "t", "")
+	flags.Bool("no-progress", false, "")
+	flags.Bool("sort", false, "")
 	for _, name := range []string{"timeout", "no-progress", "sort"} {
-		cmd.Flags().Lookup(name).Hidden = true
-	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx := cmd.Context()
-		sel, err := a.selection(ctx, flags)
-		if err != nil {
-			return err
-		}
-		c, err := a.connect(ctx)
-		if err != nil {
-			return err
-		}
-		found, err := c.Find(ctx, sel)
-		if err != nil {
-			return err
-		}
-		for _, r := range found.Unsure {
-			a.warn(fmt.Sprintf("%s could not say whether it matches (%s): %s", r.Sender, r.Outcome, r.Message))
-		}
-		if len(found.Down) > 0 && !a.quiet && (a.stderr.terminal || a.verbose) {
-			a.warn(fmt.Sprintf("left out %s: %s", count(len(found.Down), "down node"), someOf(found.Down)))
-		}
-		switch {
-		case len(found.Nodes) == 0:
-			return errors.New("no connected node matched")
-		case *asJSON:
-			return a.printJSON(found.Nodes)
-		}
-		_, err = fmt.Fprintln(a.stdout, strings.Join(found.Nodes, "\n"))
-		return err
+		flags.Lookup(name).Hidden = true
 	}
 	return cmd
+}
+
+func runFind(ctx context.Context, a *app, opts findOptions, _ []string) error {
+	sel, err := a.selection(ctx, opts.targets)
+	if err != nil {
+		return err
+	}
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	found, err := c.Find(ctx, sel)
+	if err != nil {
+		return err
+	}
+	for _, r := range found.Unsure {
+		a.warn(fmt.Sprintf("%s could not say whether it matches (%s): %s", r.Sender, r.Outcome, r.Message))
+	}
+	if len(found.Down) > 0 && !a.quiet && (a.stderr.terminal || a.verbose) {
+		a.warn(fmt.Sprintf("left out %s: %s", count(len(found.Down), "down node"), someOf(found.Down)))
+	}
+	switch {
+	case len(found.Nodes) == 0:
+		return errors.New("no connected node matched")
+	case opts.json:
+		return a.printJSON(found.Nodes)
+	}
+	_, err = fmt.Fprintln(a.stdout, strings.Join(found.Nodes, "\n"))
+	return err
 }

@@ -2,70 +2,99 @@ package mco
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/base/table"
 )
 
-const noopUsage = "report what would change, and change nothing"
-
-func firewallCommand(a *app) *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List the rules, in the order that they are tried", Args: takes(0, 0)}
-	flags := addCallFlags(list)
-	list.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.call(cmd.Context(), flags, client.Request{Agent: "firewall", Action: "list"}, a.grouped(describeRules))
-	}
+func newFirewallCommand(a *app) *cobra.Command {
 	return parent("firewall", "Allow and drop traffic on nodes",
-		ruleCommand(a, "add", "Add rules; one that cuts a node off from its broker is undone", [3]string{"Added", "Would add", "Already there"}),
-		ruleCommand(a, "remove", "Remove rules", [3]string{"Removed", "Would remove", "Not there"}),
-		list,
+		newFirewallRuleCommand(a, "add", "Add rules; one that cuts a node off from its broker is undone",
+			ruleLabels{changed: "Added", wouldChange: "Would add", unchanged: "Already there"}),
+		newFirewallRuleCommand(a, "remove", "Remove rules",
+			ruleLabels{changed: "Removed", wouldChange: "Would remove", unchanged: "Not there"}),
+		newFirewallListCommand(a),
 	)
 }
 
-// ruleCommand's wording is for a change, a change under --noop, and no change.
-func ruleCommand(a *app, action, short string, wording [3]string) *cobra.Command {
+// ruleLabels are the words that introduce the rules in a reply to add or remove.
+type ruleLabels struct{ changed, wouldChange, unchanged string }
+
+type firewallRuleOptions struct {
+	actionOptions
+	action string
+	labels ruleLabels
+}
+
+// newFirewallRuleCommand returns the add or the remove command.
+func newFirewallRuleCommand(a *app, action, short string, labels ruleLabels) *cobra.Command {
+	opts := firewallRuleOptions{action: action, labels: labels}
 	cmd := &cobra.Command{
-		Use: action + " allow|drop", Short: short, Args: takes(1, 1), ValidArgs: []string{"allow", "drop"},
-		Example: fmt.Sprintf("  mco firewall %s drop --port 5432 -C postgres\n  mco firewall %[1]s allow --port 5432 --hosts 10.1.0.0/16 -C postgres", action),
+		Use:   action + " allow|drop",
+		Short: short,
+		Example: "  mco firewall " + action + " drop --port 5432 -C postgres\n" +
+			"  mco firewall " + action + " allow --port 5432 --hosts 10.1.0.0/16 -C postgres",
+		Args:      takes(1, 1),
+		ValidArgs: []string{"allow", "drop"},
+		RunE:      runWith(a, &opts, runFirewallRule),
 	}
-	in := newInputFlags(cmd)
-	in.text("direction", "direction", "which `WAY` connections go: in to the node (the default) or out of it")
-	in.text("protocol", "protocol", "the `NAME` tcp, udp, icmp or any (default: tcp with a port, else any)")
-	var ports *string
-	cmd.Flags().Func("port", "the destination `PORT`, or a range such as 8000-8100 (default: all)", func(text string) error {
-		if ports != nil {
+	opts.addFlags(cmd)
+	in := opts.inputs
+	in.addText("direction", "", "direction", "which `WAY` connections go: in to the node (the default) or out of it")
+	in.addText("protocol", "", "protocol", "the `NAME` tcp, udp, icmp or any (default: tcp with a port, else any)")
+	const portUsage = "the destination `PORT`, or a range such as 8000-8100 (default: all)"
+	cmd.Flags().Func("port", portUsage, func(text string) error {
+		if in.values["port_range"] != nil {
 			return fmt.Errorf("a rule has one port or range; run %s once for each", cmd.CommandPath())
 		}
-		ports = &text
 		in.set("port_range", text)
 		return nil
 	})
-	in.list("hosts", "hosts", "the other end: `ADDRESSES` and networks, between commas (default: anywhere)")
+	in.addList("hosts", "the other end: `ADDRESSES` and networks, between commas (default: anywhere)")
 	if action == "add" {
-		in.text("comment", "comment", "`TEXT` to keep with the rule")
+		in.addText("comment", "", "comment", "`TEXT` to keep with the rule")
 	}
-	in.toggle("noop", noopUsage)
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		in.set("verdict", args[0])
-		return a.call(cmd.Context(), flags, in.request("firewall", action), a.successes(func(r client.Result) string {
-			reply := decode[struct {
-				Changed bool
-				Rules   []string
-			}](r)
-			label := wording[2]
-			if reply.Changed && in.noop() {
-				label = wording[1]
-			} else if reply.Changed {
-				label = wording[0]
-			}
-			return labelled([][2]string{{label, strings.Join(reply.Rules, "\n")}})
-		}))
-	}
+	in.addNoop()
 	return cmd
+}
+
+func runFirewallRule(ctx context.Context, a *app, opts firewallRuleOptions, args []string) error {
+	opts.inputs.set("verdict", args[0])
+	v := a.successes(func(r client.Result) string {
+		reply := decode[struct {
+			Changed bool
+			Rules   []string
+		}](r)
+		label := opts.labels.unchanged
+		if reply.Changed && opts.inputs.noop() {
+			label = opts.labels.wouldChange
+		} else if reply.Changed {
+			label = opts.labels.changed
+		}
+		return labelled([][2]string{{label, strings.Join(reply.Rules, "\n")}})
+	})
+	return a.callAction(ctx, opts.actionOptions, "firewall", opts.action, v)
+}
+
+func newFirewallListCommand(a *app) *cobra.Command {
+	var opts actionOptions
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the rules, in the order that they are tried",
+		Args:  takes(0, 0),
+		RunE:  runWith(a, &opts, runFirewallList),
+	}
+	opts.addFlags(cmd)
+	return cmd
+}
+
+func runFirewallList(ctx context.Context, a *app, opts actionOptions, _ []string) error {
+	return a.callAction(ctx, opts, "firewall", "list", a.grouped(describeRules))
 }
 
 func describeRules(r client.Result) string {
@@ -80,7 +109,9 @@ func describeRules(r client.Result) string {
 	}
 	rows := [][]string{{"DIRECTION", "VERDICT", "PROTOCOL", "PORTS", "HOST", "COMMENT"}}
 	for _, rule := range rules {
-		rows = append(rows, []string{rule.Direction, rule.Verdict, rule.Protocol, cmp.Or(rule.Ports, "all"), cmp.Or(rule.Host, "anywhere"), rule.Comment})
+		ports := cmp.Or(rule.Ports, "all")
+		host := cmp.Or(rule.Host, "anywhere")
+		rows = append(rows, []string{rule.Direction, rule.Verdict, rule.Protocol, ports, host, rule.Comment})
 	}
-	return columns(rows)
+	return table.Format(rows)
 }

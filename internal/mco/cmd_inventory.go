@@ -15,61 +15,76 @@ import (
 	"example.org/muster/client"
 	"example.org/muster/facts"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/table"
 )
 
-func inventoryCommand(a *app) *cobra.Command {
+type inventoryOptions struct {
+	listCollectives bool
+	graphFile       string
+	call            *callFlags
+}
+
+func newInventoryCommand(a *app) *cobra.Command {
+	var opts inventoryOptions
 	cmd := &cobra.Command{
-		Use: "inventory NODE", Short: "Show a node's daemon, agents, classes and facts", Args: takes(0, 1),
-		Example: "  mco inventory web01.example.com\n  mco inventory --list-collectives",
+		Use:               "inventory NODE",
+		Short:             "Show a node's daemon, agents, classes and facts",
+		Example:           "  mco inventory web01.example.com\n  mco inventory --list-collectives",
+		Args:              takes(0, 1),
+		ValidArgsFunction: a.completeNodes,
+		RunE:              runWith(a, &opts, runInventory),
 	}
-	var list bool
-	var graph string
-	own := cmd.Flags()
-	own.BoolVar(&list, "list-collectives", false, "count the nodes in each collective (--lc)")
-	own.Var(wordFlag{&graph}, "collective-graph", "write the collectives' members to this `FILE`, for Graphviz (--cg)")
-	own.BoolVar(&list, "lc", false, "")
-	own.Var(wordFlag{&graph}, "cg", "")
-	own.Func("script", "", func(string) error {
+	flags := cmd.Flags()
+	flags.BoolVar(&opts.listCollectives, "list-collectives", false, "count the nodes in each collective (--lc)")
+	flags.Var(wordFlag{&opts.graphFile}, "collective-graph",
+		"write the collectives' members to this `FILE`, for Graphviz (--cg)")
+	// These flags are MCollective's.
+	flags.BoolVar(&opts.listCollectives, "lc", false, "")
+	flags.Var(wordFlag{&opts.graphFile}, "cg", "")
+	flags.Func("script", "", func(string) error {
 		return errors.New("reports in Ruby are not run; mco rpc rpcutil inventory --json gives their data")
 	})
 	for _, name := range []string{"lc", "cg", "script"} {
-		own.Lookup(name).Hidden = true
+		flags.Lookup(name).Hidden = true
 	}
-	flags := addCallFlags(cmd)
-	cmd.ValidArgsFunction = a.completeNodes
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		switch collectives := list || graph != ""; {
-		case collectives == (len(args) == 1):
-			return usageError(cmd, errors.New("name one node, or else give --list-collectives or --collective-graph"))
-		case graph != "" && (flags.machine() || flags.onlyErrors):
-			return usageError(cmd, errors.New("--collective-graph cannot go with --json, --jsonl or --only-errors"))
-		case collectives:
-			return a.showCollectives(cmd.Context(), flags, graph)
-		}
-		return a.showInventory(cmd.Context(), flags, args[0])
-	}
+	opts.call = addCallFlags(cmd)
 	return cmd
 }
 
-func (a *app) showCollectives(ctx context.Context, flags *callFlags, graph string) error {
+func runInventory(ctx context.Context, a *app, opts inventoryOptions, args []string) error {
+	wantsCollectives := opts.listCollectives || opts.graphFile != ""
+	wantsNode := len(args) == 1
+	switch {
+	case wantsCollectives == wantsNode:
+		return usageError(errors.New("name one node, or else give --list-collectives or --collective-graph"))
+	case opts.graphFile != "" && (opts.call.machine() || opts.call.onlyErrors):
+		return usageError(errors.New("--collective-graph cannot go with --json, --jsonl or --only-errors"))
+	case wantsCollectives:
+		return a.showCollectives(ctx, opts.call, opts.graphFile)
+	}
+	return a.showInventory(ctx, opts.call, args[0])
+}
+
+func (a *app) showCollectives(ctx context.Context, flags *callFlags, graphFile string) error {
 	var edges []string
-	err := a.call(ctx, flags, client.Request{Agent: utilityAgent, Action: "collective_info"}, a.tallyView("Collectives", func(r client.Result) []string {
+	v := a.valueCountsView("Collectives", func(r client.Result) []string {
 		names := decode[inventory](r).Collectives
 		for _, name := range names {
 			edges = append(edges, fmt.Sprintf("  %q -- %q;\n", "collective "+name, r.Sender))
 		}
 		return names
-	}))
-	if graph != "" && len(edges) > 0 {
+	})
+	callErr := a.call(ctx, flags, client.Request{Agent: utilityAgent, Action: "collective_info"}, v)
+	if graphFile != "" && len(edges) > 0 {
 		slices.Sort(edges)
-		if err := os.WriteFile(graph, []byte("graph {\n"+strings.Join(edges, "")+"}\n"), 0o644); err != nil {
+		if err := os.WriteFile(graphFile, []byte("graph {\n"+strings.Join(edges, "")+"}\n"), 0o644); err != nil {
 			return err
 		}
 	}
-	return err
+	return callErr
 }
 
-// An inventory is what the actions inventory and daemon_stats reply.
+// An inventory holds the outputs of rpcutil's inventory action.
 type inventory struct {
 	Version        string
 	MainCollective string `json:"main_collective"`
@@ -82,6 +97,7 @@ type inventory struct {
 	Facts          facts.Set
 }
 
+// daemonStats holds the outputs of rpcutil's daemon_stats action.
 type daemonStats struct {
 	PID                                             int
 	ConfigFile                                      string
@@ -114,7 +130,8 @@ func (a *app) showInventory(ctx context.Context, flags *callFlags, node string) 
 		result:   func(r client.Result) { reply = r },
 		finish: func(client.Summary) {
 			if reply.Outcome == client.OK {
-				_ = a.paragraph(a.inventoryText(node, decode[inventory](reply), a.daemonRows(ctx, session, req))) // The exit code is about the node.
+				daemon := a.daemonRows(ctx, session, req)
+				a.printBlock(a.inventoryText(node, decode[inventory](reply), daemon))
 			}
 		},
 	})
@@ -124,8 +141,8 @@ func (a *app) showInventory(ctx context.Context, flags *callFlags, node string) 
 	return exit(summary.ExitCode())
 }
 
-// daemonRows describes the daemon of req's node. A policy may allow the
-// inventory alone, so a failure is a warning.
+// daemonRows asks req's node for its daemon's statistics. A policy may allow inventory and deny
+// daemon_stats, so a failure is only a warning.
 func (a *app) daemonRows(ctx context.Context, session *client.Session, req client.Request) [][]string {
 	var reply client.Result
 	req.Action, req.NoRecord = "daemon_stats", true
@@ -141,7 +158,8 @@ func (a *app) daemonRows(ctx context.Context, session *client.Session, req clien
 		{"Started", time.Unix(s.StartTime, 0).Format("2006-01-02 15:04:05 MST")},
 		{"Process", fmt.Sprint(s.PID)},
 		{"Configuration", s.ConfigFile},
-		{"Requests", fmt.Sprintf("%d received, %d answered, %d denied, %d expired, %d not verified", s.Total, s.Replies, s.Denied, s.TTLExpired, s.Unvalidated)},
+		{"Requests", fmt.Sprintf("%d received, %d answered, %d denied, %d expired, %d not verified",
+			s.Total, s.Replies, s.Denied, s.TTLExpired, s.Unvalidated)},
 	}
 }
 
@@ -160,23 +178,24 @@ func (a *app) inventoryText(node string, in inventory, daemon [][]string) string
 	}
 	names := func(list []string) string { return wrapNames(list, "", a.stdout.width()-4) }
 	return a.stdout.paint(bold, "Inventory for "+printable.Line(node)+":") + "\n" +
-		a.titled("Daemon:", columns(daemon)) +
+		a.titled("Daemon:", table.Format(daemon)) +
 		a.titled("Agents:", names(in.Agents)) +
-		a.titled("Inactive agents:", columns(inactive)) +
+		a.titled("Inactive agents:", table.Format(inactive)) +
 		a.titled("Data functions:", names(in.DataFunctions)) +
 		a.titled("Classes:", names(in.Classes)) +
 		a.titled("Facts:", known.String()) +
-		a.titled("Problems:", columns(problems))
+		a.titled("Problems:", table.Format(problems))
 }
 
-// writeFact gives each value of a map its own line, under the path that a filter would use.
+// writeFact writes a fact. Each value of a map gets its own line, under the path that a filter
+// would use.
 func writeFact(b *strings.Builder, path string, value facts.Value) {
 	if value.Kind() != facts.Map || value.Len() == 0 {
 		b.WriteString(printable.Line(path+" => "+value.String()) + "\n")
 		return
 	}
 	for key, inner := range value.All() {
-		// The limit keeps a node from multiplying one long key by its many values.
+		// The path is repeated for every value, so a limit keeps one long key from flooding the output.
 		writeFact(b, fmt.Sprintf("%.200s.%s", path, key), inner)
 	}
 }

@@ -2,6 +2,7 @@ package mco
 
 import (
 	"cmp"
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -9,38 +10,59 @@ import (
 	"example.org/muster/client"
 )
 
-func iptablesCommand(a *app) *cobra.Command {
-	command := func(use, short string, describe func(client.Result) string) *cobra.Command {
-		arguments := strings.Count(use, " ")
-		cmd := &cobra.Command{Use: use, Short: short, Args: takes(arguments, arguments)}
-		in := newInputFlags(cmd)
-		var silent bool
-		if strings.HasSuffix(cmd.Name(), "block") {
-			in.toggle("noop", noopUsage)
-			cmd.Flags().BoolVarP(&silent, "silent", "s", false, "do not wait for the results, as --detach")
-		}
-		flags := addCallFlags(cmd)
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			for _, address := range args {
-				in.set("ipaddr", address)
-			}
-			req := in.request("iptables", cmd.Name())
-			req.Detach = silent
-			return a.call(cmd.Context(), flags, req, a.successes(describe))
-		}
-		return cmd
-	}
+func newIptablesCommand(a *app) *cobra.Command {
 	return parent("iptables", "Block single addresses on nodes",
-		command("block ADDRESS", "Drop every packet from an address", textOutput("output")),
-		command("unblock ADDRESS", "Remove an address's block", textOutput("output")),
-		command("isblocked ADDRESS", "Say where an address is blocked", func(r client.Result) string {
-			if decode[struct{ Blocked bool }](r).Blocked {
-				return "Blocked"
-			}
-			return "Not blocked"
-		}),
-		command("listblocked", "List the blocked addresses", func(r client.Result) string {
-			return cmp.Or(strings.Join(decode[struct{ Blocked []string }](r).Blocked, "\n"), "None")
-		}),
+		newIptablesActionCommand(a, "block ADDRESS", "Drop every packet from an address", textOutput("output")),
+		newIptablesActionCommand(a, "unblock ADDRESS", "Remove an address's block", textOutput("output")),
+		newIptablesActionCommand(a, "isblocked ADDRESS", "Say where an address is blocked", describeIsBlocked),
+		newIptablesActionCommand(a, "listblocked", "List the blocked addresses", describeBlockedList),
 	)
+}
+
+type iptablesOptions struct {
+	actionOptions
+	action   string
+	describe describer
+	silent   bool
+}
+
+// newIptablesActionCommand returns the command for one action. use is the action's name, followed by
+// ADDRESS if it takes one.
+func newIptablesActionCommand(a *app, use, short string, describe describer) *cobra.Command {
+	words := strings.Fields(use)
+	opts := iptablesOptions{action: words[0], describe: describe}
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  takes(len(words)-1, len(words)-1),
+		RunE:  runWith(a, &opts, runIptables),
+	}
+	opts.addFlags(cmd)
+	if opts.action == "block" || opts.action == "unblock" {
+		opts.inputs.addNoop()
+		cmd.Flags().BoolVarP(&opts.silent, "silent", "s", false, "do not wait for the results, as --detach")
+	}
+	return cmd
+}
+
+func runIptables(ctx context.Context, a *app, opts iptablesOptions, args []string) error {
+	if len(args) == 1 {
+		opts.inputs.set("ipaddr", args[0])
+	}
+	if opts.silent {
+		opts.call.given.Detach = true
+	}
+	return a.callAction(ctx, opts.actionOptions, "iptables", opts.action, a.successes(opts.describe))
+}
+
+func describeIsBlocked(r client.Result) string {
+	if decode[struct{ Blocked bool }](r).Blocked {
+		return "Blocked"
+	}
+	return "Not blocked"
+}
+
+func describeBlockedList(r client.Result) string {
+	addresses := decode[struct{ Blocked []string }](r).Blocked
+	return cmp.Or(strings.Join(addresses, "\n"), "None")
 }

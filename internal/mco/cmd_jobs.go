@@ -2,12 +2,9 @@ package mco
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,45 +12,67 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/table"
 )
 
-// jobsCommands returns the commands for stored jobs.
-func jobsCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{parent("jobs", "Look at, cancel and retry stored jobs",
-		jobsListCommand(a),
-		jobsShowCommand(a, "show", "Print a job and the outcomes that it has now", (*client.Job).Results),
-		jobsShowCommand(a, "watch", "Print a job's outcomes as they come, until none is running or queued", (*client.Job).Watch),
-		jobsCancelCommand(a), jobsRetryCommand(a))}
+func newJobsCommand(a *app) *cobra.Command {
+	return parent("jobs", "Look at, cancel and retry stored jobs",
+		newJobsListCommand(a),
+		newJobsShowCommand(a, "show", "Print a job and the outcomes that it has now", (*client.Job).Results),
+		newJobsShowCommand(a, "watch", "Print a job's outcomes as they come, until none is running or queued",
+			(*client.Job).Watch),
+		newJobsCancelCommand(a),
+		newJobsRetryCommand(a),
+	)
 }
 
-func jobsListCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the newest jobs: yours, or everyone's for an administrator", Args: takes(0, 0)}
-	limit := cmd.Flags().Uint16("limit", 20, "list at most `N` jobs; 0 is up to 1,000")
-	asJSON := cmd.Flags().BoolP("json", "j", false, "print a JSON array")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		jobs, err := c.Jobs(cmd.Context(), int(*limit))
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return a.printJSON(jobs)
-		case len(jobs) == 0:
-			_, err = fmt.Fprintln(a.stderr, "There are no jobs.")
-			return err
-		}
-		table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "ID\tSTARTED\tCALLER\tACTION\tOUTCOMES")
-		for _, j := range jobs {
-			fmt.Fprintf(table, "%.12s\t%s\t%s\t%s\t%s\n", printable.Line(j.ID), j.Started.Format(time.DateTime),
-				printable.Line(j.Caller), printable.Line(j.Agent+" "+j.Action), a.jobOutcomes(j))
-		}
-		return table.Flush()
+type jobsListOptions struct {
+	limit uint16
+	json  bool
+}
+
+func newJobsListCommand(a *app) *cobra.Command {
+	var opts jobsListOptions
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the newest jobs: yours, or everyone's for an administrator",
+		Args:  takes(0, 0),
+		RunE:  runWith(a, &opts, runJobsList),
 	}
+	cmd.Flags().Uint16Var(&opts.limit, "limit", 20, "list at most `N` jobs; 0 is up to 1,000")
+	cmd.Flags().BoolVarP(&opts.json, "json", "j", false, "print a JSON array")
 	return cmd
+}
+
+func runJobsList(ctx context.Context, a *app, opts jobsListOptions, _ []string) error {
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	jobs, err := c.Jobs(ctx, int(opts.limit))
+	switch {
+	case err != nil:
+		return err
+	case opts.json:
+		return a.printJSON(jobs)
+	case len(jobs) == 0:
+		_, err = fmt.Fprintln(a.stderr, "There are no jobs.")
+		return err
+	}
+	rows := [][]string{{"ID", "STARTED", "CALLER", "ACTION", "OUTCOMES"}}
+	for _, j := range jobs {
+		shortID := fmt.Sprintf("%.12s", j.ID)
+		rows = append(rows, []string{shortID, j.Started.Format(time.DateTime), j.Caller, j.Agent + " " + j.Action, ""})
+	}
+	// The outcomes have colours, so they are filled in after the cells have been escaped.
+	layout := table.Layout{Style: func(row, column int, text string) string {
+		if row > 0 && rows[0][column] == "OUTCOMES" {
+			return a.jobOutcomes(jobs[row-1])
+		}
+		return text
+	}}
+	_, err = fmt.Fprint(a.stdout, layout.Format(rows))
+	return err
 }
 
 func (a *app) jobOutcomes(j client.JobSummary) string {
@@ -78,39 +97,57 @@ func (a *app) job(ctx context.Context, id string) (*client.Job, error) {
 	return c.Job(ctx, id)
 }
 
-func jobsShowCommand(a *app, name, short string, read func(*client.Job, context.Context, func(client.Result)) (client.Summary, error)) *cobra.Command {
+type jobsShowOptions struct {
+	read   jobReader
+	output *outputFlags
+}
+
+// A jobReader passes each of a job's results to a function. It is [client.Job.Results] or
+// [client.Job.Watch].
+type jobReader func(*client.Job, context.Context, func(client.Result)) (client.Summary, error)
+
+// newJobsShowCommand returns the show or the watch command.
+func newJobsShowCommand(a *app, name, short string, read jobReader) *cobra.Command {
+	opts := jobsShowOptions{read: read}
 	cmd := &cobra.Command{
-		Use: name + " ID", Short: short, Args: takes(1, 1),
-		Long: short + ".\nThe caller's and the nodes' signatures are verified. It exits as the call would,\nand with 2 if a target has no outcome yet. The start of an id is enough.",
+		Use:   name + " ID",
+		Short: short,
+		Long: short + `.
+The caller's and the nodes' signatures are verified. It exits as the call would,
+and with 2 if a target has no outcome yet. The start of an id is enough.`,
+		Args: takes(1, 1),
+		RunE: runWith(a, &opts, runJobsShow),
 	}
-	flags := addOutputFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		j, err := a.job(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		if !flags.machine() && !flags.onlyErrors {
-			fmt.Fprint(a.stdout, jobHeading(j))
-		}
-		// Without its description, which the fleet may no longer have, every reply is shown.
-		out := a.report(flags, a.streamed(), agents.Action{Name: j.Action, Display: "always"}, len(j.Nodes))
-		summary, err := read(j, cmd.Context(), out.result)
-		if err != nil {
-			out.abandon()
-			return err
-		}
-		if err := out.finish(summary); err != nil {
-			return err
-		}
-		if summary.Pending > 0 {
-			if flags.machine() || flags.onlyErrors {
-				a.warn(count(summary.Pending, "target") + " still running")
-			}
-			return exit(2)
-		}
-		return exit(summary.ExitCode())
-	}
+	opts.output = addOutputFlags(cmd)
 	return cmd
+}
+
+func runJobsShow(ctx context.Context, a *app, opts jobsShowOptions, args []string) error {
+	flags := opts.output
+	j, err := a.job(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	if !flags.machine() && !flags.onlyErrors {
+		fmt.Fprint(a.stdout, jobHeading(j))
+	}
+	// The fleet may no longer have the action's schema, which says what to display, so show every reply.
+	out := a.report(flags, a.streamed(), agents.Action{Name: j.Action, Display: "always"}, len(j.Nodes))
+	summary, err := opts.read(j, ctx, out.result)
+	if err != nil {
+		out.abandon()
+		return err
+	}
+	if err := out.finish(summary); err != nil {
+		return err
+	}
+	if summary.Pending > 0 {
+		if flags.machine() || flags.onlyErrors {
+			a.warn(count(summary.Pending, "target") + " still running")
+		}
+		return exit(2)
+	}
+	return exit(summary.ExitCode())
 }
 
 func jobHeading(j *client.Job) string {
@@ -150,89 +187,35 @@ func jobHeading(j *client.Job) string {
 	return labelled(rows)
 }
 
-func jobsCancelCommand(a *app) *cobra.Command {
+func newJobsCancelCommand(a *app) *cobra.Command {
+	var opts jsonOptions
 	cmd := &cobra.Command{
-		Use: "cancel ID", Short: "Withdraw a job's queued requests, and stop its rollout", Args: takes(1, 1),
-		Long: "Withdraws the queued requests that no node has been given, and stops a rollout\nbefore its next batch. An action that is running goes on.",
+		Use:   "cancel ID",
+		Short: "Withdraw a job's queued requests, and stop its rollout",
+		Long: `Withdraws the queued requests that no node has been given, and stops a rollout
+before its next batch. An action that is running goes on.`,
+		Args: takes(1, 1),
+		RunE: runWith(a, &opts, runJobsCancel),
 	}
-	asJSON := cmd.Flags().BoolP("json", "j", false, "print the job's summary as JSON")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		j, err := c.Cancel(cmd.Context(), args[0])
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return a.printJSON(j)
-		case j.CancelledBy == "":
-			_, err = fmt.Fprintf(a.stdout, "Job %s had already ended: %s\n", printable.Line(j.ID), a.jobOutcomes(j))
-		default:
-			_, err = fmt.Fprintf(a.stdout, "Job %s: %s\n", printable.Line(j.ID), a.jobOutcomes(j))
-		}
+	cmd.Flags().BoolVarP(&opts.json, "json", "j", false, "print the job's summary as JSON")
+	return cmd
+}
+
+func runJobsCancel(ctx context.Context, a *app, opts jsonOptions, args []string) error {
+	c, err := a.connect(ctx)
+	if err != nil {
 		return err
 	}
-	return cmd
-}
-
-func jobsRetryCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "retry ID [INPUT=VALUE...]", Short: "Run a job again on just the targets that were not ok", Args: takes(1, -1),
-		Long: `Runs a job again, as a new job, on those of its signed targets that were not ok.
-A silent target may have run it already. Targets that are running or queued are left out.
-Sensitive inputs are not stored: give them as arguments or with --secret, or be asked.`,
-		Example: "  mco jobs retry 3f9a1c0b --batch 5 --max-failures 0",
+	j, err := c.Cancel(ctx, args[0])
+	switch {
+	case err != nil:
+		return err
+	case opts.json:
+		return a.printJSON(j)
+	case j.CancelledBy == "":
+		_, err = fmt.Fprintf(a.stdout, "Job %s had already ended: %s\n", printable.Line(j.ID), a.jobOutcomes(j))
+	default:
+		_, err = fmt.Fprintf(a.stdout, "Job %s: %s\n", printable.Line(j.ID), a.jobOutcomes(j))
 	}
-	flags := addRunFlags(cmd, new(selectFlags))
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		given, err := parseInputs(args[1:])
-		if err != nil {
-			return usageError(cmd, err)
-		}
-		j, err := a.job(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		req, err := j.Retry(ctx)
-		if err != nil {
-			return err
-		}
-		if err := a.askAgain(j, given, flags.given.Secrets); err != nil {
-			return err
-		}
-		maps.Copy(req.Inputs, given)
-		if j.Caller != a.client.Caller() {
-			fmt.Fprint(a.stderr, jobHeading(j))
-			if err := a.confirm(ctx, fmt.Sprintf("This job is %s's. Run it in your own name on %s?", j.Caller, count(len(req.Nodes), "node"))); err != nil {
-				return err
-			}
-		}
-		return a.call(ctx, flags, req, a.streamed())
-	}
-	return cmd
-}
-
-// askAgain adds to given the sensitive inputs that neither it nor secrets has.
-func (a *app) askAgain(j *client.Job, given agents.Inputs, secrets map[string]string) error {
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if !slices.Contains(j.Sensitive, name) {
-			return fmt.Errorf("%q is not one of the job's sensitive inputs, and a retry keeps the others as they were", name)
-		}
-	}
-	for _, name := range j.Sensitive {
-		if given[name] != nil || secrets[name] != "" {
-			continue
-		}
-		value, err := a.passphrase("The sensitive input " + name)
-		if errors.Is(err, context.Canceled) {
-			return err
-		} else if err != nil {
-			return fmt.Errorf("the input %s is sensitive, so it was not stored, and %w; add %s=VALUE or --secret %s=sdb://PROFILE/KEY", name, err, name, name)
-		}
-		given[name] = agents.Text(string(value))
-	}
-	return nil
+	return err
 }

@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,10 +15,13 @@ import (
 	"example.org/muster/internal/legacy/migrate"
 )
 
-// legacyCommands returns the commands for moving from MCollective.
-func legacyCommands(a *app) []*cobra.Command {
-	var options migrate.Options
-	var asJSON bool
+type migrateOptions struct {
+	migrate.Options
+	json bool
+}
+
+func newMigrateCommand(a *app) *cobra.Command {
+	var opts migrateOptions
 	cmd := &cobra.Command{
 		Use:   "migrate [FOLDER | FILE]",
 		Short: "Convert an MCollective configuration for NATS",
@@ -29,30 +33,33 @@ policy line that Muster reads differently from MCollective.`,
 		Example: `  mco migrate /etc/puppetlabs/mcollective --keep-listening --broker broker1.example.com
   mco migrate ~/.mcollective`,
 		Args: takes(0, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			// The first of the system's folders is Muster's own.
-			args = append(args, slices.DeleteFunc(config.SystemDirs()[1:], func(dir string) bool { return !textfile.Stat(dir).Exists() })...)
-			if len(args) == 0 {
-				return errors.New("name the folder that holds MCollective's server.cfg or client.cfg")
-			}
-			options.From = args[0]
-			report, err := migrate.Run(options)
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return a.printJSON(report)
-			}
-			a.printMigration(report)
-			return nil
-		},
+		RunE: runWith(a, &opts, runMigrate),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.To, "to", "", "make this `FOLDER`, instead of the old name with -nats added")
-	flags.StringArrayVar(&options.Brokers, "broker", nil, "use the broker at `HOST[:PORT]` (repeatable)")
-	flags.BoolVar(&options.KeepListening, "keep-listening", false, "have the node listen on the old middleware as well")
-	flags.BoolVarP(&asJSON, "json", "j", false, "print the report as JSON")
-	return []*cobra.Command{cmd}
+	flags.StringVar(&opts.To, "to", "", "make this `FOLDER`, instead of the old name with -nats added")
+	flags.StringArrayVar(&opts.Brokers, "broker", nil, "use the broker at `HOST[:PORT]` (repeatable)")
+	flags.BoolVar(&opts.KeepListening, "keep-listening", false, "have the node listen on the old middleware as well")
+	flags.BoolVarP(&opts.json, "json", "j", false, "print the report as JSON")
+	return cmd
+}
+
+func runMigrate(_ context.Context, a *app, opts migrateOptions, args []string) error {
+	// The first system directory is Muster's own, and the others are MCollective's.
+	installed := slices.DeleteFunc(config.SystemDirs()[1:], func(dir string) bool { return !textfile.Stat(dir).Exists() })
+	candidates := slices.Concat(args, installed)
+	if len(candidates) == 0 {
+		return errors.New("name the folder that holds MCollective's server.cfg or client.cfg")
+	}
+	opts.From = candidates[0]
+	report, err := migrate.Run(opts.Options)
+	if err != nil {
+		return err
+	}
+	if opts.json {
+		return a.printJSON(report)
+	}
+	a.printMigration(report)
+	return nil
 }
 
 func (a *app) printMigration(report migrate.Report) {

@@ -2,6 +2,7 @@ package mco
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,24 +12,38 @@ import (
 	"example.org/muster/client"
 )
 
-func nettestCommand(a *app) *cobra.Command {
-	probe := func(use, short, example string, arguments ...string) *cobra.Command {
-		cmd := &cobra.Command{Use: use, Short: short, Example: example, Args: takes(len(arguments), len(arguments))}
-		in := newInputFlags(cmd)
-		in.text("wait", "timeout", "how many `SECONDS` each node waits for an answer (default 5)")
-		flags := addCallFlags(cmd)
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			for i, input := range arguments {
-				in.set(input, args[i])
-			}
-			return a.call(cmd.Context(), flags, in.request("nettest", cmd.Name()), a.nettestView())
-		}
-		return cmd
+func newNettestCommand(a *app) *cobra.Command {
+	ping := newNettestActionCommand(a, "ping HOST", "Time an ICMP echo from each node", "fqdn")
+	ping.Example = "  mco nettest ping 10.0.0.1 -F rack=a1"
+	connect := newNettestActionCommand(a, "connect HOST PORT", "Time a TCP connection from each node", "fqdn", "port")
+	connect.Example = "  mco nettest connect db1.example.com 5432 -C app"
+	return parent("nettest", "Test what nodes can reach", ping, connect)
+}
+
+type nettestOptions struct {
+	actionOptions
+	action    string
+	argInputs []string // The input that each argument sets.
+}
+
+func newNettestActionCommand(a *app, use, short string, argInputs ...string) *cobra.Command {
+	opts := nettestOptions{action: strings.Fields(use)[0], argInputs: argInputs}
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  takes(len(argInputs), len(argInputs)),
+		RunE:  runWith(a, &opts, runNettest),
 	}
-	return parent("nettest", "Test what nodes can reach",
-		probe("ping HOST", "Time an ICMP echo from each node", "  mco nettest ping 10.0.0.1 -F rack=a1", "fqdn"),
-		probe("connect HOST PORT", "Time a TCP connection from each node", "  mco nettest connect db1.example.com 5432 -C app", "fqdn", "port"),
-	)
+	opts.addFlags(cmd)
+	opts.inputs.addText("wait", "", "timeout", "how many `SECONDS` each node waits for an answer (default 5)")
+	return cmd
+}
+
+func runNettest(ctx context.Context, a *app, opts nettestOptions, args []string) error {
+	for i, input := range opts.argInputs {
+		opts.inputs.set(input, args[i])
+	}
+	return a.callAction(ctx, opts.actionOptions, "nettest", opts.action, a.nettestView())
 }
 
 // nettestView lists the nodes that got an answer, the slowest last.

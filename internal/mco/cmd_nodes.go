@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,46 +13,57 @@ import (
 	"example.org/muster/internal/base/printable"
 )
 
-// nodesCommand returns "nodes", which alone is "nodes list".
-func nodesCommand(a *app) *cobra.Command {
-	cmd := nodesListCommand(a)
-	cmd.Use, cmd.Short = "nodes [list|forget]", "List the roster, down nodes included, or forget nodes"
-	cmd.AddCommand(nodesListCommand(a), nodesForgetCommand(a))
+// newNodesCommand returns "nodes". Without a subcommand it acts as "nodes list".
+func newNodesCommand(a *app) *cobra.Command {
+	cmd := newNodesListCommand(a)
+	cmd.Use = "nodes [list|forget]"
+	cmd.Short = "List the roster, down nodes included, or forget nodes"
+	cmd.AddCommand(newNodesListCommand(a), newNodesForgetCommand(a))
 	return cmd
 }
 
-func nodesListCommand(a *app) *cobra.Command {
+type nodesListOptions struct {
+	targets        *selectFlags
+	onlyDown, json bool
+}
+
+func newNodesListCommand(a *app) *cobra.Command {
+	var opts nodesListOptions
 	cmd := &cobra.Command{
-		Use: "list", Short: "List the roster, down nodes included", Args: takes(0, 0),
+		Use:     "list",
+		Short:   "List the roster, down nodes included",
 		Example: "  mco nodes list -F role=web\n  mco nodes list --down",
+		Args:    takes(0, 0),
+		RunE:    runWith(a, &opts, runNodesList),
 	}
-	asJSON := addJSONFlag(cmd)
-	onlyDown := cmd.Flags().Bool("down", false, "list only the nodes that are down")
-	flags := addSelectFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		sel, err := a.selection(cmd.Context(), flags)
-		if err != nil {
-			return err
-		}
-		c, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		nodes, err := c.Nodes(cmd.Context(), sel)
-		if err != nil {
-			return err
-		}
-		nodes = slices.DeleteFunc(nodes, func(n client.Node) bool { return *onlyDown && n.Connected })
-		if *asJSON {
-			return a.printJSON(append([]client.Node{}, nodes...))
-		}
-		_, err = fmt.Fprint(a.stdout, a.roster(nodes))
+	addJSONFlag(cmd, &opts.json)
+	cmd.Flags().BoolVar(&opts.onlyDown, "down", false, "list only the nodes that are down")
+	opts.targets = addSelectFlags(cmd)
+	return cmd
+}
+
+func runNodesList(ctx context.Context, a *app, opts nodesListOptions, _ []string) error {
+	sel, err := a.selection(ctx, opts.targets)
+	if err != nil {
 		return err
 	}
-	return cmd
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	nodes, err := c.Nodes(ctx, sel)
+	if err != nil {
+		return err
+	}
+	nodes = slices.DeleteFunc(nodes, func(n client.Node) bool { return opts.onlyDown && n.Connected })
+	if opts.json {
+		return a.printJSON(append([]client.Node{}, nodes...))
+	}
+	_, err = fmt.Fprint(a.stdout, a.rosterText(nodes))
+	return err
 }
 
-func (a *app) roster(nodes []client.Node) string {
+func (a *app) rosterText(nodes []client.Node) string {
 	if len(nodes) == 0 {
 		return "0 nodes\n"
 	}
@@ -68,7 +80,8 @@ func (a *app) roster(nodes []client.Node) string {
 		}
 		if n.Connections > 1 {
 			state = fmt.Sprintf("up x%d", n.Connections)
-			a.warn(fmt.Sprintf("%d connections claim to be %s (%s); give each host its own identity", n.Connections, n.Identity, strings.Join(n.Addresses, ", ")))
+			a.warn(fmt.Sprintf("%d connections claim to be %s (%s); give each host its own identity",
+				n.Connections, n.Identity, strings.Join(n.Addresses, ", ")))
 		}
 		if !n.Since.IsZero() {
 			since = n.Since.Local().Format(time.DateTime)
@@ -76,39 +89,44 @@ func (a *app) roster(nodes []client.Node) string {
 		row := []string{n.Identity, state, since, n.Version, strings.Join(n.Collectives, ","), n.Broker, strings.Join(n.Addresses, ","), strings.Join(n.Agents, ",")}
 		rows = append(rows, row[:len(rows[0])])
 	}
-	return fmt.Sprintf("%s\n%s: %d up, %d down\n", a.headedColumns(rows), count(len(nodes), "node"), up, len(nodes)-up)
+	return fmt.Sprintf("%s\n%s: %d up, %d down\n", a.headedTable(rows), count(len(nodes), "node"), up, len(nodes)-up)
 }
 
-func nodesForgetCommand(a *app) *cobra.Command {
+func newNodesForgetCommand(a *app) *cobra.Command {
+	var opts jsonOptions
 	cmd := &cobra.Command{
-		Use: "forget NODE...", Short: "Remove down nodes from the roster, as an administrator", Args: takes(1, -1),
+		Use:               "forget NODE...",
+		Short:             "Remove down nodes from the roster, as an administrator",
+		Args:              takes(1, -1),
 		ValidArgsFunction: a.completeNodes,
+		RunE:              runWith(a, &opts, runNodesForget),
 	}
-	asJSON := addJSONFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		c, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		done, err := c.Forget(cmd.Context(), names...)
-		if err != nil {
-			return err
-		}
-		for _, name := range done.Connected {
-			a.warn(name + " is connected, so it stays; stop its daemon first")
-		}
-		for _, name := range done.Unknown {
-			a.warn(name + " is not in the roster")
-		}
-		if *asJSON {
-			err = a.printJSON(done)
-		} else if len(done.Forgotten) > 0 {
-			_, err = fmt.Fprintln(a.stdout, "Forgot", printable.Line(strings.Join(done.Forgotten, " ")))
-		}
-		if err == nil && len(done.Connected)+len(done.Unknown) > 0 {
-			return exitCode(2)
-		}
+	addJSONFlag(cmd, &opts.json)
+	return cmd
+}
+
+func runNodesForget(ctx context.Context, a *app, opts jsonOptions, names []string) error {
+	c, err := a.connect(ctx)
+	if err != nil {
 		return err
 	}
-	return cmd
+	result, err := c.Forget(ctx, names...)
+	if err != nil {
+		return err
+	}
+	for _, name := range result.Connected {
+		a.warn(name + " is connected, so it stays; stop its daemon first")
+	}
+	for _, name := range result.Unknown {
+		a.warn(name + " is not in the roster")
+	}
+	if opts.json {
+		err = a.printJSON(result)
+	} else if len(result.Forgotten) > 0 {
+		_, err = fmt.Fprintln(a.stdout, "Forgot", printable.Line(strings.Join(result.Forgotten, " ")))
+	}
+	if err == nil && len(result.Connected)+len(result.Unknown) > 0 {
+		return exitCode(2)
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,68 +26,78 @@ const (
 
 func (s checkState) String() string { return [...]string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}[s] }
 
-func nrpeCommand(a *app) *cobra.Command {
+func newNRPECommand(a *app) *cobra.Command {
+	var opts actionOptions
 	cmd := &cobra.Command{
-		Use: "nrpe [CHECK [ARGUMENT...]]", Short: "Run monitoring checks, and exit as a monitoring plugin does",
+		Use:   "nrpe [CHECK [ARGUMENT...]]",
+		Short: "Run monitoring checks, and exit as a monitoring plugin does",
 		Long: `Run a monitoring check on each node or, with no CHECK, all that take no arguments.
 
 Exits 2 if any is CRITICAL, else 1 if any is WARNING, else 3 if any is UNKNOWN or
 could not be run, else 0.`,
 		Example: "  mco nrpe check_load -C web\n  mco nrpe check_disk 20% 10% /var",
 	}
-	in := newInputFlags(cmd)
-	in.text("wait", "timeout", "stop a check after this many `SECONDS` (default 30)")
-	flags := addCallFlags(cmd)
-	// Exit 1 would read as WARNING, so every failure to run ends as UNKNOWN.
-	unknown := func(err error) error {
-		fmt.Fprintf(a.stderr, "%s %s\n", a.stderr.paint(red, "mco:"), printable.Text(err.Error()))
+	opts.addFlags(cmd)
+	opts.inputs.addText("wait", "", "timeout", "stop a check after this many `SECONDS` (default 30)")
+
+	// A monitoring system would read mco's usual exit code 1 as WARNING, so every error exits as UNKNOWN.
+	exitUnknown := func(err error) error {
+		if _, isExit := errors.AsType[exitCode](err); err == nil || isExit {
+			return err
+		}
+		a.printError(cmd, err)
 		return exitCode(checkUnknown)
 	}
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return unknown(usageError(cmd, flagHint(cmd, err))) })
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if err := cmd.ValidateFlagGroups(); err != nil {
-			return unknown(err)
-		}
-		return nil
-	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exitUnknown(flagError(cmd, err)) })
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return exitUnknown(cmd.ValidateFlagGroups()) }
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		summary, err := a.runChecks(cmd, flags, in, args)
-		if err == nil {
-			worst, _ := tallyChecks(summary)
-			return exit(int(worst))
-		}
-		if reason, _, _ := strings.Cut(err.Error(), "\n"); !flags.machine() && !a.stdout.terminal {
-			fmt.Fprintln(a.stdout, "UNKNOWN: "+printable.Line(reason)) // Monitoring systems read only stdout.
-		}
-		return unknown(err)
+		return exitUnknown(runNRPE(cmd.Context(), a, opts, args))
 	}
 	return cmd
 }
 
-func (a *app) runChecks(cmd *cobra.Command, flags *callFlags, in inputFlags, args []string) (client.Summary, error) {
-	req, name := in.request("nrpe", "runallcommands"), "all checks"
+func runNRPE(ctx context.Context, a *app, opts actionOptions, args []string) error {
+	summary, err := a.runChecks(ctx, opts, args)
+	if err != nil {
+		// Monitoring systems read only stdout, so the reason goes there too.
+		if !opts.call.machine() && !a.stdout.terminal {
+			reason, _, _ := strings.Cut(err.Error(), "\n")
+			fmt.Fprintln(a.stdout, "UNKNOWN: "+printable.Line(reason))
+		}
+		return err
+	}
+	worst, _ := tallyChecks(summary)
+	return exit(int(worst))
+}
+
+func (a *app) runChecks(ctx context.Context, opts actionOptions, args []string) (client.Summary, error) {
+	action, name := "runallcommands", "all checks"
 	if len(args) > 0 {
-		req.Action, name = "runcommand", args[0]
-		in.set("command", name)
+		action, name = "runcommand", args[0]
+		opts.inputs.set("command", name)
 	}
 	if len(args) > 1 {
 		if slices.ContainsFunc(args[1:], func(arg string) bool { return strings.Contains(arg, "!") }) {
 			return client.Summary{}, errors.New("a check's argument cannot contain !, which separates them on the node")
 		}
-		in.set("args", strings.Join(args[1:], "!"))
+		opts.inputs.set("args", strings.Join(args[1:], "!"))
 	}
-	if flags.given.Detach {
+	if opts.call.given.Detach {
 		return client.Summary{}, errors.New("--detach would leave no result to report; use mco rpc nrpe")
 	}
-	plan, err := a.prepare(cmd.Context(), flags, &req)
+	req, err := opts.inputs.request("nrpe", action)
 	if err != nil {
 		return client.Summary{}, err
 	}
-	return a.run(cmd.Context(), flags, &req, plan, a.checksView(name, flags.display))
+	plan, err := a.prepare(ctx, opts.call, &req)
+	if err != nil {
+		return client.Summary{}, err
+	}
+	return a.run(ctx, opts.call, &req, plan, a.checksView(name, opts.call.display))
 }
 
-// tallyChecks counts the nodes in each state. A node whose check is not OK fails
-// with the state as its message; one that gave no verdict is UNKNOWN.
+// tallyChecks counts the nodes in each state, and returns the worst state. If a check is not OK,
+// its node replies with a failure whose message is the state. Any other failure counts as UNKNOWN.
 func tallyChecks(s client.Summary) (worst checkState, nodes [4]int) {
 	nodes[checkOK] = s.Counts[client.OK]
 	for _, r := range s.NotOK {
@@ -114,8 +125,8 @@ type checkReply struct {
 	Commands map[string]checkReply `json:"commands"`
 }
 
-// checksView prints a plugin's status line, then what the checks said where they
-// were not OK.
+// checksView prints a monitoring plugin's status line, then the output of the checks that were not
+// OK.
 func (a *app) checksView(name, display string) view {
 	everything := a.verbose || display != ""
 	v := a.grouped(func(r client.Result) string {
@@ -143,11 +154,13 @@ func (a *app) checksView(name, display string) view {
 		var counts, data []string
 		for state, n := range nodes {
 			label := strings.ToLower(checkState(state).String())
-			if data = append(data, fmt.Sprintf("%s=%d", label, n)); n > 0 {
+			data = append(data, fmt.Sprintf("%s=%d", label, n))
+			if n > 0 {
 				counts = append(counts, fmt.Sprintf("%d %s", n, label))
 			}
 		}
-		line := fmt.Sprintf("%s: %s on %s: %s", a.stdout.paint([...]style{green, yellow, red, yellow}[worst], worst.String()),
+		colour := [...]style{green, yellow, red, yellow}[worst]
+		line := fmt.Sprintf("%s: %s on %s: %s", a.stdout.paint(colour, worst.String()),
 			printable.Line(name), count(s.Targets, "node"), strings.Join(counts, ", "))
 		if !a.stdout.terminal {
 			line += " | " + strings.Join(data, " ")

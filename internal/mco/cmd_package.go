@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,77 +10,95 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/base/table"
 )
 
-func packageCommand(a *app) *cobra.Command {
-	named := []string{"status", "install", "update", "uninstall", "purge", "search"}
-	others := []string{"checkupdates", "refresh", "count", "md5", "apt_update", "apt_checkupdates", "yum_checkupdates", "yum_clean"}
+// packageActions returns the actions that need a package's name, and those that take none.
+func packageActions() (withName, withoutName []string) {
+	withName = []string{"status", "install", "update", "uninstall", "purge", "search"}
+	withoutName = []string{
+		"checkupdates", "refresh", "count", "md5", "apt_update", "apt_checkupdates", "yum_checkupdates", "yum_clean",
+	}
+	return withName, withoutName
+}
+
+func newPackageCommand(a *app) *cobra.Command {
+	var opts actionOptions
+	withName, withoutName := packageActions()
 	cmd := &cobra.Command{
-		Use: "package ACTION [NAME]", Short: "Inspect, install or remove a package", Args: takes(1, 2),
-		Long: "Inspect, install or remove a package.\n\nActions on a package: " + strings.Join(named, ", ") + "\nOthers: " + strings.Join(others, ", "),
+		Use:   "package ACTION [NAME]",
+		Short: "Inspect, install or remove a package",
+		Long: "Inspect, install or remove a package.\n\n" +
+			"Actions on a package: " + strings.Join(withName, ", ") + "\n" +
+			"Others: " + strings.Join(withoutName, ", "),
 		Example: `  mco package status openssl
   mco package install nginx --version 1.22.1-9 -F role=web
   mco package checkupdates`,
+		Args: takes(1, 2),
+		RunE: runWith(a, &opts, runPackage),
 	}
-	call := newHostCall(cmd, "package")
-	call.textFlag("version", "", "install this `VERSION`")
-	call.textFlag("mode", "", "what yum_clean clears: all, metadata, packages or another `MODE`")
-	call.noopFlag()
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		action, name, err := actionAndName(cmd, args, slices.Concat(named, others))
-		switch needsName := slices.Contains(named, action); {
-		case err != nil:
-			return err
-		case needsName && len(args) == 1:
-			return usageError(cmd, fmt.Errorf("%s needs the name of a package", action))
-		case needsName:
-			call.set("package", name)
-		case len(args) == 2:
-			return usageError(cmd, fmt.Errorf("%s takes no package, and %q was given", action, name))
-		}
-		v := a.grouped(func(r client.Result) string { return describePackage(call, r, a.verbose) })
-		v.noAggregates = !slices.Contains(named, action) || action == "search"
-		return call.send(a, flags, action, v)
-	}
+	opts.addFlags(cmd)
+	opts.inputs.addNonEmpty("version", "", "install this `VERSION`")
+	opts.inputs.addNonEmpty("mode", "", "what yum_clean clears: all, metadata, packages or another `MODE`")
+	opts.inputs.addNoop()
 	return cmd
 }
 
-func describePackage(call *hostCall, r client.Result, verbose bool) string {
-	type offer struct{ Package, Version, Repo string }
+func runPackage(ctx context.Context, a *app, opts actionOptions, args []string) error {
+	withName, withoutName := packageActions()
+	action, name, err := actionAndName(args, slices.Concat(withName, withoutName))
+	if err != nil {
+		return err
+	}
+	needsName := slices.Contains(withName, action)
+	switch {
+	case needsName && len(args) == 1:
+		return usageError(fmt.Errorf("%s needs the name of a package", action))
+	case needsName:
+		opts.inputs.set("package", name)
+	case len(args) == 2:
+		return usageError(fmt.Errorf("%s takes no package, and %q was given", action, name))
+	}
+	v := a.grouped(func(r client.Result) string { return describePackage(r, action, opts.inputs.noop(), a.verbose) })
+	v.noAggregates = !needsName || action == "search"
+	return a.callAction(ctx, opts, "package", action, v)
+}
+
+func describePackage(r client.Result, action string, noop, verbose bool) string {
+	type candidate struct{ Package, Version, Repo string }
 	p := decode[struct {
 		Name, Ensure, Arch, Output string
-		Outdated                   []offer `json:"outdated_packages"`
-		Available                  []offer `json:"available_packages"`
+		Outdated                   []candidate `json:"outdated_packages"`
+		Available                  []candidate `json:"available_packages"`
 	}](r)
-	list := func(offers []offer, noun string) string {
+	list := func(candidates []candidate, noun string) string {
 		var rows [][]string
-		for _, o := range offers {
+		for _, o := range candidates {
 			rows = append(rows, []string{o.Package, o.Version, o.Repo})
 		}
-		return count(len(offers), noun) + "\n" + aligned(rows)
+		return count(len(candidates), noun) + "\n" + table.Format(rows)
 	}
 	var text string
 	switch {
 	case r.Outcome != client.OK:
 		return p.Output
-	case call.Action == "count":
-		n, _ := strconv.Atoi(p.Output) // A node that sends no number has counted none.
+	case action == "count":
+		n, _ := strconv.Atoi(p.Output) // A reply that is not a number counts as zero.
 		return count(n, "package")
-	case call.Action == "md5":
+	case action == "md5":
 		return p.Output
 	case p.Outdated != nil:
 		return list(p.Outdated, "update")
 	case p.Available != nil:
 		return list(p.Available, "version")
 	case p.Ensure == "":
-		text = call.change(r, "done", "run "+call.Action)
+		text = describeChange(r, noop, "done", "run "+action)
 	case p.Arch == "":
-		text = noted(p.Name+" "+p.Ensure, call.change(r, "changed", call.Action))
+		text = noted(p.Name+" "+p.Ensure, describeChange(r, noop, "changed", action))
 	default:
-		text = noted(p.Name+"-"+p.Ensure+"."+p.Arch, call.change(r, "changed", call.Action))
+		text = noted(p.Name+"-"+p.Ensure+"."+p.Arch, describeChange(r, noop, "changed", action))
 	}
-	if verbose || call.Action == "status" {
+	if verbose || action == "status" {
 		text += "\n" + p.Output
 	}
 	return text

@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,14 +12,27 @@ import (
 	"example.org/muster/client"
 )
 
-func pingCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "ping", Short: "Time each node's answer, and name those that are down", Args: takes(0, 0)}
-	graph := cmd.Flags().BoolP("graph", "g", false, "draw the spread of the times")
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.call(cmd.Context(), flags, client.Request{Agent: client.PingAgent, Action: client.PingAction}, a.pingView(*graph))
+type pingOptions struct {
+	graph bool
+	call  *callFlags
+}
+
+func newPingCommand(a *app) *cobra.Command {
+	var opts pingOptions
+	cmd := &cobra.Command{
+		Use:   "ping",
+		Short: "Time each node's answer, and name those that are down",
+		Args:  takes(0, 0),
+		RunE:  runWith(a, &opts, runPing),
 	}
+	cmd.Flags().BoolVarP(&opts.graph, "graph", "g", false, "draw a histogram of the times")
+	opts.call = addCallFlags(cmd)
 	return cmd
+}
+
+func runPing(ctx context.Context, a *app, opts pingOptions, _ []string) error {
+	req := client.Request{Agent: client.PingAgent, Action: client.PingAction}
+	return a.call(ctx, opts.call, req, a.pingView(opts.graph))
 }
 
 func (a *app) pingView(graph bool) view {
@@ -36,9 +50,11 @@ func (a *app) pingView(graph bool) view {
 		finish: func(s client.Summary) {
 			text := a.stdout.paint(bold, "---- ping statistics ----") + fmt.Sprintf("\n%d replies", s.Counts[client.OK])
 			if len(times) > 0 {
-				text += fmt.Sprintf(" max: %.2f min: %.2f avg: %.2f", ms(slices.Max(times)), ms(slices.Min(times)), ms(total)/float64(len(times)))
+				average := ms(total) / float64(len(times))
+				text += fmt.Sprintf(" max: %.2f min: %.2f avg: %.2f", ms(slices.Max(times)), ms(slices.Min(times)), average)
 			}
-			if text += "\n"; len(s.NotOK) > 0 {
+			text += "\n"
+			if len(s.NotOK) > 0 {
 				text += count(s.Targets, "node") + ": " + strings.Join(a.counts(s.Counts), ", ") + "\n"
 			}
 			if graph && len(times) > 0 {
@@ -58,7 +74,8 @@ func (a *app) histogram(times []time.Duration) string {
 	}
 	var b strings.Builder
 	for i, n := range counts {
-		line := fmt.Sprintf("%12s %5d %s", elapsed(low+time.Duration(i)*step), n, a.stdout.paint(cyan, bar(n, slices.Max(counts), 40)))
+		drawn := a.stdout.paint(cyan, bar(n, slices.Max(counts), 40))
+		line := fmt.Sprintf("%12s %5d %s", elapsed(low+time.Duration(i)*step), n, drawn)
 		b.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	return b.String()

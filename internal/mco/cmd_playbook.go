@@ -13,9 +13,8 @@ import (
 	"example.org/muster/internal/mco/playbook"
 )
 
-// playbookCommands returns the commands for playbooks.
-func playbookCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{parent("playbook", "Check and run files of steps", playbookCheckCommand(a), playbookRunCommand(a))}
+func newPlaybookCommand(a *app) *cobra.Command {
+	return parent("playbook", "Check and run files of steps", newPlaybookCheckCommand(a), newPlaybookRunCommand(a))
 }
 
 func addFleetFlags(cmd *cobra.Command) *selectFlags {
@@ -26,14 +25,14 @@ func addFleetFlags(cmd *cobra.Command) *selectFlags {
 }
 
 // loadPlaybook reads FILE [INPUT=VALUE...].
-func loadPlaybook(cmd *cobra.Command, args []string, f *selectFlags) (*playbook.Playbook, playbook.Options, error) {
+func loadPlaybook(args []string, f *selectFlags) (*playbook.Playbook, playbook.Options, error) {
 	options := playbook.Options{Fleet: f.chosen}
 	var err error
 	if options.Inputs, err = parseAssignments(args[1:]); err != nil {
-		return nil, options, usageError(cmd, err)
+		return nil, options, usageError(err)
 	}
 	if options.Fleet.Broadcast = strings.EqualFold(f.method, "mc"); !options.Fleet.Broadcast && f.method != "" && !strings.EqualFold(f.method, "roster") {
-		return nil, options, usageError(cmd, errors.New("a playbook finds its nodes by the roster or mc method"))
+		return nil, options, usageError(errors.New("a playbook finds its nodes by the roster or mc method"))
 	}
 	book, err := playbook.Load(args[0])
 	return book, options, err
@@ -51,13 +50,13 @@ func (a *app) playbookError(err error) error {
 	return fmt.Errorf("%s; nothing ran", count(len(problems), "problem"))
 }
 
-func playbookCheckCommand(a *app) *cobra.Command {
+func newPlaybookCheckCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "check FILE [INPUT=VALUE...]", Short: "Find a playbook's mistakes, and run nothing", Args: takes(1, -1)}
 	offline := cmd.Flags().Bool("offline", false, "check the file alone, not its actions against the fleet's agents")
 	asJSON := cmd.Flags().BoolP("json", "j", false, "print the mistakes as a JSON array")
 	fleet := addFleetFlags(cmd)
 	check := func(args []string) error {
-		book, options, err := loadPlaybook(cmd, args, fleet)
+		book, options, err := loadPlaybook(args, fleet)
 		if err != nil {
 			return err
 		}
@@ -86,7 +85,7 @@ func playbookCheckCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func playbookRunCommand(a *app) *cobra.Command {
+func newPlaybookRunCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run FILE [INPUT=VALUE...]", Short: "Check a playbook, then run its steps", Args: takes(1, -1),
 		Example: "  mco playbook run rolling-restart.yaml service=nginx batch=25% --lock deploy",
@@ -103,7 +102,7 @@ func playbookRunCommand(a *app) *cobra.Command {
 		if output.onlyErrors {
 			a.holdWarnings()
 		}
-		book, options, err := loadPlaybook(cmd, args, fleet)
+		book, options, err := loadPlaybook(args, fleet)
 		if err != nil {
 			return a.playbookError(err)
 		}

@@ -2,6 +2,7 @@ package mco
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -21,8 +22,8 @@ import (
 	"example.org/muster/policies"
 )
 
-// A policyQuestion is the request that mco policy check is asked to decide.
-type policyQuestion struct {
+// A policyQuery is the request that mco policy check is asked to decide.
+type policyQuery struct {
 	policies.Request
 	secret                           string
 	identity, factsFile, classesFile string
@@ -51,9 +52,20 @@ type policyDecision struct {
 	Reason  string `json:"reason"`
 }
 
-func policyCheckCommand(a *app) *cobra.Command {
+func newPolicyCommand(a *app) *cobra.Command {
+	return parent("policy", "Check policy files", newPolicyCheckCommand(a))
+}
+
+type policyCheckOptions struct {
+	query policyQuery
+	json  bool
+}
+
+func newPolicyCheckCommand(a *app) *cobra.Command {
+	var opts policyCheckOptions
 	cmd := &cobra.Command{
-		Use: "check [PATH]", Short: "Validate policy files, and show which line decides a request", Args: takes(0, 1),
+		Use:   "check [PATH]",
+		Short: "Validate policy files, and show which line decides a request",
 		Long: `Validate a policy file or a folder of them; by default, those of this host's node.
 Given a caller, also show which line decides its request. --config names a node's
 server.cfg, for its default policy and allow_unconfigured.
@@ -62,8 +74,10 @@ Exits 1 if a file is broken, and 2 if the request is denied.`,
 		Example: `  mco policy check policies/
   mco policy check policies/service.policy --caller cert=alice --action restart --facts facts.yaml
   mco policy check --caller cert=alice --secret sdb://vault/secret/db/password`,
+		Args: takes(0, 1),
+		RunE: runWith(a, &opts, runPolicyCheck),
 	}
-	var q policyQuestion
+	q := &opts.query
 	flags := cmd.Flags()
 	flags.StringVar(&q.Caller, "caller", "", "the caller's `ID`, such as cert=alice")
 	flags.StringVar(&q.Agent, "agent", "", "the `AGENT` (default: by the name of PATH)")
@@ -72,45 +86,51 @@ Exits 1 if a file is broken, and 2 if the request is denied.`,
 	flags.StringVar(&q.factsFile, "facts", "", "the node's facts, in this YAML or JSON `FILE`")
 	flags.StringVar(&q.classesFile, "classes", "", "the node's classes, in this `FILE`")
 	flags.StringVar(&q.identity, "identity", "", "the node's `NAME`")
-	asJSON := addJSONFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		path, options, err := a.policyOptions(strings.Join(args, ""))
-		if err != nil {
-			return err
-		}
-		files, problems, err := policies.Check(path)
-		if err != nil {
-			return err
-		}
-		if len(files) == 0 && q == (policyQuestion{}) {
-			return fmt.Errorf("%s has no AGENT.policy file", path)
-		}
-		report := policyReport{Files: append([]string{}, files...), Problems: []policyProblem{}}
-		for _, p := range problems {
-			report.Problems = append(report.Problems, policyProblem(p))
-		}
-		if q != (policyQuestion{}) {
-			if name, isPolicy := strings.CutSuffix(filepath.Base(path), ".policy"); isPolicy && q.secret == "" {
-				if q.Agent = cmp.Or(q.Agent, name); q.Agent != name {
-					return usageError(cmd, fmt.Errorf("%s is not the policy of %s; name its folder", path, q.Agent))
-				}
-			}
-			if report.Decision, err = q.decide(policies.Open(options)); err != nil {
-				return usageError(cmd, err)
-			}
-		}
-		if *asJSON {
-			err = a.printJSON(report)
-		} else {
-			err = a.paragraph(a.policyText(report, q))
-		}
-		return cmp.Or(err, exit(report.exitCode()))
-	}
+	addJSONFlag(cmd, &opts.json)
 	return cmd
 }
 
-// policyOptions returns what to check, and how a node would read it. A path
-// without --config is judged by the default settings.
+func runPolicyCheck(_ context.Context, a *app, opts policyCheckOptions, args []string) error {
+	path, options, err := a.policyOptions(strings.Join(args, ""))
+	if err != nil {
+		return err
+	}
+	files, problems, err := policies.Check(path)
+	if err != nil {
+		return err
+	}
+	q := opts.query
+	hasQuery := q != policyQuery{}
+	if len(files) == 0 && !hasQuery {
+		return fmt.Errorf("%s has no AGENT.policy file", path)
+	}
+	report := policyReport{Files: append([]string{}, files...), Problems: []policyProblem{}}
+	for _, p := range problems {
+		report.Problems = append(report.Problems, policyProblem(p))
+	}
+	if hasQuery {
+		agent, isPolicyFile := strings.CutSuffix(filepath.Base(path), ".policy")
+		if isPolicyFile && q.secret == "" {
+			q.Agent = cmp.Or(q.Agent, agent)
+			if q.Agent != agent {
+				return usageError(fmt.Errorf("%s is not the policy of %s; name its folder", path, q.Agent))
+			}
+		}
+		report.Decision, err = q.decide(policies.Open(options))
+		if err != nil {
+			return usageError(err)
+		}
+	}
+	if opts.json {
+		err = a.printJSON(report)
+	} else {
+		err = a.paragraph(a.policyText(report, q))
+	}
+	return cmp.Or(err, exit(report.exitCode()))
+}
+
+// policyOptions returns the path to check, and the options with which a node would read it. If a
+// path is given without --config, the options are the defaults.
 func (a *app) policyOptions(path string) (string, policies.Options, error) {
 	var options policies.Options
 	if path == "" || a.configFile != "" {
@@ -123,18 +143,20 @@ func (a *app) policyOptions(path string) (string, policies.Options, error) {
 			EnableDefault:     config.PolicyEnableDefault.Get(cfg),
 			DefaultName:       config.PolicyDefaultName.Get(cfg),
 		}
-		if path = cmp.Or(path, filepath.Join(cfg.Dir(), "policies")); !config.Authorization.Get(cfg) {
+		path = cmp.Or(path, filepath.Join(cfg.Dir(), "policies"))
+		if !config.Authorization.Get(cfg) {
 			a.warn(cfg.Source(config.Authorization) + ": rpcauthorization is off, so this node applies no action policy")
 		}
 	}
 	info, err := os.Stat(path)
-	if options.Dir = path; err == nil && !info.IsDir() {
+	options.Dir = path
+	if err == nil && !info.IsDir() {
 		options.Dir = filepath.Dir(path)
 	}
 	return path, options, err
 }
 
-func (q policyQuestion) decide(store *policies.Store) (*policyDecision, error) {
+func (q policyQuery) decide(store *policies.Store) (*policyDecision, error) {
 	node, err := q.node()
 	if err != nil {
 		return nil, err
@@ -158,8 +180,9 @@ func (q policyQuestion) decide(store *policies.Store) (*policyDecision, error) {
 	return (*policyDecision)(&decision), nil
 }
 
-// node returns nil if nothing is known of one, so that a rule which needs it says so.
-func (q policyQuestion) node() (*filter.Node, error) {
+// node returns the node that the flags describe. It returns nil if they describe none, so that a
+// rule which needs a node reports that it cannot be decided.
+func (q policyQuery) node() (*filter.Node, error) {
 	if q.factsFile+q.classesFile+q.identity == "" {
 		return nil, nil
 	}
@@ -171,7 +194,7 @@ func (q policyQuestion) node() (*filter.Node, error) {
 	return &filter.Node{Identity: q.identity, Facts: known, Classes: classes}, err
 }
 
-// parseFile returns the zero value if path is empty.
+// parseFile reads and parses a file. It returns the zero value if path is empty.
 func parseFile[T any](path string, parse func([]byte) (T, error)) (parsed T, err error) {
 	if path == "" {
 		return parsed, nil
@@ -180,7 +203,8 @@ func parseFile[T any](path string, parse func([]byte) (T, error)) (parsed T, err
 	if err != nil {
 		return parsed, err
 	}
-	if parsed, err = parse(text); err != nil {
+	parsed, err = parse(text)
+	if err != nil {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return parsed, err
@@ -196,11 +220,12 @@ func (r policyReport) exitCode() int {
 	return 0
 }
 
-func (a *app) policyText(r policyReport, q policyQuestion) string {
+func (a *app) policyText(r policyReport, q policyQuery) string {
 	var b strings.Builder
 	warnings := 0
 	for _, p := range r.Problems {
-		if b.WriteString(printable.Line(policies.Problem(p).String()) + "\n"); p.Warning {
+		b.WriteString(printable.Line(policies.Problem(p).String()) + "\n")
+		if p.Warning {
 			warnings++
 		}
 	}

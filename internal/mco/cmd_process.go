@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/base/table"
 )
 
 type processEntry struct {
@@ -25,45 +27,68 @@ func (p processEntry) fields() map[string]string {
 	}
 }
 
-func processCommand(a *app) *cobra.Command {
-	const known = "PID, PPID, USER, VSZ, RSS, STATE, TTY, COMMAND"
-	cmd := &cobra.Command{
-		Use: "list [PATTERN]", Short: "List the processes whose command line matches a regular expression", Args: takes(0, 1),
-		Example: `  mco process list 'nginx|haproxy' --fields PID,RSS,COMMAND`,
-	}
-	call := newHostCall(cmd, "process")
-	call.textFlag("user", "u", "only the processes of this `USER`")
-	zombies := cmd.Flags().BoolP("zombies", "z", false, "only zombies")
-	fields := cmd.Flags().StringSlice("fields", []string{"PID", "USER", "VSZ", "COMMAND"}, "the `COLUMNS`, of "+known)
-	silent := cmd.Flags().Bool("silent", false, "print only the totals")
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		for i, field := range *fields {
-			if (*fields)[i] = strings.ToUpper(strings.TrimSpace(field)); !slices.Contains(strings.Split(known, ", "), (*fields)[i]) {
-				return usageError(cmd, fmt.Errorf("unknown field %q; there are %s", field, known))
-			}
-		}
-		if len(args) == 1 {
-			call.set("pattern", args[0])
-		}
-		if *zombies {
-			call.Inputs["just_zombies"] = json.RawMessage("true")
-		}
-		return call.send(a, flags, "list", a.processView(*fields, *silent))
-	}
-	return parent("process", "List processes", cmd)
+const processFields = "PID, PPID, USER, VSZ, RSS, STATE, TTY, COMMAND"
+
+func newProcessCommand(a *app) *cobra.Command {
+	return parent("process", "List processes", newProcessListCommand(a))
 }
 
-// processView prints each node's table as it comes: no two are alike.
+type processListOptions struct {
+	actionOptions
+	fields          []string
+	zombies, silent bool
+}
+
+func newProcessListCommand(a *app) *cobra.Command {
+	var opts processListOptions
+	cmd := &cobra.Command{
+		Use:     "list [PATTERN]",
+		Short:   "List the processes whose command line matches a regular expression",
+		Example: `  mco process list 'nginx|haproxy' --fields PID,RSS,COMMAND`,
+		Args:    takes(0, 1),
+		RunE:    runWith(a, &opts, runProcessList),
+	}
+	opts.addFlags(cmd)
+	opts.inputs.addNonEmpty("user", "u", "only the processes of this `USER`")
+	flags := cmd.Flags()
+	flags.BoolVarP(&opts.zombies, "zombies", "z", false, "only zombies")
+	defaultFields := []string{"PID", "USER", "VSZ", "COMMAND"}
+	flags.StringSliceVar(&opts.fields, "fields", defaultFields, "the `COLUMNS`, of "+processFields)
+	flags.BoolVar(&opts.silent, "silent", false, "print only the totals")
+	return cmd
+}
+
+func runProcessList(ctx context.Context, a *app, opts processListOptions, args []string) error {
+	var fields []string
+	for _, given := range opts.fields {
+		field := strings.ToUpper(strings.TrimSpace(given))
+		if !slices.Contains(strings.Split(processFields, ", "), field) {
+			return usageError(fmt.Errorf("unknown field %q; there are %s", given, processFields))
+		}
+		fields = append(fields, field)
+	}
+	if len(args) == 1 {
+		opts.inputs.set("pattern", args[0])
+	}
+	if opts.zombies {
+		opts.inputs.values["just_zombies"] = json.RawMessage("true")
+	}
+	return a.callAction(ctx, opts.actionOptions, "process", "list", a.processView(fields, opts.silent))
+}
+
+// processView prints each node's table as it arrives. Process lists always differ, so grouping them
+// would gain nothing.
 func (a *app) processView(fields []string, silent bool) view {
 	var hosts, processes int
 	var resident, virtual int64
 	return view{
 		noAggregates: true,
 		result: func(r client.Result) {
-			rows := [][]string{slices.Clone(fields)}
+			rows := [][]string{fields}
 			for _, p := range decode[struct{ Pslist []processEntry }](r).Pslist {
-				processes, resident, virtual = processes+1, resident+p.RSS, virtual+p.VSize
+				processes++
+				resident += p.RSS
+				virtual += p.VSize
 				values, row := p.fields(), make([]string, len(fields))
 				for i, field := range fields {
 					row[i] = values[field]
@@ -73,12 +98,13 @@ func (a *app) processView(fields []string, silent bool) view {
 			if len(rows) == 1 {
 				return
 			}
-			if hosts++; !silent {
-				_ = a.paragraph(a.groupHeading([]string{r.Sender}, r.Outcome) + indented(aligned(rows), "    ")) // The account reports a stdout that fails.
+			hosts++
+			if !silent {
+				a.printBlock(a.groupHeading([]string{r.Sender}, r.Outcome) + indented(table.Format(rows), "    "))
 			}
 		},
 		finish: func(client.Summary) {
-			_ = a.paragraph(labelled([][2]string{ // The account reports a stdout that fails.
+			a.printBlock(labelled([][2]string{
 				{"Matched hosts", strconv.Itoa(hosts)}, {"Matched Processes", strconv.Itoa(processes)},
 				{"Resident Size", byteCount(resident)}, {"Virtual Size", byteCount(virtual)},
 			}))

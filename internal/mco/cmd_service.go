@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -8,36 +9,50 @@ import (
 	"example.org/muster/client"
 )
 
-func serviceCommand(a *app) *cobra.Command {
-	actions := []string{"status", "start", "stop", "restart", "reload", "enable", "disable"}
+func serviceActions() []string {
+	return []string{"status", "start", "stop", "restart", "reload", "enable", "disable"}
+}
+
+func newServiceCommand(a *app) *cobra.Command {
+	var opts actionOptions
 	cmd := &cobra.Command{
-		Use: "service {" + strings.Join(actions, "|") + "} NAME", Short: "Inspect, start or stop a service", Args: takes(2, 2),
+		Use:   "service {" + strings.Join(serviceActions(), "|") + "} NAME",
+		Short: "Inspect, start or stop a service",
 		Example: `  mco service nginx status
   mco service restart nginx -F role=web --batch 2 --max-failures 0`,
+		Args: takes(2, 2),
+		RunE: runWith(a, &opts, runService),
 	}
-	call := newHostCall(cmd, "service")
-	call.noopFlag()
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		action, name, err := actionAndName(cmd, args, actions)
-		if err != nil {
-			return err
-		}
-		call.set("service", name)
-		return call.send(a, flags, action, a.grouped(func(r client.Result) string {
-			s := decode[struct {
-				Status, Detail string
-				Enabled        *bool
-			}](r)
-			if r.Outcome != client.OK {
-				return ""
-			}
-			text := s.Status
-			if s.Enabled != nil {
-				text += map[bool]string{true: ", enabled", false: ", not enabled"}[*s.Enabled]
-			}
-			return noted(text, s.Detail, call.change(r, "changed", action))
-		}))
-	}
+	opts.addFlags(cmd)
+	opts.inputs.addNoop()
 	return cmd
+}
+
+func runService(ctx context.Context, a *app, opts actionOptions, args []string) error {
+	action, name, err := actionAndName(args, serviceActions())
+	if err != nil {
+		return err
+	}
+	opts.inputs.set("service", name)
+	v := a.grouped(func(r client.Result) string { return describeService(r, action, opts.inputs.noop()) })
+	return a.callAction(ctx, opts, "service", action, v)
+}
+
+func describeService(r client.Result, action string, noop bool) string {
+	if r.Outcome != client.OK {
+		return ""
+	}
+	service := decode[struct {
+		Status, Detail string
+		Enabled        *bool
+	}](r)
+	text := service.Status
+	switch {
+	case service.Enabled == nil:
+	case *service.Enabled:
+		text += ", enabled"
+	default:
+		text += ", not enabled"
+	}
+	return noted(text, service.Detail, describeChange(r, noop, "changed", action))
 }

@@ -2,28 +2,30 @@ package mco
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/base/table"
 )
 
-// killTime is how long past a command's timeout its node may need to end it.
+// killTime is how long a node may need, after a command's timeout, to kill the command and reply.
 const killTime = 6 * time.Second
 
-func shellCommand(a *app) *cobra.Command {
+func newShellCommand(a *app) *cobra.Command {
 	return parent("shell", "Run a command, or manage background jobs",
-		shellRunCommand(a), shellStartCommand(a), shellWatchCommand(a), shellStatusCommand(a), shellListCommand(a), shellKillCommand(a))
+		newShellRunCommand(a), newShellStartCommand(a), newShellWatchCommand(a), newShellStatusCommand(a), newShellListCommand(a), newShellKillCommand(a))
 }
 
-// A shellReply has the outputs of run and of status, and an entry of list.
+// A shellReply holds the outputs of the shell agent's run and status actions, or one job in its
+// list.
 type shellReply struct {
 	Stdout, Stderr, Status, Signal string
 	Handle, Command, Caller        string
@@ -37,7 +39,7 @@ type shellReply struct {
 	StderrOffset                   int64  `json:"stderr_offset"`
 }
 
-// streams returns the exact output; bytes that are not text get escaped in print.
+// streams returns the exact output, which may not be valid text. It is escaped when it is printed.
 func (s shellReply) streams() (stdout, stderr string) {
 	return cmp.Or(string(s.StdoutExact), s.Stdout), cmp.Or(string(s.StderrExact), s.Stderr)
 }
@@ -66,120 +68,164 @@ func (s shellReply) state() string {
 	return s.Status
 }
 
-// newShellCall adds the flags that run and start share.
-func newShellCall(cmd *cobra.Command) *hostCall {
-	call := newHostCall(cmd, "shell")
-	call.textFlag("user", "u", "run as this `USER`")
-	call.textFlag("cwd", "", "run in this `DIRECTORY`, not in /")
-	call.textFlag("shell", "", "the `INTERPRETER`: sh, bash, cmd, powershell or pwsh")
-	cmd.Flags().FuncP("env", "e", "set a variable, as `NAME=VALUE`; for a secret, use --secret env.NAME=sdb://...", func(text string) error {
+// addShellInputs adds the input flags that run and start share.
+func addShellInputs(in *inputFlags) {
+	in.addNonEmpty("user", "u", "run as this `USER`")
+	in.addNonEmpty("cwd", "", "run in this `DIRECTORY`, not in /")
+	in.addNonEmpty("shell", "", "the `INTERPRETER`: sh, bash, cmd, powershell or pwsh")
+	const envUsage = "set a variable, as `NAME=VALUE`; for a secret, use --secret env.NAME=sdb://..."
+	in.flags.FuncP("env", "e", envUsage, func(text string) error {
 		name, value, found := strings.Cut(text, "=")
-		if call.set("env."+name, value); !found || name == "" {
+		if !found || name == "" {
 			return errors.New("must be NAME=VALUE")
 		}
+		in.set("env."+name, value)
 		return nil
 	})
-	call.noopFlag()
-	return call
+	in.addNoop()
 }
 
-func (c *hostCall) setSeconds(input string, d time.Duration) {
-	c.set(input, strconv.FormatFloat(d.Seconds(), 'f', -1, 64))
+type shellRunOptions struct {
+	actionOptions
+	tail bool
 }
 
-func shellRunCommand(a *app) *cobra.Command {
+func newShellRunCommand(a *app) *cobra.Command {
+	var opts shellRunOptions
 	cmd := &cobra.Command{
-		Use: "run [--] COMMAND...", Short: "Run a command and show its output", Args: takes(1, -1),
+		Use:   "run [--] COMMAND...",
+		Short: "Run a command and show its output",
 		Example: `  mco shell run uptime -F role=web
   mco shell run --tail --timeout 30m -I build01 -- make -C /srv/app`,
+		Args: takes(1, -1),
+		RunE: runWith(a, &opts, runShellRun),
 	}
-	call := newShellCall(cmd)
-	tail := cmd.Flags().Bool("tail", false, "show lines as they are written")
-	flags := addCallFlags(cmd)
+	opts.addFlags(cmd)
+	addShellInputs(opts.inputs)
+	cmd.Flags().BoolVar(&opts.tail, "tail", false, "show lines as they are written")
 	cmd.Flags().Lookup("timeout").Usage = "end the command after this long (default: 180s)"
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		call.set("command", strings.Join(args, " "))
-		if limit := &flags.given.Timeout; *limit > 0 {
-			call.setSeconds("timeout", *limit)
-			*limit += killTime
-		}
-		if *tail && !call.noop && !flags.onlyErrors {
-			lines := a.newLineLabeller()
-			flags.noProgress = true
-			return call.send(a, flags, "run", view{output: lines.write, result: func(r client.Result) { lines.flush(r.Sender) }})
-		}
-		return call.send(a, flags, "run", a.grouped(func(r client.Result) string {
-			if text := decode[shellReply](r).text(); text != "" {
-				return text
-			}
-			return call.change(r, "(no output)", "run")
-		}))
-	}
 	return cmd
 }
 
-func shellStartCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "start [--] COMMAND...", Short: "Start a command as a job, and print its handle", Args: takes(1, -1)}
-	call := newShellCall(cmd)
-	var limit time.Duration
-	cmd.Flags().Var(durationFlag{&limit}, "kill-after", "end the job after this long")
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if call.set("command", strings.Join(args, " ")); limit > 0 {
-			call.setSeconds("timeout", limit)
-		}
-		return call.send(a, flags, "start", a.grouped(func(r client.Result) string {
-			return call.change(r, "started "+decode[shellReply](r).Handle, "start")
-		}))
+func runShellRun(ctx context.Context, a *app, opts shellRunOptions, args []string) error {
+	opts.inputs.set("command", strings.Join(args, " "))
+	if timeout := opts.call.given.Timeout; timeout > 0 {
+		opts.inputs.setSeconds("timeout", timeout)
+		opts.call.given.Timeout += killTime
 	}
+	v := a.grouped(func(r client.Result) string {
+		output := decode[shellReply](r).text()
+		return cmp.Or(output, describeChange(r, opts.inputs.noop(), "(no output)", "run"))
+	})
+	if opts.tail && !opts.inputs.noop() && !opts.call.onlyErrors {
+		lines := a.newLineLabeller()
+		v = view{output: lines.write, result: func(r client.Result) { lines.flush(r.Sender) }}
+		opts.call.noProgress = true
+	}
+	return a.callAction(ctx, opts.actionOptions, "shell", "run", v)
+}
+
+type shellStartOptions struct {
+	actionOptions
+	killAfter time.Duration
+}
+
+func newShellStartCommand(a *app) *cobra.Command {
+	var opts shellStartOptions
+	cmd := &cobra.Command{
+		Use:   "start [--] COMMAND...",
+		Short: "Start a command as a job, and print its handle",
+		Args:  takes(1, -1),
+		RunE:  runWith(a, &opts, runShellStart),
+	}
+	opts.addFlags(cmd)
+	addShellInputs(opts.inputs)
+	cmd.Flags().Var(durationFlag{&opts.killAfter}, "kill-after", "end the job after this long")
 	return cmd
 }
 
-func shellStatusCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "status HANDLE", Short: "Show a job's output so far, and its state", Args: takes(1, 1)}
-	call, flags := newHostCall(cmd, "shell"), addCallFlags(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		call.set("handle", args[0])
-		return call.send(a, flags, "status", a.grouped(func(r client.Result) string {
-			job := decode[shellReply](r)
-			return job.text() + strings.TrimPrefix(noted("", job.state()), " ")
-		}))
+func runShellStart(ctx context.Context, a *app, opts shellStartOptions, args []string) error {
+	opts.inputs.set("command", strings.Join(args, " "))
+	if opts.killAfter > 0 {
+		opts.inputs.setSeconds("timeout", opts.killAfter)
 	}
+	v := a.grouped(func(r client.Result) string {
+		return describeChange(r, opts.inputs.noop(), "started "+decode[shellReply](r).Handle, "start")
+	})
+	return a.callAction(ctx, opts.actionOptions, "shell", "start", v)
+}
+
+func newShellStatusCommand(a *app) *cobra.Command {
+	var opts actionOptions
+	cmd := &cobra.Command{
+		Use:   "status HANDLE",
+		Short: "Show a job's output so far, and its state",
+		Args:  takes(1, 1),
+		RunE:  runWith(a, &opts, runShellStatus),
+	}
+	opts.addFlags(cmd)
 	return cmd
 }
 
-func shellKillCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "kill HANDLE", Short: "End a job and all that it started", Args: takes(1, 1)}
-	call := newHostCall(cmd, "shell")
-	call.noopFlag()
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		call.set("handle", args[0])
-		return call.send(a, flags, "kill", a.grouped(func(r client.Result) string {
-			return noted(decode[shellReply](r).state(), call.change(r, "changed", "kill"))
-		}))
+func runShellStatus(ctx context.Context, a *app, opts actionOptions, args []string) error {
+	opts.inputs.set("handle", args[0])
+	v := a.grouped(func(r client.Result) string {
+		job := decode[shellReply](r)
+		return job.text() + strings.TrimPrefix(noted("", job.state()), " ")
+	})
+	return a.callAction(ctx, opts, "shell", "status", v)
+}
+
+func newShellKillCommand(a *app) *cobra.Command {
+	var opts actionOptions
+	cmd := &cobra.Command{
+		Use:   "kill HANDLE",
+		Short: "End a job and all that it started",
+		Args:  takes(1, 1),
+		RunE:  runWith(a, &opts, runShellKill),
 	}
+	opts.addFlags(cmd)
+	opts.inputs.addNoop()
 	return cmd
 }
 
-func shellListCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the jobs, oldest first", Args: takes(0, 0)}
-	call, flags := newHostCall(cmd, "shell"), addCallFlags(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
-		return call.send(a, flags, "list", a.grouped(func(r client.Result) string {
-			jobs := decode[struct{ Jobs map[string]shellReply }](r).Jobs
-			var rows [][]string
-			for _, handle := range slices.SortedFunc(maps.Keys(jobs), func(x, y string) int {
-				return cmp.Or(cmp.Compare(jobs[x].Started, jobs[y].Started), cmp.Compare(x, y))
-			}) {
-				job := jobs[handle]
-				rows = append(rows, []string{handle, time.Unix(job.Started, 0).Format("2006-01-02 15:04"), job.Caller, job.state(), job.Command})
-			}
-			if rows == nil && r.Outcome == client.OK {
-				return "no jobs"
-			}
-			return aligned(rows)
-		}))
+func runShellKill(ctx context.Context, a *app, opts actionOptions, args []string) error {
+	opts.inputs.set("handle", args[0])
+	v := a.grouped(func(r client.Result) string {
+		return noted(decode[shellReply](r).state(), describeChange(r, opts.inputs.noop(), "changed", "kill"))
+	})
+	return a.callAction(ctx, opts, "shell", "kill", v)
+}
+
+func newShellListCommand(a *app) *cobra.Command {
+	var opts actionOptions
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the jobs, oldest first",
+		Args:  takes(0, 0),
+		RunE:  runWith(a, &opts, runShellList),
 	}
+	opts.addFlags(cmd)
 	return cmd
+}
+
+func runShellList(ctx context.Context, a *app, opts actionOptions, _ []string) error {
+	return a.callAction(ctx, opts, "shell", "list", a.grouped(describeShellJobs))
+}
+
+func describeShellJobs(r client.Result) string {
+	jobs := decode[struct{ Jobs map[string]shellReply }](r).Jobs
+	if len(jobs) == 0 && r.Outcome == client.OK {
+		return "no jobs"
+	}
+	handles := slices.SortedFunc(maps.Keys(jobs), func(x, y string) int {
+		return cmp.Or(cmp.Compare(jobs[x].Started, jobs[y].Started), cmp.Compare(x, y))
+	})
+	var rows [][]string
+	for _, handle := range handles {
+		job := jobs[handle]
+		started := time.Unix(job.Started, 0).Format("2006-01-02 15:04")
+		rows = append(rows, []string{handle, started, job.Caller, job.state(), job.Command})
+	}
+	return table.Format(rows)
 }

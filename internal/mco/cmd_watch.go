@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -11,32 +12,39 @@ import (
 	"example.org/muster/internal/base/printable"
 )
 
-func watchCommand(a *app) *cobra.Command {
+type watchOptions struct{ jsonl bool }
+
+func newWatchCommand(a *app) *cobra.Command {
+	var opts watchOptions
 	cmd := &cobra.Command{
-		Use: "watch", Short: "Follow nodes joining and leaving, and jobs", Args: takes(0, 0),
+		Use:   "watch",
+		Short: "Follow nodes joining and leaving, and jobs",
 		Long: `Prints a line as each node joins or leaves and each job starts or ends, until
 Ctrl-C. An administrator sees everyone's jobs, and others their own.`,
+		Args: takes(0, 0),
+		RunE: runWith(a, &opts, runWatch),
 	}
-	jsonl := cmd.Flags().Bool("jsonl", false, "print each event as a line of JSON")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		ready := func() {
-			if !a.quiet {
-				fmt.Fprintln(a.stderr, "Watching nodes and jobs. Ctrl-C stops.")
-			}
-		}
-		return c.Watch(cmd.Context(), ready, func(e client.Event) {
-			if !*jsonl {
-				fmt.Fprintln(a.stdout, a.eventLine(e))
-			} else if line, err := json.Marshal(e); err == nil {
-				fmt.Fprintf(a.stdout, "%s\n", printable.JSON(line))
-			}
-		})
-	}
+	cmd.Flags().BoolVar(&opts.jsonl, "jsonl", false, "print each event as a line of JSON")
 	return cmd
+}
+
+func runWatch(ctx context.Context, a *app, opts watchOptions, _ []string) error {
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	ready := func() {
+		if !a.quiet {
+			fmt.Fprintln(a.stderr, "Watching nodes and jobs. Ctrl-C stops.")
+		}
+	}
+	return c.Watch(ctx, ready, func(e client.Event) {
+		if !opts.jsonl {
+			fmt.Fprintln(a.stdout, a.eventLine(e))
+		} else if line, err := json.Marshal(e); err == nil {
+			fmt.Fprintf(a.stdout, "%s\n", printable.JSON(line))
+		}
+	})
 }
 
 func (a *app) eventLine(e client.Event) string {

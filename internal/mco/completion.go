@@ -16,53 +16,55 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// completionPatience bounds how long the Tab key waits for a broker.
-const completionPatience = 3 * time.Second
+// completionTimeout limits how long a completion waits for the broker.
+const completionTimeout = 3 * time.Second
 
-// offers are the words that could come next, with their descriptions.
-type offers map[string]string
+// candidates maps the words that could come next on the command line to their descriptions.
+type candidates map[string]string
 
-// add drops a name that a shell might expand or run, since nodes choose the names.
-func (o offers) add(name, description string) {
+// add adds a candidate. Nodes choose the names, so add drops any name that a shell might expand or
+// run.
+func (words candidates) add(name, description string) {
 	if protocol.ValidName(name) {
-		o[name] = printable.Line(fmt.Sprintf("%.100s", strings.Join(strings.Fields(description), " ")))
+		words[name] = printable.Line(fmt.Sprintf("%.100s", strings.Join(strings.Fields(description), " ")))
 	}
 }
 
-// complete returns the offers that go on from typed, each between prefix and suffix.
-func (o offers) complete(typed, prefix, suffix string) (words []cobra.Completion) {
-	for _, name := range slices.Sorted(maps.Keys(o)) {
+// complete returns the candidates that start with typed, once prefix and suffix are added to them.
+func (words candidates) complete(typed, prefix, suffix string) (matches []cobra.Completion) {
+	for _, name := range slices.Sorted(maps.Keys(words)) {
 		if word := prefix + name + suffix; strings.HasPrefix(word, typed) {
-			words = append(words, cobra.CompletionWithDesc(word, o[name]))
+			matches = append(matches, cobra.CompletionWithDesc(word, words[name]))
+		}
+	}
+	return matches
+}
+
+// nextCandidates returns the agents. Given an agent it returns that agent's actions, and given an
+// action too it returns that action's inputs.
+func nextCandidates(schemas []agents.Schema, given ...string) candidates {
+	words := candidates{}
+	for _, s := range schemas {
+		switch {
+		case len(given) == 0:
+			words.add(s.Metadata.Name, s.Metadata.Description)
+		case s.Metadata.Name != given[0]:
+		case len(given) == 1:
+			for _, action := range s.Actions {
+				words.add(action.Name, action.Description)
+			}
+		default:
+			action, _ := s.Action(given[1])
+			for name, in := range action.Input {
+				words.add(name, in.Description)
+			}
 		}
 	}
 	return words
 }
 
-// nextOffers returns the agents, or given an agent its actions, or given both the inputs.
-func nextOffers(schemas []agents.Schema, given ...string) offers {
-	o := offers{}
-	for _, s := range schemas {
-		switch {
-		case len(given) == 0:
-			o.add(s.Metadata.Name, s.Metadata.Description)
-		case s.Metadata.Name != given[0]:
-		case len(given) == 1:
-			for _, action := range s.Actions {
-				o.add(action.Name, action.Description)
-			}
-		default:
-			action, _ := s.Action(given[1])
-			for name, in := range action.Input {
-				o.add(name, in.Description)
-			}
-		}
-	}
-	return o
-}
-
-func valueOffers(schemas []agents.Schema, action, input string) offers {
-	o := offers{}
+func valueCandidates(schemas []agents.Schema, action, input string) candidates {
+	words := candidates{}
 	for _, s := range schemas {
 		described, _ := s.Action(action)
 		values := described.Input[input].List
@@ -70,43 +72,47 @@ func valueOffers(schemas []agents.Schema, action, input string) offers {
 			values = []string{"true", "false"}
 		}
 		for _, value := range values {
-			o.add(value, "")
+			words.add(value, "")
 		}
 	}
-	return o
+	return words
 }
 
-// completeCall completes AGENT ACTION INPUT=VALUE... from what the fleet has.
+// completeCall completes AGENT ACTION INPUT=VALUE... from the schemas of the fleet's agents.
 func (a *app) completeCall(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	a.holdWarnings()
-	schemas, _ := a.schemas(ctx, client.Selection{}, strings.Join(args[:min(1, len(args))], "")) // With no broker there is nothing to offer.
-	o := nextOffers(schemas, args...)
+	var agent string
+	if len(args) > 0 {
+		agent = args[0]
+	}
+	schemas, _ := a.schemas(ctx, client.Selection{}, agent) // Without a broker there are no candidates.
+	words := nextCandidates(schemas, args...)
 	if len(args) < 2 {
-		return o.complete(typed, "", ""), cobra.ShellCompDirectiveNoFileComp
+		return words.complete(typed, "", ""), cobra.ShellCompDirectiveNoFileComp
 	}
 	if input, _, found := strings.Cut(typed, "="); found {
-		return valueOffers(schemas, args[1], input).complete(typed, input+"=", ""), cobra.ShellCompDirectiveNoFileComp
+		return valueCandidates(schemas, args[1], input).complete(typed, input+"=", ""), cobra.ShellCompDirectiveNoFileComp
 	}
 	for _, given := range args[2:] {
 		name, _, _ := strings.Cut(given, "=")
-		delete(o, name)
+		delete(words, name)
 	}
-	return o.complete(typed, "", "="), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	return words.complete(typed, "", "="), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 // completeNodes completes the names in the roster.
 func (a *app) completeNodes(cmd *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	a.holdWarnings()
-	o := offers{}
+	words := candidates{}
 	if c, err := a.connect(ctx); err == nil {
 		nodes, _ := c.Nodes(ctx, client.Selection{})
 		for _, n := range nodes {
-			o.add(n.Identity, "")
+			words.add(n.Identity, "")
 		}
 	}
-	return o.complete(typed, "", ""), cobra.ShellCompDirectiveNoFileComp
+	return words.complete(typed, "", ""), cobra.ShellCompDirectiveNoFileComp
 }

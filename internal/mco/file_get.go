@@ -25,23 +25,24 @@ type savedFile struct {
 	SHA256 string `json:"sha256"`
 }
 
-func fileGetCommand(a *app) *cobra.Command {
+func newFileGetCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "get REMOTE [DIRECTORY]", Short: "Copy a file from each node to DIRECTORY/IDENTITY/", Args: takes(1, 2),
 		Example: `  mco file get /var/log/app.log ./logs -F role=web`,
 	}
 	atOnce := 0
 	cmd.Flags().Func("concurrency", "copy from `N` nodes at a time (default 4)", setCount(&atOnce))
-	call, flags := newHostCall(cmd, "filemgr"), addSeriesFlags(cmd)
+	inputs, flags := newInputFlags(cmd), addSeriesFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, remote, dir := cmd.Context(), args[0], append(args, ".")[1]
-		call.set("file", remote)
+		inputs.set("file", remote)
 		// The first part comes from all nodes at once, so it is small.
-		call.set("length", "16384")
-		req, err := call.request("get")
+		inputs.set("length", "16384")
+		req, err := inputs.request("filemgr", "get")
 		name, nameErr := download.BaseName(remote)
-		if err = errors.Join(err, nameErr); err != nil {
-			return usageError(cmd, err)
+		err = errors.Join(err, nameErr)
+		if err != nil {
+			return usageError(err)
 		}
 		s, err := a.newSeries(ctx, flags, req)
 		if err == nil {
@@ -99,7 +100,8 @@ func (c *copier) save(ctx context.Context, r client.Result) client.Result {
 		r.Data, err = json.Marshal(saved)
 	}
 	if err != nil {
-		if r.Data = json.RawMessage("{}"); r.Outcome == client.OK {
+		r.Data = json.RawMessage("{}")
+		if r.Outcome == client.OK {
 			r = failure(r, err)
 		}
 	}

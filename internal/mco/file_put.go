@@ -20,54 +20,71 @@ func (a *app) byteProgress(f *outputFlags, total int64) *progress {
 	return a.progress(total, func(done int64) string { return byteCount(done) + " / " + byteCount(total) })
 }
 
-func filePutCommand(a *app) *cobra.Command {
+type filePutOptions struct {
+	actionOptions
+	parents bool
+}
+
+func newFilePutCommand(a *app) *cobra.Command {
+	var opts filePutOptions
 	cmd := &cobra.Command{
-		Use: "put LOCAL REMOTE", Short: "Write a file on nodes, atomically", Args: takes(1, 2),
+		Use:   "put LOCAL REMOTE",
+		Short: "Write a file on nodes, atomically",
 		Example: `  mco file put app.tar /srv/releases/ --mode 0640 --owner app -F role=web
   mco file put --secret content=sdb://vault/app/key /etc/app/key --owner app -F role=web`,
+		Args: takes(1, 2),
+		RunE: runWith(a, &opts, runFilePut),
 	}
-	call := newHostCall(cmd, "filemgr")
-	call.textFlag("mode", "m", "the permissions, in `OCTAL` (default: as they are, else 0644; for a secret, 0600)")
-	call.textFlag("owner", "o", "the owning `USER`")
-	call.textFlag("group", "g", "the owning `GROUP`")
-	parents := cmd.Flags().BoolP("parents", "p", false, "create missing directories")
-	call.noopFlag()
-	flags := addCallFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if _, secret := flags.given.Secrets["content"]; secret != (len(args) == 1) {
-			return usageError(cmd, errors.New("give a local file and a remote path, or --secret content=REFERENCE and a remote path"))
-		}
-		if *parents {
-			call.set("parents", "true")
-		}
-		remote := args[len(args)-1]
-		if len(args) == 2 {
-			f, size, err := openUpload(args[0])
-			if err != nil {
-				return err
-			}
-			defer f.Close()
-			call.Attachment = &client.Attachment{Content: f, Size: size}
-			if strings.HasSuffix(remote, "/") || strings.HasSuffix(remote, `\`) {
-				remote += filepath.Base(args[0])
-			}
-		}
-		call.set("file", remote)
-		req, err := call.request("put")
-		if err != nil {
-			return usageError(cmd, err)
-		}
-		return a.upload(cmd.Context(), flags, req, a.grouped(func(r client.Result) string {
-			if r.Outcome != client.OK {
-				return ""
-			}
-			return noted(remote, "mode "+decode[struct{ Mode string }](r).Mode, call.change(r, "changed", "write"))
-		}))
-	}
+	opts.addFlags(cmd)
+	in := opts.inputs
+	in.addNonEmpty("mode", "m", "the permissions, in `OCTAL` (default: as they are, else 0644; for a secret, 0600)")
+	in.addNonEmpty("owner", "o", "the owning `USER`")
+	in.addNonEmpty("group", "g", "the owning `GROUP`")
+	cmd.Flags().BoolVarP(&opts.parents, "parents", "p", false, "create missing directories")
+	in.addNoop()
 	return cmd
 }
 
-// openUpload refuses a pipe or a device: an attachment is read twice.
+func runFilePut(ctx context.Context, a *app, opts filePutOptions, args []string) error {
+	_, fromSecret := opts.call.given.Secrets["content"]
+	fromFile := len(args) == 2
+	if fromSecret == fromFile {
+		return usageError(errors.New("give a local file and a remote path, or --secret content=REFERENCE and a remote path"))
+	}
+	if opts.parents {
+		opts.inputs.set("parents", "true")
+	}
+	remote := args[len(args)-1]
+	var attachment *client.Attachment
+	if fromFile {
+		f, size, err := openUpload(args[0])
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		attachment = &client.Attachment{Content: f, Size: size}
+		if strings.HasSuffix(remote, "/") || strings.HasSuffix(remote, `\`) {
+			remote += filepath.Base(args[0])
+		}
+	}
+	opts.inputs.set("file", remote)
+	req, err := opts.inputs.request("filemgr", "put")
+	if err != nil {
+		return err
+	}
+	req.Attachment = attachment
+	v := a.grouped(func(r client.Result) string {
+		if r.Outcome != client.OK {
+			return ""
+		}
+		mode := decode[struct{ Mode string }](r).Mode
+		return noted(remote, "mode "+mode, describeChange(r, opts.inputs.noop(), "changed", "write"))
+	})
+	return a.upload(ctx, opts.call, req, v)
+}
+
+// openUpload opens a file and returns its size. It refuses pipes and devices, because an attachment
+// is read twice.
 func openUpload(path string) (*os.File, int64, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -80,7 +97,8 @@ func openUpload(path string) (*os.File, int64, error) {
 	return f, info.Size(), err
 }
 
-// upload is call, with a bar for the bytes before the one for the nodes.
+// upload is [app.call] with two progress bars in turn: one for the uploaded bytes, then one for the
+// nodes.
 func (a *app) upload(ctx context.Context, flags *callFlags, req client.Request, v view) error {
 	plan, err := a.prepare(ctx, flags, &req)
 	if err != nil {
@@ -89,12 +107,14 @@ func (a *app) upload(ctx context.Context, flags *callFlags, req client.Request, 
 	if file := req.Attachment; file != nil && !req.DryRun {
 		if bar := a.byteProgress(flags.outputFlags, file.Size); bar != nil {
 			defer func() { bar.end() }()
-			flags.noProgress = true // There is one line for both.
+			flags.noProgress = true // The bars here replace the report's own.
 			var answered int64
 			file.Progress = func(uploaded int64) {
-				if bar.set(uploaded); uploaded == file.Size {
+				bar.set(uploaded)
+				if uploaded == file.Size {
 					bar.end()
-					if bar = nil; !flags.machine() && !flags.sort && !req.Detach {
+					bar = nil
+					if !flags.machine() && !flags.sort && !req.Detach {
 						bar = a.progress(int64(len(plan.Targets)), nil)
 					}
 				}

@@ -70,7 +70,8 @@ func addOutputFlags(cmd *cobra.Command) *outputFlags {
 	flags.BoolVar(&f.jsonl, "jsonl", false, "print each result as a line of JSON")
 	flags.BoolVar(&f.onlyErrors, "only-errors", false, "print nothing if all is ok")
 	flags.Func("display", "show the replies of these `NODES`: ok, failed or all", func(text string) error {
-		if f.display = strings.ToLower(text); !slices.Contains([]string{"ok", "failed", "all"}, f.display) {
+		f.display = strings.ToLower(text)
+		if !slices.Contains([]string{"ok", "failed", "all"}, f.display) {
 			return errors.New("must be ok, failed or all")
 		}
 		return nil
@@ -121,7 +122,8 @@ func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 	})
 	flags.Func("limit-seed", "choose them at random, repeatably, from this `NUMBER`", func(text string) error {
 		seed, err := strconv.ParseInt(text, 10, 64)
-		if r.LimitSeed = &seed; err != nil {
+		r.LimitSeed = &seed
+		if err != nil {
 			return errors.New("must be a whole number")
 		}
 		return nil
@@ -147,16 +149,6 @@ func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 	return f
 }
 
-func setCount(n *int) func(string) error {
-	return func(text string) error {
-		count, err := strconv.ParseUint(text, 10, 31)
-		if *n = int(count); err != nil {
-			return errors.New("must be a whole number")
-		}
-		return nil
-	}
-}
-
 // addSecret leaves the checking to [callFlags.checkSecrets]: the flag parser's
 // error would quote a value that was given in place of a reference.
 func (f *callFlags) addSecret(text string) error {
@@ -178,7 +170,10 @@ func (f *callFlags) checkSecrets() error {
 	return nil
 }
 
-// addJSONFlag is for a command that prints one document, and has no results.
-func addJSONFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().BoolP("json", "j", false, "print one JSON document")
+// addJSONFlag adds --json to a command that prints one document and not a result for each node.
+func addJSONFlag(cmd *cobra.Command, value *bool) {
+	cmd.Flags().BoolVarP(value, "json", "j", false, "print one JSON document")
 }
+
+// jsonOptions are the options of a command whose only flag is --json.
+type jsonOptions struct{ json bool }

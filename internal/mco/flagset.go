@@ -6,40 +6,21 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"example.org/muster/client"
 	"example.org/muster/internal/base/suggest"
-	"example.org/muster/internal/config"
 )
-
-// sectionKey annotates each shared flag with its heading in the help.
-const sectionKey = "section"
-
-// section returns the function that puts the flags added since under a heading.
-func section(flags *pflag.FlagSet, heading string) func() {
-	flags.SortFlags = false
-	before := flagNames(flags)
-	return func() {
-		flags.VisitAll(func(f *pflag.Flag) {
-			if !slices.Contains(before, f.Name) {
-				_ = flags.SetAnnotation(f.Name, sectionKey, []string{heading}) // It fails only for an unknown flag.
-			}
-		})
-	}
-}
 
 func flagNames(flags *pflag.FlagSet) (names []string) {
 	flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 	return names
 }
 
-// allowShortForms lets flags take MCollective's other names, and any start of a
-// name that fits only one. It comes after the flags are defined.
+// allowShortForms makes flags accept MCollective's aliases, and any prefix that matches only one
+// flag. Call it after all flags are defined.
 func allowShortForms(flags *pflag.FlagSet) {
 	names := flagNames(flags)
 	aliases := map[string]string{
@@ -54,17 +35,17 @@ func allowShortForms(flags *pflag.FlagSet) {
 		if slices.Contains(names, aliases[typed]) {
 			return pflag.NormalizedName(aliases[typed])
 		}
-		fits := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, typed) })
-		if len(fits) == 1 {
-			return pflag.NormalizedName(fits[0])
+		matches := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, typed) })
+		if len(matches) == 1 {
+			return pflag.NormalizedName(matches[0])
 		}
 		return pflag.NormalizedName(typed)
 	})
 }
 
-// prepareFlags gets a command's flags ready to parse. Those of the shared flags in
-// MCOLLECTIVE_EXTRA_OPTS that the command has are set first, so that its own
-// arguments win or add to them.
+// prepareFlags readies a command's flags for parsing, and applies MCOLLECTIVE_EXTRA_OPTS. The
+// variable may hold any shared flag, and those that the command lacks are ignored. Its flags are
+// set first, so the command line overrides them or adds to them.
 func prepareFlags(cmd *cobra.Command, getenv func(string) string) error {
 	cmd.InitDefaultHelpFlag()
 	flags := cmd.Flags()
@@ -73,22 +54,23 @@ func prepareFlags(cmd *cobra.Command, getenv func(string) string) error {
 	if getenv(variable) == "" {
 		return nil
 	}
-	var every cobra.Command
-	new(app).addFlags(every.Flags())
-	addCallFlags(&every)
-	allowShortForms(every.Flags())
-	every.Flags().SetOutput(io.Discard)
+	var shared cobra.Command
+	new(app).addFlags(shared.Flags())
+	addCallFlags(&shared)
+	allowShortForms(shared.Flags())
+	shared.Flags().SetOutput(io.Discard)
 	words, err := shellquote.Split(getenv(variable))
 	if err == nil {
-		err = every.Flags().ParseAll(words, func(f *pflag.Flag, value string) error {
-			if own := flags.Lookup(f.Name); own != nil && own.Name == f.Name && (own.Annotations[sectionKey] != nil || f.Name == "json") {
+		err = shared.Flags().ParseAll(words, func(f *pflag.Flag, value string) error {
+			own := flags.Lookup(f.Name)
+			if own != nil && own.Name == f.Name && (own.Annotations[sectionKey] != nil || f.Name == "json") {
 				return flags.Set(f.Name, value)
 			}
 			return nil
 		})
 	}
-	if err == nil && every.Flags().NArg() > 0 {
-		err = fmt.Errorf("%q is not a flag", every.Flags().Arg(0))
+	if err == nil && shared.Flags().NArg() > 0 {
+		err = fmt.Errorf("%q is not a flag", shared.Flags().Arg(0))
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", variable, err)
@@ -96,92 +78,14 @@ func prepareFlags(cmd *cobra.Command, getenv func(string) string) error {
 	return nil
 }
 
-func flagHint(cmd *cobra.Command, err error) error {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
-		if near := suggest.Nearest(unknown.GetSpecifiedName(), flagNames(cmd.Flags())); near != "" {
-			return fmt.Errorf("%w; did you mean --%s?", err, near)
+// flagError turns a flag parser's error into a usage error, and suggests a name for a mistyped flag.
+func flagError(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if ok && unknown.GetSpecifiedShortnames() == "" {
+		nearest := suggest.Nearest(unknown.GetSpecifiedName(), flagNames(cmd.Flags()))
+		if nearest != "" {
+			err = fmt.Errorf("%w; did you mean --%s?", err, nearest)
 		}
 	}
-	return err
-}
-
-// printUsage lists a command's own flags first, then the shared ones by heading.
-func printUsage(cmd *cobra.Command) error {
-	var b strings.Builder
-	if cmd.HasAvailableSubCommands() && !strings.Contains(cmd.Use, " ") {
-		fmt.Fprintf(&b, "Usage:\n  %s COMMAND [flags]\n", cmd.CommandPath())
-	} else {
-		fmt.Fprintf(&b, "Usage:\n  %s\n", cmd.UseLine())
-	}
-	if cmd.HasExample() {
-		fmt.Fprintf(&b, "\nExamples:\n%s\n", cmd.Example)
-	}
-	if cmd.HasAvailableSubCommands() {
-		b.WriteString("\nCommands:\n")
-		for _, child := range cmd.Commands() {
-			if child.IsAvailableCommand() {
-				fmt.Fprintf(&b, "  %-*s  %s\n", child.NamePadding(), child.Name(), child.Short)
-			}
-		}
-	}
-	cmd.InheritedFlags() // This merges them into Flags.
-	for _, heading := range []string{"", "Filters", "Targets", "Rollout", "Call", "Output", "General"} {
-		part := pflag.NewFlagSet(heading, pflag.ContinueOnError)
-		part.SortFlags = false
-		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			if f.Name != "help" && strings.Join(f.Annotations[sectionKey], "") == heading {
-				part.AddFlag(f)
-			}
-		})
-		if part.HasAvailableFlags() {
-			if heading == "" {
-				heading = "Flags"
-			}
-			fmt.Fprintf(&b, "\n%s:\n%s", heading, part.FlagUsages())
-		}
-	}
-	_, err := io.WriteString(cmd.OutOrStderr(), b.String())
-	return err
-}
-
-// A durationFlag takes seconds, as MCollective does, or a time with units.
-type durationFlag struct{ value *time.Duration }
-
-func (f durationFlag) Type() string { return "TIME" }
-
-func (f durationFlag) String() string {
-	if *f.value == 0 {
-		return ""
-	}
-	return f.value.String()
-}
-
-func (f durationFlag) Set(text string) (err error) {
-	*f.value, err = config.ParseDuration(text)
-	return err
-}
-
-// An amountFlag takes N or N%.
-type amountFlag struct{ value *client.Amount }
-
-func (f amountFlag) Type() string   { return "N|N%" }
-func (f amountFlag) String() string { return f.value.String() }
-
-func (f amountFlag) Set(text string) (err error) {
-	*f.value, err = client.ParseAmount(text)
-	return err
-}
-
-// A wordFlag takes text that is not empty. An unset shell variable must not turn
-// --nodes or --lock into no flag at all.
-type wordFlag struct{ value *string }
-
-func (f wordFlag) Type() string   { return "NAME" }
-func (f wordFlag) String() string { return *f.value }
-
-func (f wordFlag) Set(text string) error {
-	if *f.value = text; strings.TrimSpace(text) == "" {
-		return errors.New("it is empty")
-	}
-	return nil
+	return usageError(err)
 }

@@ -1,10 +1,12 @@
 package mco
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -15,116 +17,112 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// An inputFlags collects an action's inputs from arguments and flags. A flag that
-// is not given is not sent, so that the node's default applies.
+// inputFlags collects an action's inputs from flags and arguments. A flag that is not given sends
+// no input, so that the node's default applies.
 type inputFlags struct {
 	flags  *pflag.FlagSet
-	inputs agents.Inputs
+	values agents.Inputs
+	err    error // An invalid input, which request reports.
 }
 
-func newInputFlags(cmd *cobra.Command) inputFlags { return inputFlags{cmd.Flags(), agents.Inputs{}} }
+func newInputFlags(cmd *cobra.Command) *inputFlags {
+	return &inputFlags{flags: cmd.Flags(), values: agents.Inputs{}}
+}
 
-func (f inputFlags) set(input, text string) { f.inputs[input] = agents.Text(text) }
+// set gives an input a value. Text that is not UTF-8 makes request fail, because JSON encoding
+// would silently turn it into another command or file name.
+func (f *inputFlags) set(input, text string) {
+	f.values[input] = agents.Text(text)
+	if !utf8.ValidString(text) {
+		f.err = fmt.Errorf("the %s is not UTF-8 text", input)
+	}
+}
 
-// text adds a flag that sets an input. The last value given counts.
-func (f inputFlags) text(flag, input, usage string) {
-	f.flags.Func(flag, usage, func(text string) error {
+func (f *inputFlags) setSeconds(input string, d time.Duration) {
+	f.set(input, strconv.FormatFloat(d.Seconds(), 'f', -1, 64))
+}
+
+// addText adds a flag that sets an input. If the flag is repeated, the last value counts.
+func (f *inputFlags) addText(flag, shorthand, input, usage string) {
+	f.flags.FuncP(flag, shorthand, usage, func(text string) error {
 		f.set(input, text)
 		return nil
 	})
 }
 
-// list adds a flag whose repeats are joined by commas.
-func (f inputFlags) list(flag, input, usage string) {
-	var items []string
-	f.flags.Func(flag, usage, func(text string) error {
-		items = append(items, text)
-		f.set(input, strings.Join(items, ","))
+// addNonEmpty adds a flag that sets the input of the same name, and refuses an empty value. An unset
+// shell variable must not select a default such as the user root.
+func (f *inputFlags) addNonEmpty(name, shorthand, usage string) {
+	f.flags.FuncP(name, shorthand, usage, func(text string) error {
+		if text == "" {
+			return errors.New("it is empty")
+		}
+		f.set(name, text)
 		return nil
 	})
 }
 
-// toggle adds a flag that sets the boolean input of its name.
-func (f inputFlags) toggle(name, usage string) {
+// addList adds a repeatable flag whose values, joined by commas, set the input of the same name.
+func (f *inputFlags) addList(name, usage string) {
+	var items []string
+	f.flags.Func(name, usage, func(text string) error {
+		items = append(items, text)
+		f.set(name, strings.Join(items, ","))
+		return nil
+	})
+}
+
+// addBool adds a flag that sets the boolean input of the same name, to true or to false.
+func (f *inputFlags) addBool(name, usage string) {
 	f.flags.BoolFunc(name, usage, func(text string) error {
 		f.set(name, text)
 		return nil
 	})
 }
 
-func (f inputFlags) request(agent, action string) client.Request {
-	return client.Request{Agent: agent, Action: action, Inputs: f.inputs}
-}
+const noopUsage = "report what would change, and change nothing"
 
-// noop reports whether the noop input is on.
-func (f inputFlags) noop() bool {
-	var text string
-	_ = json.Unmarshal(f.inputs["noop"], &text) // An absent input is off.
-	on, _ := config.ParseBool(text)
-	return on
-}
-
-// A hostCall is the request of a command whose flags are the inputs of an action.
-type hostCall struct {
-	client.Request
-	cmd  *cobra.Command
-	noop bool
-	err  error
-}
-
-func newHostCall(cmd *cobra.Command, agent string) *hostCall {
-	return &hostCall{Request: client.Request{Agent: agent, Inputs: agents.Inputs{}}, cmd: cmd}
-}
-
-// set gives an input. JSON would silently alter text that is not UTF-8, and with
-// it the command or the file that is meant.
-func (c *hostCall) set(input, text string) {
-	if c.Inputs[input] = agents.Text(text); !utf8.ValidString(text) {
-		c.err = fmt.Errorf("the %s is not UTF-8 text", input)
-	}
-}
-
-// textFlag adds a flag that sets the input of the same name. An empty value, as
-// from an unset shell variable, must not mean the default: root, or every version.
-func (c *hostCall) textFlag(name, short, usage string) {
-	c.cmd.Flags().FuncP(name, short, usage, func(text string) error {
-		if c.set(name, text); text == "" {
-			return errors.New("it is empty")
+// addNoop adds --noop. With --noop=false no input is sent, because a command's read-only actions do
+// not declare one.
+func (f *inputFlags) addNoop() {
+	f.flags.BoolFunc("noop", noopUsage, func(text string) error {
+		on, err := config.ParseBool(text)
+		delete(f.values, "noop")
+		if on {
+			f.set("noop", "true")
 		}
-		return nil
+		return err
 	})
 }
 
-func (c *hostCall) noopFlag() {
-	c.cmd.Flags().BoolVar(&c.noop, "noop", false, "have each node say what would change, and change nothing")
-}
+// noop reports whether the flag that addNoop added is on.
+func (f *inputFlags) noop() bool { return f.values["noop"] != nil }
 
-// request returns the finished request for an action.
-func (c *hostCall) request(action string) (client.Request, error) {
-	if c.Action = action; c.noop {
-		c.set("noop", "true")
+// request returns the request for an action with these inputs, or a usage error.
+func (f *inputFlags) request(agent, action string) (client.Request, error) {
+	if f.err != nil {
+		return client.Request{}, usageError(f.err)
 	}
-	return c.Request, c.err
+	return client.Request{Agent: agent, Action: action, Inputs: f.values}, nil
 }
 
-func (c *hostCall) send(a *app, flags *callFlags, action string, v view) error {
-	req, err := c.request(action)
+// actionOptions are the options of a command that runs one action with inputs from its flags.
+type actionOptions struct {
+	inputs *inputFlags
+	call   *callFlags
+}
+
+// addFlags adds the shared flags. The command then adds its input flags to o.inputs.
+func (o *actionOptions) addFlags(cmd *cobra.Command) {
+	o.inputs = newInputFlags(cmd)
+	o.call = addCallFlags(cmd)
+}
+
+// callAction runs an action with the inputs in opts, as [app.call] does.
+func (a *app) callAction(ctx context.Context, opts actionOptions, agent, action string, v view) error {
+	req, err := opts.inputs.request(agent, action)
 	if err != nil {
-		return usageError(c.cmd, err)
+		return err
 	}
-	return a.call(c.cmd.Context(), flags, req, v)
-}
-
-// change says what an ok reply did, given the verb's two forms.
-func (c *hostCall) change(r client.Result, did, wouldDo string) string {
-	changed := decode[struct{ Changed *bool }](r).Changed
-	switch {
-	case r.Outcome != client.OK || changed == nil:
-		return ""
-	case !*changed:
-		return "no change"
-	case c.noop:
-		return "would " + wouldDo
-	}
-	return did
+	return a.call(ctx, opts.call, req, v)
 }

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/table"
 )
 
 type puppetStatus struct {
@@ -29,8 +29,8 @@ func describePuppet(r client.Result) string {
 
 func (a *app) puppetCountView() view {
 	var enabled, applying, daemons, idling int
-	tally := func(n *int, holds bool) {
-		if holds {
+	tally := func(n *int, condition bool) {
+		if condition {
 			*n++
 		}
 	}
@@ -58,8 +58,8 @@ func (a *app) puppetCountView() view {
 	}
 }
 
-// puppetSummaryView shows the spread of each figure over the nodes that have run
-// Puppet, and names those whose last run failed or that have had none.
+// puppetSummaryView shows the minimum, median and maximum of each figure. It also names the nodes
+// whose last run failed, and those that have never run Puppet.
 func (a *app) puppetSummaryView() view {
 	figures := []struct {
 		output, label string
@@ -95,13 +95,16 @@ func (a *app) puppetSummaryView() view {
 		},
 		finish: func(client.Summary) {
 			if n := len(figures[0].values); n > 0 {
-				table := tabwriter.NewWriter(a.stdout, 0, 0, 3, ' ', tabwriter.AlignRight)
-				fmt.Fprintf(table, "Last runs of %s\tmin\tmedian\tmax\t\n", count(n, "node"))
+				rows := [][]string{{"Last runs of " + count(n, "node"), "min", "median", "max"}}
 				for _, f := range figures {
 					slices.Sort(f.values)
-					fmt.Fprintf(table, "%s\t%s\t%s\t%s\t\n", f.label, figure(f.values[0], f.seconds), figure(f.values[n/2], f.seconds), figure(f.values[n-1], f.seconds))
+					row := []string{f.label}
+					for _, i := range []int{0, n / 2, n - 1} {
+						row = append(row, figure(f.values[i], f.seconds))
+					}
+					rows = append(rows, row)
 				}
-				table.Flush()
+				fmt.Fprint(a.stdout, indented(table.Layout{AlignRight: true, Gap: 3}.Format(rows), "   "))
 			}
 			a.nameNodes("Never run", yellow, never)
 			a.nameNodes("Last run failed", red, failed)
@@ -121,8 +124,9 @@ func figure(value float64, seconds bool) string {
 
 // nameNodes prints a heading and the names, if there are any.
 func (a *app) nameNodes(heading string, st style, names []string) {
-	if slices.Sort(names); len(names) > 0 {
-		_ = a.paragraph(a.stdout.paint(st, heading+":") + "\n" + wrapNames(names, "    ", a.stdout.width())) // The account reports a stdout that fails.
+	slices.Sort(names)
+	if len(names) > 0 {
+		a.printBlock(a.stdout.paint(st, heading+":") + "\n" + wrapNames(names, "    ", a.stdout.width()))
 	}
 }
 
@@ -142,7 +146,8 @@ func (a *app) puppetRunsView() view {
 			if run.Summary == "" {
 				run.Summary, _, _ = strings.Cut(r.Message, "\n")
 			}
-			fmt.Fprintf(a.stdout, "%s  %-32s %s\n", a.stdout.paint(faint, time.Now().Format(time.TimeOnly)), r.Sender, a.stdout.paint(st, printable.Line(run.Summary)))
+			now := a.stdout.paint(faint, time.Now().Format(time.TimeOnly))
+			fmt.Fprintf(a.stdout, "%s  %-32s %s\n", now, r.Sender, a.stdout.paint(st, printable.Line(run.Summary)))
 		},
 		finish: func(client.Summary) { a.nameNodes("Left out, since Puppet is disabled", yellow, disabled) },
 	}

@@ -235,3 +235,7 @@ func elapsed(d time.Duration) string {
 	}
 	return d.Round(time.Second).String()
 }
+
+// printBlock is [app.paragraph] for views. It ignores a write error, because printing the summary
+// fails in the same way and reports it.
+func (a *app) printBlock(text string) { _ = a.paragraph(text) }

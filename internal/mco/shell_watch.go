@@ -18,7 +18,7 @@ import (
 	"example.org/muster/client"
 )
 
-func shellWatchCommand(a *app) *cobra.Command {
+func newShellWatchCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "watch HANDLE...", Short: "Follow jobs to their end; Ctrl-C leaves them running", Args: takes(1, -1)}
 	flags := addSeriesFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, handles []string) error {
@@ -73,7 +73,8 @@ func (s *series) findJobs(ctx context.Context, handles []string) ([]client.Resul
 			return nil, nil, fmt.Errorf("no node has the job %s; mco shell list shows those there are", handle)
 		}
 		for _, r := range results {
-			if jobs[r.Sender] = append(jobs[r.Sender], handle); r.Outcome != client.OK || len(jobs[r.Sender]) == 1 {
+			jobs[r.Sender] = append(jobs[r.Sender], handle)
+			if r.Outcome != client.OK || len(jobs[r.Sender]) == 1 {
 				firsts[r.Sender] = r
 			}
 		}
@@ -97,7 +98,8 @@ func (s *series) follow(ctx context.Context, node, handle string, lines *lineLab
 		if r.Outcome != client.OK {
 			return r
 		}
-		if job = decode[shellReply](r); lines != nil {
+		job = decode[shellReply](r)
+		if lines != nil {
 			stdout, stderr := job.streams()
 			lines.write(client.Output{Sender: node, Data: []byte(stdout)})
 			lines.write(client.Output{Sender: node, Data: []byte(stderr), Stderr: true})

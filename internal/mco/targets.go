@@ -43,7 +43,8 @@ func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, 
 		file = cmp.Or(file, "-")
 	case "flatfile":
 		files := slices.Concat([]string{file}, f.options, config.DefaultDiscoveryOptions.Get(cfg))
-		if file = cmp.Or(files...); file == "" {
+		file = cmp.Or(files...)
+		if file == "" {
 			return sel, errors.New("the flatfile method needs a file: give --nodes FILE")
 		}
 	default:
@@ -88,7 +89,8 @@ func (a *app) pipedNodes(ctx context.Context) (nodes []string, piped bool, err e
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, true, nil
 	}
-	if nodes, err = parseNodes("stdin", text); err != nil {
+	nodes, err = parseNodes("stdin", text)
+	if err != nil {
 		err = fmt.Errorf("%w\nWith no filter, a piped stdin holds the targets. Give --all to leave it unread.", err) //nolint:staticcheck // It is printed as it is.
 	}
 	return nodes, true, err
@@ -108,7 +110,8 @@ func parseNodes(source string, text []byte) ([]string, error) {
 	for line := range strings.Lines(string(text)) {
 		number++
 		name, _, _ := strings.Cut(line, "#")
-		if name = strings.TrimSpace(name); protocol.ValidName(name) {
+		name = strings.TrimSpace(name)
+		if protocol.ValidName(name) {
 			nodes = append(nodes, name)
 		} else if name != "" {
 			return nil, fmt.Errorf("%s:%d: %.80q is not a node's name; put one name on each line", source, number, name)

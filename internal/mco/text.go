@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
+	"time"
 
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/table"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // count returns "1 node" or "2 nodes".
@@ -44,7 +46,8 @@ func wrapNames(names []string, indent string, width int) string {
 
 // indented puts prefix before each line of text, and ends the last.
 func indented(text, prefix string) string {
-	if text = strings.TrimRight(text, "\n"); text == "" {
+	text = strings.TrimRight(text, "\n")
+	if text == "" {
 		return ""
 	}
 	return prefix + strings.ReplaceAll(text, "\n", "\n"+prefix) + "\n"
@@ -75,12 +78,12 @@ func valueText(value json.RawMessage) string {
 func labelled(rows [][2]string) string {
 	width := 0
 	for _, row := range rows {
-		width = max(width, utf8.RuneCountInString(row[0]))
+		width = max(width, table.Width(row[0]))
 	}
 	var b strings.Builder
 	for _, row := range rows {
 		value := strings.ReplaceAll(strings.TrimRight(row[1], "\n"), "\n", "\n"+strings.Repeat(" ", width+2))
-		b.WriteString(strings.TrimRight(fmt.Sprintf("%*s: %s", width, row[0], value), " ") + "\n")
+		b.WriteString(strings.TrimRight(table.PadLeft(row[0], width)+": "+value, " ") + "\n")
 	}
 	return b.String()
 }
@@ -95,7 +98,8 @@ func bar(n, most, width int) string {
 
 // noted returns text followed, in brackets, by those notes that are not empty.
 func noted(text string, notes ...string) string {
-	if notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" }); len(notes) > 0 {
+	notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
+	if len(notes) > 0 {
 		text += " (" + strings.Join(notes, ", ") + ")"
 	}
 	return text
@@ -111,4 +115,34 @@ func byteCount(n int64) string {
 		size /= 1024
 	}
 	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
+}
+
+// headedTable formats rows as a table whose first row is a bold heading.
+func (a *app) headedTable(rows [][]string) string {
+	heading, rest, _ := strings.Cut(table.Format(rows), "\n")
+	return a.stdout.paint(bold, heading) + "\n" + rest
+}
+
+// titled writes an indented block under a title, or nothing if the block is empty.
+func (a *app) titled(title, block string) string {
+	if block == "" {
+		return ""
+	}
+	return "\n" + a.stdout.paint(bold, title) + "\n" + indented(block, "    ")
+}
+
+// inUTC converts a protocol time to UTC, in whole seconds. An unknown time becomes the zero time.
+func inUTC(m protocol.Millis) time.Time {
+	if m == 0 {
+		return time.Time{}
+	}
+	return m.Time().UTC().Truncate(time.Second)
+}
+
+// toMinute formats a time in the local zone, to the minute.
+func toMinute(t time.Time) string {
+	if t.IsZero() {
+		return "unknown"
+	}
+	return t.Local().Format("2006-01-02 15:04")
 }

@@ -61,7 +61,8 @@ func (a *app) streamed() view {
 	var display string
 	return view{
 		start: func(described agents.Action, asked string) {
-			if action, display = described, cmp.Or(asked, described.Display); a.verbose && asked == "" {
+			action, display = described, cmp.Or(asked, described.Display)
+			if a.verbose && asked == "" {
 				display = "all"
 			}
 		},
@@ -82,7 +83,7 @@ func (a *app) streamed() view {
 			if r.Outcome != client.Denied {
 				body += indented(outputsText(action, r, !a.verbose && (r.Outcome != client.OK || len(action.Output) > 2)), "    ")
 			}
-			_ = a.paragraph(heading + "\n" + body) // The account reports a stdout that fails.
+			a.printBlock(heading + "\n" + body)
 		},
 	}
 }
@@ -90,7 +91,7 @@ func (a *app) streamed() view {
 // grouped is the view that prints identical replies once, under the names of their
 // nodes: the commonest first, and failures last. describe writes an ok or failed
 // reply as plain text, which is escaped here; if nil, the outputs are listed.
-func (a *app) grouped(describe func(client.Result) string) view {
+func (a *app) grouped(describe describer) view {
 	type reply struct {
 		outcome client.Outcome
 		text    string
@@ -123,7 +124,7 @@ func (a *app) grouped(describe func(client.Result) string) view {
 				// Of the two outcomes here, "ok" sorts after "failed".
 				return cmp.Or(cmp.Compare(y.outcome, x.outcome), len(nodes[y])-len(nodes[x]), strings.Compare(nodes[x][0], nodes[y][0]))
 			}) {
-				_ = a.paragraph(a.groupHeading(nodes[key], key.outcome) + indented(key.text, "    ")) // The account reports a stdout that fails.
+				a.printBlock(a.groupHeading(nodes[key], key.outcome) + indented(key.text, "    "))
 			}
 		},
 	}
@@ -154,14 +155,14 @@ func (a *app) dryRunView(plan *client.Plan) view {
 			fmt.Fprintf(a.stdout, "%s (%s)\n%s", a.stdout.paint(bold, fmt.Sprintf("Batch %d of %d", i+1, len(plan.Batches))),
 				count(len(batch), "node"), wrapNames(batch, "    ", a.stdout.width()))
 		}
-		_ = a.paragraph(fmt.Sprintf("Dry run: nothing ran. %s %s would run on %d of %s.\n", // The account reports a stdout that fails.
+		a.printBlock(fmt.Sprintf("Dry run: nothing ran. %s %s would run on %d of %s.\n",
 			plan.Schema.Metadata.Name, plan.Action.Name, s.Counts[client.OK], count(s.Targets, "target")))
 	}}
 }
 
 // successes is [app.grouped] for an action whose failures have no more to say than
 // their messages, which the account lists.
-func (a *app) successes(describe func(client.Result) string) view {
+func (a *app) successes(describe describer) view {
 	v := a.grouped(describe)
 	add := v.result
 	v.noAggregates, v.result = true, func(r client.Result) {
@@ -173,6 +174,24 @@ func (a *app) successes(describe func(client.Result) string) view {
 }
 
 // textOutput describes a reply by one of its outputs, which is text.
-func textOutput(name string) func(client.Result) string {
+func textOutput(name string) describer {
 	return func(r client.Result) string { return decode[map[string]string](r)[name] }
 }
+
+// describeChange says what an ok reply changed: "no change", the text done, or under --noop "would"
+// and the verb. It returns "" for a reply that does not say.
+func describeChange(r client.Result, noop bool, done, verb string) string {
+	changed := decode[struct{ Changed *bool }](r).Changed
+	switch {
+	case r.Outcome != client.OK || changed == nil:
+		return ""
+	case !*changed:
+		return "no change"
+	case noop:
+		return "would " + verb
+	}
+	return done
+}
+
+// A describer returns the text to print for one reply. The view escapes that text.
+type describer func(client.Result) string

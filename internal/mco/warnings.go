@@ -6,7 +6,8 @@ import (
 	"example.org/muster/internal/base/printable"
 )
 
-// warn prints a warning, once. It escapes the text, and may be called concurrently.
+// warn prints a warning, unless it has already printed the same text. It escapes the text, and may
+// be called concurrently.
 func (a *app) warn(text string) {
 	w := &a.warnings
 	w.Lock()
@@ -26,18 +27,26 @@ func (a *app) warn(text string) {
 	}
 }
 
-// holdWarnings keeps warnings back, to be printed only if the command fails.
+// holdWarnings makes warn collect its warnings. They are printed only if the command fails.
 func (a *app) holdWarnings() {
 	a.warnings.Lock()
 	defer a.warnings.Unlock()
 	a.warnings.hold = true
 }
 
+// releaseWarnings prints the warnings that are being held.
 func (a *app) releaseWarnings() {
 	a.warnings.Lock()
 	defer a.warnings.Unlock()
 	for _, line := range a.warnings.held {
 		fmt.Fprintln(a.stderr, line)
 	}
+	a.warnings.held = nil
+}
+
+// dropWarnings discards the warnings that are being held.
+func (a *app) dropWarnings() {
+	a.warnings.Lock()
+	defer a.warnings.Unlock()
 	a.warnings.held = nil
 }
