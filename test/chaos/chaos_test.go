@@ -1,8 +1,8 @@
 //go:build chaos && linux
 
-// Package chaos_test runs a seeded workload on real processes while it breaks
-// them, then holds markers, audit logs, job records and mco's output against each
-// other. `make chaos` runs it.
+// Package chaos_test runs a seeded workload on real processes while it injects
+// faults. It then checks that the markers, the audit logs, the job records and mco's
+// output agree. `make chaos` runs it.
 package chaos_test
 
 import (
@@ -30,8 +30,8 @@ var (
 
 const atOnce = 16
 
-// storm makes the calls, with the faults spread evenly over them.
-func (s *site) storm(calls, faults int) []*call {
+// runWorkload makes the calls, with the faults spread evenly over them.
+func (s *site) runWorkload(calls, faults int) []*call {
 	var (
 		made    []*call
 		workers sync.WaitGroup
@@ -49,7 +49,9 @@ func (s *site) storm(calls, faults int) []*call {
 	defer workers.Wait()
 	defer close(work)
 
-	r, repeater, counts := rand.New(rand.NewPCG(*seed, 0)), s.newRepeater(), map[string]int{}
+	r := rand.New(rand.NewPCG(*seed, 0))
+	repeater := s.newRepeater()
+	counts := map[string]int{}
 	defer repeater.caller.Close()
 	rounds := max(faults, 12)
 	for round := range rounds {
@@ -58,13 +60,14 @@ func (s *site) storm(calls, faults int) []*call {
 			made = append(made, s.plan(*seed, len(made)))
 			work <- made[len(made)-1]
 		}
-		// The fault strikes while the first of the round's calls are under way.
+		// The fault begins while the first of the round's calls are under way.
 		for i := range share {
-			if <-taken; i == share/4 && round < faults {
-				counts[s.inflict(round, r)]++
+			<-taken
+			if i == share/4 && round < faults {
+				counts[s.inject(round, r)]++
 			}
 		}
-		repeater.again(round)
+		repeater.replay(round)
 	}
 	s.t.Logf("faults: %v; %d requests were delivered repeatedly", counts, len(repeater.sent))
 	return made
@@ -74,11 +77,10 @@ func TestChaos(t *testing.T) {
 	s := newSite(t, filepath.Join(fleettest.Bin(t), "mcod"))
 	s.start()
 	s.MCO("rpc", "mark", "quick", "tag=warm-up", "--all").Expect(0)
-	before := s.weigh()
-	s.start()
+	before := s.measureAll()
 
 	began := time.Now()
-	calls := s.storm(*callCount, *faultCount)
+	calls := s.runWorkload(*callCount, *faultCount)
 	t.Logf("seed %d: %d calls in %v", *seed, len(calls), time.Since(began).Round(time.Second))
 	s.start()
 	fleettest.Eventually(t, "the nodes have delivered every result", func() bool {
@@ -98,15 +100,15 @@ func TestChaos(t *testing.T) {
 	if codes[0] < len(calls)/4 || outcomes[client.Denied] == 0 {
 		t.Error("the workload did too little to prove anything")
 	}
-	violations := judge(calls, e)
+	violations := findViolations(calls, e)
 	for _, v := range violations[:min(len(violations), 30)] {
 		t.Error(v)
 	}
 	t.Logf("%d violations", len(violations))
-	s.expectFlat(before, len(calls))
+	s.expectNoLeaks(before, len(calls))
 }
 
-// The nodes here are built without their memory of requests.
+// The nodes here are built without their replay protection.
 func TestCheckerCatchesNodesThatReplay(t *testing.T) {
 	root, dir := fleettest.Root(t), t.TempDir()
 	original, changed := filepath.Join(root, "internal", "node", "journal", "journal.go"), filepath.Join(dir, "journal.go")
@@ -125,8 +127,8 @@ func TestCheckerCatchesNodesThatReplay(t *testing.T) {
 
 	s := newSite(t, filepath.Join(dir, "mcod"))
 	s.start()
-	calls := s.storm(48, 0)
+	calls := s.runWorkload(48, 0)
 	fleettest.Eventually(t, "the checker finds a request that ran twice", func() bool {
-		return slices.ContainsFunc(judge(calls, s.gather(calls)), func(v string) bool { return strings.HasPrefix(v, "ran twice") })
+		return slices.ContainsFunc(findViolations(calls, s.gather(calls)), func(v string) bool { return strings.HasPrefix(v, "ran twice") })
 	})
 }

@@ -20,11 +20,11 @@ import (
 // A run names one call on one node.
 type run struct{ tag, node string }
 
-// Evidence is what the nodes and the brokers hold once all is quiet.
+// evidence is what the nodes and the brokers have recorded after the workload ends.
 type evidence struct {
 	ran     map[run]int
 	audited map[run]int
-	// By each call's tag: its job's id, where that is known, and the job's outcomes.
+	// jobs and records map a call's tag to its job's id, where that is known, and to the job's outcomes.
 	jobs    map[string]string
 	records map[string]map[string]client.Outcome
 }
@@ -54,7 +54,7 @@ func (s *site) gather(calls []*call) evidence {
 		}
 		for text := range strings.Lines(fleettest.Read(s.t, s.NodeFile(node, "state", "audit.log"))) {
 			var l line
-			if err := json.Unmarshal([]byte(text), &l); err != nil && node != cramped {
+			if err := json.Unmarshal([]byte(text), &l); err != nil && node != smallDiskNode {
 				s.t.Errorf("%s has a broken audit line: %s", node, text)
 			}
 			if strings.HasPrefix(l.Data.Tag, "call-") {
@@ -114,13 +114,13 @@ func (s *site) readRecords(jobs map[string]string) map[string]map[string]client.
 	return records
 }
 
-// judge holds the calls' own accounts and the evidence against each other.
-func judge(calls []*call, e evidence) (violations []string) {
+// findViolations compares what mco reported for each call with the evidence.
+func findViolations(calls []*call, e evidence) (violations []string) {
 	report := func(format string, args ...any) { violations = append(violations, fmt.Sprintf(format, args...)) }
 	byTag := map[string]*call{}
 	for _, c := range calls {
 		byTag[c.tag] = c
-		judgeCall(c, e, func(format string, args ...any) {
+		checkCall(c, e, func(format string, args ...any) {
 			report("%s (mco %s on %v: exit %d, %v, stderr %q)", fmt.Sprintf(format, args...), strings.Join(c.args, " "), c.targets, c.code, c.outcomes, c.stderr)
 		})
 	}
@@ -139,7 +139,7 @@ func judge(calls []*call, e evidence) (violations []string) {
 	return violations
 }
 
-func judgeCall(c *call, e evidence, report func(string, ...any)) {
+func checkCall(c *call, e evidence, report func(string, ...any)) {
 	switch {
 	case c.problem != "":
 		report("%s", c.problem)
@@ -174,7 +174,7 @@ func judgeCall(c *call, e evidence, report func(string, ...any)) {
 			}
 		}
 		// A node whose disk was full had the result only in memory, and may have died.
-		if acknowledged && recorded && said == client.OK && record[node] != client.OK && node != cramped {
+		if acknowledged && recorded && said == client.OK && record[node] != client.OK && node != smallDiskNode {
 			report("the ok of %s is %s in the job record", node, record[node])
 		}
 		if said == client.Queued && !slices.Contains([]client.Outcome{client.OK, client.Failed, client.Denied, client.Silent}, record[node]) {

@@ -12,15 +12,15 @@ import (
 	"example.org/muster/internal/testkit/fleettest"
 )
 
-// A fault breaks one part of the site, and returns the function that mends it.
+// A fault breaks one part of the site, and returns the function that repairs it.
 type fault struct {
 	name  string
-	begin func(*site, *rand.Rand) (mend func())
+	begin func(*site, *rand.Rand) (repair func())
 }
 
 func (s *site) anyNode(r *rand.Rand) string { return s.Names[r.IntN(len(s.Names))] }
 
-func (s *site) mortalNode(r *rand.Rand) string { return s.Names[1+r.IntN(len(s.Names)-1)] }
+func (s *site) killableNode(r *rand.Rand) string { return s.Names[1+r.IntN(len(s.Names)-1)] }
 
 func (s *site) anyLink(r *rand.Rand) *link {
 	if r.IntN(4) == 0 {
@@ -29,7 +29,7 @@ func (s *site) anyLink(r *rand.Rand) *link {
 	return s.links[s.anyNode(r)]
 }
 
-func freeze(p *fleettest.Process) (thaw func()) {
+func freeze(p *fleettest.Process) (resume func()) {
 	p.Signal(syscall.SIGSTOP)
 	return func() { p.Signal(syscall.SIGCONT) }
 }
@@ -37,7 +37,7 @@ func freeze(p *fleettest.Process) (thaw func()) {
 func faults() []fault {
 	return []fault{
 		{"node killed", func(s *site, r *rand.Rand) func() {
-			node := s.mortalNode(r)
+			node := s.killableNode(r)
 			s.Nodes[node].Kill()
 			return func() { s.startNode(node) }
 		}},
@@ -59,7 +59,7 @@ func faults() []fault {
 			return l.flow.Unlock
 		}},
 		{"state disk full", func(s *site, _ *rand.Rand) func() {
-			filler := s.NodeFile(cramped, "state", "filler")
+			filler := s.NodeFile(smallDiskNode, "state", "filler")
 			if err := os.WriteFile(filler, make([]byte, 64<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 				s.t.Errorf("the disk did not fill: %v", err)
 			}
@@ -68,17 +68,17 @@ func faults() []fault {
 	}
 }
 
-// inflict runs the nth fault. Each kind comes in turn, for up to some seconds:
-// long enough to pass a call's timeout, and the brokers' patience with each other.
-func (s *site) inflict(n int, r *rand.Rand) (name string) {
+// inject runs the nth fault. The kinds come in turn. A fault lasts up to 6 s, which
+// exceeds a call's timeout and the time that brokers wait for a silent member.
+func (s *site) inject(n int, r *rand.Rand) (name string) {
 	f := faults()[n%len(faults())]
-	mend := f.begin(s, r)
+	repair := f.begin(s, r)
 	length := time.Duration(r.Int64N(int64(time.Second)))
 	if r.IntN(4) == 0 {
 		length *= 6
 	}
 	time.Sleep(length)
-	mend()
+	repair()
 	for _, p := range s.processes() {
 		if !p.Running() {
 			s.t.Fatalf("after %q a daemon has died: %v", f.name, p.Wait())

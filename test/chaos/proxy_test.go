@@ -12,7 +12,7 @@ import (
 
 // A link carries one host's connections to the brokers, and can be cut or stalled.
 type link struct {
-	flow sync.RWMutex // Held while stalled.
+	flow sync.RWMutex // It is locked while the link is stalled.
 
 	mu    sync.Mutex
 	conns map[net.Conn]bool
@@ -31,14 +31,14 @@ func (l *link) forward(t *testing.T, address string) (port int) {
 				near.Close()
 				continue
 			}
-			go l.pump(near, far)
-			go l.pump(far, near)
+			go l.relay(near, far)
+			go l.relay(far, near)
 		}
 	}()
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
-func (l *link) pump(from, to net.Conn) {
+func (l *link) relay(from, to net.Conn) {
 	defer from.Close()
 	defer to.Close()
 	l.mu.Lock()
@@ -60,11 +60,12 @@ func (l *link) pump(from, to net.Conn) {
 	delete(l.conns, from)
 }
 
-// setCut drops the link's connections and refuses new ones, or mends it.
+// setCut drops the link's connections and refuses new ones, or accepts connections again.
 func (l *link) setCut(cut bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.cut = cut; cut {
+	l.cut = cut
+	if cut {
 		for conn := range l.conns {
 			conn.Close()
 		}

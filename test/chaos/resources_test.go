@@ -4,61 +4,93 @@ package chaos_test
 
 import (
 	"fmt"
-	"os"
+	"io"
+	"math"
+	"net/http"
+	"strconv"
 	"strings"
-	"syscall"
+	"time"
 
 	"example.org/muster/internal/testkit/fleettest"
 )
 
-// A usage is what a daemon holds.
-type usage struct{ goroutines, files, megabytes int }
+// A usage is what a daemon holds. heapKB counts only the objects that survive a
+// garbage collection.
+type usage struct{ goroutines, files, heapKB int }
 
-func (s *site) megabytes(p *fleettest.Process) (kb int) {
-	_, rest, _ := strings.Cut(fleettest.Read(s.t, fmt.Sprintf("/proc/%d/status", p.PID())), "RssAnon:")
-	_, err := fmt.Sscan(rest, &kb)
+func (u usage) String() string {
+	return fmt.Sprintf("%d goroutines, %d open files, %d KB of live heap", u.goroutines, u.files, u.heapKB)
+}
+
+func (u usage) within(limit usage) bool {
+	return u.goroutines <= limit.goroutines && u.files <= limit.files && u.heapKB <= limit.heapKB
+}
+
+// scrape returns a function that looks up a metric in one reading of a daemon's /metrics.
+func (s *site) scrape(daemon string) (metric func(name string) int) {
+	response, err := http.Get("http://" + s.monitors[daemon] + "/metrics")
 	fleettest.Check(s.t, err)
-	return kb >> 10
-}
-
-// survivors are the daemons that no fault kills.
-func (s *site) survivors() map[string]*fleettest.Process {
-	return map[string]*fleettest.Process{"node": s.Nodes[survivor], "broker": s.brokers[0]}
-}
-
-// weigh measures the survivors. That ends them: the goroutines are counted in
-// the dump that SIGQUIT causes.
-func (s *site) weigh() map[string]usage {
-	usages := map[string]usage{}
-	for name, p := range s.survivors() {
-		files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.PID()))
-		fleettest.Check(s.t, err)
-		u := usage{files: len(files), megabytes: s.megabytes(p)}
-		p.Signal(syscall.SIGQUIT)
-		if u.goroutines = strings.Count(p.Wait().Stderr, "\ngoroutine "); u.goroutines == 0 {
-			s.t.Fatalf("the %s left no dump", name)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	fleettest.Check(s.t, err)
+	return func(name string) int {
+		_, rest, found := strings.Cut(string(text), "\n"+name+" ")
+		if !found {
+			s.t.Fatalf("the %s has no metric %s", daemon, name)
 		}
-		usages[name] = u
+		number, _, _ := strings.Cut(rest, "\n")
+		value, err := strconv.ParseFloat(number, 64)
+		fleettest.Check(s.t, err)
+		return int(value)
+	}
+}
+
+// measure reads a daemon's metrics again and again, until the garbage that this
+// makes has caused three collections. That many also empty every sync.Pool. The
+// smallest heap among the readings is the one just after a collection.
+func (s *site) measure(daemon string) usage {
+	const collections = "go_gc_duration_seconds_count"
+	metric := s.scrape(daemon)
+	enough, heap := metric(collections)+3, math.MaxInt
+	deadline := time.Now().Add(fleettest.Patience)
+	for metric(collections) < enough {
+		if time.Now().After(deadline) {
+			s.t.Fatalf("the %s does not collect garbage", daemon)
+		}
+		metric = s.scrape(daemon)
+		heap = min(heap, metric("go_memstats_heap_alloc_bytes"))
+	}
+	return usage{goroutines: metric("go_goroutines"), files: metric("process_open_fds"), heapKB: heap / 1000}
+}
+
+// measureAll measures the daemons that no fault kills.
+func (s *site) measureAll() map[string]usage {
+	usages := map[string]usage{}
+	for daemon := range s.monitors {
+		usages[daemon] = s.measure(daemon)
 	}
 	return usages
 }
 
-// expectFlat allows for what differs between two quiet moments, such as which
-// broker has the nodes and leads the store, and which files it has open. A broker
-// in use also has buffers for the store's blocks, and an index of each job's keys.
-func (s *site) expectFlat(start map[string]usage, calls int) {
-	const kbForEachJob = 2
-	allowed := map[string]int{"node": 12, "broker": 40 + calls*kbForEachJob>>10}
-	for name, p := range s.survivors() {
-		most := start[name].megabytes + allowed[name]
-		s.t.Logf("the %s has %d MB, just after the checker has read every job", name, s.megabytes(p))
-		fleettest.Eventually(s.t, fmt.Sprintf("the %s rests at %d MB or less", name, most), func() bool { return s.megabytes(p) <= most })
-	}
-	for name, u := range s.weigh() {
-		s.t.Logf("%s: goroutines %d to %d, open files %d to %d, memory %d to %d MB",
-			name, start[name].goroutines, u.goroutines, start[name].files, u.files, start[name].megabytes, u.megabytes)
-		if u.goroutines > start[name].goroutines*3/2+5 || u.files > start[name].files*3/2+5 {
-			s.t.Errorf("the %s's use of resources has grown", name)
+// expectNoLeaks waits until those daemons are back near their usage at the start,
+// which takes until the broker's caches have expired.
+//
+// The limits allow for what differs between two quiet moments, such as which
+// broker has the nodes and leads the store. The heap may also grow with the calls:
+// a node remembers each request until it expires, and a broker indexes each job.
+func (s *site) expectNoLeaks(start map[string]usage, calls int) {
+	heapGrowthKB := map[string]int{"node": 1000 + calls/4, "broker": 8000 + 2*calls}
+	for daemon, before := range start {
+		limit := usage{
+			goroutines: before.goroutines*3/2 + 5,
+			files:      before.files*3/2 + 5,
+			heapKB:     before.heapKB + heapGrowthKB[daemon],
 		}
+		s.t.Logf("the %s began with %v, and may end with %v", daemon, before, limit)
+		fleettest.Eventually(s.t, "the "+daemon+" is within its limits", func() bool {
+			now := s.measure(daemon)
+			s.t.Logf("the %s has %v", daemon, now)
+			return now.within(limit)
+		})
 	}
 }

@@ -9,16 +9,17 @@ import (
 	"syscall"
 	"testing"
 
+	"example.org/muster/internal/mcod/lab"
 	"example.org/muster/internal/testkit/fleettest"
 )
 
 const (
 	// survivor is never killed, nor is the first broker, so that a leak shows.
 	survivor = "node1.lab"
-	// cramped has its state and its audit log on a small disk.
-	cramped = "node2.lab"
-	// strict denies the action named guarded.
-	strict = "node3.lab"
+	// smallDiskNode has its state and its audit log on a small disk.
+	smallDiskNode = "node2.lab"
+	// denyingNode denies the action named guarded.
+	denyingNode = "node3.lab"
 	// control is the host that mco runs on.
 	control = "control"
 )
@@ -31,11 +32,13 @@ type site struct {
 	cluster *fleettest.Cluster
 	brokers [3]*fleettest.Process
 	links   map[string]*link
+	// monitors holds the addresses of /metrics for the node and the broker that are never killed.
+	monitors map[string]string
 	// mcod is the program that nodes run.
 	mcod string
 }
 
-// The agent's actions are changing ones. Each run leaves its request as a marker.
+// None of the agent's actions is read-only. Each run appends its request to a file of markers.
 const (
 	markSchema = `{"metadata": {"name": "mark", "timeout": 20, "provider": "external"}, "actions": [
   {"action": "quick", "input": {"tag": {"type": "string"}}},
@@ -54,6 +57,13 @@ func newSite(t *testing.T, mcod string) *site {
 	s := &site{Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark"), t: t, links: map[string]*link{}, mcod: mcod}
 	s.cluster = s.Cluster()
 	s.cluster.Join()
+	s.monitors = map[string]string{}
+	for daemon, file := range map[string]string{"node": s.NodeFile(survivor, "server.cfg"), "broker": s.cluster.Config(0)} {
+		port, err := lab.FreePort()
+		fleettest.Check(t, err)
+		s.monitors[daemon] = "127.0.0.1:" + port
+		s.Append(file, "monitor.listen = "+s.monitors[daemon])
+	}
 	connect := func(host, file string) {
 		s.links[host] = &link{}
 		s.Append(file, "plugin.nats.randomize = true")
@@ -70,10 +80,10 @@ func newSite(t *testing.T, mcod string) *site {
 		fleettest.Check(t, os.WriteFile(filepath.Join(dir, "mark"), fmt.Appendf(nil, markProgram, s.NodeFile(node, "markers")), 0o755))
 		s.Append(s.NodeFile(node, "server.cfg"), "libdir = lib", "plugin.rpcaudit.logfile = state/audit.log")
 	}
-	policy := s.NodeFile(strict, "policies", "mark.policy")
+	policy := s.NodeFile(denyingNode, "policies", "mark.policy")
 	fleettest.Check(t, os.WriteFile(policy, []byte("deny\t*\tguarded\t*\t*\n"+fleettest.Read(t, policy)), 0o600))
 
-	disk := s.NodeFile(cramped, "state")
+	disk := s.NodeFile(smallDiskNode, "state")
 	fleettest.Check(t, os.Mkdir(disk, 0o700))
 	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=48m,mode=700"); err != nil {
 		t.Fatalf("mounting a small disk: %v; `make chaos` gives the test a mount namespace of its own", err)
@@ -90,7 +100,7 @@ func (s *site) startNode(node string) {
 	s.Nodes[node] = fleettest.Start(s.t, cmd)
 }
 
-// start starts whatever is not running, and waits until all is well.
+// start starts whatever is not running, and waits until the store is open and every node is connected.
 func (s *site) start() {
 	for i, p := range s.brokers {
 		if p == nil || !p.Running() {

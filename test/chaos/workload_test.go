@@ -31,13 +31,13 @@ type call struct {
 
 	code     int
 	stderr   string
-	job      string // Its id, if mco named it.
+	job      string // The job's id, if mco printed it.
 	outcomes map[string]client.Outcome
 	// problem is set if the output itself was wrong.
 	problem string
 }
 
-// plan makes up the nth call of a seed.
+// plan generates the nth call of a seed.
 func (s *site) plan(seed uint64, n int) *call {
 	r := rand.New(rand.NewPCG(seed, uint64(n)))
 	c := &call{tag: fmt.Sprint("call-", n)}
@@ -69,7 +69,7 @@ func (s *site) run(c *call) {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(strings.Join(c.targets, "\n")), &stdout, &stderr
 	err := cmd.Start()
 	if err == nil {
-		hung := time.AfterFunc(2*fleettest.Patience, func() { _ = cmd.Process.Kill() }) // Shows as status -1.
+		hung := time.AfterFunc(2*fleettest.Patience, func() { _ = cmd.Process.Kill() }) // The status is then -1.
 		err = cmd.Wait()
 		hung.Stop()
 	}
@@ -120,8 +120,8 @@ func (s *site) newRepeater() *repeater {
 	return &repeater{site: s, caller: c, cfg: cfg}
 }
 
-// again signs one more request, then sends the last few to whoever runs now.
-func (p *repeater) again(n int) {
+// replay signs one more request, then sends the last ten to their nodes' current processes.
+func (p *repeater) replay(n int) {
 	ctx, cancel := context.WithTimeout(p.t.Context(), time.Second)
 	defer cancel()
 	conn, err := p.caller.Link().Current()
