@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -36,13 +35,13 @@ func startLab(b *testing.B, nodes int) (f *fleettest.Fleet, emptyBroker int64) {
 	}
 	f.StartBroker()
 	f.AwaitOnline()
-	emptyBroker = rss(b, f.Broker.PID())
+	emptyBroker = memoryOf(b, f.Broker, private)
 	const perProcess = 5000
 	shards := (nodes + perProcess - 1) / perProcess
 	for i := 1; i <= shards; i++ {
-		hold(b, f.Command("mcod", "lab", "--dir", f.Dir, "--shard", fmt.Sprintf("%d/%d", i, shards)))
+		startUntilEOF(b, f.Command("mcod", "lab", "--dir", f.Dir, "--shard", fmt.Sprintf("%d/%d", i, shards)))
 	}
-	settle()
+	flushDisk()
 	return f, emptyBroker
 }
 
@@ -66,7 +65,8 @@ func BenchmarkLab(b *testing.B) {
 				recordCost(b, f)
 			default:
 				brokerMemory(b, f, emptyBroker)
-				if took := sample(b, ping(f, "-F", "picked=yes")); pickAmong100 > 0 {
+				if pickAmong100 > 0 {
+					took := sample(b, ping(f, "-F", "picked=yes"))
 					atMost("a fact filter that picks 10 of 10000", took, "10 of 100", pickAmong100, 3)
 				}
 				streaming(b, f)
@@ -76,20 +76,11 @@ func BenchmarkLab(b *testing.B) {
 	}
 }
 
-// brokerMemory watches a broker that has just served calls, for long enough that
-// every connection is pinged and the collector runs.
+// brokerMemory reports how much private memory the broker has gained since it
+// was empty. It must be called straight after calls to the whole fleet.
 func brokerMemory(b *testing.B, f *fleettest.Fleet, empty int64) {
-	perNode := func() float64 { return float64(rss(b, f.Broker.PID())-empty) / float64(len(f.Names)) / 1e3 }
-	busy := perNode()
-	time.Sleep(5 * time.Second)
-	sizes := make([]float64, 60)
-	for i := range sizes {
-		time.Sleep(time.Second)
-		sizes[i] = perNode()
-	}
-	calm := median(sizes)
-	row("the broker, for each node with 200 facts", fmt.Sprintf("%.1f KB", calm),
-		fmt.Sprintf("highest %.0f; just after calls %.0f", slices.Max(sizes), busy), "at most 100 KB", calm <= 100)
+	perNode := float64(memoryOf(b, f.Broker, private)-empty) / float64(len(f.Names)) / 1e3
+	row("the broker in use, for each node with 200 facts", fmt.Sprintf("%.1f KB", perNode), "", "at most 100 KB", perNode <= 100)
 }
 
 // recordCost compares calls with and without a job record, through the Go API.
@@ -97,7 +88,7 @@ func recordCost(b *testing.B, f *fleettest.Fleet) {
 	c := f.Client()
 	times := map[bool][]time.Duration{}
 	for i := range 62 {
-		// Frames of a call with no record are held for a while, as it may yet get one.
+		// The broker briefly holds the replies to a call that has no record, in case the record arrives late.
 		time.Sleep(200 * time.Millisecond)
 		req := client.Request{Agent: "rpcutil", Action: "ping", NoRecord: i%2 == 0}
 		summary, err := c.Call(b.Context(), req, client.Observer{})
@@ -130,7 +121,7 @@ func restart(b *testing.B, f *fleettest.Fleet) {
 	start := time.Now()
 	f.StartBroker()
 	fleettest.Eventually(b, "every node is back", func() bool {
-		time.Sleep(500 * time.Millisecond) // Listing takes time from the nodes.
+		time.Sleep(500 * time.Millisecond) // Each listing takes processor time that the nodes need.
 		out, _ := findAll(f).Output()      // It fails while there are none.
 		return strings.Count(string(out), "\n") == len(f.Names)
 	})

@@ -26,7 +26,7 @@ func verdict(met bool) string {
 	if met {
 		return "met"
 	}
-	return "NOT MET"
+	return "MISSED"
 }
 
 func row(work, muster, baseline, target string, met bool) {
@@ -35,7 +35,7 @@ func row(work, muster, baseline, target string, met bool) {
 
 func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 
-// atMost prints a time that must be within a multiple of its baseline.
+// atMost prints a row whose goal is a time within a multiple of its baseline.
 func atMost(work string, took time.Duration, name string, baseline time.Duration, limit float64) {
 	ratio := float64(took) / float64(baseline)
 	row(work, ms(took), fmt.Sprintf("%s: %s", name, ms(baseline)), fmt.Sprintf("%.2fx, at most %gx", ratio, limit), ratio <= limit)
@@ -72,9 +72,9 @@ func ping(f *fleettest.Fleet, flags ...string) func() *exec.Cmd {
 	}
 }
 
-// hold starts a command that prints a line when it is ready and runs until its
+// startUntilEOF starts a command that prints a line when it is ready and runs until its
 // stdin ends. It returns that line, and the function that ends it.
-func hold(b *testing.B, cmd *exec.Cmd) (line string, stop func()) {
+func startUntilEOF(b *testing.B, cmd *exec.Cmd) (line string, stop func()) {
 	b.Helper()
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
@@ -93,15 +93,6 @@ func hold(b *testing.B, cmd *exec.Cmd) (line string, stop func()) {
 	return strings.TrimSpace(line), stop
 }
 
-func peer(b *testing.B, name string) string {
-	b.Helper()
-	path := filepath.Join(cmp.Or(os.Getenv("PEERS"), filepath.Join(fleettest.Root(b), "..", "shared", "peers")), name)
-	if _, err := os.Stat(path); err != nil {
-		b.Fatalf("set PEERS to the full path of the folder of baselines: %v", err)
-	}
-	return path
-}
-
 func build(b *testing.B, dir string) string {
 	b.Helper()
 	program := filepath.Join(b.TempDir(), "program")
@@ -113,7 +104,7 @@ func build(b *testing.B, dir string) string {
 
 func floor(b *testing.B, nodes int) time.Duration {
 	b.Helper()
-	out, err := exec.Command(build(b, peer(b, "floor")), "-nodes", strconv.Itoa(nodes)).Output()
+	out, err := exec.Command(build(b, "floor"), "-nodes", strconv.Itoa(nodes)).Output()
 	fleettest.Check(b, err)
 	took, err := time.ParseDuration(strings.Join(strings.Fields(string(out)), ""))
 	fleettest.Check(b, err)
@@ -131,10 +122,18 @@ func memory(pid int, field string) (bytes int64, ok bool) {
 	return kb << 10, err == nil
 }
 
-func rss(b *testing.B, pid int) int64 {
-	bytes, ok := memory(pid, "VmRSS")
+// These fields of a process's status measure its memory. Private memory is the
+// heap, the stacks and other data. Resident memory adds the executable's pages.
+const (
+	private  = "RssAnon"
+	resident = "VmRSS"
+)
+
+// memoryOf is memory for a process that must be running.
+func memoryOf(b *testing.B, p *fleettest.Process, field string) int64 {
+	bytes, ok := memory(p.PID(), field)
 	if !ok {
-		b.Fatalf("process %d has gone", pid)
+		b.Fatalf("process %d has ended", p.PID())
 	}
 	return bytes
 }
@@ -165,8 +164,8 @@ func cpu(b *testing.B, pid int) (total time.Duration) {
 	return total
 }
 
-// settle lets the disk finish with a fleet's files before anything is timed.
-func settle() {
+// flushDisk writes a fleet's files to disk, so that the writes do not slow what is timed next.
+func flushDisk() {
 	syscall.Sync()
 	time.Sleep(time.Second)
 }

@@ -21,7 +21,8 @@ func BenchmarkVersion(b *testing.B) {
 	empty, mco := build(b, dir), filepath.Join(fleettest.Bin(b), "mco")
 	var ours, theirs []time.Duration
 	for range 301 {
-		ours, theirs = append(ours, timed(b, exec.Command(mco, "version"))), append(theirs, timed(b, exec.Command(empty)))
+		ours = append(ours, timed(b, exec.Command(mco, "version")))
+		theirs = append(theirs, timed(b, exec.Command(empty)))
 	}
 	atMost("mco version", median(ours), "empty Go program", median(theirs), 3)
 }
@@ -37,11 +38,14 @@ func BenchmarkIdle(b *testing.B) {
 	f.StartAll()
 	timed(b, ping(f)())
 	const watch = time.Minute
-	pid := f.Nodes[f.Names[0]].PID()
-	before := cpu(b, pid)
+	node := f.Nodes[f.Names[0]]
+	before := cpu(b, node.PID())
 	time.Sleep(watch)
-	share, size := 100*float64(cpu(b, pid)-before)/float64(watch), float64(rss(b, pid))/1e6
-	row("an idle mcod, memory", fmt.Sprintf("%.1f MB", size), "", "at most 20 MB", size <= 20)
+	share := 100 * float64(cpu(b, node.PID())-before) / float64(watch)
+	for _, kind := range []struct{ name, field string }{{"private", private}, {"resident", resident}} {
+		size := float64(memoryOf(b, node, kind.field)) / 1e6
+		row("an idle mcod, "+kind.name+" memory", fmt.Sprintf("%.1f MB", size), "", "at most 20 MB", size <= 20)
+	}
 	row("an idle mcod, processor", fmt.Sprintf("%.3f%%", share), "", "under 0.1%", share < 0.1)
 }
 
@@ -49,14 +53,15 @@ func BenchmarkIdle(b *testing.B) {
 func BenchmarkProcesses(b *testing.B) {
 	const nodes = 100
 	f := fleettest.Up(b, "--nodes", fmt.Sprint(nodes))
-	settle()
+	flushDisk()
 	ours := sample(b, ping(f))
 	for _, p := range f.Nodes {
 		p.Kill()
 	}
 	f.Broker.Kill()
 
-	config, _ := hold(b, exec.Command("python3", peer(b, "mcollective-fleet"), fmt.Sprint(nodes), "sh", "-c", `echo "$CLIENT_CFG"; cat`))
+	mcollective := exec.Command("python3", "mcollective-fleet", fmt.Sprint(nodes), "sh", "-c", `echo "$CLIENT_CFG"; cat`)
+	config, _ := startUntilEOF(b, mcollective)
 	list := filepath.Join(b.TempDir(), "nodes")
 	for i := range nodes {
 		f.Append(list, fmt.Sprintf("node%d.example.com", i))
