@@ -15,6 +15,7 @@ import (
 
 func TestPrometheusAcceptsTheMetricsAndTheRules(t *testing.T) {
 	f, root := monitored(t, "1"), fleettest.Root(t)
+	f.MCO("token", "create").Expect(0) // The histogram of store writes appears with the first write.
 	all := ""
 	for _, daemon := range []*fleettest.Process{f.Broker, f.Nodes[node1]} {
 		_, page := get(monitorOf(daemon) + "/metrics")
