@@ -11,7 +11,7 @@ import (
 
 func TestAttachment(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "broker.attachments.max_size = 2M")
+	r := newTestBroker(t, "broker.attachments.max_size = 2M")
 	c, n := r.caller("op"), r.node("a", "")
 	file := make([]byte, 2*protocol.ChunkSize+5)
 	_, _ = rand.Read(file)
@@ -38,7 +38,7 @@ func TestAttachment(t *testing.T) {
 	has(chunk(2), name.Size)
 	refused(t, c, protocol.OpAttach, protocol.Chunk{Attachment: protocol.Attachment{Size: 1 << 20}}, "broker.attachments.max_size")
 
-	if err := r.files.Sweep(t.Context(), time.Now()); err != nil {
+	if err := r.attachments.Sweep(t.Context(), time.Now()); err != nil {
 		t.Fatal(err)
 	}
 	for i := range int64(3) {
@@ -46,7 +46,7 @@ func TestAttachment(t *testing.T) {
 			t.Errorf("chunk %d differs", i)
 		}
 	}
-	if err := r.files.Sweep(t.Context(), time.Now().Add(2*time.Hour)); err != nil {
+	if err := r.attachments.Sweep(t.Context(), time.Now().Add(2*time.Hour)); err != nil {
 		t.Fatal(err)
 	}
 	refused(t, n, protocol.OpFetch, protocol.ChunkQuery{Digest: name.Digest}, "not_found")

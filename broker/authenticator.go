@@ -15,104 +15,107 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A door authenticates connections for nats-server, and remembers those that
-// it has admitted.
-type door struct {
-	gate     *access.Gate
-	log      zerolog.Logger
-	accounts map[string]*server.Account
-	// secret logs in the broker's own connections, and backupSecret a backup's.
+// An authenticator authenticates connections for nats-server, and tracks the ones
+// that it has accepted.
+type authenticator struct {
+	accessControl *access.Controller
+	log           zerolog.Logger
+	accounts      map[string]*server.Account
+	// secret is the password of the broker's own connections, and backupSecret is
+	// that of the backup command.
 	secret, backupSecret string
-	barred               func(protocol.Peer) bool
-	kick                 func(connection uint64)
+	banned               func(protocol.Peer) bool
+	disconnect           func(connection uint64)
 
-	line    *turnstile
-	ready   chan struct{}
-	release sync.Once
-	closed  atomic.Bool
+	handshakes *handshakeLimiter
+	ready      chan struct{}
+	readyOnce  sync.Once
+	closed     atomic.Bool
 
 	mu    sync.Mutex
 	conns map[uint64]*connection
-	nodes map[string]visits
+	nodes map[string]nodeConnections
 }
 
-// maxClones bounds one identity's connections, so that one node's key cannot use
-// up broker.max_connections, or fill the buffers of many.
-const maxClones = 4
+// maxConnectionsPerNode limits the connections of one identity, so that one node's
+// key cannot use up broker.max_connections or the memory for write buffers.
+const maxConnectionsPerNode = 4
 
-func newDoor(gate *access.Gate, log zerolog.Logger) *door {
+func newAuthenticator(accessControl *access.Controller, log zerolog.Logger) *authenticator {
 	ready := make(chan struct{})
-	return &door{
-		gate: gate, log: log, accounts: map[string]*server.Account{},
+	return &authenticator{
+		accessControl: accessControl, log: log, accounts: map[string]*server.Account{},
 		secret: rand.Text(), backupSecret: rand.Text(),
-		line: newTurnstile(ready), ready: ready, conns: map[uint64]*connection{}, nodes: map[string]visits{},
+		handshakes: newHandshakeLimiter(ready), ready: ready, conns: map[uint64]*connection{}, nodes: map[string]nodeConnections{},
 	}
 }
 
-// open lets in the clients, which wait until then.
-func (d *door) open() { d.release.Do(func() { close(d.ready) }) }
+// startAccepting lets clients log in. Until it is called, their logins block.
+func (a *authenticator) startAccepting() { a.readyOnce.Do(func() { close(a.ready) }) }
 
-func (d *door) shut() {
-	d.closed.Store(true)
-	d.open()
+// stopAccepting refuses all further logins, including those that are blocked.
+func (a *authenticator) stopAccepting() {
+	a.closed.Store(true)
+	a.startAccepting()
 }
 
-func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+func secretsEqual(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
 // Check implements server.Authentication.
-func (d *door) Check(c server.ClientAuthentication) bool {
+func (a *authenticator) Check(c server.ClientAuthentication) bool {
 	opts := c.GetOpts()
 	switch {
 	case c.Kind() != server.CLIENT || opts.Nkey != "" || opts.JWT != "":
 		return false
-	case same(opts.Password, d.secret) && d.accounts[opts.Username] != nil:
-		c.RegisterUser(&server.User{Account: d.accounts[opts.Username]})
+	case secretsEqual(opts.Password, a.secret) && a.accounts[opts.Username] != nil:
+		c.RegisterUser(&server.User{Account: a.accounts[opts.Username]})
 		return true
-	case same(opts.Password, d.backupSecret):
-		c.RegisterUser(&server.User{Account: d.accounts[innerAccount], Permissions: backupPermissions()})
+	case secretsEqual(opts.Password, a.backupSecret):
+		c.RegisterUser(&server.User{Account: a.accounts[brokersAccount], Permissions: backupPermissions()})
 		return true
 	}
-	if <-d.ready; d.closed.Load() || c.RemoteAddress() == nil {
+	<-a.ready
+	if a.closed.Load() || c.RemoteAddress() == nil {
 		return false
 	}
-	d.line.leave(c.RemoteAddress())
-	conn, err := d.admit(c)
+	a.handshakes.release(c.RemoteAddress())
+	conn, err := a.admit(c)
 	if err != nil {
-		d.log.Warn().Err(err).Stringer("address", c.RemoteAddress()).Msg("refused a connection")
+		a.log.Warn().Err(err).Stringer("address", c.RemoteAddress()).Msg("refused a connection")
 		return false
 	}
 	c.RegisterUser(&server.User{
-		Username: conn.grant.Peer.Name, Account: d.accounts[fleetAccount], ConnectionDeadline: conn.grant.Until,
+		Username: conn.grant.Peer.Name, Account: a.accounts[fleetAccount], ConnectionDeadline: conn.grant.Until,
 		Permissions: conn.permissions(),
 	})
 	return true
 }
 
-func (d *door) admit(c server.ClientAuthentication) (*connection, error) {
+func (a *authenticator) admit(c server.ClientAuthentication) (*connection, error) {
 	opts := c.GetOpts()
 	claim, err := protocol.ParseClaim(opts.Name)
 	if err != nil {
 		return nil, err
 	}
-	if d.barred(claim.Peer) {
+	if a.banned(claim.Peer) {
 		return nil, errors.New(claim.Name + " was disconnected for misbehaving, and must wait")
 	}
-	grant, err := d.gate.Admit(access.Login{
+	grant, err := a.accessControl.Admit(access.Login{
 		TLS: c.GetTLSConnectionState(), User: opts.Username, Password: opts.Password, Remote: c.RemoteAddress(), Claim: claim,
 	})
 	if err != nil {
 		return nil, err
 	}
 	conn := &connection{id: c.GetID(), grant: grant, instance: claim.Instance, address: c.RemoteAddress().String()}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.conns[conn.id] != nil {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.conns[conn.id] != nil {
 		return nil, errors.New("it logged in twice on one connection")
 	}
-	if p := grant.Peer; p.Kind == protocol.KindNode && d.nodes[p.Name].open >= maxClones {
-		return nil, fmt.Errorf("%s already has %d connections to this broker", p.Name, maxClones)
+	if p := grant.Peer; p.Kind == protocol.KindNode && a.nodes[p.Name].open >= maxConnectionsPerNode {
+		return nil, fmt.Errorf("%s already has %d connections to this broker", p.Name, maxConnectionsPerNode)
 	}
-	d.conns[conn.id] = conn
-	d.count(conn, +1)
+	a.conns[conn.id] = conn
+	a.count(conn, +1)
 	return conn, nil
 }

@@ -23,7 +23,8 @@ import (
 	"example.org/muster/internal/pki"
 )
 
-// A localLogin lets whoever can read a running broker's files read its store.
+// A localLogin is the credential that the backup command uses to read a running
+// broker's store. It is kept in a file that only the broker's user can read.
 type localLogin struct {
 	Version   int    `json:"version"`
 	Address   string `json:"address"`
@@ -32,8 +33,8 @@ type localLogin struct {
 }
 
 const (
-	localVersion = 1
-	backupInbox  = "backup"
+	localLoginVersion = 1
+	backupInbox       = "backup"
 )
 
 func backupPermissions() *server.Permissions {
@@ -44,20 +45,21 @@ func backupPermissions() *server.Permissions {
 }
 
 func (b *Broker) localLogin() localLogin {
-	login := localLogin{Version: localVersion, Address: b.Address(), Secret: b.door.backupSecret, Clustered: b.cluster != nil}
-	if addr, ok := b.engine.Addr().(*net.TCPAddr); ok && addr.IP.IsUnspecified() {
+	login := localLogin{Version: localLoginVersion, Address: b.Address(), Secret: b.auth.backupSecret, Clustered: b.cluster != nil}
+	if addr, ok := b.server.Addr().(*net.TCPAddr); ok && addr.IP.IsUnspecified() {
 		login.Address = net.JoinHostPort("127.0.0.1", strconv.Itoa(addr.Port))
 	}
 	return login
 }
 
-func (s *stateDir) publishLocal(login localLogin) error {
+func (s *stateDir) writeLocalLogin(login localLogin) error {
 	data, _ := json.Marshal(login) //nolint:gosec // The file is for the secret, and only its owner can read it.
-	return atomicfile.Write(s.path(localFile), data, 0o600)
+	return atomicfile.Write(s.path(localLoginFile), data, 0o600)
 }
 
 // Backup writes all of a broker's state to a file, and returns the number of
-// entries. A broker alone may be running or not; one of a cluster must be.
+// entries. A standalone broker may be running or stopped. A cluster member must be
+// running.
 func Backup(ctx context.Context, cfg *config.Config, path string, log zerolog.Logger) (entries int, err error) {
 	if _, err := os.Stat(brokerDir(cfg)); err != nil {
 		return 0, fmt.Errorf("no broker has run with this statedir: %w", err)
@@ -79,7 +81,7 @@ func Backup(ctx context.Context, cfg *config.Config, path string, log zerolog.Lo
 }
 
 func backupRunning(ctx context.Context, cfg *config.Config, path string) (int, error) {
-	file := filepath.Join(brokerDir(cfg), localFile)
+	file := filepath.Join(brokerDir(cfg), localLoginFile)
 	data, err := os.ReadFile(file)
 	if err != nil {
 		return 0, fmt.Errorf("the broker may still be starting: %w", err)
@@ -88,16 +90,16 @@ func backupRunning(ctx context.Context, cfg *config.Config, path string) (int, e
 	if err := json.Unmarshal(data, &login); err != nil {
 		return 0, fmt.Errorf("%s: %w", file, err)
 	}
-	if login.Version > localVersion {
+	if login.Version > localLoginVersion {
 		return 0, fmt.Errorf("%s: %w", file, store.ErrNewerFormat)
 	}
-	opts := []nats.Option{nats.UserInfo("backup", login.Secret), nats.CustomInboxPrefix(backupInbox), nats.NoReconnect(), nats.Timeout(handshakeTime)}
+	opts := []nats.Option{nats.UserInfo("backup", login.Secret), nats.CustomInboxPrefix(backupInbox), nats.NoReconnect(), nats.Timeout(handshakeTimeout)}
 	if cert := config.BrokerTLSCert.Get(cfg); cert != "" {
 		own, err := pki.LoadCredential(cert, config.BrokerTLSKey.Get(cfg))
 		if err != nil {
 			return 0, err
 		}
-		opts = append(opts, nats.Secure(pinned(own.Pair().Certificate.Certificate[0])))
+		opts = append(opts, nats.Secure(pinnedTLSConfig(own.Pair().Certificate.Certificate[0])))
 	}
 	nc, err := nats.Connect("nats://"+login.Address, opts...)
 	if err != nil {
@@ -106,13 +108,15 @@ func backupRunning(ctx context.Context, cfg *config.Config, path string) (int, e
 	defer nc.Close()
 	var where store.Options
 	if login.Clustered {
-		where.Majority = func() bool { return true } // Without one, no leader answers.
+		// Without a majority no leader answers, so the backup fails anyway.
+		where.Majority = func() bool { return true }
 	}
 	return writeBackup(ctx, nc, where, path)
 }
 
-// pinned accepts just one certificate, whichever address it is reached by.
-func pinned(certificate []byte) *tls.Config {
+// pinnedTLSConfig accepts only the given certificate, whichever address the server
+// has.
+func pinnedTLSConfig(certificate []byte) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS12,
 		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection is stricter.
@@ -125,16 +129,17 @@ func pinned(certificate []byte) *tls.Config {
 	}
 }
 
-// backupStopped reads a lone broker's store through a server that has no port.
+// backupStopped reads a standalone broker's store through a temporary server that
+// listens on no port.
 func (s *stateDir) backupStopped(ctx context.Context, path string, log zerolog.Logger) (int, error) {
 	opts := baseOptions(s.path(singleDir))
 	opts.DontListen = true
-	e, err := startEngine(ctx, opts, newDoor(nil, log), log)
+	embedded, err := startNATSServer(ctx, opts, newAuthenticator(nil, log), log)
 	if err != nil {
 		return 0, err
 	}
-	defer e.close()
-	nc, err := e.connect(innerAccount)
+	defer embedded.close()
+	nc, err := embedded.connect(brokersAccount)
 	if err != nil {
 		return 0, err
 	}

@@ -15,7 +15,7 @@ import (
 
 func TestBackupAndRestore(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	c, a := r.caller("op"), r.node("a", "big: "+strings.Repeat("x", 2<<20))
 	j := newJob(t, "a").open(c)
 	j.deliver(a, final(protocol.OK, 0))
@@ -44,10 +44,10 @@ func TestBackupAndRestore(t *testing.T) {
 	refusal(cfg.File(), true, "not a backup")
 	refusal(file, false, "--force")
 
-	if done, err := Restore(cfg, file, true); err != nil || done.Earlier == "" {
+	if done, err := Restore(cfg, file, true); err != nil || done.PreviousDir == "" {
 		t.Fatal(done, err)
 	}
-	r.boot()
+	r.start()
 	c = r.caller("op")
 	equal(t, j.counts(c)+j.stored(c), "map[ok:1]a:f")
 	back := r.connect("a", "big: "+strings.Repeat("x", 2<<20))
@@ -59,8 +59,8 @@ func TestBackupAndRestore(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	later, err := store.New(r.inner, store.Options{Replicas: 1})
+	r := newTestBroker(t)
+	later, err := store.New(r.brokersConn, store.Options{Replicas: 1})
 	if err != nil {
 		t.Fatal(err)
 	}

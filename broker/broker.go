@@ -1,5 +1,12 @@
-// Package broker is the broker: an embedded nats-server, who may connect to it,
-// and the services that answer on it.
+// Package broker is Muster's broker: an embedded nats-server, the authentication of
+// its connections, and the services that answer on it.
+//
+// A program that embeds a broker calls [Start]. [StartWith], [Check], [Backup] and
+// [Restore] take mcod's internal configuration type. They exist for mcod, and may
+// change in any release.
+//
+// To read the code, start at Broker.start. Each serve_*.go file connects services
+// under internal/ to the operations that they answer.
 package broker
 
 import (
@@ -23,29 +30,29 @@ import (
 	"example.org/muster/internal/wire/bus"
 )
 
-// flushTime bounds the last writes of a broker that is stopping.
-const flushTime = 5 * time.Second
+// flushTimeout bounds the last writes of a broker that is stopping.
+const flushTimeout = 5 * time.Second
 
-// A Broker is a running broker.
+// A Broker is a running broker. It is safe for concurrent use.
 type Broker struct {
-	cfg      *config.Config
-	log      zerolog.Logger
-	observer Observer // Nil if nothing records durations.
-	gate     *access.Gate
-	cluster  *cluster // Nil for a broker alone.
-	state    *stateDir
-	engine   *engine
-	door     *door
-	guard    *guard
+	cfg           *config.Config
+	log           zerolog.Logger
+	observer      Observer // Nil if nothing records durations.
+	accessControl *access.Controller
+	cluster       *cluster // Nil for a standalone broker.
+	state         *stateDir
+	server        *natsServer
+	auth          *authenticator
+	peerLimiter   *peerLimiter
 
-	// fleet is the broker's own connection to the account of nodes and callers,
-	// and inner that to the account that only brokers can use.
-	fleet, inner *nats.Conn
-	mux          *bus.Mux
-	store        *store.Store
-	roster       *roster.Roster
-	jobs         *jobs.Service
-	files        *attachments.Service
+	// fleetConn is the broker's own connection to the account of nodes and callers.
+	// brokersConn is its connection to the account that only brokers can use.
+	fleetConn, brokersConn *nats.Conn
+	mux                    *bus.Mux
+	store                  *store.Store
+	roster                 *roster.Roster
+	jobs                   *jobs.Service
+	attachments            *attachments.Service
 
 	ctx     context.Context
 	stop    context.CancelCauseFunc
@@ -55,33 +62,35 @@ type Broker struct {
 	closing sync.Once
 }
 
-// Check returns what StartWith would refuse in a configuration, and starts nothing.
+// Check returns the error that StartWith would return for a configuration, but
+// starts nothing.
 func Check(cfg *config.Config, log zerolog.Logger) error {
 	_, _, err := configure(cfg, log)
 	return err
 }
 
-func configure(cfg *config.Config, log zerolog.Logger) (*access.Gate, *cluster, error) {
-	gate, err := access.New(cfg, log)
+func configure(cfg *config.Config, log zerolog.Logger) (*access.Controller, *cluster, error) {
+	accessControl, err := access.New(cfg, log)
 	if err != nil {
 		return nil, nil, err
 	}
-	if host := config.BrokerHost.Get(cfg); !isLoopback(host) && (gate.TLS() == nil || !gate.Authenticates()) {
-		return nil, nil, fmt.Errorf("%s: broker.host = %s listens beyond loopback, which needs TLS (broker.tls.cert and broker.tls.key) "+
+	if host := config.BrokerHost.Get(cfg); !isLoopback(host) && (accessControl.TLS() == nil || !accessControl.Authenticates()) {
+		return nil, nil, fmt.Errorf("%s: broker.host = %s listens beyond loopback, "+
+			"which needs TLS (broker.tls.cert and broker.tls.key) "+
 			"and authentication (broker.node_ca and broker.caller_ca, or broker.logins)", cfg.Source(config.BrokerHost), host)
 	}
-	cluster, err := newCluster(cfg, gate)
-	return gate, cluster, err
+	cluster, err := newCluster(cfg, accessControl)
+	return accessControl, cluster, err
 }
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
-// StartWith runs a broker until Close, and returns once it admits clients. ctx
-// bounds only the start. cfg may be a node's. A broker of a cluster does not
-// wait for the others.
+// StartWith is Start for mcod, which has already loaded the configuration. cfg may
+// be that of a node with an embedded broker, and observer may be nil. A broker in a
+// cluster does not wait for the other members.
 func StartWith(ctx context.Context, cfg *config.Config, log zerolog.Logger, observer Observer) (_ *Broker, err error) {
 	b := &Broker{cfg: cfg, log: log, observer: observer, mux: bus.NewMux()}
-	if b.gate, b.cluster, err = configure(cfg, log); err != nil {
+	if b.accessControl, b.cluster, err = configure(cfg, log); err != nil {
 		return nil, err
 	}
 	if b.state, err = lockState(cfg); err != nil {
@@ -92,7 +101,7 @@ func StartWith(ctx context.Context, cfg *config.Config, log zerolog.Logger, obse
 		b.flushes = nil
 		return nil, errors.Join(err, b.Close())
 	}
-	log.Info().Str("address", b.Address()).Bool("tls", b.gate.TLS() != nil).Msg("the broker is listening")
+	log.Info().Str("address", b.Address()).Bool("tls", b.accessControl.TLS() != nil).Msg("the broker is listening")
 	return b, nil
 }
 
@@ -100,56 +109,57 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	if err := b.state.prepare(ctx, b.cluster != nil, b.log); err != nil {
 		return err
 	}
-	b.door = newDoor(b.gate, b.log)
-	b.guard = newGuard(b.door, b.log)
-	b.door.barred = b.guard.barred
-	if b.engine, err = startEngine(ctx, b.serverOptions(), b.door, b.log); err != nil {
+	b.auth = newAuthenticator(b.accessControl, b.log)
+	b.peerLimiter = newPeerLimiter(b.auth, b.log)
+	b.auth.banned = b.peerLimiter.banned
+	if b.server, err = startNATSServer(ctx, b.serverOptions(), b.auth, b.log); err != nil {
 		return err
 	}
-	if b.fleet, err = b.engine.connect(fleetAccount); err != nil {
+	if b.fleetConn, err = b.server.connect(fleetAccount); err != nil {
 		return err
 	}
-	if b.inner, err = b.engine.connect(innerAccount); err != nil {
+	if b.brokersConn, err = b.server.connect(brokersAccount); err != nil {
 		return err
 	}
 	opts := store.Options{Replicas: 1}
 	if b.cluster != nil {
-		opts = b.cluster.storeOptions(b.engine)
+		opts = b.cluster.storeOptions(b.server)
 	}
-	opts.Running = b.engine.JetStreamEnabled
+	opts.Running = b.server.JetStreamEnabled
 	if b.observer != nil {
 		opts.ObserveWrite = b.observer.ObserveStoreWrite
 		b.mux.Observe = b.observer.ObserveOperation
 	}
-	if b.store, err = store.New(b.inner, opts); err != nil {
+	if b.store, err = store.New(b.brokersConn, opts); err != nil {
 		return err
 	}
 
-	for _, serve := range []func() error{b.serveRoster, b.serveJobs, b.serveTrust, b.serveOps, b.watchConnections} {
+	services := []func() error{b.serveRoster, b.serveJobs, b.serveEnrolment, b.serveHealth, b.watchConnections}
+	for _, serve := range services {
 		if err := serve(); err != nil {
 			return err
 		}
 	}
 	if b.cluster != nil {
-		b.background(b.keepOpeningStore)
+		b.background(b.openStoreWithRetry)
 	} else if err := b.openStore(ctx); err != nil {
 		return err
 	} else if err := b.roster.Load(ctx); err != nil {
 		return fmt.Errorf("reading the roster: %w", err)
 	}
-	if err := b.mux.Serve(b.ctx, b.fleet, b.engine.ID(), b.guard); err != nil {
+	if err := b.mux.Serve(b.ctx, b.fleetConn, b.server.ID(), b.peerLimiter); err != nil {
 		return err
 	}
 	for _, loop := range b.loops {
 		b.running.Go(func() { loop(b.ctx) })
 	}
-	if err := b.engine.flush(); err != nil {
+	if err := b.server.flush(); err != nil {
 		return err
 	}
-	if err := b.state.publishLocal(b.localLogin()); err != nil {
+	if err := b.state.writeLocalLogin(b.localLogin()); err != nil {
 		return err
 	}
-	b.door.open()
+	b.auth.startAccepting()
 	return nil
 }
 
@@ -160,7 +170,7 @@ func (b *Broker) serverOptions() *server.Options {
 		opts.Port = server.RANDOM_PORT
 	}
 	opts.MaxConn = config.BrokerMaxConnections.Get(b.cfg)
-	opts.TLSConfig = b.door.line.before(b.gate.TLS())
+	opts.TLSConfig = b.auth.handshakes.wrap(b.accessControl.TLS())
 	opts.ServerName += b.name()
 	if b.cluster != nil {
 		b.cluster.configure(opts)
@@ -176,10 +186,12 @@ func (b *Broker) openStore(ctx context.Context) error {
 	if len(backups) > 0 {
 		b.log.Info().Strs("files", backups).Msg("the earlier state is now in the store")
 	}
-	return b.state.finishBackups()
+	return b.state.removePendingBackups()
 }
 
-func (b *Broker) keepOpeningStore(ctx context.Context) {
+// openStoreWithRetry tries to open a cluster's store until enough brokers have
+// started.
+func (b *Broker) openStoreWithRetry(ctx context.Context) {
 	for warned := time.Now(); ; {
 		err := b.openStore(ctx)
 		switch {
@@ -204,11 +216,11 @@ func (b *Broker) keepOpeningStore(ctx context.Context) {
 	}
 }
 
-// background has loop run from when the services listen until its context ends.
-// Only a service that is being set up may call it.
+// background registers a loop that runs from when the services listen until the
+// broker stops. Call it only while the broker starts.
 func (b *Broker) background(loop func(context.Context)) { b.loops = append(b.loops, loop) }
 
-// every is background for a task that is repeated.
+// every registers a background task that repeats at an interval.
 func (b *Broker) every(interval time.Duration, task func(context.Context)) {
 	b.background(func(ctx context.Context) {
 		ticker := time.NewTicker(interval)
@@ -233,30 +245,32 @@ func (b *Broker) name() string {
 }
 
 // Address is the host and port on which the broker listens.
-func (b *Broker) Address() string { return b.engine.Addr().String() }
+func (b *Broker) Address() string { return b.server.Addr().String() }
 
-// Done is closed when the broker is closed, or cannot go on. Close then says why.
+// Done is closed when the broker is closed or has failed. Close then returns the
+// cause.
 func (b *Broker) Done() <-chan struct{} { return b.ctx.Done() }
 
-// Close stores what is pending and stops the broker. It may be called again.
+// Close writes pending state to the store and stops the broker. It is safe to call
+// more than once.
 func (b *Broker) Close() (err error) {
 	b.closing.Do(func() {
-		if b.door != nil {
-			b.door.shut()
+		if b.auth != nil {
+			b.auth.stopAccepting()
 		}
 		err = context.Cause(b.ctx)
 		b.stop(nil)
 		b.mux.Wait()
 		b.running.Wait()
-		ctx, cancel := context.WithTimeout(context.Background(), flushTime)
+		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 		defer cancel()
 		for _, flush := range b.flushes {
 			if err := flush(ctx); err != nil {
 				b.log.Warn().Err(err).Msg("stopping with state that is not stored")
 			}
 		}
-		if b.engine != nil {
-			b.engine.close()
+		if b.server != nil {
+			b.server.close()
 		}
 		err = errors.Join(err, b.state.release())
 	})

@@ -18,11 +18,12 @@ import (
 	"example.org/muster/internal/pki"
 )
 
-// A cluster is the brokers that this one shares its state with.
+// A cluster is the configuration of the brokers that share their state with this
+// one.
 type cluster struct {
-	gate *access.Gate
-	// name outlives the state directory, so that a broker that has lost its
-	// disk takes its old place.
+	accessControl *access.Controller
+	// name does not depend on the state directory, so a broker that has lost its
+	// disk rejoins as the same member.
 	name    string
 	host    string
 	port    int
@@ -31,13 +32,13 @@ type cluster struct {
 
 const maxReplicas = 5 // JetStream's limit.
 
-// newCluster returns nil for a broker alone.
-func newCluster(cfg *config.Config, gate *access.Gate) (*cluster, error) {
+// newCluster returns nil for a standalone broker.
+func newCluster(cfg *config.Config, accessControl *access.Controller) (*cluster, error) {
 	const key = config.BrokerClusterMembers
 	if len(key.Get(cfg)) == 0 {
 		return nil, nil
 	}
-	c := &cluster{gate: gate, host: config.BrokerClusterHost.Get(cfg), port: config.BrokerClusterPort.Get(cfg)}
+	c := &cluster{accessControl: accessControl, host: config.BrokerClusterHost.Get(cfg), port: config.BrokerClusterPort.Get(cfg)}
 	c.name = config.Identity.Get(cfg) + ":" + strconv.Itoa(c.port)
 	for _, member := range key.Get(cfg) {
 		if _, _, err := net.SplitHostPort(member); err != nil {
@@ -53,21 +54,23 @@ func newCluster(cfg *config.Config, gate *access.Gate) (*cluster, error) {
 		return nil, fmt.Errorf("%s: %s lists %d brokers; list three or five, this one included", cfg.Source(key), key, len(c.members))
 	case !slices.ContainsFunc(c.members, func(u *url.URL) bool { return u.Port() == strconv.Itoa(c.port) }):
 		return nil, fmt.Errorf("%s: no member has this broker's broker.cluster.port, %d; list this one too", cfg.Source(key), c.port)
-	case gate.Credential() == nil || config.BrokerNodeCA.Get(cfg) == "":
-		return nil, fmt.Errorf("%s: brokers know each other by their certificates, so a cluster needs broker.tls.cert, broker.tls.key and broker.node_ca", cfg.Source(key))
+	case accessControl.Credential() == nil || config.BrokerNodeCA.Get(cfg) == "":
+		return nil, fmt.Errorf("%s: brokers know each other by their certificates, "+
+			"so a cluster needs broker.tls.cert, broker.tls.key and broker.node_ca", cfg.Source(key))
 	}
 	return c, nil
 }
 
 func (c *cluster) configure(opts *server.Options) {
-	own := func() *tls.Certificate { return &c.gate.Credential().Pair().Certificate }
+	own := func() *tls.Certificate { return &c.accessControl.Credential().Pair().Certificate }
 	opts.Routes = c.members
 	opts.Cluster = server.ClusterOpts{
 		Name: "muster", Host: c.host, Port: c.port, NoAdvertise: true,
-		TLSTimeout: handshakeTime.Seconds(), AuthTimeout: handshakeTime.Seconds(),
+		TLSTimeout: handshakeTimeout.Seconds(), AuthTimeout: handshakeTimeout.Seconds(),
 		PingInterval: 2 * time.Second, MaxPingsOut: 3,
 		Compression: server.CompressionOpts{Mode: server.CompressionOff},
-		// One configuration serves both ends of a route, and verify judges both.
+		// This configuration is used for both ends of a route, and verify checks the
+		// peer at each.
 		TLSConfig: &tls.Config{
 			MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true,
 			GetCertificate:       func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own(), nil },
@@ -80,10 +83,11 @@ func (c *cluster) configure(opts *server.Options) {
 	opts.CustomRouterAuthentication = c
 }
 
-// verify accepts a broker's certificate for a member's host. The name matters
-// where the CA, like Puppet's, makes every certificate fit for a server.
+// verify accepts a broker certificate that names a member's host. The name must be
+// checked because some CAs, such as Puppet's, make every certificate valid for a
+// server.
 func (c *cluster) verify(state tls.ConnectionState) error {
-	holder, err := c.gate.Trust().Verify(pki.Broker, state.PeerCertificates)
+	holder, err := c.accessControl.Trust().Verify(pki.Broker, state.PeerCertificates)
 	if err != nil {
 		return fmt.Errorf("not a broker's certificate: %w", err)
 	}
@@ -101,6 +105,6 @@ func (c *cluster) Check(route server.ClientAuthentication) bool {
 	return state != nil && c.verify(*state) == nil
 }
 
-func (c *cluster) storeOptions(e *engine) store.Options {
-	return store.Options{Replicas: len(c.members), Majority: func() bool { return 1+e.NumRemotes() > len(c.members)/2 }}
+func (c *cluster) storeOptions(s *natsServer) store.Options {
+	return store.Options{Replicas: len(c.members), Majority: func() bool { return 1+s.NumRemotes() > len(c.members)/2 }}
 }

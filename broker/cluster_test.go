@@ -15,8 +15,8 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// trio returns three brokers that are configured as a cluster, and not started.
-func trio(t *testing.T) []*rig {
+// newTestCluster returns three brokers that are configured as a cluster, and not started.
+func newTestCluster(t *testing.T) []*testBroker {
 	t.Helper()
 	credentials, err := labtrust.Make(labtrust.Options{Dir: t.TempDir(), Security: "x509", Users: []string{"admin", "op", "other"}, Nodes: []string{"a", "b", "c"}})
 	if err != nil {
@@ -32,36 +32,36 @@ func trio(t *testing.T) []*rig {
 		defer l.Close()
 		members = append(members, l.Addr().String())
 	}
-	var rigs []*rig
+	var brokers []*testBroker
 	for _, member := range members {
 		settings := append(credentials.Broker.Lines(), "broker.cluster.port = "+strings.TrimPrefix(member, "127.0.0.1:"), "broker.cluster.members = "+strings.Join(members, ", "))
-		rigs = append(rigs, &rig{t: t, dir: t.TempDir(), settings: settings, credentials: credentials})
+		brokers = append(brokers, &testBroker{t: t, dir: t.TempDir(), settings: settings, credentials: credentials})
 	}
-	return rigs
+	return brokers
 }
 
 func TestClusterSharesItsState(t *testing.T) {
 	t.Parallel()
-	rigs := trio(t)
-	for _, r := range rigs {
-		r.boot()
+	brokers := newTestCluster(t)
+	for _, r := range brokers {
+		r.start()
 	}
-	for _, r := range rigs {
-		becomes(t, "<nil> 2", func() string { return fmt.Sprint(r.store.Check(), r.roster.Peers()) })
+	for _, r := range brokers {
+		eventually(t, "<nil> 2", func() string { return fmt.Sprint(r.store.Check(), r.roster.Peers()) })
 	}
-	a, b := rigs[0].node("a", "role: web\nbig: "+strings.Repeat("x", 1<<20)), rigs[1].node("b", "role: web")
-	c := rigs[2].caller("op")
+	a, b := brokers[0].node("a", "role: web\nbig: "+strings.Repeat("x", 1<<20)), brokers[1].node("b", "role: web")
+	c := brokers[2].caller("op")
 	web := func() string { return selected(t, c, protocol.Query{Filter: filter.Spec{Facts: []string{"role=web"}}}) }
-	becomes(t, "a b", web)
+	eventually(t, "a b", web)
 
 	// Each reply is stored once, and a read anywhere sees it.
 	j := newJob(t, "a", "b").open(c)
 	j.send(a, final(protocol.OK, 0))
 	equal(t, j.stored(c), "a:f")
 	j.send(b, final(protocol.Failed, 0))
-	equal(t, j.counts(rigs[0].caller("op")), "map[failed:1 ok:1]")
-	equal(t, j.counts(rigs[1].caller("admin")), "map[failed:1 ok:1]")
-	other := rigs[1].caller("other")
+	equal(t, j.counts(brokers[0].caller("op")), "map[failed:1 ok:1]")
+	equal(t, j.counts(brokers[1].caller("admin")), "map[failed:1 ok:1]")
+	other := brokers[1].caller("other")
 	refused(t, other, protocol.OpJobGet, protocol.JobID{ID: j.id}, "not_found")
 	refused(t, other, protocol.OpJobCancel, protocol.JobID{ID: j.id[:8]}, "not_found")
 	refused(t, other, protocol.OpForget, protocol.Forget{}, "forbidden")
@@ -71,7 +71,7 @@ func TestClusterSharesItsState(t *testing.T) {
 
 	// Of two clones on different brokers, one gets a queued request.
 	queued := newJob(t, "c").open(c).queue(c, time.Hour)
-	one, two := listen(t, rigs[0].connect("c", "")), listen(t, rigs[1].connect("c", ""))
+	one, two := listen(t, brokers[0].connect("c", "")), listen(t, brokers[1].connect("c", ""))
 	select {
 	case <-one:
 	case <-two:
@@ -79,33 +79,33 @@ func TestClusterSharesItsState(t *testing.T) {
 	equal(t, queued.counts(c), "map[]")
 
 	b.Close()
-	becomes(t, "a b:down", web)
-	ask(t, rigs[0].caller("admin"), protocol.OpForget, protocol.Forget{Names: []string{"b"}})
-	becomes(t, "a", web)
+	eventually(t, "a b:down", web)
+	ask(t, brokers[0].caller("admin"), protocol.OpForget, protocol.Forget{Names: []string{"b"}})
+	eventually(t, "a", web)
 	if len(one)+len(two) > 0 {
 		t.Error("both clones got the queued request")
 	}
 
-	if err := rigs[0].Close(); err != nil {
+	if err := brokers[0].Close(); err != nil {
 		t.Fatal(err)
 	}
-	becomes(t, "a:awaited", web)
-	if err := rigs[1].Close(); err != nil {
+	eventually(t, "a:awaited", web)
+	if err := brokers[1].Close(); err != nil {
 		t.Fatal(err)
 	}
-	becomes(t, "false", func() string { return fmt.Sprint(rigs[2].store.Check() == nil) })
+	eventually(t, "false", func() string { return fmt.Sprint(brokers[2].store.Check() == nil) })
 	refused(t, c, protocol.OpJobList, protocol.JobListQuery{}, "no_store the store needs a majority")
-	rigs[2].node("b", "role: web")
+	brokers[2].node("b", "role: web")
 	equal(t, strings.Replace(web(), "down", "awaited", 1), "a:awaited b")
 }
 
 func TestOnlyBrokersJoinTheCluster(t *testing.T) {
 	t.Parallel()
-	r := trio(t)[0]
-	r.boot()
+	r := newTestCluster(t)[0]
+	r.start()
 	// join reports whether the broker goes on talking after a route's handshake.
 	join := func(client *tls.Config) bool {
-		socket, err := net.Dial("tcp", r.engine.ClusterAddr().String())
+		socket, err := net.Dial("tcp", r.server.ClusterAddr().String())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -125,6 +125,6 @@ func TestOnlyBrokersJoinTheCluster(t *testing.T) {
 	anonymous := node.Clone()
 	anonymous.Certificates, anonymous.GetClientCertificate = nil, nil
 	broker := anonymous.Clone()
-	broker.Certificates = []tls.Certificate{r.gate.Credential().Pair().Certificate}
+	broker.Certificates = []tls.Certificate{r.accessControl.Credential().Pair().Certificate}
 	equal(t, fmt.Sprint(join(node), join(caller), join(anonymous), join(broker)), "false false false true")
 }

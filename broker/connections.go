@@ -15,12 +15,14 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
+// A connection is an authenticated connection of a node, a caller or a joining
+// host.
 type connection struct {
 	id       uint64
 	grant    access.Grant
 	instance string
 	address  string
-	gone     atomic.Bool
+	closed   atomic.Bool
 }
 
 func (c *connection) permissions() *server.Permissions {
@@ -30,89 +32,92 @@ func (c *connection) permissions() *server.Permissions {
 	}
 }
 
-// visits is how many connections a node has here, and when the last one closed.
-type visits struct {
-	open int
-	left time.Time
+// nodeConnections counts a node's connections to this broker, and records when the
+// count last changed.
+type nodeConnections struct {
+	open    int
+	changed time.Time
 }
 
-// lingerFor is how long a node's messages may still be on their way after it left.
-const lingerFor = 10 * time.Second
+// departedGrace is how long a node's messages may still arrive after it has
+// disconnected.
+const departedGrace = 10 * time.Second
 
-func (d *door) count(c *connection, change int) {
+func (a *authenticator) count(c *connection, change int) {
 	if p := c.grant.Peer; p.Kind == protocol.KindNode {
-		d.nodes[p.Name] = visits{d.nodes[p.Name].open + change, time.Now()}
+		a.nodes[p.Name] = nodeConnections{a.nodes[p.Name].open + change, time.Now()}
 	}
 }
 
-// hasNode reports whether a node is connected here, or was a moment ago.
-func (d *door) hasNode(identity string) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	_, ok := d.nodes[identity]
+// hasNode reports whether a node is connected to this broker, or disconnected only
+// recently.
+func (a *authenticator) hasNode(identity string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	_, ok := a.nodes[identity]
 	return ok
 }
 
-func (d *door) tidy() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	maps.DeleteFunc(d.nodes, func(_ string, v visits) bool { return v.open == 0 && time.Since(v.left) > lingerFor })
+func (a *authenticator) forgetDepartedNodes() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.nodes, func(_ string, v nodeConnections) bool { return v.open == 0 && time.Since(v.changed) > departedGrace })
 }
 
-func (d *door) connection(id uint64) *connection {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.conns[id]
+func (a *authenticator) connection(id uint64) *connection {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.conns[id]
 }
 
-func (d *door) connections() []*connection {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.AppendSeq(make([]*connection, 0, len(d.conns)), maps.Values(d.conns))
+func (a *authenticator) connections() []*connection {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.AppendSeq(make([]*connection, 0, len(a.conns)), maps.Values(a.conns))
 }
 
-// disconnectIf closes the connections to this broker that match, and returns
-// their number. Their nodes are down by the time that it returns.
-func (d *door) disconnectIf(match func(access.Grant) bool) (closed int) {
-	for _, c := range d.connections() {
+// disconnectIf closes the matching connections to this broker, and returns their
+// number. They have left the roster by the time it returns.
+func (a *authenticator) disconnectIf(match func(access.Grant) bool) (closed int) {
+	for _, c := range a.connections() {
 		if match(c.grant) {
-			d.kick(c.id)
+			a.disconnect(c.id)
 			closed++
 		}
 	}
 	return closed
 }
 
-// grants returns those of the live connections to this broker.
-func (d *door) grants() (grants []access.Grant) {
-	for _, c := range d.connections() {
+// grants returns the grant of each open connection to this broker.
+func (a *authenticator) grants() (grants []access.Grant) {
+	for _, c := range a.connections() {
 		grants = append(grants, c.grant)
 	}
 	return grants
 }
 
 func (b *Broker) disconnected(id uint64) {
-	b.door.mu.Lock()
-	c := b.door.conns[id]
+	b.auth.mu.Lock()
+	c := b.auth.conns[id]
 	if c != nil {
-		delete(b.door.conns, id)
-		b.door.count(c, -1)
+		delete(b.auth.conns, id)
+		b.auth.count(c, -1)
 	}
-	b.door.mu.Unlock()
+	b.auth.mu.Unlock()
 	if c != nil {
-		c.gone.Store(true)
+		c.closed.Store(true)
 		b.roster.Leave(id)
 	}
 }
 
-// watchConnections learns of closed connections from nats-server's events. Those
-// can be lost, so it also looks for itself now and then.
+// watchConnections learns of closed connections from nats-server's events. Events
+// can be lost, so it also checks every connection periodically.
 func (b *Broker) watchConnections() error {
-	b.door.kick = func(id uint64) {
-		_ = b.engine.DisconnectClientByID(id) // Fails only if it has gone already.
+	b.auth.disconnect = func(id uint64) {
+		_ = b.server.DisconnectClientByID(id) // Fails only if it has gone already.
 		b.disconnected(id)
 	}
-	system, err := b.engine.connect(systemAccount)
+	system, err := b.server.connect(systemAccount)
 	if err != nil {
 		return err
 	}
@@ -121,18 +126,18 @@ func (b *Broker) watchConnections() error {
 			Server struct{ ID string }
 			Client struct{ ID uint64 }
 		}
-		if json.Unmarshal(m.Data, &event) == nil && event.Server.ID == b.engine.ID() {
+		if json.Unmarshal(m.Data, &event) == nil && event.Server.ID == b.server.ID() {
 			b.disconnected(event.Client.ID)
 		}
 	})
 	b.every(10*time.Second, func(context.Context) {
-		for _, c := range b.door.connections() {
-			if b.engine.GetClient(c.id) == nil {
+		for _, c := range b.auth.connections() {
+			if b.server.GetClient(c.id) == nil {
 				b.disconnected(c.id)
 			}
 		}
-		b.door.tidy()
-		b.guard.tidy()
+		b.auth.forgetDepartedNodes()
+		b.peerLimiter.forgetIdlePeers()
 	})
 	return err
 }

@@ -19,7 +19,8 @@ type Options struct {
 	Log io.Writer
 }
 
-// Start returns once the broker admits clients. ctx bounds only the start.
+// Start runs a broker until Close, and returns once it accepts clients. ctx limits
+// only the time that starting may take.
 func Start(ctx context.Context, opts Options) (*Broker, error) {
 	cfg, err := config.Load(config.Options{Role: config.Broker, File: opts.ConfigFile, Getenv: os.Getenv})
 	if err != nil {

@@ -9,69 +9,72 @@ import (
 	"time"
 )
 
-// A turnstile lets TLS handshakes proceed a few at a time, in order. When a whole
-// fleet shakes hands at once, each handshake otherwise takes as long as all of
-// them together: they time out, start again, and the fleet never gets back in.
-type turnstile struct {
+// A handshakeLimiter limits concurrent TLS handshakes, and queues the rest in
+// order. Without it, when a whole fleet connects at once, the handshakes share the
+// CPU and all time out together. The nodes then retry, and the fleet never
+// reconnects.
+type handshakeLimiter struct {
 	ready <-chan struct{}
 	slots chan struct{}
 
 	mu     sync.Mutex
-	inside map[string]*time.Timer // By remote address.
+	active map[string]*time.Timer // By remote address.
 }
 
 const (
-	// longestTurn frees the slot of a handshake that failed or dawdles.
-	longestTurn = time.Second
-	// longestLine ends before a client gives up, so that no work is wasted on one that has.
-	longestLine = handshakeTime - 5*time.Second
+	// slotTimeout frees the slot of a handshake that failed or is slow.
+	slotTimeout = time.Second
+	// queueTimeout is shorter than a client's timeout, so that no handshake starts
+	// for a client that has given up.
+	queueTimeout = handshakeTimeout - 5*time.Second
 )
 
-// newTurnstile returns one that opens when ready is closed: before that, a fleet's
-// handshakes would starve the start that they are waiting for.
-func newTurnstile(ready <-chan struct{}) *turnstile {
-	return &turnstile{ready: ready, slots: make(chan struct{}, 64*runtime.GOMAXPROCS(0)), inside: map[string]*time.Timer{}}
+// newHandshakeLimiter returns a limiter that blocks all handshakes until ready is
+// closed, so that they do not slow down the broker's start.
+func newHandshakeLimiter(ready <-chan struct{}) *handshakeLimiter {
+	return &handshakeLimiter{ready: ready, slots: make(chan struct{}, 64*runtime.GOMAXPROCS(0)), active: map[string]*time.Timer{}}
 }
 
-// before returns a configuration whose handshakes wait for their turn.
-func (t *turnstile) before(plain *tls.Config) *tls.Config {
-	if plain == nil {
+// wrap returns a copy of base whose handshakes first wait for a slot.
+func (l *handshakeLimiter) wrap(base *tls.Config) *tls.Config {
+	if base == nil {
 		return nil
 	}
-	gated := plain.Clone()
-	gated.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		return nil, t.enter(hello.Conn.RemoteAddr()) // Nil keeps this configuration.
+	limited := base.Clone()
+	limited.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		return nil, l.acquire(hello.Conn.RemoteAddr()) // Nil keeps this configuration.
 	}
-	return gated
+	return limited
 }
 
-func (t *turnstile) enter(remote net.Addr) error {
-	late := time.NewTimer(longestLine)
-	defer late.Stop()
+// acquire waits for a slot, for at most queueTimeout.
+func (l *handshakeLimiter) acquire(remote net.Addr) error {
+	timeout := time.NewTimer(queueTimeout)
+	defer timeout.Stop()
 	select {
-	case <-t.ready:
-	case <-late.C:
+	case <-l.ready:
+	case <-timeout.C:
 		return errors.New("the broker is still starting")
 	}
 	select {
-	case t.slots <- struct{}{}:
-	case <-late.C:
+	case l.slots <- struct{}{}:
+	case <-timeout.C:
 		return errors.New("too many are connecting at once")
 	}
-	t.leave(remote) // An earlier connection from the same port is over.
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.inside[remote.String()] = time.AfterFunc(longestTurn, func() { t.leave(remote) })
+	l.release(remote) // Any earlier connection from the same port has ended.
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.active[remote.String()] = time.AfterFunc(slotTimeout, func() { l.release(remote) })
 	return nil
 }
 
-// leave frees a connection's slot, if it still has one.
-func (t *turnstile) leave(remote net.Addr) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if timer := t.inside[remote.String()]; timer != nil {
+// release frees a connection's slot, if it still has one.
+func (l *handshakeLimiter) release(remote net.Addr) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if timer := l.active[remote.String()]; timer != nil {
 		timer.Stop()
-		delete(t.inside, remote.String())
-		<-t.slots
+		delete(l.active, remote.String())
+		<-l.slots
 	}
 }

@@ -8,32 +8,33 @@ import (
 	"time"
 )
 
-func TestTurnstileAdmitsAFewAtATime(t *testing.T) {
+func TestHandshakeLimiterAdmitsAFewAtATime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ready := make(chan struct{})
-		gate := newTurnstile(ready)
-		room := cap(gate.slots)
-		var entered atomic.Int64
-		inside := make(chan net.Addr, 3*room)
-		for port := range 3 * room {
+		limiter := newHandshakeLimiter(ready)
+		capacity := cap(limiter.slots)
+		var admitted atomic.Int64
+		active := make(chan net.Addr, 3*capacity)
+		for port := range 3 * capacity {
 			go func() {
-				if remote := (&net.TCPAddr{Port: port}); gate.enter(remote) == nil {
-					entered.Add(1)
-					inside <- remote
+				if remote := (&net.TCPAddr{Port: port}); limiter.acquire(remote) == nil {
+					admitted.Add(1)
+					active <- remote
 				}
 			}()
 		}
 		expect := func(when string, want int) {
-			if synctest.Wait(); int(entered.Load()) != want {
-				t.Errorf("%s: %d have entered, want %d", when, entered.Load(), want)
+			synctest.Wait()
+			if int(admitted.Load()) != want {
+				t.Errorf("%s: %d have entered, want %d", when, admitted.Load(), want)
 			}
 		}
 		expect("before the broker is ready", 0)
 		close(ready)
-		expect("at first", room)
-		gate.leave(<-inside)
-		expect("once one is through", room+1)
-		time.Sleep(2 * longestTurn)
-		expect("once the turns of those that dawdle are over", 3*room)
+		expect("at first", capacity)
+		limiter.release(<-active)
+		expect("once one slot is released", capacity+1)
+		time.Sleep(2 * slotTimeout)
+		expect("once the slots of slow handshakes have timed out", 3*capacity)
 	})
 }

@@ -9,33 +9,37 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// A mendedServer gives in-process connections that no peer can break.
+// A sanitizingServer provides in-process connections that a peer's malformed
+// subject cannot break.
 //
-// nats-server lets a carriage return through in a subject or a reply subject.
-// nats.go takes it for a separator, fails to parse the line, and drops the
-// connection with all that was on its way. Here it becomes [strayReturn].
-type mendedServer struct{ nats.InProcessConnProvider }
+// nats-server allows a carriage return in a subject or a reply subject. nats.go
+// treats it as a separator, fails to parse the line, and drops the connection with
+// all messages in flight. These connections replace it with
+// [carriageReturnSubstitute].
+type sanitizingServer struct{ nats.InProcessConnProvider }
 
-// strayReturn is in no valid name, and so in no subject of an honest peer.
-const strayReturn = '?'
+// carriageReturnSubstitute is not valid in a name, so no legitimate subject
+// contains it.
+const carriageReturnSubstitute = '?'
 
-func (s mendedServer) InProcessConn() (net.Conn, error) {
+func (s sanitizingServer) InProcessConn() (net.Conn, error) {
 	conn, err := s.InProcessConnProvider.InProcessConn()
 	if err != nil {
 		return nil, err
 	}
-	return &mendedConn{Conn: conn, in: bufio.NewReaderSize(conn, 32<<10)}, nil
+	return &sanitizingConn{Conn: conn, in: bufio.NewReaderSize(conn, 32<<10)}, nil
 }
 
-type mendedConn struct {
+type sanitizingConn struct {
 	net.Conn
 	in      *bufio.Reader
 	line    []byte // What is left to read of a control line.
-	payload int    // How many bytes follow that line, and pass as they are.
+	payload int    // How many bytes follow that line. They are not changed.
 }
 
-// Read waits only for its first byte, and adds what else has already arrived.
-func (c *mendedConn) Read(p []byte) (n int, err error) {
+// Read blocks only until one byte is available, and then adds whatever else is
+// buffered.
+func (c *sanitizingConn) Read(p []byte) (n int, err error) {
 	for n < len(p) && err == nil && (n == 0 || len(c.line)+c.in.Buffered() > 0) {
 		var read int
 		switch {
@@ -53,7 +57,7 @@ func (c *mendedConn) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (c *mendedConn) nextLine() error {
+func (c *sanitizingConn) nextLine() error {
 	const end = "\r\n"
 	line, err := c.in.ReadBytes('\n')
 	if err != nil {
@@ -66,7 +70,7 @@ func (c *mendedConn) nextLine() error {
 	line = bytes.TrimSuffix(line, []byte(end))
 	for i, b := range line {
 		if b == '\r' {
-			line[i] = strayReturn
+			line[i] = carriageReturnSubstitute
 		}
 	}
 	size, err := strconv.Atoi(string(line[bytes.LastIndexByte(line, ' ')+1:]))

@@ -36,7 +36,7 @@ func TestACarriageReturnInASubjectLeavesTheBrokerConnected(t *testing.T) {
 		must(nc.FlushTimeout(patience))
 		return sub
 	}
-	bare, mended := listen(s), listen(mendedServer{s})
+	bare, mended := listen(s), listen(sanitizingServer{s})
 
 	peer, err := s.InProcessConn()
 	must(err)

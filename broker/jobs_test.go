@@ -21,16 +21,16 @@ func (unsigned) Sign(context.Context, []byte) (security.Signature, error) {
 	return security.Signature{}, nil
 }
 
-type rigJob struct {
+type testJob struct {
 	t       *testing.T
 	id      string
 	request protocol.Request
 	targets []string
 }
 
-func newJob(t *testing.T, targets ...string) *rigJob {
+func newJob(t *testing.T, targets ...string) *testJob {
 	t.Helper()
-	j := &rigJob{t: t, id: protocol.NewID(), targets: targets}
+	j := &testJob{t: t, id: protocol.NewID(), targets: targets}
 	var err error
 	j.request, err = protocol.Pack(protocol.Call{
 		ID: j.id, Mode: protocol.ModeRun, Caller: "cert=op", Collective: "main", Inbox: "op", Agent: "echo", Action: "one",
@@ -41,19 +41,19 @@ func newJob(t *testing.T, targets ...string) *rigJob {
 	return j
 }
 
-func (j *rigJob) envelope(d protocol.Dispatch) []byte {
+func (j *testJob) envelope(d protocol.Dispatch) []byte {
 	d.Fleet = protocol.FleetDigest(j.targets)
 	req, _ := j.request.Sign(j.t.Context(), unsigned{}, d)
 	return req.Encode()
 }
 
-func (j *rigJob) open(c *bus.Link) *rigJob {
+func (j *testJob) open(c *bus.Link) *testJob {
 	j.t.Helper()
 	ask(j.t, c, protocol.OpJobOpen, protocol.JobOpen{Request: j.envelope(protocol.Dispatch{}), Targets: j.targets, Note: protocol.JobNote{Wait: 600_000}})
 	return j
 }
 
-func (j *rigJob) queue(c *bus.Link, life time.Duration) *rigJob {
+func (j *testJob) queue(c *bus.Link, life time.Duration) *testJob {
 	j.t.Helper()
 	leaves := make([]protocol.Target, len(j.targets))
 	for i, name := range j.targets {
@@ -64,8 +64,9 @@ func (j *rigJob) queue(c *bus.Link, life time.Duration) *rigJob {
 	return j
 }
 
-func (j *rigJob) frame(n *rigNode, f protocol.Frame) (subject string, data []byte) {
-	if f.From = n.Target; f.Answers == (protocol.Digest{}) {
+func (j *testJob) frame(n *testNode, f protocol.Frame) (subject string, data []byte) {
+	f.From = n.Target
+	if f.Answers == (protocol.Digest{}) {
 		f.Answers = protocol.Sum(j.request.Call)
 	}
 	data, _ = f.Seal(j.t.Context(), unsigned{})
@@ -77,7 +78,7 @@ func final(outcome protocol.Outcome, pieces uint32) protocol.Frame {
 	return protocol.Frame{Kind: protocol.FrameFinal, Seq: pieces, Result: result}
 }
 
-func (j *rigJob) send(n *rigNode, frames ...protocol.Frame) {
+func (j *testJob) send(n *testNode, frames ...protocol.Frame) {
 	j.t.Helper()
 	for _, f := range frames {
 		if err := n.conn.Publish(j.frame(n, f)); err != nil {
@@ -90,7 +91,7 @@ func (j *rigJob) send(n *rigNode, frames ...protocol.Frame) {
 }
 
 // deliver returns once the broker has acknowledged the frame.
-func (j *rigJob) deliver(n *rigNode, f protocol.Frame) {
+func (j *testJob) deliver(n *testNode, f protocol.Frame) {
 	j.t.Helper()
 	subject, data := j.frame(n, f)
 	if err := n.conn.Deliver(j.t.Context(), subject, data); err != nil {
@@ -98,18 +99,19 @@ func (j *rigJob) deliver(n *rigNode, f protocol.Frame) {
 	}
 }
 
-func (j *rigJob) counts(c *bus.Link) string {
+func (j *testJob) counts(c *bus.Link) string {
 	j.t.Helper()
 	return fmt.Sprint(ask(j.t, c, protocol.OpJobGet, protocol.JobID{ID: j.id}).Outcomes)
 }
 
 // stored renders the stored frames as "a:p a:f".
-func (j *rigJob) stored(c *bus.Link) string {
+func (j *testJob) stored(c *bus.Link) string {
 	j.t.Helper()
 	var words []string
 	for q := (protocol.JobRepliesQuery{ID: j.id}); ; {
 		page := ask(j.t, c, protocol.OpJobReplies, q)
-		if q.Cursor = page.Cursor; len(page.Frames) == 0 {
+		q.Cursor = page.Cursor
+		if len(page.Frames) == 0 {
 			return strings.Join(words, " ")
 		}
 		for _, data := range page.Frames {
@@ -131,7 +133,7 @@ func equal(t *testing.T, got, want string) {
 
 func TestRecordHoldsOnlyItsTargetsResults(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	c, a, b, outsider := r.caller("op"), r.node("a", ""), r.node("b", ""), r.node("x", "")
 	j := newJob(t, "a", "b", "c", "d")
 	piece := protocol.Frame{Kind: protocol.FramePiece, Data: make([]byte, protocol.PieceSize)}
@@ -150,7 +152,7 @@ func TestRecordHoldsOnlyItsTargetsResults(t *testing.T) {
 	ask(t, c, protocol.OpJobNote, protocol.JobNote{ID: j.id, Closed: true, Outcomes: []protocol.JobOutcome{
 		{Outcome: protocol.Down, Targets: []string{"c"}}, {Outcome: protocol.Silent, Targets: []string{"a"}},
 	}})
-	becomes(t, "map[down:1 failed:1 ok:1 silent:1]", func() string { return j.counts(c) })
+	eventually(t, "map[down:1 failed:1 ok:1 silent:1]", func() string { return j.counts(c) })
 
 	r.restart()
 	c = r.caller("op")
@@ -164,7 +166,7 @@ func TestRecordHoldsOnlyItsTargetsResults(t *testing.T) {
 
 func TestResultOfNoJobIsAcknowledged(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	j := newJob(t, "a")
 	j.deliver(r.node("a", ""), final(protocol.OK, 0))
 	refused(t, r.caller("op"), protocol.OpJobGet, protocol.JobID{ID: j.id}, "not_found")
@@ -172,7 +174,7 @@ func TestResultOfNoJobIsAcknowledged(t *testing.T) {
 
 func TestBadRepliesExpelOnlyTheirNode(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	c, good := r.caller("op"), r.node("good", "")
 	j := newJob(t, "good", "junk", "liar", "huge", "flood").open(c)
 	_, goods := j.frame(good, final(protocol.Failed, 0))
@@ -190,7 +192,7 @@ func TestBadRepliesExpelOnlyTheirNode(t *testing.T) {
 }
 
 // listen returns the ids of the queued calls that are proven to be for n.
-func listen(t *testing.T, n *rigNode) <-chan string {
+func listen(t *testing.T, n *testNode) <-chan string {
 	t.Helper()
 	ids := make(chan string, 100)
 	n.Subscribe(protocol.RequestSubject(n.Target), 1<<20, func(_ string, data []byte) {
@@ -205,7 +207,7 @@ func listen(t *testing.T, n *rigNode) <-chan string {
 
 func TestQueue(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	c := r.caller("op")
 	fleet := make([]string, 5000)
 	for i := range fleet {
@@ -238,11 +240,11 @@ func TestQueue(t *testing.T) {
 func TestRetention(t *testing.T) {
 	t.Parallel()
 	for _, limit := range []string{"broker.jobs.max_age = 1s", "broker.jobs.max_size = 1M"} {
-		r := newRig(t, limit)
+		r := newTestBroker(t, limit)
 		c, a := r.caller("op"), r.node("a", "")
 		big := final(protocol.OK, 0)
 		big.Data = make([]byte, protocol.PieceSize)
-		listed := func(j *rigJob) func() string {
+		listed := func(j *testJob) func() string {
 			return func() string {
 				all := ask(t, c, protocol.OpJobList, protocol.JobListQuery{})
 				return fmt.Sprint(strings.Contains(fmt.Sprint(all), j.id))
@@ -253,7 +255,7 @@ func TestRetention(t *testing.T) {
 		for range 5 {
 			newJob(t, "a").open(c).deliver(a, big)
 		}
-		becomes(t, "false", listed(old))
+		eventually(t, "false", listed(old))
 		refused(t, c, protocol.OpJobGet, protocol.JobID{ID: old.id}, "not_found")
 		equal(t, listed(queued)()+listed(running)(), "truetrue")
 	}
@@ -261,7 +263,7 @@ func TestRetention(t *testing.T) {
 
 func TestManyOldJobsGoAtOnce(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	c := r.caller("op")
 	for range 30 {
 		newJob(t).open(c)
@@ -270,6 +272,6 @@ func TestManyOldJobsGoAtOnce(t *testing.T) {
 	r.restart()
 	c = r.caller("op")
 	stays := newJob(t, "a").open(c)
-	becomes(t, "1", func() string { return fmt.Sprint(len(ask(t, c, protocol.OpJobList, protocol.JobListQuery{}))) })
+	eventually(t, "1", func() string { return fmt.Sprint(len(ask(t, c, protocol.OpJobList, protocol.JobListQuery{}))) })
 	equal(t, stays.counts(c), "map[]")
 }

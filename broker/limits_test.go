@@ -23,9 +23,9 @@ func nodeClaim(identity string) protocol.Claim {
 
 func TestACarriageReturnInAReplyExpelsOnlyItsNode(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	claim, j := nodeClaim("odd"), newJob(t, "odd")
-	subject, frame := j.frame(&rigNode{Target: protocol.Target{Identity: claim.Name, Instance: claim.Instance}}, final(protocol.OK, 0))
+	subject, frame := j.frame(&testNode{Target: protocol.Target{Identity: claim.Name, Instance: claim.Instance}}, final(protocol.OK, 0))
 	socket, err := net.Dial("tcp", r.Address())
 	if err != nil {
 		t.Fatal(err)
@@ -35,10 +35,10 @@ func TestACarriageReturnInAReplyExpelsOnlyItsNode(t *testing.T) {
 	if err := errors.Join(err, socket.SetDeadline(time.Now().Add(2*time.Minute))); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := io.Copy(io.Discard, socket); errors.Is(err, os.ErrDeadlineExceeded) || !r.guard.barred(claim.Peer) {
+	if _, err := io.Copy(io.Discard, socket); errors.Is(err, os.ErrDeadlineExceeded) || !r.peerLimiter.banned(claim.Peer) {
 		t.Errorf("the node was not expelled: %v", err)
 	}
-	for _, nc := range r.engine.conns {
+	for _, nc := range r.server.conns {
 		if nc.Stats().Reconnects > 0 {
 			t.Error("the broker lost a connection of its own")
 		}
@@ -47,18 +47,18 @@ func TestACarriageReturnInAReplyExpelsOnlyItsNode(t *testing.T) {
 
 func TestOneIdentityHasFewConnections(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	for i := range maxClones + 1 {
-		if _, err := r.tryDial(nodeClaim("a")); (err == nil) != (i < maxClones) {
+	r := newTestBroker(t)
+	for i := range maxConnectionsPerNode + 1 {
+		if _, err := r.tryDial(nodeClaim("a")); (err == nil) != (i < maxConnectionsPerNode) {
 			t.Fatalf("connection %d: %v", i+1, err)
 		}
 	}
 	r.node("b", "")
 }
 
-func TestSchemasCannotBePiledUp(t *testing.T) {
+func TestSchemaSizeIsLimitedAcrossHellos(t *testing.T) {
 	t.Parallel()
-	n := newRig(t).connect("a", "")
+	n := newTestBroker(t).connect("a", "")
 	reg := protocol.Registration{Agents: map[string]protocol.Digest{}}
 	for i := range 7 {
 		schema := fmt.Appendf(nil, `{"metadata":{"name":"a%d","description":%q}}`, i, strings.Repeat("x", 1_000_000))
@@ -73,7 +73,7 @@ func TestSchemasCannotBePiledUp(t *testing.T) {
 
 func TestANodeIsConfinedToItsOwnSubjects(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	claim := nodeClaim("a")
 	refused := make(chan error, 8)
 	nc, err := nats.Connect(r.Address(), nats.Name(claim.String()), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refused <- err }))
@@ -85,7 +85,7 @@ func TestANodeIsConfinedToItsOwnSubjects(t *testing.T) {
 	own, other := protocol.Target{Identity: "a", Instance: claim.Instance}, protocol.Target{Identity: "b", Instance: claim.Instance}
 	_, errOwn := nc.SubscribeSync(protocol.RequestSubject(own))
 	_, errOther := nc.SubscribeSync(protocol.RequestSubject(other))
-	ask := protocol.AskSubject(r.engine.ID(), claim.Peer, "health")
+	ask := protocol.AskSubject(r.server.ID(), claim.Peer, "health")
 	if err := errors.Join(errOwn, errOther, nc.Publish(ask, nil), nc.Publish(protocol.RequestSubject(other), nil)); err != nil {
 		t.Fatal(err)
 	}

@@ -12,7 +12,7 @@ import (
 
 func TestOneRunHoldsALock(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	c := r.caller("op")
 	var (
 		winner  atomic.Pointer[protocol.Lock]

@@ -7,7 +7,8 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// serverLog passes nats-server's log on. Its notices are routine.
+// serverLog forwards nats-server's log to the broker's. Routine messages are logged
+// at debug level.
 type serverLog struct {
 	log   zerolog.Logger
 	fatal chan string
@@ -16,8 +17,8 @@ type serverLog struct {
 func (l serverLog) write(level zerolog.Level, format string, v []any) {
 	text := fmt.Sprintf(format, v...)
 	for _, routine := range []string{
-		"authentication error",                  // The door has logged why.
-		"solicited routes will not be verified", // They are: see cluster.verify.
+		"authentication error",                  // The authenticator has logged the reason.
+		"solicited routes will not be verified", // cluster.verify does verify them.
 		"Readloop processing time", "Metalayer blocking snapshot", "Waiting for routing", "not established contact with a meta leader",
 	} {
 		if strings.Contains(text, routine) {

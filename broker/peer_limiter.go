@@ -12,105 +12,114 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// What one node may send for long, and at once. An honest node stays far below.
+// These are the sustained rate and the burst that one node may send. A working node
+// stays far below them.
 const (
 	messageRate, messageBurst = 2000, 20_000
 	byteRate, byteBurst       = 128 << 20, 1 << 30
 	// Registrations are parsed and stored, so their bytes have a limit of their own.
 	helloRate, helloBurst = 1 << 20, 3 * protocol.MaxHello
-	minHello              = 16 << 10
+	minHelloCost          = 16 << 10
 
-	// barFor is how long a node that was disconnected for misbehaving stays out.
-	barFor = 30 * time.Second
+	// banDuration is how long a node that was disconnected for misbehaving cannot
+	// log in.
+	banDuration = 30 * time.Second
 )
 
-// A guard disconnects nodes and joiners that flood the broker, or send what no
-// honest one would. Callers are left alone: they are trusted with far more.
-type guard struct {
-	door *door
+// A peerLimiter disconnects and temporarily bans nodes and joining hosts that
+// exceed a rate limit or send malformed messages. It does not limit callers, who
+// are trusted with far more.
+type peerLimiter struct {
+	auth *authenticator
 	log  zerolog.Logger
 
 	mu    sync.Mutex
-	peers map[protocol.Peer]*conduct
+	peers map[protocol.Peer]*peerLimits
 }
 
-type conduct struct {
+// peerLimits holds one peer's rate limiters and the end of its ban.
+type peerLimits struct {
 	messages, bytes, hellos *rate.Limiter
-	barred                  time.Time // Until when.
+	bannedUntil             time.Time
 }
 
-func newGuard(d *door, log zerolog.Logger) *guard {
-	return &guard{door: d, log: log, peers: map[protocol.Peer]*conduct{}}
+func newPeerLimiter(auth *authenticator, log zerolog.Logger) *peerLimiter {
+	return &peerLimiter{auth: auth, log: log, peers: map[protocol.Peer]*peerLimits{}}
 }
 
-func (g *guard) conduct(p protocol.Peer) *conduct {
-	c := g.peers[p]
+func (l *peerLimiter) limitsOf(p protocol.Peer) *peerLimits {
+	c := l.peers[p]
 	if c == nil {
-		c = &conduct{
+		c = &peerLimits{
 			messages: rate.NewLimiter(messageRate, messageBurst),
 			bytes:    rate.NewLimiter(byteRate, byteBurst),
 			hellos:   rate.NewLimiter(helloRate, helloBurst),
 		}
-		g.peers[p] = c
+		l.peers[p] = c
 	}
 	return c
 }
 
-// Allow counts a message, and reports whether it should be looked at.
-func (g *guard) Allow(p protocol.Peer, size int) bool {
-	return g.allow(p, func(c *conduct, now time.Time) bool { return c.messages.AllowN(now, 1) && c.bytes.AllowN(now, size) })
+// Allow counts a message against its sender's limits, and reports whether to
+// process it.
+func (l *peerLimiter) Allow(p protocol.Peer, size int) bool {
+	return l.allow(p, func(c *peerLimits, now time.Time) bool {
+		return c.messages.AllowN(now, 1) && c.bytes.AllowN(now, size)
+	})
 }
 
-func (g *guard) allowHello(p protocol.Peer, size int) bool {
-	return g.allow(p, func(c *conduct, now time.Time) bool { return c.hellos.AllowN(now, max(size, minHello)) })
+func (l *peerLimiter) allowHello(p protocol.Peer, size int) bool {
+	return l.allow(p, func(c *peerLimits, now time.Time) bool { return c.hellos.AllowN(now, max(size, minHelloCost)) })
 }
 
-func (g *guard) allow(p protocol.Peer, within func(*conduct, time.Time) bool) bool {
+func (l *peerLimiter) allow(p protocol.Peer, within func(*peerLimits, time.Time) bool) bool {
 	if p.Kind == protocol.KindCaller {
 		return true
 	}
-	g.mu.Lock()
-	c, now := g.conduct(p), time.Now()
-	barred := now.Before(c.barred)
-	g.mu.Unlock()
-	if !barred && !within(c, now) {
-		g.Expel(p, errors.New("it sends more than any node needs to"))
+	l.mu.Lock()
+	c, now := l.limitsOf(p), time.Now()
+	banned := now.Before(c.bannedUntil)
+	l.mu.Unlock()
+	if !banned && !within(c, now) {
+		l.Expel(p, errors.New("it sends more than any node needs to"))
 		return false
 	}
-	return !barred
+	return !banned
 }
 
-// Expel disconnects a peer, and keeps it out for a while.
-func (g *guard) Expel(p protocol.Peer, why error) {
+// Expel disconnects a peer and bans it for banDuration.
+func (l *peerLimiter) Expel(p protocol.Peer, why error) {
 	if p.Kind == protocol.KindCaller {
 		return
 	}
-	g.mu.Lock()
-	c, now := g.conduct(p), time.Now()
-	again := now.Before(c.barred)
+	l.mu.Lock()
+	c, now := l.limitsOf(p), time.Now()
+	again := now.Before(c.bannedUntil)
 	if !again {
-		c.barred = now.Add(barFor)
+		c.bannedUntil = now.Add(banDuration)
 	}
-	g.mu.Unlock()
-	if !again && g.door.disconnectIf(func(grant access.Grant) bool { return grant.Peer == p }) > 0 {
-		g.log.Warn().Err(why).Str(string(p.Kind), p.Name).Stringer("for", barFor).Msg("disconnected for misbehaving")
+	l.mu.Unlock()
+	if !again && l.auth.disconnectIf(func(grant access.Grant) bool { return grant.Peer == p }) > 0 {
+		l.log.Warn().Err(why).Str(string(p.Kind), p.Name).Stringer("for", banDuration).Msg("disconnected for misbehaving")
 	}
 }
 
-func (g *guard) barred(p protocol.Peer) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	c := g.peers[p]
-	return c != nil && time.Now().Before(c.barred)
+func (l *peerLimiter) banned(p protocol.Peer) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.peers[p]
+	return c != nil && time.Now().Before(c.bannedUntil)
 }
 
-// tidy forgets the peers that have been quiet.
-func (g *guard) tidy() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for p, c := range g.peers {
-		if time.Now().After(c.barred) && c.messages.Tokens() >= messageBurst && c.bytes.Tokens() >= byteBurst && c.hellos.Tokens() >= helloBurst {
-			delete(g.peers, p)
+// forgetIdlePeers drops the state of peers that are not banned and whose rate
+// limiters have refilled.
+func (l *peerLimiter) forgetIdlePeers() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for p, c := range l.peers {
+		idle := c.messages.Tokens() >= messageBurst && c.bytes.Tokens() >= byteBurst && c.hellos.Tokens() >= helloBurst
+		if idle && time.Now().After(c.bannedUntil) {
+			delete(l.peers, p)
 		}
 	}
 }

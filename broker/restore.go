@@ -12,15 +12,17 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// Restored says what Restore did.
+// Restored describes the result of Restore.
 type Restored struct {
 	Entries int
-	// Earlier is where the state that was there has been moved, if there was any.
-	Earlier string
+	// PreviousDir is where the previous state was moved. It is empty if there was
+	// none.
+	PreviousDir string
 }
 
-// Restore checks a backup, and leaves it for a stopped broker to read when it
-// next starts. State that is there already is refused, or with force set aside.
+// Restore checks a backup, and copies it to where a stopped broker reads it on its
+// next start. It refuses to replace existing state unless force is set, in which
+// case it moves that state aside.
 func Restore(cfg *config.Config, path string, force bool) (done Restored, err error) {
 	if done.Entries, err = store.CheckBackup(path); err != nil {
 		return done, fmt.Errorf("%s: %w", path, err)
@@ -38,19 +40,20 @@ func Restore(cfg *config.Config, path string, force bool) (done Restored, err er
 	}
 	defer func() { err = errors.Join(err, state.release()) }()
 
-	for _, name := range []string{singleDir, clusterDir, growFile, restoreFile, namesFile} {
+	for _, name := range []string{singleDir, clusterDir, migrationFile, restoreFile, namesFile} {
 		if !state.has(name) {
 			continue
 		}
 		if !force {
 			return done, fmt.Errorf("%s already has state; --force sets it aside", state.dir)
 		}
-		if done.Earlier == "" {
-			if done.Earlier, err = os.MkdirTemp(state.dir, "replaced-"+time.Now().UTC().Format("20060102-150405")+"-"); err != nil {
+		if done.PreviousDir == "" {
+			done.PreviousDir, err = os.MkdirTemp(state.dir, "replaced-"+time.Now().UTC().Format("20060102-150405")+"-")
+			if err != nil {
 				return done, err
 			}
 		}
-		if err := os.Rename(state.path(name), filepath.Join(done.Earlier, name)); err != nil {
+		if err := os.Rename(state.path(name), filepath.Join(done.PreviousDir, name)); err != nil {
 			return done, err
 		}
 	}

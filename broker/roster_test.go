@@ -15,7 +15,7 @@ import (
 
 func TestSelect(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	r.node("a.test", "role: web\nrack: 10")
 	r.node("b.test", "role: web\nrack: 9", func(d *protocol.Registration) { d.Collectives = []string{"main", "eu"} })
 	r.node("c.test", "role: db", func(d *protocol.Registration) {
@@ -56,21 +56,21 @@ func TestSelect(t *testing.T) {
 
 func TestNodesComeAndGo(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	c := r.caller("op")
 	all := func() string { return selected(t, c, protocol.Query{}) }
 	a, b := r.node("a", "big: "+strings.Repeat("x", 2<<20)), r.node("b", "")
-	gone := r.node("c", "", func(d *protocol.Registration) { d.Ephemeral = true })
+	closed := r.node("c", "", func(d *protocol.Registration) { d.Ephemeral = true })
 	clone := r.node("b", "")
-	becomes(t, "a b:1-clones c", all)
+	eventually(t, "a b:1-clones c", all)
 	if sel := ask(t, c, protocol.OpSelect, protocol.Query{Names: []string{"b"}}); sel.Nodes[0].Instance != clone.Instance {
 		t.Error("the instance is not the one that said hello last")
 	}
 	epoch := ask(t, c, protocol.OpPresence, protocol.PresenceQuery{}).Epoch
 	clone.Close()
-	gone.Close()
+	closed.Close()
 	a.Close()
-	becomes(t, "a:down b", all)
+	eventually(t, "a:down b", all)
 	p := ask(t, c, protocol.OpPresence, protocol.PresenceQuery{Names: []string{"a", "b"}})
 	if p.Epoch == epoch || len(p.Instances) != 1 || p.Instances["b"][0] != b.Instance || len(p.Awaited) > 0 {
 		t.Errorf("got %+v", p)
@@ -99,9 +99,9 @@ func TestNodesComeAndGo(t *testing.T) {
 
 func TestUnreadableRecordDoesNotStopTheBroker(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	r.node("good", "").Close()
-	if _, err := r.inner.Request("store.nodes.key.bad", []byte("{"), time.Minute); err != nil {
+	if _, err := r.brokersConn.Request("store.nodes.key.bad", []byte("{"), time.Minute); err != nil {
 		t.Fatal(err)
 	}
 	r.restart()
@@ -112,16 +112,16 @@ func TestUnreadableRecordDoesNotStopTheBroker(t *testing.T) {
 
 func TestForgetAfter(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "broker.forget_after = 1s")
+	r := newTestBroker(t, "broker.forget_after = 1s")
 	r.node("stays", "")
 	r.node("goes", "").Close()
 	c := r.caller("op")
-	becomes(t, "stays", func() string { return selected(t, c, protocol.Query{}) })
+	eventually(t, "stays", func() string { return selected(t, c, protocol.Query{}) })
 }
 
 func TestHelloAsksForWhatItLacks(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	n := r.connect("a", "role: web")
 	h := n.hello
 	h.Registration, h.Schemas = nil, nil
@@ -139,7 +139,7 @@ func TestHelloAsksForWhatItLacks(t *testing.T) {
 
 func TestBadRegistrationsExpelOnlyTheirNode(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	r.node("good", "")
 	raw := func(text string) func(*protocol.Hello) {
 		return func(h *protocol.Hello) { h.Registration, h.Digest = json.RawMessage(text), protocol.Sum([]byte(text)) }
@@ -170,7 +170,7 @@ func TestBadRegistrationsExpelOnlyTheirNode(t *testing.T) {
 
 func TestStartRefuses(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newTestBroker(t)
 	_, port, _ := strings.Cut(r.Address(), ":")
 	for _, test := range []struct{ dir, setting, want string }{
 		{r.dir, "", "another broker is running"},
@@ -179,7 +179,7 @@ func TestStartRefuses(t *testing.T) {
 		{t.TempDir(), "broker.cluster.members = localhost, 127.0.0.1", "list three or five"},
 		{t.TempDir(), "broker.cluster.members = localhost, 127.0.0.1, 127.0.0.2", "a cluster needs broker.tls.cert"},
 	} {
-		h, err := StartWith(t.Context(), rigConfig(t, test.dir, test.setting), zerolog.Nop(), nil)
+		h, err := StartWith(t.Context(), testConfig(t, test.dir, test.setting), zerolog.Nop(), nil)
 		if err == nil {
 			t.Errorf("%q: started, then closed with %v", test.setting, h.Close())
 		} else if !strings.Contains(err.Error(), test.want) {

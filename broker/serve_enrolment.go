@@ -5,11 +5,11 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// serveTrust sets up enrolment and revocation.
-func (b *Broker) serveTrust() error {
+// serveEnrolment sets up enrolment and revocation.
+func (b *Broker) serveEnrolment() error {
 	r, err := registrar.New(registrar.Options{
-		Config: b.cfg, Log: b.log, Gate: b.gate, Store: b.store,
-		InRoster: b.roster.Has, Connections: b.door.grants, DisconnectIf: b.door.disconnectIf,
+		Config: b.cfg, Log: b.log, Access: b.accessControl, Store: b.store,
+		InRoster: b.roster.Has, Connections: b.auth.grants, DisconnectIf: b.auth.disconnectIf,
 		Notify: func(notice protocol.Notice) { publish(b, protocol.Notices, notice) },
 	})
 	if err != nil {

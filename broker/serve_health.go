@@ -8,7 +8,7 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-func (b *Broker) serveOps() error {
+func (b *Broker) serveHealth() error {
 	const maxQuestion = 1 << 10
 	for _, kind := range []protocol.Kind{protocol.KindNode, protocol.KindCaller} {
 		bus.Handle(b.mux, kind, protocol.OpHealth, maxQuestion,

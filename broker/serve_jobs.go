@@ -12,13 +12,14 @@ import (
 )
 
 func (b *Broker) serveJobs() error {
-	// A connection of its own keeps a burst of replies from delaying questions.
-	fleet, err := b.engine.connect(fleetAccount)
+	// A separate connection keeps a burst of replies from delaying other requests to
+	// the broker.
+	fleet, err := b.server.connect(fleetAccount)
 	if err != nil {
 		return err
 	}
 	b.jobs, err = jobs.New(b.ctx, jobs.Options{
-		Store: b.store, Roster: b.roster, Log: b.log, Fleet: fleet, Guard: b.guard, Mine: b.door.hasNode, Admin: b.gate.Admin,
+		Store: b.store, Roster: b.roster, Log: b.log, Fleet: fleet, Guard: b.peerLimiter, IsLocal: b.auth.hasNode, IsAdmin: b.accessControl.IsAdmin,
 		Announce: func(e protocol.Event) { publish(b, protocol.JobEvents(e.Job.Owner), e) },
 		MaxAge:   config.BrokerJobsMaxAge.Get(b.cfg), MaxSize: config.BrokerJobsMaxSize.Get(b.cfg),
 	})
@@ -30,12 +31,12 @@ func (b *Broker) serveJobs() error {
 	b.flushes = append(b.flushes, b.jobs.Flush)
 
 	locks.Serve(b.mux, b.store)
-	b.files = attachments.Serve(b.mux, b.store, config.BrokerAttachmentsMaxSize.Get(b.cfg))
+	b.attachments = attachments.Serve(b.mux, b.store, config.BrokerAttachmentsMaxSize.Get(b.cfg))
 	b.every(time.Minute, func(ctx context.Context) {
-		if !b.roster.First() || b.store.Check() != nil {
+		if !b.roster.IsCoordinator() || b.store.Check() != nil {
 			return
 		}
-		if err := b.files.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
+		if err := b.attachments.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
 			b.log.Warn().Err(err).Msg("cannot drop old attachments")
 		}
 	})

@@ -11,8 +11,8 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// maxNames bounds a question that lists nodes.
-const maxNames = 32 << 20
+// maxNameListSize limits the size of a request that lists nodes.
+const maxNameListSize = 32 << 20
 
 func (b *Broker) serveRoster() error {
 	opts := roster.Options{
@@ -20,22 +20,22 @@ func (b *Broker) serveRoster() error {
 		Announce: func(e protocol.Event) { publish(b, protocol.NodeEvents, e) },
 	}
 	if b.cluster != nil {
-		opts.Cluster = &roster.Cluster{Conn: b.inner, Server: b.engine.ID(), Linked: b.engine.linked, NamesFile: b.state.path(namesFile)}
+		opts.Cluster = &roster.Cluster{Conn: b.brokersConn, Server: b.server.ID(), RoutedServers: b.server.routedServers, NamesFile: b.state.path(namesFile)}
 	}
 	b.roster = roster.New(opts)
 	b.background(b.roster.Run)
 	b.flushes = append(b.flushes, b.roster.Flush)
 
 	bus.Handle(b.mux, protocol.KindNode, protocol.OpHello, protocol.MaxHello, b.hello)
-	bus.Handle(b.mux, protocol.KindCaller, protocol.OpSelect, maxNames,
+	bus.Handle(b.mux, protocol.KindCaller, protocol.OpSelect, maxNameListSize,
 		func(ctx context.Context, _ protocol.Peer, q protocol.Query) (protocol.Selection, error) {
 			return b.roster.Select(ctx, &q)
 		})
-	bus.Handle(b.mux, protocol.KindCaller, protocol.OpPresence, maxNames,
+	bus.Handle(b.mux, protocol.KindCaller, protocol.OpPresence, maxNameListSize,
 		func(_ context.Context, _ protocol.Peer, q protocol.PresenceQuery) (protocol.Presence, error) {
 			return b.roster.Presence(q.Names), nil
 		})
-	bus.Handle(b.mux, protocol.KindCaller, protocol.OpForget, maxNames,
+	bus.Handle(b.mux, protocol.KindCaller, protocol.OpForget, maxNameListSize,
 		func(ctx context.Context, from protocol.Peer, q protocol.Forget) (protocol.Forgotten, error) {
 			if err := b.requireAdmin(from); err != nil {
 				return protocol.Forgotten{}, err
@@ -49,7 +49,7 @@ func (b *Broker) serveRoster() error {
 }
 
 func (b *Broker) hello(_ context.Context, from protocol.Peer, hello protocol.Hello) (protocol.Welcome, error) {
-	c := b.door.connection(hello.Connection)
+	c := b.auth.connection(hello.Connection)
 	if c == nil || c.grant.Peer != from || c.instance != hello.Instance {
 		return protocol.Welcome{}, &protocol.Refusal{Code: protocol.CodeForbidden, Message: "that connection is not this node's"}
 	}
@@ -57,12 +57,12 @@ func (b *Broker) hello(_ context.Context, from protocol.Peer, hello protocol.Hel
 	for _, schema := range hello.Schemas {
 		size += len(schema)
 	}
-	if !b.guard.allowHello(from, size) {
+	if !b.peerLimiter.allowHello(from, size) {
 		return protocol.Welcome{}, &protocol.Refusal{Code: protocol.CodeBusy, Message: "this node registers too often"}
 	}
 	welcome, err := b.roster.Hello(roster.Connection{
 		Target: protocol.Target{Identity: from.Name, Instance: c.instance},
-		ID:     c.id, Address: c.address, Open: func() bool { return !c.gone.Load() },
+		ID:     c.id, Address: c.address, Open: func() bool { return !c.closed.Load() },
 	}, &hello)
 	if errors.Is(err, roster.ErrMalformed) {
 		return welcome, bus.Misconduct{Err: err}
@@ -75,16 +75,16 @@ func (b *Broker) hello(_ context.Context, from protocol.Peer, hello protocol.Hel
 
 // requireAdmin returns a refusal unless the peer is an administrator.
 func (b *Broker) requireAdmin(from protocol.Peer) error {
-	if from.Kind != protocol.KindCaller || !b.gate.Admin(from.Name) {
+	if from.Kind != protocol.KindCaller || !b.accessControl.IsAdmin(from.Name) {
 		return &protocol.Refusal{Code: protocol.CodeForbidden, Message: "only an administrator may do that, and " + from.Name + " is not in broker.admins"}
 	}
 	return nil
 }
 
-// publish sends an event or a notice to its subscribers on every broker. Both
-// are hints, so one that is lost is not reported.
+// publish sends an event or a notice to its subscribers on every broker. Delivery
+// is best effort, so errors are ignored.
 func publish[T protocol.Event | protocol.Notice](b *Broker, subject string, message T) {
 	if data, err := json.Marshal(message); err == nil {
-		_ = b.fleet.Publish(subject, data)
+		_ = b.fleetConn.Publish(subject, data)
 	}
 }

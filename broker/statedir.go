@@ -18,23 +18,23 @@ import (
 
 // The files in statedir/broker.
 const (
-	lockFile  = "lock"
-	localFile = "running.json"
-	namesFile = "names.json"
-	// A lone broker's store and a cluster member's are kept apart, because
+	lockFile       = "lock"
+	localLoginFile = "running.json"
+	namesFile      = "names.json"
+	// A standalone broker and a cluster member use separate directories, because
 	// nats-server deletes every stream that its cluster did not create.
 	singleDir  = "single"
 	clusterDir = "cluster"
-	// retiredDir is the lone broker's store once a cluster has its contents.
+	// retiredDir holds the standalone store after it was migrated to a cluster.
 	retiredDir = "single.retired"
 	// These backups are waiting to be read into the store.
-	restoreFile = "restore.backup"
-	growFile    = "single.backup"
+	restoreFile   = "restore.backup"
+	migrationFile = "single.backup"
 )
 
 var errRunning = errors.New("another broker is running on this state directory")
 
-// A stateDir is a broker's directory, locked against any other.
+// A stateDir is a broker's state directory, locked so that no other broker uses it.
 type stateDir struct {
 	dir  string
 	lock *flock.Flock
@@ -70,8 +70,8 @@ func (s *stateDir) storeDir(clustered bool) string {
 	return s.path(singleDir)
 }
 
-// prepare turns the store of a broker that was alone until now into a backup
-// for its cluster to read.
+// prepare migrates a standalone broker that has become a cluster member. It turns
+// the old store into a backup, which the cluster then reads.
 func (s *stateDir) prepare(ctx context.Context, clustered bool, log zerolog.Logger) error {
 	switch {
 	case !clustered && s.has(clusterDir):
@@ -81,7 +81,7 @@ func (s *stateDir) prepare(ctx context.Context, clustered bool, log zerolog.Logg
 		return nil
 	}
 	log.Info().Msg("carrying this broker's state over to the cluster")
-	if _, err := s.backupStopped(ctx, s.path(growFile), log); err != nil {
+	if _, err := s.backupStopped(ctx, s.path(migrationFile), log); err != nil {
 		return fmt.Errorf("reading the state from before the cluster: %w", err)
 	}
 	if err := os.RemoveAll(s.path(retiredDir)); err != nil {
@@ -94,14 +94,14 @@ func (s *stateDir) prepare(ctx context.Context, clustered bool, log zerolog.Logg
 }
 
 func (s *stateDir) pendingBackups() []string {
-	names := slices.DeleteFunc([]string{growFile, restoreFile}, func(name string) bool { return !s.has(name) })
+	names := slices.DeleteFunc([]string{migrationFile, restoreFile}, func(name string) bool { return !s.has(name) })
 	for i, name := range names {
 		names[i] = s.path(name)
 	}
 	return names
 }
 
-func (s *stateDir) finishBackups() error {
+func (s *stateDir) removePendingBackups() error {
 	for _, path := range s.pendingBackups() {
 		if err := errors.Join(os.Remove(path), atomicfile.SyncDir(s.dir)); err != nil {
 			return err
@@ -111,5 +111,5 @@ func (s *stateDir) finishBackups() error {
 }
 
 func (s *stateDir) release() error {
-	return errors.Join(os.RemoveAll(s.path(localFile)), s.lock.Unlock())
+	return errors.Join(os.RemoveAll(s.path(localLoginFile)), s.lock.Unlock())
 }

@@ -35,10 +35,10 @@ func (b *Broker) Status() Status {
 		DownNodes:        nodes.Known - nodes.Online,
 		LocalNodes:       nodes.Here,
 		ClonedIdentities: nodes.Cloned,
-		Connections:      b.engine.NumClients(),
-		SlowConsumers:    b.engine.NumSlowConsumers(),
+		Connections:      b.server.NumClients(),
+		SlowConsumers:    b.server.NumSlowConsumers(),
 	}
-	if own := b.gate.Credential(); own != nil {
+	if own := b.accessControl.Credential(); own != nil {
 		status.CertificateExpiry = own.Pair().Leaf.NotAfter
 	}
 	return status

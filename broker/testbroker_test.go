@@ -20,8 +20,8 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A rig is a broker, and hand-driven peers for it.
-type rig struct {
+// A testBroker is a broker for which a test plays the nodes and callers.
+type testBroker struct {
 	t        *testing.T
 	dir      string
 	settings []string
@@ -30,7 +30,7 @@ type rig struct {
 	*Broker
 }
 
-func rigConfig(t *testing.T, dir string, settings ...string) *config.Config {
+func testConfig(t *testing.T, dir string, settings ...string) *config.Config {
 	t.Helper()
 	return loadConfig(t, config.Broker, dir, append([]string{"identity = broker.test", "statedir = state", "broker.port = 0"}, settings...))
 }
@@ -48,17 +48,17 @@ func loadConfig(t *testing.T, role config.Role, dir string, lines []string) *con
 	return cfg
 }
 
-func newRig(t *testing.T, settings ...string) *rig {
+func newTestBroker(t *testing.T, settings ...string) *testBroker {
 	t.Helper()
-	r := &rig{t: t, dir: t.TempDir(), settings: settings}
-	r.boot()
+	r := &testBroker{t: t, dir: t.TempDir(), settings: settings}
+	r.start()
 	return r
 }
 
-func (r *rig) boot() {
+func (r *testBroker) start() {
 	r.t.Helper()
 	log := zerolog.New(zerolog.NewTestWriter(r.t)).Level(zerolog.InfoLevel)
-	h, err := StartWith(r.t.Context(), rigConfig(r.t, r.dir, r.settings...), log, nil)
+	h, err := StartWith(r.t.Context(), testConfig(r.t, r.dir, r.settings...), log, nil)
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -66,15 +66,15 @@ func (r *rig) boot() {
 	r.t.Cleanup(func() { _ = h.Close() })
 }
 
-func (r *rig) restart() {
+func (r *testBroker) restart() {
 	r.t.Helper()
 	if err := r.Close(); err != nil {
 		r.t.Fatal(err)
 	}
-	r.boot()
+	r.start()
 }
 
-func (r *rig) endpoint(p protocol.Peer) bus.Endpoint {
+func (r *testBroker) endpoint(p protocol.Peer) bus.Endpoint {
 	r.t.Helper()
 	if r.credentials == nil {
 		return bus.Endpoint{Address: r.Address()}
@@ -92,7 +92,7 @@ func (r *rig) endpoint(p protocol.Peer) bus.Endpoint {
 	return endpoints[0]
 }
 
-func (r *rig) tryDial(claim protocol.Claim) (*bus.Link, error) {
+func (r *testBroker) tryDial(claim protocol.Claim) (*bus.Link, error) {
 	link, err := bus.Dial(r.t.Context(), bus.Options{Endpoints: []bus.Endpoint{r.endpoint(claim.Peer)}, Claim: claim, Timeout: time.Minute})
 	if err == nil {
 		r.t.Cleanup(link.Close)
@@ -100,7 +100,7 @@ func (r *rig) tryDial(claim protocol.Claim) (*bus.Link, error) {
 	return link, err
 }
 
-func (r *rig) caller(name string) *bus.Link {
+func (r *testBroker) caller(name string) *bus.Link {
 	r.t.Helper()
 	link, err := r.tryDial(protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindCaller, Name: name}})
 	if err != nil {
@@ -109,17 +109,17 @@ func (r *rig) caller(name string) *bus.Link {
 	return link
 }
 
-type rigNode struct {
+type testNode struct {
 	*bus.Link
 	conn *bus.Conn
 	protocol.Target
 	hello protocol.Hello
 }
 
-const rigSchema = `{"metadata":{"name":"echo"},"actions":[{"action":"one"},{"action":"two"}]}`
+const testSchema = `{"metadata":{"name":"echo"},"actions":[{"action":"one"},{"action":"two"}]}`
 
 // connect connects a node that has yet to say hello.
-func (r *rig) connect(identity, yaml string, edits ...func(*protocol.Registration)) *rigNode {
+func (r *testBroker) connect(identity, yaml string, edits ...func(*protocol.Registration)) *testNode {
 	r.t.Helper()
 	set, err := facts.Parse([]byte(yaml))
 	if err != nil {
@@ -127,26 +127,27 @@ func (r *rig) connect(identity, yaml string, edits ...func(*protocol.Registratio
 	}
 	reg := protocol.Registration{
 		Version: "1.0", Collectives: []string{"main"}, Facts: set,
-		Agents:    map[string]protocol.Digest{"echo": protocol.Sum([]byte(rigSchema))},
+		Agents:    map[string]protocol.Digest{"echo": protocol.Sum([]byte(testSchema))},
 		Functions: map[string][]string{"service": {"status"}},
 	}
 	for _, edit := range edits {
 		edit(&reg)
 	}
-	n := &rigNode{Target: protocol.Target{Identity: identity, Instance: protocol.NewID()}}
-	if n.Link, err = r.tryDial(protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindNode, Name: identity}, Instance: n.Instance}); err != nil {
+	n := &testNode{Target: protocol.Target{Identity: identity, Instance: protocol.NewID()}}
+	n.Link, err = r.tryDial(protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindNode, Name: identity}, Instance: n.Instance})
+	if err != nil {
 		r.t.Fatal(err)
 	}
 	n.conn, _ = n.Current()
 	text, _ := json.Marshal(reg)
 	n.hello = protocol.Hello{
 		Instance: n.Instance, Connection: n.conn.ID(), Digest: protocol.Sum(text),
-		Registration: text, Schemas: []json.RawMessage{json.RawMessage(rigSchema)},
+		Registration: text, Schemas: []json.RawMessage{json.RawMessage(testSchema)},
 	}
 	return n
 }
 
-func (r *rig) node(identity, yaml string, edits ...func(*protocol.Registration)) *rigNode {
+func (r *testBroker) node(identity, yaml string, edits ...func(*protocol.Registration)) *testNode {
 	r.t.Helper()
 	n := r.connect(identity, yaml, edits...)
 	if w := ask(r.t, n, protocol.OpHello, n.hello); w.NeedRegistration {
@@ -173,8 +174,8 @@ func refused[Q, A any](t *testing.T, via bus.Asker, op protocol.Op[Q, A], q Q, w
 	}
 }
 
-// becomes waits until get returns want.
-func becomes(t *testing.T, want string, get func() string) {
+// eventually waits until get returns want.
+func eventually(t *testing.T, want string, get func() string) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		if got := get(); got == want {

@@ -24,8 +24,8 @@ Run it as the broker's user. For a cluster, stop every broker and restore on eac
 			return err
 		}
 		done, err := broker.Restore(cfg, args[0], *force)
-		if done.Earlier != "" {
-			fmt.Fprintf(e.stdout, "The earlier state is in %s.\n", done.Earlier)
+		if done.PreviousDir != "" {
+			fmt.Fprintf(e.stdout, "The earlier state is in %s.\n", done.PreviousDir)
 		}
 		if err != nil {
 			return err

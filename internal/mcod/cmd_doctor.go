@@ -28,7 +28,7 @@ beside a running daemon, and exits 2 if it finds a problem.`,
 	asJSON := cmd.Flags().BoolP("json", "j", false, "print one JSON document")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var report doctor.Report
-		for _, role := range e.configured(roles) {
+		for _, role := range e.configuredRoles(roles) {
 			if cfg := e.loadForDoctor(cmd.Context(), &report, role); cfg != nil {
 				report.Examine(cmd.Context(), cfg)
 			}
@@ -47,13 +47,12 @@ beside a running daemon, and exits 2 if it finds a problem.`,
 	return cmd
 }
 
-// configured returns those of roles that this host has files for, and at least
-// the first. A file given with --config is a broker's if it has a broker's
-// settings and none by which a node could connect.
-func (e *env) configured(roles []config.Role) (found []config.Role) {
+// configuredRoles returns the roles that this host has a configuration for, or the
+// first role if it has none. With --config, the file's contents decide the role.
+func (e *env) configuredRoles(roles []config.Role) (found []config.Role) {
 	if e.configFile != "" {
 		cfg, err := e.load(config.Node, nil)
-		if err == nil && len(cfg.Sub("broker")) > 0 && !runsBroker(cfg) && len(config.NATSPool.Members(cfg)) == 0 && cfg.LegacyConnector() == "" {
+		if err == nil && isBrokerOnly(cfg) {
 			return []config.Role{config.Broker}
 		}
 		return roles[:1]
@@ -70,8 +69,9 @@ func (e *env) configured(roles []config.Role) (found []config.Role) {
 	return found
 }
 
-// loadForDoctor also validates a broker's settings, which package doctor cannot,
-// since mco links it.
+// loadForDoctor loads a configuration, and also validates any broker settings in
+// it. Package doctor cannot do that, because mco links it and must not link the
+// broker.
 func (e *env) loadForDoctor(ctx context.Context, report *doctor.Report, role config.Role) *config.Config {
 	cfg := report.Load(ctx, role, func() (*config.Config, error) {
 		cfg, err := e.load(role, nil)
@@ -81,12 +81,20 @@ func (e *env) loadForDoctor(ctx context.Context, report *doctor.Report, role con
 		return e.withBroker(cfg, net.JoinHostPort(config.BrokerHost.Get(cfg), cfg.Text(config.BrokerPort)))
 	})
 	if cfg != nil && runsBroker(cfg) {
-		warnings := zerolog.New(io.Discard).Level(zerolog.WarnLevel).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+		addWarning := func(_ *zerolog.Event, _ zerolog.Level, message string) {
 			report.Warn("broker", message, "docs/security.md describes the setting; mcod init writes safe ones")
-		}))
+		}
+		warnings := zerolog.New(io.Discard).Level(zerolog.WarnLevel).Hook(zerolog.HookFunc(addWarning))
 		if err := broker.Check(cfg, warnings); err != nil {
 			report.Fail("broker", err.Error(), "correct what it names; mcod init writes a broker's settings and keys")
 		}
 	}
 	return cfg
+}
+
+// isBrokerOnly reports whether a file that was loaded as a node's has broker
+// settings, and none that a node could connect with.
+func isBrokerOnly(cfg *config.Config) bool {
+	canConnect := runsBroker(cfg) || len(config.NATSPool.Members(cfg)) > 0 || cfg.LegacyConnector() != ""
+	return len(cfg.Sub("broker")) > 0 && !canConnect
 }

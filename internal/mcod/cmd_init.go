@@ -49,7 +49,8 @@ func (e *env) initFleet(opts enrol.BrokerOptions, operator string) (err error) {
 		}
 		opts.Hosts = []string{host}
 	}
-	if operator = cmp.Or(operator, os.Getenv("SUDO_USER")); operator == "" {
+	operator = cmp.Or(operator, os.Getenv("SUDO_USER"))
+	if operator == "" {
 		if operator, err = localuser.Name(); err != nil {
 			return fmt.Errorf("%w; name the operator with --operator", err)
 		}

@@ -23,13 +23,15 @@ of the same fleet, with a certificate for each HOST. It holds the node CA's key.
 			if err != nil {
 				return err
 			}
-			if opts.Hosts = hosts; opts.Dir == "" {
+			opts.Hosts = hosts
+			if opts.Dir == "" {
 				opts.Dir = hosts[0]
 			}
 			if err := enrol.InitBroker(cfg, opts); err != nil {
 				return err
 			}
-			fmt.Fprintf(e.stdout, "Wrote %s, which holds the node CA's key. Make it %s on %s,\nand list every broker in broker.cluster.members on each.\n",
+			fmt.Fprintf(e.stdout, "Wrote %s, which holds the node CA's key. Make it %s on %s,\n"+
+				"and list every broker in broker.cluster.members on each.\n",
 				opts.Dir, config.SystemDirs()[0], hosts[0])
 			return nil
 		},

@@ -63,7 +63,8 @@ MUSTER_LAB names the folder that holds the lab's files.`,
 				return err
 			}
 			if noStart {
-				fmt.Fprintf(e.stderr, "Wrote a lab of %d nodes. Run its parts with:\n  mcod broker --config %s\n  mcod --config %s\n  mco ping --config %s\n",
+				fmt.Fprintf(e.stderr, "Wrote a lab of %d nodes. Run its parts with:\n"+
+					"  mcod broker --config %s\n  mcod --config %s\n  mco ping --config %s\n",
 					len(files.Nodes), files.BrokerConfig(), files.NodeConfig(files.Nodes[0]), files.UserConfig(files.User))
 				return nil
 			}
@@ -105,7 +106,8 @@ func (e *env) runInLab(files *lab.Files, args []string) error {
 		return err
 	}
 	if len(args) == 0 {
-		if args = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}; runtime.GOOS == "windows" {
+		args = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
+		if runtime.GOOS == "windows" {
 			args[0] = cmp.Or(os.Getenv("ComSpec"), "cmd")
 		}
 		fmt.Fprintf(e.stderr, "A lab of %d nodes is running. Try `mco ping`; `exit` ends it.\n", len(files.Nodes))
@@ -139,8 +141,9 @@ func (e *env) runInLab(files *lab.Files, args []string) error {
 	}
 }
 
-// checkMCO refuses another program of that name, such as MCollective's: it would
-// ignore MCO_CONFIG, and send what was meant for the lab to a real fleet.
+// checkMCO fails if the mco on the PATH is another program, such as MCollective's.
+// That program would ignore MCO_CONFIG, and send commands meant for the lab to a
+// real fleet.
 func checkMCO() error {
 	path, err := exec.LookPath("mco")
 	if err != nil {

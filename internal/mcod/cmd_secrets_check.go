@@ -59,8 +59,8 @@ func (c *secretsCheck) run(ctx context.Context, references []string) error {
 	}
 	if len(references) == 0 {
 		for _, name := range c.resolver.Profiles() {
-			said, err := c.resolver.Check(ctx, name)
-			c.report(fmt.Sprintf("profile %s (%s)", name, c.resolver.Driver(name)), said, err)
+			summary, err := c.resolver.Check(ctx, name)
+			c.report(fmt.Sprintf("profile %s (%s)", name, c.resolver.Driver(name)), summary, err)
 		}
 		for _, s := range c.cfg.Settings() {
 			if strings.HasPrefix(s.Value, secrets.Scheme) {

@@ -6,5 +6,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// serviceCommands is empty where the packages bring the service.
+// serviceCommands returns no commands on Unix, where the packages install the
+// service.
 func serviceCommands(*env) []*cobra.Command { return nil }

@@ -21,8 +21,8 @@ import (
 
 const (
 	serviceName = "mcod"
-	// servicePatience bounds the wait for the service to start or stop.
-	servicePatience = 2 * time.Minute
+	// serviceTimeout bounds the wait for the service to start or stop.
+	serviceTimeout = 2 * time.Minute
 )
 
 func serviceCommands(e *env) []*cobra.Command {
@@ -80,7 +80,8 @@ func withManager(use func(*mgr.Mgr) error) error {
 	return use(m)
 }
 
-// installService also updates a service that exists, as after the executable has moved.
+// installService creates the service. If it exists, its command is updated, for
+// example after the executable has moved.
 func (e *env) installService(context.Context) error {
 	cfg, err := e.load(config.Node, nil)
 	if err != nil {
@@ -90,7 +91,8 @@ func (e *env) installService(context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Any user may add files under ProgramData, and the service would obey them.
+	// By default any user can add files under ProgramData, and the service would
+	// load them as configuration.
 	if own := config.SystemDirs()[0]; strings.EqualFold(cfg.Dir(), own) {
 		if err := atomicfile.Restrict(filepath.Dir(own)); err != nil {
 			return err
@@ -102,7 +104,7 @@ func (e *env) installService(context.Context) error {
 			DisplayName: "Muster node", Description: "Runs the actions that a fleet's operators send.", StartType: mgr.StartAutomatic,
 		}, args...)
 		if errors.Is(err, windows.ERROR_SERVICE_EXISTS) {
-			s, err = repoint(m, append([]string{program}, args...))
+			s, err = updateServiceCommand(m, append([]string{program}, args...))
 		}
 		if err != nil {
 			return err
@@ -114,14 +116,16 @@ func (e *env) installService(context.Context) error {
 	if err != nil {
 		return fmt.Errorf("installing the service: %w", err)
 	}
-	// This fails if the source exists. Without one, events only read less well.
+	// This fails if the event source exists. Without a source, events are still
+	// logged, but formatted less well.
 	_ = eventlog.InstallAsEventCreate(serviceName, eventlog.Error)
 	fmt.Fprintf(e.stdout, "Installed the service %s for %s. Start it with: mcod service start\n", serviceName, cfg.File())
 	return nil
 }
 
-// repoint changes the service's command, and keeps what a site has set beside it.
-func repoint(m *mgr.Mgr, command []string) (*mgr.Service, error) {
+// updateServiceCommand changes the service's command line, and keeps its other
+// settings.
+func updateServiceCommand(m *mgr.Mgr, command []string) (*mgr.Service, error) {
 	s, err := m.OpenService(serviceName)
 	if err != nil {
 		return nil, err
@@ -153,7 +157,7 @@ func stopService(ctx context.Context, s *mgr.Service) error {
 }
 
 func awaitState(ctx context.Context, s *mgr.Service, want svc.State) error {
-	ctx, cancel := context.WithTimeout(ctx, servicePatience)
+	ctx, cancel := context.WithTimeout(ctx, serviceTimeout)
 	defer cancel()
 	for {
 		status, err := s.Query()

@@ -17,7 +17,8 @@ func (e *env) setupDir(dir string) (string, error) {
 	return filepath.Abs(cmp.Or(dir, config.SystemDirs()[0]))
 }
 
-// withConfig returns a command line that finds its file in dir.
+// withConfig returns a command line to show to the user, with --config added unless
+// dir is the default.
 func withConfig(command, dir, file string) string {
 	if dir == config.SystemDirs()[0] {
 		return command

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// daemonize starts this program again with args, in a session of its own. It returns
-// once that has written pidFile, if there is one, and has lived for a second.
+// daemonize starts this program again with args, in a new session. It returns once
+// the child has run for a second and, if pidFile is set, has written it.
 func daemonize(args []string, pidFile string) error {
 	program, err := os.Executable()
 	if err != nil {

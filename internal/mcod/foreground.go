@@ -9,9 +9,9 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 )
 
-// A foreground is the manager of a daemon that is steered by signals. It reports
-// to systemd, where that is listening.
-type foreground struct{ hangups chan struct{} }
+// A foreground is the manager of a daemon that is controlled by signals. It also
+// sends notifications to systemd, if systemd started the daemon.
+type foreground struct{ reloadRequests chan struct{} }
 
 // newForeground catches SIGHUP from now on, so that one sent during the start
 // does not kill the daemon.
@@ -22,7 +22,7 @@ func newForeground(ctx context.Context) foreground {
 	go func() {
 		for range signals {
 			select {
-			case f.hangups <- struct{}{}:
+			case f.reloadRequests <- struct{}{}:
 			case <-ctx.Done():
 			}
 		}
@@ -30,13 +30,13 @@ func newForeground(ctx context.Context) foreground {
 	return f
 }
 
-func (f foreground) reloads() <-chan struct{} { return f.hangups }
+func (f foreground) reloads() <-chan struct{} { return f.reloadRequests }
 
 func (foreground) ready()     { notify(systemd.SdNotifyReady) }
 func (foreground) reloading() { notify(systemd.SdNotifyReloading) }
 func (foreground) stopping()  { notify(systemd.SdNotifyStopping) }
 
-func (foreground) watch(ctx context.Context, probe func()) {
+func (foreground) runWatchdog(ctx context.Context, probe func()) {
 	limit, err := systemd.SdWatchdogEnabled(false)
 	if err != nil || limit == 0 {
 		return
@@ -54,5 +54,6 @@ func (foreground) watch(ctx context.Context, probe func()) {
 	}
 }
 
-// notify drops its error: systemd itself acts on a message that does not come.
+// notify sends a state to systemd. It ignores errors, because systemd handles a
+// missing notification with its own timeouts.
 func notify(state string) { _, _ = systemd.SdNotify(false, state) }

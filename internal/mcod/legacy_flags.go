@@ -6,8 +6,8 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// addLegacyFlags gives a node the flags of mcollectived, so that a link of that
-// name serves an old init script.
+// addLegacyFlags adds the flags of mcollectived, so that MCollective's init scripts
+// work with a link of that name to mcod.
 func addLegacyFlags(root *cobra.Command, e *env) {
 	var pidFile string
 	var detach bool
@@ -28,7 +28,7 @@ func addLegacyFlags(root *cobra.Command, e *env) {
 			return daemonize([]string{"--config", cfg.File(), "--pidfile", pidFile}, pidFile)
 		}
 		if pidFile != "" {
-			remove, err := keepPIDFile(pidFile)
+			remove, err := writePIDFile(pidFile)
 			if err != nil {
 				return err
 			}

@@ -19,7 +19,7 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// An env is what every command works with.
+// An env holds the output streams and the flags that all commands share.
 type env struct {
 	// program is the name that the process was started by.
 	program        string
@@ -29,7 +29,7 @@ type env struct {
 	configFile string
 	// checkOnly is --check.
 	checkOnly bool
-	// noConsole sends to the log file what would go to standard error.
+	// noConsole redirects console logging to the log file.
 	noConsole bool
 }
 
@@ -103,5 +103,6 @@ func (e *env) load(role config.Role, overrides map[string]string) (*config.Confi
 	return config.Load(opts)
 }
 
-// Tree returns mcod's commands, to be described and not run.
+// Tree returns mcod's commands for generating manuals and completions. They must
+// not be run.
 func Tree() *cobra.Command { return newRoot(&env{program: "mcod"}) }

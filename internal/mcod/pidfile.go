@@ -11,9 +11,9 @@ import (
 	"example.org/muster/internal/base/atomicfile"
 )
 
-// keepPIDFile writes this process's id to path, unless a live daemon has done so. The
-// function that it returns removes the file.
-func keepPIDFile(path string) (remove func(), err error) {
+// writePIDFile writes this process's id to path, and fails if a running daemon
+// already uses that file. The returned function removes the file.
+func writePIDFile(path string) (remove func(), err error) {
 	lock := flock.New(path + ".lock")
 	if got, err := lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("the pid file: %w", err)

@@ -9,26 +9,27 @@ import (
 	"example.org/muster/internal/data/secrets"
 )
 
-// reload reads the configuration again, and takes it on wholly or not at all.
-func (s *service) reload(ctx context.Context) {
-	err := s.takeOn(ctx)
-	s.metrics.SetReloadSucceeded(err == nil)
+// reload reads the configuration again, and applies either all of it or none.
+func (d *daemon) reload(ctx context.Context) {
+	err := d.applyConfig(ctx)
+	d.metrics.SetReloadSucceeded(err == nil)
 	if err != nil {
-		s.log.Error().Err(err).Msg("not reloaded; the old configuration stays in force")
+		d.log.Error().Err(err).Msg("not reloaded; the old configuration stays in force")
 		return
 	}
-	for _, warning := range s.current.Warnings() {
-		s.log.Warn().Msg(warning)
+	for _, warning := range d.current.Warnings() {
+		d.log.Warn().Msg(warning)
 	}
-	if keys := s.initial.AwaitingRestart(s.current); len(keys) > 0 {
-		s.log.Warn().Strs("keys", keys).Msg("these changes take effect at the next restart")
+	if keys := d.initial.AwaitingRestart(d.current); len(keys) > 0 {
+		d.log.Warn().Strs("keys", keys).Msg("these changes take effect at the next restart")
 	}
-	s.log.Info().Msg("reloaded the configuration")
+	d.log.Info().Msg("reloaded the configuration")
 }
 
-// takeOn does first what can be undone, and last the node's reload, which cannot.
-func (s *service) takeOn(ctx context.Context) (err error) {
-	cfg, err := s.env.load(s.initial.Role(), nil)
+// applyConfig loads and applies the configuration. The steps that can be rolled
+// back come first. The node's reload cannot be rolled back, so it comes last.
+func (d *daemon) applyConfig(ctx context.Context) (err error) {
+	cfg, err := d.env.load(d.initial.Role(), nil)
 	if err != nil {
 		return err
 	}
@@ -36,47 +37,48 @@ func (s *service) takeOn(ctx context.Context) (err error) {
 		return err
 	}
 	if runsBroker(cfg) {
-		if err := broker.Check(cfg, s.log); err != nil {
+		if err := broker.Check(cfg, d.log); err != nil {
 			return err
 		}
 	}
 
-	if err := s.output.Configure(cfg); err != nil {
+	if err := d.output.Configure(cfg); err != nil {
 		return err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, s.output.Configure(s.current))
+			err = errors.Join(err, d.output.Configure(d.current))
 		}
 	}()
-	if config.MonitorListen.Get(cfg) != config.MonitorListen.Get(s.current) {
+	if config.MonitorListen.Get(cfg) != config.MonitorListen.Get(d.current) {
 		defer func() {
 			if err != nil {
-				err = errors.Join(err, s.listenAgain(s.current))
+				err = errors.Join(err, d.restartMetricsServer(d.current))
 			}
 		}()
-		if err := s.listenAgain(cfg); err != nil {
+		if err := d.restartMetricsServer(cfg); err != nil {
 			return err
 		}
 	}
-	if s.node != nil {
-		own, err := s.nodeConfig(cfg)
+	if d.node != nil {
+		own, err := d.nodeConfig(cfg)
 		if err != nil {
 			return err
 		}
-		if err := s.node.Reload(ctx, own); err != nil {
+		if err := d.node.Reload(ctx, own); err != nil {
 			return err
 		}
 	}
-	s.current = cfg
+	d.current = cfg
 	return nil
 }
 
-// listenAgain closes the old listener first, since the new may need its port.
-func (s *service) listenAgain(cfg *config.Config) (err error) {
-	if s.metricsServer != nil {
-		s.metricsServer.Close()
+// restartMetricsServer closes the old listener first, because the new one may need
+// the same port.
+func (d *daemon) restartMetricsServer(cfg *config.Config) (err error) {
+	if d.metricsServer != nil {
+		d.metricsServer.Close()
 	}
-	s.metricsServer, err = s.listen(cfg)
+	d.metricsServer, err = d.listen(cfg)
 	return err
 }

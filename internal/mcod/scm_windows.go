@@ -25,7 +25,7 @@ func (w *windowsService) Execute(_ []string, requests <-chan svc.ChangeRequest, 
 	ctx, stop := context.WithCancel(w.ctx)
 	defer stop()
 	ended := make(chan error, 1)
-	go func() { ended <- w.env.serveUnder(ctx, config.Node, w) }()
+	go func() { ended <- w.env.serveManaged(ctx, config.Node, w) }()
 	for {
 		select {
 		case request := <-requests:
@@ -55,14 +55,14 @@ func (w *windowsService) Execute(_ []string, requests <-chan svc.ChangeRequest, 
 }
 
 func (w *windowsService) pending(state svc.State) {
-	w.status <- svc.Status{State: state, WaitHint: uint32(servicePatience.Milliseconds())}
+	w.status <- svc.Status{State: state, WaitHint: uint32(serviceTimeout.Milliseconds())}
 }
 
 func (w *windowsService) ready() {
 	w.status <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop | svc.AcceptShutdown | svc.AcceptParamChange}
 }
 
-func (w *windowsService) reloads() <-chan struct{}    { return w.changes }
-func (w *windowsService) stopping()                   { w.pending(svc.StopPending) }
-func (*windowsService) reloading()                    {}
-func (*windowsService) watch(context.Context, func()) {}
+func (w *windowsService) reloads() <-chan struct{}          { return w.changes }
+func (w *windowsService) stopping()                         { w.pending(svc.StopPending) }
+func (*windowsService) reloading()                          {}
+func (*windowsService) runWatchdog(context.Context, func()) {}

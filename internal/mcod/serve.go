@@ -19,18 +19,18 @@ import (
 	"example.org/muster/internal/node"
 )
 
-// A service is a running daemon: a node, a broker, or both.
-type service struct {
+// A daemon is a running node, a running broker, or both.
+type daemon struct {
 	env *env
-	// initial is the configuration that the daemon started with, and current
-	// the one that it took on last.
+	// initial is the configuration that the daemon started with, and current is the
+	// one that it applied last.
 	initial, current *config.Config
 
 	log           zerolog.Logger
 	output        *logging.Output
 	metrics       *monitor.Monitor
 	broker        *broker.Broker // Nil without a broker.
-	node          *node.Node     // Nil in a broker alone.
+	node          *node.Node     // Nil in a daemon that is only a broker.
 	metricsServer *http.Server   // Nil without monitor.listen.
 }
 
@@ -42,9 +42,9 @@ type manager interface {
 	ready()
 	reloading()
 	stopping()
-	// watch shows the manager that the daemon lives, for as long as probe keeps
-	// returning and ctx lasts.
-	watch(ctx context.Context, probe func())
+	// runWatchdog sends keep-alive notifications to the manager until ctx ends. It
+	// calls probe before each, so they stop if probe blocks.
+	runWatchdog(ctx context.Context, probe func())
 }
 
 // serve runs a daemon in the foreground until ctx ends.
@@ -52,42 +52,42 @@ func (e *env) serve(ctx context.Context, role config.Role) error {
 	if e.checkOnly {
 		return e.check(ctx, role)
 	}
-	return e.serveUnder(ctx, role, newForeground(ctx))
+	return e.serveManaged(ctx, role, newForeground(ctx))
 }
 
-func (e *env) serveUnder(ctx context.Context, role config.Role, m manager) error {
-	s, err := e.start(ctx, role)
+func (e *env) serveManaged(ctx context.Context, role config.Role, m manager) error {
+	d, err := e.start(ctx, role)
 	if err != nil {
 		return err
 	}
 	var failed <-chan struct{}
-	if s.broker != nil {
-		failed = s.broker.Done()
+	if d.broker != nil {
+		failed = d.broker.Done()
 	}
-	go m.watch(ctx, s.probe)
+	go m.runWatchdog(ctx, d.probe)
 	for {
 		m.ready()
 		select {
 		case <-m.reloads():
 			m.reloading()
-			s.reload(ctx)
+			d.reload(ctx)
 			continue
 		case <-ctx.Done():
 		case <-failed:
 		}
 		m.stopping()
-		s.log.Info().Msg("stopping")
-		return s.stop()
+		d.log.Info().Msg("stopping")
+		return d.stop()
 	}
 }
 
-// probe takes the daemon's main locks, so it hangs if the daemon has.
-func (s *service) probe() {
-	if s.broker != nil {
-		s.broker.Status()
+// probe takes the daemon's main locks, so it blocks if the daemon is deadlocked.
+func (d *daemon) probe() {
+	if d.broker != nil {
+		d.broker.Status()
 	}
-	if s.node != nil {
-		s.node.Status()
+	if d.node != nil {
+		d.node.Status()
 	}
 }
 
@@ -95,74 +95,75 @@ func runsBroker(cfg *config.Config) bool {
 	return cfg.Role() == config.Broker || config.BrokerEmbedded.Get(cfg)
 }
 
-func (e *env) start(ctx context.Context, role config.Role) (_ *service, err error) {
+func (e *env) start(ctx context.Context, role config.Role) (_ *daemon, err error) {
 	cfg, err := e.load(role, nil)
 	if err != nil {
 		return nil, err
 	}
-	s := &service{env: e, initial: cfg, current: cfg, metrics: monitor.New()}
-	if s.log, s.output, err = logging.New(cfg, e.stderr); err != nil {
+	d := &daemon{env: e, initial: cfg, current: cfg, metrics: monitor.New()}
+	if d.log, d.output, err = logging.New(cfg, e.stderr); err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, s.stop())
+			err = errors.Join(err, d.stop())
 		}
 	}()
-	s.log.Info().Str("version", version.Release).Str("config", cfg.File()).Msgf("starting the %s", role)
+	d.log.Info().Str("version", version.Release).Str("config", cfg.File()).Msgf("starting the %s", role)
 	for _, warning := range cfg.Warnings() {
-		s.log.Warn().Msg(warning)
+		d.log.Warn().Msg(warning)
 	}
 	if err := secrets.ResolveConfig(ctx, cfg); err != nil {
 		return nil, err
 	}
 
 	if runsBroker(cfg) {
-		if s.broker, err = broker.StartWith(ctx, cfg, s.log, s.metrics); err != nil {
+		if d.broker, err = broker.StartWith(ctx, cfg, d.log, d.metrics); err != nil {
 			return nil, err
 		}
-		s.metrics.AddBroker(s.broker)
+		d.metrics.AddBroker(d.broker)
 	}
 	if role == config.Node {
-		own, err := s.nodeConfig(cfg)
+		own, err := d.nodeConfig(cfg)
 		if err != nil {
 			return nil, err
 		}
-		s.node, err = node.Start(ctx, node.Options{Config: own, Log: s.log, Agents: e.agents, Observer: s.metrics})
+		d.node, err = node.Start(ctx, node.Options{Config: own, Log: d.log, Agents: e.agents, Observer: d.metrics})
 		if err != nil {
 			return nil, err
 		}
-		s.metrics.AddNode(s.node, cfg)
+		d.metrics.AddNode(d.node, cfg)
 	}
-	if s.metricsServer, err = s.listen(cfg); err != nil {
+	if d.metricsServer, err = d.listen(cfg); err != nil {
 		return nil, err
 	}
-	return s, nil
+	return d, nil
 }
 
 // listen starts the server for /metrics and /healthz. It returns nil if cfg does
 // not set monitor.listen.
-func (s *service) listen(cfg *config.Config) (*http.Server, error) {
+func (d *daemon) listen(cfg *config.Config) (*http.Server, error) {
 	const key = config.MonitorListen
 	if key.Get(cfg) == "" {
 		return nil, nil
 	}
-	server, err := s.metrics.Listen(key.Get(cfg))
+	server, err := d.metrics.Listen(key.Get(cfg))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s: %w", cfg.Source(key), key, err)
 	}
-	s.log.Info().Str("address", server.Addr).Msg("serving /metrics and /healthz")
+	d.log.Info().Str("address", server.Addr).Msg("serving /metrics and /healthz")
 	return server, nil
 }
 
-func (s *service) nodeConfig(cfg *config.Config) (*config.Config, error) {
-	if s.broker == nil {
+func (d *daemon) nodeConfig(cfg *config.Config) (*config.Config, error) {
+	if d.broker == nil {
 		return cfg, nil
 	}
-	return s.env.withBroker(cfg, s.broker.Address())
+	return d.env.withBroker(cfg, d.broker.Address())
 }
 
-// withBroker points a node that names no broker at its embedded one.
+// withBroker configures a node to use its embedded broker, unless the node lists
+// brokers of its own.
 func (e *env) withBroker(cfg *config.Config, address string) (*config.Config, error) {
 	if len(config.NATSPool.Members(cfg)) > 0 {
 		return cfg, nil
@@ -177,17 +178,17 @@ func (e *env) withBroker(cfg *config.Config, address string) (*config.Config, er
 	return e.load(config.Node, map[string]string{"plugin.nats.pool.1.host": host, "plugin.nats.pool.1.port": port})
 }
 
-// stop ends the node before the broker, so that its last results reach an
-// embedded one.
-func (s *service) stop() (err error) {
-	if s.metricsServer != nil {
-		s.metricsServer.Close()
+// stop stops the node before the broker, so that the node's last results reach an
+// embedded broker.
+func (d *daemon) stop() (err error) {
+	if d.metricsServer != nil {
+		d.metricsServer.Close()
 	}
-	if s.node != nil {
-		s.node.Close()
+	if d.node != nil {
+		d.node.Close()
 	}
-	if s.broker != nil {
-		err = s.broker.Close()
+	if d.broker != nil {
+		err = d.broker.Close()
 	}
-	return errors.Join(err, s.output.Close())
+	return errors.Join(err, d.output.Close())
 }

@@ -7,5 +7,5 @@ import (
 	"syscall"
 )
 
-// reloadSignals has SIGUSR1 because units written for mcollectived send that.
+// reloadSignals includes SIGUSR1, because units written for mcollectived send that.
 func reloadSignals() []os.Signal { return []os.Signal{syscall.SIGHUP, syscall.SIGUSR1} }

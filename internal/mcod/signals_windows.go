@@ -6,5 +6,6 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// reloadSignals never arrive here; but to ask for none would be to ask for all.
+// reloadSignals returns a signal that Windows never sends, because signal.Notify
+// with an empty list would catch every signal.
 func reloadSignals() []os.Signal { return []os.Signal{windows.SIGHUP} }

@@ -17,7 +17,7 @@ import (
 func allOK() outcomes { return outcomes{one: client.OK, two: client.OK, three: client.OK} }
 
 func TestLossOfEachBrokerInTurn(t *testing.T) {
-	c := up(t)
+	c := startTestCluster(t)
 	var jobs []string
 	for lost := range 3 {
 		running := c.Mark()
@@ -39,7 +39,7 @@ func TestLossOfEachBrokerInTurn(t *testing.T) {
 }
 
 func TestRollingRestart(t *testing.T) {
-	c := up(t)
+	c := startTestCluster(t)
 	held := c.Mark()
 	holder := c.StartMCO(held.Hold("--all", "--lock", "deploy", "--json")...)
 	held.Await(one, two, three)
@@ -65,7 +65,7 @@ func TestRollingRestart(t *testing.T) {
 }
 
 func TestWithoutAMajority(t *testing.T) {
-	c := up(t)
+	c := startTestCluster(t)
 	c.Nodes[three].Signal(syscall.SIGSTOP) // It cannot move.
 	c.brokers[1].Kill()
 	c.brokers[2].Kill()
@@ -84,20 +84,20 @@ func TestWithoutAMajority(t *testing.T) {
 	c.brokers[0].Kill()
 	c.launch(0)
 	c.Append(c.NodeFile(two, "facts.yaml"), "changed: meanwhile")
-	c.until(0, two, "find", "-F", "changed=meanwhile")
+	c.awaitOutput(0, two, "find", "-F", "changed=meanwhile")
 	c.AwaitOnline(one, two)
 	c.MCO("ping", "--json").Expect(2).ExpectOutcomes(want)
 
 	c.Nodes[two].Stop()
 	c.start(1)
-	c.until(1, two, "nodes", "list", "--down", "-F", "changed=meanwhile")
+	c.awaitOutput(1, two, "nodes", "list", "--down", "-F", "changed=meanwhile")
 }
 
 func TestGrowthFromOneBroker(t *testing.T) {
-	c := newTrio(t)
+	c := newTestCluster(t)
 	c.launch(0)
 	c.startNodes()
-	s := c.fill()
+	s := c.storeState()
 	c.brokers[0].Stop().Expect(0)
 
 	c.cluster.Join()
@@ -108,8 +108,8 @@ func TestGrowthFromOneBroker(t *testing.T) {
 }
 
 func TestRestoreAndLostDisk(t *testing.T) {
-	c := up(t)
-	s := c.fill()
+	c := startTestCluster(t)
+	s := c.storeState()
 	backup := filepath.Join(c.Dir, "backup")
 	c.Run("mcod", "broker", "backup", backup, "--config", c.cluster.Config(1)).Expect(0, "Wrote")
 	c.Run("mcod", "broker", "restore", backup, "--config", c.cluster.Config(1)).Expect(1, "stop it first")

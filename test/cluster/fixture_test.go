@@ -17,18 +17,18 @@ const one, two, three = "node1.lab", "node2.lab", "node3.lab"
 
 type outcomes = map[string]client.Outcome
 
-// A trio is a lab of three nodes whose broker is the first of three. Node N
+// A testCluster is a lab of three nodes whose broker is the first of three. Node N
 // tries broker N first.
-type trio struct {
+type testCluster struct {
 	*fleettest.Fleet
 	t       *testing.T
 	cluster *fleettest.Cluster
 	brokers [3]*fleettest.Process
 }
 
-func newTrio(t *testing.T) *trio {
+func newTestCluster(t *testing.T) *testCluster {
 	t.Parallel()
-	c := &trio{Fleet: fleettest.New(t, "--nodes", "3", "--agents", "shell,filemgr"), t: t}
+	c := &testCluster{Fleet: fleettest.New(t, "--nodes", "3", "--agents", "shell,filemgr"), t: t}
 	c.cluster = c.Cluster()
 	for i, port := range c.cluster.Ports {
 		c.Append(c.UserConfig(fmt.Sprint("via", i)), fleettest.Read(t, c.UserConfig(c.User)), "plugin.nats.pool.1.port = "+port)
@@ -45,7 +45,7 @@ func newTrio(t *testing.T) *trio {
 	return c
 }
 
-func (c *trio) launch(brokers ...int) {
+func (c *testCluster) launch(brokers ...int) {
 	for _, i := range brokers {
 		c.brokers[i] = c.cluster.Launch(i)
 		c.brokers[i].AwaitOutput("the broker is listening")
@@ -53,22 +53,22 @@ func (c *trio) launch(brokers ...int) {
 }
 
 // start launches brokers, and waits until they have the store.
-func (c *trio) start(brokers ...int) {
+func (c *testCluster) start(brokers ...int) {
 	c.launch(brokers...)
 	for _, i := range brokers {
 		c.brokers[i].AwaitOutput("the cluster's store is open")
 	}
 }
 
-func up(t *testing.T) *trio {
-	c := newTrio(t)
+func startTestCluster(t *testing.T) *testCluster {
+	c := newTestCluster(t)
 	c.cluster.Join()
 	c.start(0, 1, 2)
 	c.startNodes()
 	return c
 }
 
-func (c *trio) startNodes() {
+func (c *testCluster) startNodes() {
 	for _, node := range c.Names {
 		c.StartNode(node)
 	}
@@ -76,13 +76,13 @@ func (c *trio) startNodes() {
 }
 
 // via runs mco against one broker alone.
-func (c *trio) via(i int, args ...string) fleettest.Result {
+func (c *testCluster) via(i int, args ...string) fleettest.Result {
 	c.t.Helper()
 	return c.MCO(append(args, "--config", c.UserConfig(fmt.Sprint("via", i)))...)
 }
 
-// until waits for a command through one broker to print a text.
-func (c *trio) until(i int, text string, args ...string) {
+// awaitOutput waits for a command through one broker to print a text.
+func (c *testCluster) awaitOutput(i int, text string, args ...string) {
 	c.t.Helper()
 	fleettest.Eventually(c.t, fmt.Sprintf("mco %v prints %q through broker %d", args, text, i), func() bool {
 		r := c.via(i, args...)
@@ -90,14 +90,14 @@ func (c *trio) until(i int, text string, args ...string) {
 	})
 }
 
-// A state is something of each kind that brokers store.
+// A state identifies one item of each kind that brokers store.
 type state struct {
 	job, queued string
 	mark        *fleettest.Mark
 }
 
-// fill leaves node three down with a request queued, and node two revoked.
-func (c *trio) fill() state {
+// storeState leaves node three down with a request queued, and node two revoked.
+func (c *testCluster) storeState() state {
 	s := state{mark: c.Mark()}
 	c.MCO("rpc", "rpcutil", "ping", "--all").Expect(0)
 	s.job = c.NewestJob()
@@ -112,14 +112,14 @@ func (c *trio) fill() state {
 }
 
 // expect checks what fill stored, through each of some brokers.
-func (c *trio) expect(s state, brokers ...int) {
+func (c *testCluster) expect(s state, brokers ...int) {
 	c.t.Helper()
 	for _, i := range brokers {
 		c.via(i, "jobs", "show", s.job, "--json").Expect(0).ExpectOutcomes(outcomes{one: client.OK, two: client.OK, three: client.OK})
 		c.via(i, "jobs", "show", s.queued, "--json").Expect(2).ExpectOutcomes(outcomes{three: client.Queued})
 		c.via(i, "token", "list").Expect(0, "awaited-joiner")
 		c.via(i, "cert", "list").Expect(0, "revoked")
-		c.until(i, three, "nodes", "list", "--down", "-A", "shell")
+		c.awaitOutput(i, three, "nodes", "list", "--down", "-A", "shell")
 	}
 	c.AwaitOnline(one)
 	c.StartNode(three)

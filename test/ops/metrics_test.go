@@ -44,7 +44,8 @@ func TestABrokerWithoutItsClusterIsUnhealthy(t *testing.T) {
 	for i := range 3 {
 		listener := must(net.Listen("tcp", "127.0.0.1:0"))
 		defer listener.Close()
-		if members = append(members, listener.Addr().String()); i == 2 {
+		members = append(members, listener.Addr().String())
+		if i == 2 {
 			listener.Close() // The broker takes the last port; the others never answer.
 		}
 	}

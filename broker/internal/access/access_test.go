@@ -29,7 +29,7 @@ import (
 type fixture struct {
 	nodes, callers pkitest.Holder
 	cfg            *config.Config
-	gate           *access.Gate
+	controller     *access.Controller
 	log            bytes.Buffer
 }
 
@@ -44,7 +44,7 @@ func newFixture(t *testing.T, logins string, more map[string]string) (*fixture, 
 	maps.Copy(settings, more)
 	f.cfg = pkitest.Must(config.Of(config.Broker, dir, settings))
 	var err error
-	f.gate, err = access.New(f.cfg, zerolog.New(&f.log))
+	f.controller, err = access.New(f.cfg, zerolog.New(&f.log))
 	return f, err
 }
 
@@ -98,7 +98,7 @@ func TestAdmit(t *testing.T) {
 		"shared certificate calls": {withCert(login(caller, "any"), servers), "not valid for a caller"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			grant, err := f.gate.Admit(c.login)
+			grant, err := f.controller.Admit(c.login)
 			securitytest.Want(t, err, c.want)
 			if err != nil && strings.Contains(err.Error(), "pw-") {
 				t.Errorf("the error holds a password: %v", err)
@@ -108,7 +108,7 @@ func TestAdmit(t *testing.T) {
 			}
 		})
 	}
-	if f.gate.Admin("everyone") || strings.Count(f.log.String(), "confinement and administrator rights are off") != 2 {
+	if f.controller.IsAdmin("everyone") || strings.Count(f.log.String(), "confinement and administrator rights are off") != 2 {
 		t.Errorf("each shared login must be warned of, and be no administrator; log: %s", &f.log)
 	}
 }
@@ -122,7 +122,8 @@ func TestBadLoginsFile(t *testing.T) {
 		"node web01 $2y$hunter2":                 "bcrypt",
 	} {
 		_, err := newFixture(t, text, nil)
-		if securitytest.Want(t, err, want); err != nil && strings.Contains(err.Error(), "hunter2") {
+		securitytest.Want(t, err, want)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error holds a password: %v", err)
 		}
 	}
@@ -137,7 +138,7 @@ func TestWithdrawn(t *testing.T) {
 		}
 		var grants []access.Grant
 		for _, l := range logins {
-			grants = append(grants, pkitest.Must(f.gate.Admit(l)))
+			grants = append(grants, pkitest.Must(f.controller.Admit(l)))
 		}
 		if !grants[0].Until.Equal(web.Cert.NotAfter) {
 			t.Errorf("admitted until %v, past the certificate", grants[0].Until)
@@ -146,8 +147,8 @@ func TestWithdrawn(t *testing.T) {
 			t.Helper()
 			time.Sleep(textfile.WatchInterval)
 			for i, l := range logins {
-				securitytest.Want(t, f.gate.Withdrawn(grants[i]), withdrawn[i])
-				_, err := f.gate.Admit(l)
+				securitytest.Want(t, f.controller.Withdrawn(grants[i]), withdrawn[i])
+				_, err := f.controller.Admit(l)
 				securitytest.Want(t, err, refused[i])
 			}
 		}
@@ -162,8 +163,8 @@ func TestWithdrawn(t *testing.T) {
 func TestReplacingACAWithdrawsItsConnections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := pkitest.Must(newFixture(t, "", nil))
-		alice := pkitest.Must(f.gate.Admit(withCert(login(caller, "alice"), f.callers.Issue(t, pki.Caller, "alice", pki.NewKey()))))
-		web := pkitest.Must(f.gate.Admit(withCert(login(node, "web01"), f.nodes.Issue(t, pki.Node, "web01", pki.NewKey()))))
+		alice := pkitest.Must(f.controller.Admit(withCert(login(caller, "alice"), f.callers.Issue(t, pki.Caller, "alice", pki.NewKey()))))
+		web := pkitest.Must(f.controller.Admit(withCert(login(node, "web01"), f.nodes.Issue(t, pki.Node, "web01", pki.NewKey()))))
 		next := pkitest.CA(t, pki.Caller)
 		for _, step := range []struct{ file, want string }{
 			{string(pki.EncodeCertificates(next.Cert, f.callers.Cert)), ""},
@@ -172,8 +173,8 @@ func TestReplacingACAWithdrawsItsConnections(t *testing.T) {
 		} {
 			pkitest.Write(t, f.callers.CertFile, step.file)
 			time.Sleep(textfile.WatchInterval)
-			securitytest.Want(t, f.gate.Withdrawn(alice), step.want)
-			securitytest.Want(t, f.gate.Withdrawn(web), "")
+			securitytest.Want(t, f.controller.Withdrawn(alice), step.want)
+			securitytest.Want(t, f.controller.Withdrawn(web), "")
 		}
 	})
 }
@@ -182,8 +183,9 @@ func TestGuessingTokensIsThrottled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := pkitest.Must(newFixture(t, "", nil))
 		lookups := 0
-		f.gate.AllowJoining(func(secret string) error {
-			if lookups++; secret != "right" {
+		f.controller.AllowJoining(func(secret string) error {
+			lookups++
+			if secret != "right" {
 				return errors.New("unknown token")
 			}
 			return nil
@@ -191,7 +193,7 @@ func TestGuessingTokensIsThrottled(t *testing.T) {
 		join := func(secret string, host byte) error {
 			l := withPassword(login(protocol.KindJoiner, "x"), "join", secret)
 			l.Remote = &net.TCPAddr{IP: net.IPv4(192, 0, 2, host)}
-			_, err := f.gate.Admit(l)
+			_, err := f.controller.Admit(l)
 			return err
 		}
 		for range 100 {

@@ -24,7 +24,8 @@ type account struct {
 	secret string // The password, or its bcrypt hash.
 }
 
-// accounts are those of the logins file, and the one in the configuration.
+// accounts holds the logins from the logins file and the one from the
+// configuration.
 type accounts struct {
 	inline *account
 	file   *textfile.Watched[map[protocol.Peer]*account]
@@ -47,7 +48,8 @@ func newAccounts(cfg *config.Config) (*accounts, error) {
 	return as, nil
 }
 
-// readAccounts never quotes a line, any part of which may be a password.
+// readAccounts parses the logins file. Its errors never quote a line, because any
+// part of it may be a password.
 func readAccounts(path string) (map[protocol.Peer]*account, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
@@ -102,8 +104,11 @@ func (a *account) check(password string) error {
 		if bcrypt.CompareHashAndPassword([]byte(a.secret), []byte(password)) == nil {
 			return nil
 		}
-	} else if want, got := sha256.Sum256([]byte(a.secret)), sha256.Sum256([]byte(password)); subtle.ConstantTimeCompare(want[:], got[:]) == 1 {
-		return nil
+	} else {
+		want, got := sha256.Sum256([]byte(a.secret)), sha256.Sum256([]byte(password))
+		if subtle.ConstantTimeCompare(want[:], got[:]) == 1 {
+			return nil
+		}
 	}
 	return errors.New("wrong password")
 }
@@ -117,7 +122,8 @@ func (as *accounts) listed() (map[protocol.Peer]*account, error) {
 	return as.file.Get()
 }
 
-// find does not repeat an unknown user, which may be a mistyped password.
+// find returns the login for a user. Its error leaves out an unknown user name,
+// which may be a password in the wrong field.
 func (as *accounts) find(kind protocol.Kind, user string) (*account, error) {
 	if as.inline != nil && as.inline.name == user {
 		return as.inline, nil

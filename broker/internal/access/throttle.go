@@ -9,7 +9,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// One address may fail at one secret this often.
+// These limit how often one address may fail to log in as one user.
 const (
 	failuresPerSecond = 1
 	failureBurst      = 20
@@ -18,8 +18,8 @@ const (
 
 var errThrottled = errors.New("too many failed attempts from this address; try again shortly")
 
-// A throttle slows down guessing. Only failures count, so a fleet behind one
-// address can log in or join as fast as it likes.
+// A throttle slows down the guessing of passwords and tokens. Only failures count,
+// so a fleet behind one address can log in or join at any rate.
 type throttle struct {
 	mu       sync.Mutex
 	limiters map[throttleKey]*rate.Limiter
@@ -52,7 +52,8 @@ func (t *throttle) try(remote net.Addr, user string, check func() error) error {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if limiter = t.limiters[key]; limiter == nil {
+	limiter = t.limiters[key]
+	if limiter == nil {
 		if len(t.limiters) >= maxThrottled {
 			for evicted := range t.limiters {
 				delete(t.limiters, evicted)
@@ -62,7 +63,8 @@ func (t *throttle) try(remote net.Addr, user string, check func() error) error {
 		limiter = rate.NewLimiter(failuresPerSecond, failureBurst)
 		t.limiters[key] = limiter
 	}
-	// Guesses made in parallel are paid for afterwards, but for no more than a minute.
+	// Parallel guesses can overdraw the limiter. The resulting lockout is capped at
+	// a minute.
 	if limiter.Tokens() > -60*failuresPerSecond {
 		limiter.Reserve()
 	}

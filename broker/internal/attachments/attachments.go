@@ -1,9 +1,10 @@
-// Package attachments holds the files that calls name by their digest, so that
-// one upload serves any number of nodes.
+// Package attachments stores the files that calls refer to by digest, so that one
+// upload serves any number of nodes.
 //
-// Each chunk is stored once, behind the state of the hash up to its end. So
-// any broker can take the next chunk, uploads of one file may run side by side,
-// and the last chunk is stored only if the whole matches the digest.
+// Each chunk is stored once, prefixed with the state of the hash at the chunk's
+// end. So any broker can accept the next chunk, uploads of one file can run
+// concurrently, and the last chunk is stored only if the whole file matches the
+// digest.
 package attachments
 
 import (
@@ -12,6 +13,7 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -22,32 +24,33 @@ import (
 )
 
 const (
-	// spare is added to the time asked for: it covers the upload itself.
-	spare   = time.Hour
-	maxKeep = 366 * 24 * time.Hour
+	// uploadAllowance is added to the requested retention time, to cover the upload
+	// itself.
+	uploadAllowance = time.Hour
+	maxKeep         = 366 * 24 * time.Hour
 )
 
-// A claim reserves room for an attachment.
-type claim struct {
+// A reservation holds space for an attachment until a given time.
+type reservation struct {
 	Size  int64           `json:"size"`
 	Until protocol.Millis `json:"until"`
 }
 
 // A Service is safe for concurrent use.
 type Service struct {
-	claims   *store.Bucket[claim]
-	chunks   *store.Bucket[[]byte]
-	maxSize  int64
-	claiming sync.Mutex
+	reservations *store.Bucket[reservation]
+	chunks       *store.Bucket[[]byte]
+	maxSize      int64
+	reserving    sync.Mutex
 }
 
-// Serve declares the attachments' buckets, and adds their questions to a mux.
-// Together they may have maxSize bytes.
+// Serve declares the attachments' buckets, and registers their handlers. All
+// attachments together may take maxSize bytes.
 func Serve(m *bus.Mux, s *store.Store, maxSize int64) *Service {
 	a := &Service{
-		claims:  store.Declare[claim](s, store.Spec{Name: "attachments", Format: 1}),
-		chunks:  store.Declare[[]byte](s, store.Spec{Name: "chunks", Format: 1}),
-		maxSize: maxSize,
+		reservations: store.Declare[reservation](s, store.Spec{Name: "attachments", Format: 1}),
+		chunks:       store.Declare[[]byte](s, store.Spec{Name: "chunks", Format: 1}),
+		maxSize:      maxSize,
 	}
 	bus.Handle(m, protocol.KindCaller, protocol.OpAttach, 2*protocol.ChunkSize, a.attach)
 	bus.Handle(m, protocol.KindNode, protocol.OpFetch, bus.SmallQuestion, a.fetch)
@@ -63,17 +66,18 @@ func (s *Service) attach(ctx context.Context, _ protocol.Peer, c protocol.Chunk)
 		return protocol.Attached{}, errors.New("the file is larger than the limit of 2 GiB")
 	}
 	if len(c.Data) == 0 {
-		if err := s.claim(ctx, c); err != nil {
+		if err := s.reserve(ctx, c); err != nil {
 			return protocol.Attached{}, err
 		}
 		return s.progress(ctx, c)
 	}
 	end := c.Offset + int64(len(c.Data))
-	if c.Offset < 0 || c.Offset >= c.Size || c.Offset%protocol.ChunkSize != 0 || end != min(c.Offset+protocol.ChunkSize, c.Size) {
+	startsChunk := c.Offset >= 0 && c.Offset < c.Size && c.Offset%protocol.ChunkSize == 0
+	if !startsChunk || end != min(c.Offset+protocol.ChunkSize, c.Size) {
 		return protocol.Attached{}, errors.New("that is not a chunk of the file")
 	}
-	if e, err := s.claims.Get(ctx, c.Digest.String()); err != nil || e.Value.Size != c.Size {
-		if err := s.claim(ctx, c); err != nil {
+	if e, err := s.reservations.Get(ctx, c.Digest.String()); err != nil || e.Value.Size != c.Size {
+		if err := s.reserve(ctx, c); err != nil {
 			return protocol.Attached{}, err
 		}
 	}
@@ -93,20 +97,23 @@ func (s *Service) attach(ctx context.Context, _ protocol.Peer, c protocol.Chunk)
 	}
 	sum.Write(c.Data)
 	if end == c.Size && protocol.Digest(sum.Sum(nil)) != c.Digest {
-		return protocol.Attached{}, errors.Join(errors.New("the file does not match its digest; it may have changed during the upload"), s.chunks.Purge(ctx, c.Digest.String()))
+		mismatch := errors.New("the file does not match its digest; it may have changed during the upload")
+		return protocol.Attached{}, errors.Join(mismatch, s.chunks.Purge(ctx, c.Digest.String()))
 	}
 	state, err := sum.(encoding.BinaryMarshaler).MarshalBinary() //nolint:forcetypeassert // Likewise.
 	if err != nil {
 		return protocol.Attached{}, err
 	}
-	_, err = s.chunks.Create(ctx, chunkKey(c.Digest, c.Offset), append(append([]byte{byte(len(state))}, state...), c.Data...))
+	value := slices.Concat([]byte{byte(len(state))}, state, c.Data)
+	_, err = s.chunks.Create(ctx, chunkKey(c.Digest, c.Offset), value)
 	if errors.Is(err, store.ErrConflict) {
 		return s.progress(ctx, c)
 	}
 	return protocol.Attached{Size: end}, err
 }
 
-// progress says how much of an attachment is there, from its start.
+// progress returns how many bytes of an attachment are stored, counting from its
+// start.
 func (s *Service) progress(ctx context.Context, c protocol.Chunk) (has protocol.Attached, err error) {
 	keys, err := s.chunks.Keys(ctx, c.Digest.String()+".*")
 	stored := make(map[string]bool, len(keys))
@@ -119,11 +126,11 @@ func (s *Service) progress(ctx context.Context, c protocol.Chunk) (has protocol.
 	return has, err
 }
 
-// claim reserves room for an attachment, or keeps it for longer.
-func (s *Service) claim(ctx context.Context, c protocol.Chunk) error {
-	s.claiming.Lock()
-	defer s.claiming.Unlock()
-	all, err := s.claims.List(ctx, "*")
+// reserve reserves space for an attachment, or extends its reservation.
+func (s *Service) reserve(ctx context.Context, c protocol.Chunk) error {
+	s.reserving.Lock()
+	defer s.reserving.Unlock()
+	all, err := s.reservations.List(ctx, "*")
 	if err != nil {
 		return err
 	}
@@ -136,11 +143,12 @@ func (s *Service) claim(ctx context.Context, c protocol.Chunk) error {
 	if old, ok := all[key]; ok && old.Value.Size != c.Size {
 		return errors.New("the broker has a file with that digest and another size")
 	} else if !ok && size > s.maxSize {
-		return fmt.Errorf("with this file the broker would hold %d bytes, and broker.attachments.max_size is %d; files go an hour after their calls end", size, s.maxSize)
+		return fmt.Errorf("with this file the broker would hold %d bytes, and broker.attachments.max_size is %d; "+
+			"files go an hour after their calls end", size, s.maxSize)
 	}
 	keep := time.Duration(min(max(c.Keep, 0), maxKeep.Milliseconds())) * time.Millisecond
-	return s.claims.Modify(ctx, key, func(cl *claim, _ bool) error {
-		cl.Size, cl.Until = c.Size, max(cl.Until, protocol.At(time.Now().Add(keep+spare)))
+	return s.reservations.Modify(ctx, key, func(r *reservation, _ bool) error {
+		r.Size, r.Until = c.Size, max(r.Until, protocol.At(time.Now().Add(keep+uploadAllowance)))
 		return nil
 	})
 }
@@ -168,11 +176,11 @@ func (s *Service) fetch(ctx context.Context, _ protocol.Peer, q protocol.ChunkQu
 	return data, err
 }
 
-// Sweep drops the attachments that are not needed after now.
+// Sweep deletes the attachments whose reservations have expired by now.
 func (s *Service) Sweep(ctx context.Context, now time.Time) error {
-	s.claiming.Lock()
-	defer s.claiming.Unlock()
-	all, err := s.claims.List(ctx, "*")
+	s.reserving.Lock()
+	defer s.reserving.Unlock()
+	all, err := s.reservations.List(ctx, "*")
 	if err != nil {
 		return err
 	}
@@ -180,11 +188,12 @@ func (s *Service) Sweep(ctx context.Context, now time.Time) error {
 		if now.Before(e.Value.Until.Time()) {
 			continue
 		}
-		// The claim goes last, so that no chunk is ever left without one.
+		// The reservation is deleted last, so that a crash leaves no chunk without
+		// one.
 		if err := s.chunks.Purge(ctx, key); err != nil {
 			return err
 		}
-		if err := s.claims.DeleteAt(ctx, key, e.Revision); err != nil && !errors.Is(err, store.ErrConflict) {
+		if err := s.reservations.DeleteAt(ctx, key, e.Revision); err != nil && !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}

@@ -14,16 +14,16 @@ import (
 
 // drain stores a job's frames in batches, for as long as it has any.
 func (s *Service) drain(j *job) {
-	backoff := retry.NewBackoff(2*batchEvery, time.Second)
-	for wait := batchEvery; retry.Sleep(s.ctx, wait); {
-		if err := s.storeHeld(s.ctx, j.id); err == nil {
-			wait = batchEvery
+	backoff := retry.NewBackoff(2*batchInterval, time.Second)
+	for wait := batchInterval; retry.Sleep(s.ctx, wait); {
+		if err := s.storeBuffered(s.ctx, j.id); err == nil {
+			wait = batchInterval
 			backoff.Reset()
 		} else {
 			wait = backoff.Next()
 		}
 		s.mu.Lock()
-		j.draining = len(j.held) > 0
+		j.draining = len(j.buffered) > 0
 		done := !j.draining
 		if done && !j.exists && j.users == 0 {
 			delete(s.jobs, j.id)
@@ -35,19 +35,20 @@ func (s *Service) drain(j *job) {
 	}
 }
 
-// storeHeld stores a job's held frames, or keeps those that are worth another try.
-func (s *Service) storeHeld(ctx context.Context, id string) (err error) {
-	j, release := s.hold(id)
+// storeBuffered stores a job's buffered frames. If that fails, it keeps the recent
+// ones for a retry.
+func (s *Service) storeBuffered(ctx context.Context, id string) (err error) {
+	j, release := s.lockJob(id)
 	defer release()
 	s.mu.Lock()
-	frames := j.held
-	j.held = nil
+	frames := j.buffered
+	j.buffered = nil
 	s.mu.Unlock()
 	if len(frames) == 0 {
 		return nil
 	}
 
-	looked := time.Now()
+	attempted := time.Now()
 	if j.record == nil {
 		err = s.refresh(ctx, j)
 	}
@@ -58,24 +59,28 @@ func (s *Service) storeHeld(ctx context.Context, id string) (err error) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var again []heldFrame
+	var again []bufferedFrame
 	for _, f := range frames {
-		if age := looked.Sub(f.arrived); absent && age < holdUnknown || !absent && err != nil && age < holdForStore {
+		age := attempted.Sub(f.arrived)
+		awaitsJob := absent && age < unknownJobTimeout
+		awaitsStore := !absent && err != nil && age < storeOutageTimeout
+		if awaitsJob || awaitsStore {
 			again = append(again, f)
 			continue
 		}
-		f.budget.give(f.From.Identity, len(f.envelope))
+		f.budget.release(f.From.Identity, len(f.envelope))
 		if f.ack != "" && (err == nil || absent) {
 			_ = s.Fleet.Publish(f.ack, nil) // Without it the node sends the result again.
 		}
 	}
-	j.held = append(again, j.held...)
+	j.buffered = append(again, j.buffered...)
 	return err
 }
 
-// storeFrames writes the frames that belong in the record, then a note of the
-// results among them. It clears the ack of a result that has to come again.
-func (s *Service) storeFrames(ctx context.Context, j *job, frames []heldFrame) error {
+// storeFrames writes the frames that belong to the job, and then a note that lists
+// the results among them. If pieces of a result are missing, it clears the result's
+// ack so that the node sends it again.
+func (s *Service) storeFrames(ctx context.Context, j *job, frames []bufferedFrame) error {
 	size := 0
 	for i := range frames {
 		size += 4 + len(frames[i].envelope)
@@ -84,8 +89,8 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []heldFrame) e
 		r       = j.record
 		n       = note{Results: map[protocol.Outcome][]string{}, Refusals: map[protocol.Outcome][]string{}}
 		batch   = make([]byte, 0, min(size, batchSize+4))
-		pieces  []*heldFrame                          // Those in batch.
-		settled = make(map[*target]bool, len(frames)) // In this note; false if only by a refusal.
+		pieces  []*bufferedFrame                      // Those in batch.
+		settled = make(map[*target]bool, len(frames)) // True for a result in this note, false for a refusal.
 	)
 	write := func() error {
 		if len(batch) == 0 {
@@ -105,7 +110,12 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []heldFrame) e
 		f := &frames[i]
 		t, answers := r.targets[f.From.Identity], f.Answers == r.contents.CallDigest
 		answered, refused := settled[t]
-		if t == nil || f.inbox != r.contents.Call.Inbox || answered || t.result != "" && !t.refusal || !answers && (refused || t.refusal) {
+		if t == nil || f.inbox != r.contents.Call.Inbox {
+			continue
+		}
+		hasResult := answered || t.result != "" && !t.refusal
+		repeatsRefusal := !answers && (refused || t.refusal)
+		if hasResult || repeatsRefusal {
 			continue
 		}
 		if len(batch)+len(f.envelope) > batchSize {
@@ -121,7 +131,8 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []heldFrame) e
 			if t.pieces == nil {
 				t.pieces = map[uint32]bool{}
 			}
-			t.pieces[f.Seq], pieces = true, append(pieces, f)
+			t.pieces[f.Seq] = true
+			pieces = append(pieces, f)
 		case t.lacksPieces(f) && full:
 			settled[t] = true
 			reason := fmt.Sprintf("the node reported %s, but its result did not fit in broker.jobs.max_size", f.result.Outcome)
@@ -131,19 +142,21 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []heldFrame) e
 			f.ack = ""
 			continue
 		case answers:
-			settled[t], n.Results[f.result.Outcome] = true, append(n.Results[f.result.Outcome], f.From.Identity)
+			settled[t] = true
+			n.Results[f.result.Outcome] = append(n.Results[f.result.Outcome], f.From.Identity)
 		default:
-			settled[t], n.Refusals[f.result.Outcome] = false, append(n.Refusals[f.result.Outcome], f.From.Identity)
+			settled[t] = false
+			n.Refusals[f.result.Outcome] = append(n.Refusals[f.result.Outcome], f.From.Identity)
 		}
 		batch = append(binary.BigEndian.AppendUint32(batch, uint32(len(f.envelope))), f.envelope...)
 	}
 	if err := write(); err != nil || len(settled) == 0 {
 		return err
 	}
-	return s.add(ctx, j, n)
+	return s.appendNote(ctx, j, n)
 }
 
-func (t *target) lacksPieces(final *heldFrame) bool {
+func (t *target) lacksPieces(final *bufferedFrame) bool {
 	for seq := final.Seq - final.result.Pieces; seq < final.Seq; seq++ {
 		if !t.pieces[seq] {
 			return true
@@ -152,7 +165,8 @@ func (t *target) lacksPieces(final *heldFrame) bool {
 	return false
 }
 
-// splitBatch appends the envelopes of a batch, where each follows its length.
+// splitBatch appends a batch's envelopes to frames. In a batch, each envelope is
+// prefixed with its length.
 func splitBatch(frames [][]byte, batch []byte) ([][]byte, error) {
 	for len(batch) > 0 {
 		if len(batch) < 4 || int64(binary.BigEndian.Uint32(batch)) > int64(len(batch)-4) {

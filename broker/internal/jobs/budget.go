@@ -1,6 +1,7 @@
 package jobs
 
-// A budget bounds the frames that wait to be stored.
+// A budget limits the memory of frames that wait to be stored, in total and for
+// each node.
 type budget struct {
 	left   int
 	byNode map[string]int
@@ -8,18 +9,19 @@ type budget struct {
 
 func newBudget(size int) budget { return budget{size, map[string]int{}} }
 
-func (b *budget) take(identity string, size int) bool {
-	if size > b.left || b.byNode[identity] > maxHeldByNode {
+func (b *budget) reserve(identity string, size int) bool {
+	if size > b.left || b.byNode[identity] > maxBufferedPerNode {
 		return false
 	}
 	b.left -= size
-	b.byNode[identity] += max(size, minFrame)
+	b.byNode[identity] += max(size, minFrameCost)
 	return true
 }
 
-func (b *budget) give(identity string, size int) {
+func (b *budget) release(identity string, size int) {
 	b.left += size
-	if b.byNode[identity] -= max(size, minFrame); b.byNode[identity] == 0 {
+	b.byNode[identity] -= max(size, minFrameCost)
+	if b.byNode[identity] == 0 {
 		delete(b.byNode, identity)
 	}
 }

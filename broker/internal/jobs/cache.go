@@ -5,10 +5,11 @@ import (
 	"time"
 )
 
-// idleFor is how long a job that is not in use stays in memory.
-const idleFor = 30 * time.Second
+// cacheIdleTimeout is how long an unused job stays in memory.
+const cacheIdleTimeout = 30 * time.Second
 
-// A job is an id that is in use here. It may turn out to have no record.
+// A job is the in-memory state for a job id that is in use at this broker. The
+// store may have no record for that id.
 type job struct {
 	id string
 
@@ -16,7 +17,7 @@ type job struct {
 	users    int
 	used     time.Time
 	exists   bool
-	held     []heldFrame
+	buffered []bufferedFrame
 	draining bool
 
 	mu     sync.Mutex // Held across the store's operations.
@@ -25,8 +26,9 @@ type job struct {
 	stored int64 // The bytes of frames that this broker has stored.
 }
 
-// entry returns the job with an id, which is added if need be. The caller holds s.mu.
-func (s *Service) entry(id string) *job {
+// cachedJob returns the job with an id, and adds it to the cache if it is missing.
+// The caller holds s.mu.
+func (s *Service) cachedJob(id string) *job {
 	j := s.jobs[id]
 	if j == nil {
 		j = &job{id: id}
@@ -36,10 +38,10 @@ func (s *Service) entry(id string) *job {
 	return j
 }
 
-// hold returns a job, locked and kept in memory until release.
-func (s *Service) hold(id string) (j *job, release func()) {
+// lockJob locks a job and keeps it in the cache until release is called.
+func (s *Service) lockJob(id string) (j *job, release func()) {
 	s.mu.Lock()
-	j = s.entry(id)
+	j = s.cachedJob(id)
 	j.users++
 	s.mu.Unlock()
 	j.mu.Lock()
@@ -49,17 +51,18 @@ func (s *Service) hold(id string) (j *job, release func()) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		j.users--
-		if j.exists = j.exists || exists; !j.exists && j.users == 0 && !j.draining {
+		j.exists = j.exists || exists
+		if !j.exists && j.users == 0 && !j.draining {
 			delete(s.jobs, id)
 		}
 	}
 }
 
-func (s *Service) forgetIdle() {
+func (s *Service) evictIdle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, j := range s.jobs {
-		if j.users == 0 && !j.draining && time.Since(j.used) > idleFor {
+		if j.users == 0 && !j.draining && time.Since(j.used) > cacheIdleTimeout {
 			delete(s.jobs, id)
 		}
 	}

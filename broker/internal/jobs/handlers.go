@@ -25,7 +25,7 @@ const (
 	maxWait = int64(366 * 24 * time.Hour / time.Millisecond)
 )
 
-// Serve adds the service's questions to a mux.
+// Serve registers the service's handlers.
 func (s *Service) Serve(m *bus.Mux) {
 	bus.Handle(m, protocol.KindCaller, protocol.OpJobOpen, protocol.MaxJobOpen, s.open)
 	bus.Handle(m, protocol.KindCaller, protocol.OpJobNote, protocol.MaxJobOpen, s.note)
@@ -37,34 +37,35 @@ func (s *Service) Serve(m *bus.Mux) {
 
 func (s *Service) open(ctx context.Context, from protocol.Peer, q protocol.JobOpen) (none protocol.None, err error) {
 	first := note{At: protocol.At(time.Now()), Outcomes: q.Note.Outcomes, Wait: min(q.Note.Wait, maxWait), Closed: q.Note.Closed}
-	r, err := newRecord(opening{Owner: from.Name, Request: q.Request, Targets: q.Targets, Note: first})
+	r, err := newRecord(header{Owner: from.Name, Request: q.Request, Targets: q.Targets, Note: first})
 	if err == nil && q.Note.Queue != nil {
 		_, err = r.parseQueue(q.Note.Queue)
 	}
 	if err != nil {
 		return none, err
 	}
-	notYours := &protocol.Refusal{Code: protocol.CodeForbidden, Message: "that job is another caller's"}
+	errNotOwner := &protocol.Refusal{Code: protocol.CodeForbidden, Message: "that job is another caller's"}
 	if r.contents.Call.Inbox != from.Name {
-		return none, notYours
+		return none, errNotOwner
 	}
 
-	j, release := s.hold(r.contents.Call.ID)
+	j, release := s.lockJob(r.contents.Call.ID)
 	defer release()
 	switch err := s.refresh(ctx, j); {
 	case errors.Is(err, store.ErrNotFound):
-		value, _ := json.Marshal(r.opening) // Strings and numbers always encode.
-		if j.cursor, err = s.write(ctx, listing{j.id, from.Name, first.At}.key(), value); err != nil {
+		value, _ := json.Marshal(r.header) // Strings and numbers always encode.
+		if j.cursor, err = s.write(ctx, indexEntry{j.id, from.Name, first.At}.key(), value); err != nil {
 			return none, err
 		}
 		j.record = r
-		if s.announce("started", r); q.Note.Queue == nil && r.finished(time.Now()) {
+		s.announce("started", r)
+		if q.Note.Queue == nil && r.finished(time.Now()) {
 			s.announce("finished", r)
 		}
 	case err != nil:
 		return none, err
 	case j.record.Owner != from.Name:
-		return none, notYours
+		return none, errNotOwner
 	}
 	if q.Note.Queue != nil {
 		return none, s.enqueue(ctx, j, note{Queue: q.Note.Queue})
@@ -76,15 +77,15 @@ func notFound(id string) error {
 	return &protocol.Refusal{Code: protocol.CodeNotFound, Message: fmt.Sprintf("no job that you may see has the id %.40q; `mco jobs list` shows them", id)}
 }
 
-// with runs do on a job that the peer may see, up to date and locked.
-func (s *Service) with(ctx context.Context, from protocol.Peer, id string, do func(*job) error) error {
+// withJob locks and refreshes a job that the peer may see, and calls do with it.
+func (s *Service) withJob(ctx context.Context, from protocol.Peer, id string, do func(*job) error) error {
 	if !protocol.ValidID(id) {
 		return notFound(id)
 	}
-	j, release := s.hold(id)
+	j, release := s.lockJob(id)
 	defer release()
 	switch err := s.refresh(ctx, j); {
-	case errors.Is(err, store.ErrNotFound), err == nil && j.record.Owner != from.Name && !s.Admin(from.Name):
+	case errors.Is(err, store.ErrNotFound), err == nil && j.record.Owner != from.Name && !s.IsAdmin(from.Name):
 		return notFound(id)
 	case err != nil:
 		return err
@@ -92,21 +93,24 @@ func (s *Service) with(ctx context.Context, from protocol.Peer, id string, do fu
 	return do(j)
 }
 
-func (s *Service) visible(ctx context.Context, from protocol.Peer) ([]listing, error) {
-	if s.Admin(from.Name) {
+func (s *Service) visible(ctx context.Context, from protocol.Peer) ([]indexEntry, error) {
+	if s.IsAdmin(from.Name) {
 		return s.list(ctx, "*")
 	}
 	return s.list(ctx, from.Name)
 }
 
-// read is with for an id that may be cut short, once the replies so far are stored.
-func (s *Service) read(ctx context.Context, from protocol.Peer, id string, do func(*job) error) error {
-	if id = strings.ToLower(id); id != "" && !protocol.ValidID(id) {
+// withJobByPrefix is withJob for an id or a unique prefix of one. It first waits
+// until the replies received so far are stored.
+func (s *Service) withJobByPrefix(ctx context.Context, from protocol.Peer, id string, do func(*job) error) error {
+	id = strings.ToLower(id)
+	if id != "" && !protocol.ValidID(id) {
 		all, err := s.visible(ctx, from)
 		if err != nil {
 			return err
 		}
-		switch all = slices.DeleteFunc(all, func(l listing) bool { return !strings.HasPrefix(l.id, id) }); len(all) {
+		all = slices.DeleteFunc(all, func(l indexEntry) bool { return !strings.HasPrefix(l.id, id) })
+		switch len(all) {
 		case 0:
 			return notFound(id)
 		case 1:
@@ -115,18 +119,18 @@ func (s *Service) read(ctx context.Context, from protocol.Peer, id string, do fu
 			return fmt.Errorf("the ids of %d jobs start with %s; give more of it", len(all), id)
 		}
 	}
-	s.catchUp(ctx, id)
-	return s.with(ctx, from, id, do)
+	s.flushCluster(ctx, id)
+	return s.withJob(ctx, from, id, do)
 }
 
 func (s *Service) note(ctx context.Context, from protocol.Peer, q protocol.JobNote) (state protocol.JobState, err error) {
-	err = s.with(ctx, from, q.ID, func(j *job) (err error) {
+	err = s.withJob(ctx, from, q.ID, func(j *job) (err error) {
 		n := note{Outcomes: q.Outcomes, Queue: q.Queue, Wait: min(q.Wait, maxWait)}
 		switch {
 		case n.Queue != nil:
 			err = s.enqueue(ctx, j, n)
 		case len(n.Outcomes) > 0 || n.Wait > 0:
-			err = s.add(ctx, j, n)
+			err = s.appendNote(ctx, j, n)
 		}
 		state.CancelledBy = j.record.cancelledBy
 		return err
@@ -139,20 +143,21 @@ func (s *Service) note(ctx context.Context, from protocol.Peer, q protocol.JobNo
 	return state, err
 }
 
-// closeLater spares the client a write: most jobs are complete once their last
-// replies are stored. If this is lost, the job's wait runs out instead.
+// closeLater marks a job as closed in the background, so that the client does not
+// wait for the write. Most jobs need no write at all, because their last replies
+// complete them. If the write fails, the job ends when its wait expires.
 func (s *Service) closeLater(id string) {
-	if !retry.Sleep(s.ctx, 2*batchEvery) {
+	if !retry.Sleep(s.ctx, 2*batchInterval) {
 		return
 	}
-	s.catchUp(s.ctx, id)
-	j, release := s.hold(id)
+	s.flushCluster(s.ctx, id)
+	j, release := s.lockJob(id)
 	defer release()
 	if s.refresh(s.ctx, j) != nil {
 		return
 	}
 	if running, _ := j.record.unfinished(time.Now()); running > 0 {
-		_ = s.add(s.ctx, j, note{Closed: true})
+		_ = s.appendNote(s.ctx, j, note{Closed: true})
 	}
 }
 
@@ -161,7 +166,7 @@ func (s *Service) summaries(ctx context.Context, from protocol.Peer, q protocol.
 	if err != nil {
 		return nil, err
 	}
-	s.catchUp(ctx, "")
+	s.flushCluster(ctx, "")
 	if q.Limit <= 0 || q.Limit > maxListed {
 		q.Limit = maxListed
 	}
@@ -172,7 +177,7 @@ func (s *Service) summaries(ctx context.Context, from protocol.Peer, q protocol.
 	readers.SetLimit(8) // Each mostly waits for the store's leader.
 	for i, l := range newest {
 		readers.Go(func() error {
-			j := &job{id: l.id} // Not kept: a listing must not fill the memory.
+			j := &job{id: l.id} // The job is not cached, so that a long list does not fill memory.
 			if err := s.refresh(ctx, j); err == nil {
 				summaries[i] = j.record.summary(time.Now())
 			} else if !errors.Is(err, store.ErrNotFound) {
@@ -186,7 +191,7 @@ func (s *Service) summaries(ctx context.Context, from protocol.Peer, q protocol.
 }
 
 func (s *Service) get(ctx context.Context, from protocol.Peer, q protocol.JobID) (out protocol.JobRecord, err error) {
-	err = s.read(ctx, from, q.ID, func(j *job) error {
+	err = s.withJobByPrefix(ctx, from, q.ID, func(j *job) error {
 		out = j.record.export(time.Now())
 		return nil
 	})
@@ -194,9 +199,9 @@ func (s *Service) get(ctx context.Context, from protocol.Peer, q protocol.JobID)
 }
 
 func (s *Service) cancel(ctx context.Context, from protocol.Peer, q protocol.JobID) (out protocol.JobRecord, err error) {
-	err = s.read(ctx, from, q.ID, func(j *job) error {
+	err = s.withJobByPrefix(ctx, from, q.ID, func(j *job) error {
 		if j.record.cancelledBy == "" && !j.record.finished(time.Now()) {
-			if err := s.add(ctx, j, note{Cancel: from.Name}); err != nil {
+			if err := s.appendNote(ctx, j, note{Cancel: from.Name}); err != nil {
 				return err
 			}
 			s.announce("cancelled", j.record)
@@ -208,7 +213,7 @@ func (s *Service) cancel(ctx context.Context, from protocol.Peer, q protocol.Job
 }
 
 func (s *Service) replies(ctx context.Context, from protocol.Peer, q protocol.JobRepliesQuery) (page protocol.JobReplies, err error) {
-	if err := s.read(ctx, from, q.ID, func(j *job) error { q.ID = j.id; return nil }); err != nil {
+	if err := s.withJobByPrefix(ctx, from, q.ID, func(j *job) error { q.ID = j.id; return nil }); err != nil {
 		return page, err
 	}
 	page.Cursor = q.Cursor
@@ -220,7 +225,9 @@ func (s *Service) replies(ctx context.Context, from protocol.Peer, q protocol.Jo
 		if err != nil {
 			return page, err
 		}
-		if page.Cursor, size = e.Revision, size+len(e.Value); size >= pageSize {
+		page.Cursor = e.Revision
+		size += len(e.Value)
+		if size >= pageSize {
 			break
 		}
 	}

@@ -1,9 +1,9 @@
 // Package jobs keeps a broker's job records, and delivers queued requests.
 //
-// A job is a log in the store, under keys that start with its id: an opening,
-// then notes and batches of frames. Brokers only append to it, and each works
-// out the same record from it, so they need no locks between them. Nothing here
-// verifies a signature; whoever reads a record does.
+// A job is a log in the store, under keys that start with its id: a header,
+// followed by notes and batches of reply frames. Brokers only append to the log,
+// and each computes the same record from it, so they need no locks between them.
+// This package verifies no signatures; the client that reads a record does.
 package jobs
 
 import (
@@ -26,14 +26,15 @@ type Options struct {
 	Store  *store.Store
 	Roster *roster.Roster
 	Log    zerolog.Logger
-	// Fleet is a connection of the service's own to the nodes' account.
+	// Fleet is the service's dedicated connection to the nodes' account.
 	Fleet *nats.Conn
 	Guard bus.Guard
-	// Mine reports whether a node is, or just was, connected to this broker.
-	// Every broker of a cluster sees every reply, and stores its own nodes'.
-	Mine func(identity string) bool
-	// Admin reports whether a caller may see everyone's jobs.
-	Admin func(caller string) bool
+	// IsLocal reports whether a node is, or recently was, connected to this broker.
+	// Every broker of a cluster receives every reply, and stores only those of its
+	// local nodes.
+	IsLocal func(identity string) bool
+	// IsAdmin reports whether a caller may see everyone's jobs.
+	IsAdmin func(caller string) bool
 	// Announce is told of each job's events, and must not block.
 	Announce func(protocol.Event)
 	MaxAge   time.Duration
@@ -43,18 +44,18 @@ type Options struct {
 // A Service is safe for concurrent use.
 type Service struct {
 	Options
-	ctx     context.Context
-	log     *store.Bucket[[]byte]
-	pending *store.Bucket[protocol.Millis] // When each job that has a queue started.
-	tasks   sync.WaitGroup
-	written atomic.Int64 // Bytes since the last sweep.
-	sweep   chan struct{}
-	courier courier
+	ctx      context.Context
+	log      *store.Bucket[[]byte]
+	pending  *store.Bucket[protocol.Millis] // When each job that has a queue started.
+	tasks    sync.WaitGroup
+	written  atomic.Int64 // Bytes since the last sweep.
+	sweep    chan struct{}
+	delivery deliveryState
 
 	mu   sync.Mutex
 	jobs map[string]*job
-	// Frames of jobs that may not exist are bounded apart, so that they cannot
-	// crowd out the others.
+	// Frames for unknown job ids have a separate budget, so that they cannot use up
+	// the budget of real jobs.
 	known, unknown budget
 }
 
@@ -65,7 +66,7 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 		Options: opts, ctx: ctx,
 		log:     store.Declare[[]byte](opts.Store, store.Spec{Name: "jobs", Format: 1}),
 		pending: store.Declare[protocol.Millis](opts.Store, store.Spec{Name: "queues", Format: 1}),
-		sweep:   make(chan struct{}, 1), courier: newCourier(), jobs: map[string]*job{},
+		sweep:   make(chan struct{}, 1), delivery: newDeliveryState(), jobs: map[string]*job{},
 		known: newBudget(256 << 20), unknown: newBudget(96 << 20),
 	}
 	sub, err := opts.Fleet.Subscribe(protocol.AllReplies, s.receive)
@@ -78,9 +79,9 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 // Run delivers queued requests and drops old records, until the service ends.
 func (s *Service) Run() {
 	s.tasks.Go(s.watchQueues)
-	s.tasks.Go(s.keepDelivering)
-	s.keepSweeping()
-	s.mu.Lock() // Whoever saw a live context has started its task.
+	s.tasks.Go(s.deliveryLoop)
+	s.retentionLoop()
+	s.mu.Lock() // Taking the lock waits for any spawn that is about to start a task.
 	defer s.tasks.Wait()
 	s.mu.Unlock()
 }

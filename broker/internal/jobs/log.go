@@ -13,7 +13,7 @@ import (
 func (s *Service) refresh(ctx context.Context, j *job) error {
 	if j.record == nil {
 		for e, err := range s.log.Scan(ctx, j.id+".open.>", 0) {
-			var o opening
+			var o header
 			if err == nil {
 				err = json.Unmarshal(e.Value, &o)
 			}
@@ -53,8 +53,9 @@ func (s *Service) write(ctx context.Context, key string, value []byte) (uint64, 
 
 func entryKey(id, kind string) string { return id + "." + kind + "." + protocol.NewID()[:16] }
 
-// add appends a note to a job that has a record, and brings that up to date.
-func (s *Service) add(ctx context.Context, j *job, n note) error {
+// appendNote appends a note to the log of an existing job, and updates the job's
+// record.
+func (s *Service) appendNote(ctx context.Context, j *job, n note) error {
 	now := time.Now()
 	n.At = protocol.At(now)
 	value, _ := json.Marshal(n) // Strings and numbers always encode.
@@ -66,7 +67,7 @@ func (s *Service) add(ctx context.Context, j *job, n note) error {
 	if err := s.refresh(ctx, j); err != nil {
 		return err
 	}
-	// If a later note is another broker's, so is the announcement.
+	// If another broker has appended a later note, that broker announces the end.
 	if !finished && j.cursor == revision && j.record.cancelledBy == "" && j.record.finished(now) {
 		s.announce("finished", j.record)
 	}

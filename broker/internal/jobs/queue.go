@@ -15,32 +15,34 @@ import (
 )
 
 const (
-	// Nodes that return together share one claim.
-	gatherFor = 20 * time.Millisecond
-	// roundEvery is how often every queue is looked at, whatever was missed.
-	roundEvery = 10 * time.Second
-	// queueFollows is how long a job may be listed as pending before its queue is stored.
-	queueFollows = time.Minute
+	// deliveryDelay lets nodes that reconnect together be claimed in one write.
+	deliveryDelay = 20 * time.Millisecond
+	// fullScanInterval is how often all queued requests are checked, in case an
+	// event was missed.
+	fullScanInterval = 10 * time.Second
+	// queueWriteTimeout is how long a job may be listed as pending before its queue is stored.
+	queueWriteTimeout = time.Minute
 )
 
-// A courier knows which jobs have a queue, and which nodes have just returned.
-// Each broker delivers to its own nodes.
-type courier struct {
+// deliveryState tracks which jobs have a queued request, and which nodes have just
+// connected. Each broker delivers queued requests to its own nodes.
+type deliveryState struct {
 	wake chan struct{}
 
-	mu      sync.Mutex
-	queues  map[string]store.Entry[protocol.Millis]
-	current bool // Whether queues has been complete.
-	arrived map[string]bool
-	round   bool // Whether to look at every target.
+	mu       sync.Mutex
+	queues   map[string]store.Entry[protocol.Millis]
+	loaded   bool // Whether queues has been read from the store.
+	arrived  map[string]bool
+	fullScan bool // Whether the next pass checks every target.
 }
 
-func newCourier() courier {
-	return courier{wake: make(chan struct{}, 1), queues: map[string]store.Entry[protocol.Millis]{}, arrived: map[string]bool{}}
+func newDeliveryState() deliveryState {
+	return deliveryState{wake: make(chan struct{}, 1), queues: map[string]store.Entry[protocol.Millis]{}, arrived: map[string]bool{}}
 }
 
-// enqueue adds a note with a queue. The job is listed as pending before, so
-// that no queue is ever unlisted, and again after, to wake every broker.
+// enqueue appends a note with a queued request. It marks the job as pending first,
+// so that a crash cannot leave a queued request that no broker looks for. It marks
+// it again afterwards, to wake every broker.
 func (s *Service) enqueue(ctx context.Context, j *job, n note) error {
 	if _, err := j.record.parseQueue(n.Queue); err != nil {
 		return err
@@ -48,16 +50,17 @@ func (s *Service) enqueue(ctx context.Context, j *job, n note) error {
 	if _, err := s.pending.Put(ctx, j.id, j.record.Note.At); err != nil {
 		return err
 	}
-	if err := s.add(ctx, j, n); err != nil {
+	if err := s.appendNote(ctx, j, n); err != nil {
 		return err
 	}
-	_, _ = s.pending.Put(ctx, j.id, j.record.Note.At) // Otherwise the next round finds it.
+	_, _ = s.pending.Put(ctx, j.id, j.record.Note.At) // If this fails, the next full scan finds the job.
 	return nil
 }
 
-// Arrived notes that a node has said hello to this broker.
+// Arrived records that a node has registered with this broker, so that its queued
+// requests are delivered.
 func (s *Service) Arrived(identity string) {
-	c := &s.courier
+	c := &s.delivery
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.queues) > 0 {
@@ -67,61 +70,63 @@ func (s *Service) Arrived(identity string) {
 }
 
 func (s *Service) watchQueues() {
-	c := &s.courier
+	c := &s.delivery
 	s.pending.Watch(s.ctx, "*", func(e store.Entry[protocol.Millis]) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.queues[e.Key] = e; e.Deleted {
+		c.queues[e.Key] = e
+		if e.Deleted {
 			delete(c.queues, e.Key)
 		} else {
-			c.round = true
+			c.fullScan = true
 		}
 	}, func(err error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.current = c.current || err == nil; c.round {
+		c.loaded = c.loaded || err == nil
+		if c.fullScan {
 			signal(c.wake)
 		}
 	})
 }
 
-func (s *Service) keepDelivering() {
-	c := &s.courier
-	ticker := time.NewTicker(roundEvery)
+func (s *Service) deliveryLoop() {
+	c := &s.delivery
+	ticker := time.NewTicker(fullScanInterval)
 	defer ticker.Stop()
-	for retry.Sleep(s.ctx, gatherFor) {
-		round := false
+	for retry.Sleep(s.ctx, deliveryDelay) {
+		fullScan := false
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-c.wake:
 		case <-ticker.C:
-			round = true
+			fullScan = true
 		}
 		c.mu.Lock()
-		if !c.current {
+		if !c.loaded {
 			c.mu.Unlock()
 			continue
 		}
 		queues := slices.SortedFunc(maps.Values(c.queues), func(a, b store.Entry[protocol.Millis]) int { return cmp.Compare(a.Value, b.Value) })
-		arrived, round := c.arrived, round || c.round
-		c.arrived, c.round = map[string]bool{}, false
+		arrived, fullScan := c.arrived, fullScan || c.fullScan
+		c.arrived, c.fullScan = map[string]bool{}, false
 		c.mu.Unlock()
 
-		// The nodes are chosen once for all jobs: one that connects meanwhile
-		// would otherwise get a later job before an earlier.
+		// The connected nodes are read once for all jobs. Otherwise a node that
+		// connects during the pass could get a later job before an earlier one.
 		present := map[string]string{}
 		if len(queues) > 0 {
-			present = s.Roster.Local(arrived, round)
+			present = s.Roster.Local(arrived, fullScan)
 		}
 		for _, q := range queues {
-			if s.deliver(q, present, arrived, round) == nil {
+			if s.deliver(q, present, arrived, fullScan) == nil {
 				continue
 			}
 			retry.Sleep(s.ctx, time.Second)
 			c.mu.Lock()
 			maps.Copy(c.arrived, arrived)
-			c.round = true
+			c.fullScan = true
 			c.mu.Unlock()
 			signal(c.wake)
 			break
@@ -129,20 +134,28 @@ func (s *Service) keepDelivering() {
 	}
 }
 
-// deliver gives one job's queued request to the instances that are present. One
-// that has just arrived gets it again, in case its last connection lost it.
-func (s *Service) deliver(listed store.Entry[protocol.Millis], present map[string]string, arrived map[string]bool, round bool) error {
-	j, release := s.hold(listed.Key)
+// deliver sends one job's queued request to the connected instances. An instance
+// that has just reconnected gets it again, in case the request was lost with its
+// previous connection.
+func (s *Service) deliver(listed store.Entry[protocol.Millis], present map[string]string, arrived map[string]bool, fullScan bool) error {
+	j, release := s.lockJob(listed.Key)
 	defer release()
 	due := func(name string) *target {
 		t, instance := j.record.targets[name], present[name]
-		if t != nil && t.queued && t.result == "" && instance != "" && (t.claim == "" || t.claim == instance && (t.sentTo != instance || arrived[name])) {
+		if t == nil || !t.queued || t.result != "" || instance == "" {
+			return nil
+		}
+		needsSending := t.sentTo != instance || arrived[name]
+		if t.claim == "" || t.claim == instance && needsSending {
 			return t
 		}
 		return nil
 	}
-	if !round && j.record != nil && j.record.queue != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(present)), func(name string) bool { return due(name) != nil }) {
-		return nil
+	if !fullScan && j.record != nil && j.record.queue != nil {
+		isDue := func(name string) bool { return due(name) != nil }
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(present)), isDue) {
+			return nil
+		}
 	}
 	err := s.refresh(s.ctx, j)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -150,14 +163,14 @@ func (s *Service) deliver(listed store.Entry[protocol.Millis], present map[strin
 	}
 	r := j.record
 	if r == nil || r.queue == nil {
-		if time.Since(listed.Written) > queueFollows {
-			return s.unlist(listed)
+		if time.Since(listed.Written) > queueWriteTimeout {
+			return s.removePending(listed)
 		}
 		return nil
 	}
 	waiting := slices.ContainsFunc(r.queue.Targets, func(name string) bool { return r.targets[name].result == "" })
 	if !waiting || r.cancelledBy != "" || time.Now().After(r.queue.expires) {
-		return s.unlist(listed)
+		return s.removePending(listed)
 	}
 
 	var claims []protocol.Target
@@ -167,7 +180,7 @@ func (s *Service) deliver(listed store.Entry[protocol.Millis], present map[strin
 		}
 	}
 	if claims != nil {
-		if err := s.add(s.ctx, j, note{Claims: claims}); err != nil {
+		if err := s.appendNote(s.ctx, j, note{Claims: claims}); err != nil {
 			return err
 		}
 	}
@@ -182,7 +195,8 @@ func (s *Service) deliver(listed store.Entry[protocol.Millis], present map[strin
 		if t := due(name); t != nil && t.claim != "" {
 			request := r.queue.request
 			request.Proof = tree().Proof(i)
-			if err := s.Fleet.Publish(protocol.RequestSubject(protocol.Target{Identity: name, Instance: t.claim}), request.Encode()); err != nil {
+			subject := protocol.RequestSubject(protocol.Target{Identity: name, Instance: t.claim})
+			if err := s.Fleet.Publish(subject, request.Encode()); err != nil {
 				return err
 			}
 			t.sentTo = t.claim
@@ -191,7 +205,7 @@ func (s *Service) deliver(listed store.Entry[protocol.Millis], present map[strin
 	return nil
 }
 
-func (s *Service) unlist(listed store.Entry[protocol.Millis]) error {
+func (s *Service) removePending(listed store.Entry[protocol.Millis]) error {
 	if err := s.pending.DeleteAt(s.ctx, listed.Key, listed.Revision); !errors.Is(err, store.ErrConflict) {
 		return err
 	}

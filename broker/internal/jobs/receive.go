@@ -12,27 +12,31 @@ import (
 )
 
 const (
-	// batchEvery is how long frames gather, so that many share one sync.
-	batchEvery = 100 * time.Millisecond
-	batchSize  = 600 << 10
-	// A job's first replies may overtake its opening by this much.
-	holdUnknown = 3 * time.Second
-	// holdForStore outlasts an election. A node sends again what matters most.
-	holdForStore = 30 * time.Second
+	// batchInterval is how long frames are buffered, so that many share one disk
+	// sync.
+	batchInterval = 100 * time.Millisecond
+	batchSize     = 600 << 10
+	// A job's first replies may arrive this long before its header is stored.
+	unknownJobTimeout = 3 * time.Second
+	// storeOutageTimeout is longer than a leader election. After it frames are
+	// dropped, and nodes resend unacknowledged results.
+	storeOutageTimeout = 30 * time.Second
 
 	maxPieces = protocol.MaxResult / protocol.PieceSize
-	// What one node's frames may take while they wait. Each counts for at least
-	// minFrame there, which bounds their number too.
-	maxHeldByNode = maxPieces*protocol.PieceSize + 16<<20
-	minFrame      = 64 << 10
+	// maxBufferedPerNode limits the bytes of one node's buffered frames. Each frame
+	// counts as at least minFrameCost, which also limits their number.
+	maxBufferedPerNode = maxPieces*protocol.PieceSize + 16<<20
+	minFrameCost       = 64 << 10
 
-	// markerSubject reaches every broker behind the replies that came before.
-	// No node can publish on it: "!" is not a name.
-	markerSubject = "muster.reply.!.!.!"
-	markerTime    = 3 * time.Second
+	// A message on flushSubject reaches each broker after the replies that were
+	// published before it. No node can publish on it, because "!" is not a valid
+	// name.
+	flushSubject = "muster.reply.!.!.!"
+	flushTimeout = 3 * time.Second
 )
 
-type heldFrame struct {
+// A bufferedFrame is a frame of a reply that waits to be stored.
+type bufferedFrame struct {
 	protocol.Frame
 	envelope []byte
 	inbox    string
@@ -43,7 +47,7 @@ type heldFrame struct {
 }
 
 func (s *Service) receive(m *nats.Msg) {
-	if m.Subject == markerSubject {
+	if m.Subject == flushSubject {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.spawn(func() {
@@ -54,15 +58,16 @@ func (s *Service) receive(m *nats.Msg) {
 	}
 	inbox, id, identity, ok := protocol.ParseReplySubject(m.Subject)
 	from := protocol.Peer{Kind: protocol.KindNode, Name: identity}
-	if !s.Mine(identity) || !s.Guard.Allow(from, len(m.Data)) {
+	if !s.IsLocal(identity) || !s.Guard.Allow(from, len(m.Data)) {
 		return
 	}
 	f, err := parseFrame(m.Data, identity)
 	if !ok {
 		err = errors.New("its subject is not a reply's")
 	}
-	// This is how a carriage return arrives here. It cuts off the caller, and in
-	// a cluster may cut a route, so the node must not be left to repeat it.
+	// The broker's in-process connection turns a carriage return into '?'. The
+	// original breaks the caller's connection, and may break a cluster's route, so
+	// the node is disconnected before it can send another.
 	if strings.ContainsRune(m.Reply, '?') {
 		err = errors.New("its reply subject is malformed")
 	}
@@ -73,7 +78,8 @@ func (s *Service) receive(m *nats.Msg) {
 	if f.Kind != protocol.FramePiece && f.Kind != protocol.FrameFinal {
 		return
 	}
-	if f.inbox = inbox; f.Kind == protocol.FrameFinal && strings.HasPrefix(m.Reply, protocol.Inbox(from)) {
+	f.inbox = inbox
+	if f.Kind == protocol.FrameFinal && strings.HasPrefix(m.Reply, protocol.Inbox(from)) {
 		f.ack = m.Reply
 	}
 
@@ -83,19 +89,20 @@ func (s *Service) receive(m *nats.Msg) {
 	if j := s.jobs[id]; j != nil && j.exists {
 		f.budget = &s.known
 	}
-	if !f.budget.take(identity, len(f.envelope)) {
+	if !f.budget.reserve(identity, len(f.envelope)) {
 		return
 	}
-	j := s.entry(id)
-	if j.held = append(j.held, f); !j.draining {
+	j := s.cachedJob(id)
+	j.buffered = append(j.buffered, f)
+	if !j.draining {
 		j.draining = true
 		s.spawn(func() { s.drain(j) })
 	}
 }
 
-func parseFrame(data []byte, identity string) (heldFrame, error) {
+func parseFrame(data []byte, identity string) (bufferedFrame, error) {
 	sealed, err := protocol.DecodeFrame(data)
-	f := heldFrame{Frame: sealed.Frame, envelope: data, arrived: time.Now()}
+	f := bufferedFrame{Frame: sealed.Frame, envelope: data, arrived: time.Now()}
 	switch {
 	case err != nil:
 	case f.From.Identity != identity:

@@ -10,16 +10,17 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// An opening is the first entry of a job's log.
-type opening struct {
+// A header is the first entry of a job's log.
+type header struct {
 	Owner   string   `json:"owner"`
 	Request []byte   `json:"request"`
 	Targets []string `json:"targets"`
 	Note    note     `json:"note"`
 }
 
-// A note is any later entry but for frames. Any broker may add one at any time:
-// what it means depends only on the notes before it, in the store's order.
+// A note is a log entry other than the header or a batch of frames. Any broker may
+// append one at any time, because its meaning depends only on the notes before it
+// in the store.
 type note struct {
 	At       protocol.Millis       `json:"at"`
 	Outcomes []protocol.JobOutcome `json:"outcomes,omitempty"`
@@ -27,19 +28,19 @@ type note struct {
 	Wait     int64                 `json:"wait,omitempty"`
 	Closed   bool                  `json:"closed,omitempty"`
 	Cancel   string                `json:"cancel,omitempty"`
-	// Results lists the targets whose final frames were just stored. Refusals
-	// lists those that could not verify a request, which may not have been the
-	// real one.
+	// Results lists the targets whose final frames were just stored. Refusals lists
+	// the targets that could not verify a request. That request may have been a
+	// forged copy, so a later result replaces a refusal.
 	Results  map[protocol.Outcome][]string `json:"results,omitempty"`
 	Refusals map[protocol.Outcome][]string `json:"refusals,omitempty"`
-	// Claims gives the queued request to instances. Only a target's first claim
-	// holds, and none after a cancellation.
+	// Claims assigns the queued request to instances. Only a target's first claim
+	// counts, and claims after a cancellation are ignored.
 	Claims []protocol.Target `json:"claims,omitempty"`
 }
 
-// A record is what a job's log amounts to.
+// A record is a job's current state, computed from its log.
 type record struct {
-	opening
+	header
 	contents protocol.Contents
 	targets  map[string]*target
 
@@ -57,24 +58,24 @@ type queue struct {
 }
 
 type target struct {
-	result  protocol.Outcome // Of its stored final frame.
-	refusal bool             // That frame may yet be replaced.
+	result  protocol.Outcome // The outcome in its stored final frame.
+	refusal bool             // Whether that frame is a refusal, which a result can replace.
 	noted   *protocol.JobOutcome
 	queued  bool
 	claim   string // The instance that was given the queued request.
 	claimed protocol.Millis
 
-	// What this broker has done, which no note tells.
+	// These fields are local to this broker, and are not in the log.
 	pieces map[uint32]bool
 	sentTo string
 }
 
-func newRecord(o opening) (*record, error) {
+func newRecord(o header) (*record, error) {
 	req, err := protocol.DecodeRequest(o.Request)
 	if err != nil {
 		return nil, err
 	}
-	r := &record{opening: o, targets: make(map[string]*target, len(o.Targets)), wait: time.Duration(o.Note.Wait) * time.Millisecond}
+	r := &record{header: o, targets: make(map[string]*target, len(o.Targets)), wait: time.Duration(o.Note.Wait) * time.Millisecond}
 	if r.contents, err = req.Parse(); err != nil {
 		return nil, err
 	}
@@ -128,14 +129,16 @@ func (r *record) apply(n *note) {
 		r.each(o.Targets, func(t *target) { t.noted = noted })
 	}
 	if n.Queue != nil && r.queue == nil && r.cancelledBy == "" {
-		if r.queue, _ = r.parseQueue(n.Queue); r.queue != nil { // It was checked before it was stored.
+		r.queue, _ = r.parseQueue(n.Queue)
+		if r.queue != nil { // It was checked before it was stored.
 			r.each(n.Queue.Targets, func(t *target) { t.queued = true })
 		}
 	}
 	if n.Wait > 0 {
 		r.until = n.At.Time().Add(time.Duration(n.Wait) * time.Millisecond)
 	}
-	r.closed, r.cancelledBy = r.closed || n.Closed, cmp.Or(r.cancelledBy, n.Cancel)
+	r.closed = r.closed || n.Closed
+	r.cancelledBy = cmp.Or(r.cancelledBy, n.Cancel)
 	for outcome, names := range n.Refusals {
 		r.each(names, func(t *target) {
 			if t.result == "" {
@@ -159,8 +162,8 @@ func (r *record) apply(n *note) {
 
 const noResult = "no result was stored; the action may have run"
 
-// outcome returns a target's present outcome, or "" while it is running. A
-// reply speaks for itself, and gets no reason here.
+// outcome returns a target's current outcome, or "" while it is running. The reason
+// is empty for a target that replied, because the reply has its own.
 func (r *record) outcome(t *target, now time.Time) (outcome protocol.Outcome, reason string) {
 	switch {
 	case t.result != "":
@@ -231,7 +234,8 @@ func (r *record) export(now time.Time) protocol.JobRecord {
 		key := [2]string{string(outcome), reason}
 		i, ok := groups[key]
 		if !ok {
-			i, groups[key] = len(out.Unanswered), len(out.Unanswered)
+			i = len(out.Unanswered)
+			groups[key] = i
 			out.Unanswered = append(out.Unanswered, protocol.JobOutcome{Outcome: outcome, Reason: reason})
 		}
 		out.Unanswered[i].Targets = append(out.Unanswered[i].Targets, name)

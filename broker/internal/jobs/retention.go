@@ -9,8 +9,8 @@ import (
 	"example.org/muster/broker/internal/store"
 )
 
-func (s *Service) keepSweeping() {
-	ticker := time.NewTicker(min(idleFor, max(s.MaxAge/2, time.Second)))
+func (s *Service) retentionLoop() {
+	ticker := time.NewTicker(min(cacheIdleTimeout, max(s.MaxAge/2, time.Second)))
 	defer ticker.Stop()
 	for {
 		select {
@@ -18,7 +18,8 @@ func (s *Service) keepSweeping() {
 			return
 		case <-s.sweep:
 		case <-ticker.C:
-			if s.forgetIdle(); !s.Roster.First() {
+			s.evictIdle()
+			if !s.Roster.IsCoordinator() {
 				continue
 			}
 		}
@@ -44,7 +45,7 @@ func (s *Service) dropOld(ctx context.Context) error {
 	}
 	kept := false // Whether a job that must stay is older than the rest.
 	for len(all) > 0 {
-		count := slices.IndexFunc(all, func(l listing) bool { return time.Since(l.started.Time()) < s.MaxAge })
+		count := slices.IndexFunc(all, func(l indexEntry) bool { return time.Since(l.started.Time()) < s.MaxAge })
 		if count < 0 {
 			count = len(all)
 		} else if count == 0 {
@@ -53,15 +54,15 @@ func (s *Service) dropOld(ctx context.Context) error {
 			}
 			count = 1 + len(all)/20
 		}
-		var doomed []listing
+		var expired []indexEntry
 		for _, l := range all[:count] {
 			if _, queued := pending[l.id]; queued || s.running(ctx, l.id) {
 				kept = true
 			} else {
-				doomed = append(doomed, l)
+				expired = append(expired, l)
 			}
 		}
-		if err := s.drop(ctx, doomed, !kept); err != nil {
+		if err := s.drop(ctx, expired, !kept); err != nil {
 			return err
 		}
 		all = all[count:]
@@ -69,7 +70,8 @@ func (s *Service) dropOld(ctx context.Context) error {
 	return nil
 }
 
-// running reports whether a job that is in use here may have results to come.
+// running reports whether a job is in this broker's cache and may still receive
+// results.
 func (s *Service) running(ctx context.Context, id string) bool {
 	s.mu.Lock()
 	inUse := s.jobs[id] != nil
@@ -77,7 +79,7 @@ func (s *Service) running(ctx context.Context, id string) bool {
 	if !inUse {
 		return false
 	}
-	j, release := s.hold(id)
+	j, release := s.lockJob(id)
 	defer release()
 	if err := s.refresh(ctx, j); err != nil {
 		return !errors.Is(err, store.ErrNotFound)
@@ -85,14 +87,16 @@ func (s *Service) running(ctx context.Context, id string) bool {
 	return !j.record.finished(time.Now())
 }
 
-// drop removes jobs, oldest first. If they are the oldest of all, it can cut the
-// log instead of searching it for each; a later cut takes what is left of them.
-func (s *Service) drop(ctx context.Context, doomed []listing, oldest bool) error {
-	const worthCutting = 8
-	cut := 0 // How many the cut removes.
-	if oldest && len(doomed) >= worthCutting {
-		cut = len(doomed) - worthCutting/2 // The entries of the rest mingle with those of jobs that stay.
-		last, err := s.log.Get(ctx, doomed[cut].key())
+// drop deletes jobs, which are sorted oldest first. If they are the oldest in the
+// store, it truncates the log instead of searching it for each job. A later
+// truncation removes any of their entries that remain.
+func (s *Service) drop(ctx context.Context, expired []indexEntry, oldest bool) error {
+	const minBulkPurge = 8
+	cut := 0 // The number of jobs that truncating the log removes.
+	if oldest && len(expired) >= minBulkPurge {
+		// The entries of the last few are interleaved with those of jobs that stay.
+		cut = len(expired) - minBulkPurge/2
+		last, err := s.log.Get(ctx, expired[cut].key())
 		if err == nil {
 			err = s.log.PurgeThrough(ctx, last.Revision)
 		}
@@ -100,10 +104,11 @@ func (s *Service) drop(ctx context.Context, doomed []listing, oldest bool) error
 			return err
 		}
 	}
-	for i, l := range doomed {
-		j, release := s.hold(l.id) // So that nobody reads from memory what the store has lost.
+	for i, l := range expired {
+		j, release := s.lockJob(l.id) // The lock keeps readers from seeing a cached record of a deleted job.
 		var err error
-		if j.record, j.cursor = nil, 0; i >= cut {
+		j.record, j.cursor = nil, 0
+		if i >= cut {
 			err = s.log.Purge(ctx, l.id)
 		}
 		if release(); err != nil {

@@ -17,7 +17,8 @@ import (
 const maxHolder = 512
 
 type lease struct {
-	// Token is the digest of the holder's, so that a backup does not give it away.
+	// Token is the digest of the holder's token, so that a backup does not reveal
+	// the token.
 	Token  protocol.Digest `json:"token"`
 	Holder string          `json:"holder"`
 	Since  protocol.Millis `json:"since"`
@@ -25,7 +26,7 @@ type lease struct {
 
 type service struct{ leases *store.Bucket[lease] }
 
-// Serve declares the locks' bucket, and adds their questions to a mux.
+// Serve declares the locks' bucket, and registers their handlers.
 func Serve(m *bus.Mux, s *store.Store) {
 	l := service{store.Declare[lease](s, store.Spec{Name: "locks", Format: 1, MaxAge: protocol.LockLease})}
 	bus.Handle(m, protocol.KindCaller, protocol.OpLock, bus.SmallQuestion, l.lock)
@@ -44,17 +45,18 @@ func (l service) lock(ctx context.Context, _ protocol.Peer, q protocol.Lock) (st
 	if err != nil {
 		return state, err
 	}
-	held := errors.New("held")
-	err = l.leases.Modify(ctx, key, func(now *lease, exists bool) error {
+	errHeld := errors.New("held")
+	err = l.leases.Modify(ctx, key, func(current *lease, exists bool) error {
 		if !exists {
-			*now = lease{token, fmt.Sprintf("%.*s", maxHolder, q.Holder), protocol.At(time.Now())}
+			*current = lease{token, fmt.Sprintf("%.*s", maxHolder, q.Holder), protocol.At(time.Now())}
 		}
-		if state = (protocol.LockState{Acquired: now.Token == token, Holder: now.Holder, Since: now.Since}); !state.Acquired {
-			return held
+		state = protocol.LockState{Acquired: current.Token == token, Holder: current.Holder, Since: current.Since}
+		if !state.Acquired {
+			return errHeld
 		}
 		return nil
 	})
-	if errors.Is(err, held) {
+	if errors.Is(err, errHeld) {
 		err = nil
 	}
 	return state, err

@@ -11,7 +11,7 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A holder is the latest certificate of one name, as far as the brokers know it.
+// A holder is the brokers' record of the latest certificate for one name.
 type holder struct {
 	Kind    protocol.Kind   `json:"kind"`
 	Name    string          `json:"name"`
@@ -19,17 +19,17 @@ type holder struct {
 	Begins  protocol.Millis `json:"begins,omitempty"`
 	Expires protocol.Millis `json:"expires,omitempty"`
 	Cert    []byte          `json:"cert,omitempty"`
-	// RevokedAt is finer than the whole seconds of a list, which alone decides
-	// whether the certificate is revoked.
+	// RevokedAt is more precise than a revocation list's whole seconds. Only the
+	// list decides whether the certificate is revoked.
 	RevokedAt protocol.Millis `json:"revoked_at,omitempty"`
 	// RevokedKeys are a node's earlier keys, oldest first.
 	RevokedKeys []protocol.Digest `json:"revoked_keys,omitempty"`
 }
 
-// maxRevokedKeys bounds the record of a name that is revoked again and again.
+// maxRevokedKeys limits the record of a name that is revoked repeatedly.
 const maxRevokedKeys = 64
 
-// revokedKeys returns the keys that were revoked with the name of h, which may be nil.
+// revokedKeys returns the keys that have been revoked under h's name. h may be nil.
 func (r *Registrar) revokedKeys(h *holder) []protocol.Digest {
 	switch {
 	case h == nil:
@@ -41,7 +41,8 @@ func (r *Registrar) revokedKeys(h *holder) []protocol.Digest {
 	return keys[max(0, len(keys)-maxRevokedKeys):]
 }
 
-// holderKey ignores a node's letter case, so that no token yields a look-alike.
+// holderKey returns the store key for a name. It ignores the letter case of a
+// node's name, so that a token cannot enrol a look-alike of an existing node.
 func holderKey(kind protocol.Kind, name string) string {
 	if kind == protocol.KindNode {
 		name = strings.ToLower(name)
@@ -58,7 +59,8 @@ func holderOf(kind protocol.Kind, cert *x509.Certificate) *holder {
 
 // revokedAt returns when h's certificate was revoked, or zero.
 func (r *Registrar) revokedAt(h *holder) protocol.Millis {
-	cas, _ := r.Gate.Trust().Authorities(pki.Role(h.Kind)) // While they are unreadable nobody can connect to ask.
+	// If the CAs are unreadable, nobody can log in to make this request.
+	cas, _ := r.Access.Trust().Authorities(pki.Role(h.Kind))
 	for _, ca := range cas {
 		if at, ok := r.lists.Load().all.Revoked(ca, h.Name); ok && h.Begins <= protocol.At(at) {
 			return protocol.At(at)
@@ -67,8 +69,8 @@ func (r *Registrar) revokedAt(h *holder) protocol.Millis {
 	return 0
 }
 
-// connected returns the certificates in use here, which include those that were
-// issued without the broker.
+// connected returns the certificates of this broker's connections, including
+// certificates that no broker issued.
 func (r *Registrar) connected() map[protocol.Peer]*holder {
 	holders := map[protocol.Peer]*holder{}
 	for _, grant := range r.Connections() {
@@ -86,14 +88,16 @@ func (r *Registrar) addCaller(ctx context.Context, from protocol.Peer, q protoco
 	if err != nil {
 		return none, err
 	}
-	if !slices.ContainsFunc(r.lists.Load().callerCAs, func(ca *x509.Certificate) bool { return cert.CheckSignatureFrom(ca) == nil }) {
+	isIssuer := func(ca *x509.Certificate) bool { return cert.CheckSignatureFrom(ca) == nil }
+	if !slices.ContainsFunc(r.lists.Load().callerCAs, isIssuer) {
 		return none, refusal("", "the certificate is not from this broker's caller CA")
 	}
 	h := holderOf(protocol.KindCaller, cert)
 	if err := pki.CheckName(h.Name); err != nil {
 		return none, err
 	}
-	if _, err = update(ctx, r.holders, holderKey(h.Kind, h.Name), func(*holder) (*holder, error) { return h, nil }); err == nil {
+	_, err = update(ctx, r.holders, holderKey(h.Kind, h.Name), func(*holder) (*holder, error) { return h, nil })
+	if err == nil {
 		r.Log.Info().Str("name", h.Name).Str("by", from.Name).Time("expires", cert.NotAfter).Msg("recorded an operator's certificate")
 	}
 	return none, err
@@ -110,11 +114,13 @@ func (r *Registrar) listHolders(ctx context.Context, _ protocol.Peer, q protocol
 	known := r.connected()
 	for _, e := range stored {
 		h := &e.Value
-		if peer := (protocol.Peer{Kind: h.Kind, Name: h.Name}); known[peer] == nil || known[peer].Begins <= h.Begins {
+		peer := protocol.Peer{Kind: h.Kind, Name: h.Name}
+		if known[peer] == nil || known[peer].Begins <= h.Begins {
 			known[peer] = h
 		}
 	}
-	if node := (protocol.Peer{Kind: protocol.KindNode, Name: q.Name}); known[node] == nil && r.InRoster(q.Name) {
+	node := protocol.Peer{Kind: protocol.KindNode, Name: q.Name}
+	if known[node] == nil && r.InRoster(q.Name) {
 		known[node] = &holder{Kind: node.Kind, Name: node.Name}
 	}
 	list := []protocol.Holder{}

@@ -17,7 +17,7 @@ import (
 )
 
 func (r *Registrar) join(ctx context.Context, _ protocol.Peer, q protocol.Join) (protocol.Joined, error) {
-	if err := r.needCA(); err != nil {
+	if err := r.requireCA(); err != nil {
 		return protocol.Joined{}, err
 	}
 	key, err := x509.ParsePKIXPublicKey(q.Key)
@@ -43,7 +43,8 @@ func (r *Registrar) join(ctx context.Context, _ protocol.Peer, q protocol.Join) 
 }
 
 func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key crypto.PublicKey) ([]byte, error) {
-	// One at a time, so that joiners do not keep undoing each other's update of a token.
+	// Joins run one at a time, so that their updates of a token do not keep
+	// conflicting.
 	r.joining.Lock()
 	defer r.joining.Unlock()
 	if err := r.sync(ctx); err != nil {
@@ -58,17 +59,19 @@ func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key cr
 	if slices.Contains(revokedKeys, digest) {
 		return nil, refusal(protocol.CodeRevokedKey, "the key of %s has been revoked", q.Identity)
 	}
-	if err := r.checkLive(t); err != nil {
+	if err := r.checkTokenValid(t); err != nil {
 		return nil, err
 	}
-	// An answer that was lost is given again, even if it used the token up.
-	if old != nil && old.Key == digest && old.Name == q.Identity && old.Cert != nil && time.Now().Before(old.Expires.Time()) {
+	// A host that retries after a lost answer gets the same certificate, even if the
+	// first attempt used up the token.
+	if old != nil && old.Key == digest && old.Name == q.Identity &&
+		old.Cert != nil && time.Now().Before(old.Expires.Time()) {
 		return old.Cert, nil
 	}
-	if err := t.admits(q.Identity); err != nil {
+	if err := t.checkUsableBy(q.Identity); err != nil {
 		return nil, err
 	}
-	if err := r.vacant(t, q.Identity, old); err != nil {
+	if err := r.checkNameAvailable(t, q.Identity, old); err != nil {
 		return nil, err
 	}
 	cert, err := r.issue(q.Identity, key, r.lists.Load().all.Earliest(r.ca.Cert, q.Identity))
@@ -76,9 +79,10 @@ func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key cr
 		return nil, err
 	}
 
-	// The use is spent first: a crash in between loses one, and never gives one away.
+	// The token's use is counted first. A crash can then waste a use, but never
+	// issues a certificate without counting one.
 	if _, err := r.updateToken(ctx, q.Secret, func(t *token) error {
-		err := t.admits(q.Identity)
+		err := t.checkUsableBy(q.Identity)
 		t.Used++
 		return err
 	}); err != nil {
@@ -96,7 +100,7 @@ func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key cr
 	return cert.Raw, nil
 }
 
-func (t *token) admits(identity string) error {
+func (t *token) checkUsableBy(identity string) error {
 	switch {
 	case t.Used >= t.Uses:
 		return fmt.Errorf("the token is used up: it was good for %d", t.Uses)
@@ -106,9 +110,10 @@ func (t *token) admits(identity string) error {
 	return nil
 }
 
-// vacant refuses an identity that some node may still be using, and one that
-// was revoked after t was made: the thief of a node may have its token too.
-func (r *Registrar) vacant(t *token, identity string, old *holder) error {
+// checkNameAvailable refuses an identity that a node may still be using. It also
+// refuses one that was revoked after t was created, because whoever stole a node's
+// key may have its token too.
+func (r *Registrar) checkNameAvailable(t *token, identity string, old *holder) error {
 	name := identity
 	if old != nil {
 		name = old.Name
@@ -125,7 +130,8 @@ func (r *Registrar) vacant(t *token, identity string, old *holder) error {
 		taken = r.InRoster(identity)
 	}
 	if taken {
-		return fmt.Errorf("%s is already enrolled, with another key; if that host is gone, an administrator frees the name with `mco cert revoke %[1]s`", name)
+		return fmt.Errorf("%s is already enrolled, with another key; "+
+			"if that host is gone, an administrator frees the name with `mco cert revoke %[1]s`", name)
 	}
 	return nil
 }

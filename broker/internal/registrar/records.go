@@ -20,9 +20,10 @@ func load[T any](ctx context.Context, b *store.Bucket[T], key string) (*T, uint6
 	return &e.Value, e.Revision, nil
 }
 
-// update stores and returns what change makes of a key's value, which is nil if
-// it has none. Nothing is written if that is nil or the same, so most updates
-// cost only a read. It starts again whenever another broker's write comes between.
+// update applies change to a key's value, stores the result and returns it. change
+// gets nil if the key has no value. If the result is nil or unchanged nothing is
+// written, so most updates cost only a read. It retries when another broker writes
+// the key first.
 func update[T any](ctx context.Context, b *store.Bucket[T], key string, change func(*T) (*T, error)) (*T, error) {
 	for {
 		value, revision, err := load(ctx, b, key)
@@ -33,7 +34,8 @@ func update[T any](ctx context.Context, b *store.Bucket[T], key string, change f
 		if value != nil {
 			before = *value
 		}
-		if value, err = change(value); err != nil || value == nil || reflect.DeepEqual(before, *value) {
+		value, err = change(value)
+		if err != nil || value == nil || reflect.DeepEqual(before, *value) {
 			return value, err
 		}
 		if _, err := b.Update(ctx, key, *value, revision); !errors.Is(err, store.ErrConflict) {

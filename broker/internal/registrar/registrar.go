@@ -1,6 +1,6 @@
-// Package registrar is a broker's side of enrolment and revocation: it keeps
-// join tokens, signs nodes' certificates, and spreads the revocation lists. All
-// that it knows is in the shared store, so every broker of a cluster agrees.
+// Package registrar is the broker's side of enrolment and revocation. It keeps join
+// tokens, signs nodes' certificates and distributes the revocation lists. Its state
+// is in the shared store, so all brokers of a cluster agree.
 package registrar
 
 import (
@@ -27,14 +27,14 @@ import (
 type Options struct {
 	Config *config.Config
 	Log    zerolog.Logger
-	Gate   *access.Gate
+	Access *access.Controller
 	// Store is not yet open.
 	Store *store.Store
 	// InRoster reports whether a node of that identity has ever registered.
 	InRoster func(identity string) bool
 	// Connections returns the grants of this broker's connections.
 	Connections func() []access.Grant
-	// DisconnectIf closes those of them that match.
+	// DisconnectIf closes the connections whose grants match.
 	DisconnectIf func(func(access.Grant) bool) (closed int)
 	// Notify publishes on protocol.Notices.
 	Notify func(protocol.Notice)
@@ -45,9 +45,9 @@ type Registrar struct {
 	Options
 	ca *pki.Authority // The node CA, or nil if this broker lacks its key.
 
-	tokens  *store.Bucket[token]
-	holders *store.Bucket[holder]
-	shared  *store.Bucket[storedLists]
+	tokens      *store.Bucket[token]
+	holders     *store.Bucket[holder]
+	sharedLists *store.Bucket[storedLists]
 
 	joins   *rate.Limiter
 	joining sync.Mutex
@@ -58,17 +58,18 @@ type Registrar struct {
 
 const (
 	joinsPerSecond = 50
-	// sweepInterval is how soon a revocation at another broker takes effect here.
-	sweepInterval = 2 * time.Second
-	tidyInterval  = time.Hour
+	// syncInterval is how soon a revocation at another broker takes effect here.
+	syncInterval         = 2 * time.Second
+	tokenCleanupInterval = time.Hour
 )
 
-// New reads the node CA's key, if there is one, and the revocations last known.
+// New reads the node CA's key, if one is configured, and the broker's copy of the
+// revocation lists.
 func New(opts Options) (*Registrar, error) {
 	r := &Registrar{Options: opts, joins: rate.NewLimiter(joinsPerSecond, joinsPerSecond)}
 	r.tokens = store.Declare[token](r.Store, store.Spec{Name: "tokens", Format: 1})
 	r.holders = store.Declare[holder](r.Store, store.Spec{Name: "holders", Format: 1})
-	r.shared = store.Declare[storedLists](r.Store, store.Spec{Name: "revocations", Format: 1})
+	r.sharedLists = store.Declare[storedLists](r.Store, store.Spec{Name: "revocations", Format: 1})
 	known, err := pki.ReadRevocations(access.RevokedFile(r.Config))
 	if err != nil {
 		return nil, err
@@ -86,35 +87,38 @@ func New(opts Options) (*Registrar, error) {
 	if r.ca, err = pki.LoadAuthority(config.BrokerNodeCA.Get(r.Config), key); err != nil {
 		return nil, err
 	}
-	callerCAs, err := r.Gate.Trust().Authorities(pki.Caller)
+	callerCAs, err := r.Access.Trust().Authorities(pki.Caller)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(callerCAs, func(ca *x509.Certificate) bool { return ca.Equal(r.ca.Cert) || r.ca.Cert.CheckSignatureFrom(ca) == nil }) {
+	coversNodeCA := func(ca *x509.Certificate) bool {
+		return ca.Equal(r.ca.Cert) || r.ca.Cert.CheckSignatureFrom(ca) == nil
+	}
+	if slices.ContainsFunc(callerCAs, coversNodeCA) {
 		return nil, fmt.Errorf("%s: this key could also make callers, and so must not be on a broker", r.Config.Source(config.BrokerNodeCAKey))
 	}
-	r.Gate.AllowJoining(r.isToken)
+	r.Access.AllowJoining(r.isToken)
 	return r, nil
 }
 
-// Register adds the registrar's questions to mux.
+// Register registers the registrar's handlers.
 func (r *Registrar) Register(mux *bus.Mux) {
-	const tiny, withLists = 16 << 10, 2 * protocol.MaxRevocations
-	bus.Handle(mux, protocol.KindJoiner, protocol.OpJoin, tiny, r.join)
-	bus.Handle(mux, protocol.KindNode, protocol.OpRenew, tiny, r.renew)
-	bus.Handle(mux, protocol.KindNode, protocol.OpRevocations, withLists, r.exchange)
-	forAdmins(r, mux, protocol.OpRevocations, withLists, r.exchange)
-	forAdmins(r, mux, protocol.OpTokenCreate, 2*protocol.MaxBundle, r.createToken)
-	forAdmins(r, mux, protocol.OpTokenList, tiny, r.listTokens)
-	forAdmins(r, mux, protocol.OpTokenDelete, tiny, r.deleteToken)
-	forAdmins(r, mux, protocol.OpCertAdd, tiny, r.addCaller)
-	forAdmins(r, mux, protocol.OpCertList, tiny, r.listHolders)
-	forAdmins(r, mux, protocol.OpCertRevoke, withLists, r.revoke)
+	const smallRequest, withLists = 16 << 10, 2 * protocol.MaxRevocations
+	bus.Handle(mux, protocol.KindJoiner, protocol.OpJoin, smallRequest, r.join)
+	bus.Handle(mux, protocol.KindNode, protocol.OpRenew, smallRequest, r.renew)
+	bus.Handle(mux, protocol.KindNode, protocol.OpRevocations, withLists, r.exchangeRevocations)
+	handleAdmin(r, mux, protocol.OpRevocations, withLists, r.exchangeRevocations)
+	handleAdmin(r, mux, protocol.OpTokenCreate, 2*protocol.MaxBundle, r.createToken)
+	handleAdmin(r, mux, protocol.OpTokenList, smallRequest, r.listTokens)
+	handleAdmin(r, mux, protocol.OpTokenDelete, smallRequest, r.deleteToken)
+	handleAdmin(r, mux, protocol.OpCertAdd, smallRequest, r.addCaller)
+	handleAdmin(r, mux, protocol.OpCertList, smallRequest, r.listHolders)
+	handleAdmin(r, mux, protocol.OpCertRevoke, withLists, r.revoke)
 }
 
-func forAdmins[Q, A any](r *Registrar, mux *bus.Mux, op protocol.Op[Q, A], limit int, serve func(context.Context, protocol.Peer, Q) (A, error)) {
+func handleAdmin[Q, A any](r *Registrar, mux *bus.Mux, op protocol.Op[Q, A], limit int, serve func(context.Context, protocol.Peer, Q) (A, error)) {
 	bus.Handle(mux, protocol.KindCaller, op, limit, func(ctx context.Context, from protocol.Peer, question Q) (answer A, err error) {
-		if !r.Gate.Admin(from.Name) {
+		if !r.Access.IsAdmin(from.Name) {
 			r.Log.Warn().Str("by", from.Name).Str("question", string(op)).Msg("refused a caller who is not an administrator")
 			return answer, refusal(protocol.CodeForbidden, "only an administrator may do this, and %s is not one (broker.admins)", from.Name)
 		}
@@ -126,23 +130,26 @@ func refusal(code protocol.Code, format string, args ...any) error {
 	return &protocol.Refusal{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-func (r *Registrar) needCA() error {
+func (r *Registrar) requireCA() error {
 	if r.ca == nil {
-		return refusal("", "this broker does not hold the node CA's key (broker.node_ca_key); with a site's own CA, issue and revoke there")
+		return refusal("", "this broker does not hold the node CA's key (broker.node_ca_key); "+
+			"with a site's own CA, issue and revoke there")
 	}
 	return nil
 }
 
-// Run follows the store and closes withdrawn connections until ctx ends.
+// Run keeps the revocation lists in sync with the store, closes connections whose
+// credentials were withdrawn, and deletes expired tokens, until ctx ends.
 func (r *Registrar) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	// Each has its own clock, so that a store that hangs delays no disconnection.
-	wg.Go(func() { every(ctx, sweepInterval, r.sweep) })
-	wg.Go(func() { every(ctx, tidyInterval, func() { r.dropExpiredTokens(ctx) }) })
+	// These run in separate goroutines, so that a hanging store does not delay
+	// disconnections.
+	wg.Go(func() { every(ctx, syncInterval, r.disconnectWithdrawn) })
+	wg.Go(func() { every(ctx, tokenCleanupInterval, func() { r.dropExpiredTokens(ctx) }) })
 	var last string
-	every(ctx, sweepInterval, func() {
-		ctx, cancel := context.WithTimeout(ctx, sweepInterval)
+	every(ctx, syncInterval, func() {
+		ctx, cancel := context.WithTimeout(ctx, syncInterval)
 		defer cancel()
 		switch err := r.sync(ctx); {
 		case err == nil:
@@ -167,9 +174,9 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 	}
 }
 
-func (r *Registrar) sweep() {
+func (r *Registrar) disconnectWithdrawn() {
 	r.DisconnectIf(func(grant access.Grant) bool {
-		err := r.Gate.Withdrawn(grant)
+		err := r.Access.Withdrawn(grant)
 		if err != nil {
 			r.Log.Warn().Err(err).Str("kind", string(grant.Peer.Kind)).Str("name", grant.Peer.Name).Msg("closing a connection")
 		}

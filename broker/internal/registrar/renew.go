@@ -10,9 +10,10 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// renew needs no proof beyond a valid certificate, since the new one is for the same key.
+// renew issues a node a new certificate. A valid certificate is enough proof,
+// because the new one is for the same key.
 func (r *Registrar) renew(ctx context.Context, from protocol.Peer, q protocol.Certificate) (protocol.Certificate, error) {
-	if err := r.needCA(); err != nil {
+	if err := r.requireCA(); err != nil {
 		return q, err
 	}
 	if err := r.sync(ctx); err != nil {
@@ -23,13 +24,13 @@ func (r *Registrar) renew(ctx context.Context, from protocol.Peer, q protocol.Ce
 		return q, err
 	}
 	h, err := update(ctx, r.holders, holderKey(protocol.KindNode, from.Name), func(h *holder) (*holder, error) {
-		if _, err := r.Gate.Trust().Verify(pki.Node, []*x509.Certificate{old}); err != nil {
+		if _, err := r.Access.Trust().Verify(pki.Node, []*x509.Certificate{old}); err != nil {
 			return nil, err
 		}
 		if old.Subject.CommonName != from.Name {
 			return nil, errors.New("a node can renew only its own certificate")
 		}
-		// Asking again, or too early, gets the certificate that was issued last.
+		// A repeated or early request gets the most recently issued certificate.
 		if h != nil && h.Name == from.Name && h.Key == pki.KeyDigest(old.PublicKey) {
 			if latest, err := x509.ParseCertificate(h.Cert); err == nil && time.Now().Before(pki.RenewAt(latest)) {
 				return h, nil

@@ -15,27 +15,29 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// lists is what this broker knows to be revoked. It never changes once made.
+// lists is an immutable snapshot of the revocation lists that this broker knows.
 type lists struct {
 	all       pki.Revocations
 	callerCAs []*x509.Certificate
-	// callers is the part that nodes are given.
+	// callers holds the lists signed by the caller CA, which are sent to nodes.
 	callers protocol.Revocations
 }
 
-// storedLists is the brokers' common copy.
+// storedLists is the copy of the revocation lists that the brokers share in the
+// store.
 type storedLists struct {
 	PEM string `json:"pem"`
 }
 
 const (
 	listsKey = "all"
-	// maxOffered bounds the signatures that one question can have checked.
+	// maxOffered limits the number of signatures that one request can make the
+	// broker verify.
 	maxOffered = 64
 )
 
 func (r *Registrar) setLists(all pki.Revocations) error {
-	cas, err := r.Gate.Trust().Authorities(pki.Caller)
+	cas, err := r.Access.Trust().Authorities(pki.Caller)
 	if err != nil {
 		return err
 	}
@@ -44,12 +46,13 @@ func (r *Registrar) setLists(all pki.Revocations) error {
 	return nil
 }
 
-// adopt puts news into force at this broker and tells the nodes. It needs no store.
-func (r *Registrar) adopt(news pki.Revocations) error {
+// mergeRevocations applies incoming revocations at this broker and notifies the
+// nodes. It works without the store.
+func (r *Registrar) mergeRevocations(incoming pki.Revocations) error {
 	r.merging.Lock()
 	defer r.merging.Unlock()
 	before := r.lists.Load()
-	merged, grew := before.all.Merge(news)
+	merged, grew := before.all.Merge(incoming)
 	if !grew {
 		return nil
 	}
@@ -59,7 +62,7 @@ func (r *Registrar) adopt(news pki.Revocations) error {
 	if err := merged.Write(access.RevokedFile(r.Config)); err != nil {
 		return err
 	}
-	if _, err := r.Gate.Trust().Revocations(); err != nil {
+	if _, err := r.Access.Trust().Revocations(); err != nil {
 		return err
 	}
 	if err := r.setLists(merged); err != nil {
@@ -71,16 +74,17 @@ func (r *Registrar) adopt(news pki.Revocations) error {
 	return nil
 }
 
-// sync leaves the store and this broker each with all that either knew.
+// sync merges the revocation lists of the store and of this broker, in both
+// directions.
 func (r *Registrar) sync(ctx context.Context) error {
-	_, err := update(ctx, r.shared, listsKey, func(stored *storedLists) (*storedLists, error) {
+	_, err := update(ctx, r.sharedLists, listsKey, func(stored *storedLists) (*storedLists, error) {
 		text := []byte(cmp.Or(stored, &storedLists{}).PEM)
 		if bytes.Equal(text, r.lists.Load().all.Encode()) {
 			return stored, nil
 		}
 		theirs, err := pki.ParseRevocations(text)
 		if err == nil {
-			err = r.adopt(theirs)
+			err = r.mergeRevocations(theirs)
 		}
 		if merged, grew := theirs.Merge(r.lists.Load().all); grew {
 			stored = &storedLists{string(merged.Encode())}
@@ -90,8 +94,8 @@ func (r *Registrar) sync(ctx context.Context) error {
 	return err
 }
 
-// fromCallerCA returns those of the lists in text that the caller CA signed,
-// which makes them good whoever brings them.
+// fromCallerCA returns the lists in text that the caller CA signed. The signature
+// makes them trustworthy, whoever sent them.
 func (r *Registrar) fromCallerCA(text []byte) (pki.Revocations, error) {
 	if bytes.Count(text, []byte("-----BEGIN ")) > maxOffered {
 		return pki.Revocations{}, errors.New("too many revocation lists")
@@ -100,16 +104,17 @@ func (r *Registrar) fromCallerCA(text []byte) (pki.Revocations, error) {
 	if err != nil {
 		return offered, err
 	}
-	cas, err := r.Gate.Trust().Authorities(pki.Caller)
+	cas, err := r.Access.Trust().Authorities(pki.Caller)
 	return offered.SignedBy(cas...), err
 }
 
-// exchange does not wait for the store: every node asks on every connection.
-func (r *Registrar) exchange(_ context.Context, _ protocol.Peer, q protocol.Revocations) (protocol.Revocations, error) {
+// exchangeRevocations merges a peer's revocation lists and returns the broker's. It
+// does not wait for the store, because every node calls it each time it connects.
+func (r *Registrar) exchangeRevocations(_ context.Context, _ protocol.Peer, q protocol.Revocations) (protocol.Revocations, error) {
 	if len(q.Lists) > 0 {
 		offered, err := r.fromCallerCA(q.Lists)
 		if err == nil {
-			err = r.adopt(offered)
+			err = r.mergeRevocations(offered)
 		}
 		if err != nil {
 			return protocol.Revocations{}, err
@@ -123,20 +128,22 @@ func (r *Registrar) exchange(_ context.Context, _ protocol.Peer, q protocol.Revo
 }
 
 func (r *Registrar) revoke(ctx context.Context, from protocol.Peer, q protocol.Revoke) (none protocol.None, err error) {
-	live := r.connected()[protocol.Peer{Kind: q.Kind, Name: q.Name}]
-	news, err := r.listFor(q)
+	connected := r.connected()[protocol.Peer{Kind: q.Kind, Name: q.Name}]
+	incoming, err := r.revocationListFor(q)
 	if err != nil {
 		return none, err
 	}
-	if err := r.adopt(news); err != nil {
+	if err := r.mergeRevocations(incoming); err != nil {
 		return none, err
 	}
 	r.Log.Warn().Str("kind", string(q.Kind)).Str("name", q.Name).Str("by", from.Name).Msg("revoked a certificate")
 
 	now := protocol.At(time.Now())
-	if err = r.sync(ctx); err == nil {
+	err = r.sync(ctx)
+	if err == nil {
 		_, err = update(ctx, r.holders, holderKey(q.Kind, q.Name), func(h *holder) (*holder, error) {
-			if h = cmp.Or(h, live, &holder{Kind: q.Kind, Name: q.Name}); h.Name == q.Name {
+			h = cmp.Or(h, connected, &holder{Kind: q.Kind, Name: q.Name})
+			if h.Name == q.Name {
 				h.RevokedAt = now
 			}
 			return h, nil
@@ -148,14 +155,14 @@ func (r *Registrar) revoke(ctx context.Context, from protocol.Peer, q protocol.R
 	return none, nil
 }
 
-// listFor returns a list that revokes what q names.
-func (r *Registrar) listFor(q protocol.Revoke) (pki.Revocations, error) {
+// revocationListFor returns a list that revokes what q names.
+func (r *Registrar) revocationListFor(q protocol.Revoke) (pki.Revocations, error) {
 	if err := pki.CheckName(q.Name); err != nil {
 		return pki.Revocations{}, err
 	}
 	switch q.Kind {
 	case protocol.KindNode:
-		if err := r.needCA(); err != nil {
+		if err := r.requireCA(); err != nil {
 			return pki.Revocations{}, err
 		}
 		return r.ca.Revoke(r.lists.Load().all, q.Name)

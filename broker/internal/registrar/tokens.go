@@ -15,11 +15,13 @@ import (
 
 const (
 	maxTokenLife = 366 * 24 * time.Hour
-	// An expired token is kept this long, so that a joiner is told why it failed.
-	tokenAfterlife = 24 * time.Hour
-	// lateTokens is how long after the time on a revocation its holder may still
-	// make tokens: clocks differ, and connections take a moment to close.
-	lateTokens = protocol.MaxSkew + 10*time.Second
+	// An expired token is kept this long, so that a joining host is told that it
+	// expired.
+	expiredTokenRetention = 24 * time.Hour
+	// revocationMargin is how long after a revocation's timestamp the revoked caller
+	// could still have created tokens. Clocks differ, and closing a connection takes
+	// a moment.
+	revocationMargin = protocol.MaxSkew + 10*time.Second
 )
 
 // A token is stored under its id.
@@ -27,23 +29,25 @@ type token struct {
 	protocol.JoinToken
 	Secret protocol.Digest `json:"secret"`
 	Bundle []byte          `json:"bundle"`
-	// CreatorSince is when the certificate that made the token began.
+	// CreatorSince is the start of validity of the certificate that created the
+	// token.
 	CreatorSince protocol.Millis `json:"creator_since,omitempty"`
 }
 
-// orphaned reports whether t's creator has been revoked. The thief of an
-// administrator's key must not keep a way in.
-func (r *Registrar) orphaned(t *token) bool {
-	since := cmp.Or(t.CreatorSince, protocol.At(t.Created.Time().Add(-lateTokens)))
+// creatorRevoked reports whether t's creator has been revoked. Such tokens are
+// invalid, so that whoever stole an administrator's key cannot keep using tokens
+// made with it.
+func (r *Registrar) creatorRevoked(t *token) bool {
+	since := cmp.Or(t.CreatorSince, protocol.At(t.Created.Time().Add(-revocationMargin)))
 	return r.revokedAt(&holder{Kind: protocol.KindCaller, Name: t.Creator, Begins: since}) != 0
 }
 
-// checkLive refuses a token that is good for nothing any more.
-func (r *Registrar) checkLive(t *token) error {
+// checkTokenValid refuses a token that has expired or whose creator was revoked.
+func (r *Registrar) checkTokenValid(t *token) error {
 	switch {
 	case time.Now().After(t.Expires.Time()):
 		return fmt.Errorf("the token expired at %s", t.Expires.Time().UTC().Format(time.RFC3339))
-	case r.orphaned(t):
+	case r.creatorRevoked(t):
 		return fmt.Errorf("the token was made by %s, who has since been revoked", t.Creator)
 	}
 	return nil
@@ -66,8 +70,9 @@ func (r *Registrar) findToken(ctx context.Context, secret string) (*token, error
 	return r.updateToken(ctx, secret, func(*token) error { return nil })
 }
 
-// isToken decides whether a joiner may connect. While the store is away it lets
-// one in, to be told to wait; joining looks the token up again.
+// isToken decides whether a joining host may connect. While the store is
+// unavailable it accepts the connection, so that the host can be told to wait. The
+// join itself checks the token again.
 func (r *Registrar) isToken(secret string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
@@ -78,14 +83,16 @@ func (r *Registrar) isToken(secret string) error {
 }
 
 func (r *Registrar) createToken(ctx context.Context, from protocol.Peer, q protocol.NewToken) (protocol.JoinToken, error) {
-	if err := r.needCA(); err != nil {
+	if err := r.requireCA(); err != nil {
 		return protocol.JoinToken{}, err
 	}
 	if q.Uses < 1 || q.Lifetime < 1 || q.Lifetime > maxTokenLife.Milliseconds() || len(q.Bundle) > protocol.MaxBundle {
 		return protocol.JoinToken{}, errors.New("a token needs at least one use, a life of at most 366 days, and at most 256 KiB of CAs and policies")
 	}
 	for _, pattern := range q.Identities {
-		if _, err := path.Match(pattern, ""); err != nil || !protocol.ValidName(strings.NewReplacer("*", "x", "?", "x", "[", "", "]", "").Replace(pattern)) {
+		_, err := path.Match(pattern, "")
+		example := strings.NewReplacer("*", "x", "?", "x", "[", "", "]", "").Replace(pattern)
+		if err != nil || !protocol.ValidName(example) {
 			return protocol.JoinToken{}, fmt.Errorf("%.80q is not an identity or a pattern such as web*.example.com", pattern)
 		}
 	}
@@ -110,7 +117,7 @@ func (r *Registrar) listTokens(ctx context.Context, _ protocol.Peer, _ protocol.
 	tokens, err := r.tokens.List(ctx, ">")
 	list := []protocol.JoinToken{}
 	for _, t := range tokens {
-		if !r.orphaned(&t.Value) {
+		if !r.creatorRevoked(&t.Value) {
 			list = append(list, t.Value.JoinToken)
 		}
 	}
@@ -126,22 +133,25 @@ func (r *Registrar) deleteToken(ctx context.Context, from protocol.Peer, id prot
 		}
 	}
 	if t == nil {
-		// It is not quoted, since it may be the token itself.
+		// The message leaves out the id, because the user may have passed the secret
+		// token by mistake.
 		return none, refusal(protocol.CodeNotFound, "no token has that id; mco token list shows them")
 	}
-	if err = r.tokens.Delete(ctx, string(id)); err == nil {
+	err = r.tokens.Delete(ctx, string(id))
+	if err == nil {
 		r.Log.Info().Str("token", string(id)).Str("by", from.Name).Msg("deleted a join token")
 	}
 	return none, err
 }
 
-// dropExpiredTokens leaves to its next turn whatever fails.
+// dropExpiredTokens deletes old tokens. It ignores errors, because its next run
+// tries again.
 func (r *Registrar) dropExpiredTokens(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	tokens, _ := r.tokens.List(ctx, ">")
 	for key, t := range tokens {
-		if time.Since(t.Value.Expires.Time()) > tokenAfterlife {
+		if time.Since(t.Value.Expires.Time()) > expiredTokenRetention {
 			_ = r.tokens.Delete(ctx, key)
 		}
 	}

@@ -14,40 +14,41 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A broker that hears of a registration that it lacks fetches it from the
-// node's own broker, which answers in messages of at most fetchPiece bytes. A
-// shorter one is the last.
+// A broker that learns of a registration that it lacks fetches it from the node's
+// own broker. The answer is split into messages of fetchChunkSize bytes, and a
+// shorter message is the last.
 const (
-	fetchSubject = "roster.1.fetch." // Followed by the id of the broker asked.
-	fetchPiece   = 512 << 10
-	fetchTime    = 5 * time.Second
+	fetchSubject   = "roster.1.fetch." // Followed by the id of the broker asked.
+	fetchChunkSize = 512 << 10
+	fetchTimeout   = 5 * time.Second
 )
 
-// A fetchQuery names a node, for its record, or else a schema.
+// A fetchQuery asks either for a node's record or for a schema.
 type fetchQuery struct {
 	Identity string          `json:"identity,omitempty"`
 	Schema   protocol.Digest `json:"schema,omitzero"`
 }
 
-func (r *Roster) want(n *node) {
+func (r *Roster) scheduleFetch(n *node) {
 	if r.source(n) != nil {
-		r.gossip.wanted[n] = struct{}{}
+		r.gossip.toFetch[n] = struct{}{}
 		signal(r.gossip.fetch)
 	}
 }
 
-// source returns the broker to fetch a node's registration from, if there is need.
+// source returns the broker to fetch a node's registration from, or nil if no fetch
+// is needed.
 func (r *Roster) source(n *node) *peer {
 	if len(n.sessions) == 0 {
 		return nil
 	}
-	if reg := n.reg.Load(); reg != nil && reg.Digest == n.wanted() && r.missing(&reg.Registration, nil) == nil {
+	if reg := n.reg.Load(); reg != nil && reg.Digest == n.declaredDigest() && r.missingSchemas(&reg.Registration, nil) == nil {
 		return nil
 	}
 	return n.sessions[len(n.sessions)-1].via
 }
 
-func (r *Roster) keepFetching(ctx context.Context) {
+func (r *Roster) fetchLoop(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -55,18 +56,18 @@ func (r *Roster) keepFetching(ctx context.Context) {
 		case <-r.gossip.fetch:
 		}
 		r.mu.Lock()
-		wanted := slices.Collect(maps.Keys(r.gossip.wanted))
-		clear(r.gossip.wanted)
+		toFetch := slices.Collect(maps.Keys(r.gossip.toFetch))
+		clear(r.gossip.toFetch)
 		r.mu.Unlock()
 		var fetches errgroup.Group
 		fetches.SetLimit(8)
-		for _, n := range wanted {
+		for _, n := range toFetch {
 			fetches.Go(func() error {
 				err := r.fetchNode(ctx, n)
 				if err != nil {
 					r.mu.Lock()
 					defer r.mu.Unlock()
-					r.want(n)
+					r.scheduleFetch(n)
 				}
 				return err
 			})
@@ -74,7 +75,7 @@ func (r *Roster) keepFetching(ctx context.Context) {
 		if fetches.Wait() != nil {
 			select {
 			case <-ctx.Done():
-			case <-time.After(heartbeat):
+			case <-time.After(heartbeatInterval):
 			}
 		}
 	}
@@ -96,7 +97,7 @@ func (r *Roster) fetchNode(ctx context.Context, n *node) error {
 		return nil
 	}
 	r.mu.Lock()
-	missing := r.missing(&rec.Registration, nil)
+	missing := r.missingSchemas(&rec.Registration, nil)
 	r.mu.Unlock()
 	given := map[protocol.Digest][]byte{}
 	for _, digest := range missing {
@@ -113,7 +114,7 @@ func (r *Roster) fetchNode(ctx context.Context, n *node) error {
 }
 
 func (r *Roster) fetchFrom(ctx context.Context, p *peer, q fetchQuery) (data []byte, err error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTime)
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	nc := r.Cluster.Conn
 	sub, err := nc.SubscribeSync(nc.NewInbox())
@@ -130,9 +131,11 @@ func (r *Roster) fetchFrom(ctx context.Context, p *peer, q fetchQuery) (data []b
 		if err != nil {
 			return nil, err
 		}
-		if data = append(data, m.Data...); len(data) == 0 {
+		data = append(data, m.Data...)
+		if len(data) == 0 {
 			return nil, errors.New("the other broker no longer has it")
-		} else if len(m.Data) < fetchPiece {
+		}
+		if len(m.Data) < fetchChunkSize {
 			return data, nil
 		}
 	}
@@ -157,8 +160,8 @@ func (r *Roster) serveFetch(m *nats.Msg) {
 	if reg != nil {
 		data = reg.encode()
 	}
-	for ; len(data) >= fetchPiece; data = data[fetchPiece:] {
-		_ = m.Respond(data[:fetchPiece]) // The other broker asks again.
+	for ; len(data) >= fetchChunkSize; data = data[fetchChunkSize:] {
+		_ = m.Respond(data[:fetchChunkSize]) // The other broker asks again.
 	}
 	_ = m.Respond(data)
 }

@@ -7,7 +7,7 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// Forget removes those of the named nodes that are down.
+// Forget removes the named nodes, except those that are connected.
 func (r *Roster) Forget(ctx context.Context, names []string) (done protocol.Forgotten, err error) {
 	if err := r.Store.Check(); err != nil {
 		return done, err
@@ -41,7 +41,8 @@ func (r *Roster) Forget(ctx context.Context, names []string) (done protocol.Forg
 func (r *Roster) forgetDeleted(n *node) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if n.stored = (protocol.Digest{}); len(n.sessions) > 0 {
+	n.stored = protocol.Digest{}
+	if len(n.sessions) > 0 {
 		r.markUnsaved(n)
 		return false
 	}

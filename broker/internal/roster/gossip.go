@@ -11,35 +11,38 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A Cluster is how a roster reaches those of the other brokers.
+// A Cluster is what a roster needs to communicate with the other brokers.
 type Cluster struct {
-	// Conn is to an account that only brokers can use.
+	// Conn is a connection to the account that only brokers can use.
 	Conn *nats.Conn
 	// Server is this broker's id, which is new at each start.
 	Server string
-	// Linked returns the ids of the brokers to which there is a route now.
-	Linked func() []string
+	// RoutedServers returns the ids of the brokers that this one has a route to.
+	RoutedServers func() []string
 	// NamesFile keeps the nodes' names, for a start without a majority.
 	NamesFile string
 }
 
-// Each broker publishes the changes to its own sessions as numbered bulletins,
-// and an empty one as a heartbeat. Whoever misses one asks for all sessions again.
+// Each broker publishes the changes to its own sessions as numbered updates, and an
+// empty update as a heartbeat. A broker that misses an update asks for a snapshot
+// of all sessions. Brokers of different releases use these subjects with each
+// other, so they must not change.
 const (
-	bulletinSubject = "roster.1.bulletin"
-	repeatSubject   = "roster.1.repeat." // Followed by the id of the broker asked.
+	updateSubject   = "roster.1.bulletin"
+	snapshotSubject = "roster.1.repeat." // Followed by the id of the broker asked.
 
-	heartbeat   = 500 * time.Millisecond
-	peerSilence = 4 * time.Second
-	maxChanges  = 1000 // In one bulletin, so that it fits in a message.
+	heartbeatInterval = 500 * time.Millisecond
+	peerTimeout       = 4 * time.Second
+	maxChanges        = 1000 // The most changes in one update, so that it fits in a message.
 )
 
-type bulletin struct {
+// A sessionUpdate is a message with changes to one broker's sessions.
+type sessionUpdate struct {
 	Server  string   `json:"server"`
 	Name    string   `json:"name"`
 	Number  uint64   `json:"number"`
 	Changes []change `json:"changes,omitempty"`
-	// Begin and End enclose a repetition of all sessions.
+	// Begin and End mark the first and the last update of a snapshot.
 	Begin bool `json:"begin,omitempty"`
 	End   bool `json:"end,omitempty"`
 }
@@ -49,48 +52,51 @@ type change struct {
 	Left    bool    `json:"left,omitempty"`
 }
 
+// gossip is the state of the exchange of sessions between brokers. Roster.mu
+// protects it.
 type gossip struct {
-	peers  map[string]*peer
-	untold []change
-	repeat bool
-	speak  chan struct{}
-	// wanted holds the nodes whose registration is to be fetched from their broker.
-	wanted map[*node]struct{}
-	fetch  chan struct{}
+	peers        map[string]*peer
+	unsent       []change
+	sendSnapshot bool
+	sendSignal   chan struct{}
+	// toFetch holds the nodes whose registration must be fetched from their broker.
+	toFetch map[*node]struct{}
+	fetch   chan struct{}
 }
 
 func newGossip() gossip {
 	return gossip{
-		peers: map[string]*peer{}, repeat: true, speak: make(chan struct{}, 1),
-		wanted: map[*node]struct{}{}, fetch: make(chan struct{}, 1),
+		peers: map[string]*peer{}, sendSnapshot: true, sendSignal: make(chan struct{}, 1),
+		toFetch: map[*node]struct{}{}, fetch: make(chan struct{}, 1),
 	}
 }
 
 // A peer is another broker.
 type peer struct {
-	server, name string
-	heard, asked time.Time
-	number       uint64
-	inStep       bool
-	repeated     map[uint64]bool // The connections named since Begin; nil otherwise.
+	server, name                  string
+	lastUpdate, snapshotRequested time.Time
+	number                        uint64
+	inSync                        bool
+	inSnapshot                    map[uint64]bool // The connections in the snapshot so far; nil outside one.
 }
 
-// Peers returns how many other brokers are being heard from.
+// Peers returns the number of other brokers whose heartbeats are arriving.
 func (r *Roster) Peers() int {
-	r.lockCurrent()
+	r.lockAndExpire()
 	defer r.mu.Unlock()
 	return len(r.gossip.peers)
 }
 
-// First reports whether this is the broker that does what one alone should,
-// such as tidying. During a fault two may think so.
-func (r *Roster) First() bool {
-	r.lockCurrent()
+// IsCoordinator reports whether this broker should do the tasks that only one
+// broker needs to do, such as cleanup. It is the broker with the lowest id. During
+// a network fault, two brokers may both report true.
+func (r *Roster) IsCoordinator() bool {
+	r.lockAndExpire()
 	defer r.mu.Unlock()
-	return r.first()
+	return r.isCoordinator()
 }
 
-func (r *Roster) first() bool {
+func (r *Roster) isCoordinator() bool {
 	for server := range r.gossip.peers {
 		if server < r.Cluster.Server {
 			return false
@@ -99,26 +105,26 @@ func (r *Roster) first() bool {
 	return true
 }
 
-func (r *Roster) tell(c change) {
+func (r *Roster) queueChange(c change) {
 	if r.Cluster != nil {
-		r.gossip.untold = append(r.gossip.untold, c)
-		signal(r.gossip.speak)
+		r.gossip.unsent = append(r.gossip.unsent, c)
+		signal(r.gossip.sendSignal)
 	}
 }
 
-// Join starts to listen to the other brokers. It comes before Run.
+// Join subscribes to the other brokers' messages. Call it before Run.
 func (r *Roster) Join() error {
 	if err := r.readNames(); err != nil {
 		return err
 	}
 	for subject, handle := range map[string]nats.MsgHandler{
-		bulletinSubject:                 r.hear,
+		updateSubject:                   r.receiveUpdate,
 		fetchSubject + r.Cluster.Server: r.serveFetch,
-		repeatSubject + r.Cluster.Server: func(*nats.Msg) {
+		snapshotSubject + r.Cluster.Server: func(*nats.Msg) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			r.gossip.repeat = true
-			signal(r.gossip.speak)
+			r.gossip.sendSnapshot = true
+			signal(r.gossip.sendSignal)
 		},
 	} {
 		if _, err := r.Cluster.Conn.Subscribe(subject, handle); err != nil {
@@ -128,17 +134,18 @@ func (r *Roster) Join() error {
 	return nil
 }
 
-func (r *Roster) keepTalking(ctx context.Context) {
-	ticker := time.NewTicker(heartbeat)
+func (r *Roster) publishLoop(ctx context.Context) {
+	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
 	names := namesWriter{roster: r}
 	defer names.write(true)
 	for number := uint64(0); ; {
-		r.lockCurrent()
-		changes, repeat := r.gossip.untold, r.gossip.repeat
-		if r.gossip.untold, r.gossip.repeat = nil, false; repeat {
+		r.lockAndExpire()
+		changes, sendSnapshot := r.gossip.unsent, r.gossip.sendSnapshot
+		r.gossip.unsent, r.gossip.sendSnapshot = nil, false
+		if sendSnapshot {
 			for connection, n := range r.local {
-				if i := slices.IndexFunc(n.sessions, func(s session) bool { return s.via == nil && s.Connection == connection }); i >= 0 {
+				if i := slices.IndexFunc(n.sessions, onConnection(nil, connection)); i >= 0 {
 					changes = append(changes, change{Session: n.sessions[i]})
 				}
 			}
@@ -146,25 +153,25 @@ func (r *Roster) keepTalking(ctx context.Context) {
 		r.mu.Unlock()
 		for begin := true; begin || len(changes) > 0; begin = false {
 			number++
-			b := bulletin{Server: r.Cluster.Server, Name: r.Broker, Number: number, Begin: repeat && begin}
+			b := sessionUpdate{Server: r.Cluster.Server, Name: r.Broker, Number: number, Begin: sendSnapshot && begin}
 			cut := min(len(changes), maxChanges)
 			b.Changes, changes = changes[:cut], changes[cut:]
-			b.End = repeat && len(changes) == 0
-			data, _ := json.Marshal(b)                        // Strings and numbers always encode.
-			_ = r.Cluster.Conn.Publish(bulletinSubject, data) // A lost one shows as a gap.
+			b.End = sendSnapshot && len(changes) == 0
+			data, _ := json.Marshal(b)                      // Strings and numbers always encode.
+			_ = r.Cluster.Conn.Publish(updateSubject, data) // Receivers detect a loss by the numbers.
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 			names.write(false)
-		case <-r.gossip.speak:
+		case <-r.gossip.sendSignal:
 		}
 	}
 }
 
-func (r *Roster) hear(m *nats.Msg) {
-	var b bulletin
+func (r *Roster) receiveUpdate(m *nats.Msg) {
+	var b sessionUpdate
 	if json.Unmarshal(m.Data, &b) != nil || b.Server == r.Cluster.Server {
 		return
 	}
@@ -178,14 +185,15 @@ func (r *Roster) hear(m *nats.Msg) {
 		r.Log.Info().Str("broker", b.Name).Msg("in touch with another broker")
 	}
 	if b.Begin {
-		p.inStep, p.repeated = true, map[uint64]bool{}
-	} else if b.Number != p.number+1 || p.heard.IsZero() {
-		p.inStep, p.repeated = false, nil
+		p.inSync, p.inSnapshot = true, map[uint64]bool{}
+	} else if b.Number != p.number+1 || p.lastUpdate.IsZero() {
+		p.inSync, p.inSnapshot = false, nil
 	}
-	p.heard, p.number = now, b.Number
-	if !p.inStep && now.Sub(p.asked) > heartbeat/2 {
-		p.asked = now
-		_ = r.Cluster.Conn.Publish(repeatSubject+p.server, nil) // Asked again after the next bulletin.
+	p.lastUpdate, p.number = now, b.Number
+	if !p.inSync && now.Sub(p.snapshotRequested) > heartbeatInterval/2 {
+		p.snapshotRequested = now
+		// If this is lost, the next update triggers it again.
+		_ = r.Cluster.Conn.Publish(snapshotSubject+p.server, nil)
 	}
 
 	for _, c := range b.Changes {
@@ -194,41 +202,44 @@ func (r *Roster) hear(m *nats.Msg) {
 			n := r.node(s.Identity)
 			s.via = p
 			r.attach(n, &s)
-			r.want(n)
-			if p.repeated != nil {
-				p.repeated[s.Connection] = true
+			r.scheduleFetch(n)
+			if p.inSnapshot != nil {
+				p.inSnapshot[s.Connection] = true
 			}
-		} else if n := r.nodes[s.Identity]; n != nil && r.detach(n, func(o session) bool { return o.via == p && o.Connection == s.Connection }) {
-			r.settle(n)
+		} else if n := r.nodes[s.Identity]; n != nil && r.detach(n, onConnection(p, s.Connection)) {
+			r.removeIfUnlisted(n)
 		}
 	}
-	if b.End && p.repeated != nil {
+	if b.End && p.inSnapshot != nil {
 		for _, n := range r.nodes {
-			if r.detach(n, func(s session) bool { return s.via == p && !p.repeated[s.Connection] }) {
-				r.settle(n)
+			if r.detach(n, func(s session) bool { return s.via == p && !p.inSnapshot[s.Connection] }) {
+				r.removeIfUnlisted(n)
 			}
 		}
-		p.repeated = nil
+		p.inSnapshot = nil
 	}
 }
 
-// dropLostPeers starts to await the nodes of each broker that is gone.
-func (r *Roster) dropLostPeers(now time.Time, linked []string) {
+// dropLostPeers removes the brokers that are unreachable, and starts a grace period
+// for their nodes to reconnect.
+func (r *Roster) dropLostPeers(now time.Time, routed []string) {
 	for server, p := range r.gossip.peers {
-		if slices.Contains(linked, server) && now.Sub(p.heard) < peerSilence {
+		if slices.Contains(routed, server) && now.Sub(p.lastUpdate) < peerTimeout {
 			continue
 		}
 		delete(r.gossip.peers, server)
-		lost := expectation{until: now.Add(awaitFor)}
+		lost := gracePeriod{until: now.Add(reconnectGrace)}
 		for _, n := range r.nodes {
 			if r.detach(n, func(s session) bool { return s.via == p }) {
-				n.awaited, lost.nodes = lost.until, append(lost.nodes, n)
+				n.awaitedUntil = lost.until
+				lost.nodes = append(lost.nodes, n)
 			}
 		}
-		r.awaited = append(r.awaited, lost)
+		r.gracePeriods = append(r.gracePeriods, lost)
 		r.Log.Warn().Str("broker", p.name).Int("nodes", len(lost.nodes)).Msg("lost touch with another broker; awaiting its nodes")
 	}
 }
 
-// wanted returns the digest of the registration that a connected node stands by.
-func (n *node) wanted() protocol.Digest { return n.sessions[len(n.sessions)-1].Digest }
+// declaredDigest returns the digest of the registration that a connected node
+// declared last.
+func (n *node) declaredDigest() protocol.Digest { return n.sessions[len(n.sessions)-1].Digest }

@@ -7,26 +7,35 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// sightings says when each node was last connected. It is one value for the
-// whole fleet, so that connecting and disconnecting cost no write each.
-type sightings map[string]protocol.Millis
+// lastSeenTimes records when each node was last connected. It is stored as one
+// value for the whole fleet, so that a connect or a disconnect needs no write of
+// its own.
+type lastSeenTimes map[string]protocol.Millis
 
-func (r *Roster) saveSightings(ctx context.Context) error {
+const (
+	lastSeenKey = "all"
+	// lastSeenInterval is how often the times are stored. They are also stored at
+	// the first sweep after a node disconnects.
+	lastSeenInterval = 10 * time.Minute
+)
+
+func (r *Roster) saveLastSeen(ctx context.Context) error {
 	r.mu.Lock()
-	now, seen := protocol.At(time.Now()), make(sightings, len(r.nodes))
+	now, seen := protocol.At(time.Now()), make(lastSeenTimes, len(r.nodes))
 	for identity, n := range r.nodes {
 		if reg := n.reg.Load(); reg != nil && reg.Registration.Ephemeral {
 			continue
 		}
-		if seen[identity] = n.seen; len(n.sessions) > 0 {
+		seen[identity] = n.seen
+		if len(n.sessions) > 0 {
 			seen[identity] = now
 		}
 	}
-	r.left = false
+	r.lastSeenDirty = false
 	r.mu.Unlock()
 	if !r.isLoaded() {
 		return nil
 	}
-	_, err := r.lastSeen.Put(ctx, sightingsKey, seen)
+	_, err := r.lastSeen.Put(ctx, lastSeenKey, seen)
 	return err
 }

@@ -12,17 +12,17 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// Load reads the stored nodes. In a cluster Run does that instead, whenever the
-// store allows.
+// Load reads the stored nodes of a standalone broker. In a cluster, Run reads them
+// once the store is available.
 func (r *Roster) Load(ctx context.Context) error {
-	// Decoding a fleet's facts takes seconds. Nothing writes yet, so each key
-	// comes once and the order is free.
+	// Decoding a fleet's facts takes seconds, so it runs in parallel. Nothing writes
+	// yet, so each key appears once and the order does not matter.
 	var decoders errgroup.Group
 	decoders.SetLimit(4 * runtime.GOMAXPROCS(0))
 	for e, err := range r.records.Scan(ctx, ">", 0) {
 		decoders.Go(func() error {
 			if err == nil {
-				r.adopt(ctx, e)
+				r.applyStored(ctx, e)
 			}
 			return err
 		})
@@ -36,24 +36,25 @@ func (r *Roster) Load(ctx context.Context) error {
 	// No node can connect before this, so the wait for them starts now.
 	r.mu.Lock()
 	r.started = time.Now()
-	r.awaited[0].until = r.started.Add(awaitFor)
+	r.gracePeriods[0].until = r.started.Add(reconnectGrace)
 	for _, n := range r.nodes {
-		n.awaited = r.awaited[0].until
+		n.awaitedUntil = r.gracePeriods[0].until
 	}
 	r.mu.Unlock()
 	return r.finishLoad(ctx)
 }
 
-func (r *Roster) follow(ctx context.Context) {
-	r.records.Watch(ctx, ">", func(e store.Entry[[]byte]) { r.adopt(ctx, e) }, func(err error) {
+func (r *Roster) watchStore(ctx context.Context) {
+	r.records.Watch(ctx, ">", func(e store.Entry[[]byte]) { r.applyStored(ctx, e) }, func(err error) {
 		if err == nil && !r.isLoaded() {
-			_ = r.finishLoad(ctx) // Tried again after the next look.
+			_ = r.finishLoad(ctx) // If this fails, it is retried after the next scan.
 		}
 	})
 }
 
-// adopt applies a stored record. What a connected node declared counts for more.
-func (r *Roster) adopt(ctx context.Context, e store.Entry[[]byte]) {
+// applyStored applies a record from the store, unless the node has since declared a
+// different registration.
+func (r *Roster) applyStored(ctx context.Context, e store.Entry[[]byte]) {
 	identity := protocol.Name(e.Key)
 	if e.Deleted {
 		r.mu.Lock()
@@ -72,12 +73,12 @@ func (r *Roster) adopt(ctx context.Context, e store.Entry[[]byte]) {
 		return
 	}
 	r.mu.Lock()
-	missing := r.missing(&rec.Registration, nil)
+	missing := r.missingSchemas(&rec.Registration, nil)
 	r.mu.Unlock()
 	given := map[protocol.Digest][]byte{}
 	for _, digest := range missing {
-		// One that cannot be read stays missing, and its node is asked for it.
-		if text, err := r.texts.GetFixed(ctx, digest.String()); err == nil {
+		// An unreadable schema stays missing, and the node is asked to send it again.
+		if text, err := r.schemaTexts.GetFixed(ctx, digest.String()); err == nil {
 			given[digest] = text.Value
 		}
 	}
@@ -93,12 +94,13 @@ func (r *Roster) adopt(ctx context.Context, e store.Entry[[]byte]) {
 	if reg != nil && reg.Digest == rec.Digest && len(given) == 0 {
 		return
 	}
-	if reg == nil || !unsaved && (len(n.sessions) == 0 || n.wanted() == rec.Digest) {
+	if reg == nil || !unsaved && (len(n.sessions) == 0 || n.declaredDigest() == rec.Digest) {
 		r.register(n, stored, given)
 	}
 }
 
-// decode only logs a failure, so that no one node's record can stop a broker.
+// decode parses a stored record. It only logs a failure, so that one node's bad
+// record cannot stop the broker.
 func (r *Roster) decode(identity string, data []byte, into *record) bool {
 	err := into.decode(data)
 	if err != nil {
@@ -108,7 +110,7 @@ func (r *Roster) decode(identity string, data []byte, into *record) bool {
 }
 
 func (r *Roster) finishLoad(ctx context.Context) error {
-	seen, err := r.lastSeen.Get(ctx, sightingsKey)
+	seen, err := r.lastSeen.Get(ctx, lastSeenKey)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
@@ -116,7 +118,8 @@ func (r *Roster) finishLoad(ctx context.Context) error {
 	defer r.mu.Unlock()
 	close(r.loaded)
 	for _, n := range r.nodes {
-		if n.seen = max(n.seen, seen.Value[n.identity]); n.reg.Load() == nil && len(n.sessions) == 0 {
+		n.seen = max(n.seen, seen.Value[n.identity])
+		if n.reg.Load() == nil && len(n.sessions) == 0 {
 			r.remove(n)
 		}
 	}
@@ -143,6 +146,6 @@ func (r *Roster) awaitLoad(ctx context.Context) {
 	select {
 	case <-r.loaded:
 	case <-ctx.Done():
-	case <-time.After(time.Until(r.started.Add(awaitFor))):
+	case <-time.After(time.Until(r.started.Add(reconnectGrace))):
 	}
 }

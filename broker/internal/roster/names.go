@@ -13,9 +13,9 @@ import (
 	"example.org/muster/internal/base/atomicfile"
 )
 
-// A broker that starts without a majority cannot read the store, and would
-// leave the nodes that it cannot reach out of every account. So each broker of
-// a cluster keeps their names in a file of its own.
+// A namesFile lists the nodes' names on a cluster member's own disk. A broker that
+// starts without a majority cannot read the store. Without this file, it would
+// leave unreachable nodes out of results instead of reporting them as down.
 type namesFile struct {
 	Version int      `json:"version"`
 	Names   []string `json:"names"`
@@ -51,7 +51,8 @@ type namesWriter struct {
 	next    time.Time
 }
 
-// write saves the names if they have changed, at most every few seconds.
+// write saves the names if they have changed. Unless last is set, it limits the
+// rate of writes, more so for a large fleet.
 func (w *namesWriter) write(last bool) {
 	if !last && time.Now().Before(w.next) {
 		return

@@ -14,20 +14,20 @@ type profile struct {
 	users    int
 }
 
-func impersonal(d protocol.Registration) protocol.Registration {
+func commonFields(d protocol.Registration) protocol.Registration {
 	return protocol.Registration{Version: d.Version, Collectives: d.Collectives, Agents: d.Agents, Inactive: d.Inactive, Functions: d.Functions, Ephemeral: d.Ephemeral}
 }
 
 func profileKey(d protocol.Registration) protocol.Digest {
-	text, _ := json.Marshal(impersonal(d)) // It was decoded from JSON.
+	text, _ := json.Marshal(commonFields(d)) // It was decoded from JSON.
 	return protocol.Sum(text)
 }
 
-// share has a registration that no node has yet use the roster's copy of its profile.
+// share makes a new registration use the roster's shared copy of its profile.
 func (r *Roster) share(reg *registration) {
 	p := r.profiles[reg.profile]
 	if p == nil {
-		p = &profile{declared: impersonal(reg.Registration), agents: reg.subject.Agents}
+		p = &profile{declared: commonFields(reg.Registration), agents: reg.subject.Agents}
 		r.profiles[reg.profile] = p
 	}
 	p.users++
@@ -38,7 +38,8 @@ func (r *Roster) share(reg *registration) {
 
 func (r *Roster) unshare(reg *registration) {
 	p := r.profiles[reg.profile]
-	if p.users--; p.users == 0 {
+	p.users--
+	if p.users == 0 {
 		delete(r.profiles, reg.profile)
 	}
 }

@@ -25,11 +25,13 @@ func TestProfilesAreHeldOnceAndOnlyWhileUsed(t *testing.T) {
 		t.Errorf("b must share its collectives and no more: %+v", b)
 	}
 	r.register(r.node("a"), r.node("a").reg.Load(), nil) // As when it reconnects.
-	if declare("a", "2"); len(r.profiles) != 2 {
+	declare("a", "2")
+	if len(r.profiles) != 2 {
 		t.Errorf("%d profiles for two versions", len(r.profiles))
 	}
 	r.remove(r.node("a"))
-	if r.remove(r.node("b")); len(r.profiles) != 0 {
+	r.remove(r.node("b"))
+	if len(r.profiles) != 0 {
 		t.Errorf("%d profiles are left", len(r.profiles))
 	}
 }

@@ -26,7 +26,7 @@ const (
 	maxSchemas     = 6 << 20 // All of one node's together.
 )
 
-// ErrMalformed marks a registration that no honest node sends.
+// ErrMalformed marks a registration that is invalid or exceeds a limit.
 var ErrMalformed = errors.New("malformed registration")
 
 // A record is a registration as it is stored, and passed between brokers.
@@ -35,9 +35,9 @@ type record struct {
 	Registration protocol.Registration `json:"registration"`
 }
 
-// encode puts the facts on a second line, where reading them back takes one pass
-// and not three. It leaves HTML characters as they are: escaped, they could take
-// facts past the size that can be read back.
+// encode puts the facts on a second line, so that decoding parses them once instead
+// of three times. It does not escape HTML characters, because that could push the
+// facts over the size limit for decoding.
 func (rec *record) encode() []byte {
 	head := *rec
 	head.Registration.Facts = facts.Set{}
@@ -57,7 +57,7 @@ func (rec *record) decode(data []byte) error {
 	return rec.Registration.Facts.UnmarshalJSON(rest)
 }
 
-// A registration never changes once a node has it.
+// A registration is immutable once it is assigned to a node.
 type registration struct {
 	record
 	subject filter.Node
@@ -66,7 +66,8 @@ type registration struct {
 
 func newRegistration(identity string, rec record) *registration {
 	d := &rec.Registration
-	return &registration{rec, filter.Node{Identity: identity, Facts: d.Facts, Classes: d.Classes, Agents: slices.Sorted(maps.Keys(d.Agents))}, profileKey(*d)}
+	subject := filter.Node{Identity: identity, Facts: d.Facts, Classes: d.Classes, Agents: slices.Sorted(maps.Keys(d.Agents))}
+	return &registration{record: rec, subject: subject, profile: profileKey(*d)}
 }
 
 // parseHello checks the registration and the schemas in a node's hello.
@@ -106,7 +107,8 @@ func parseHello(h *protocol.Hello) (rec record, schemas map[protocol.Digest][]by
 	schemas = map[protocol.Digest][]byte{}
 	total := 0
 	for _, text := range h.Schemas {
-		if total += len(text); len(text) > maxSchema || total > maxSchemas {
+		total += len(text)
+		if len(text) > maxSchema || total > maxSchemas {
 			return rec, nil, fmt.Errorf("%w: a schema may have %d bytes, and all together %d", ErrMalformed, maxSchema, maxSchemas)
 		}
 		if err := json.Unmarshal(text, new(agents.Schema)); err != nil {
@@ -117,7 +119,7 @@ func parseHello(h *protocol.Hello) (rec record, schemas map[protocol.Digest][]by
 	return rec, schemas, nil
 }
 
-// register gives a node its registration, or with nil takes it away.
+// register sets a node's registration, or clears it if reg is nil.
 func (r *Roster) register(n *node, reg *registration, given map[protocol.Digest][]byte) {
 	if old := n.reg.Load(); reg != old {
 		if reg != nil {
@@ -134,7 +136,8 @@ func (r *Roster) register(n *node, reg *registration, given map[protocol.Digest]
 				s = &schema{}
 				r.schemas[digest] = s
 			}
-			if s.users++; s.text == nil {
+			s.users++
+			if s.text == nil {
 				s.text = given[digest]
 			}
 		}
@@ -142,7 +145,8 @@ func (r *Roster) register(n *node, reg *registration, given map[protocol.Digest]
 	if old := n.reg.Swap(reg); old != nil {
 		for _, digest := range old.Registration.Agents {
 			s := r.schemas[digest]
-			if s.users--; s.users == 0 {
+			s.users--
+			if s.users == 0 {
 				delete(r.schemas, digest)
 			}
 		}

@@ -1,7 +1,7 @@
-// Package roster is what a broker knows about nodes: what each has declared,
-// and which are connected. It answers from memory. Declarations are written to
-// the store in the background; connections never are, and the brokers of a
-// cluster tell each other of both directly, so that neither needs a majority.
+// Package roster tracks each node's registration, and which nodes are connected. It
+// answers from memory. Registrations are written to the store in the background,
+// and connections are never stored. The brokers of a cluster send both directly to
+// each other, so selecting nodes works without a majority.
 package roster
 
 import (
@@ -27,62 +27,62 @@ type Options struct {
 	Broker string
 	// ForgetAfter, unless zero, is how long a down node stays.
 	ForgetAfter time.Duration
-	// Announce is told of each event that this broker is the one to report. It
-	// must not block, nor call the roster.
+	// Announce receives each event that this broker is responsible for reporting. It
+	// must not block or call the roster.
 	Announce func(protocol.Event)
-	// Cluster is nil for a broker alone.
+	// Cluster is nil for a standalone broker.
 	Cluster *Cluster
 }
 
 // A Roster is safe for concurrent use.
 type Roster struct {
 	Options
-	records  *store.Bucket[[]byte]
-	texts    *store.Bucket[[]byte]
-	lastSeen *store.Bucket[sightings]
-	started  time.Time
-	start    string        // Tells this roster's epochs from others'.
-	loaded   chan struct{} // Closed once the stored nodes are known.
-	wake     chan struct{} // There is something to store.
+	records     *store.Bucket[[]byte]
+	schemaTexts *store.Bucket[[]byte]
+	lastSeen    *store.Bucket[lastSeenTimes]
+	started     time.Time
+	epochPrefix string        // Distinguishes this roster's epochs from those of other brokers.
+	loaded      chan struct{} // Closed once the stored nodes are known.
+	wake        chan struct{} // Signals that there are unsaved changes.
 
-	mu       sync.Mutex
-	nodes    map[string]*node
-	sorted   []*node // Nil when out of date; replaced, never changed.
-	schemas  map[protocol.Digest]*schema
-	profiles map[protocol.Digest]*profile
-	local    map[uint64]*node // By connection.
-	changes  uint64
-	awaited  []expectation // In the order of their ends.
-	unsaved  map[string]struct{}
-	left     bool // Some node has left since the sightings were stored.
-	gossip   gossip
+	mu            sync.Mutex
+	nodes         map[string]*node
+	sorted        []*node // Nil when out of date; replaced, never changed.
+	schemas       map[protocol.Digest]*schema
+	profiles      map[protocol.Digest]*profile
+	local         map[uint64]*node // By connection.
+	changes       uint64
+	gracePeriods  []gracePeriod // In the order of their ends.
+	unsaved       map[string]struct{}
+	lastSeenDirty bool // Whether a node has left since the last-seen times were stored.
+	gossip        gossip
 }
 
 type node struct {
 	identity string
-	// reg is nil only for a node known by name alone, while the store or the
-	// broker that it is connected to has yet to give more.
-	reg      atomic.Pointer[registration]
-	sessions []session // Oldest first.
-	seen     protocol.Millis
-	awaited  time.Time       // Until when, if it has no session.
-	stored   protocol.Digest // Of the record in the store; zero if there is none.
+	// reg is nil if only the node's name is known, until its registration is read
+	// from the store or fetched from its broker.
+	reg          atomic.Pointer[registration]
+	sessions     []session // Oldest first.
+	seen         protocol.Millis
+	awaitedUntil time.Time       // The end of its grace period, if it has no session.
+	stored       protocol.Digest // Of the record in the store; zero if there is none.
 }
 
 // New declares the roster's buckets. See Load and Run.
 func New(opts Options) *Roster {
 	r := &Roster{
-		Options:  opts,
-		records:  store.Declare[[]byte](opts.Store, store.Spec{Name: "nodes", Format: 1}),
-		texts:    store.Declare[[]byte](opts.Store, store.Spec{Name: "schemas", Format: 1}),
-		lastSeen: store.Declare[sightings](opts.Store, store.Spec{Name: "sightings", Format: 1}),
-		started:  time.Now(), start: protocol.NewID()[:12],
+		Options:     opts,
+		records:     store.Declare[[]byte](opts.Store, store.Spec{Name: "nodes", Format: 1}),
+		schemaTexts: store.Declare[[]byte](opts.Store, store.Spec{Name: "schemas", Format: 1}),
+		lastSeen:    store.Declare[lastSeenTimes](opts.Store, store.Spec{Name: "sightings", Format: 1}),
+		started:     time.Now(), epochPrefix: protocol.NewID()[:12],
 		loaded: make(chan struct{}), wake: make(chan struct{}, 1),
 		nodes: map[string]*node{}, schemas: map[protocol.Digest]*schema{}, profiles: map[protocol.Digest]*profile{},
 		local: map[uint64]*node{}, unsaved: map[string]struct{}{},
 		gossip: newGossip(),
 	}
-	r.awaited = []expectation{{until: r.started.Add(awaitFor)}}
+	r.gracePeriods = []gracePeriod{{until: r.started.Add(reconnectGrace)}}
 	return r
 }
 
@@ -90,12 +90,12 @@ func New(opts Options) *Roster {
 // with the cluster, until ctx ends.
 func (r *Roster) Run(ctx context.Context) {
 	var running sync.WaitGroup
-	running.Go(func() { r.keepSaving(ctx) })
-	running.Go(func() { r.keepSweeping(ctx) })
+	running.Go(func() { r.saveLoop(ctx) })
+	running.Go(func() { r.sweepLoop(ctx) })
 	if r.Cluster != nil {
-		running.Go(func() { r.follow(ctx) })
-		running.Go(func() { r.keepTalking(ctx) })
-		running.Go(func() { r.keepFetching(ctx) })
+		running.Go(func() { r.watchStore(ctx) })
+		running.Go(func() { r.publishLoop(ctx) })
+		running.Go(func() { r.fetchLoop(ctx) })
 	}
 	running.Wait()
 }
@@ -103,7 +103,7 @@ func (r *Roster) Run(ctx context.Context) {
 func (r *Roster) node(identity string) *node {
 	n := r.nodes[identity]
 	if n == nil {
-		n = &node{identity: identity, awaited: r.started.Add(awaitFor)}
+		n = &node{identity: identity, awaitedUntil: r.started.Add(reconnectGrace)}
 		r.nodes[identity], r.sorted = n, nil
 	}
 	return n

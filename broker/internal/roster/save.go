@@ -20,7 +20,7 @@ func (r *Roster) markUnsaved(n *node) {
 	}
 }
 
-func (r *Roster) keepSaving(ctx context.Context) {
+func (r *Roster) saveLoop(ctx context.Context) {
 	var again <-chan time.Time
 	for failing := false; ; {
 		select {
@@ -31,7 +31,8 @@ func (r *Roster) keepSaving(ctx context.Context) {
 		}
 		err := r.save(ctx)
 		if again = nil; err != nil {
-			if again = time.After(time.Second); !failing && ctx.Err() == nil && r.isLoaded() {
+			again = time.After(time.Second)
+			if !failing && ctx.Err() == nil && r.isLoaded() {
 				r.Log.Warn().Err(err).Msg("registrations are kept in memory until they can be stored")
 			}
 		}
@@ -53,7 +54,7 @@ func (r *Roster) save(ctx context.Context) error {
 	}
 	r.mu.Unlock()
 	for digest, text := range texts {
-		if _, err := r.texts.Create(ctx, digest.String(), text); err != nil && !errors.Is(err, store.ErrConflict) {
+		if _, err := r.schemaTexts.Create(ctx, digest.String(), text); err != nil && !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 		r.mu.Lock()
@@ -108,11 +109,11 @@ func (r *Roster) saveNode(ctx context.Context, identity string) (err error) {
 	return nil
 }
 
-// Flush stores what has not been yet. It is for a broker that is stopping, once
-// Run has returned.
+// Flush stores all unsaved changes. A stopping broker calls it after Run has
+// returned.
 func (r *Roster) Flush(ctx context.Context) error {
 	if err := r.Store.Check(); err != nil {
 		return nil //nolint:nilerr // Nodes register again, with whichever broker they reach.
 	}
-	return errors.Join(r.save(ctx), r.saveSightings(ctx))
+	return errors.Join(r.save(ctx), r.saveLastSeen(ctx))
 }

@@ -10,6 +10,9 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
+// unusedSchemaRetention protects a new schema whose node's record is not yet stored.
+const unusedSchemaRetention = 5 * time.Minute
+
 // A schema is shared by every node that declares its digest.
 type schema struct {
 	text   []byte // Nil while it is missing.
@@ -18,7 +21,7 @@ type schema struct {
 }
 
 // missing lists the schemas of a registration that are neither known nor given.
-func (r *Roster) missing(d *protocol.Registration, given map[protocol.Digest][]byte) (digests []protocol.Digest) {
+func (r *Roster) missingSchemas(d *protocol.Registration, given map[protocol.Digest][]byte) (digests []protocol.Digest) {
 	for _, digest := range d.Agents {
 		if s := r.schemas[digest]; (s == nil || s.text == nil) && given[digest] == nil {
 			digests = append(digests, digest)
@@ -27,8 +30,9 @@ func (r *Roster) missing(d *protocol.Registration, given map[protocol.Digest][]b
 	return digests
 }
 
-// schemaSize counts the schemas that are known too, or a node could pile them up
-// over many hellos.
+// schemaSize returns the total size of a registration's schemas. It includes
+// schemas that the roster already has; otherwise a node could exceed the limit by
+// sending them in separate hellos.
 func (r *Roster) schemaSize(d *protocol.Registration, given map[protocol.Digest][]byte) (size int) {
 	for _, digest := range d.Agents {
 		if s := r.schemas[digest]; s != nil && s.text != nil {
@@ -40,7 +44,8 @@ func (r *Roster) schemaSize(d *protocol.Registration, given map[protocol.Digest]
 	return size
 }
 
-// oneAction cuts a schema down to one action, if it has that.
+// oneAction reduces a schema to the named action. It returns the whole schema if
+// there is no such action.
 func oneAction(text []byte, name string) []byte {
 	var (
 		whole   map[string]json.RawMessage
@@ -63,14 +68,14 @@ func oneAction(text []byte, name string) []byte {
 	return text
 }
 
-// readMissingSchemas tries again for those that adopt could not read.
+// readMissingSchemas retries the schemas that applyStored could not read.
 func (r *Roster) readMissingSchemas(ctx context.Context) {
 	r.mu.Lock()
 	missing := maps.Clone(r.schemas)
 	maps.DeleteFunc(missing, func(_ protocol.Digest, s *schema) bool { return s.text != nil })
 	r.mu.Unlock()
 	for digest, s := range missing {
-		if e, err := r.texts.GetFixed(ctx, digest.String()); err == nil {
+		if e, err := r.schemaTexts.GetFixed(ctx, digest.String()); err == nil {
 			r.mu.Lock()
 			s.text = e.Value
 			r.mu.Unlock()
@@ -79,7 +84,7 @@ func (r *Roster) readMissingSchemas(ctx context.Context) {
 }
 
 func (r *Roster) dropUnusedSchemas(ctx context.Context) error {
-	keys, err := r.texts.Keys(ctx, ">")
+	keys, err := r.schemaTexts.Keys(ctx, ">")
 	if err != nil {
 		return err
 	}
@@ -94,8 +99,8 @@ func (r *Roster) dropUnusedSchemas(ctx context.Context) error {
 		if used {
 			continue
 		}
-		if e, err := r.texts.Get(ctx, key); err == nil && time.Since(e.Written) > spareSchemas {
-			if err := r.texts.Delete(ctx, key); err != nil {
+		if e, err := r.schemaTexts.Get(ctx, key); err == nil && time.Since(e.Written) > unusedSchemaRetention {
+			if err := r.schemaTexts.Delete(ctx, key); err != nil {
 				return err
 			}
 		}

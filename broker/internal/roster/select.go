@@ -24,7 +24,7 @@ const (
 	maxDescribed = 64 << 20
 )
 
-// A match is a selected node, or with a nil node a name that the roster lacks.
+// A match is a selected node. Its node is nil for a name that is not in the roster.
 type match struct {
 	identity  string
 	node      *node
@@ -55,8 +55,8 @@ func (s *search) test(identity string, n *node) (match, bool, error) {
 		}
 		n = nil
 	}
-	// Until the store is read, a node known by name alone may be one that
-	// matches, and is better named than left out.
+	// Until the store is read, a node whose registration is unknown might match. It
+	// is safer to report it than to leave it out.
 	if len(s.Names) == 0 && (n == nil || s.loaded) {
 		return match{}, false, nil
 	}
@@ -64,11 +64,10 @@ func (s *search) test(identity string, n *node) (match, bool, error) {
 	return match{identity: identity, node: n}, verdict == filter.Yes, err
 }
 
-// scan tests every node. Each test mostly waits for memory, so it pays to run
-// them side by side.
-func (s *search) scan(ctx context.Context, all []*node) ([]match, error) {
-	const share = 512
-	found := make([][]match, (len(all)+share-1)/share)
+// testAll tests every node, in parallel chunks.
+func (s *search) testAll(ctx context.Context, all []*node) ([]match, error) {
+	const chunkSize = 512
+	found := make([][]match, (len(all)+chunkSize-1)/chunkSize)
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range found {
@@ -76,7 +75,7 @@ func (s *search) scan(ctx context.Context, all []*node) ([]match, error) {
 			if err := ctx.Err(); err != nil {
 				return fmt.Errorf("matching the filter took too long: %w", err)
 			}
-			for _, n := range all[i*share : min((i+1)*share, len(all))] {
+			for _, n := range all[i*chunkSize : min((i+1)*chunkSize, len(all))] {
 				if m, ok, err := s.test(n.identity, n); err != nil {
 					return err
 				} else if ok {
@@ -91,7 +90,7 @@ func (s *search) scan(ctx context.Context, all []*node) ([]match, error) {
 }
 
 // look tests the named nodes.
-func (s *search) look(ctx context.Context, all []*node) (found []match, err error) {
+func (s *search) testNamed(ctx context.Context, all []*node) (found []match, err error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(s.Names))) {
 		var n *node
 		if i, ok := slices.BinarySearchFunc(all, name, func(n *node, name string) int { return cmp.Compare(n.identity, name) }); ok {
@@ -107,7 +106,7 @@ func (s *search) look(ctx context.Context, all []*node) (found []match, err erro
 	return found, nil
 }
 
-// withAgent keeps the matches that have an agent, and accounts for the others.
+// withAgent keeps the matches that have an agent, and counts the others in sel.
 func withAgent(sel *protocol.Selection, matches []match, agent string) []match {
 	others := map[string]bool{}
 	matches = slices.DeleteFunc(matches, func(m match) bool {
@@ -126,8 +125,8 @@ func withAgent(sel *protocol.Selection, matches []match, agent string) []match {
 	return matches
 }
 
-// Select answers a query. Filters are matched without the lock, so that a
-// costly one holds up nobody else.
+// Select answers a query. It matches filters without holding the lock, so that a
+// slow filter does not block other requests.
 func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Selection, err error) {
 	s := search{Query: q}
 	if s.whole, err = filter.Parse(q.Filter); err != nil {
@@ -137,7 +136,7 @@ func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Se
 		return sel, err
 	}
 	r.awaitLoad(ctx)
-	r.lockCurrent()
+	r.lockAndExpire()
 	all := r.all()
 	s.loaded = r.isLoaded()
 	r.mu.Unlock()
@@ -147,9 +146,12 @@ func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Se
 
 	var matches []match
 	if len(q.Names) > 0 {
-		matches, err = s.look(ctx, all)
-	} else if matches, err = s.scan(ctx, all); q.Agent != "" && q.Agent != protocol.PingAgent {
-		matches = withAgent(&sel, matches, q.Agent)
+		matches, err = s.testNamed(ctx, all)
+	} else {
+		matches, err = s.testAll(ctx, all)
+		if q.Agent != "" && q.Agent != protocol.PingAgent {
+			matches = withAgent(&sel, matches, q.Agent)
+		}
 	}
 	if err != nil {
 		return sel, err
@@ -174,7 +176,8 @@ func noteLacking(sel *protocol.Selection, reason string) {
 	if sel.Lacking == nil {
 		sel.Lacking = map[string]int{}
 	}
-	// Nodes past the last reason count as not having the agent.
+	// Once the limit on distinct reasons is reached, further nodes count as not
+	// having the agent.
 	if sel.Lacking[reason] == 0 && len(sel.Lacking) >= maxLacking-1 {
 		reason = ""
 	}
@@ -192,7 +195,8 @@ func (r *Roster) describe(sel *protocol.Selection, matches []match, q *protocol.
 		}
 		have[digest] = true
 		if s := r.schemas[digest]; s != nil && s.text != nil && size+len(s.text) <= maxDescribed {
-			texts, size = append(texts, s.text), size+len(s.text)
+			texts = append(texts, s.text)
+			size += len(s.text)
 		}
 	}
 	sel.Epoch, sel.Nodes = r.epoch(), make([]protocol.Entry, len(matches))
@@ -220,7 +224,9 @@ func (r *Roster) entry(m match, now time.Time, detail bool) protocol.Entry {
 	if detail {
 		e.Detail = &protocol.Detail{Addresses: n.addresses()}
 		if m.reg != nil {
-			e.Detail.Version, e.Detail.Collectives, e.Detail.Agents = m.reg.Registration.Version, m.reg.Registration.Collectives, m.reg.subject.Agents
+			e.Detail.Version = m.reg.Registration.Version
+			e.Detail.Collectives = m.reg.Registration.Collectives
+			e.Detail.Agents = m.reg.subject.Agents
 		}
 	}
 	if len(n.sessions) == 0 {
@@ -228,7 +234,8 @@ func (r *Roster) entry(m match, now time.Time, detail bool) protocol.Entry {
 		return e
 	}
 	newest := &n.sessions[len(n.sessions)-1]
-	if e.Instance = newest.Instance; len(n.sessions) > 1 {
+	e.Instance = newest.Instance
+	if len(n.sessions) > 1 {
 		e.Clones = len(n.instances()) - 1
 	}
 	if detail {
@@ -240,8 +247,8 @@ func (r *Roster) entry(m match, now time.Time, detail bool) protocol.Entry {
 	return e
 }
 
-// checkCalls refuses a data function, or a field of one, that no node has: it
-// is a slip that would otherwise select nothing, or under "not" everything.
+// checkCalls refuses a data function, or a field of one, that no node has. Such a
+// typo would otherwise select no nodes, or all of them under "not".
 func checkCalls(calls []filter.Call, all []*node) error {
 next:
 	for _, call := range calls {
@@ -252,7 +259,8 @@ next:
 				continue
 			}
 			have, ok := reg.Registration.Functions[call.Function]
-			if ok && (have == nil || call.Field == "" || slices.ContainsFunc(have, func(field string) bool { return within(call.Field, field) })) {
+			hasField := func(field string) bool { return within(call.Field, field) }
+			if ok && (have == nil || call.Field == "" || slices.ContainsFunc(have, hasField)) {
 				continue next
 			}
 			for name := range reg.Registration.Functions {
@@ -271,7 +279,7 @@ next:
 	return nil
 }
 
-// within reports whether a dotted path is a field or leads into it.
+// within reports whether a dotted path is the field itself or a path below it.
 func within(path, field string) bool {
 	return path == field || len(path) > len(field) && path[:len(field)+1] == field+"."
 }

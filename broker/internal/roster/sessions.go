@@ -9,7 +9,7 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A session is a connection on which a node has said hello.
+// A session is a connection on which a node has registered.
 type session struct {
 	Identity   string          `json:"identity"`
 	Instance   string          `json:"instance"`
@@ -21,7 +21,13 @@ type session struct {
 	via *peer // Nil on this broker.
 }
 
-// A Connection is one that the broker admitted as a node's.
+// onConnection matches the session on one connection to a broker. A nil broker
+// means this one.
+func onConnection(broker *peer, id uint64) func(session) bool {
+	return func(s session) bool { return s.via == broker && s.Connection == id }
+}
+
+// A Connection is an authenticated connection of a node.
 type Connection struct {
 	protocol.Target
 	ID      uint64
@@ -51,12 +57,13 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 		known = n.reg.Load()
 	}
 	if reg == nil {
-		if reg = known; reg == nil || reg.Digest != h.Digest {
+		reg = known
+		if reg == nil || reg.Digest != h.Digest {
 			return protocol.Welcome{NeedRegistration: true}, nil
 		}
 	}
-	if missing := r.missing(&reg.Registration, given); missing != nil {
-		// Nothing is kept of a hello that is incomplete.
+	if missing := r.missingSchemas(&reg.Registration, given); missing != nil {
+		// An incomplete hello changes nothing, so the node must send all of it again.
 		return protocol.Welcome{NeedRegistration: true, NeedSchemas: missing}, nil
 	}
 	if size := r.schemaSize(&reg.Registration, given); size > maxSchemas {
@@ -79,7 +86,7 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 	if instances := n.instances(); len(instances) > 1 {
 		r.Log.Warn().Str("identity", n.identity).Strs("addresses", n.addresses()).Msg("several live nodes have one identity")
 	}
-	r.tell(change{Session: s})
+	r.queueChange(change{Session: s})
 	return protocol.Welcome{}, nil
 }
 
@@ -92,26 +99,27 @@ func (r *Roster) Leave(connection uint64) {
 		return
 	}
 	delete(r.local, connection)
-	r.tell(change{Session: session{Identity: n.identity, Connection: connection}, Left: true})
-	if r.detach(n, func(s session) bool { return s.via == nil && s.Connection == connection }) {
+	r.queueChange(change{Session: session{Identity: n.identity, Connection: connection}, Left: true})
+	if r.detach(n, onConnection(nil, connection)) {
 		r.announce("left", n)
-		r.settle(n)
+		r.removeIfUnlisted(n)
 	}
 }
 
 // attach adds or renews a session, and reports whether the node was down.
 func (r *Roster) attach(n *node, s *session) (joined bool) {
-	if i := slices.IndexFunc(n.sessions, func(o session) bool { return o.via == s.via && o.Connection == s.Connection }); i >= 0 {
+	if i := slices.IndexFunc(n.sessions, onConnection(s.via, s.Connection)); i >= 0 {
 		s.Since = n.sessions[i].Since
 		n.sessions[i] = *s
 		return false
 	}
 	joined = len(n.sessions) == 0
-	// An instance keeps one connection, so an earlier one here is dead.
+	// An instance has only one connection, so its earlier session at the same broker
+	// is stale.
 	n.sessions = slices.DeleteFunc(n.sessions, func(o session) bool { return o.via == s.via && o.Instance == s.Instance })
 	n.sessions = append(n.sessions, *s)
 	slices.SortStableFunc(n.sessions, func(a, b session) int { return cmp.Compare(a.Since, b.Since) })
-	n.awaited = time.Time{}
+	n.awaitedUntil = time.Time{}
 	r.changes++
 	return joined
 }
@@ -119,16 +127,18 @@ func (r *Roster) attach(n *node, s *session) (joined bool) {
 // detach removes sessions, and reports whether that made the node down.
 func (r *Roster) detach(n *node, gone func(session) bool) (left bool) {
 	before := len(n.sessions)
-	if n.sessions = slices.DeleteFunc(n.sessions, gone); len(n.sessions) == before {
+	n.sessions = slices.DeleteFunc(n.sessions, gone)
+	if len(n.sessions) == before {
 		return false
 	}
 	r.changes++
-	n.seen, r.left = protocol.At(time.Now()), true
+	n.seen, r.lastSeenDirty = protocol.At(time.Now()), true
 	return len(n.sessions) == 0
 }
 
-// settle drops a down node that is not to be listed as down.
-func (r *Roster) settle(n *node) {
+// removeIfUnlisted removes a disconnected node that should not be listed as down,
+// because it is ephemeral or has no registration.
+func (r *Roster) removeIfUnlisted(n *node) {
 	if reg := n.reg.Load(); reg != nil && reg.Registration.Ephemeral || reg == nil && r.isLoaded() {
 		r.remove(n)
 	}

@@ -6,31 +6,25 @@ import (
 	"time"
 )
 
-const (
-	sightingsKey = "all"
-	// Sightings are stored at the next sweep after a node leaves, and otherwise
-	// this often.
-	sightEvery = 10 * time.Minute
-	sweepEvery = 30 * time.Second
-	// spareSchemas keeps a schema whose node's record may be about to follow.
-	spareSchemas = 5 * time.Minute
-)
+const sweepInterval = 30 * time.Second
 
-func (r *Roster) keepSweeping(ctx context.Context) {
-	every := sweepEvery
+// sweepLoop periodically forgets nodes that have long been down, stores the
+// last-seen times and deletes unused schemas.
+func (r *Roster) sweepLoop(ctx context.Context) {
+	every := sweepInterval
 	if r.ForgetAfter > 0 {
 		every = min(every, max(r.ForgetAfter/2, time.Second))
 	}
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
-	for sighted := r.started; ; {
+	for lastSaved := r.started; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		now := r.lockCurrent()
-		due, first := r.left || now.Sub(sighted) > sightEvery, r.first()
+		now := r.lockAndExpire()
+		due, coordinator := r.lastSeenDirty || now.Sub(lastSaved) > lastSeenInterval, r.isCoordinator()
 		var old []string
 		for identity, n := range r.nodes {
 			if r.ForgetAfter > 0 && len(n.sessions) == 0 && !n.isAwaited(now) && now.Sub(n.seen.Time()) > r.ForgetAfter {
@@ -41,14 +35,16 @@ func (r *Roster) keepSweeping(ctx context.Context) {
 		if !r.isLoaded() || r.Store.Check() != nil {
 			continue
 		}
-		if r.readMissingSchemas(ctx); !first {
+		r.readMissingSchemas(ctx)
+		if !coordinator {
 			continue
 		}
 		_, err := r.Forget(ctx, old)
 		if err == nil && due {
-			sighted, err = now, r.saveSightings(ctx)
+			lastSaved, err = now, r.saveLastSeen(ctx)
 		}
-		if err = errors.Join(err, r.dropUnusedSchemas(ctx)); err != nil && ctx.Err() == nil {
+		err = errors.Join(err, r.dropUnusedSchemas(ctx))
+		if err != nil && ctx.Err() == nil {
 			r.Log.Warn().Err(err).Msg("cannot tidy the stored roster")
 		}
 	}

@@ -15,8 +15,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// A backup is gzipped JSON lines: one that gives the version, then for each
-// bucket one that names it and one for each entry, and last one that ends it.
+// A backup is a gzipped file of JSON lines. The first line gives the version. Each
+// bucket has a line with its name, followed by a line for each entry. The last line
+// marks the end.
 const backupVersion = 1
 
 type line struct {
@@ -28,12 +29,12 @@ type line struct {
 	End     bool   `json:"end,omitempty"`
 }
 
-// Backup writes every bucket that exists, declared or not, and returns the
-// number of entries. The store need not be open. Writes may go on meanwhile:
-// the backup has all that came before it.
+// Backup writes every bucket that exists, declared or not, and returns the number
+// of entries. The store need not be open. Writes may continue meanwhile; the backup
+// contains every write that finished before it started.
 func (s *Store) Backup(ctx context.Context, w io.Writer) (entries int, err error) {
 	var streams []*stream
-	err = s.try(ctx, func(ctx context.Context) error {
+	err = s.withRetry(ctx, func(ctx context.Context) error {
 		streams = nil
 		list := s.js.ListStreams(ctx)
 		for info := range list.Info() {
@@ -45,7 +46,8 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) (entries int, err error
 	if err != nil {
 		return 0, err
 	}
-	// By name, so that jobs are restored before the queues that point to them.
+	// Buckets are sorted by name, so that jobs are restored before the queues that
+	// refer to them.
 	slices.SortFunc(streams, func(a, b *stream) int { return strings.Compare(a.Name, b.Name) })
 	zip, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
 	out := json.NewEncoder(zip)
@@ -89,15 +91,15 @@ func readBackup(path string, each func(line) error) error {
 		return err
 	}
 	defer file.Close()
-	notOne := errors.New("it is not a backup made by mcod broker backup")
+	errNotBackup := errors.New("it is not a backup made by mcod broker backup")
 	zip, err := gzip.NewReader(file)
 	if err != nil {
-		return notOne
+		return errNotBackup
 	}
 	in := json.NewDecoder(zip)
 	var head line
 	if in.Decode(&head) != nil || head.Version == 0 {
-		return notOne
+		return errNotBackup
 	}
 	if head.Version > backupVersion {
 		return fmt.Errorf("it has version %d, and this program knows %d: %w", head.Version, backupVersion, ErrNewerFormat)
@@ -106,7 +108,8 @@ func readBackup(path string, each func(line) error) error {
 		var l line
 		err := in.Decode(&l)
 		if err == nil && l.End {
-			if _, err = io.Copy(io.Discard, zip); err == nil { // The checksum comes last.
+			_, err = io.Copy(io.Discard, zip)
+			if err == nil { // The checksum comes last.
 				return nil
 			}
 		}
@@ -119,12 +122,13 @@ func readBackup(path string, each func(line) error) error {
 	}
 }
 
-// restore leaves alone what others wrote: in a cluster, they may be serving
-// already. It can be repeated after an interruption.
+// restore adds a backup's entries to the store. It does not overwrite existing
+// keys, because other brokers of a cluster may already be serving. It can be
+// repeated after an interruption.
 func (s *Store) restore(ctx context.Context, path string) error {
 	var (
-		into *stream
-		mine map[string]uint64 // A key that was written during the backup comes twice.
+		into     *stream
+		restored map[string]uint64 // A key that was written during the backup appears twice.
 	)
 	return readBackup(path, func(l line) error {
 		if l.Bucket != "" {
@@ -132,18 +136,18 @@ func (s *Store) restore(ctx context.Context, path string) error {
 			if i < 0 {
 				return fmt.Errorf("it holds %.40q: %w", l.Bucket, ErrNewerFormat)
 			}
-			into, mine = s.streams[i], map[string]uint64{}
-			return into.accept(l.Format)
+			into, restored = s.streams[i], map[string]uint64{}
+			return into.checkFormat(l.Format)
 		}
 		if into == nil {
 			return errors.New("it is damaged: an entry belongs to no bucket")
 		}
-		revision := mine[l.Key]
+		revision := restored[l.Key]
 		revision, err := into.put(ctx, l.Key, l.Value, &revision)
 		if errors.Is(err, ErrConflict) {
 			return nil
 		}
-		mine[l.Key] = revision
+		restored[l.Key] = revision
 		return err
 	})
 }

@@ -66,16 +66,17 @@ func (b *Bucket[T]) Get(ctx context.Context, key string) (Entry[T], error) {
 	return b.get(ctx, key, false)
 }
 
-// GetFixed is a quicker Get for a key whose value never changes.
+// GetFixed is a faster Get for a key whose value never changes. It may read from
+// any replica.
 func (b *Bucket[T]) GetFixed(ctx context.Context, key string) (Entry[T], error) {
 	return b.get(ctx, key, true)
 }
 
-func (b *Bucket[T]) get(ctx context.Context, key string, lagging bool) (Entry[T], error) {
+func (b *Bucket[T]) get(ctx context.Context, key string, allowStale bool) (Entry[T], error) {
 	if err := b.stream.store.Check(); err != nil {
 		return Entry[T]{}, err
 	}
-	raw, err := b.stream.get(ctx, key, lagging)
+	raw, err := b.stream.get(ctx, key, allowStale)
 	if err != nil {
 		return Entry[T]{}, err
 	}
@@ -109,9 +110,9 @@ func (b *Bucket[T]) Update(ctx context.Context, key string, value T, revision ui
 	return b.stream.put(ctx, key, data, &revision)
 }
 
-// Modify lets change edit a key's value, which is zero if it has none, and
-// writes the result. It starts again whenever another write comes between. An
-// error from change is returned, and nothing is written.
+// Modify lets change edit a key's value, and writes the result. change gets the
+// zero value if the key has none, and runs again if another write comes first. If
+// change returns an error, nothing is written and Modify returns that error.
 func (b *Bucket[T]) Modify(ctx context.Context, key string, change func(value *T, exists bool) error) error {
 	for {
 		e, err := b.Get(ctx, key)
@@ -172,7 +173,8 @@ func (b *Bucket[T]) scan(ctx context.Context, pattern string, after uint64, visi
 func (b *Bucket[T]) List(ctx context.Context, pattern string) (map[string]Entry[T], error) {
 	entries := map[string]Entry[T]{}
 	err := b.scan(ctx, pattern, 0, func(e Entry[T]) bool {
-		if entries[e.Key] = e; e.Deleted {
+		entries[e.Key] = e
+		if e.Deleted {
 			delete(entries, e.Key)
 		}
 		return true
@@ -219,19 +221,20 @@ func (b *Bucket[T]) PurgeThrough(ctx context.Context, revision uint64) error {
 	return b.stream.purge(ctx, "", revision+1)
 }
 
-// Watch calls changed with each entry that matches a pattern, and then with
-// each later write and deletion, in order, until ctx ends. It may leave out a
-// value that was soon replaced, and waits out a store that is unavailable. After
-// each look it calls looked, unless that is nil, with nil if it has caught up.
-func (b *Bucket[T]) Watch(ctx context.Context, pattern string, changed func(Entry[T]), looked func(error)) {
+// Watch calls changed with each entry that matches a pattern, and then with each
+// later write and deletion, in order, until ctx ends. It may skip a value that was
+// quickly replaced, and it retries while the store is unavailable. After each scan
+// it calls onScan, unless that is nil, with the scan's error. A nil error means
+// that the watcher has caught up.
+func (b *Bucket[T]) Watch(ctx context.Context, pattern string, changed func(Entry[T]), onScan func(error)) {
 	const (
 		afterFailure = 250 * time.Millisecond
-		afterSuccess = 5 * time.Second // In case a hint is lost.
+		afterSuccess = 5 * time.Second // A change notification can be lost.
 	)
-	hint := make(chan struct{}, 1)
+	changedSignal := make(chan struct{}, 1)
 	sub, err := b.stream.store.nc.Subscribe(b.stream.changes(), func(*nats.Msg) {
 		select {
-		case hint <- struct{}{}:
+		case changedSignal <- struct{}{}:
 		default:
 		}
 	})
@@ -245,8 +248,8 @@ func (b *Bucket[T]) Watch(ctx context.Context, pattern string, changed func(Entr
 			changed(e)
 			return true
 		})
-		if looked != nil && ctx.Err() == nil {
-			looked(err)
+		if onScan != nil && ctx.Err() == nil {
+			onScan(err)
 		}
 		var again <-chan time.Time
 		if err != nil {
@@ -257,7 +260,7 @@ func (b *Bucket[T]) Watch(ctx context.Context, pattern string, changed func(Entr
 		select {
 		case <-ctx.Done():
 			return
-		case <-hint:
+		case <-changedSignal:
 		case <-again:
 		}
 	}

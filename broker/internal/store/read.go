@@ -15,8 +15,9 @@ import (
 
 const scanBatch = 256
 
-// LongestAnswer is the most messages that wait for one read of the store.
-const LongestAnswer = scanBatch + 1
+// MaxReadMessages is the largest number of messages that one read of the store
+// returns.
+const MaxReadMessages = scanBatch + 1
 
 type message struct {
 	subject  string
@@ -37,8 +38,9 @@ type query struct {
 	MaxBytes int    `json:"max_bytes,omitempty"`
 }
 
-// askReplica reads quickly, from any replica. In a cluster that one may lag.
-func (st *stream) askReplica(ctx context.Context, q query) ([]message, error) {
+// readReplica reads from any replica. This is fast, but in a cluster the result may
+// be stale.
+func (st *stream) readReplica(ctx context.Context, q query) ([]message, error) {
 	nc := st.store.nc
 	inbox := nc.NewInbox()
 	sub, err := nc.SubscribeSync(inbox)
@@ -64,10 +66,12 @@ func (st *stream) askReplica(ctx context.Context, q query) ([]message, error) {
 			return nil, fmt.Errorf("reading the %s: status %s %s", st.Name, status, m.Header.Get("Description"))
 		}
 		next := message{subject: m.Header.Get(jetstream.SubjectHeader), header: m.Header, data: m.Data}
-		if next.revision, err = strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64); err != nil {
+		next.revision, err = strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64)
+		if err != nil {
 			return nil, err
 		}
-		if next.written, err = time.Parse(time.RFC3339Nano, m.Header.Get(jetstream.TimeStampHeaer)); err != nil {
+		next.written, err = time.Parse(time.RFC3339Nano, m.Header.Get(jetstream.TimeStampHeaer))
+		if err != nil {
 			return nil, err
 		}
 		found = append(found, next)
@@ -75,8 +79,9 @@ func (st *stream) askReplica(ctx context.Context, q query) ([]message, error) {
 	return found, nil
 }
 
-// askLeader reads at most one message, from the replica that has every write.
-func (st *stream) askLeader(ctx context.Context, q query) ([]message, error) {
+// readLeader reads at most one message from the stream's leader, which has every
+// write.
+func (st *stream) readLeader(ctx context.Context, q query) ([]message, error) {
 	q.Batch, q.MaxBytes = 0, 0
 	body, _ := json.Marshal(q) // Numbers and strings always encode.
 	reply, err := st.store.nc.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+st.Name, body)
@@ -109,24 +114,26 @@ func (st *stream) askLeader(ctx context.Context, q query) ([]message, error) {
 	return []message{m}, err
 }
 
-// ask returns nothing only if there is nothing. With lagging set, what it
-// returns may since have been replaced.
-func (st *stream) ask(ctx context.Context, q query, lagging bool) (found []message, err error) {
-	err = st.store.try(ctx, func(ctx context.Context) (err error) {
-		if lagging || !st.store.Clustered() {
-			if found, err = st.askReplica(ctx, q); found != nil || !st.store.Clustered() {
+// read returns the messages that match a query. An empty result is always confirmed
+// by the leader. With allowStale, a message that it returns may already have been
+// replaced.
+func (st *stream) read(ctx context.Context, q query, allowStale bool) (found []message, err error) {
+	err = st.store.withRetry(ctx, func(ctx context.Context) (err error) {
+		if allowStale || !st.store.Clustered() {
+			found, err = st.readReplica(ctx, q)
+			if found != nil || !st.store.Clustered() {
 				return err
 			}
 		}
-		lagging = false
-		found, err = st.askLeader(ctx, q)
+		allowStale = false
+		found, err = st.readLeader(ctx, q)
 		return err
 	})
 	return found, err
 }
 
-func (st *stream) last(ctx context.Context, subject string, lagging bool) (message, error) {
-	found, err := st.ask(ctx, query{Last: subject}, lagging)
+func (st *stream) last(ctx context.Context, subject string, allowStale bool) (message, error) {
+	found, err := st.read(ctx, query{Last: subject}, allowStale)
 	if err != nil {
 		return message{}, err
 	}
@@ -136,7 +143,7 @@ func (st *stream) last(ctx context.Context, subject string, lagging bool) (messa
 	return found[0], nil
 }
 
-// errReplaced reports a value whose parts went while it was being read.
+// errReplaced reports a value whose parts were deleted while it was being read.
 var errReplaced = fmt.Errorf("%w: the value was replaced while it was read", ErrNotFound)
 
 // entry joins a message's parts.
@@ -157,19 +164,20 @@ func (st *stream) entry(ctx context.Context, m message) (Entry[[]byte], error) {
 	return e, nil
 }
 
-func (st *stream) get(ctx context.Context, key string, lagging bool) (e Entry[[]byte], err error) {
+func (st *stream) get(ctx context.Context, key string, allowStale bool) (e Entry[[]byte], err error) {
 	if err := checkKey(key); err != nil {
 		return e, err
 	}
 	for range 3 {
 		var m message
-		if m, err = st.last(ctx, st.subject("key", key), lagging); err != nil {
+		if m, err = st.last(ctx, st.subject("key", key), allowStale); err != nil {
 			return e, err
 		}
 		if m.deleted() {
 			return e, ErrNotFound
 		}
-		if e, err = st.entry(ctx, m); !errors.Is(err, errReplaced) {
+		e, err = st.entry(ctx, m)
+		if !errors.Is(err, errReplaced) {
 			break
 		}
 	}
@@ -180,7 +188,7 @@ func (st *stream) get(ctx context.Context, key string, lagging bool) (e Entry[[]
 // visit returns false.
 func (st *stream) scan(ctx context.Context, pattern string, after uint64, visit func(Entry[[]byte]) bool) error {
 	for {
-		batch, err := st.ask(ctx, query{From: after + 1, Next: st.subject("key", pattern), Batch: scanBatch, MaxBytes: 4 << 20}, true)
+		batch, err := st.read(ctx, query{From: after + 1, Next: st.subject("key", pattern), Batch: scanBatch, MaxBytes: 4 << 20}, true)
 		if err != nil || len(batch) == 0 {
 			return err
 		}
@@ -198,7 +206,7 @@ func (st *stream) scan(ctx context.Context, pattern string, after uint64, visit 
 }
 
 func (st *stream) state(ctx context.Context, opts ...jetstream.StreamInfoOpt) (state jetstream.StreamState, err error) {
-	err = st.store.try(ctx, func(ctx context.Context) error {
+	err = st.store.withRetry(ctx, func(ctx context.Context) error {
 		handle, err := st.store.js.Stream(ctx, st.Name)
 		if err != nil {
 			return err

@@ -32,19 +32,20 @@ var (
 
 const (
 	formatKey = "muster.format"
-	// patience outlasts the election of a leader, which takes up to 9 s.
-	patience   = 12 * time.Second
-	retryAfter = 100 * time.Millisecond
+	// operationTimeout is longer than a leader election, which takes up to 9 s.
+	operationTimeout = 12 * time.Second
+	retryInterval    = 100 * time.Millisecond
 )
 
 // Options describe where a store runs.
 type Options struct {
 	// Replicas is how many brokers keep each bucket.
 	Replicas int
-	// Majority reports whether enough brokers are in reach. It is nil for one alone.
+	// Majority reports whether a majority of the brokers is reachable. It is nil for
+	// a standalone broker.
 	Majority func() bool
-	// Running, unless nil, reports whether JetStream still is: it stops when the
-	// disk is full or fails.
+	// Running, unless nil, reports whether JetStream is still running. It stops when
+	// the disk is full or fails.
 	Running func() bool
 	// ObserveWrite, unless nil, is told how long each write took, retries included.
 	ObserveWrite func(bucket string, took time.Duration)
@@ -80,12 +81,12 @@ func New(nc *nats.Conn, opts Options) (*Store, error) {
 // Clustered reports whether other brokers write to the store too.
 func (s *Store) Clustered() bool { return s.opts.Majority != nil }
 
-// Open makes the buckets that are missing, and adds to them the entries of
-// each backup file that have no value yet. It may be tried again.
+// Open creates the missing buckets, and then adds each backup file's entries for
+// keys that have no value. It can be called again after a failure.
 func (s *Store) Open(ctx context.Context, backups ...string) error {
 	var all errgroup.Group
 	for _, st := range s.streams {
-		all.Go(func() error { return s.try(ctx, st.create) })
+		all.Go(func() error { return s.withRetry(ctx, st.create) })
 	}
 	if err := all.Wait(); err != nil {
 		return err
@@ -124,11 +125,12 @@ func unavailable(why string) error {
 	return &protocol.Refusal{Code: protocol.CodeNoStore, Message: why}
 }
 
-// try repeats an operation through an election, so it must be safe to repeat.
-func (s *Store) try(ctx context.Context, op func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// withRetry runs op, and in a cluster retries it during a leader election. op must
+// be safe to repeat.
+func (s *Store) withRetry(ctx context.Context, op func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, operationTimeout)
 	defer cancel()
-	limit := patience
+	limit := operationTimeout
 	if s.Clustered() {
 		limit = time.Second // A stream without a leader may not answer at all.
 	}
@@ -139,12 +141,12 @@ func (s *Store) try(ctx context.Context, op func(context.Context) error) error {
 		attempt, stop := context.WithTimeout(ctx, limit)
 		err := op(attempt)
 		stop()
-		if !passing(err) {
+		if !isTransient(err) {
 			return err
 		}
 		if s.Clustered() {
 			select {
-			case <-time.After(retryAfter):
+			case <-time.After(retryInterval):
 				limit = min(limit, 2*time.Second)
 				continue
 			case <-ctx.Done():
@@ -154,8 +156,9 @@ func (s *Store) try(ctx context.Context, op func(context.Context) error) error {
 	}
 }
 
-// passing reports whether err is the store's trouble rather than the request's.
-func passing(err error) bool {
+// isTransient reports whether err is a temporary failure of the store, rather than
+// a fault in the request.
+func isTransient(err error) bool {
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return api.Code >= 500 || api.ErrorCode == codeWriteInFlight || api.ErrorCode == codeNoPeers
 	}
@@ -174,12 +177,12 @@ func (st *stream) create(ctx context.Context) error {
 	want := jetstream.StreamConfig{
 		Name: st.Name, Subjects: []string{st.subject("*", ">")},
 		Storage: jetstream.FileStorage, Replicas: st.store.opts.Replicas,
-		MaxMsgsPerSubject: 1, MaxAge: st.MaxAge, Duplicates: patience,
+		MaxMsgsPerSubject: 1, MaxAge: st.MaxAge, Duplicates: operationTimeout,
 		AllowDirect: true, AllowMsgTTL: true,
 		Metadata: map[string]string{formatKey: strconv.Itoa(st.Format)},
 	}
 	if st.MaxAge > 0 {
-		want.Duplicates = min(patience, st.MaxAge)
+		want.Duplicates = min(operationTimeout, st.MaxAge)
 	}
 	handle, err := st.store.js.Stream(ctx, st.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -190,7 +193,7 @@ func (st *stream) create(ctx context.Context) error {
 	}
 	have := handle.CachedInfo().Config
 	format, _ := strconv.Atoi(have.Metadata[formatKey])
-	if err := st.accept(format); err != nil {
+	if err := st.checkFormat(format); err != nil {
 		return err
 	}
 	if format < st.Format || have.Replicas < want.Replicas || have.MaxAge != want.MaxAge {
@@ -199,7 +202,7 @@ func (st *stream) create(ctx context.Context) error {
 	return err
 }
 
-func (st *stream) accept(format int) error {
+func (st *stream) checkFormat(format int) error {
 	if format > st.Format {
 		return fmt.Errorf("the stored %s have format %d, and this program knows %d: %w", st.Name, format, st.Format, ErrNewerFormat)
 	}

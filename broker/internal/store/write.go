@@ -28,8 +28,9 @@ const (
 
 	headerParts   = "Muster-Parts" // "ID COUNT"
 	headerDeleted = "Muster-Deleted"
-	// deletedFor is how long a watcher may be away and still learn of a deletion.
-	deletedFor = 30 * 24 * time.Hour
+	// tombstoneTTL is how long a deletion is recorded, so that a disconnected
+	// watcher can still learn of it.
+	tombstoneTTL = 30 * 24 * time.Hour
 )
 
 func (st *stream) subject(kind, key string) string {
@@ -46,7 +47,7 @@ func checkKey(key string) error {
 	return nil
 }
 
-// put writes a value, if the key's last revision is the one given.
+// put writes a value. Unless revision is nil, it must be the key's latest revision.
 func (st *stream) put(ctx context.Context, key string, value []byte, revision *uint64) (uint64, error) {
 	if err := checkKey(key); err != nil {
 		return 0, err
@@ -67,7 +68,8 @@ func (st *stream) put(ctx context.Context, key string, value []byte, revision *u
 		if err != nil {
 			return 0, err
 		}
-		if count++; first == 0 {
+		count++
+		if first == 0 {
 			first = at
 		}
 	}
@@ -108,7 +110,7 @@ func (st *stream) remove(ctx context.Context, key string, revision *uint64) erro
 	msg := nats.NewMsg(st.subject("key", key))
 	msg.Header.Set(headerDeleted, "true")
 	if st.MaxAge == 0 {
-		msg.Header.Set(jetstream.MsgTTLHeader, deletedFor.String())
+		msg.Header.Set(jetstream.MsgTTLHeader, tombstoneTTL.String())
 	}
 	at, err := st.publish(ctx, msg, revision)
 	if err != nil {
@@ -121,13 +123,14 @@ func (st *stream) remove(ctx context.Context, key string, revision *uint64) erro
 }
 
 func (st *stream) publish(ctx context.Context, msg *nats.Msg, revision *uint64) (written uint64, err error) {
-	// With an id, an attempt that is repeated gets the first one's answer.
+	// The message id makes JetStream treat a retry as a duplicate, and return the
+	// first attempt's result.
 	opts := []jetstream.PublishOpt{jetstream.WithMsgID(protocol.NewID()), jetstream.WithRetryAttempts(0)}
 	if revision != nil {
 		opts = append(opts, jetstream.WithExpectLastSequencePerSubject(*revision))
 	}
 	started := time.Now()
-	err = st.store.try(ctx, func(ctx context.Context) error {
+	err = st.store.withRetry(ctx, func(ctx context.Context) error {
 		ack, err := st.store.js.PublishMsg(ctx, msg, opts...)
 		if err == nil {
 			written = ack.Sequence
@@ -137,12 +140,12 @@ func (st *stream) publish(ctx context.Context, msg *nats.Msg, revision *uint64) 
 	if observe := st.store.opts.ObserveWrite; observe != nil {
 		observe(st.Name, time.Since(started))
 	}
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok &&
-		(api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == codeWrongSeqInRaft) {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	if ok && (api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == codeWrongSeqInRaft) {
 		return 0, ErrConflict
 	}
 	if err == nil {
-		_ = st.store.nc.Publish(st.changes(), nil) // Only a hint to watchers.
+		_ = st.store.nc.Publish(st.changes(), nil) // Watchers also poll, so this may be lost.
 	}
 	return written, err
 }
@@ -150,7 +153,7 @@ func (st *stream) publish(ctx context.Context, msg *nats.Msg, revision *uint64) 
 // purge drops the messages on a subject that come before a revision, or all of
 // them for 0.
 func (st *stream) purge(ctx context.Context, subject string, before uint64) error {
-	return st.store.try(ctx, func(ctx context.Context) error {
+	return st.store.withRetry(ctx, func(ctx context.Context) error {
 		handle, err := st.store.js.Stream(ctx, st.Name)
 		if err != nil {
 			return err

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 )
 
-// A Spec describes a lab. What it leaves empty comes from the files that are in
-// Dir already, or else has its default.
+// A Spec describes a lab. An empty field takes its value from the existing files in
+// Dir, or else from the default.
 type Spec struct {
 	Dir      string
 	Nodes    int
@@ -26,7 +26,7 @@ type Spec struct {
 type Files struct {
 	Dir   string
 	Nodes []string
-	// User is the one whose configuration commands get.
+	// User is the user whose configuration MCO_CONFIG points to.
 	User string
 }
 

@@ -13,7 +13,8 @@ func FreePort() (port string, err error) {
 	for range 100 {
 		port = strconv.Itoa(12000 + rand.N(20000))
 		var l net.Listener
-		if l, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+		l, err = net.Listen("tcp", "127.0.0.1:"+port)
+		if err == nil {
 			return port, l.Close()
 		}
 	}

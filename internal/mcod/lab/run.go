@@ -43,14 +43,14 @@ type Lab struct {
 }
 
 const (
-	// joinTime is how long one node may take to join.
-	joinTime = 30 * time.Second
-	// atOnce is how many nodes start or stop together.
-	atOnce = 32
+	// joinTimeout is how long one node may take to join.
+	joinTimeout = 30 * time.Second
+	// maxParallel is how many nodes start or stop together.
+	maxParallel = 32
 )
 
-// Start returns once every node has joined. What the parts would log on their
-// consoles goes to lab.log.
+// Start starts the broker and the nodes, and returns once every node has joined.
+// Their console logs go to lab.log.
 func Start(ctx context.Context, files *Files, options Options) (_ *Lab, err error) {
 	l, err := open(files, options)
 	if err != nil {
@@ -103,7 +103,7 @@ func (l *Lab) configure(role config.Role, file string) (*config.Config, zerolog.
 
 func (l *Lab) startNodes(ctx context.Context, identities []string) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
+	group.SetLimit(maxParallel)
 	for _, identity := range identities {
 		group.Go(func() error {
 			if err := l.startNode(ctx, identity); err != nil {
@@ -135,14 +135,14 @@ func (l *Lab) startNode(ctx context.Context, identity string) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(joinTime):
-		return fmt.Errorf("it did not join within %v%s", joinTime, l.lastWords(identity))
+	case <-time.After(joinTimeout):
+		return fmt.Errorf("it did not join within %v%s", joinTimeout, l.lastLogLine(identity))
 	}
 }
 
-// lastWords returns the last line of the log that is about a node.
-func (l *Lab) lastWords(identity string) (line string) {
-	text, _ := textfile.Read(l.console.Name()) // Without it the error only says less.
+// lastLogLine returns the last line of the log that is about a node.
+func (l *Lab) lastLogLine(identity string) (line string) {
+	text, _ := textfile.Read(l.console.Name()) // If the log is unreadable, the error message omits it.
 	for candidate := range strings.Lines(string(text)) {
 		if strings.Contains(candidate, "identity="+identity) {
 			line = "; its log says: " + strings.TrimSpace(candidate)
@@ -154,7 +154,7 @@ func (l *Lab) lastWords(identity string) (line string) {
 // Close stops the nodes, then the broker.
 func (l *Lab) Close() {
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(maxParallel)
 	for _, s := range l.shards {
 		group.Go(s.stop)
 	}

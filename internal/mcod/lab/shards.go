@@ -9,13 +9,14 @@ import (
 	"os/exec"
 )
 
-// spareFiles are the descriptors kept for all but connections and locks.
-const spareFiles = 400
+// reservedFiles is the number of file descriptors reserved for uses other than
+// connections and locks.
+const reservedFiles = 400
 
-// shardsFor returns over how many further processes a lab's nodes must be spread
-// to stay within the limit on open files, or 0 if this one can hold them.
+// shardsFor returns how many child processes a lab needs to stay within the limit
+// on open files. It returns 0 if all nodes fit in this process.
 func shardsFor(nodes int, temporary bool) int {
-	room := max(openFileLimit()-spareFiles, 100)
+	room := max(openFileLimit()-reservedFiles, 100)
 	perNode := 3 // Both ends of its connection, and its lock.
 	if temporary {
 		perNode = 2

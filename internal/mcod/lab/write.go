@@ -17,7 +17,7 @@ import (
 
 const defaultNodes = 12
 
-// A writer adds to a lab's folder what a spec asks for and the folder lacks.
+// A writer creates the files that a spec asks for and that the lab's folder lacks.
 type writer struct {
 	Spec
 	Files
@@ -36,16 +36,16 @@ func Write(spec Spec, warn func(string)) (_ *Files, err error) {
 	if err := w.readNodes(); err != nil {
 		return nil, err
 	}
-	fresh := !exists(w.BrokerConfig())
-	if err := w.settle(fresh); err != nil {
+	isNew := !exists(w.BrokerConfig())
+	if err := w.applyDefaults(isNew); err != nil {
 		return nil, err
 	}
-	members, err := w.newMembers()
+	newNodes, err := w.missingNodes()
 	if err != nil {
 		return nil, err
 	}
 	for _, identity := range w.Files.Nodes {
-		if !fresh && len(w.Agents) > 0 {
+		if !isNew && len(w.Agents) > 0 {
 			if err := w.credentials(nil); err != nil {
 				return nil, err
 			}
@@ -55,28 +55,28 @@ func Write(spec Spec, warn func(string)) (_ *Files, err error) {
 		}
 	}
 	newUsers := slices.DeleteFunc(slices.Clone(w.Users), func(name string) bool { return exists(w.UserConfig(name)) })
-	if !fresh && len(members)+len(newUsers) == 0 {
+	if !isNew && len(newNodes)+len(newUsers) == 0 {
 		return &w.Files, nil
 	}
 
 	w.trust = nil
-	if err := w.credentials(members); err != nil {
+	if err := w.credentials(newNodes); err != nil {
 		return nil, err
 	}
 	for _, name := range newUsers {
-		if !fresh {
+		if !isNew {
 			warn(fmt.Sprintf("%s is new to this lab, and the policies that are there were left as they are", name))
 		}
 		if err := writeLines(w.UserConfig(name), w.connection(w.trust.Users[name], "identity = control.lab")...); err != nil {
 			return nil, err
 		}
 	}
-	for _, m := range members {
+	for _, m := range newNodes {
 		if err := w.writeNode(m); err != nil {
 			return nil, err
 		}
 	}
-	if fresh {
+	if isNew {
 		own := []string{"identity = broker.lab", "statedir = state", "broker.host = 127.0.0.1", "broker.port = " + w.port}
 		if err := writeLines(w.BrokerConfig(), append(own, w.trust.Broker.Lines()...)...); err != nil {
 			return nil, err
@@ -85,8 +85,9 @@ func Write(spec Spec, warn func(string)) (_ *Files, err error) {
 	return &w.Files, w.readNodes()
 }
 
-// settle fills in the spec from the lab that is there, or with the defaults.
-func (w *writer) settle(fresh bool) (err error) {
+// applyDefaults validates the spec, and fills in its empty fields from the existing
+// lab or the defaults.
+func (w *writer) applyDefaults(isNew bool) (err error) {
 	for _, name := range slices.Concat(w.Users, w.Agents) {
 		if !protocol.ValidName(name) {
 			return fmt.Errorf("%q cannot name a user or an agent: use letters, digits and _ . -", name)
@@ -101,8 +102,9 @@ func (w *writer) settle(fresh bool) (err error) {
 	if !slices.Contains([]string{"", "x509", "psk", "sshkey"}, w.Security) {
 		return fmt.Errorf("--security is x509, psk or sshkey, not %q", w.Security)
 	}
-	if fresh {
-		if w.Security = cmp.Or(w.Security, "x509"); len(w.Users) == 0 {
+	if isNew {
+		w.Security = cmp.Or(w.Security, "x509")
+		if len(w.Users) == 0 {
 			w.Users = []string{"operator"}
 		}
 		w.User = w.Users[0]
@@ -144,12 +146,12 @@ func (w *writer) settle(fresh bool) (err error) {
 	return nil
 }
 
-func (w *writer) credentials(members []member) (err error) {
+func (w *writer) credentials(newNodes []nodeSpec) (err error) {
 	if w.trust != nil {
 		return nil
 	}
 	opts := labtrust.Options{Dir: filepath.Join(w.Files.Dir, "credentials"), Security: cmp.Or(w.Security, "x509"), Users: w.Users}
-	for _, m := range members {
+	for _, m := range newNodes {
 		opts.Nodes = append(opts.Nodes, m.identity)
 	}
 	w.trust, err = labtrust.Make(opts)
@@ -160,7 +162,7 @@ func (w *writer) connection(credentials labtrust.Settings, own ...string) []stri
 	return slices.Concat(own, []string{"plugin.nats.pool.1.host = 127.0.0.1", "plugin.nats.pool.1.port = " + w.port}, credentials.Lines())
 }
 
-func (w *writer) writeNode(m member) error {
+func (w *writer) writeNode(m nodeSpec) error {
 	path := w.NodeConfig(m.identity)
 	dir := filepath.Dir(path)
 	agents := append([]string{"rpcutil"}, w.Agents...)
@@ -188,7 +190,7 @@ func (w *writer) writePolicy(nodeDir, agent string) error {
 	return writeLines(path, lines...)
 }
 
-// enableAgents turns on, in a node that is there already, the agents it lacks.
+// enableAgents adds the requested agents to the configuration of an existing node.
 func (w *writer) enableAgents(identity string) error {
 	path := w.NodeConfig(identity)
 	cfg, err := config.Load(config.Options{Role: config.Node, File: path})
@@ -218,7 +220,8 @@ func writeLines(path string, lines ...string) error {
 	return writeFile(path, []byte(strings.Join(lines, "\n")+"\n"))
 }
 
-// writeFile keeps the file private: a configuration may hold a psk.
+// writeFile writes a file that only its owner can read, because a configuration may
+// hold a pre-shared key.
 func writeFile(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err

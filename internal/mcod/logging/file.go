@@ -28,7 +28,9 @@ func openFile(path string, maxSize int64, keep int) (sink, error) {
 func (fileSink) Close() error { return nil }
 
 func (s fileSink) write(_ zerolog.Level, entry []byte) error {
-	if info, err := os.Lstat(s.path); err == nil && info.Mode().IsRegular() && s.keep > 0 && s.maxSize > 0 && info.Size() >= s.maxSize {
+	rotates := s.keep > 0 && s.maxSize > 0
+	info, err := os.Lstat(s.path)
+	if rotates && err == nil && info.Mode().IsRegular() && info.Size() >= s.maxSize {
 		s.rotate()
 	}
 	f, err := os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)

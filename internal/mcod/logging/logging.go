@@ -23,8 +23,8 @@ func New(cfg *config.Config, console io.Writer) (zerolog.Logger, *Output, error)
 	return zerolog.New(out).Level(zerolog.DebugLevel).With().Timestamp().Logger(), out, nil
 }
 
-// An Output is where a log goes, and from what level. It is safe for concurrent
-// use.
+// An Output is a log's destination and minimum level, which a reload can change. It
+// is safe for concurrent use.
 type Output struct {
 	console io.Writer
 
@@ -39,7 +39,8 @@ type sink interface {
 	Close() error
 }
 
-// Configure switches to cfg's destination and level. If it fails, they stay.
+// Configure switches to cfg's destination and level. If it fails, the current ones
+// stay in use.
 func (o *Output) Configure(cfg *config.Config) error {
 	level, err := zerolog.ParseLevel(config.LogLevel.Get(cfg))
 	if err != nil {
@@ -92,7 +93,8 @@ func (consoleSink) Close() error { return nil }
 
 func (c consoleSink) write(_ zerolog.Level, entry []byte) error {
 	var text strings.Builder
-	if _, err := (zerolog.ConsoleWriter{Out: &text, NoColor: true, TimeFormat: time.DateTime}).Write(entry); err != nil {
+	formatter := zerolog.ConsoleWriter{Out: &text, NoColor: true, TimeFormat: time.DateTime}
+	if _, err := formatter.Write(entry); err != nil {
 		return err
 	}
 	_, err := io.WriteString(c.w, printable.Line(strings.TrimSuffix(text.String(), "\n"))+"\n")

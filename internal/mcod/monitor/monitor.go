@@ -50,6 +50,7 @@ func New() *Monitor {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
+	m.registry.MustRegister(platformCollectors()...)
 	return m
 }
 

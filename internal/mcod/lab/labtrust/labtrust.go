@@ -29,7 +29,7 @@ const lifetime = 10 * 365 * 24 * time.Hour
 
 // Options says whom to make credentials for.
 type Options struct {
-	// Dir is given over to the credentials, and closed to other users.
+	// Dir holds only the credentials. Make restricts it to the current user.
 	Dir string
 	// Security is "x509", "psk" or "sshkey".
 	Security string
@@ -81,7 +81,7 @@ func Make(opts Options) (*Fleet, error) {
 	g.SetLimit(runtime.GOMAXPROCS(0))
 	for role, names := range map[pki.Role][]string{pki.Broker: {"broker"}, pki.Caller: l.Users, pki.Node: l.Nodes} {
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-			g.Go(func() error { return l.equip(role, name) })
+			g.Go(func() error { return l.writeCredentials(role, name) })
 		}
 	}
 	if err := g.Wait(); err != nil {
@@ -119,13 +119,15 @@ func (l *lab) file(role pki.Role, name string) string {
 	return filepath.Join(l.Dir, string(role)+"s", name)
 }
 
-// absent is false for a file that cannot be examined, so that it is not replaced.
+// absent reports whether a file is known not to exist. It returns false on other
+// errors, so that an unreadable file is not replaced.
 func absent(path string) bool {
 	_, err := os.Stat(path)
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// prepare makes what all identities share.
+// prepare creates the directories, the CAs and the pre-shared key, unless they
+// exist.
 func (l *lab) prepare() (err error) {
 	if l.Dir, err = filepath.Abs(l.Dir); err != nil {
 		return err
@@ -170,7 +172,8 @@ func (l *lab) prepare() (err error) {
 	return err
 }
 
-// writePair syncs nothing: a lab has thousands of keys, and can make them again.
+// writePair writes a key and its certificate. It does not sync them, because a lab
+// has thousands of keys and can recreate them.
 func writePair(base string, key crypto.Signer, cert []byte) error {
 	text, err := pki.EncodeKey(key)
 	if err != nil {
@@ -182,7 +185,7 @@ func writePair(base string, key crypto.Signer, cert []byte) error {
 	return os.WriteFile(base+".pem", cert, 0o644)
 }
 
-func (l *lab) equip(role pki.Role, name string) error {
+func (l *lab) writeCredentials(role pki.Role, name string) error {
 	if err := pki.CheckName(name); err != nil {
 		return err
 	}
@@ -261,7 +264,8 @@ func (l *lab) settings(role pki.Role, name string) Settings {
 	}
 	switch {
 	case l.Security == "psk":
-		if s["plugin.psk"] = l.psk; role == pki.Caller {
+		s["plugin.psk"] = l.psk
+		if role == pki.Caller {
 			s["plugin.psk.callertype"], s["identity"] = "identity", name
 		}
 	case role == pki.Caller:
