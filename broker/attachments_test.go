@@ -17,7 +17,11 @@ func TestAttachment(t *testing.T) {
 	_, _ = rand.Read(file)
 	name := protocol.Attachment{Digest: protocol.Sum(file), Size: int64(len(file))}
 	chunk := func(i int64) protocol.Chunk {
-		return protocol.Chunk{Attachment: name, Offset: i * protocol.ChunkSize, Data: file[i*protocol.ChunkSize : min((i+1)*protocol.ChunkSize, name.Size)]}
+		return protocol.Chunk{
+			Attachment: name,
+			Offset:     i * protocol.ChunkSize,
+			Data:       file[i*protocol.ChunkSize : min((i+1)*protocol.ChunkSize, name.Size)],
+		}
 	}
 	has := func(chunk protocol.Chunk, want int64) {
 		t.Helper()
@@ -36,13 +40,15 @@ func TestAttachment(t *testing.T) {
 	has(chunk(1), 2*protocol.ChunkSize)
 	has(chunk(0), 2*protocol.ChunkSize)
 	has(chunk(2), name.Size)
-	refused(t, c, protocol.OpAttach, protocol.Chunk{Attachment: protocol.Attachment{Size: 1 << 20}}, "broker.attachments.max_size")
+	refused(t, c, protocol.OpAttach, protocol.Chunk{Attachment: protocol.Attachment{Size: 1 << 20}},
+		"broker.attachments.max_size")
 
 	if err := r.attachments.Sweep(t.Context(), time.Now()); err != nil {
 		t.Fatal(err)
 	}
 	for i := range int64(3) {
-		if !bytes.Equal(ask(t, n, protocol.OpFetch, protocol.ChunkQuery{Digest: name.Digest, Offset: i * protocol.ChunkSize}), chunk(i).Data) {
+		got := ask(t, n, protocol.OpFetch, protocol.ChunkQuery{Digest: name.Digest, Offset: i * protocol.ChunkSize})
+		if !bytes.Equal(got, chunk(i).Data) {
 			t.Errorf("chunk %d differs", i)
 		}
 	}

@@ -44,9 +44,15 @@ const maxConnectionsPerNode = 4
 func newAuthenticator(accessControl *access.Controller, log zerolog.Logger) *authenticator {
 	ready := make(chan struct{})
 	return &authenticator{
-		accessControl: accessControl, log: log, accounts: map[string]*server.Account{},
-		secret: rand.Text(), backupSecret: rand.Text(),
-		handshakes: newHandshakeLimiter(ready), ready: ready, conns: map[uint64]*connection{}, nodes: map[string]nodeConnections{},
+		accessControl: accessControl,
+		log:           log,
+		accounts:      map[string]*server.Account{},
+		secret:        rand.Text(),
+		backupSecret:  rand.Text(),
+		handshakes:    newHandshakeLimiter(ready),
+		ready:         ready,
+		conns:         map[uint64]*connection{},
+		nodes:         map[string]nodeConnections{},
 	}
 }
 
@@ -101,7 +107,11 @@ func (a *authenticator) admit(c server.ClientAuthentication) (*connection, error
 		return nil, errors.New(claim.Name + " was disconnected for misbehaving, and must wait")
 	}
 	grant, err := a.accessControl.Admit(access.Login{
-		TLS: c.GetTLSConnectionState(), User: opts.Username, Password: opts.Password, Remote: c.RemoteAddress(), Claim: claim,
+		TLS:      c.GetTLSConnectionState(),
+		User:     opts.Username,
+		Password: opts.Password,
+		Remote:   c.RemoteAddress(),
+		Claim:    claim,
 	})
 	if err != nil {
 		return nil, err

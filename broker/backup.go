@@ -39,13 +39,20 @@ const (
 
 func backupPermissions() *server.Permissions {
 	return &server.Permissions{
-		Publish:   &server.SubjectPermission{Allow: []string{"$JS.API.STREAM.LIST", "$JS.API.STREAM.MSG.GET.*", "$JS.API.DIRECT.GET.*"}},
+		Publish: &server.SubjectPermission{
+			Allow: []string{"$JS.API.STREAM.LIST", "$JS.API.STREAM.MSG.GET.*", "$JS.API.DIRECT.GET.*"},
+		},
 		Subscribe: &server.SubjectPermission{Allow: []string{backupInbox + ".>"}},
 	}
 }
 
 func (b *Broker) localLogin() localLogin {
-	login := localLogin{Version: localLoginVersion, Address: b.Address(), Secret: b.auth.backupSecret, Clustered: b.cluster != nil}
+	login := localLogin{
+		Version:   localLoginVersion,
+		Address:   b.Address(),
+		Secret:    b.auth.backupSecret,
+		Clustered: b.cluster != nil,
+	}
 	if addr, ok := b.server.Addr().(*net.TCPAddr); ok && addr.IP.IsUnspecified() {
 		login.Address = net.JoinHostPort("127.0.0.1", strconv.Itoa(addr.Port))
 	}
@@ -93,7 +100,12 @@ func backupRunning(ctx context.Context, cfg *config.Config, path string) (int, e
 	if login.Version > localLoginVersion {
 		return 0, fmt.Errorf("%s: %w", file, store.ErrNewerFormat)
 	}
-	opts := []nats.Option{nats.UserInfo("backup", login.Secret), nats.CustomInboxPrefix(backupInbox), nats.NoReconnect(), nats.Timeout(handshakeTimeout)}
+	opts := []nats.Option{
+		nats.UserInfo("backup", login.Secret),
+		nats.CustomInboxPrefix(backupInbox),
+		nats.NoReconnect(),
+		nats.Timeout(handshakeTimeout),
+	}
 	if cert := config.BrokerTLSCert.Get(cfg); cert != "" {
 		own, err := pki.LoadCredential(cert, config.BrokerTLSKey.Get(cfg))
 		if err != nil {

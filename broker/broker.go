@@ -74,10 +74,13 @@ func configure(cfg *config.Config, log zerolog.Logger) (*access.Controller, *clu
 	if err != nil {
 		return nil, nil, err
 	}
-	if host := config.BrokerHost.Get(cfg); !isLoopback(host) && (accessControl.TLS() == nil || !accessControl.Authenticates()) {
+	host := config.BrokerHost.Get(cfg)
+	secured := accessControl.TLS() != nil && accessControl.Authenticates()
+	if !isLoopback(host) && !secured {
 		return nil, nil, fmt.Errorf("%s: broker.host = %s listens beyond loopback, "+
 			"which needs TLS (broker.tls.cert and broker.tls.key) "+
-			"and authentication (broker.node_ca and broker.caller_ca, or broker.logins)", cfg.Source(config.BrokerHost), host)
+			"and authentication (broker.node_ca and broker.caller_ca, or broker.logins)",
+			cfg.Source(config.BrokerHost), host)
 	}
 	cluster, err := newCluster(cfg, accessControl)
 	return accessControl, cluster, err

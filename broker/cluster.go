@@ -38,7 +38,11 @@ func newCluster(cfg *config.Config, accessControl *access.Controller) (*cluster,
 	if len(key.Get(cfg)) == 0 {
 		return nil, nil
 	}
-	c := &cluster{accessControl: accessControl, host: config.BrokerClusterHost.Get(cfg), port: config.BrokerClusterPort.Get(cfg)}
+	c := &cluster{
+		accessControl: accessControl,
+		host:          config.BrokerClusterHost.Get(cfg),
+		port:          config.BrokerClusterPort.Get(cfg),
+	}
 	c.name = config.Identity.Get(cfg) + ":" + strconv.Itoa(c.port)
 	for _, member := range key.Get(cfg) {
 		if _, _, err := net.SplitHostPort(member); err != nil {
@@ -51,9 +55,11 @@ func newCluster(cfg *config.Config, accessControl *access.Controller) (*cluster,
 	}
 	switch {
 	case len(c.members) != 3 && len(c.members) != maxReplicas:
-		return nil, fmt.Errorf("%s: %s lists %d brokers; list three or five, this one included", cfg.Source(key), key, len(c.members))
+		return nil, fmt.Errorf("%s: %s lists %d brokers; list three or five, this one included",
+			cfg.Source(key), key, len(c.members))
 	case !slices.ContainsFunc(c.members, func(u *url.URL) bool { return u.Port() == strconv.Itoa(c.port) }):
-		return nil, fmt.Errorf("%s: no member has this broker's broker.cluster.port, %d; list this one too", cfg.Source(key), c.port)
+		return nil, fmt.Errorf("%s: no member has this broker's broker.cluster.port, %d; list this one too",
+			cfg.Source(key), c.port)
 	case accessControl.Credential() == nil || config.BrokerNodeCA.Get(cfg) == "":
 		return nil, fmt.Errorf("%s: brokers know each other by their certificates, "+
 			"so a cluster needs broker.tls.cert, broker.tls.key and broker.node_ca", cfg.Source(key))

@@ -18,7 +18,14 @@ import (
 // newTestCluster returns three brokers that are configured as a cluster, and not started.
 func newTestCluster(t *testing.T) []*testBroker {
 	t.Helper()
-	credentials, err := labtrust.Make(labtrust.Options{Dir: t.TempDir(), Security: "x509", Users: []string{"admin", "op", "other"}, Nodes: []string{"a", "b", "c"}})
+	credentials, err := labtrust.Make(
+		labtrust.Options{
+			Dir:      t.TempDir(),
+			Security: "x509",
+			Users:    []string{"admin", "op", "other"},
+			Nodes:    []string{"a", "b", "c"},
+		},
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +41,9 @@ func newTestCluster(t *testing.T) []*testBroker {
 	}
 	var brokers []*testBroker
 	for _, member := range members {
-		settings := append(credentials.Broker.Lines(), "broker.cluster.port = "+strings.TrimPrefix(member, "127.0.0.1:"), "broker.cluster.members = "+strings.Join(members, ", "))
+		settings := append(credentials.Broker.Lines(),
+			"broker.cluster.port = "+strings.TrimPrefix(member, "127.0.0.1:"),
+			"broker.cluster.members = "+strings.Join(members, ", "))
 		brokers = append(brokers, &testBroker{t: t, dir: t.TempDir(), settings: settings, credentials: credentials})
 	}
 	return brokers
@@ -121,7 +130,8 @@ func TestOnlyBrokersJoinTheCluster(t *testing.T) {
 		}
 		return false
 	}
-	node, caller := r.endpoint(protocol.Peer{Kind: protocol.KindNode, Name: "a"}).TLS, r.endpoint(protocol.Peer{Kind: protocol.KindCaller, Name: "admin"}).TLS
+	node := r.endpoint(protocol.Peer{Kind: protocol.KindNode, Name: "a"}).TLS
+	caller := r.endpoint(protocol.Peer{Kind: protocol.KindCaller, Name: "admin"}).TLS
 	anonymous := node.Clone()
 	anonymous.Certificates, anonymous.GetClientCertificate = nil, nil
 	broker := anonymous.Clone()

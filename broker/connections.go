@@ -61,7 +61,8 @@ func (a *authenticator) hasNode(identity string) bool {
 func (a *authenticator) forgetDepartedNodes() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	maps.DeleteFunc(a.nodes, func(_ string, v nodeConnections) bool { return v.open == 0 && time.Since(v.changed) > departedGrace })
+	maps.DeleteFunc(a.nodes,
+		func(_ string, v nodeConnections) bool { return v.open == 0 && time.Since(v.changed) > departedGrace })
 }
 
 func (a *authenticator) connection(id uint64) *connection {

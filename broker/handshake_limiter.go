@@ -32,7 +32,11 @@ const (
 // newHandshakeLimiter returns a limiter that blocks all handshakes until ready is
 // closed, so that they do not slow down the broker's start.
 func newHandshakeLimiter(ready <-chan struct{}) *handshakeLimiter {
-	return &handshakeLimiter{ready: ready, slots: make(chan struct{}, 64*runtime.GOMAXPROCS(0)), active: map[string]*time.Timer{}}
+	return &handshakeLimiter{
+		ready:  ready,
+		slots:  make(chan struct{}, 64*runtime.GOMAXPROCS(0)),
+		active: map[string]*time.Timer{},
+	}
 }
 
 // wrap returns a copy of base whose handshakes first wait for a slot.

@@ -36,7 +36,7 @@ func TestACarriageReturnInASubjectLeavesTheBrokerConnected(t *testing.T) {
 		must(nc.FlushTimeout(patience))
 		return sub
 	}
-	bare, mended := listen(s), listen(sanitizingServer{s})
+	plain, sanitized := listen(s), listen(sanitizingServer{s})
 
 	peer, err := s.InProcessConn()
 	must(err)
@@ -45,17 +45,18 @@ func TestACarriageReturnInASubjectLeavesTheBrokerConnected(t *testing.T) {
 	must(err)
 	body := strings.Repeat("MSG a\rb 1 2\r\n", 20_000)
 	_, err = io.WriteString(peer, "CONNECT {\"verbose\":false,\"headers\":true}\r\nPUB ask.one a\rb 0\r\n\r\n"+
-		fmt.Sprintf("HPUB ask.t\rwo 12 %d\r\nNATS/1.0\r\n\r\n%s\r\n", 12+len(body), body)+"PUB ask.three inbox 1\r\nx\r\n")
+		fmt.Sprintf("HPUB ask.t\rwo 12 %d\r\nNATS/1.0\r\n\r\n%s\r\n",
+			12+len(body), body)+"PUB ask.three inbox 1\r\nx\r\n")
 	must(err)
 
 	for _, want := range [][3]string{{"ask.one", "a?b", ""}, {"ask.t?wo", "", body}, {"ask.three", "inbox", "x"}} {
-		m, err := mended.NextMsg(patience)
+		m, err := sanitized.NextMsg(patience)
 		must(err)
 		if got := [3]string{m.Subject, m.Reply, string(m.Data)}; got != want {
 			t.Errorf("got %.40q, want %.40q", got, want)
 		}
 	}
-	if _, err := bare.NextMsg(patience); err == nil {
+	if _, err := plain.NextMsg(patience); err == nil {
 		t.Error("the libraries now agree on carriage returns, so mendedServer can go")
 	}
 }

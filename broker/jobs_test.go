@@ -33,7 +33,13 @@ func newJob(t *testing.T, targets ...string) *testJob {
 	j := &testJob{t: t, id: protocol.NewID(), targets: targets}
 	var err error
 	j.request, err = protocol.Pack(protocol.Call{
-		ID: j.id, Mode: protocol.ModeRun, Caller: "cert=op", Collective: "main", Inbox: "op", Agent: "echo", Action: "one",
+		ID:         j.id,
+		Mode:       protocol.ModeRun,
+		Caller:     "cert=op",
+		Collective: "main",
+		Inbox:      "op",
+		Agent:      "echo",
+		Action:     "one",
 	}, nil)
 	if err != nil {
 		t.Fatal(err)
@@ -49,7 +55,16 @@ func (j *testJob) envelope(d protocol.Dispatch) []byte {
 
 func (j *testJob) open(c *bus.Link) *testJob {
 	j.t.Helper()
-	ask(j.t, c, protocol.OpJobOpen, protocol.JobOpen{Request: j.envelope(protocol.Dispatch{}), Targets: j.targets, Note: protocol.JobNote{Wait: 600_000}})
+	ask(
+		j.t,
+		c,
+		protocol.OpJobOpen,
+		protocol.JobOpen{
+			Request: j.envelope(protocol.Dispatch{}),
+			Targets: j.targets,
+			Note:    protocol.JobNote{Wait: 600_000},
+		},
+	)
 	return j
 }
 
@@ -59,8 +74,15 @@ func (j *testJob) queue(c *bus.Link, life time.Duration) *testJob {
 	for i, name := range j.targets {
 		leaves[i].Identity = name
 	}
-	request := j.envelope(protocol.Dispatch{Queued: true, Targets: protocol.NewTree(leaves).Root(), Expires: protocol.At(time.Now().Add(life))})
-	ask(j.t, c, protocol.OpJobNote, protocol.JobNote{ID: j.id, Queue: &protocol.JobQueue{Request: request, Targets: j.targets}})
+	request := j.envelope(
+		protocol.Dispatch{
+			Queued:  true,
+			Targets: protocol.NewTree(leaves).Root(),
+			Expires: protocol.At(time.Now().Add(life)),
+		},
+	)
+	ask(j.t, c, protocol.OpJobNote,
+		protocol.JobNote{ID: j.id, Queue: &protocol.JobQueue{Request: request, Targets: j.targets}})
 	return j
 }
 
@@ -137,7 +159,8 @@ func TestRecordHoldsOnlyItsTargetsResults(t *testing.T) {
 	c, a, b, outsider := r.caller("op"), r.node("a", ""), r.node("b", ""), r.node("x", "")
 	j := newJob(t, "a", "b", "c", "d")
 	piece := protocol.Frame{Kind: protocol.FramePiece, Data: make([]byte, protocol.PieceSize)}
-	j.send(a, piece, protocol.Frame{Kind: protocol.FrameStdout, Seq: 7}, piece, final(protocol.OK, 1), final(protocol.Failed, 0))
+	j.send(a, piece, protocol.Frame{Kind: protocol.FrameStdout, Seq: 7}, piece, final(protocol.OK, 1),
+		final(protocol.Failed, 0))
 	j.open(c) // The replies came first.
 	j.send(outsider, final(protocol.OK, 0))
 	equal(t, j.stored(c), "a:p a:f")
@@ -160,8 +183,10 @@ func TestRecordHoldsOnlyItsTargetsResults(t *testing.T) {
 	equal(t, j.stored(c), "a:p a:f b:f b:p b:f")
 	equal(t, ask(t, c, protocol.OpJobGet, protocol.JobID{ID: strings.ToUpper(j.id[:6])}).ID, j.id)
 	refused(t, c, protocol.OpJobGet, protocol.JobID{ID: "*"}, "not_found")
-	refused(t, r.caller("other"), protocol.OpJobOpen, protocol.JobOpen{Request: j.envelope(protocol.Dispatch{}), Targets: j.targets}, "another caller's")
-	refused(t, c, protocol.OpJobOpen, protocol.JobOpen{Request: j.envelope(protocol.Dispatch{}), Targets: []string{"a"}}, "not the ones")
+	refused(t, r.caller("other"), protocol.OpJobOpen,
+		protocol.JobOpen{Request: j.envelope(protocol.Dispatch{}), Targets: j.targets}, "another caller's")
+	refused(t, c, protocol.OpJobOpen,
+		protocol.JobOpen{Request: j.envelope(protocol.Dispatch{}), Targets: []string{"a"}}, "not the ones")
 }
 
 func TestResultOfNoJobIsAcknowledged(t *testing.T) {
@@ -250,7 +275,10 @@ func TestRetention(t *testing.T) {
 				return fmt.Sprint(strings.Contains(fmt.Sprint(all), j.id))
 			}
 		}
-		queued, running, old := newJob(t, "b").open(c).queue(c, time.Hour), newJob(t, "b").open(c), newJob(t, "a").open(c)
+		queued, running, old := newJob(t, "b").open(c).
+			queue(c, time.Hour),
+			newJob(t, "b").open(c),
+			newJob(t, "a").open(c)
 		old.deliver(a, big)
 		for range 5 {
 			newJob(t, "a").open(c).deliver(a, big)

@@ -25,17 +25,20 @@ func TestACarriageReturnInAReplyExpelsOnlyItsNode(t *testing.T) {
 	t.Parallel()
 	r := newTestBroker(t)
 	claim, j := nodeClaim("odd"), newJob(t, "odd")
-	subject, frame := j.frame(&testNode{Target: protocol.Target{Identity: claim.Name, Instance: claim.Instance}}, final(protocol.OK, 0))
+	subject, frame := j.frame(&testNode{Target: protocol.Target{Identity: claim.Name, Instance: claim.Instance}},
+		final(protocol.OK, 0))
 	socket, err := net.Dial("tcp", r.Address())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer socket.Close()
-	_, err = fmt.Fprintf(socket, "CONNECT {\"verbose\":false,\"name\":%q}\r\nPUB %s a\rb %d\r\n%s\r\n", claim, subject, len(frame), frame)
+	_, err = fmt.Fprintf(socket, "CONNECT {\"verbose\":false,\"name\":%q}\r\nPUB %s a\rb %d\r\n%s\r\n", claim, subject,
+		len(frame), frame)
 	if err := errors.Join(err, socket.SetDeadline(time.Now().Add(2*time.Minute))); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := io.Copy(io.Discard, socket); errors.Is(err, os.ErrDeadlineExceeded) || !r.peerLimiter.banned(claim.Peer) {
+	if _, err := io.Copy(io.Discard, socket); errors.Is(err, os.ErrDeadlineExceeded) ||
+		!r.peerLimiter.banned(claim.Peer) {
 		t.Errorf("the node was not expelled: %v", err)
 	}
 	for _, nc := range r.server.conns {
@@ -76,21 +79,30 @@ func TestANodeIsConfinedToItsOwnSubjects(t *testing.T) {
 	r := newTestBroker(t)
 	claim := nodeClaim("a")
 	refused := make(chan error, 8)
-	nc, err := nats.Connect(r.Address(), nats.Name(claim.String()), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refused <- err }))
+	nc, err := nats.Connect(r.Address(), nats.Name(claim.String()),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refused <- err }))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer nc.Close()
 
-	own, other := protocol.Target{Identity: "a", Instance: claim.Instance}, protocol.Target{Identity: "b", Instance: claim.Instance}
+	own, other := protocol.Target{
+		Identity: "a",
+		Instance: claim.Instance,
+	}, protocol.Target{
+		Identity: "b",
+		Instance: claim.Instance,
+	}
 	_, errOwn := nc.SubscribeSync(protocol.RequestSubject(own))
 	_, errOther := nc.SubscribeSync(protocol.RequestSubject(other))
 	ask := protocol.AskSubject(r.server.ID(), claim.Peer, "health")
-	if err := errors.Join(errOwn, errOther, nc.Publish(ask, nil), nc.Publish(protocol.RequestSubject(other), nil)); err != nil {
+	err = errors.Join(errOwn, errOther, nc.Publish(ask, nil), nc.Publish(protocol.RequestSubject(other), nil))
+	if err != nil {
 		t.Fatal(err)
 	}
 	for _, act := range []string{"Subscription", "Publish"} {
-		if err := <-refused; !strings.Contains(err.Error(), fmt.Sprintf("%s to %q", act, protocol.RequestSubject(other))) {
+		err := <-refused
+		if !strings.Contains(err.Error(), fmt.Sprintf("%s to %q", act, protocol.RequestSubject(other))) {
 			t.Errorf("got %v, want a refused %s", err, act)
 		}
 	}

@@ -21,7 +21,8 @@ func TestOneRunHoldsALock(t *testing.T) {
 	for i := range 10 {
 		running.Go(func() {
 			claim := protocol.Lock{Name: "nightly.run", Token: protocol.NewID(), Holder: fmt.Sprint("run ", i)}
-			if state, err := bus.Ask(t.Context(), c, protocol.OpLock, claim); err != nil || state.Acquired && winner.Swap(&claim) != nil {
+			if state, err := bus.Ask(t.Context(), c, protocol.OpLock, claim); err != nil ||
+				state.Acquired && winner.Swap(&claim) != nil {
 				t.Errorf("a second holder, or %v", err)
 			}
 		})

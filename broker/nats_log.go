@@ -19,7 +19,8 @@ func (l serverLog) write(level zerolog.Level, format string, v []any) {
 	for _, routine := range []string{
 		"authentication error",                  // The authenticator has logged the reason.
 		"solicited routes will not be verified", // cluster.verify does verify them.
-		"Readloop processing time", "Metalayer blocking snapshot", "Waiting for routing", "not established contact with a meta leader",
+		"Readloop processing time", "Metalayer blocking snapshot",
+		"Waiting for routing", "not established contact with a meta leader",
 	} {
 		if strings.Contains(text, routine) {
 			level = zerolog.DebugLevel

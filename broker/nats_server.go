@@ -34,28 +34,43 @@ type natsServer struct {
 
 func baseOptions(storeDir string) *server.Options {
 	return &server.Options{
-		ServerName: protocol.ServerPrefix, NoSigs: true, DisableJetStreamBanner: true,
-		Accounts:      []*server.Account{server.NewAccount(fleetAccount), server.NewAccount(brokersAccount), server.NewAccount(systemAccount)},
+		ServerName:             protocol.ServerPrefix,
+		NoSigs:                 true,
+		DisableJetStreamBanner: true,
+		Accounts: []*server.Account{
+			server.NewAccount(fleetAccount),
+			server.NewAccount(brokersAccount),
+			server.NewAccount(systemAccount),
+		},
 		SystemAccount: systemAccount,
-		JetStream:     true, StoreDir: storeDir, SyncAlways: true,
+		JetStream:     true,
+		StoreDir:      storeDir,
+		SyncAlways:    true,
 
-		TLSTimeout: handshakeTimeout.Seconds(), AuthTimeout: 2 * handshakeTimeout.Seconds(),
+		TLSTimeout:  handshakeTimeout.Seconds(),
+		AuthTimeout: 2 * handshakeTimeout.Seconds(),
 		// A dead link is closed after at most four intervals.
-		PingInterval: 12 * time.Second, MaxPingsOut: 2,
+		PingInterval: 12 * time.Second,
+		MaxPingsOut:  2,
 		// nats.go drops a connection if the server's first ping arrives before the
 		// answer to its login.
 		DisableShortFirstPing: true,
 		// The payload limit leaves room for a request's proof, and the control line
 		// for a login that claims many collectives.
-		MaxPayload: protocol.MaxRequest + 4<<10, MaxControlLine: 80 << 10,
-		MaxPending: 256 << 20, WriteDeadline: 20 * time.Second,
+		MaxPayload:     protocol.MaxRequest + 4<<10,
+		MaxControlLine: 80 << 10,
+		MaxPending:     256 << 20,
+		WriteDeadline:  20 * time.Second,
 		// Nearly every subject is used once, and each new subscription would search the cache.
-		NoSublistCache: true,
-		MaxSubs:        4096, MaxClosedClients: 1,
+		NoSublistCache:   true,
+		MaxSubs:          4096,
+		MaxClosedClients: 1,
 	}
 }
 
-func startNATSServer(ctx context.Context, opts *server.Options, auth *authenticator, log zerolog.Logger) (*natsServer, error) {
+func startNATSServer(
+	ctx context.Context, opts *server.Options, auth *authenticator, log zerolog.Logger,
+) (*natsServer, error) {
 	opts.CustomClientAuthentication = auth
 	embedded, err := server.NewServer(opts)
 	if err != nil {
@@ -90,12 +105,19 @@ func startNATSServer(ctx context.Context, opts *server.Options, auth *authentica
 // The server drops a connection that falls too far behind, so it is set to
 // reconnect.
 func (s *natsServer) connect(account string) (*nats.Conn, error) {
-	nc, err := nats.Connect("", nats.InProcessServer(sanitizingServer{s.Server}), nats.UserInfo(account, s.auth.secret),
-		nats.Timeout(handshakeTimeout), nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0),
+	nc, err := nats.Connect(
+		"",
+		nats.InProcessServer(sanitizingServer{s.Server}),
+		nats.UserInfo(account, s.auth.secret),
+		nats.Timeout(handshakeTimeout),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(10*time.Millisecond),
+		nats.ReconnectJitter(0, 0),
 		nats.SyncQueueLen(store.MaxReadMessages), // By default each read of the store allocates 512 KB.
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			s.log.Warn().Err(err).Msg("the broker is falling behind")
-		}))
+		}),
+	)
 	if err != nil {
 		return nil, fmt.Errorf("connecting within the broker: %w", err)
 	}

@@ -100,7 +100,11 @@ func (l *peerLimiter) Expel(p protocol.Peer, why error) {
 	}
 	l.mu.Unlock()
 	if !again && l.auth.disconnectIf(func(grant access.Grant) bool { return grant.Peer == p }) > 0 {
-		l.log.Warn().Err(why).Str(string(p.Kind), p.Name).Stringer("for", banDuration).Msg("disconnected for misbehaving")
+		l.log.Warn().
+			Err(why).
+			Str(string(p.Kind), p.Name).
+			Stringer("for", banDuration).
+			Msg("disconnected for misbehaving")
 	}
 }
 

@@ -44,14 +44,19 @@ func TestSelect(t *testing.T) {
 	}
 
 	sel := ask(t, c, protocol.OpSelect, protocol.Query{Agent: "echo", Describe: true, Action: "two"})
-	if len(sel.Schemas) != 1 || strings.Contains(string(sel.Schemas[0]), "one") || !strings.Contains(string(sel.Schemas[0]), "two") || sel.Lacking["no sound"] != 1 {
+	if len(sel.Schemas) != 1 || strings.Contains(string(sel.Schemas[0]), "one") ||
+		!strings.Contains(string(sel.Schemas[0]), "two") ||
+		sel.Lacking["no sound"] != 1 {
 		t.Errorf("got schemas %s, lacking %v", sel.Schemas, sel.Lacking)
 	}
-	if sel := ask(t, c, protocol.OpSelect, protocol.Query{Agent: "eco"}); len(sel.Nodes) > 0 || strings.Join(sel.Agents, ",") != "echo" {
+	if sel := ask(t, c, protocol.OpSelect, protocol.Query{Agent: "eco"}); len(sel.Nodes) > 0 ||
+		strings.Join(sel.Agents, ",") != "echo" {
 		t.Errorf("for an unknown agent, got %+v", sel)
 	}
-	refused(t, c, protocol.OpSelect, protocol.Query{Filter: filter.Spec{Select: []string{"not servce('x').status=up"}}}, `did you mean "service"`)
-	refused(t, c, protocol.OpSelect, protocol.Query{Filter: filter.Spec{Select: []string{"service('x').statu=up"}}}, `did you mean "status"`)
+	refused(t, c, protocol.OpSelect, protocol.Query{Filter: filter.Spec{Select: []string{"not servce('x').status=up"}}},
+		`did you mean "service"`)
+	refused(t, c, protocol.OpSelect, protocol.Query{Filter: filter.Spec{Select: []string{"service('x').statu=up"}}},
+		`did you mean "status"`)
 }
 
 func TestNodesComeAndGo(t *testing.T) {
@@ -63,7 +68,8 @@ func TestNodesComeAndGo(t *testing.T) {
 	closed := r.node("c", "", func(d *protocol.Registration) { d.Ephemeral = true })
 	clone := r.node("b", "")
 	eventually(t, "a b:1-clones c", all)
-	if sel := ask(t, c, protocol.OpSelect, protocol.Query{Names: []string{"b"}}); sel.Nodes[0].Instance != clone.Instance {
+	sel := ask(t, c, protocol.OpSelect, protocol.Query{Names: []string{"b"}})
+	if sel.Nodes[0].Instance != clone.Instance {
 		t.Error("the instance is not the one that said hello last")
 	}
 	epoch := ask(t, c, protocol.OpPresence, protocol.PresenceQuery{}).Epoch

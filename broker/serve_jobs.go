@@ -19,9 +19,16 @@ func (b *Broker) serveJobs() error {
 		return err
 	}
 	b.jobs, err = jobs.New(b.ctx, jobs.Options{
-		Store: b.store, Roster: b.roster, Log: b.log, Fleet: fleet, Guard: b.peerLimiter, IsLocal: b.auth.hasNode, IsAdmin: b.accessControl.IsAdmin,
+		Store:    b.store,
+		Roster:   b.roster,
+		Log:      b.log,
+		Fleet:    fleet,
+		Guard:    b.peerLimiter,
+		IsLocal:  b.auth.hasNode,
+		IsAdmin:  b.accessControl.IsAdmin,
 		Announce: func(e protocol.Event) { publish(b, protocol.JobEvents(e.Job.Owner), e) },
-		MaxAge:   config.BrokerJobsMaxAge.Get(b.cfg), MaxSize: config.BrokerJobsMaxSize.Get(b.cfg),
+		MaxAge:   config.BrokerJobsMaxAge.Get(b.cfg),
+		MaxSize:  config.BrokerJobsMaxSize.Get(b.cfg),
 	})
 	if err != nil {
 		return err

@@ -20,7 +20,12 @@ func (b *Broker) serveRoster() error {
 		Announce: func(e protocol.Event) { publish(b, protocol.NodeEvents, e) },
 	}
 	if b.cluster != nil {
-		opts.Cluster = &roster.Cluster{Conn: b.brokersConn, Server: b.server.ID(), RoutedServers: b.server.routedServers, NamesFile: b.state.path(namesFile)}
+		opts.Cluster = &roster.Cluster{
+			Conn:          b.brokersConn,
+			Server:        b.server.ID(),
+			RoutedServers: b.server.routedServers,
+			NamesFile:     b.state.path(namesFile),
+		}
 	}
 	b.roster = roster.New(opts)
 	b.background(b.roster.Run)
@@ -51,7 +56,10 @@ func (b *Broker) serveRoster() error {
 func (b *Broker) hello(_ context.Context, from protocol.Peer, hello protocol.Hello) (protocol.Welcome, error) {
 	c := b.auth.connection(hello.Connection)
 	if c == nil || c.grant.Peer != from || c.instance != hello.Instance {
-		return protocol.Welcome{}, &protocol.Refusal{Code: protocol.CodeForbidden, Message: "that connection is not this node's"}
+		return protocol.Welcome{}, &protocol.Refusal{
+			Code:    protocol.CodeForbidden,
+			Message: "that connection is not this node's",
+		}
 	}
 	size := len(hello.Registration)
 	for _, schema := range hello.Schemas {
@@ -76,7 +84,10 @@ func (b *Broker) hello(_ context.Context, from protocol.Peer, hello protocol.Hel
 // requireAdmin returns a refusal unless the peer is an administrator.
 func (b *Broker) requireAdmin(from protocol.Peer) error {
 	if from.Kind != protocol.KindCaller || !b.accessControl.IsAdmin(from.Name) {
-		return &protocol.Refusal{Code: protocol.CodeForbidden, Message: "only an administrator may do that, and " + from.Name + " is not in broker.admins"}
+		return &protocol.Refusal{
+			Code:    protocol.CodeForbidden,
+			Message: "only an administrator may do that, and " + from.Name + " is not in broker.admins",
+		}
 	}
 	return nil
 }

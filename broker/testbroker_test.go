@@ -32,7 +32,8 @@ type testBroker struct {
 
 func testConfig(t *testing.T, dir string, settings ...string) *config.Config {
 	t.Helper()
-	return loadConfig(t, config.Broker, dir, append([]string{"identity = broker.test", "statedir = state", "broker.port = 0"}, settings...))
+	return loadConfig(t, config.Broker, dir,
+		append([]string{"identity = broker.test", "statedir = state", "broker.port = 0"}, settings...))
 }
 
 func loadConfig(t *testing.T, role config.Role, dir string, lines []string) *config.Config {
@@ -84,7 +85,8 @@ func (r *testBroker) endpoint(p protocol.Peer) bus.Endpoint {
 		role, settings = config.Node, r.credentials.Nodes[p.Name]
 	}
 	host, port, _ := strings.Cut(r.Address(), ":")
-	lines := append(settings.Lines(), "identity = "+p.Name, "plugin.nats.pool.1.host = "+host, "plugin.nats.pool.1.port = "+port)
+	lines := append(settings.Lines(), "identity = "+p.Name, "plugin.nats.pool.1.host = "+host,
+		"plugin.nats.pool.1.port = "+port)
 	endpoints, err := trust.Endpoints(loadConfig(r.t, role, r.t.TempDir(), lines))
 	if err != nil {
 		r.t.Fatal(err)
@@ -93,7 +95,8 @@ func (r *testBroker) endpoint(p protocol.Peer) bus.Endpoint {
 }
 
 func (r *testBroker) tryDial(claim protocol.Claim) (*bus.Link, error) {
-	link, err := bus.Dial(r.t.Context(), bus.Options{Endpoints: []bus.Endpoint{r.endpoint(claim.Peer)}, Claim: claim, Timeout: time.Minute})
+	link, err := bus.Dial(r.t.Context(),
+		bus.Options{Endpoints: []bus.Endpoint{r.endpoint(claim.Peer)}, Claim: claim, Timeout: time.Minute})
 	if err == nil {
 		r.t.Cleanup(link.Close)
 	}
@@ -134,7 +137,8 @@ func (r *testBroker) connect(identity, yaml string, edits ...func(*protocol.Regi
 		edit(&reg)
 	}
 	n := &testNode{Target: protocol.Target{Identity: identity, Instance: protocol.NewID()}}
-	n.Link, err = r.tryDial(protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindNode, Name: identity}, Instance: n.Instance})
+	claim := protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindNode, Name: identity}, Instance: n.Instance}
+	n.Link, err = r.tryDial(claim)
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -27,7 +27,8 @@ everything. Running it again changes nothing.`,
 		RunE:    func(*cobra.Command, []string) error { return e.initFleet(opts, operator) },
 	}
 	addListenFlags(cmd, &opts)
-	cmd.Flags().StringSliceVar(&opts.Hosts, "host", nil, "a `NAME` or address of the broker, repeatable; nodes get the first (default: this host's name)")
+	cmd.Flags().StringSliceVar(&opts.Hosts, "host", nil,
+		"a `NAME` or address of the broker, repeatable; nodes get the first (default: this host's name)")
 	cmd.Flags().StringVar(&operator, "operator", "", "the first operator's `NAME` (default: the local user's)")
 	cmd.Flags().StringVar(&opts.Dir, "dir", "", "write to `DIR` (default "+config.SystemDirs()[0]+")")
 	cmd.Flags().StringVar(&opts.StateDir, "statedir", "", "keep the broker's state in `DIR`")
@@ -60,8 +61,10 @@ func (e *env) initFleet(opts enrol.BrokerOptions, operator string) (err error) {
 		return err
 	}
 	if made {
-		fmt.Fprintf(e.stdout, "Made a node CA, a caller CA, a broker for %s and its administrator, %s.\n", opts.Address(), operator)
-		fmt.Fprintf(e.stdout, "Whoever can read %s commands the fleet: move it to your own machine when you can.\n", filepath.Join(opts.Dir, "admin"))
+		fmt.Fprintf(e.stdout, "Made a node CA, a caller CA, a broker for %s and its administrator, %s.\n",
+			opts.Address(), operator)
+		fmt.Fprintf(e.stdout, "Whoever can read %s commands the fleet: move it to your own machine when you can.\n",
+			filepath.Join(opts.Dir, "admin"))
 	} else {
 		fmt.Fprintf(e.stdout, "%s already has a broker; nothing changed.\n", opts.Dir)
 	}
@@ -72,5 +75,6 @@ func (e *env) initFleet(opts enrol.BrokerOptions, operator string) (err error) {
 
 func addListenFlags(cmd *cobra.Command, opts *enrol.BrokerOptions) {
 	cmd.Flags().IntVar(&opts.Port, "port", 4222, "the broker's `PORT`")
-	cmd.Flags().StringVar(&opts.Listen, "listen", "", "listen only on `ADDRESS` (default: all, unless every host is loopback)")
+	cmd.Flags().StringVar(&opts.Listen, "listen", "",
+		"listen only on `ADDRESS` (default: all, unless every host is loopback)")
 }

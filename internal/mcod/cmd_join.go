@@ -25,7 +25,8 @@ input. Joining twice changes nothing.`,
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return e.join(cmd, args[0], opts) },
 	}
-	cmd.Flags().StringVar(&opts.Identity, "identity", "", "join as `NAME` (default: the identity already configured, else this host's name)")
+	cmd.Flags().StringVar(&opts.Identity, "identity", "",
+		"join as `NAME` (default: the identity already configured, else this host's name)")
 	cmd.Flags().StringVar(&opts.Dir, "dir", "", "write to `DIR` (default "+config.SystemDirs()[0]+")")
 	cmd.Flags().StringVar(&opts.StateDir, "statedir", "", "keep the node's state in `DIR`")
 	cmd.Flags().DurationVar(&opts.Wait, "wait", 30*time.Second, "keep trying for `TIME` while no broker is ready")
@@ -59,7 +60,8 @@ func (e *env) join(cmd *cobra.Command, token string, opts enrol.JoinOptions) (er
 	case err != nil:
 		return err
 	case changed:
-		fmt.Fprintf(e.stdout, "Joined as %s.\n\nNext, start the node unless it is running:\n  %s\n", opts.Identity, withConfig("mcod", opts.Dir, "server.cfg"))
+		fmt.Fprintf(e.stdout, "Joined as %s.\n\nNext, start the node unless it is running:\n  %s\n", opts.Identity,
+			withConfig("mcod", opts.Dir, "server.cfg"))
 	default:
 		fmt.Fprintf(e.stdout, "Already joined as %s; nothing changed.\n", opts.Identity)
 	}

@@ -63,9 +63,15 @@ MUSTER_LAB names the folder that holds the lab's files.`,
 				return err
 			}
 			if noStart {
-				fmt.Fprintf(e.stderr, "Wrote a lab of %d nodes. Run its parts with:\n"+
-					"  mcod broker --config %s\n  mcod --config %s\n  mco ping --config %s\n",
-					len(files.Nodes), files.BrokerConfig(), files.NodeConfig(files.Nodes[0]), files.UserConfig(files.User))
+				fmt.Fprintf(
+					e.stderr,
+					"Wrote a lab of %d nodes. Run its parts with:\n"+
+						"  mcod broker --config %s\n  mcod --config %s\n  mco ping --config %s\n",
+					len(files.Nodes),
+					files.BrokerConfig(),
+					files.NodeConfig(files.Nodes[0]),
+					files.UserConfig(files.User),
+				)
 				return nil
 			}
 			running, err := lab.Start(cmd.Context(), files, options)

@@ -51,15 +51,20 @@ func serviceCommands(e *env) []*cobra.Command {
 	})
 	run.Hidden = true
 	parent := &cobra.Command{Use: "service", Short: "Manage the node's Windows service"}
-	parent.AddCommand(run,
+	parent.AddCommand(
+		run,
 		command("install", "Register this executable to run at boot", e.installService),
 		control("start", "Start the service, and wait until it runs", "The service is running.", startService),
 		control("stop", "Stop the service, and wait until it has", "The service is stopped.", stopService),
-		control("reload", "Have the service read its configuration again", "Asked the service to reload; its log has the result.",
+		control(
+			"reload",
+			"Have the service read its configuration again",
+			"Asked the service to reload; its log has the result.",
 			func(_ context.Context, s *mgr.Service) error {
 				_, err := s.Control(svc.ParamChange)
 				return err
-			}),
+			},
+		),
 		control("uninstall", "Stop and remove the service, keeping its files", "Removed the service.",
 			func(ctx context.Context, s *mgr.Service) error {
 				if err := stopService(ctx, s); err != nil {
@@ -67,7 +72,8 @@ func serviceCommands(e *env) []*cobra.Command {
 				}
 				_ = eventlog.Remove(serviceName) // It may be gone.
 				return s.Delete()
-			}))
+			}),
+	)
 	return []*cobra.Command{parent}
 }
 
@@ -101,7 +107,9 @@ func (e *env) installService(context.Context) error {
 	args := []string{"service", "run", "--config", cfg.File()}
 	err = withManager(func(m *mgr.Mgr) error {
 		s, err := m.CreateService(serviceName, program, mgr.Config{
-			DisplayName: "Muster node", Description: "Runs the actions that a fleet's operators send.", StartType: mgr.StartAutomatic,
+			DisplayName: "Muster node",
+			Description: "Runs the actions that a fleet's operators send.",
+			StartType:   mgr.StartAutomatic,
 		}, args...)
 		if errors.Is(err, windows.ERROR_SERVICE_EXISTS) {
 			s, err = updateServiceCommand(m, append([]string{program}, args...))
@@ -111,7 +119,8 @@ func (e *env) installService(context.Context) error {
 		}
 		defer s.Close()
 		const forgetFailures = 24 * 60 * 60 // Seconds.
-		return s.SetRecoveryActions([]mgr.RecoveryAction{{Type: mgr.ServiceRestart, Delay: 5 * time.Second}}, forgetFailures)
+		return s.SetRecoveryActions([]mgr.RecoveryAction{{Type: mgr.ServiceRestart, Delay: 5 * time.Second}},
+			forgetFailures)
 	})
 	if err != nil {
 		return fmt.Errorf("installing the service: %w", err)
@@ -119,7 +128,8 @@ func (e *env) installService(context.Context) error {
 	// This fails if the event source exists. Without a source, events are still
 	// logged, but formatted less well.
 	_ = eventlog.InstallAsEventCreate(serviceName, eventlog.Error)
-	fmt.Fprintf(e.stdout, "Installed the service %s for %s. Start it with: mcod service start\n", serviceName, cfg.File())
+	fmt.Fprintf(e.stdout, "Installed the service %s for %s. Start it with: mcod service start\n", serviceName,
+		cfg.File())
 	return nil
 }
 

@@ -28,7 +28,8 @@ func daemonize(args []string, pidFile string) error {
 	for started := pidFile == ""; ; {
 		select {
 		case err := <-ended:
-			return fmt.Errorf("the daemon ended at once (%w); run it with --no-daemonize to see why", cmp.Or(err, errors.New("exit status 0")))
+			return fmt.Errorf("the daemon ended at once (%w); run it with --no-daemonize to see why",
+				cmp.Or(err, errors.New("exit status 0")))
 		case <-time.After(time.Second):
 		}
 		if !started {

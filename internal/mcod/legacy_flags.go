@@ -16,7 +16,8 @@ func addLegacyFlags(root *cobra.Command, e *env) {
 	flags.StringVar(&pidFile, "pid", "", "short for --pidfile")
 	flags.Lookup("pid").Hidden = true
 	flags.BoolVar(&detach, "daemonize", false, "go into the background")
-	flags.BoolFunc("no-daemonize", "stay in the foreground (the default)", func(string) error { detach = false; return nil })
+	flags.BoolFunc("no-daemonize",
+		"stay in the foreground (the default)", func(string) error { detach = false; return nil })
 
 	serve := root.RunE
 	root.RunE = func(cmd *cobra.Command, args []string) error {

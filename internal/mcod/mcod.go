@@ -74,7 +74,8 @@ With broker.embedded = true it is the broker too. SIGHUP reloads the configurati
 	root.SetOut(e.stdout)
 	root.SetErr(e.stderr)
 	root.SetVersionTemplate("mcod {{.Version}}\n")
-	root.PersistentFlags().StringVarP(&e.configFile, "config", "c", "", "read `FILE` in place of server.cfg or broker.cfg")
+	root.PersistentFlags().StringVarP(&e.configFile, "config", "c", "",
+		"read `FILE` in place of server.cfg or broker.cfg")
 
 	root.AddCommand(
 		newBrokerCommand(e),

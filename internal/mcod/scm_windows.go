@@ -18,7 +18,9 @@ type windowsService struct {
 }
 
 // Execute implements svc.Handler.
-func (w *windowsService) Execute(_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status) (ownCode bool, code uint32) {
+func (w *windowsService) Execute(
+	_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status,
+) (ownCode bool, code uint32) {
 	w.status, w.changes = status, make(chan struct{}, 1)
 	w.pending(svc.StartPending)
 	w.env.noConsole = true

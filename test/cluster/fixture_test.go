@@ -31,11 +31,16 @@ func newTestCluster(t *testing.T) *testCluster {
 	c := &testCluster{Fleet: fleettest.New(t, "--nodes", "3", "--agents", "shell,filemgr"), t: t}
 	c.cluster = c.Cluster()
 	for i, port := range c.cluster.Ports {
-		c.Append(c.UserConfig(fmt.Sprint("via", i)), fleettest.Read(t, c.UserConfig(c.User)), "plugin.nats.pool.1.port = "+port)
+		c.Append(c.UserConfig(fmt.Sprint("via", i)), fleettest.Read(t, c.UserConfig(c.User)),
+			"plugin.nats.pool.1.port = "+port)
 	}
 	pool := func(file string, first int) {
 		for i := range 3 {
-			c.Append(file, fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1\nplugin.nats.pool.%[1]d.port = %s", i+1, c.cluster.Ports[(first+i)%3]))
+			c.Append(
+				file,
+				fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1\nplugin.nats.pool.%[1]d.port = %s",
+					i+1, c.cluster.Ports[(first+i)%3]),
+			)
 		}
 	}
 	pool(c.UserConfig(c.User), 0)
@@ -115,7 +120,9 @@ func (c *testCluster) storeState() state {
 func (c *testCluster) expect(s state, brokers ...int) {
 	c.t.Helper()
 	for _, i := range brokers {
-		c.via(i, "jobs", "show", s.job, "--json").Expect(0).ExpectOutcomes(outcomes{one: client.OK, two: client.OK, three: client.OK})
+		c.via(i, "jobs", "show", s.job, "--json").
+			Expect(0).
+			ExpectOutcomes(outcomes{one: client.OK, two: client.OK, three: client.OK})
 		c.via(i, "jobs", "show", s.queued, "--json").Expect(2).ExpectOutcomes(outcomes{three: client.Queued})
 		c.via(i, "token", "list").Expect(0, "awaited-joiner")
 		c.via(i, "cert", "list").Expect(0, "revoked")

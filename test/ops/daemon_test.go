@@ -100,7 +100,8 @@ func TestReloadTakesAllOrNothing(t *testing.T) {
 		"monitor.listen = " + taken.Addr().String(): "address already in use",
 	} {
 		write(t, file, good+bad+"\n")
-		if log := reload(t, node); !strings.Contains(log, "the old configuration stays") || !strings.Contains(log, cause) {
+		if log := reload(t, node); !strings.Contains(log, "the old configuration stays") ||
+			!strings.Contains(log, cause) {
 			t.Errorf("with %q the node logged:\n%s", bad, log)
 		}
 		f.MCO("rpc", "rpcutil", "get_fact", "fact=colour", "--json").Expect(0, "null")
@@ -108,7 +109,8 @@ func TestReloadTakesAllOrNothing(t *testing.T) {
 	}
 
 	write(t, file, good+"plugin.nats.randomize = true\n")
-	if log := reload(t, node); !regexp.MustCompile(`at the next restart keys=\["plugin.nats.randomize"\]`).MatchString(log) {
+	if log := reload(t, node); !regexp.MustCompile(`at the next restart keys=\["plugin.nats.randomize"\]`).
+		MatchString(log) {
 		t.Errorf("the node logged:\n%s", log)
 	}
 	f.MCO("rpc", "rpcutil", "get_fact", "fact=colour").Expect(0, "green")

@@ -30,7 +30,8 @@ func expectFinding(t *testing.T, r fleettest.Result, level doctor.Level, check, 
 		return f.Level == level && f.Check == check && strings.Contains(f.Message+f.Fix, text)
 	}
 	unfixed := func(f doctor.Finding) bool { return f.Level != doctor.OK && f.Fix == "" }
-	if !slices.ContainsFunc(findings, wanted) || slices.ContainsFunc(findings, unfixed) || (r.Code == 2) != (level == doctor.Problem) {
+	if !slices.ContainsFunc(findings, wanted) || slices.ContainsFunc(findings, unfixed) ||
+		(r.Code == 2) != (level == doctor.Problem) {
 		t.Errorf("want %s of %s with %q from %v", level, check, text, r)
 	}
 }
@@ -40,7 +41,8 @@ func TestDoctorsPassAHealthyFleetAndLeaveItAlone(t *testing.T) {
 	for _, security := range []string{"x509", "psk", "sshkey"} {
 		f := fleettest.Up(t, "--nodes", "1", "--security", security)
 		const clean = "Problems: 0. Warnings: 0."
-		f.Run("mcod", "doctor", "--config", f.NodeFile(node1, "server.cfg")).Expect(0, "The node:", "in step with", clean)
+		f.Run("mcod", "doctor", "--config", f.NodeFile(node1, "server.cfg")).
+			Expect(0, "The node:", "in step with", clean)
 		f.Run("mcod", "doctor", "--config", f.BrokerConfig()).Expect(0, "The broker:", "listening on", clean)
 		f.MCO("doctor").Expect(0, "The client:", "1 node answered", clean)
 	}
@@ -104,14 +106,16 @@ func TestMcodDoctorFindsEachFault(t *testing.T) {
 	result := f.Run("mcod", "doctor", "--json", "--config", file)
 	expectFinding(t, result, doctor.Problem, "policies", "shell.policy:1")
 	expectFinding(t, result, doctor.Problem, "network", "start the broker there")
-	expectFinding(t, f.Run("mcod", "broker", "doctor", "--json", "--config", f.BrokerConfig()), doctor.Problem, "network", "systemctl start")
+	expectFinding(t, f.Run("mcod", "broker", "doctor", "--json", "--config", f.BrokerConfig()), doctor.Problem,
+		"network", "systemctl start")
 }
 
 func TestMcoDoctorExaminesTheFleet(t *testing.T) {
 	t.Parallel()
 	f := fleettest.New(t, "--nodes", "2")
 	examine := func() fleettest.Result { return f.MCO("doctor", "--json") }
-	expectFinding(t, f.MCO("doctor", "--json", "--config", filepath.Join(f.Dir, "absent.cfg")), doctor.Problem, "configuration", "mcod init")
+	expectFinding(t, f.MCO("doctor", "--json", "--config", filepath.Join(f.Dir, "absent.cfg")), doctor.Problem,
+		"configuration", "mcod init")
 	f.StartBroker()
 	expectFinding(t, examine(), doctor.Warning, "nodes", "no node")
 

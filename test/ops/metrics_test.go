@@ -20,11 +20,13 @@ func TestMetricsAndHealthFollowTheFleet(t *testing.T) {
 	broker, node := monitorOf(f.Broker), monitorOf(f.Nodes[node1])
 	awaitPage(t, broker+"/healthz", 200, "ok")
 	awaitPage(t, node+"/healthz", 200, "ok")
-	awaitPage(t, broker+"/metrics", 200, `muster_broker_nodes{state="online"} 2`, "muster_broker_store_available 1", "muster_broker_cluster_members 1")
+	awaitPage(t, broker+"/metrics", 200, `muster_broker_nodes{state="online"} 2`, "muster_broker_store_available 1",
+		"muster_broker_cluster_members 1")
 
 	f.MCO("rpc", "rpcutil", "inventory", "-I", node1).Expect(0)
 	write(t, f.NodeFile(node1, "policies", "rpcutil.policy"), "policy default deny\n")
-	fleettest.Eventually(t, "a call is denied", func() bool { return f.MCO("rpc", "rpcutil", "inventory", "-I", node1).Code == 2 })
+	fleettest.Eventually(t, "a call is denied",
+		func() bool { return f.MCO("rpc", "rpcutil", "inventory", "-I", node1).Code == 2 })
 	awaitPage(t, node+"/metrics", 200, `muster_node_results_total{outcome="denied"} 1`, "muster_node_connected 1")
 
 	if log := f.Nodes["node2.lab"].Stop().Expect(0).Stderr; strings.Contains(log, serving) {
@@ -53,8 +55,10 @@ func TestABrokerWithoutItsClusterIsUnhealthy(t *testing.T) {
 	f.Append(f.BrokerConfig(), "monitor.listen = 127.0.0.1:0", "loglevel = info",
 		"broker.cluster.members = "+strings.Join(members, ","), "broker.cluster.port = "+port)
 	url := monitorOf(f.StartBroker())
-	awaitPage(t, url+"/metrics", 200, "muster_broker_store_available 0", "muster_broker_cluster_members 3", "muster_broker_cluster_reachable 1")
-	if status, body := get(url + "/healthz"); status != http.StatusServiceUnavailable || !strings.Contains(body, "majority") {
+	awaitPage(t, url+"/metrics", 200, "muster_broker_store_available 0", "muster_broker_cluster_members 3",
+		"muster_broker_cluster_reachable 1")
+	if status, body := get(url + "/healthz"); status != http.StatusServiceUnavailable ||
+		!strings.Contains(body, "majority") {
 		t.Errorf("the health is %d %s", status, body)
 	}
 	f.MCO("doctor").Expect(2, "majority", "start any broker that is down")

@@ -25,7 +25,9 @@ func TestPrometheusAcceptsTheMetricsAndTheRules(t *testing.T) {
 		all += page
 	}
 	rules := filepath.Join(root, "examples", "prometheus", "alerts.yaml")
-	fleettest.Start(t, exec.Command("promtool", "test", "rules", "testdata/alerts_test.yaml")).Wait().Expect(0, "SUCCESS")
+	fleettest.Start(t, exec.Command("promtool", "test", "rules", "testdata/alerts_test.yaml")).
+		Wait().
+		Expect(0, "SUCCESS")
 
 	manual := string(must(os.ReadFile(filepath.Join(root, "docs", "monitoring.md"))))
 	name := regexp.MustCompile(`\b(muster|process)_[a-z_]+`)

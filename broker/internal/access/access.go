@@ -81,7 +81,8 @@ func New(cfg *config.Config, log zerolog.Logger) (c *Controller, err error) {
 			return nil, fmt.Errorf("the broker's certificate: %w", err)
 		}
 	} else if cert != "" || key != "" || c.acceptsCerts {
-		return nil, fmt.Errorf("%s: TLS, and logging in by certificate, need both broker.tls.cert and broker.tls.key", cfg.File())
+		return nil, fmt.Errorf("%s: TLS, and logging in by certificate, need both broker.tls.cert and broker.tls.key",
+			cfg.File())
 	}
 	if c.trust, err = pki.NewTrust(files); err != nil {
 		return nil, err
@@ -92,8 +93,10 @@ func New(cfg *config.Config, log zerolog.Logger) (c *Controller, err error) {
 
 	sharedNames := slices.Concat(c.shared, c.accounts.sharedNames())
 	for _, name := range sharedNames {
-		log.Warn().Str("login", name).Msg("this login is shared, so confinement and administrator rights are off for it: " +
-			"whoever has it can read others' requests and replies, and register as any node")
+		log.Warn().
+			Str("login", name).
+			Msg("this login is shared, so confinement and administrator rights are off for it: " +
+				"whoever has it can read others' requests and replies, and register as any node")
 	}
 	for _, name := range config.BrokerAdmins.Get(cfg) {
 		name = strings.TrimPrefix(name, pki.CallerPrefix)
@@ -102,7 +105,8 @@ func New(cfg *config.Config, log zerolog.Logger) (c *Controller, err error) {
 		}
 	}
 	if !c.Authenticates() {
-		log.Warn().Msg("the broker has no logins, so confinement is off: every local user can connect as anyone, an administrator included")
+		log.Warn().Msg("the broker has no logins, so confinement is off: " +
+			"every local user can connect as anyone, an administrator included")
 	}
 	return c, nil
 }
@@ -115,7 +119,9 @@ func (c *Controller) TLS() *tls.Config {
 	settings := &tls.Config{
 		MinVersion:             tls.VersionTLS12,
 		SessionTicketsDisabled: true, // Muster's clients do not resume sessions.
-		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &c.credential.Pair().Certificate, nil },
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return &c.credential.Pair().Certificate, nil
+		},
 	}
 	if c.acceptsCerts {
 		// The handshake proves only that the peer has the key. Admit verifies the

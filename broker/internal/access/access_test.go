@@ -37,9 +37,13 @@ func newFixture(t *testing.T, logins string, more map[string]string) (*fixture, 
 	f := &fixture{nodes: pkitest.CA(t, pki.Node), callers: pkitest.CA(t, pki.Caller)}
 	own, dir := f.nodes.Issue(t, pki.Broker, "broker", pki.NewKey()), t.TempDir()
 	settings := map[string]string{
-		"statedir": dir, "broker.tls.cert": own.CertFile, "broker.tls.key": own.KeyFile, "broker.admins": "cert=alice, everyone",
-		"broker.node_ca": f.nodes.CertFile, "broker.caller_ca": f.callers.CertFile,
-		"broker.logins": pkitest.Write(t, filepath.Join(dir, "logins"), logins),
+		"statedir":         dir,
+		"broker.tls.cert":  own.CertFile,
+		"broker.tls.key":   own.KeyFile,
+		"broker.admins":    "cert=alice, everyone",
+		"broker.node_ca":   f.nodes.CertFile,
+		"broker.caller_ca": f.callers.CertFile,
+		"broker.logins":    pkitest.Write(t, filepath.Join(dir, "logins"), logins),
 	}
 	maps.Copy(settings, more)
 	f.cfg = pkitest.Must(config.Of(config.Broker, dir, settings))
@@ -69,9 +73,12 @@ const node, caller = protocol.KindNode, protocol.KindCaller
 
 func TestAdmit(t *testing.T) {
 	hash := string(pkitest.Must(bcrypt.GenerateFromPassword([]byte("pw-bob"), bcrypt.MinCost)))
-	f := pkitest.Must(newFixture(t, "\ufeff# logins\r\n\r\nNode\tdb01  pw-db\r\ncaller bob "+hash+"\r\nshared everyone pw-all",
-		map[string]string{"broker.shared_certs": "servers"}))
-	web, servers := f.nodes.Issue(t, pki.Node, "web01", pki.NewKey()), f.nodes.Issue(t, pki.Node, "servers", pki.NewKey())
+	f := pkitest.Must(
+		newFixture(t, "\ufeff# logins\r\n\r\nNode\tdb01  pw-db\r\ncaller bob "+hash+"\r\nshared everyone pw-all",
+			map[string]string{"broker.shared_certs": "servers"}),
+	)
+	web, servers := f.nodes.Issue(t, pki.Node, "web01", pki.NewKey()), f.nodes.Issue(t, pki.Node, "servers",
+		pki.NewKey())
 	alice := f.callers.Issue(t, pki.Caller, "alice", pki.NewKey())
 	for name, c := range map[string]struct {
 		login access.Login
@@ -108,7 +115,8 @@ func TestAdmit(t *testing.T) {
 			}
 		})
 	}
-	if f.controller.IsAdmin("everyone") || strings.Count(f.log.String(), "confinement and administrator rights are off") != 2 {
+	if f.controller.IsAdmin("everyone") ||
+		strings.Count(f.log.String(), "confinement and administrator rights are off") != 2 {
 		t.Errorf("each shared login must be warned of, and be no administrator; log: %s", &f.log)
 	}
 }
@@ -134,7 +142,9 @@ func TestWithdrawn(t *testing.T) {
 		f := pkitest.Must(newFixture(t, "node db01 one\nnode db02 two", nil))
 		web := f.nodes.Issue(t, pki.Node, "web01", pki.NewKey())
 		logins := []access.Login{
-			withCert(login(node, "web01"), web), withPassword(login(node, "db01"), "db01", "one"), withPassword(login(node, "db02"), "db02", "two"),
+			withCert(login(node, "web01"), web),
+			withPassword(login(node, "db01"), "db01", "one"),
+			withPassword(login(node, "db02"), "db02", "two"),
 		}
 		var grants []access.Grant
 		for _, l := range logins {

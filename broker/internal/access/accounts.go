@@ -64,7 +64,8 @@ func readAccounts(path string) (map[protocol.Peer]*account, error) {
 			continue
 		}
 		if len(fields) != 3 {
-			return nil, fmt.Errorf("%s:%d: expected three words: node, caller or shared, a name, and a password", path, number)
+			return nil, fmt.Errorf("%s:%d: expected three words: node, caller or shared, a name, and a password",
+				path, number)
 		}
 		a := &account{protocol.Kind(strings.ToLower(fields[0])), fields[1], fields[2]}
 		if err := a.validate(); err != nil {

@@ -171,7 +171,10 @@ func (s *Service) fetch(ctx context.Context, _ protocol.Peer, q protocol.ChunkQu
 	}
 	_, data, err := s.chunk(ctx, q.Digest, q.Offset)
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, &protocol.Refusal{Code: protocol.CodeNotFound, Message: "the broker does not have that file, or no longer"}
+		return nil, &protocol.Refusal{
+			Code:    protocol.CodeNotFound,
+			Message: "the broker does not have that file, or no longer",
+		}
 	}
 	return data, err
 }

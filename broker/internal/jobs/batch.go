@@ -135,8 +135,10 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []bufferedFram
 			pieces = append(pieces, f)
 		case t.lacksPieces(f) && full:
 			settled[t] = true
-			reason := fmt.Sprintf("the node reported %s, but its result did not fit in broker.jobs.max_size", f.result.Outcome)
-			n.Outcomes = append(n.Outcomes, protocol.JobOutcome{Outcome: protocol.Silent, Reason: reason, Targets: []string{f.From.Identity}})
+			reason := fmt.Sprintf("the node reported %s, but its result did not fit in broker.jobs.max_size",
+				f.result.Outcome)
+			n.Outcomes = append(n.Outcomes,
+				protocol.JobOutcome{Outcome: protocol.Silent, Reason: reason, Targets: []string{f.From.Identity}})
 			continue
 		case t.lacksPieces(f):
 			f.ack = ""

@@ -36,7 +36,12 @@ func (s *Service) Serve(m *bus.Mux) {
 }
 
 func (s *Service) open(ctx context.Context, from protocol.Peer, q protocol.JobOpen) (none protocol.None, err error) {
-	first := note{At: protocol.At(time.Now()), Outcomes: q.Note.Outcomes, Wait: min(q.Note.Wait, maxWait), Closed: q.Note.Closed}
+	first := note{
+		At:       protocol.At(time.Now()),
+		Outcomes: q.Note.Outcomes,
+		Wait:     min(q.Note.Wait, maxWait),
+		Closed:   q.Note.Closed,
+	}
 	r, err := newRecord(header{Owner: from.Name, Request: q.Request, Targets: q.Targets, Note: first})
 	if err == nil && q.Note.Queue != nil {
 		_, err = r.parseQueue(q.Note.Queue)
@@ -74,7 +79,10 @@ func (s *Service) open(ctx context.Context, from protocol.Peer, q protocol.JobOp
 }
 
 func notFound(id string) error {
-	return &protocol.Refusal{Code: protocol.CodeNotFound, Message: fmt.Sprintf("no job that you may see has the id %.40q; `mco jobs list` shows them", id)}
+	return &protocol.Refusal{
+		Code:    protocol.CodeNotFound,
+		Message: fmt.Sprintf("no job that you may see has the id %.40q; `mco jobs list` shows them", id),
+	}
 }
 
 // withJob locks and refreshes a job that the peer may see, and calls do with it.
@@ -123,7 +131,9 @@ func (s *Service) withJobByPrefix(ctx context.Context, from protocol.Peer, id st
 	return s.withJob(ctx, from, id, do)
 }
 
-func (s *Service) note(ctx context.Context, from protocol.Peer, q protocol.JobNote) (state protocol.JobState, err error) {
+func (s *Service) note(
+	ctx context.Context, from protocol.Peer, q protocol.JobNote,
+) (state protocol.JobState, err error) {
 	err = s.withJob(ctx, from, q.ID, func(j *job) (err error) {
 		n := note{Outcomes: q.Outcomes, Queue: q.Queue, Wait: min(q.Wait, maxWait)}
 		switch {
@@ -161,7 +171,9 @@ func (s *Service) closeLater(id string) {
 	}
 }
 
-func (s *Service) summaries(ctx context.Context, from protocol.Peer, q protocol.JobListQuery) ([]protocol.JobSummary, error) {
+func (s *Service) summaries(
+	ctx context.Context, from protocol.Peer, q protocol.JobListQuery,
+) ([]protocol.JobSummary, error) {
 	all, err := s.visible(ctx, from)
 	if err != nil {
 		return nil, err
@@ -198,7 +210,9 @@ func (s *Service) get(ctx context.Context, from protocol.Peer, q protocol.JobID)
 	return out, err
 }
 
-func (s *Service) cancel(ctx context.Context, from protocol.Peer, q protocol.JobID) (out protocol.JobRecord, err error) {
+func (s *Service) cancel(
+	ctx context.Context, from protocol.Peer, q protocol.JobID,
+) (out protocol.JobRecord, err error) {
 	err = s.withJobByPrefix(ctx, from, q.ID, func(j *job) error {
 		if j.record.cancelledBy == "" && !j.record.finished(time.Now()) {
 			if err := s.appendNote(ctx, j, note{Cancel: from.Name}); err != nil {
@@ -212,7 +226,9 @@ func (s *Service) cancel(ctx context.Context, from protocol.Peer, q protocol.Job
 	return out, err
 }
 
-func (s *Service) replies(ctx context.Context, from protocol.Peer, q protocol.JobRepliesQuery) (page protocol.JobReplies, err error) {
+func (s *Service) replies(
+	ctx context.Context, from protocol.Peer, q protocol.JobRepliesQuery,
+) (page protocol.JobReplies, err error) {
 	if err := s.withJobByPrefix(ctx, from, q.ID, func(j *job) error { q.ID = j.id; return nil }); err != nil {
 		return page, err
 	}

@@ -37,7 +37,8 @@ func (s *Service) list(ctx context.Context, owner string) ([]indexEntry, error) 
 		}
 		all = append(all, indexEntry{parts[0], protocol.Name(parts[2]), protocol.Millis(started)})
 	}
-	slices.SortFunc(all, func(a, b indexEntry) int { return cmp.Or(cmp.Compare(a.started, b.started), cmp.Compare(a.id, b.id)) })
+	slices.SortFunc(all,
+		func(a, b indexEntry) int { return cmp.Or(cmp.Compare(a.started, b.started), cmp.Compare(a.id, b.id)) })
 	// A job that was opened on two brokers at once has two headers.
 	seen := make(map[string]bool, len(all))
 	return slices.DeleteFunc(all, func(l indexEntry) bool {

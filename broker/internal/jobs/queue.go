@@ -37,7 +37,11 @@ type deliveryState struct {
 }
 
 func newDeliveryState() deliveryState {
-	return deliveryState{wake: make(chan struct{}, 1), queues: map[string]store.Entry[protocol.Millis]{}, arrived: map[string]bool{}}
+	return deliveryState{
+		wake:    make(chan struct{}, 1),
+		queues:  map[string]store.Entry[protocol.Millis]{},
+		arrived: map[string]bool{},
+	}
 }
 
 // enqueue appends a note with a queued request. It marks the job as pending first,
@@ -108,7 +112,8 @@ func (s *Service) deliveryLoop() {
 			c.mu.Unlock()
 			continue
 		}
-		queues := slices.SortedFunc(maps.Values(c.queues), func(a, b store.Entry[protocol.Millis]) int { return cmp.Compare(a.Value, b.Value) })
+		queues := slices.SortedFunc(maps.Values(c.queues),
+			func(a, b store.Entry[protocol.Millis]) int { return cmp.Compare(a.Value, b.Value) })
 		arrived, fullScan := c.arrived, fullScan || c.fullScan
 		c.arrived, c.fullScan = map[string]bool{}, false
 		c.mu.Unlock()
@@ -137,7 +142,9 @@ func (s *Service) deliveryLoop() {
 // deliver sends one job's queued request to the connected instances. An instance
 // that has just reconnected gets it again, in case the request was lost with its
 // previous connection.
-func (s *Service) deliver(listed store.Entry[protocol.Millis], present map[string]string, arrived map[string]bool, fullScan bool) error {
+func (s *Service) deliver(
+	listed store.Entry[protocol.Millis], present map[string]string, arrived map[string]bool, fullScan bool,
+) error {
 	j, release := s.lockJob(listed.Key)
 	defer release()
 	due := func(name string) *target {

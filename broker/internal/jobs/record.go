@@ -75,7 +75,11 @@ func newRecord(o header) (*record, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &record{header: o, targets: make(map[string]*target, len(o.Targets)), wait: time.Duration(o.Note.Wait) * time.Millisecond}
+	r := &record{
+		header:  o,
+		targets: make(map[string]*target, len(o.Targets)),
+		wait:    time.Duration(o.Note.Wait) * time.Millisecond,
+	}
 	if r.contents, err = req.Parse(); err != nil {
 		return nil, err
 	}
@@ -208,8 +212,15 @@ func (r *record) finished(now time.Time) bool {
 func (r *record) summary(now time.Time) protocol.JobSummary {
 	call := &r.contents.Call
 	s := protocol.JobSummary{
-		ID: call.ID, Owner: r.Owner, Caller: call.Caller, Agent: call.Agent, Action: call.Action, Started: r.Note.At,
-		Targets: len(r.Targets), Outcomes: map[protocol.Outcome]int{}, JobState: protocol.JobState{CancelledBy: r.cancelledBy},
+		ID:       call.ID,
+		Owner:    r.Owner,
+		Caller:   call.Caller,
+		Agent:    call.Agent,
+		Action:   call.Action,
+		Started:  r.Note.At,
+		Targets:  len(r.Targets),
+		Outcomes: map[protocol.Outcome]int{},
+		JobState: protocol.JobState{CancelledBy: r.cancelledBy},
 	}
 	for _, t := range r.targets {
 		if outcome, _ := r.outcome(t, now); outcome != "" {

@@ -76,14 +76,20 @@ func (r *Registrar) connected() map[protocol.Peer]*holder {
 	for _, grant := range r.Connections() {
 		if c := grant.Holder; c != nil {
 			holders[protocol.Peer{Kind: grant.Peer.Kind, Name: c.Name}] = &holder{
-				Kind: grant.Peer.Kind, Name: c.Name, Key: pki.KeyDigest(c.Key), Begins: protocol.At(c.NotBefore), Expires: protocol.At(c.NotAfter),
+				Kind:    grant.Peer.Kind,
+				Name:    c.Name,
+				Key:     pki.KeyDigest(c.Key),
+				Begins:  protocol.At(c.NotBefore),
+				Expires: protocol.At(c.NotAfter),
 			}
 		}
 	}
 	return holders
 }
 
-func (r *Registrar) addCaller(ctx context.Context, from protocol.Peer, q protocol.Certificate) (none protocol.None, err error) {
+func (r *Registrar) addCaller(
+	ctx context.Context, from protocol.Peer, q protocol.Certificate,
+) (none protocol.None, err error) {
 	cert, err := x509.ParseCertificate(q.DER)
 	if err != nil {
 		return none, err
@@ -98,7 +104,11 @@ func (r *Registrar) addCaller(ctx context.Context, from protocol.Peer, q protoco
 	}
 	_, err = update(ctx, r.holders, holderKey(h.Kind, h.Name), func(*holder) (*holder, error) { return h, nil })
 	if err == nil {
-		r.Log.Info().Str("name", h.Name).Str("by", from.Name).Time("expires", cert.NotAfter).Msg("recorded an operator's certificate")
+		r.Log.Info().
+			Str("name", h.Name).
+			Str("by", from.Name).
+			Time("expires", cert.NotAfter).
+			Msg("recorded an operator's certificate")
 	}
 	return none, err
 }
@@ -126,7 +136,8 @@ func (r *Registrar) listHolders(ctx context.Context, _ protocol.Peer, q protocol
 	list := []protocol.Holder{}
 	for _, h := range known {
 		if q.Name == "" || strings.EqualFold(q.Name, h.Name) {
-			list = append(list, protocol.Holder{Kind: h.Kind, Name: h.Name, Key: h.Key, Expires: h.Expires, Revoked: r.revokedAt(h)})
+			list = append(list,
+				protocol.Holder{Kind: h.Kind, Name: h.Name, Key: h.Key, Expires: h.Expires, Revoked: r.revokedAt(h)})
 		}
 	}
 	slices.SortFunc(list, func(a, b protocol.Holder) int {

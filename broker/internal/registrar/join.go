@@ -96,7 +96,11 @@ func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key cr
 	} else if err != nil {
 		return nil, err
 	}
-	r.Log.Info().Str("node", q.Identity).Str("token", string(t.ID)).Time("expires", cert.NotAfter).Msg("enrolled a node")
+	r.Log.Info().
+		Str("node", q.Identity).
+		Str("token", string(t.ID)).
+		Time("expires", cert.NotAfter).
+		Msg("enrolled a node")
 	return cert.Raw, nil
 }
 
@@ -137,5 +141,13 @@ func (r *Registrar) checkNameAvailable(t *token, identity string, old *holder) e
 }
 
 func (r *Registrar) issue(identity string, key crypto.PublicKey, earliest time.Time) (*x509.Certificate, error) {
-	return r.ca.Issue(pki.Request{Role: pki.Node, Name: identity, Key: key, Lifetime: config.BrokerNodeCertLifetime.Get(r.Config), Earliest: earliest})
+	return r.ca.Issue(
+		pki.Request{
+			Role:     pki.Node,
+			Name:     identity,
+			Key:      key,
+			Lifetime: config.BrokerNodeCertLifetime.Get(r.Config),
+			Earliest: earliest,
+		},
+	)
 }

@@ -95,7 +95,8 @@ func New(opts Options) (*Registrar, error) {
 		return ca.Equal(r.ca.Cert) || r.ca.Cert.CheckSignatureFrom(ca) == nil
 	}
 	if slices.ContainsFunc(callerCAs, coversNodeCA) {
-		return nil, fmt.Errorf("%s: this key could also make callers, and so must not be on a broker", r.Config.Source(config.BrokerNodeCAKey))
+		return nil, fmt.Errorf("%s: this key could also make callers, and so must not be on a broker",
+			r.Config.Source(config.BrokerNodeCAKey))
 	}
 	r.Access.AllowJoining(r.isToken)
 	return r, nil
@@ -116,14 +117,30 @@ func (r *Registrar) Register(mux *bus.Mux) {
 	handleAdmin(r, mux, protocol.OpCertRevoke, withLists, r.revoke)
 }
 
-func handleAdmin[Q, A any](r *Registrar, mux *bus.Mux, op protocol.Op[Q, A], limit int, serve func(context.Context, protocol.Peer, Q) (A, error)) {
-	bus.Handle(mux, protocol.KindCaller, op, limit, func(ctx context.Context, from protocol.Peer, question Q) (answer A, err error) {
-		if !r.Access.IsAdmin(from.Name) {
-			r.Log.Warn().Str("by", from.Name).Str("question", string(op)).Msg("refused a caller who is not an administrator")
-			return answer, refusal(protocol.CodeForbidden, "only an administrator may do this, and %s is not one (broker.admins)", from.Name)
-		}
-		return serve(ctx, from, question)
-	})
+func handleAdmin[Q, A any](
+	r *Registrar,
+	mux *bus.Mux,
+	op protocol.Op[Q, A],
+	limit int,
+	serve func(context.Context, protocol.Peer, Q) (A, error),
+) {
+	bus.Handle(
+		mux,
+		protocol.KindCaller,
+		op,
+		limit,
+		func(ctx context.Context, from protocol.Peer, question Q) (answer A, err error) {
+			if !r.Access.IsAdmin(from.Name) {
+				r.Log.Warn().
+					Str("by", from.Name).
+					Str("question", string(op)).
+					Msg("refused a caller who is not an administrator")
+				return answer, refusal(protocol.CodeForbidden,
+					"only an administrator may do this, and %s is not one (broker.admins)", from.Name)
+			}
+			return serve(ctx, from, question)
+		},
+	)
 }
 
 func refusal(code protocol.Code, format string, args ...any) error {
@@ -178,7 +195,11 @@ func (r *Registrar) disconnectWithdrawn() {
 	r.DisconnectIf(func(grant access.Grant) bool {
 		err := r.Access.Withdrawn(grant)
 		if err != nil {
-			r.Log.Warn().Err(err).Str("kind", string(grant.Peer.Kind)).Str("name", grant.Peer.Name).Msg("closing a connection")
+			r.Log.Warn().
+				Err(err).
+				Str("kind", string(grant.Peer.Kind)).
+				Str("name", grant.Peer.Name).
+				Msg("closing a connection")
 		}
 		return err != nil
 	})

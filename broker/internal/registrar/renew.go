@@ -12,7 +12,9 @@ import (
 
 // renew issues a node a new certificate. A valid certificate is enough proof,
 // because the new one is for the same key.
-func (r *Registrar) renew(ctx context.Context, from protocol.Peer, q protocol.Certificate) (protocol.Certificate, error) {
+func (r *Registrar) renew(
+	ctx context.Context, from protocol.Peer, q protocol.Certificate,
+) (protocol.Certificate, error) {
 	if err := r.requireCA(); err != nil {
 		return q, err
 	}

@@ -57,7 +57,8 @@ func (r *Registrar) mergeRevocations(incoming pki.Revocations) error {
 		return nil
 	}
 	if len(merged.Encode()) > protocol.MaxRevocations {
-		return fmt.Errorf("the revocation lists would pass their limit of %d KiB; replace the CA", protocol.MaxRevocations>>10)
+		return fmt.Errorf("the revocation lists would pass their limit of %d KiB; replace the CA",
+			protocol.MaxRevocations>>10)
 	}
 	if err := merged.Write(access.RevokedFile(r.Config)); err != nil {
 		return err
@@ -110,7 +111,9 @@ func (r *Registrar) fromCallerCA(text []byte) (pki.Revocations, error) {
 
 // exchangeRevocations merges a peer's revocation lists and returns the broker's. It
 // does not wait for the store, because every node calls it each time it connects.
-func (r *Registrar) exchangeRevocations(_ context.Context, _ protocol.Peer, q protocol.Revocations) (protocol.Revocations, error) {
+func (r *Registrar) exchangeRevocations(
+	_ context.Context, _ protocol.Peer, q protocol.Revocations,
+) (protocol.Revocations, error) {
 	if len(q.Lists) > 0 {
 		offered, err := r.fromCallerCA(q.Lists)
 		if err == nil {

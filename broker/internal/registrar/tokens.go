@@ -82,18 +82,22 @@ func (r *Registrar) isToken(secret string) error {
 	return nil
 }
 
-func (r *Registrar) createToken(ctx context.Context, from protocol.Peer, q protocol.NewToken) (protocol.JoinToken, error) {
+func (r *Registrar) createToken(
+	ctx context.Context, from protocol.Peer, q protocol.NewToken,
+) (protocol.JoinToken, error) {
 	if err := r.requireCA(); err != nil {
 		return protocol.JoinToken{}, err
 	}
 	if q.Uses < 1 || q.Lifetime < 1 || q.Lifetime > maxTokenLife.Milliseconds() || len(q.Bundle) > protocol.MaxBundle {
-		return protocol.JoinToken{}, errors.New("a token needs at least one use, a life of at most 366 days, and at most 256 KiB of CAs and policies")
+		return protocol.JoinToken{}, errors.New("a token needs at least one use, a life of at most 366 days, " +
+			"and at most 256 KiB of CAs and policies")
 	}
 	for _, pattern := range q.Identities {
 		_, err := path.Match(pattern, "")
 		example := strings.NewReplacer("*", "x", "?", "x", "[", "", "]", "").Replace(pattern)
 		if err != nil || !protocol.ValidName(example) {
-			return protocol.JoinToken{}, fmt.Errorf("%.80q is not an identity or a pattern such as web*.example.com", pattern)
+			return protocol.JoinToken{}, fmt.Errorf("%.80q is not an identity or a pattern such as web*.example.com",
+				pattern)
 		}
 	}
 	now, id := protocol.At(time.Now()), protocol.TokenIDOf(q.Secret)
@@ -102,14 +106,27 @@ func (r *Registrar) createToken(ctx context.Context, from protocol.Peer, q proto
 		if old != nil && old.Secret != q.Secret {
 			return nil, errors.New("another token has the same id; try again")
 		}
-		return cmp.Or(old, &token{Secret: q.Secret, Bundle: q.Bundle, CreatorSince: since, JoinToken: protocol.JoinToken{
-			ID: id, Creator: from.Name, Created: now, Expires: now + protocol.Millis(q.Lifetime), Uses: q.Uses, Identities: q.Identities,
-		}}), nil
+		return cmp.Or(
+			old,
+			&token{Secret: q.Secret, Bundle: q.Bundle, CreatorSince: since, JoinToken: protocol.JoinToken{
+				ID:         id,
+				Creator:    from.Name,
+				Created:    now,
+				Expires:    now + protocol.Millis(q.Lifetime),
+				Uses:       q.Uses,
+				Identities: q.Identities,
+			}},
+		), nil
 	})
 	if err != nil {
 		return protocol.JoinToken{}, err
 	}
-	r.Log.Info().Str("token", string(id)).Str("by", from.Name).Int("uses", t.Uses).Time("expires", t.Expires.Time()).Msg("made a join token")
+	r.Log.Info().
+		Str("token", string(id)).
+		Str("by", from.Name).
+		Int("uses", t.Uses).
+		Time("expires", t.Expires.Time()).
+		Msg("made a join token")
 	return t.JoinToken, nil
 }
 
@@ -125,7 +142,9 @@ func (r *Registrar) listTokens(ctx context.Context, _ protocol.Peer, _ protocol.
 	return list, err
 }
 
-func (r *Registrar) deleteToken(ctx context.Context, from protocol.Peer, id protocol.TokenID) (none protocol.None, err error) {
+func (r *Registrar) deleteToken(
+	ctx context.Context, from protocol.Peer, id protocol.TokenID,
+) (none protocol.None, err error) {
 	var t *token
 	if protocol.ValidName(string(id)) && !strings.Contains(string(id), ".") {
 		if t, _, err = load(ctx, r.tokens, string(id)); err != nil {

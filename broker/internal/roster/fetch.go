@@ -42,7 +42,8 @@ func (r *Roster) source(n *node) *peer {
 	if len(n.sessions) == 0 {
 		return nil
 	}
-	if reg := n.reg.Load(); reg != nil && reg.Digest == n.declaredDigest() && r.missingSchemas(&reg.Registration, nil) == nil {
+	if reg := n.reg.Load(); reg != nil && reg.Digest == n.declaredDigest() &&
+		r.missingSchemas(&reg.Registration, nil) == nil {
 		return nil
 	}
 	return n.sessions[len(n.sessions)-1].via

@@ -236,7 +236,10 @@ func (r *Roster) dropLostPeers(now time.Time, routed []string) {
 			}
 		}
 		r.gracePeriods = append(r.gracePeriods, lost)
-		r.Log.Warn().Str("broker", p.name).Int("nodes", len(lost.nodes)).Msg("lost touch with another broker; awaiting its nodes")
+		r.Log.Warn().
+			Str("broker", p.name).
+			Int("nodes", len(lost.nodes)).
+			Msg("lost touch with another broker; awaiting its nodes")
 	}
 }
 

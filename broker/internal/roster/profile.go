@@ -15,7 +15,14 @@ type profile struct {
 }
 
 func commonFields(d protocol.Registration) protocol.Registration {
-	return protocol.Registration{Version: d.Version, Collectives: d.Collectives, Agents: d.Agents, Inactive: d.Inactive, Functions: d.Functions, Ephemeral: d.Ephemeral}
+	return protocol.Registration{
+		Version:     d.Version,
+		Collectives: d.Collectives,
+		Agents:      d.Agents,
+		Inactive:    d.Inactive,
+		Functions:   d.Functions,
+		Ephemeral:   d.Ephemeral,
+	}
 }
 
 func profileKey(d protocol.Registration) protocol.Digest {

@@ -8,7 +8,11 @@ import (
 )
 
 func TestProfilesAreHeldOnceAndOnlyWhileUsed(t *testing.T) {
-	r := &Roster{nodes: map[string]*node{}, schemas: map[protocol.Digest]*schema{}, profiles: map[protocol.Digest]*profile{}}
+	r := &Roster{
+		nodes:    map[string]*node{},
+		schemas:  map[protocol.Digest]*schema{},
+		profiles: map[protocol.Digest]*profile{},
+	}
 	declare := func(identity, version string) *registration {
 		set, err := facts.Parse([]byte("name: " + identity))
 		if err != nil {
@@ -21,7 +25,8 @@ func TestProfilesAreHeldOnceAndOnlyWhileUsed(t *testing.T) {
 		return reg
 	}
 	a, b := declare("a", "1").Registration, declare("b", "1").Registration
-	if name, _ := b.Facts.Lookup("name"); &a.Collectives[0] != &b.Collectives[0] || name.String() != "b" || b.Classes[0] != "b" {
+	if name, _ := b.Facts.Lookup("name"); &a.Collectives[0] != &b.Collectives[0] || name.String() != "b" ||
+		b.Classes[0] != "b" {
 		t.Errorf("b must share its collectives and no more: %+v", b)
 	}
 	r.register(r.node("a"), r.node("a").reg.Load(), nil) // As when it reconnects.

@@ -66,7 +66,12 @@ type registration struct {
 
 func newRegistration(identity string, rec record) *registration {
 	d := &rec.Registration
-	subject := filter.Node{Identity: identity, Facts: d.Facts, Classes: d.Classes, Agents: slices.Sorted(maps.Keys(d.Agents))}
+	subject := filter.Node{
+		Identity: identity,
+		Facts:    d.Facts,
+		Classes:  d.Classes,
+		Agents:   slices.Sorted(maps.Keys(d.Agents)),
+	}
 	return &registration{record: rec, subject: subject, profile: profileKey(*d)}
 }
 
@@ -92,7 +97,8 @@ func parseHello(h *protocol.Hello) (rec record, schemas map[protocol.Digest][]by
 		{"bytes in its version", len(d.Version), maxVersion},
 	} {
 		if limit.have > limit.most {
-			return rec, nil, fmt.Errorf("%w: it has %d %s, and the limit is %d", ErrMalformed, limit.have, limit.what, limit.most)
+			return rec, nil, fmt.Errorf("%w: it has %d %s, and the limit is %d",
+				ErrMalformed, limit.have, limit.what, limit.most)
 		}
 	}
 	for _, name := range slices.AppendSeq(slices.Clone(d.Collectives), maps.Keys(d.Agents)) {
@@ -109,7 +115,8 @@ func parseHello(h *protocol.Hello) (rec record, schemas map[protocol.Digest][]by
 	for _, text := range h.Schemas {
 		total += len(text)
 		if len(text) > maxSchema || total > maxSchemas {
-			return rec, nil, fmt.Errorf("%w: a schema may have %d bytes, and all together %d", ErrMalformed, maxSchema, maxSchemas)
+			return rec, nil, fmt.Errorf("%w: a schema may have %d bytes, and all together %d",
+				ErrMalformed, maxSchema, maxSchemas)
 		}
 		if err := json.Unmarshal(text, new(agents.Schema)); err != nil {
 			return rec, nil, fmt.Errorf("%w: in a schema: %.200s", ErrMalformed, err.Error())

@@ -122,7 +122,8 @@ func (r *Roster) announce(what string, n *node) {
 // all returns the nodes by identity, in a slice that may be read without the lock.
 func (r *Roster) all() []*node {
 	if r.sorted == nil {
-		r.sorted = slices.SortedFunc(maps.Values(r.nodes), func(a, b *node) int { return cmp.Compare(a.identity, b.identity) })
+		r.sorted = slices.SortedFunc(maps.Values(r.nodes),
+			func(a, b *node) int { return cmp.Compare(a.identity, b.identity) })
 	}
 	return r.sorted
 }

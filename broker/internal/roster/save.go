@@ -54,7 +54,8 @@ func (r *Roster) save(ctx context.Context) error {
 	}
 	r.mu.Unlock()
 	for digest, text := range texts {
-		if _, err := r.schemaTexts.Create(ctx, digest.String(), text); err != nil && !errors.Is(err, store.ErrConflict) {
+		if _, err := r.schemaTexts.Create(ctx, digest.String(), text); err != nil &&
+			!errors.Is(err, store.ErrConflict) {
 			return err
 		}
 		r.mu.Lock()

@@ -21,7 +21,9 @@ type schema struct {
 }
 
 // missing lists the schemas of a registration that are neither known nor given.
-func (r *Roster) missingSchemas(d *protocol.Registration, given map[protocol.Digest][]byte) (digests []protocol.Digest) {
+func (r *Roster) missingSchemas(
+	d *protocol.Registration, given map[protocol.Digest][]byte,
+) (digests []protocol.Digest) {
 	for _, digest := range d.Agents {
 		if s := r.schemas[digest]; (s == nil || s.text == nil) && given[digest] == nil {
 			digests = append(digests, digest)

@@ -93,7 +93,8 @@ func (s *search) testAll(ctx context.Context, all []*node) ([]match, error) {
 func (s *search) testNamed(ctx context.Context, all []*node) (found []match, err error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(s.Names))) {
 		var n *node
-		if i, ok := slices.BinarySearchFunc(all, name, func(n *node, name string) int { return cmp.Compare(n.identity, name) }); ok {
+		byIdentity := func(n *node, name string) int { return cmp.Compare(n.identity, name) }
+		if i, ok := slices.BinarySearchFunc(all, name, byIdentity); ok {
 			n = all[i]
 		}
 		m, ok, err := s.test(name, n)
@@ -271,9 +272,11 @@ next:
 			}
 		}
 		if functions[call.Function] {
-			return fmt.Errorf("the data function %s has no field %q%s", call.Function, call.Field, suggest.Hint(call.Field, slices.Sorted(maps.Keys(fields))))
+			hint := suggest.Hint(call.Field, slices.Sorted(maps.Keys(fields)))
+			return fmt.Errorf("the data function %s has no field %q%s", call.Function, call.Field, hint)
 		} else if len(all) > 0 {
-			return fmt.Errorf("no node has the data function %q%s", call.Function, suggest.Hint(call.Function, slices.Sorted(maps.Keys(functions))))
+			hint := suggest.Hint(call.Function, slices.Sorted(maps.Keys(functions)))
+			return fmt.Errorf("no node has the data function %q%s", call.Function, hint)
 		}
 	}
 	return nil
@@ -307,7 +310,8 @@ func rank(entries []protocol.Entry, matches []match, fact string) {
 	order := func(a, b value) int {
 		return cmp.Or(cmp.Compare(a.class, b.class), cmp.Compare(a.number, b.number), cmp.Compare(a.text, b.text))
 	}
-	distinct := slices.CompactFunc(slices.SortedFunc(slices.Values(values), order), func(a, b value) bool { return order(a, b) == 0 })
+	distinct := slices.CompactFunc(slices.SortedFunc(slices.Values(values), order),
+		func(a, b value) bool { return order(a, b) == 0 })
 	for i, v := range values {
 		entries[i].Group, _ = slices.BinarySearchFunc(distinct, v, order)
 	}

@@ -67,7 +67,8 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 		return protocol.Welcome{NeedRegistration: true, NeedSchemas: missing}, nil
 	}
 	if size := r.schemaSize(&reg.Registration, given); size > maxSchemas {
-		return protocol.Welcome{}, fmt.Errorf("%w: its schemas have %d bytes together, and the limit is %d", ErrMalformed, size, maxSchemas)
+		return protocol.Welcome{}, fmt.Errorf("%w: its schemas have %d bytes together, and the limit is %d",
+			ErrMalformed, size, maxSchemas)
 	}
 	if !c.Open() {
 		return protocol.Welcome{}, nil
@@ -78,13 +79,23 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 	if n.stored != reg.Digest {
 		r.markUnsaved(n)
 	}
-	s := session{Identity: c.Identity, Instance: c.Instance, Connection: c.ID, Address: c.Address, Since: protocol.At(time.Now()), Digest: reg.Digest}
+	s := session{
+		Identity:   c.Identity,
+		Instance:   c.Instance,
+		Connection: c.ID,
+		Address:    c.Address,
+		Since:      protocol.At(time.Now()),
+		Digest:     reg.Digest,
+	}
 	r.local[c.ID] = n
 	if r.attach(n, &s) {
 		r.announce("joined", n)
 	}
 	if instances := n.instances(); len(instances) > 1 {
-		r.Log.Warn().Str("identity", n.identity).Strs("addresses", n.addresses()).Msg("several live nodes have one identity")
+		r.Log.Warn().
+			Str("identity", n.identity).
+			Strs("addresses", n.addresses()).
+			Msg("several live nodes have one identity")
 	}
 	r.queueChange(change{Session: s})
 	return protocol.Welcome{}, nil
@@ -116,7 +127,8 @@ func (r *Roster) attach(n *node, s *session) (joined bool) {
 	joined = len(n.sessions) == 0
 	// An instance has only one connection, so its earlier session at the same broker
 	// is stale.
-	n.sessions = slices.DeleteFunc(n.sessions, func(o session) bool { return o.via == s.via && o.Instance == s.Instance })
+	n.sessions = slices.DeleteFunc(n.sessions,
+		func(o session) bool { return o.via == s.via && o.Instance == s.Instance })
 	n.sessions = append(n.sessions, *s)
 	slices.SortStableFunc(n.sessions, func(a, b session) int { return cmp.Compare(a.Since, b.Since) })
 	n.awaitedUntil = time.Time{}

@@ -27,7 +27,8 @@ func (r *Roster) sweepLoop(ctx context.Context) {
 		due, coordinator := r.lastSeenDirty || now.Sub(lastSaved) > lastSeenInterval, r.isCoordinator()
 		var old []string
 		for identity, n := range r.nodes {
-			if r.ForgetAfter > 0 && len(n.sessions) == 0 && !n.isAwaited(now) && now.Sub(n.seen.Time()) > r.ForgetAfter {
+			if r.ForgetAfter > 0 && len(n.sessions) == 0 && !n.isAwaited(now) &&
+				now.Sub(n.seen.Time()) > r.ForgetAfter {
 				old = append(old, identity)
 			}
 		}
@@ -45,7 +46,7 @@ func (r *Roster) sweepLoop(ctx context.Context) {
 		}
 		err = errors.Join(err, r.dropUnusedSchemas(ctx))
 		if err != nil && ctx.Err() == nil {
-			r.Log.Warn().Err(err).Msg("cannot tidy the stored roster")
+			r.Log.Warn().Err(err).Msg("cannot clean up the stored roster")
 		}
 	}
 }

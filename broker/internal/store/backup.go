@@ -102,7 +102,8 @@ func readBackup(path string, each func(line) error) error {
 		return errNotBackup
 	}
 	if head.Version > backupVersion {
-		return fmt.Errorf("it has version %d, and this program knows %d: %w", head.Version, backupVersion, ErrNewerFormat)
+		return fmt.Errorf("it has version %d, and this program knows %d: %w",
+			head.Version, backupVersion, ErrNewerFormat)
 	}
 	for {
 		var l line

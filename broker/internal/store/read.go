@@ -107,7 +107,12 @@ func (st *stream) readLeader(ctx context.Context, q query) ([]message, error) {
 		}
 		return nil, answer.Error
 	}
-	m := message{subject: answer.Message.Subject, data: answer.Message.Data, revision: answer.Message.Seq, written: answer.Message.Time}
+	m := message{
+		subject:  answer.Message.Subject,
+		data:     answer.Message.Data,
+		revision: answer.Message.Seq,
+		written:  answer.Message.Time,
+	}
 	if len(answer.Message.Header) > 0 {
 		m.header, err = nats.DecodeHeadersMsg(answer.Message.Header)
 	}
@@ -188,7 +193,8 @@ func (st *stream) get(ctx context.Context, key string, allowStale bool) (e Entry
 // visit returns false.
 func (st *stream) scan(ctx context.Context, pattern string, after uint64, visit func(Entry[[]byte]) bool) error {
 	for {
-		batch, err := st.read(ctx, query{From: after + 1, Next: st.subject("key", pattern), Batch: scanBatch, MaxBytes: 4 << 20}, true)
+		batch, err := st.read(ctx,
+			query{From: after + 1, Next: st.subject("key", pattern), Batch: scanBatch, MaxBytes: 4 << 20}, true)
 		if err != nil || len(batch) == 0 {
 			return err
 		}

@@ -204,7 +204,8 @@ func (st *stream) create(ctx context.Context) error {
 
 func (st *stream) checkFormat(format int) error {
 	if format > st.Format {
-		return fmt.Errorf("the stored %s have format %d, and this program knows %d: %w", st.Name, format, st.Format, ErrNewerFormat)
+		return fmt.Errorf("the stored %s have format %d, and this program knows %d: %w",
+			st.Name, format, st.Format, ErrNewerFormat)
 	}
 	return nil
 }

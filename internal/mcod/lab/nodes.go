@@ -81,7 +81,10 @@ func readFleet(dir string) (newNodes []nodeSpec, err error) {
 func generateNode(n int) nodeSpec {
 	pick := func(choices ...string) string { return choices[(n-1)%len(choices)] }
 	role := pick("web", "db", "web", "cache", "web", "lb")
-	system := strings.Fields(pick("Debian Debian 12.7", "Ubuntu Debian 24.04", "Rocky RedHat 9.4", "Debian Debian 11.11", "Rocky RedHat 8.10"))
+	system := strings.Fields(
+		pick("Debian Debian 12.7",
+			"Ubuntu Debian 24.04", "Rocky RedHat 9.4", "Debian Debian 11.11", "Rocky RedHat 8.10"),
+	)
 	name, family, release := system[0], system[1], system[2]
 	major, _, _ := strings.Cut(release, ".")
 	environment := pick("production", "production", "production", "staging")

@@ -123,7 +123,8 @@ func (l *Lab) startNode(ctx context.Context, identity string) error {
 	if err != nil {
 		return err
 	}
-	n, err := node.Start(ctx, node.Options{Config: cfg, Log: log, Agents: l.options.Agents, Unlocked: l.options.Temporary})
+	n, err := node.Start(ctx,
+		node.Options{Config: cfg, Log: log, Agents: l.options.Agents, Unlocked: l.options.Temporary})
 	if err != nil {
 		return err
 	}

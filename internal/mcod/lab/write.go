@@ -67,7 +67,8 @@ func Write(spec Spec, warn func(string)) (_ *Files, err error) {
 		if !isNew {
 			warn(fmt.Sprintf("%s is new to this lab, and the policies that are there were left as they are", name))
 		}
-		if err := writeLines(w.UserConfig(name), w.connection(w.trust.Users[name], "identity = control.lab")...); err != nil {
+		lines := w.connection(w.trust.Users[name], "identity = control.lab")
+		if err := writeLines(w.UserConfig(name), lines...); err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +78,12 @@ func Write(spec Spec, warn func(string)) (_ *Files, err error) {
 		}
 	}
 	if isNew {
-		own := []string{"identity = broker.lab", "statedir = state", "broker.host = 127.0.0.1", "broker.port = " + w.port}
+		own := []string{
+			"identity = broker.lab",
+			"statedir = state",
+			"broker.host = 127.0.0.1",
+			"broker.port = " + w.port,
+		}
 		if err := writeLines(w.BrokerConfig(), append(own, w.trust.Broker.Lines()...)...); err != nil {
 			return nil, err
 		}
@@ -122,7 +128,8 @@ func (w *writer) applyDefaults(isNew bool) (err error) {
 	for _, file := range files {
 		users = append(users, strings.TrimSuffix(filepath.Base(file), ".cfg"))
 	}
-	admins := slices.DeleteFunc(config.BrokerAdmins.Get(broker), func(name string) bool { return !slices.Contains(users, name) })
+	admins := slices.DeleteFunc(config.BrokerAdmins.Get(broker),
+		func(name string) bool { return !slices.Contains(users, name) })
 	var all []string
 	for _, name := range slices.Concat(w.Users, admins, users) {
 		if !slices.Contains(all, name) {
@@ -150,7 +157,11 @@ func (w *writer) credentials(newNodes []nodeSpec) (err error) {
 	if w.trust != nil {
 		return nil
 	}
-	opts := labtrust.Options{Dir: filepath.Join(w.Files.Dir, "credentials"), Security: cmp.Or(w.Security, "x509"), Users: w.Users}
+	opts := labtrust.Options{
+		Dir:      filepath.Join(w.Files.Dir, "credentials"),
+		Security: cmp.Or(w.Security, "x509"),
+		Users:    w.Users,
+	}
 	for _, m := range newNodes {
 		opts.Nodes = append(opts.Nodes, m.identity)
 	}
@@ -159,23 +170,25 @@ func (w *writer) credentials(newNodes []nodeSpec) (err error) {
 }
 
 func (w *writer) connection(credentials labtrust.Settings, own ...string) []string {
-	return slices.Concat(own, []string{"plugin.nats.pool.1.host = 127.0.0.1", "plugin.nats.pool.1.port = " + w.port}, credentials.Lines())
+	return slices.Concat(own, []string{"plugin.nats.pool.1.host = 127.0.0.1", "plugin.nats.pool.1.port = " + w.port},
+		credentials.Lines())
 }
 
 func (w *writer) writeNode(m nodeSpec) error {
 	path := w.NodeConfig(m.identity)
 	dir := filepath.Dir(path)
 	agents := append([]string{"rpcutil"}, w.Agents...)
-	err := errors.Join(writeFile(filepath.Join(dir, "facts.yaml"), m.facts), writeFile(filepath.Join(dir, "classes.txt"), m.classes))
+	err := errors.Join(writeFile(filepath.Join(dir, "facts.yaml"), m.facts),
+		writeFile(filepath.Join(dir, "classes.txt"), m.classes))
 	for _, agent := range agents {
 		err = errors.Join(err, w.writePolicy(dir, agent))
 	}
 	if err != nil {
 		return err
 	}
-	return writeLines(path, w.connection(w.trust.Nodes[m.identity],
-		"identity = "+m.identity, "statedir = state", "agents = "+strings.Join(agents, ", "),
-		"facts.builtin = false", "plugin.yaml = facts.yaml", "classesfile = classes.txt", "plugin.rpcaudit.logfile = audit.log")...)
+	return writeLines(path, w.connection(w.trust.Nodes[m.identity], "identity = "+m.identity, "statedir = state",
+		"agents = "+strings.Join(agents, ", "), "facts.builtin = false", "plugin.yaml = facts.yaml",
+		"classesfile = classes.txt", "plugin.rpcaudit.logfile = audit.log")...)
 }
 
 func (w *writer) writePolicy(nodeDir, agent string) error {

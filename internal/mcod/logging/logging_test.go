@@ -100,7 +100,8 @@ const controlText = "a\x1b[2Jb\u009bc\u202ed\r\n2026-01-01 INF forged"
 
 func expectOneSafeLine(t *testing.T, text string) {
 	t.Helper()
-	if strings.ContainsAny(text, "\x1b\u009b\u202e\r") || strings.Count(text, "\n") != 1 || !strings.Contains(text, "forged") {
+	if strings.ContainsAny(text, "\x1b\u009b\u202e\r") || strings.Count(text, "\n") != 1 ||
+		!strings.Contains(text, "forged") {
 		t.Errorf("the log holds %q", text)
 	}
 }

@@ -95,8 +95,11 @@ func Make(opts Options) (*Fleet, error) {
 
 	fleet := &Fleet{Users: map[string]Settings{}, Nodes: map[string]Settings{}, Callers: map[string]string{}}
 	fleet.Broker = Settings{
-		"broker.tls.cert": l.file(pki.Broker, "broker.pem"), "broker.tls.key": l.file(pki.Broker, "broker.key"),
-		"broker.node_ca": l.ca(pki.Node, ".pem"), "broker.node_ca_key": l.ca(pki.Node, ".key"), "broker.caller_ca": l.ca(pki.Caller, ".pem"),
+		"broker.tls.cert":    l.file(pki.Broker, "broker.pem"),
+		"broker.tls.key":     l.file(pki.Broker, "broker.key"),
+		"broker.node_ca":     l.ca(pki.Node, ".pem"),
+		"broker.node_ca_key": l.ca(pki.Node, ".key"),
+		"broker.caller_ca":   l.ca(pki.Caller, ".pem"),
 	}
 	for _, name := range l.Nodes {
 		fleet.Nodes[name] = l.settings(pki.Node, name)
@@ -251,7 +254,9 @@ func (l *lab) settings(role pki.Role, name string) Settings {
 	base := l.file(role, name)
 	s := Settings{"securityprovider": l.Security, "plugin.x509.caller_ca": l.ca(pki.Caller, ".pem")}
 	if l.Security == "x509" {
-		s["plugin.x509.cert"], s["plugin.x509.key"], s["plugin.x509.node_ca"] = base+".pem", base+".key", l.ca(pki.Node, ".pem")
+		s["plugin.x509.cert"] = base + ".pem"
+		s["plugin.x509.key"] = base + ".key"
+		s["plugin.x509.node_ca"] = l.ca(pki.Node, ".pem")
 		if role == pki.Caller {
 			s["plugin.x509.cache"] = base + ".verified"
 		}
@@ -260,7 +265,8 @@ func (l *lab) settings(role pki.Role, name string) Settings {
 	const tls = "plugin.nats.pool.1.ssl."
 	s[tls+"cert"], s[tls+"key"], s[tls+"ca"] = base+".pem", base+".key", l.ca(pki.Node, ".pem")
 	if l.Security == "sshkey" {
-		s["plugin.sshkey.server.authorized_keys"] = l.file(pki.Caller, "%u.ssh.pub") // A client checks stored jobs by it.
+		// A client needs this too, to verify the requests of stored jobs.
+		s["plugin.sshkey.server.authorized_keys"] = l.file(pki.Caller, "%u.ssh.pub")
 	}
 	switch {
 	case l.Security == "psk":
