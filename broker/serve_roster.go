@@ -72,6 +72,7 @@ func (b *Broker) hello(_ context.Context, from protocol.Peer, hello protocol.Hel
 		Target: protocol.Target{Identity: from.Name, Instance: c.instance},
 		ID:     c.id, Address: c.address, Open: func() bool { return !c.closed.Load() },
 	}, &hello)
+	welcome.KeepsFeatures = true
 	if errors.Is(err, roster.ErrMalformed) {
 		return welcome, bus.Misconduct{Err: err}
 	}

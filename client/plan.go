@@ -82,6 +82,7 @@ func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err := p.describe(); err != nil {
 		return nil, err
 	}
+	p.failUnsupported()
 	p.arrange()
 	return p, nil
 }

@@ -40,21 +40,33 @@ func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
 func (p *Plan) detached() bool { return p.req.Detach && !p.req.DryRun }
 func (p *Plan) queues() bool   { return p.req.Queue > 0 && !p.req.DryRun }
 
+// call returns the plan's call, without the live output and the attachment, which
+// are known only when it runs. A field that needs a feature must be set here, so
+// that failUnsupported sees it.
+func (p *Plan) call() protocol.Call {
+	req := &p.req
+	call := protocol.Call{
+		ID: p.ID, Mode: protocol.ModeRun, Sender: config.Identity.Get(p.session.client.cfg),
+		Collective: p.query.Collective, Agent: req.Agent, Action: req.Action, Filter: req.Filter,
+		Inputs: maps.Clone(req.Inputs), Secrets: req.Secrets, Detached: p.detached(),
+	}
+	if req.DryRun {
+		call.Mode = protocol.ModeCheck
+	}
+	return call
+}
+
 // order turns the plan into what a transport sends, uploading the attachment.
 func (p *Plan) order(ctx context.Context, obs Observer) (o transport.Order, err error) {
 	req := &p.req
 	o = transport.Order{
-		Call: protocol.Call{
-			ID: p.ID, Mode: protocol.ModeRun, Sender: config.Identity.Get(p.session.client.cfg),
-			Collective: p.query.Collective, Agent: req.Agent, Action: req.Action, Filter: req.Filter,
-			Inputs: maps.Clone(req.Inputs), Secrets: req.Secrets,
-			Stream: obs.Output != nil && !p.detached(), Detached: p.detached(),
-		},
+		Call:      p.call(),
 		Sensitive: agents.Inputs{},
 		Fleet:     p.Targets, Known: groupOutcomes(p.settled()), Selected: p.selected, Epoch: p.chosen.Epoch,
 		TTL: req.TTL, Timeout: p.Timeout,
 		Record: !req.NoRecord && !req.DryRun, MustRecord: p.detached() || p.queues(), ReadOnly: !p.Changing,
 	}
+	o.Call.Stream = obs.Output != nil && !p.detached()
 	for _, name := range p.sensitive {
 		o.Sensitive[name] = req.Inputs[name]
 		delete(o.Call.Inputs, name)
@@ -65,7 +77,6 @@ func (p *Plan) order(ctx context.Context, obs Observer) (o transport.Order, err 
 		}
 	}
 	if req.DryRun {
-		o.Call.Mode = protocol.ModeCheck
 		return o, nil
 	}
 

@@ -227,7 +227,9 @@ func (d *discovery) add(r *transport.Result) {
 	if _, ok := d.groups[match.Group]; !ok {
 		d.groups[match.Group] = len(d.groups)
 	}
-	d.chosen.Nodes = append(d.chosen.Nodes, protocol.Entry{Identity: r.Identity, Group: d.groups[match.Group]})
+	entry := protocol.Entry{Identity: r.Identity, Group: d.groups[match.Group]}
+	d.chosen.SetCapabilities(&entry, match.Capabilities)
+	d.chosen.Nodes = append(d.chosen.Nodes, entry)
 }
 
 func (d *discovery) finish(replies *collector) {

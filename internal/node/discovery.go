@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/version"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -27,7 +28,7 @@ func (r *request) answerDiscovery() (err error) {
 
 // describe returns the encoded [protocol.Match] that answers a discovery request.
 func (r *request) describe() ([]byte, error) {
-	var match protocol.Match
+	match := protocol.Match{Capabilities: protocol.Capabilities{Version: version.Release, Features: protocol.Features()}}
 	for _, schema := range r.agentSet.schemas() {
 		if !r.Describe || r.Agent != "" && r.Agent != schema.Metadata.Name {
 			continue

@@ -40,6 +40,9 @@ type Decoded struct {
 	// Refused, if set, reports whether the node refused an earlier copy of the request
 	// because it could not verify that copy.
 	Refused func() bool
+	// Unsupported, if set, names a signed part of the request that this release does
+	// not know. Such a request is refused.
+	Unsupported error
 }
 
 // An Answer is how a request ended.

@@ -67,11 +67,7 @@ func (n *Node) listen(cfg *config.Config) {
 
 // receive handles one NATS message. It blocks while the pipeline is full.
 func (n *Node) receive(_ string, data []byte) {
-	in := &natsRequest{node: n, size: len(data)}
-	in.request, in.err = protocol.DecodeRequest(data)
-	if in.err == nil {
-		in.contents, in.err = in.request.Parse()
-	}
+	in := n.parseRequest(data)
 	if in.err == nil && in.contents.Dispatch.Queued {
 		n.queue.add(n, in)
 		return

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -15,10 +16,24 @@ type natsRequest struct {
 	request  protocol.Request
 	contents protocol.Contents
 	err      error // It is set if the request could not be parsed.
+	// unsupported is set if it was parsed, but has parts that this release does not know.
+	unsupported error
 
 	// seq is the next frame's number, and output counts the live output so far.
 	seq    uint32
 	output int
+}
+
+func (n *Node) parseRequest(data []byte) *natsRequest {
+	in := &natsRequest{node: n, size: len(data)}
+	in.request, in.err = protocol.DecodeRequest(data)
+	if in.err == nil {
+		in.contents, in.err = in.request.Parse()
+	}
+	if !protocol.Invalid(in.err) {
+		in.unsupported, in.err = in.err, nil
+	}
+	return in
 }
 
 func (in *natsRequest) Size() int { return in.size }
@@ -46,13 +61,22 @@ func (in *natsRequest) Open() (Decoded, error) {
 	if o.Scheme != provider.Scheme() {
 		return o, fmt.Errorf("it is signed by the provider %.20q, and this node uses %s", o.Scheme, provider.Scheme())
 	}
-	if err := in.request.Verify(&in.contents, provider); err != nil {
-		return o, err
+	verifyErr := in.request.Verify(&in.contents, provider)
+	if protocol.Invalid(verifyErr) {
+		return o, verifyErr
 	}
 	o.Refused = in.refused
-	var err error
-	o.Inputs, err = in.request.Inputs(&o.Call)
-	return o, err
+	var inputsErr error
+	o.Inputs, inputsErr = in.request.Inputs(&o.Call)
+	if protocol.Invalid(inputsErr) {
+		return o, inputsErr
+	}
+	o.Unsupported = cmp.Or(in.unsupported, verifyErr, inputsErr)
+	if o.Unsupported != nil {
+		// The unknown part might mark inputs as sensitive, so none is audited.
+		o.Inputs, o.Secrets = nil, nil
+	}
+	return o, nil
 }
 
 func (in *natsRequest) route(answers protocol.Digest) journal.Route {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/version"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/protocol"
@@ -71,6 +72,11 @@ func (r *request) pass() (err error) {
 			err = timeError{err.Error() + "; if it came before, it may have run then"}
 		}
 		return err
+	}
+
+	// Refuse a request from a later release that this one understands only in part.
+	if r.Unsupported != nil {
+		return agents.Errorf(agents.OtherError, "not run: %v (version %s); upgrade the node", r.Unsupported, version.Release)
 	}
 
 	// Check the filter again, because the roster may be out of date.

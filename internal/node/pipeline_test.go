@@ -135,10 +135,8 @@ func (w recordingRequest) Reply(a Answer) {
 }
 
 func (r *testNode) deliver(req protocol.Request) (answered bool, message string) {
-	contents, err := req.Parse()
-	r.check(err)
 	before := r.outbox.size()
-	r.Serve(recordingRequest{&natsRequest{node: r.Node, request: req, contents: contents}, &message})
+	r.Serve(recordingRequest{r.parseRequest(req.Encode()), &message})
 	return r.outbox.size() > before, message
 }
 

@@ -33,6 +33,7 @@ type registrar struct {
 type cachedDigest struct {
 	snapshot *factsource.Snapshot
 	set      *agentSet
+	features []protocol.Feature
 	digest   protocol.Digest
 }
 
@@ -81,28 +82,51 @@ func (n *Node) register(conn *bus.Conn) {
 	}
 }
 
-// hello sends the registration's digest, and then whatever the broker says it lacks.
+// errFeaturesNotKept reports a broker that predates features.
+var errFeaturesNotKept = errors.New("the broker does not keep features")
+
+// hello registers the node with its features or, if the broker would drop them,
+// without. The two registrations have different digests, so the broker asks for the
+// whole one once it has been upgraded.
 func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
+	err := n.sendRegistration(ctx, conn, protocol.Features())
+	if errors.Is(err, errFeaturesNotKept) {
+		return n.sendRegistration(ctx, conn, nil)
+	}
+	return err
+}
+
+// sendRegistration sends the registration's digest, and then whatever the broker
+// says it lacks.
+func (n *Node) sendRegistration(ctx context.Context, conn *bus.Conn, features []protocol.Feature) error {
+	ask := func(hello protocol.Hello) (protocol.Welcome, error) {
+		welcome, err := bus.Ask(ctx, conn, protocol.OpHello, hello)
+		if err == nil && len(features) > 0 && !welcome.KeepsFeatures {
+			err = errFeaturesNotKept
+		}
+		return welcome, err
+	}
 	c := n.components.Load()
 	snapshot, set := c.facts.Current(), c.agents.Load()
 	hello := protocol.Hello{Instance: n.self.Instance, Connection: conn.ID()}
 	// A node that reconnects unchanged does not need to encode its registration again.
-	if last := n.registrar.last.Load(); last != nil && last.snapshot == snapshot && last.set == set {
+	last := n.registrar.last.Load()
+	if last != nil && last.snapshot == snapshot && last.set == set && slices.Equal(last.features, features) {
 		hello.Digest = last.digest
-		if welcome, err := bus.Ask(ctx, conn, protocol.OpHello, hello); err != nil || welcome.Done() {
+		if welcome, err := ask(hello); err != nil || welcome.Done() {
 			return err
 		}
 	}
-	registration, schemas, err := c.registration(snapshot, set)
+	registration, schemas, err := c.registration(snapshot, set, features)
 	if err != nil {
 		return err
 	}
 	hello.Digest = protocol.Sum(registration)
-	n.registrar.last.Store(&cachedDigest{snapshot, set, hello.Digest})
+	n.registrar.last.Store(&cachedDigest{snapshot, set, features, hello.Digest})
 	// Three rounds send the digest, the registration and the schemas. The fourth is a
 	// spare.
 	for range 4 {
-		welcome, err := bus.Ask(ctx, conn, protocol.OpHello, hello)
+		welcome, err := ask(hello)
 		if err != nil || welcome.Done() {
 			return err
 		}
@@ -119,12 +143,12 @@ func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
 
 // registration returns the encoded registration, and the schemas that it names.
 func (c *components) registration(
-	snapshot *factsource.Snapshot, set *agentSet,
+	snapshot *factsource.Snapshot, set *agentSet, features []protocol.Feature,
 ) (json.RawMessage, map[protocol.Digest]json.RawMessage, error) {
 	r := protocol.Registration{
 		Version: version.Release, Collectives: c.collectives, Facts: snapshot.Facts, Classes: snapshot.Classes,
 		Agents: map[string]protocol.Digest{}, Inactive: map[string]string{}, Functions: map[string][]string{},
-		Ephemeral: config.Ephemeral.Get(c.cfg),
+		Ephemeral: config.Ephemeral.Get(c.cfg), Features: features,
 	}
 	schemas := map[protocol.Digest]json.RawMessage{}
 	for name, a := range set.active {

@@ -6,11 +6,8 @@
 package chaos_test
 
 import (
-	"encoding/json"
 	"flag"
 	"math/rand/v2"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -110,21 +107,9 @@ func TestChaos(t *testing.T) {
 
 // The nodes here are built without their replay protection.
 func TestCheckerCatchesNodesThatReplay(t *testing.T) {
-	root, dir := fleettest.Root(t), t.TempDir()
-	original, changed := filepath.Join(root, "internal", "node", "journal", "journal.go"), filepath.Join(dir, "journal.go")
-	const guard = "if _, ok := j.seen[key]; ok {"
-	source := fleettest.Read(t, original)
-	if strings.Count(source, guard) != 1 {
-		t.Fatalf("%s no longer has the line %q", original, guard)
-	}
-	fleettest.Check(t, os.WriteFile(changed, []byte(strings.Replace(source, guard, "if false {", 1)), 0o600))
-	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {original: changed}})
-	fleettest.Check(t, err)
-	fleettest.Check(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
-	build := exec.Command("go", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, "./cmd/mcod")
-	build.Dir = root
-	fleettest.Start(t, build).Wait().Expect(0)
-
+	dir := fleettest.BuildPatched(t, []fleettest.Patch{{
+		File: "internal/node/journal/journal.go", Old: "if _, ok := j.seen[key]; ok {", New: "if false {",
+	}}, "mcod")
 	s := newSite(t, filepath.Join(dir, "mcod"))
 	s.start()
 	calls := s.runWorkload(48, 0)

@@ -16,12 +16,8 @@ type profile struct {
 
 func commonFields(d protocol.Registration) protocol.Registration {
 	return protocol.Registration{
-		Version:     d.Version,
-		Collectives: d.Collectives,
-		Agents:      d.Agents,
-		Inactive:    d.Inactive,
-		Functions:   d.Functions,
-		Ephemeral:   d.Ephemeral,
+		Version: d.Version, Features: d.Features, Collectives: d.Collectives, Ephemeral: d.Ephemeral,
+		Agents: d.Agents, Inactive: d.Inactive, Functions: d.Functions,
 	}
 }
 

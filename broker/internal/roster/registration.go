@@ -106,6 +106,9 @@ func parseHello(h *protocol.Hello) (rec record, schemas map[protocol.Digest][]by
 			return rec, nil, fmt.Errorf("%w: %.80q cannot name a collective or an agent", ErrMalformed, name)
 		}
 	}
+	if err := checkFeatures(d.Features); err != nil {
+		return rec, nil, err
+	}
 	for agent, reason := range d.Inactive {
 		d.Inactive[agent] = fmt.Sprintf("%.*s", maxReason, reason)
 	}

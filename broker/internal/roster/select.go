@@ -167,6 +167,7 @@ func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Se
 			sel.Schemas = append(sel.Schemas, text)
 		}
 	}
+	addCapabilities(&sel, matches)
 	if q.GroupBy != "" {
 		rank(sel.Nodes, matches, q.GroupBy)
 	}

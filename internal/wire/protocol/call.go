@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -35,7 +36,8 @@ const (
 const DataScheme = "data://"
 
 // A Call is what a caller asks for. It is the same for every target and every
-// batch, and is signed through its digest in a [Dispatch].
+// batch, and is signed through its digest in a [Dispatch]. A new field needs a
+// [Feature]; see featureRules.
 type Call struct {
 	ID         string `json:"id"`
 	Mode       Mode   `json:"mode"`
@@ -104,13 +106,14 @@ func Pack(call Call, sensitive agents.Inputs) (req Request, err error) {
 }
 
 // DecodeCall parses a call's bytes, and checks the names that go into subjects
-// and paths. It verifies nothing.
+// and paths. It verifies nothing. The error may be an [UnsupportedError].
 func DecodeCall(data []byte) (Call, error) {
 	var call Call
-	if err := decodeStrict(data, &call); err != nil {
-		return call, fmt.Errorf("reading the call: %w", err)
+	err := decodeStrict("call", data, &call)
+	if Invalid(err) {
+		return call, err
 	}
-	return call, call.validate()
+	return call, cmp.Or(call.validate(), err)
 }
 
 func (c *Call) validate() error {
@@ -118,8 +121,6 @@ func (c *Call) validate() error {
 	switch {
 	case !ValidID(c.ID):
 		return errors.New("the call has no valid id")
-	case c.Mode != ModeRun && c.Mode != ModeCheck && c.Mode != ModeMatch:
-		return fmt.Errorf("unknown mode %.40q", c.Mode)
 	case !ValidCaller(c.Caller):
 		return fmt.Errorf("%.80q is not a caller id of the form kind=name", c.Caller)
 	case !ValidName(c.Inbox), c.Sender != "" && !ValidName(c.Sender):
@@ -130,6 +131,8 @@ func (c *Call) validate() error {
 		return fmt.Errorf("%.80q is not an agent's name", c.Agent)
 	case !optional(c.Action):
 		return fmt.Errorf("%.80q is not an action's name", c.Action)
+	case c.Mode != ModeRun && c.Mode != ModeCheck && c.Mode != ModeMatch:
+		return &UnsupportedError{fmt.Sprintf("the mode %.40q", c.Mode)}
 	}
 	return nil
 }

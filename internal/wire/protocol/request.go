@@ -1,9 +1,9 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 
 	"example.org/muster/agents"
@@ -97,21 +97,19 @@ type Contents struct {
 	Dispatch   Dispatch
 }
 
-// Parse reads the call and the dispatch.
-func (r Request) Parse() (c Contents, err error) {
-	c.Call, err = DecodeCall(r.Call)
-	if err != nil {
-		return c, err
+// Parse reads the call and the dispatch. The error may be an [UnsupportedError].
+func (r Request) Parse() (Contents, error) {
+	call, callErr := DecodeCall(r.Call)
+	c := Contents{Call: call, CallDigest: Sum(r.Call)}
+	if Invalid(callErr) {
+		return c, callErr
 	}
-	c.CallDigest = Sum(r.Call)
-	if err := decodeStrict(r.Dispatch.Payload, &c.Dispatch); err != nil {
-		return c, fmt.Errorf("reading the dispatch: %w", err)
-	}
-	return c, nil
+	dispatchErr := decodeStrict("dispatch", r.Dispatch.Payload, &c.Dispatch)
+	return c, cmp.Or(dispatchErr, callErr)
 }
 
 // Verify checks that c, which Parse returned, is what c.Call.Caller signed. It
-// looks at neither the clock nor the proof.
+// looks at neither the clock nor the proof. The error may be an [UnsupportedError].
 func (r Request) Verify(c *Contents, callers security.Verifier) error {
 	if c.Dispatch.Call != c.CallDigest {
 		return errors.New("the call is not the one that was signed")
@@ -131,8 +129,9 @@ func (r Request) Verify(c *Contents, callers security.Verifier) error {
 		return err
 	}
 	var grant Grant
-	if err := decodeStrict(r.Grant.Payload, &grant); err != nil {
-		return fmt.Errorf("reading the grant: %w", err)
+	grantErr := decodeStrict("grant", r.Grant.Payload, &grant)
+	if Invalid(grantErr) {
+		return grantErr
 	}
 	switch {
 	case !grant.Covers(&c.Call, c.CallDigest):
@@ -142,17 +141,26 @@ func (r Request) Verify(c *Contents, callers security.Verifier) error {
 	case len(r.Dispatch.Credential) > 0 || pki.Verify(grant.Key, dispatch, r.Dispatch.Value) != nil:
 		return errors.New("the dispatch was not signed by the command's key")
 	}
-	return nil
+	return grantErr
 }
 
-// Inputs returns all of a verified call's inputs, the private ones included.
+// Inputs returns all of a verified call's inputs, the private ones included. The
+// error may be an [UnsupportedError].
 func (r Request) Inputs(call *Call) (agents.Inputs, error) {
 	if len(r.Private) == 0 && call.Private == (Digest{}) {
 		return call.Inputs, nil
 	}
-	var private Private
-	if Sum(r.Private) != call.Private || decodeStrict(r.Private, &private) != nil {
+	if Sum(r.Private) != call.Private {
 		return nil, errors.New("the sensitive inputs are not the ones that were signed")
+	}
+	var private Private
+	err := decodeStrict("private part", r.Private, &private)
+	if Invalid(err) {
+		// The parser's own error could quote a sensitive value.
+		return nil, errors.New("the sensitive inputs cannot be read")
+	}
+	if err != nil {
+		return nil, err
 	}
 	all := make(agents.Inputs, len(call.Inputs)+len(private.Inputs))
 	maps.Copy(all, call.Inputs)

@@ -37,6 +37,7 @@ type Result struct {
 
 // A Match is the data of an ok result in ModeMatch.
 type Match struct {
+	Capabilities
 	// Schemas holds what Call.Describe asked for.
 	Schemas []json.RawMessage `json:"schemas,omitempty"`
 	// Group is the same on all nodes that have the same value of Call.GroupBy.

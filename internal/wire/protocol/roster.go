@@ -37,6 +37,8 @@ type Registration struct {
 	// depend on the argument.
 	Functions map[string][]string `json:"functions,omitempty"`
 	Ephemeral bool                `json:"ephemeral,omitempty"`
+	// Features is left out for a broker that does not keep it; see [Welcome].
+	Features []Feature `json:"features,omitempty"`
 }
 
 // A Hello registers a node. It starts with the digest alone, and is repeated
@@ -56,6 +58,10 @@ type Hello struct {
 type Welcome struct {
 	NeedRegistration bool     `json:"need_registration,omitempty"`
 	NeedSchemas      []Digest `json:"need_schemas,omitempty"`
+	// KeepsFeatures is true if the broker stores Registration.Features. A broker that
+	// predates features would drop them but store the digest that covers them. After
+	// its upgrade, it would then never ask for them.
+	KeepsFeatures bool `json:"keeps_features,omitempty"`
 }
 
 // Done reports whether the node is registered.
@@ -89,6 +95,8 @@ type Selection struct {
 	// Nodes is sorted by identity.
 	Nodes   []Entry           `json:"nodes"`
 	Schemas []json.RawMessage `json:"schemas,omitempty"`
+	// Capabilities holds the distinct values that the entries refer to.
+	Capabilities []Capabilities `json:"capabilities,omitempty"`
 	// Epoch is as in Presence.
 	Epoch string `json:"epoch"`
 	// Lacking counts the nodes that matched but for Query.Agent, by the reason
@@ -105,6 +113,9 @@ type Entry struct {
 	// Instance is the id of the instance that registered last. It is empty if the node
 	// is down.
 	Instance string `json:"in,omitempty"`
+	// Capabilities is a position in Selection.Capabilities, counted from 1. Read it
+	// through [Selection.CapabilitiesOf].
+	Capabilities int `json:"caps,omitempty"`
 	// Clones counts the further live instances with this identity.
 	Clones  int  `json:"clones,omitempty"`
 	Unknown bool `json:"unknown,omitempty"`

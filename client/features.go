@@ -1,0 +1,29 @@
+package client
+
+import (
+	"slices"
+
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
+)
+
+// failUnsupported gives the outcome "failed" to each selected node that lacks a
+// feature that the call needs. It runs before the batches are made, so that such a
+// node is sent nothing and cannot be a canary. A node that is down stays "down",
+// unless the call would be queued for it.
+func (p *Plan) failUnsupported() {
+	call := p.call()
+	needs := call.Needs()
+	p.chosen.Nodes = slices.DeleteFunc(p.chosen.Nodes, func(e protocol.Entry) bool {
+		if e.Instance == "" && !p.queues() {
+			return false
+		}
+		err := p.chosen.CapabilitiesOf(e).Require(needs)
+		if err == nil {
+			return false
+		}
+		failure := transport.Unanswered(e.Identity, protocol.Failed, "not sent: "+err.Error())
+		p.chosen.Unsure = append(p.chosen.Unsure, failure)
+		return true
+	})
+}

@@ -1,0 +1,98 @@
+package protocol
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A Feature names something that a call can ask for and that nodes of an earlier
+// release do not understand. It must be a valid name, and never changes once it
+// has been released.
+type Feature string
+
+// MaxFeatures bounds the features that one node may declare.
+const MaxFeatures = 256
+
+// A featureRule says which calls need a feature.
+type featureRule struct {
+	name     Feature
+	neededBy func(*Call) bool
+}
+
+// featureRules lists every feature that this release's nodes have. To add a field
+// to [Call], make it absent from the JSON when it is not used, and add a line here:
+//
+//	{"reason", func(c *Call) bool { return c.Reason != "" }},
+//
+// Nodes then declare the feature, and clients send a call that needs it only to
+// those nodes. Everything in version 1 of the protocol needs no feature.
+func featureRules() []featureRule {
+	return []featureRule{
+		// One line for each feature.
+	}
+}
+
+// Features returns the features that a node of this release declares.
+func Features() []Feature {
+	var all []Feature
+	for _, rule := range featureRules() {
+		all = append(all, rule.name)
+	}
+	return all
+}
+
+// Needs returns the features that a node must have to be sent the call.
+func (c *Call) Needs() []Feature {
+	var needed []Feature
+	for _, rule := range featureRules() {
+		if rule.neededBy(c) {
+			needed = append(needed, rule.name)
+		}
+	}
+	return needed
+}
+
+// Capabilities are a node's version and features, as the node declared them. The
+// zero value means that they are not known, and has no feature.
+type Capabilities struct {
+	Version  string    `json:"version,omitempty"`
+	Features []Feature `json:"features,omitempty"`
+}
+
+// Require returns an error that names the first of the features that c lacks.
+func (c Capabilities) Require(features []Feature) error {
+	for _, feature := range features {
+		if slices.Contains(c.Features, feature) {
+			continue
+		}
+		if c.Version == "" {
+			return fmt.Errorf("the call needs the feature %q, and this node's version and features are not known; "+
+				"upgrade the brokers and the node", feature)
+		}
+		return fmt.Errorf("the call needs the feature %q, which this node (version %.128s) does not declare; "+
+			"upgrade the node", feature, c.Version)
+	}
+	return nil
+}
+
+// SetCapabilities records the capabilities of one of the selection's entries. A
+// fleet runs few releases, so the selection holds each distinct value once.
+func (s *Selection) SetCapabilities(e *Entry, c Capabilities) {
+	i := slices.IndexFunc(s.Capabilities, func(known Capabilities) bool {
+		return known.Version == c.Version && slices.Equal(known.Features, c.Features)
+	})
+	if i < 0 {
+		i = len(s.Capabilities)
+		s.Capabilities = append(s.Capabilities, c)
+	}
+	e.Capabilities = i + 1
+}
+
+// CapabilitiesOf returns the capabilities of one of the selection's entries. They
+// are zero if the selection does not say, as when its broker predates features.
+func (s *Selection) CapabilitiesOf(e Entry) Capabilities {
+	if e.Capabilities < 1 || e.Capabilities > len(s.Capabilities) {
+		return Capabilities{}
+	}
+	return s.Capabilities[e.Capabilities-1]
+}
