@@ -11,19 +11,19 @@ import (
 
 const checkPermissions = "permissions"
 
-// exposure is what users beside a file's owner and the administrators may do with it.
+// An exposure says whether ordinary users, other than a file's owner, can read or write the file.
 type exposure struct{ read, write bool }
 
 func (r *Report) permissions(cfg *config.Config) {
 	before := len(r.Findings)
 	private, trusted := sensitiveFiles(cfg)
 	for _, path := range slices.Concat(private, trusted) {
-		open, err := exposureOf(path)
+		exposed, err := exposureOf(path)
 		switch {
-		case err != nil: // Whatever needs the file has said so.
-		case open.read && slices.Contains(private, path):
+		case err != nil: // The check that needs the file reports the error.
+		case exposed.read && slices.Contains(private, path):
 			r.Fail(checkPermissions, path+" holds a secret, and any user can read it", fixRead(path))
-		case open.write:
+		case exposed.write:
 			r.Fail(checkPermissions, "any user can change "+path, fixWrite(path))
 		}
 	}
@@ -39,26 +39,34 @@ func (r *Report) permissions(cfg *config.Config) {
 	r.okSince(before, checkPermissions, "secrets are private, and not every user can change the configuration")
 }
 
-// sensitiveFiles lists the files that others must not read, and those that they
-// must not change.
+// sensitiveFiles returns the files that other users must not read, and those that they must not
+// change.
 func sensitiveFiles(cfg *config.Config) (private, trusted []string) {
-	hasAny := func(key string, suffixes ...string) bool {
+	endsWith := func(key string, suffixes []string) bool {
 		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(key, suffix) })
 	}
 	trusted = append(cfg.Files(), cfg.Dir())
 	for _, file := range cfg.Files() {
 		trusted = append(trusted, filepath.Dir(file))
 	}
+	secretValues := []string{"psk", "pass", "password", "passphrase", "token", "secret", "secret_id", "api_key"}
+	privatePaths := []string{
+		".key", "_key", "_private", "key_file", "token_file", "secret_id_file", "identity_file", "broker.logins",
+	}
+	trustedPaths := []string{
+		"_ca", ".ca", "ca_file", ".crl", "_dir", "known_hosts", "authorized_keys",
+		"libdir", "statedir", "plugin.yaml", "classesfile",
+	}
 	for _, s := range cfg.Settings() {
 		switch {
-		case s.Value == config.Masked && hasAny(s.Key, "psk", "pass", "password", "passphrase", "token", "secret", "secret_id", "api_key"):
+		case s.Value == config.Masked && endsWith(s.Key, secretValues):
 			if i := strings.LastIndex(s.Source, ":"); i > 0 {
 				private = append(private, s.Source[:i])
 			}
 		case !filepath.IsAbs(s.Value):
-		case hasAny(s.Key, ".key", "_key", "_private", "key_file", "token_file", "secret_id_file", "identity_file", "broker.logins"):
+		case endsWith(s.Key, privatePaths):
 			private = append(private, s.Value)
-		case hasAny(s.Key, "_ca", ".ca", "ca_file", ".crl", "_dir", "known_hosts", "authorized_keys", "libdir", "statedir", "plugin.yaml", "classesfile"):
+		case endsWith(s.Key, trustedPaths):
 			trusted = append(trusted, cfg.Paths(s)...)
 		}
 	}
@@ -72,7 +80,7 @@ func sensitiveFiles(cfg *config.Config) (private, trusted []string) {
 	return private, trusted
 }
 
-// writable checks that this user can write path, or make it.
+// writable checks that this user can write path, or create it.
 func (r *Report) writable(cfg *config.Config, key, path string) {
 	for path != filepath.Dir(path) {
 		if _, err := os.Stat(path); !os.IsNotExist(err) {
@@ -81,6 +89,7 @@ func (r *Report) writable(cfg *config.Config, key, path string) {
 		path = filepath.Dir(path)
 	}
 	if err := checkWritable(path); err != nil {
-		r.Fail(checkPermissions, "this user cannot write "+path+": "+err.Error(), "run this as the daemon's user, or change "+key+" in "+cfg.File())
+		r.Fail(checkPermissions, "this user cannot write "+path+": "+err.Error(),
+			"run this as the daemon's user, or change "+key+" in "+cfg.File())
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// exposureOf leaves a group's rights alone, since sites grant those on purpose.
+// exposureOf looks only at the permissions for others. Sites grant group permissions on purpose.
 func exposureOf(path string) (exposure, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -23,12 +23,13 @@ func exposureOf(path string) (exposure, error) {
 	return exposure{read: info.Mode()&0o004 != 0, write: info.Mode()&0o002 != 0}, nil
 }
 
-func fixRead(path string) string  { return shellquote.Join("chmod", "o-rwx", path) }
+func fixRead(path string) string { return shellquote.Join("chmod", "o-rwx", path) }
+
 func fixWrite(path string) string { return shellquote.Join("chmod", "o-w", path) }
 
 func checkWritable(path string) error { return unix.Access(path, unix.W_OK) }
 
-// brokerAccount finds the keys that root can read, but the packaged service cannot.
+// brokerAccount warns about keys that the packaged broker's account cannot read.
 func (r *Report) brokerAccount(cfg *config.Config) {
 	account, err := user.Lookup("muster")
 	if err != nil || cfg.Dir() != config.SystemDirs()[0] {
@@ -41,7 +42,13 @@ func (r *Report) brokerAccount(cfg *config.Config) {
 		}
 		owner, ok := info.Sys().(*syscall.Stat_t)
 		if ok && strconv.Itoa(int(owner.Uid)) != account.Uid && info.Mode()&0o044 == 0 {
-			r.Warn(checkPermissions, "the service muster-broker runs as muster, who cannot read "+key.Get(cfg), shellquote.Join("chown", "muster", key.Get(cfg)))
+			r.Warn(
+				checkPermissions,
+				"the service muster-broker runs as muster, who cannot read "+key.Get(
+					cfg,
+				),
+				shellquote.Join("chown", "muster", key.Get(cfg)),
+			)
 		}
 	}
 }

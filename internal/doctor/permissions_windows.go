@@ -9,14 +9,15 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// exposureOf adds up what is allowed to Everyone, Authenticated Users and Users.
+// exposureOf combines the rights that the file's ACL grants to Everyone, Authenticated Users and
+// Users.
 func exposureOf(path string) (exposure, error) {
 	descriptor, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
 	if err != nil {
 		return exposure{}, err
 	}
 	acl, _, err := descriptor.DACL()
-	if err != nil || acl == nil { // With no list, all is allowed.
+	if err != nil || acl == nil { // A file without an ACL is open to everyone.
 		return exposure{read: true, write: true}, err
 	}
 	var allowed windows.ACCESS_MASK
@@ -29,7 +30,8 @@ func exposureOf(path string) (exposure, error) {
 			continue
 		}
 		who := (*windows.SID)(unsafe.Pointer(&ace.SidStart))
-		if who.IsWellKnown(windows.WinWorldSid) || who.IsWellKnown(windows.WinAuthenticatedUserSid) || who.IsWellKnown(windows.WinBuiltinUsersSid) {
+		if who.IsWellKnown(windows.WinWorldSid) || who.IsWellKnown(windows.WinAuthenticatedUserSid) ||
+			who.IsWellKnown(windows.WinBuiltinUsersSid) {
 			allowed |= ace.Mask
 		}
 	}
@@ -39,13 +41,14 @@ func exposureOf(path string) (exposure, error) {
 	}, nil
 }
 
-// fixRead names SYSTEM and the Administrators by SID, since their names are translated.
+// fixRead names SYSTEM and the Administrators by SID, because their names depend on the language.
 func fixRead(path string) string {
 	rights := "F"
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		rights = "(OI)(CI)F"
 	}
-	return `icacls "` + path + `" /inheritance:r /remove:g *S-1-1-0 *S-1-5-11 *S-1-5-32-545 /grant:r "*S-1-5-18:` + rights + `" "*S-1-5-32-544:` + rights + `"`
+	return `icacls "` + path + `" /inheritance:r /remove:g *S-1-1-0 *S-1-5-11 *S-1-5-32-545` +
+		` /grant:r "*S-1-5-18:` + rights + `" "*S-1-5-32-544:` + rights + `"`
 }
 
 func fixWrite(path string) string { return fixRead(path) }
@@ -57,7 +60,15 @@ func checkWritable(path string) error {
 	}
 	// Backup semantics let a directory be opened too.
 	const share = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
-	handle, err := windows.CreateFile(name, windows.FILE_WRITE_DATA, share, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
+	handle, err := windows.CreateFile(
+		name,
+		windows.FILE_WRITE_DATA,
+		share,
+		nil,
+		windows.OPEN_EXISTING,
+		windows.FILE_FLAG_BACKUP_SEMANTICS,
+		0,
+	)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"strings"
 
 	"example.org/muster/internal/config"
@@ -12,14 +11,14 @@ import (
 	"example.org/muster/internal/trust"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
-	"example.org/muster/policies"
 )
 
-// Validate checks what a node or a client reads at its start: keys, the pool
-// of brokers and policies. It connects to nothing.
+// Validate checks what a node or a client reads when it starts: its keys, its pool of brokers and
+// its policies. It makes no connection.
 func (r *Report) Validate(cfg *config.Config) { r.validate(cfg) }
 
-// validate returns how to log in to the brokers, or nil if there is no way.
+// validate is Validate. It also returns the options for logging in to the brokers, or nil if
+// logging in is impossible.
 func (r *Report) validate(cfg *config.Config) (login *bus.Options) {
 	if cfg.Role() == config.Broker {
 		return nil
@@ -43,18 +42,19 @@ func (r *Report) login(cfg *config.Config, warn func(string)) *bus.Options {
 	claim := protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindCaller}}
 	fix := "correct what it names; an administrator makes an operator's files with mco cert issue"
 	if cfg.Role() == config.Node {
-		// This instance never registers, so the running node keeps its place.
+		// This connection never registers, so it does not displace the running node from the roster.
 		claim = protocol.Claim{
 			Peer:     protocol.Peer{Kind: protocol.KindNode, Name: config.Identity.Get(cfg)},
 			Instance: protocol.NewID(), Collectives: config.Collectives.Get(cfg),
 		}
 		fix = "correct what it names, or have mcod join TOKEN make the node's keys"
 		if !protocol.ValidName(claim.Name) {
-			r.Fail("configuration", fmt.Sprintf("%q cannot be an identity", claim.Name), "set identity, to letters, digits and _ . -, in "+cfg.File())
+			r.Fail("configuration", fmt.Sprintf("%q cannot be an identity", claim.Name),
+				"set identity, to letters, digits and _ . -, in "+cfg.File())
 			return nil
 		}
 	} else {
-		warn = func(string) {} // A client's only warning here is of expiry, which has its own check.
+		warn = func(string) {} // A client's only warning is about expiry, which is checked separately.
 	}
 	provider, err := trust.Provider(cfg, trust.Options{Warn: warn})
 	var endpoints []bus.Endpoint
@@ -77,34 +77,4 @@ func (r *Report) login(cfg *config.Config, warn func(string)) *bus.Options {
 		_, claim.Name, _ = strings.Cut(provider.Name(), "=")
 	}
 	return &bus.Options{Endpoints: endpoints, Claim: claim}
-}
-
-func policyDir(cfg *config.Config) string { return filepath.Join(cfg.Dir(), "policies") }
-
-func (r *Report) policies(cfg *config.Config) {
-	const check = "policies"
-	if !config.Authorization.Get(cfg) {
-		r.Warn(check, "rpcauthorization is off, so every verified caller may run every action", "write policies, then remove the setting at "+cfg.Source(config.Authorization))
-		return
-	}
-	dir, before := policyDir(cfg), len(r.Findings)
-	files, problems, err := policies.Check(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		r.Fail(check, err.Error(), "let the daemon's user read "+dir)
-		return
-	}
-	for _, p := range problems {
-		if p.Warning {
-			p.Warning = false // The finding's level says so.
-			r.Warn(check, p.String(), "see that the line means what you intend; mco policy check explains a decision")
-		} else {
-			r.Fail(check, p.String(), "correct it; until then the file denies every request")
-		}
-	}
-	if key := config.PolicyAllowUnconfigured; key.Get(cfg) {
-		r.Warn(check, "every verified caller may use an agent that has no policy", "write policies, then remove the setting at "+cfg.Source(key))
-	} else if len(files) == 0 {
-		r.Warn(check, "there is no policy in "+dir+", so every action but ping is denied", "write AGENT.policy there, as docs/policies.md shows")
-	}
-	r.okSince(before, check, "every file in "+dir+" is valid")
 }
