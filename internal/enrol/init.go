@@ -47,22 +47,25 @@ func (o BrokerOptions) check() error {
 	return nil
 }
 
-// Address is where nodes and operators reach the broker.
+// Address returns the address at which nodes and operators reach the broker.
 func (o BrokerOptions) Address() string { return net.JoinHostPort(o.Hosts[0], strconv.Itoa(o.Port)) }
 
-// Init makes a fleet's CAs, its first broker and its first operator, who is an
-// administrator. It reports false, and changes nothing, if Dir has a broker.
-// After a failure it can be run again.
+// Init creates a fleet's CAs, its first broker and its first operator, who is an administrator. If
+// Dir already holds a broker, it changes nothing and returns false. It is safe to run again after a
+// failure.
 func Init(o BrokerOptions, operator string) (made bool, err error) {
 	if err := errors.Join(o.check(), pki.CheckName(operator)); err != nil {
 		return false, err
 	}
-	dir := folder(o.Dir)
+	dir := configDir(o.Dir)
 	switch {
 	case dir.has("broker.cfg") && dir.has(nodeCAKeyFile):
 		return false, nil
-	case dir.has("broker.cfg"), dir.has("client.cfg") && !dir.startsWith("client.cfg", initHeader), dir.has(nodeCAFile) && !dir.has(nodeCAKeyFile):
-		return false, fmt.Errorf("%s already holds a configuration that mcod init did not write; move it away, or choose another with --dir", dir)
+	case dir.has("broker.cfg"),
+		dir.has("client.cfg") && !dir.startsWith("client.cfg", initHeader),
+		dir.has(nodeCAFile) && !dir.has(nodeCAKeyFile):
+		return false, fmt.Errorf("%s already holds a configuration that mcod init did not write; "+
+			"move it away, or choose another with --dir", dir)
 	}
 	if err := dir.make(); err != nil {
 		return false, err
@@ -71,30 +74,34 @@ func Init(o BrokerOptions, operator string) (made bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	callers, err := dir.authority(pki.Caller, callerCAFile, callerCAKey)
+	callers, err := dir.authority(pki.Caller, callerCAFile, callerCAKeyFile)
 	if err != nil {
 		return false, err
 	}
 	certFile, keyFile := "admin/operator.pem", "admin/operator.key"
-	if err := dir.issue(callers, pki.Request{Role: pki.Caller, Name: operator, Lifetime: CallerLifetime}, keyFile, certFile, "admin/"+issuedDir+operator+".pem"); err != nil {
+	request := pki.Request{Role: pki.Caller, Name: operator, Lifetime: CallerLifetime}
+	if err := dir.issue(callers, request, keyFile, certFile, "admin/"+issuedDir+operator+".pem"); err != nil {
 		return false, err
 	}
 	client := newSettings(initHeader)
 	client.connect([]string{o.Address()}, certFile, keyFile)
-	client.set("plugin.x509.caller_ca_key", callerCAKey)
-	if err := errors.Join(dir.write("client.cfg", client.bytes()), dir.writeNew("policies/"+defaultPolicy, firstPolicy(operator))); err != nil {
+	client.set("plugin.x509.caller_ca_key", callerCAKeyFile)
+	if err := dir.write("client.cfg", client.bytes()); err != nil {
+		return false, err
+	}
+	if err := dir.writeNew("policies/"+defaultPolicy, firstPolicy(operator)); err != nil {
 		return false, err
 	}
 	return true, o.write(nodes, dir.stateDir("-broker"), []string{operator})
 }
 
-// InitBroker writes the configuration directory of a further broker for the
-// fleet of the one that first configures. The directory holds the node CA's key.
+// InitBroker writes the configuration directory of an additional broker. first is the configuration
+// of an existing broker of the fleet. The new directory holds the node CA's key.
 func InitBroker(first *config.Config, o BrokerOptions) error {
 	if err := o.check(); err != nil {
 		return err
 	}
-	dir := folder(o.Dir)
+	dir := configDir(o.Dir)
 	if dir.has("broker.cfg") || dir.has(nodeCAFile) {
 		return fmt.Errorf("%s already holds a configuration", dir)
 	}
@@ -117,7 +124,7 @@ func InitBroker(first *config.Config, o BrokerOptions) error {
 	if err := pki.WriteKey(dir.path(nodeCAKeyFile), nodes.Key); err != nil {
 		return err
 	}
-	// The new broker keeps its state where the first does: by the system's paths, or beside its files.
+	// The new broker keeps its state as the first does: at the same path, or inside its configuration directory.
 	state := "state-broker"
 	if !strings.HasPrefix(config.StateDir.Get(first), first.Dir()+string(os.PathSeparator)) {
 		state = config.StateDir.Get(first)
@@ -125,11 +132,17 @@ func InitBroker(first *config.Config, o BrokerOptions) error {
 	return o.write(nodes, state, config.BrokerAdmins.Get(first))
 }
 
-// write issues the broker's certificate, and ends with its configuration.
+// write issues the broker's certificate and writes broker.cfg. That file is written last, because
+// it marks the directory as complete.
 func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins []string) error {
-	dir := folder(o.Dir)
-	// It lasts as long as the CA, whose key lies beside it.
-	request := pki.Request{Role: pki.Broker, Name: "broker", Lifetime: time.Until(nodes.Cert.NotAfter), Hosts: slices.Clone(o.Hosts)}
+	dir := configDir(o.Dir)
+	// The certificate lasts as long as the CA. A shorter life would add nothing, because the CA's key is on this host.
+	request := pki.Request{
+		Role:     pki.Broker,
+		Name:     "broker",
+		Lifetime: time.Until(nodes.Cert.NotAfter),
+		Hosts:    slices.Clone(o.Hosts),
+	}
 	for _, host := range []string{"localhost", "127.0.0.1", "::1"} {
 		if !slices.Contains(request.Hosts, host) {
 			request.Hosts = append(request.Hosts, host)
@@ -138,11 +151,12 @@ func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins []str
 	if err := dir.issue(nodes, request, brokerKeyFile, brokerCertFile); err != nil {
 		return err
 	}
-	if err := dir.handToBroker(); err != nil {
+	if err := dir.chownToBroker(); err != nil {
 		return err
 	}
 	listen := "0.0.0.0"
-	if !slices.ContainsFunc(o.Hosts, func(host string) bool { return host != "localhost" && !net.ParseIP(host).IsLoopback() }) {
+	isRemote := func(host string) bool { return host != "localhost" && !net.ParseIP(host).IsLoopback() }
+	if !slices.ContainsFunc(o.Hosts, isRemote) {
 		listen = strings.Replace(o.Hosts[0], "localhost", "127.0.0.1", 1)
 	}
 	s := newSettings(initHeader)
@@ -158,7 +172,8 @@ func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins []str
 	return dir.write("broker.cfg", s.bytes())
 }
 
-func (f folder) authority(role pki.Role, certFile, keyFile string) (*pki.Authority, error) {
+// authority loads a CA, or creates one if its certificate does not exist.
+func (f configDir) authority(role pki.Role, certFile, keyFile string) (*pki.Authority, error) {
 	if f.has(certFile) {
 		return pki.LoadAuthority(f.path(certFile), f.path(keyFile))
 	}
@@ -175,7 +190,9 @@ func (f folder) authority(role pki.Role, certFile, keyFile string) (*pki.Authori
 	return ca, f.write(certFile, pki.EncodeCertificates(ca.Cert))
 }
 
-func (f folder) issue(ca *pki.Authority, r pki.Request, keyFile string, certFiles ...string) error {
+// issue certifies the key in keyFile, generating it if needed, and writes the certificate to each
+// of certFiles.
+func (f configDir) issue(ca *pki.Authority, r pki.Request, keyFile string, certFiles ...string) error {
 	key, err := f.key(keyFile)
 	if err != nil {
 		return err

@@ -4,32 +4,27 @@ import (
 	"cmp"
 	"context"
 	"crypto"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/nats-io/nats.go"
 
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
-	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
 
 const (
 	joinHeader = "# Written by mcod join."
-	// joinFragment takes the settings where server.cfg is someone else's.
+	// joinFragment receives the settings if there is a server.cfg that mcod join did not write.
 	joinFragment = "server.cfg.d/00-join.cfg"
-	// pendingKeyFile keeps a new key until it has its certificate, so that a
-	// join whose answer was lost can ask again as the same node.
+	// pendingKeyFile holds a new key until its certificate arrives. If the broker's answer is lost,
+	// the next attempt uses the same key, so the broker recognizes the node.
 	pendingKeyFile = nodeKeyFile + ".new"
 )
 
@@ -44,21 +39,22 @@ type JoinOptions struct {
 	Wait time.Duration
 }
 
-// Join gets this host a node's certificate and configuration, and reports
-// whether it changed anything. A host that has a good certificate keeps it; one
-// whose certificate has expired or been revoked gets a new key.
+// Join gets a node's certificate and configuration for this host, and reports whether it changed
+// anything. A host with a valid certificate keeps it. A host whose certificate has expired or been
+// revoked gets a new key.
 func Join(ctx context.Context, opts JoinOptions) (changed bool, err error) {
 	if err := pki.CheckName(opts.Identity); err != nil {
 		return false, fmt.Errorf("the identity: %w", err)
 	}
-	dir := folder(opts.Dir)
+	dir := configDir(opts.Dir)
 	if dir.has(nodeCAFile) {
 		cas, err := pki.ReadCertificates(dir.path(nodeCAFile))
 		if err != nil {
 			return false, err
 		}
 		if !pki.SameKey(cas[0].PublicKey, opts.Token.CA) {
-			return false, fmt.Errorf("%s belongs to another fleet than the token's; move it away, or choose another with --dir", dir)
+			return false, fmt.Errorf("%s belongs to another fleet than the token's; "+
+				"move it away, or choose another with --dir", dir)
 		}
 	}
 	if err := dir.make(); err != nil {
@@ -76,10 +72,12 @@ func Join(ctx context.Context, opts JoinOptions) (changed bool, err error) {
 	if own, err := pki.LoadCredential(dir.path(nodeCertFile), dir.path(nodeKeyFile)); err == nil {
 		cert := own.Pair().Leaf
 		if name := cert.Subject.CommonName; name != opts.Identity {
-			return false, fmt.Errorf("this host has joined as %s, not %s; to start again, remove %s and the identity in its configuration", name, opts.Identity, dir.path("node"))
+			return false, fmt.Errorf("this host has joined as %s, not %s; "+
+				"to start again, remove %s and the identity in its configuration",
+				name, opts.Identity, dir.path("node"))
 		}
 		if time.Now().Before(cert.NotAfter) {
-			// Only the broker knows of a revocation. If it will not say, the node stays as it is.
+			// Only the broker knows of a revocation. If it does not answer, the node is left unchanged.
 			quick := opts
 			quick.Wait = 0
 			answer, err := quick.ask(ctx, cert.PublicKey)
@@ -115,91 +113,22 @@ func Join(ctx context.Context, opts JoinOptions) (changed bool, err error) {
 	return true, os.Remove(dir.path(pendingKeyFile))
 }
 
-// Identity returns the identity that a node configured in dir has, which with no
-// configuration is the host's name.
+// Identity returns the identity of the node that is configured in dir. Without a configuration it
+// returns the host's name.
 func Identity(dir string) (string, error) {
-	if !folder(dir).has("server.cfg") {
+	if !configDir(dir).has("server.cfg") {
 		return os.Hostname()
 	}
-	cfg, err := config.Load(config.Options{Role: config.Node, File: folder(dir).path("server.cfg")})
+	cfg, err := config.Load(config.Options{Role: config.Node, File: configDir(dir).path("server.cfg")})
 	if err != nil {
 		return "", err
 	}
 	return config.Identity.Get(cfg), nil
 }
 
-func refused(err error, code protocol.Code) bool {
-	refusal, ok := errors.AsType[*protocol.Refusal](err)
-	return ok && refusal.Code == code
-}
-
-// ask tries until it has an answer that waiting would not change.
-func (o JoinOptions) ask(ctx context.Context, key crypto.PublicKey) (protocol.Joined, error) {
-	der, err := x509.MarshalPKIXPublicKey(key)
-	if err != nil {
-		return protocol.Joined{}, err
-	}
-	deadline := time.Now().Add(o.Wait)
-	backoff := retry.NewBackoff(500*time.Millisecond, 1500*time.Millisecond)
-	for {
-		answer, err := o.askOnce(ctx, protocol.Join{Secret: o.Token.Secret, Identity: o.Identity, Key: der})
-		_, final := errors.AsType[*protocol.Refusal](err)
-		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-		switch {
-		case errors.Is(err, nats.ErrAuthorization):
-			return answer, fmt.Errorf("the token is unknown there, or this address has tried too many: %w", err)
-		case err == nil, untrusted, time.Now().After(deadline), final && !refused(err, protocol.CodeBusy) && !refused(err, protocol.CodeNoStore):
-			return answer, err
-		}
-		if !backoff.Wait(ctx) {
-			return answer, err
-		}
-	}
-}
-
-func (o JoinOptions) askOnce(ctx context.Context, question protocol.Join) (protocol.Joined, error) {
-	dial := bus.Options{Timeout: 10 * time.Second, Randomize: true}
-	dial.Claim.Peer = protocol.Peer{Kind: protocol.KindJoiner, Name: protocol.NewID()}
-	for _, address := range o.Token.Brokers {
-		dial.Endpoints = append(dial.Endpoints, bus.Endpoint{Address: address, User: "join", Password: o.Token.Secret, TLS: o.Token.tls(address)})
-	}
-	link, err := bus.Dial(ctx, dial)
-	if err != nil {
-		return protocol.Joined{}, err
-	}
-	defer link.Close()
-	return bus.Ask(ctx, link, protocol.OpJoin, question)
-}
-
-// tls trusts a broker whose certificate is for address and from the pinned CA.
-func (t Token) tls(address string) *tls.Config {
-	host, _, _ := net.SplitHostPort(address) // It has passed BrokerAddress.
-	return &tls.Config{
-		ServerName: host, MinVersion: tls.VersionTLS12,
-		InsecureSkipVerify: true, // There is the CA's key to check with, but not yet its certificate.
-		VerifyConnection: func(state tls.ConnectionState) error {
-			leaf := state.PeerCertificates[0]
-			err := errors.New("it is not from the CA that the token names")
-			if t.signed(leaf) {
-				itself := x509.NewCertPool()
-				itself.AddCert(leaf)
-				_, err = leaf.Verify(x509.VerifyOptions{Roots: itself, DNSName: host})
-			}
-			if err != nil {
-				return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
-			}
-			return nil
-		},
-	}
-}
-
-func (t Token) signed(cert *x509.Certificate) bool {
-	return (&x509.Certificate{PublicKey: t.CA}).CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
-}
-
-// install writes all but the key. Policies and settings that exist are kept.
+// install writes the node's files, except its key. It keeps existing policies and settings.
 func (o JoinOptions) install(answer protocol.Joined, key crypto.PublicKey) error {
-	bundle, err := o.Token.open(answer.Bundle)
+	bootstrap, err := o.Token.open(answer.Bootstrap)
 	if err != nil {
 		return err
 	}
@@ -207,18 +136,22 @@ func (o JoinOptions) install(answer protocol.Joined, key crypto.PublicKey) error
 	if err != nil || !o.Token.signed(cert) || cert.Subject.CommonName != o.Identity || !pki.SameKey(key, cert.PublicKey) {
 		return errors.New("the broker's answer is not a certificate for this node's name and key")
 	}
-	dir := folder(o.Dir)
-	err = errors.Join(dir.write(nodeCAFile, []byte(bundle.NodeCA)), dir.write(callerCAFile, []byte(bundle.CallerCA)))
-	// A default policy of the host's own may be one that its settings leave out of force.
-	_, enableDefault := bundle.Policies[defaultPolicy]
+	dir := configDir(o.Dir)
+	err = errors.Join(
+		dir.write(nodeCAFile, []byte(bootstrap.NodeCA)),
+		dir.write(callerCAFile, []byte(bootstrap.CallerCA)),
+	)
+	// The host may have its own default.policy and keep it disabled on purpose. Joining must not enable it.
+	_, enableDefault := bootstrap.Policies[defaultPolicy]
 	if dir.has("server.cfg") && dir.has("policies/"+defaultPolicy) {
-		text, _ := textfile.Read(dir.path("policies/" + defaultPolicy)) // An unreadable one is not the token's.
-		enableDefault = enableDefault && string(text) == bundle.Policies[defaultPolicy]
+		text, _ := textfile.Read(dir.path("policies/" + defaultPolicy)) // An unreadable file counts as the host's own.
+		enableDefault = enableDefault && string(text) == bootstrap.Policies[defaultPolicy]
 	}
-	for name, text := range bundle.Policies {
+	for name, text := range bootstrap.Policies {
 		err = errors.Join(err, dir.writeNew("policies/"+name, []byte(text)))
 	}
-	if err = errors.Join(err, dir.write(nodeCertFile, pki.EncodeCertificates(cert))); err != nil {
+	err = errors.Join(err, dir.write(nodeCertFile, pki.EncodeCertificates(cert)))
+	if err != nil {
 		return err
 	}
 	awaitValidity(cert)
@@ -237,12 +170,13 @@ func (o JoinOptions) install(answer protocol.Joined, key crypto.PublicKey) error
 		if o.StateDir != "" {
 			s.set("statedir", o.StateDir)
 		}
-		// A fragment's paths start one directory down.
-		return dir.writeNew(joinFragment, []byte(strings.NewReplacer("= ca/", "= ../ca/", "= node/", "= ../node/").Replace(s.String())))
+		// Paths in a fragment are relative to server.cfg.d.
+		fragment := strings.NewReplacer("= ca/", "= ../ca/", "= node/", "= ../node/").Replace(s.String())
+		return dir.writeNew(joinFragment, []byte(fragment))
 	}
 	s.set("statedir", cmp.Or(o.StateDir, dir.stateDir("")))
-	if len(bundle.Collectives) > 0 {
-		s.set("collectives", strings.Join(bundle.Collectives, ","))
+	if len(bootstrap.Collectives) > 0 {
+		s.set("collectives", strings.Join(bootstrap.Collectives, ","))
 	}
 	return dir.write("server.cfg", s.bytes())
 }

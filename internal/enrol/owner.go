@@ -11,12 +11,12 @@ import (
 // brokerUser is the account that the packages run the broker as.
 const brokerUser = "muster"
 
-// handToBroker lets the packaged broker read its keys, where root has written
-// them to the system's directory and that account exists.
-func (f folder) handToBroker() error {
+// chownToBroker makes the packaged broker's account the owner of its keys. It does so only if that
+// account exists and root is writing to the system's configuration directory.
+func (f configDir) chownToBroker() error {
 	account, err := user.Lookup(brokerUser)
 	if err != nil || os.Geteuid() != 0 || !f.isSystem() {
-		return nil // Without the account, the broker runs as whoever ran this.
+		return nil // The broker will run as the current user, who already owns the keys.
 	}
 	uid, err := strconv.Atoi(account.Uid)
 	if err != nil {

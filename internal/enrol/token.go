@@ -9,40 +9,36 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 
-	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/wire/protocol"
 )
 
 const tokenPrefix = "muster1."
 
-// A Token is all that a new node needs. It is made on an administrator's
-// machine, so that a broker cannot change whom the node will obey.
+// A Token holds everything that a new node needs to join. It is made on an administrator's machine,
+// so a broker cannot change which CAs the node will trust.
 type Token struct {
 	Secret string
-	// Bundle is the digest of the [Bundle] that the broker must hand over.
-	Bundle protocol.Digest
-	// CA is the node CA's public key, which must have signed the broker's
-	// certificate before the secret is sent.
+	// Bootstrap is the digest of the [Bootstrap] that the broker must send.
+	Bootstrap protocol.Digest
+	// CA is the node CA's public key. The node sends the secret only to a broker whose certificate
+	// this key signed.
 	CA      crypto.PublicKey
 	Brokers []string
 }
 
-// wireToken is packed as SSH packs its messages, which keeps a token to two
-// lines of a terminal.
+// A wireToken is a token's encoded form. It uses SSH's compact binary encoding, which keeps the
+// text to about two lines of a terminal.
 type wireToken struct {
-	Secret  string
-	Bundle  protocol.Digest
-	CA      []byte
-	Brokers []string
-	// Check tells a mistyped token from a broker that is not to be trusted.
+	Secret    string
+	Bootstrap protocol.Digest
+	CA        []byte
+	Brokers   []string
+	// Check is a checksum. It distinguishes a mistyped token from an untrusted broker.
 	Check uint32
 }
 
@@ -51,19 +47,19 @@ func (w wireToken) sum() uint32 {
 	return crc32.ChecksumIEEE(ssh.Marshal(w))
 }
 
-// Encode returns the text that users pass on.
+// Encode returns the token as the text that users copy.
 func (t Token) Encode() (string, error) {
 	ca, err := x509.MarshalPKIXPublicKey(t.CA)
 	if err != nil {
 		return "", err
 	}
-	w := wireToken{Secret: t.Secret, Bundle: t.Bundle, CA: ca, Brokers: t.Brokers}
+	w := wireToken{Secret: t.Secret, Bootstrap: t.Bootstrap, CA: ca, Brokers: t.Brokers}
 	w.Check = w.sum()
 	return tokenPrefix + base64.RawURLEncoding.EncodeToString(ssh.Marshal(w)), nil
 }
 
-// ParseToken reads a token, even one that was wrapped in passing. Its errors do
-// not quote it.
+// ParseToken reads a token. It ignores white space, so a token that was wrapped over lines still
+// works. Its errors never quote the token.
 func ParseToken(text string) (t Token, err error) {
 	text = strings.Join(strings.Fields(text), "")
 	body, ok := strings.CutPrefix(text, tokenPrefix)
@@ -78,48 +74,28 @@ func ParseToken(text string) (t Token, err error) {
 	if err != nil || ssh.Unmarshal(raw, &w) != nil || w.Check != w.sum() || len(w.Brokers) == 0 {
 		return t, errors.New("the token is cut short or mistyped")
 	}
-	t = Token{Secret: w.Secret, Bundle: w.Bundle}
-	if t.Brokers, err = brokerAddresses(w.Brokers); err != nil {
+	t = Token{Secret: w.Secret, Bootstrap: w.Bootstrap}
+	t.Brokers, err = brokerAddresses(w.Brokers)
+	if err != nil {
 		return Token{}, err
 	}
 	t.CA, err = x509.ParsePKIXPublicKey(w.CA)
 	return t, err
 }
 
-func brokerAddresses(texts []string) (addresses []string, err error) {
-	addresses = make([]string, len(texts))
-	for i, text := range texts {
-		if addresses[i], err = BrokerAddress(text); err != nil {
-			return nil, err
-		}
-	}
-	return addresses, nil
-}
-
-const bundleVersion = 1
-
-// A Bundle is what a node starts out trusting.
-type Bundle struct {
-	Version int `json:"version"`
-	// NodeCA and CallerCA are PEM.
-	NodeCA      string   `json:"node_ca"`
-	CallerCA    string   `json:"caller_ca"`
-	Collectives []string `json:"collectives,omitempty"`
-	// Policies has the text of each file for policies/.
-	Policies map[string]string `json:"policies,omitempty"`
-}
-
-// newToken returns a token with a new secret, and the encoded bundle that it pins.
-func newToken(b Bundle, brokers []string) (t Token, bundle []byte, err error) {
-	b.Version = bundleVersion
-	if bundle, err = json.Marshal(b); err != nil {
+// newToken returns a token with a new secret, and the encoded bootstrap data whose digest the token
+// holds.
+func newToken(b Bootstrap, brokers []string) (t Token, encoded []byte, err error) {
+	b.Version = bootstrapVersion
+	encoded, err = json.Marshal(b)
+	if err != nil {
 		return t, nil, err
 	}
-	if len(bundle) > protocol.MaxBundle {
-		return t, nil, fmt.Errorf("the CAs and policies for new nodes come to more than %d KiB", protocol.MaxBundle>>10)
+	if len(encoded) > protocol.MaxBootstrap {
+		return t, nil, fmt.Errorf("the CAs and policies for new nodes come to more than %d KiB", protocol.MaxBootstrap>>10)
 	}
-	t = Token{Secret: rand.Text(), Bundle: protocol.Sum(bundle)}
-	if _, err := t.open(bundle); err != nil {
+	t = Token{Secret: rand.Text(), Bootstrap: protocol.Sum(encoded)}
+	if _, err := t.open(encoded); err != nil {
 		return t, nil, err
 	}
 	if len(brokers) == 0 {
@@ -131,18 +107,19 @@ func newToken(b Bundle, brokers []string) (t Token, bundle []byte, err error) {
 	}
 	t.CA = cas[0].PublicKey
 	t.Brokers, err = brokerAddresses(brokers)
-	return t, bundle, err
+	return t, encoded, err
 }
 
-// open returns the bundle that t pins, whose names are all safe to write.
-func (t Token) open(bundle []byte) (b Bundle, err error) {
-	if protocol.Sum(bundle) != t.Bundle {
+// open checks the encoded bootstrap data against t's digest, and decodes it. It refuses policy and
+// collective names that are not safe to write.
+func (t Token) open(encoded []byte) (b Bootstrap, err error) {
+	if protocol.Sum(encoded) != t.Bootstrap {
 		return b, errors.New("the broker handed over CAs or policies other than those that the token was made with")
 	}
-	if err := json.Unmarshal(bundle, &b); err != nil {
+	if err := json.Unmarshal(encoded, &b); err != nil {
 		return b, err
 	}
-	if b.Version > bundleVersion {
+	if b.Version > bootstrapVersion {
 		return b, errors.New("the token is from a newer version of Muster; upgrade mcod")
 	}
 	for name := range b.Policies {
@@ -152,27 +129,4 @@ func (t Token) open(bundle []byte) (b Bundle, err error) {
 		err = errors.Join(err, pki.CheckName(name))
 	}
 	return b, err
-}
-
-// readPolicies returns the policy files of dir and their groups, for a bundle.
-// If there is no such directory and operator is given, it returns a policy that
-// allows just that operator.
-func readPolicies(dir, operator string) (map[string]string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) && operator != "" {
-		return map[string]string{defaultPolicy: string(firstPolicy(operator))}, nil
-	} else if err != nil {
-		return nil, err
-	}
-	policies := map[string]string{}
-	for _, e := range entries {
-		if name := e.Name(); name == "groups" || filepath.Ext(name) == ".policy" && name[0] != '.' {
-			text, err := textfile.Read(filepath.Join(dir, name))
-			if err != nil {
-				return nil, err
-			}
-			policies[name] = string(text)
-		}
-	}
-	return policies, nil
 }

@@ -11,14 +11,14 @@ import (
 	"example.org/muster/internal/testkit/securitytest"
 )
 
-func testToken(t testing.TB, b Bundle) (Token, error) {
+func testToken(t testing.TB, b Bootstrap) (Token, error) {
 	b.NodeCA = string(pki.EncodeCertificates(pkitest.CA(t, pki.Node).Cert))
 	token, _, err := newToken(b, []string{"first.example.com", "[2001:db8::1]:5222"})
 	return token, err
 }
 
-func TestATokenSurvivesBeingPassedOn(t *testing.T) {
-	token := pkitest.Must(testToken(t, Bundle{}))
+func TestATokenSurvivesBeingCopied(t *testing.T) {
+	token := pkitest.Must(testToken(t, Bootstrap{}))
 	text := pkitest.Must(token.Encode())
 	for _, passed := range []string{text, " " + text + "\r\n", text[:80] + "\n  " + text[80:]} {
 		if diff := cmp.Diff(token, pkitest.Must(ParseToken(passed))); diff != "" {
@@ -31,7 +31,7 @@ func TestATokenSurvivesBeingPassedOn(t *testing.T) {
 }
 
 func TestADamagedTokenIsRefusedWithoutBeingQuoted(t *testing.T) {
-	text := pkitest.Must(pkitest.Must(testToken(t, Bundle{})).Encode())
+	text := pkitest.Must(pkitest.Must(testToken(t, Bootstrap{})).Encode())
 	for i := len(tokenPrefix); i < len(text)-1; i++ {
 		other := map[bool]string{true: "B", false: "A"}[text[i] == 'A']
 		for _, damaged := range []string{text[:i], text[:i] + other + text[i+1:]} {
@@ -44,17 +44,23 @@ func TestADamagedTokenIsRefusedWithoutBeingQuoted(t *testing.T) {
 	securitytest.Want(t, err, "newer version")
 }
 
-func TestABundleWritesOnlyWhereItShould(t *testing.T) {
-	for _, b := range []Bundle{{Policies: map[string]string{"../server.cfg": ""}}, {Collectives: []string{"a\nidentity = b"}}} {
+func TestABootstrapWritesOnlyWhereItShould(t *testing.T) {
+	for _, b := range []Bootstrap{
+		{Policies: map[string]string{"../server.cfg": ""}},
+		{Collectives: []string{"a\nidentity = b"}},
+	} {
 		_, err := testToken(t, b)
 		securitytest.Want(t, err, "not a valid name")
 	}
 }
 
 func FuzzParseToken(f *testing.F) {
-	f.Add(pkitest.Must(pkitest.Must(testToken(f, Bundle{})).Encode()))
+	f.Add(pkitest.Must(pkitest.Must(testToken(f, Bootstrap{})).Encode()))
 	f.Fuzz(func(t *testing.T, text string) {
-		if token, err := ParseToken(text); err == nil && (len(token.Brokers) == 0 || strings.ContainsAny(strings.Join(token.Brokers, ""), " \n#")) {
+		if token, err := ParseToken(
+			text,
+		); err == nil &&
+			(len(token.Brokers) == 0 || strings.ContainsAny(strings.Join(token.Brokers, ""), " \n#")) {
 			t.Fatalf("accepted the brokers %q", token.Brokers)
 		}
 	})

@@ -103,7 +103,7 @@ func TestATokenTrustsOnlyItsOwnBroker(t *testing.T) {
 
 	// The broker's bundle is not the one that this token pins.
 	token := pkitest.Must(enrol.ParseToken(s.token()))
-	token.Bundle[0]++
+	token.Bootstrap[0]++
 	s.join(pkitest.Must(token.Encode()), "c", "web02").Expect(1, "other than those that the token was made with")
 	if _, err := os.Stat(s.path("c/ca")); err == nil {
 		t.Error("the CAs were installed all the same")

@@ -39,7 +39,7 @@ func (r *Registrar) join(ctx context.Context, _ protocol.Peer, q protocol.Join) 
 		r.Log.Warn().Err(err).Str("node", q.Identity).Str("token", string(t.ID)).Msg("refused a join")
 		return protocol.Joined{}, err
 	}
-	return protocol.Joined{Certificate: protocol.Certificate{DER: cert}, Bundle: t.Bundle}, nil
+	return protocol.Joined{Certificate: protocol.Certificate{DER: cert}, Bootstrap: t.Bootstrap}, nil
 }
 
 func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key crypto.PublicKey) ([]byte, error) {

@@ -109,7 +109,7 @@ func (r *Registrar) Register(mux *bus.Mux) {
 	bus.Handle(mux, protocol.KindNode, protocol.OpRenew, smallRequest, r.renew)
 	bus.Handle(mux, protocol.KindNode, protocol.OpRevocations, withLists, r.exchangeRevocations)
 	handleAdmin(r, mux, protocol.OpRevocations, withLists, r.exchangeRevocations)
-	handleAdmin(r, mux, protocol.OpTokenCreate, 2*protocol.MaxBundle, r.createToken)
+	handleAdmin(r, mux, protocol.OpTokenCreate, 2*protocol.MaxBootstrap, r.createToken)
 	handleAdmin(r, mux, protocol.OpTokenList, smallRequest, r.listTokens)
 	handleAdmin(r, mux, protocol.OpTokenDelete, smallRequest, r.deleteToken)
 	handleAdmin(r, mux, protocol.OpCertAdd, smallRequest, r.addCaller)

@@ -27,8 +27,8 @@ const (
 // A token is stored under its id.
 type token struct {
 	protocol.JoinToken
-	Secret protocol.Digest `json:"secret"`
-	Bundle []byte          `json:"bundle"`
+	Secret    protocol.Digest `json:"secret"`
+	Bootstrap []byte          `json:"bundle"`
 	// CreatorSince is the start of validity of the certificate that created the
 	// token.
 	CreatorSince protocol.Millis `json:"creator_since,omitempty"`
@@ -88,7 +88,7 @@ func (r *Registrar) createToken(
 	if err := r.requireCA(); err != nil {
 		return protocol.JoinToken{}, err
 	}
-	if q.Uses < 1 || q.Lifetime < 1 || q.Lifetime > maxTokenLife.Milliseconds() || len(q.Bundle) > protocol.MaxBundle {
+	if q.Uses < 1 || q.Lifetime < 1 || q.Lifetime > maxTokenLife.Milliseconds() || len(q.Bootstrap) > protocol.MaxBootstrap {
 		return protocol.JoinToken{}, errors.New("a token needs at least one use, a life of at most 366 days, " +
 			"and at most 256 KiB of CAs and policies")
 	}
@@ -108,7 +108,7 @@ func (r *Registrar) createToken(
 		}
 		return cmp.Or(
 			old,
-			&token{Secret: q.Secret, Bundle: q.Bundle, CreatorSince: since, JoinToken: protocol.JoinToken{
+			&token{Secret: q.Secret, Bootstrap: q.Bootstrap, CreatorSince: since, JoinToken: protocol.JoinToken{
 				ID:         id,
 				Creator:    from.Name,
 				Created:    now,

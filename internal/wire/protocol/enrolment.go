@@ -23,8 +23,8 @@ const (
 const CodeRevokedKey Code = "revoked_key"
 
 const (
-	// MaxBundle bounds NewToken.Bundle.
-	MaxBundle = 256 << 10
+	// MaxBootstrap bounds NewToken.Bootstrap.
+	MaxBootstrap = 256 << 10
 	// MaxRevocations bounds the PEM of all revocation lists together.
 	MaxRevocations = 900 << 10
 )
@@ -37,8 +37,8 @@ type NewToken struct {
 	Uses     int   `json:"uses"`
 	// Identities are patterns with * and ?. None means any identity.
 	Identities []string `json:"identities,omitempty"`
-	// Bundle is handed to each joiner, who checks it against the token.
-	Bundle []byte `json:"bundle"`
+	// Bootstrap is handed to each joiner, who checks it against the token.
+	Bootstrap []byte `json:"bundle"`
 }
 
 // A TokenID is the start of the digest of a token's secret.
@@ -69,7 +69,7 @@ type Join struct {
 // Joined answers a Join.
 type Joined struct {
 	Certificate
-	Bundle []byte `json:"bundle"`
+	Bootstrap []byte `json:"bundle"`
 }
 
 // A Certificate is an X.509 certificate in DER.
