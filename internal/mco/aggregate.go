@@ -16,18 +16,19 @@ import (
 	"example.org/muster/internal/base/table"
 )
 
-// An aggregate's memory is bounded, whatever nodes reply.
+// These limits bound the memory that aggregates use, whatever the nodes reply.
 const (
-	mostAggregates = 32
-	mostValues     = 1000
-	longestValue   = 120
-	otherValues    = "(other values)"
+	maxAggregates     = 32
+	maxDistinctValues = 1000
+	maxValueLength    = 120
+	otherValues       = "(other values)"
 )
 
-// An aggregate summarizes one output over the replies, as an action's schema asks.
+// An aggregate summarizes one output across all replies, with the function that the action's schema
+// names.
 type aggregate struct {
 	function, output, label string
-	names                   map[string]string // What boolean_summary calls true and false.
+	names                   map[string]string // The labels that boolean_summary uses for true and false.
 
 	counts         map[string]int
 	n              int
@@ -35,11 +36,17 @@ type aggregate struct {
 }
 
 func newAggregates(action agents.Action) (all []*aggregate) {
-	for _, declared := range action.Aggregate[:min(len(action.Aggregate), mostAggregates)] {
-		g := &aggregate{function: declared.Function, output: declared.Output(), counts: map[string]int{}, low: math.Inf(1), high: math.Inf(-1)}
+	for _, declared := range action.Aggregate[:min(len(action.Aggregate), maxAggregates)] {
+		g := &aggregate{
+			function: declared.Function,
+			output:   declared.Output(),
+			counts:   map[string]int{},
+			low:      math.Inf(1),
+			high:     math.Inf(-1),
+		}
 		g.label = printable.Line(cmp.Or(action.Output[g.output].DisplayAs, g.output))
 		if len(declared.Args) > 1 {
-			_ = json.Unmarshal(declared.Args[1], &g.names) // Without names, the values stand for themselves.
+			_ = json.Unmarshal(declared.Args[1], &g.names) // If there are no valid labels, the values are shown.
 		}
 		all = append(all, g)
 	}
@@ -67,15 +74,18 @@ func addToAggregates(all []*aggregate, r client.Result) {
 
 func (g *aggregate) add(value json.RawMessage) {
 	text := string(value)
-	_ = json.Unmarshal(value, &text) // Anything but text stays as JSON.
+	_ = json.Unmarshal(value, &text) // A value that is not a string stays as JSON.
 	switch g.function {
 	case "sum", "average", "chart":
 		if number, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(number) {
-			g.n, g.sum, g.low, g.high = g.n+1, g.sum+number, min(g.low, number), max(g.high, number)
+			g.n++
+			g.sum += number
+			g.low = min(g.low, number)
+			g.high = max(g.high, number)
 		}
 	default:
-		text = fmt.Sprintf("%.*s", longestValue, cmp.Or(g.names[text], text))
-		if g.counts[text] == 0 && len(g.counts) >= mostValues {
+		text = fmt.Sprintf("%.*s", maxValueLength, cmp.Or(g.names[text], text))
+		if g.counts[text] == 0 && len(g.counts) >= maxDistinctValues {
 			text = otherValues
 		}
 		g.counts[text]++
@@ -88,11 +98,15 @@ func (g *aggregate) text(out *stream) string {
 	case g.n > 0 && g.function == "sum":
 		return fmt.Sprintf("%s %s\n", out.paint(bold, "Sum of "+g.label+":"), number(g.sum))
 	case g.n > 0:
-		return fmt.Sprintf("%s %s (from %s to %s)\n", out.paint(bold, "Average of "+g.label+":"), number(g.sum/float64(g.n)), number(g.low), number(g.high))
+		label := out.paint(bold, "Average of "+g.label+":")
+		return fmt.Sprintf("%s %s (from %s to %s)\n", label, number(g.sum/float64(g.n)), number(g.low), number(g.high))
 	case len(g.counts) == 0:
 		return ""
 	}
-	values := slices.SortedFunc(maps.Keys(g.counts), func(a, b string) int { return cmp.Or(g.counts[b]-g.counts[a], strings.Compare(a, b)) })
+	values := slices.SortedFunc(
+		maps.Keys(g.counts),
+		func(a, b string) int { return cmp.Or(g.counts[b]-g.counts[a], strings.Compare(a, b)) },
+	)
 	most, width := g.counts[values[0]], 0
 	for _, value := range values {
 		width = min(40, max(width, table.Width(printable.Line(value))))
@@ -102,7 +116,8 @@ func (g *aggregate) text(out *stream) string {
 	for _, value := range values {
 		fmt.Fprintf(&b, "    %s = %d", table.PadLeft(printable.Line(value), width), g.counts[value])
 		if out.terminal && len(values) > 1 {
-			b.WriteString(strings.Repeat(" ", 2+len(strconv.Itoa(most))-len(strconv.Itoa(g.counts[value]))) + out.paint(cyan, bar(g.counts[value], most, 20)))
+			padding := 2 + len(strconv.Itoa(most)) - len(strconv.Itoa(g.counts[value]))
+			b.WriteString(strings.Repeat(" ", padding) + out.paint(cyan, bar(g.counts[value], most, 20)))
 		}
 		b.WriteString("\n")
 	}

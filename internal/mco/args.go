@@ -55,7 +55,8 @@ func takes(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// parseInputs reads NAME=VALUE words. Values stay text until a node converts them.
+// parseInputs reads NAME=VALUE arguments. The values are sent as text, and each node converts them
+// to the inputs' declared types.
 func parseInputs(words []string) (agents.Inputs, error) {
 	values, err := parseAssignments(words)
 	inputs := agents.Inputs{}
@@ -73,7 +74,8 @@ func parseAssignments(words []string) (map[string]string, error) {
 			return nil, fmt.Errorf("the input %q is given twice", name)
 		}
 		if !found || name == "" {
-			return nil, fmt.Errorf("unexpected argument %.80q: an input is NAME=VALUE, and each filter needs its own flag", word)
+			return nil, fmt.Errorf("unexpected argument %.80q: an input is NAME=VALUE, and each filter needs its own flag",
+				word)
 		}
 		if strings.ToValidUTF8(value, "") != value {
 			return nil, errors.New("the input " + name + " is not UTF-8 text")

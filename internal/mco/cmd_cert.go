@@ -29,7 +29,14 @@ type certRecord struct {
 }
 
 func certRecordOf(h protocol.Holder) certRecord {
-	r := certRecord{Kind: h.Kind, Name: h.Name, State: "valid", Expires: inUTC(h.Expires), Revoked: inUTC(h.Revoked), Key: h.Key}
+	r := certRecord{
+		Kind:    h.Kind,
+		Name:    h.Name,
+		State:   "valid",
+		Expires: inUTC(h.Expires),
+		Revoked: inUTC(h.Revoked),
+		Key:     h.Key,
+	}
 	switch left := time.Until(r.Expires); {
 	case h.Revoked != 0:
 		r.State = "revoked"

@@ -2,7 +2,6 @@ package mco
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -60,22 +59,6 @@ func (a *app) lookUpData(ctx context.Context, opts actionOptions, action, key st
 	v := a.grouped(describe)
 	v.noAggregates = true // The grouped replies already summarize the values.
 	return a.callAction(ctx, opts, dataagent.Name, action, v)
-}
-
-const notSet = "(not set)"
-
-// isNull reports whether a value is JSON's null, or missing.
-func isNull(value json.RawMessage) bool { return len(value) == 0 || string(value) == "null" }
-
-// visibleValue is valueText, but shows null and empty text.
-func visibleValue(value json.RawMessage) string {
-	if text := valueText(value); text != "" {
-		return text
-	}
-	if isNull(value) {
-		return "null"
-	}
-	return `""`
 }
 
 func describeData(r client.Result) string {

@@ -30,7 +30,8 @@ func newFilemgrCommand(a *app) *cobra.Command {
 	}
 	opts.addFlags(cmd)
 	opts.inputs.addNonEmpty("file", "f", "the `FILE`, in place of the argument")
-	cmd.Flags().BoolVarP(&opts.details, "details", "d", false, "with status, show owners, times and a directory's names")
+	cmd.Flags().BoolVarP(&opts.details, "details", "d", false,
+		"with status, show owners, times and a directory's names")
 	opts.inputs.addNoop()
 	return cmd
 }
@@ -73,8 +74,17 @@ func describeFile(r client.Result, details bool) string {
 		return noted(f.Output, f.Type)
 	}
 	rows := [][2]string{
-		{"Name", printable.Line(f.Name)}, {"Type", f.Type}, {"Size", strconv.FormatInt(f.Size, 10)}, {"Mode", f.Mode},
-		{"Owner", fmt.Sprintf("%d:%d", f.UID, f.GID)}, {"Modified", f.Mtime + " UTC"}, {"Changed", f.Ctime + " UTC"}, {"Accessed", f.Atime + " UTC"},
+		{"Name", printable.Line(f.Name)},
+		{"Type", f.Type},
+		{"Size", strconv.FormatInt(f.Size, 10)},
+		{"Mode", f.Mode},
+		{
+			"Owner",
+			fmt.Sprintf("%d:%d", f.UID, f.GID),
+		},
+		{"Modified", f.Mtime + " UTC"},
+		{"Changed", f.Ctime + " UTC"},
+		{"Accessed", f.Atime + " UTC"},
 	}
 	if f.MD5 != "" {
 		rows = append(rows, [2]string{"MD5", f.MD5})

@@ -162,7 +162,12 @@ func jobHeading(j *client.Job) string {
 	}
 	var filters, inputs []string
 	for flag, items := range map[string][]string{
-		"-F": j.Filter.Facts, "-C": j.Filter.Classes, "-A": j.Filter.Agents, "-I": j.Filter.Identities, "-W": j.Filter.With, "-S": j.Filter.Select,
+		"-F": j.Filter.Facts,
+		"-C": j.Filter.Classes,
+		"-A": j.Filter.Agents,
+		"-I": j.Filter.Identities,
+		"-W": j.Filter.With,
+		"-S": j.Filter.Select,
 	} {
 		for _, item := range items {
 			filters = append(filters, flag+" "+printable.Line(item))

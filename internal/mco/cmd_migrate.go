@@ -63,7 +63,8 @@ func runMigrate(_ context.Context, a *app, opts migrateOptions, args []string) e
 }
 
 func (a *app) printMigration(report migrate.Report) {
-	fmt.Fprintf(a.stdout, "Wrote %s: %s\n", printable.Line(report.Folder), printable.Line(strings.Join(report.Files, ", ")))
+	fmt.Fprintf(a.stdout, "Wrote %s: %s\n",
+		printable.Line(report.Folder), printable.Line(strings.Join(report.Files, ", ")))
 	for _, decide := range []bool{true, false} {
 		heading := "\nNotes:\n"
 		if decide {

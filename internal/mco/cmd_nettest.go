@@ -68,7 +68,10 @@ func (a *app) nettestView() view {
 			if len(times) == 0 {
 				return
 			}
-			slices.SortFunc(times, func(x, y timing) int { return cmp.Or(cmp.Compare(x.ms, y.ms), strings.Compare(x.node, y.node)) })
+			slices.SortFunc(
+				times,
+				func(x, y timing) int { return cmp.Or(cmp.Compare(x.ms, y.ms), strings.Compare(x.node, y.node)) },
+			)
 			width, total, slowest := 0, 0.0, times[len(times)-1].ms
 			for _, t := range times {
 				width, total = max(width, len(t.node)), total+t.ms
@@ -80,7 +83,8 @@ func (a *app) nettestView() view {
 				}
 				fmt.Fprintln(a.stdout, line)
 			}
-			fmt.Fprintf(a.stdout, "\nmin %.3f ms, average %.3f ms, max %.3f ms\n", times[0].ms, total/float64(len(times)), slowest)
+			fmt.Fprintf(a.stdout, "\nmin %.3f ms, average %.3f ms, max %.3f ms\n",
+				times[0].ms, total/float64(len(times)), slowest)
 		},
 	}
 }

@@ -86,7 +86,16 @@ func (a *app) rosterText(nodes []client.Node) string {
 		if !n.Since.IsZero() {
 			since = n.Since.Local().Format(time.DateTime)
 		}
-		row := []string{n.Identity, state, since, n.Version, strings.Join(n.Collectives, ","), n.Broker, strings.Join(n.Addresses, ","), strings.Join(n.Agents, ",")}
+		row := []string{
+			n.Identity,
+			state,
+			since,
+			n.Version,
+			strings.Join(n.Collectives, ","),
+			n.Broker,
+			strings.Join(n.Addresses, ","),
+			strings.Join(n.Agents, ","),
+		}
 		rows = append(rows, row[:len(rows[0])])
 	}
 	return fmt.Sprintf("%s\n%s: %d up, %d down\n", a.headedTable(rows), count(len(nodes), "node"), up, len(nodes)-up)

@@ -28,7 +28,14 @@ type tokenRecord struct {
 }
 
 func tokenRecordOf(t protocol.JoinToken) tokenRecord {
-	return tokenRecord{ID: t.ID, Creator: t.Creator, Expires: inUTC(t.Expires), Uses: t.Uses, Used: t.Used, Identities: append([]string{}, t.Identities...)}
+	return tokenRecord{
+		ID:         t.ID,
+		Creator:    t.Creator,
+		Expires:    inUTC(t.Expires),
+		Uses:       t.Uses,
+		Used:       t.Used,
+		Identities: append([]string{}, t.Identities...),
+	}
 }
 
 func newTokenCommand(a *app) *cobra.Command {

@@ -79,7 +79,11 @@ func valueCandidates(schemas []agents.Schema, action, input string) candidates {
 }
 
 // completeCall completes AGENT ACTION INPUT=VALUE... from the schemas of the fleet's agents.
-func (a *app) completeCall(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (a *app) completeCall(
+	cmd *cobra.Command,
+	args []string,
+	typed string,
+) ([]cobra.Completion, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	a.holdWarnings()
@@ -103,7 +107,11 @@ func (a *app) completeCall(cmd *cobra.Command, args []string, typed string) ([]c
 }
 
 // completeNodes completes the names in the roster.
-func (a *app) completeNodes(cmd *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (a *app) completeNodes(
+	cmd *cobra.Command,
+	_ []string,
+	typed string,
+) ([]cobra.Completion, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	a.holdWarnings()

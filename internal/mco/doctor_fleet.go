@@ -56,7 +56,8 @@ func (a *app) examineFleet(ctx context.Context, report *doctor.Report) {
 		_, err = c.Call(ctx, ping, client.Observer{Result: found.add})
 	}
 	if errors.Is(err, client.ErrNoTargets) {
-		report.Warn(check, "no node is in this collective", "join one (mco token create, then mcod join TOKEN), or correct main_collective")
+		report.Warn(check, "no node is in this collective",
+			"join one (mco token create, then mcod join TOKEN), or correct main_collective")
 		return
 	}
 	if err != nil {
@@ -83,7 +84,10 @@ func (a *app) examineFleet(ctx context.Context, report *doctor.Report) {
 		}
 		report.Fail(check, fmt.Sprintf("%s refused a ping: %.300s", names(found.refusals[reason]), reason), fix)
 	}
-	worst := slices.SortedFunc(maps.Keys(found.skews), func(a, b string) int { return cmp.Compare(found.skews[b].Abs(), found.skews[a].Abs()) })
+	worst := slices.SortedFunc(
+		maps.Keys(found.skews),
+		func(a, b string) int { return cmp.Compare(found.skews[b].Abs(), found.skews[a].Abs()) },
+	)
 	for _, node := range worst[:min(len(worst), maxFindings)] {
 		report.Clock(node, found.skews[node])
 	}
@@ -96,6 +100,7 @@ func (a *app) examineFleet(ctx context.Context, report *doctor.Report) {
 		}
 	}
 	if len(duplicates) > 0 {
-		report.Fail(check, "several hosts share each of these identities: "+names(duplicates), "mco nodes shows their addresses; join each copy under an identity of its own")
+		report.Fail(check, "several hosts share each of these identities: "+names(duplicates),
+			"mco nodes shows their addresses; join each copy under an identity of its own")
 	}
 }

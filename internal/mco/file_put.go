@@ -49,7 +49,9 @@ func runFilePut(ctx context.Context, a *app, opts filePutOptions, args []string)
 	_, fromSecret := opts.call.given.Secrets["content"]
 	fromFile := len(args) == 2
 	if fromSecret == fromFile {
-		return usageError(errors.New("give a local file and a remote path, or --secret content=REFERENCE and a remote path"))
+		return usageError(
+			errors.New("give a local file and a remote path, or --secret content=REFERENCE and a remote path"),
+		)
 	}
 	if opts.parents {
 		opts.inputs.set("parents", "true")
@@ -120,8 +122,15 @@ func (a *app) upload(ctx context.Context, flags *callFlags, req client.Request, 
 				}
 			}
 			grouped := v
-			v.result = func(r client.Result) { answered++; bar.set(answered); grouped.result(r) }
-			v.finish = func(s client.Summary) { bar.end(); grouped.finish(s) }
+			v.result = func(r client.Result) {
+				answered++
+				bar.set(answered)
+				grouped.result(r)
+			}
+			v.finish = func(s client.Summary) {
+				bar.end()
+				grouped.finish(s)
+			}
 		}
 	}
 	summary, err := a.run(ctx, flags, &req, plan, v)

@@ -14,7 +14,7 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// selectFlags say which nodes a command is for. [app.selection] reads them.
+// selectFlags are the flags that select a command's targets. [app.selection] reads them.
 type selectFlags struct {
 	chosen    client.Selection
 	nodesFile string
@@ -30,8 +30,10 @@ func addSelectFlags(cmd *cobra.Command) *selectFlags {
 	flags.StringArrayVarP(&spec.Facts, "with-fact", "F", nil, "nodes whose fact passes this `TEST`, such as role=web")
 	flags.StringArrayVarP(&spec.Classes, "with-class", "C", nil, "nodes with this `CLASS` or /pattern/")
 	flags.StringArrayVarP(&spec.Agents, "with-agent", "A", nil, "nodes with this `AGENT` or /pattern/")
-	flags.StringArrayVarP(&spec.Identities, "with-identity", "I", nil, "nodes with this `NAME` or /pattern/; repeats are alternatives")
-	flags.StringArrayVarP(&spec.With, "with", "W", nil, "nodes with all these `TERMS`: facts and classes, between spaces")
+	flags.StringArrayVarP(&spec.Identities, "with-identity", "I", nil,
+		"nodes with this `NAME` or /pattern/; repeats are alternatives")
+	flags.StringArrayVarP(&spec.With, "with", "W", nil,
+		"nodes with all these `TERMS`: facts and classes, between spaces")
 	flags.StringArrayVarP(&spec.Select, "select", "S", nil, "nodes that match this `EXPRESSION` of and, or and not")
 	end()
 
@@ -43,7 +45,8 @@ func addSelectFlags(cmd *cobra.Command) *selectFlags {
 	return f
 }
 
-// addFleetFlags adds the flags that apply to any selection.
+// addFleetFlags adds the flags that say where and how nodes are discovered. Playbooks take these
+// without the filters.
 func (f *selectFlags) addFleetFlags(flags *pflag.FlagSet) {
 	flags.BoolFunc("online", "leave down nodes out", func(text string) error {
 		on, err := config.ParseBool(text)
@@ -55,7 +58,7 @@ func (f *selectFlags) addFleetFlags(flags *pflag.FlagSet) {
 	flags.Var(durationFlag{&f.chosen.DiscoveryTimeout}, "discovery-timeout", "how long the mc method listens (--dt)")
 }
 
-// outputFlags say how results are printed. [app.report] reads them.
+// outputFlags are the flags that control how results are printed. [app.report] reads them.
 type outputFlags struct {
 	json, jsonl      bool
 	onlyErrors       bool
@@ -82,14 +85,14 @@ func addOutputFlags(cmd *cobra.Command) *outputFlags {
 	return f
 }
 
-// machine reports whether stdout is for a program.
+// machine reports whether stdout is JSON for a program, and not text for a person.
 func (f *outputFlags) machine() bool { return f.json || f.jsonl }
 
 // callFlags are all the flags of a command that runs an action.
 type callFlags struct {
 	*selectFlags
 	*outputFlags
-	// given holds the rollout, times, secrets and job options.
+	// given holds the request fields that flags set: the rollout, timeouts, secrets and job options.
 	given client.Request
 	lock  string
 }
@@ -97,8 +100,8 @@ type callFlags struct {
 // addCallFlags gives cmd the flags that [app.call] reads.
 func addCallFlags(cmd *cobra.Command) *callFlags { return addRunFlags(cmd, addSelectFlags(cmd)) }
 
-// addRunFlags is addCallFlags for a command that finds its targets itself, and
-// passes new(selectFlags).
+// addRunFlags is addCallFlags without the flags that select targets. A command that finds its own
+// targets passes new(selectFlags).
 func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 	f, flags := &callFlags{selectFlags: selection}, cmd.Flags()
 	req, r := &f.given, &f.given.Rollout
@@ -122,17 +125,22 @@ func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 	})
 	flags.Func("limit-seed", "choose them at random, repeatably, from this `NUMBER`", func(text string) error {
 		seed, err := strconv.ParseInt(text, 10, 64)
-		r.LimitSeed = &seed
 		if err != nil {
 			return errors.New("must be a whole number")
 		}
+		r.LimitSeed = &seed
 		return nil
 	})
 	flags.BoolVar(&req.DryRun, "dry-run", false, "show the targets, batches and denials, and run nothing")
 	end()
 
 	end = section(flags, "Call")
-	flags.VarP(durationFlag{&req.Timeout}, "timeout", "t", "how long to wait for each node (default: the action's limit and 2s)")
+	flags.VarP(
+		durationFlag{&req.Timeout},
+		"timeout",
+		"t",
+		"how long to wait for each node (default: the action's limit and 2s)",
+	)
 	flags.Var(durationFlag{&req.TTL}, "ttl", "how long a request stays valid")
 	flags.Func("secret", "have each node fetch an input, given as `INPUT=sdb://PROFILE/KEY`", f.addSecret)
 	flags.BoolVar(&req.Detach, "detach", false, "print the job's id and do not wait (--nr)")
@@ -141,16 +149,18 @@ func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 	flags.Bool("threaded", false, "")
 	flags.String("publish_timeout", "", "")
 	flags.Func("reply-to", "", func(string) error { return errors.New("use --detach, then mco jobs show") })
+	// Those three are MCollective's flags, which scripts may still pass.
 	for _, name := range []string{"threaded", "publish_timeout", "reply-to"} {
-		flags.Lookup(name).Hidden = true // MCollective's, which scripts may still pass.
+		flags.Lookup(name).Hidden = true
 	}
 	end()
 	f.outputFlags = addOutputFlags(cmd)
 	return f
 }
 
-// addSecret leaves the checking to [callFlags.checkSecrets]: the flag parser's
-// error would quote a value that was given in place of a reference.
+// addSecret records a --secret flag, and leaves validation to [callFlags.checkSecrets]. The flag
+// parser quotes the value in its errors, which would reveal a secret that was given in place of a
+// reference.
 func (f *callFlags) addSecret(text string) error {
 	if f.given.Secrets == nil {
 		f.given.Secrets = map[string]string{}

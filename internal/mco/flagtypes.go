@@ -10,7 +10,7 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// A durationFlag takes seconds, as MCollective does, or a time with units.
+// A durationFlag takes a number of seconds, as MCollective does, or a duration with units.
 type durationFlag struct{ value *time.Duration }
 
 func (f durationFlag) Type() string { return "TIME" }
@@ -39,8 +39,8 @@ func (f amountFlag) Set(text string) (err error) {
 	return err
 }
 
-// A wordFlag takes text that is not empty. An unset shell variable must not turn
-// --nodes or --lock into no flag at all.
+// A wordFlag takes text that is not empty. An unset shell variable would otherwise make --nodes or
+// --lock act as if it had not been given.
 type wordFlag struct{ value *string }
 
 func (f wordFlag) Type() string { return "NAME" }
@@ -55,6 +55,7 @@ func (f wordFlag) Set(text string) error {
 	return nil
 }
 
+// setCount returns a flag parser that stores a whole number in n.
 func setCount(n *int) func(string) error {
 	return func(text string) error {
 		count, err := strconv.ParseUint(text, 10, 31)

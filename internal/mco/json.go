@@ -10,7 +10,8 @@ import (
 	"example.org/muster/internal/base/printable"
 )
 
-// A jsonWriter streams the entries of --json or --jsonl, and keeps none of them.
+// A jsonWriter writes the entries of --json or --jsonl as they arrive, without keeping them in
+// memory.
 type jsonWriter struct {
 	out     *stream
 	array   bool
@@ -18,8 +19,8 @@ type jsonWriter struct {
 	err     error
 }
 
-// jsonWriter opens the array at once, so that a second mco down the pipe sees that
-// its targets are on their way. The caller must call close.
+// jsonWriter returns a writer, which the caller must close. It opens the array immediately, so that
+// another mco reading the pipe does not take it for an idle one.
 func (a *app) jsonWriter(f *outputFlags) *jsonWriter {
 	w := &jsonWriter{out: a.stdout, array: f.json}
 	if w.array && !w.out.terminal {
@@ -74,7 +75,8 @@ func (a *app) printJSON(document any) error {
 	return err
 }
 
-// encodeJSON also escapes what JSON allows in a string but a terminal would act on.
+// encodeJSON encodes a value. It also escapes the characters that JSON allows in a string but that
+// a terminal would act on.
 func encodeJSON(value any, prefix, indent string) (string, error) {
 	var b bytes.Buffer
 	encoder := json.NewEncoder(&b)
@@ -84,6 +86,6 @@ func encodeJSON(value any, prefix, indent string) (string, error) {
 		return "", err
 	}
 	text := strings.ToValidUTF8(strings.TrimSuffix(b.String(), "\n"), "\uFFFD")
-	// DEL is the one character left that printable would not write as \uXXXX.
+	// Package printable would escape DEL as \x7f, which is not valid JSON.
 	return printable.Text(strings.ReplaceAll(text, "\x7f", `\u007f`)), nil
 }

@@ -1,13 +1,17 @@
-// Package mco is the mco command. Each commands_*.go file returns the commands of
-// one area, built from a small kit:
+// Package mco is the mco command.
 //
-//   - [app] is the environment: streams, configuration, the connection, prompts.
+// Each command is in a file named cmd_NAME.go, and root.go lists them. A command has a constructor
+// that declares its flags, a struct for its options, and a run function. A large command keeps its
+// other parts in files named NAME_*.go. The commands share these parts:
+//
+//   - [app] holds the streams, the configuration and the connection.
 //   - [selectFlags], [outputFlags] and [callFlags] are the shared flags.
-//   - [app.call] runs one action and prints its account through a [view].
-//   - [report] is the printing half of that, for results from anywhere else.
+//   - [inputFlags] turns a command's own flags into the inputs of an action.
+//   - [app.call] runs one action, and prints its results through a [view].
+//   - [report] prints results and their summary, also for results that come from elsewhere.
 //
-// A command returns nil, an error to print (exit 1), or an [exitCode]. Text from
-// a node goes through package printable before it is printed.
+// A run function returns nil, an error to print (exit code 1), or an [exitCode]. Text from a node
+// must be escaped with package printable before it is printed.
 package mco
 
 import (
@@ -21,7 +25,7 @@ import (
 	"example.org/muster/internal/base/printable"
 )
 
-// An exitCode ends mco with that status, and prints nothing.
+// An exitCode is an error that ends mco with that exit code, without printing a message.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }

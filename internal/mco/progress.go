@@ -9,14 +9,15 @@ import (
 	"unicode/utf8"
 )
 
-// A progress is a bar at the foot of the terminal. A nil one shows nothing.
+// A progress is a progress bar on the terminal's last line. The methods of a nil progress do
+// nothing.
 type progress struct {
 	done  atomic.Int64
 	close func()
 }
 
-// progress starts a bar on stderr, or returns nil if none should show. label writes
-// the figures beside it; nil gives "DONE / TOTAL". The caller must call end.
+// progress starts a bar on stderr, and returns nil if no bar should be shown. label formats the
+// text beside the bar; if it is nil, the text is "DONE / TOTAL". The caller must call end.
 func (a *app) progress(total int64, label func(done int64) string) *progress {
 	s := a.stderr
 	if !s.escapes || a.quiet || total <= 0 {
@@ -34,14 +35,17 @@ func (a *app) progress(total int64, label func(done int64) string) *progress {
 		defer s.screen.Unlock()
 		if cells > 0 && !s.screen.midLine {
 			full := int(cells * done / total)
-			fmt.Fprint(s.file, eraseLine+s.paint(cyan, strings.Repeat("█", full))+s.paint(faint, strings.Repeat("░", int(cells)-full))+text)
+			filled := s.paint(cyan, strings.Repeat("█", full))
+			empty := s.paint(faint, strings.Repeat("░", int(cells)-full))
+			fmt.Fprint(s.file, eraseLine+filled+empty+text)
 			s.screen.status = s.file
 		}
 	}
 	quit, ended := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(ended)
-		for tick := time.Tick(100 * time.Millisecond); ; {
+		tick := time.Tick(100 * time.Millisecond)
+		for {
 			select {
 			case <-tick:
 				draw()
@@ -53,7 +57,10 @@ func (a *app) progress(total int64, label func(done int64) string) *progress {
 			}
 		}
 	}()
-	p.close = sync.OnceFunc(func() { close(quit); <-ended })
+	p.close = sync.OnceFunc(func() {
+		close(quit)
+		<-ended
+	})
 	return p
 }
 

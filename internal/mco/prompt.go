@@ -14,7 +14,7 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// interactive reports whether there is a person to ask.
+// interactive reports whether stdin and stderr are a terminal, so that mco can prompt.
 func (a *app) interactive() bool { return a.stderr.terminal && term.IsTerminal(int(a.stdin.Fd())) }
 
 // confirm asks a question and fails unless the answer is yes. With --yes, or with
@@ -24,18 +24,20 @@ func (a *app) confirm(ctx context.Context, question string) error {
 		return nil
 	}
 	fmt.Fprintf(a.stderr, "%s [y/N] ", printable.Line(question))
-	answer, err := whileAlive(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
+	answer, err := readOrCancel(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
 	if err != nil {
 		fmt.Fprintln(a.stderr)
 	}
 	a.stderr.screen.lineEnded()
-	if yes, _ := config.ParseBool(strings.TrimSpace(answer)); err != nil || !yes {
+	yes, _ := config.ParseBool(strings.TrimSpace(answer))
+	if err != nil || !yes {
 		return errors.New("not confirmed; nothing was sent")
 	}
 	return nil
 }
 
-// passphrase reads a secret from the terminal, even if stdin is a pipe of targets.
+// passphrase reads a secret from the terminal without echo. It works even if stdin is a pipe of
+// targets.
 func (a *app) passphrase(prompt string) ([]byte, error) {
 	tty := a.stdin
 	if a.stderr.terminal && !a.interactive() {
@@ -48,15 +50,15 @@ func (a *app) passphrase(prompt string) ([]byte, error) {
 	if err != nil || !a.stderr.terminal {
 		return nil, errors.New("there is no terminal on which to ask for it")
 	}
-	defer term.Restore(int(tty.Fd()), state) //nolint:errcheck // This is for Ctrl-C, and nothing more can be done.
+	defer term.Restore(int(tty.Fd()), state) //nolint:errcheck // This restores echo after Ctrl-C, and has no fallback.
 	fmt.Fprint(a.stderr, printable.Line(strings.TrimRight(prompt, ": "))+": ")
 	defer fmt.Fprintln(a.stderr)
-	return whileAlive(a.ctx, func() ([]byte, error) { return term.ReadPassword(int(tty.Fd())) })
+	return readOrCancel(a.ctx, func() ([]byte, error) { return term.ReadPassword(int(tty.Fd())) })
 }
 
-// whileAlive returns what read does, unless ctx ends first. Reading stdin cannot
-// be interrupted, so read is then left behind.
-func whileAlive[T any](ctx context.Context, read func() (T, error)) (T, error) {
+// readOrCancel returns the result of read, or ctx's error if ctx ends first. A read of stdin cannot
+// be interrupted, so its goroutine is then abandoned.
+func readOrCancel[T any](ctx context.Context, read func() (T, error)) (T, error) {
 	type outcome struct {
 		value T
 		err   error

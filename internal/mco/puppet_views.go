@@ -152,13 +152,3 @@ func (a *app) puppetRunsView() view {
 		finish: func(client.Summary) { a.nameNodes("Left out, since Puppet is disabled", yellow, disabled) },
 	}
 }
-
-// tailed adds the nodes' live output to a view.
-func (a *app) tailed(v view) view {
-	lines, add := a.newLineLabeller(), v.result
-	v.output, v.result = lines.write, func(r client.Result) {
-		lines.flush(r.Sender)
-		add(r)
-	}
-	return v
-}

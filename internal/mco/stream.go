@@ -9,7 +9,7 @@ import (
 	"golang.org/x/term"
 )
 
-// A style is the parameter of a terminal's graphic rendition.
+// A style is the parameter of an ANSI escape sequence that sets a colour or weight.
 type style string
 
 const (
@@ -23,20 +23,21 @@ const (
 
 const eraseLine = "\r\x1b[K"
 
-// A screen is what stdout and stderr share: the last line, where progress shows.
+// A screen is the state of the terminal's last line, where a progress bar is drawn. stdout and
+// stderr share one.
 type screen struct {
 	sync.Mutex
-	status  *os.File // Where a progress bar is showing, or nil.
-	midLine bool     // The cursor is after other text, which a bar would erase.
+	status  *os.File // The file on which a progress bar is showing, or nil.
+	midLine bool     // The last line holds text that a bar would erase.
 }
 
-// A stream is stdout or stderr. It is safe for concurrent use, and moves a progress
-// bar out of the way of what is written.
+// A stream is stdout or stderr. It is safe for concurrent use, and erases any progress bar before
+// it writes.
 type stream struct {
 	file     *os.File
 	screen   *screen
 	terminal bool
-	escapes  bool // It is a terminal that can move its cursor.
+	escapes  bool // The stream is a terminal that supports escape sequences.
 	colour   atomic.Bool
 	written  atomic.Bool
 }
@@ -45,7 +46,7 @@ func newStreams(out, err *os.File, getenv func(string) string) (stdout, stderr *
 	shared := new(screen)
 	open := func(f *os.File) *stream {
 		s := &stream{file: f, screen: shared, terminal: term.IsTerminal(int(f.Fd()))}
-		s.escapes = s.terminal && getenv("TERM") != "dumb" && takesEscapes(f)
+		s.escapes = s.terminal && getenv("TERM") != "dumb" && supportsEscapes(f)
 		s.colour.Store(s.escapes && getenv("NO_COLOR") == "")
 		return s
 	}
@@ -73,13 +74,14 @@ func (s *screen) erase() {
 	}
 }
 
-// lineEnded records a line end that the terminal echoed from the keyboard.
+// lineEnded records that the user pressed Enter, so the cursor is at the start of a line.
 func (s *screen) lineEnded() {
 	s.Lock()
 	defer s.Unlock()
 	s.midLine = false
 }
 
+// used reports whether anything has been written.
 func (s *stream) used() bool { return s.written.Load() }
 
 // paint returns text in a style, if the stream shows colour.
@@ -90,7 +92,7 @@ func (s *stream) paint(st style, text string) string {
 	return "\x1b[" + string(st) + "m" + text + "\x1b[0m"
 }
 
-// width returns the terminal's columns, or 100 for anything else.
+// width returns the terminal's width in columns, or 100 if the stream is not a terminal.
 func (s *stream) width() int {
 	if s.terminal {
 		if columns, _, err := term.GetSize(int(s.file.Fd())); err == nil && columns > 0 {

@@ -21,10 +21,12 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// stdinPatience is how long a pipe that nobody asked for may stay idle.
-const stdinPatience = 2 * time.Second
+// stdinIdleTimeout is how long mco waits for the first byte of a piped stdin, unless --nodes - told
+// it to read stdin.
+const stdinIdleTimeout = 2 * time.Second
 
-// selection turns the flags into a selection. It reads stdin only if they say so.
+// selection turns the flags into a selection. It reads stdin only if a flag or the discovery method
+// asks for that.
 func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, error) {
 	sel := f.chosen
 	if _, err := filter.Parse(sel.Filter); err != nil {
@@ -59,7 +61,7 @@ func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, 
 		return sel, nil
 	case "-":
 		file = "stdin"
-		text, err = whileAlive(ctx, func() ([]byte, error) { return textfile.ReadFrom(a.stdin) })
+		text, err = readOrCancel(ctx, func() ([]byte, error) { return textfile.ReadFrom(a.stdin) })
 	default:
 		text, err = textfile.Read(file)
 	}
@@ -69,20 +71,21 @@ func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, 
 	return sel, err
 }
 
-// pipedNodes returns the targets on a stdin that is a pipe or a file. piped is
-// false for any other stdin, and nodes is nil if it was empty or idle.
+// pipedNodes returns the targets on stdin, if stdin is a pipe or a file. piped is false for any
+// other stdin. nodes is nil if the input was empty, or stayed idle for stdinIdleTimeout.
 func (a *app) pipedNodes(ctx context.Context) (nodes []string, piped bool, err error) {
-	// Some shells, and sshd, make their pipes of sockets.
-	if info, err := a.stdin.Stat(); err != nil || info.Mode().Type()&^(fs.ModeNamedPipe|fs.ModeSocket) != 0 {
+	// Some shells, and sshd, use sockets as pipes.
+	info, err := a.stdin.Stat()
+	if err != nil || info.Mode().Type()&^(fs.ModeNamedPipe|fs.ModeSocket) != 0 {
 		return nil, false, nil
 	}
 	input := bufio.NewReader(a.stdin)
-	patience, cancel := context.WithTimeout(ctx, stdinPatience)
+	idleCtx, cancel := context.WithTimeout(ctx, stdinIdleTimeout)
 	defer cancel()
-	if _, err := whileAlive(patience, func() ([]byte, error) { return input.Peek(1) }); err != nil {
+	if _, err := readOrCancel(idleCtx, func() ([]byte, error) { return input.Peek(1) }); err != nil {
 		return nil, true, ctx.Err()
 	}
-	text, err := whileAlive(ctx, func() ([]byte, error) { return textfile.ReadFrom(input) })
+	text, err := readOrCancel(ctx, func() ([]byte, error) { return textfile.ReadFrom(input) })
 	if err != nil {
 		return nil, true, fmt.Errorf("reading targets from stdin: %w", err)
 	}
@@ -91,13 +94,14 @@ func (a *app) pipedNodes(ctx context.Context) (nodes []string, piped bool, err e
 	}
 	nodes, err = parseNodes("stdin", text)
 	if err != nil {
-		err = fmt.Errorf("%w\nWith no filter, a piped stdin holds the targets. Give --all to leave it unread.", err) //nolint:staticcheck // It is printed as it is.
+		const hint = "With no filter, a piped stdin holds the targets. Give --all to leave it unread."
+		err = fmt.Errorf("%w\n%s", err, hint)
 	}
 	return nodes, true, err
 }
 
-// parseNodes reads names, one to a line, or the output of --json or --jsonl. The
-// result is never nil, since that would mean every node.
+// parseNodes reads one name on each line, or the output of --json or --jsonl. An empty list gives
+// an empty slice and never nil, because nil selects every node.
 func parseNodes(source string, text []byte) ([]string, error) {
 	if start := bytes.TrimSpace(text); len(start) > 0 && (start[0] == '[' || start[0] == '{') {
 		nodes, err := parseJSONNodes(start)
@@ -122,11 +126,14 @@ func parseNodes(source string, text []byte) ([]string, error) {
 
 func parseJSONNodes(text []byte) ([]string, error) {
 	nodes := []string{}
-	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for {
 		var value json.RawMessage
-		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&value)
+		if errors.Is(err, io.EOF) {
 			return nodes, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("not valid JSON: %w", err)
 		}
 		var entries []json.RawMessage
@@ -140,7 +147,8 @@ func parseJSONNodes(text []byte) ([]string, error) {
 			}
 			name := cmp.Or(named.Sender, named.Certname, named.Identity)
 			if !protocol.ValidName(name) {
-				return nil, fmt.Errorf("entry %d is not a node's name, nor an object with one as sender, certname or identity", len(nodes)+1)
+				return nil, fmt.Errorf("entry %d is not a node's name, "+
+					"nor an object with one as sender, certname or identity", len(nodes)+1)
 			}
 			nodes = append(nodes, name)
 		}

@@ -6,5 +6,5 @@ import "os"
 
 const terminalDevice = "/dev/tty"
 
-// takesEscapes reports whether a terminal will act on control sequences.
-func takesEscapes(*os.File) bool { return true }
+// supportsEscapes reports whether a terminal will act on control sequences.
+func supportsEscapes(*os.File) bool { return true }

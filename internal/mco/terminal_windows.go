@@ -8,8 +8,8 @@ import (
 
 const terminalDevice = "CONIN$"
 
-// takesEscapes asks a console to act on control sequences, and reports whether it will.
-func takesEscapes(f *os.File) bool {
+// supportsEscapes asks a console to act on control sequences, and reports whether it will.
+func supportsEscapes(f *os.File) bool {
 	var mode uint32
 	console := windows.Handle(f.Fd())
 	return windows.GetConsoleMode(console, &mode) == nil &&

@@ -1,8 +1,6 @@
 package mco
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,7 +19,7 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-// someOf names the first few nodes, and counts the rest.
+// someOf lists the first few names, and counts the rest.
 func someOf(names []string) string {
 	const few = 4
 	if len(names) > few+1 {
@@ -34,9 +32,9 @@ func someOf(names []string) string {
 func wrapNames(names []string, indent string, width int) string {
 	var b strings.Builder
 	for len(names) > 0 {
-		n, used := 1, len(indent)+len(names[0])
-		for ; n < len(names) && used+2+len(names[n]) < width; n++ {
-			used += 2 + len(names[n])
+		n, used := 1, len(indent)+table.Width(names[0])
+		for ; n < len(names) && used+2+table.Width(names[n]) < width; n++ {
+			used += 2 + table.Width(names[n])
 		}
 		b.WriteString(indent + printable.Line(strings.Join(names[:n], "  ")) + "\n")
 		names = names[n:]
@@ -44,7 +42,7 @@ func wrapNames(names []string, indent string, width int) string {
 	return b.String()
 }
 
-// indented puts prefix before each line of text, and ends the last.
+// indented puts prefix before each line of text, and ends the last line with a newline.
 func indented(text, prefix string) string {
 	text = strings.TrimRight(text, "\n")
 	if text == "" {
@@ -53,28 +51,8 @@ func indented(text, prefix string) string {
 	return prefix + strings.ReplaceAll(text, "\n", "\n"+prefix) + "\n"
 }
 
-// valueText writes a JSON value for a person, safe to print: text without quotes,
-// null as nothing, and a long list or map on several lines.
-func valueText(value json.RawMessage) string {
-	var text string
-	if len(value) == 0 || json.Unmarshal(value, &text) == nil {
-		return printable.Text(strings.ReplaceAll(text, "\r\n", "\n"))
-	}
-	const short = 72
-	var b bytes.Buffer
-	if json.Compact(&b, value) != nil {
-		return printable.Line(string(value))
-	}
-	// Indenting multiplies the size by the depth, which a node chooses.
-	const mostIndented = 1 << 20
-	if b.Len() > short && b.Len()*min(b.Len(), bytes.Count(value, []byte("["))+bytes.Count(value, []byte("{"))) < 256*mostIndented {
-		b.Reset()
-		_ = json.Indent(&b, value, "", "  ") // It has just been parsed.
-	}
-	return printable.Text(b.String())
-}
-
-// labelled writes "label: value" rows with the colons in line. Both are printed as given.
+// labelled formats "label: value" rows with the colons aligned. It does not escape labels or
+// values.
 func labelled(rows [][2]string) string {
 	width := 0
 	for _, row := range rows {
@@ -88,7 +66,8 @@ func labelled(rows [][2]string) string {
 	return b.String()
 }
 
-// bar draws n out of most in up to width cells, and at least one if n is not zero.
+// bar draws a bar for n, where most would take width cells. It draws at least one cell if n is
+// positive.
 func bar(n, most, width int) string {
 	if n <= 0 || most <= 0 {
 		return ""
@@ -96,7 +75,7 @@ func bar(n, most, width int) string {
 	return strings.Repeat("█", max(1, min(n, most)*width/most))
 }
 
-// noted returns text followed, in brackets, by those notes that are not empty.
+// noted returns text, followed by the non-empty notes in parentheses.
 func noted(text string, notes ...string) string {
 	notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
 	if len(notes) > 0 {
@@ -123,7 +102,7 @@ func (a *app) headedTable(rows [][]string) string {
 	return a.stdout.paint(bold, heading) + "\n" + rest
 }
 
-// titled writes an indented block under a title, or nothing if the block is empty.
+// titled returns an indented block under a title, or "" if the block is empty.
 func (a *app) titled(title, block string) string {
 	if block == "" {
 		return ""

@@ -1,5 +1,5 @@
 // Package download copies a file from nodes, part by part, with filemgr's get
-// action. Nothing in a reply has a say in where a copy is written.
+// action. A reply cannot influence where the copy is written.
 package download
 
 import (
@@ -17,10 +17,10 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// PartSize is how much is asked of a node at a time.
+// PartSize is the number of bytes that one request asks for.
 const PartSize = 2 << 20
 
-// A Part is a reply to get. Size and SHA256 count only in the first.
+// A Part is a reply to get. Size and SHA256 are used only from the first part.
 type Part struct {
 	Data   []byte `json:"data"`
 	Size   int64  `json:"size"`
@@ -49,10 +49,13 @@ func isName(name string) bool {
 	return name != "." && filepath.IsLocal(name) && name == filepath.Base(name)
 }
 
-// Save writes the file whose first part is given to dir/identity/name, which it
-// returns. next fetches the part at an offset. The file gets its name only once
-// it matches the first part's digest, and an earlier copy stays until then.
-func Save(ctx context.Context, dir, identity, name string, first Part, next func(ctx context.Context, offset int64) (Part, error)) (string, error) {
+// A FetchFunc fetches the part at an offset.
+type FetchFunc func(ctx context.Context, offset int64) (Part, error)
+
+// Save writes a file to dir/identity/name, and returns that path. It starts with the first part, and
+// fetches the others with next. An earlier copy is replaced only when the new one is complete and
+// matches the digest in the first part.
+func Save(ctx context.Context, dir, identity, name string, first Part, next FetchFunc) (string, error) {
 	switch {
 	case !isName(identity) || !isName(name):
 		return "", errors.New("the node's identity cannot be the name of a directory here")
@@ -68,33 +71,37 @@ func Save(ctx context.Context, dir, identity, name string, first Part, next func
 		return "", err
 	}
 	path := filepath.Join(dir, name)
-	if err = errors.Join(copyParts(ctx, f, first, next), f.Sync(), f.Close()); err == nil {
+	err = errors.Join(copyParts(ctx, f, first, next), f.Sync(), f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
 		os.Remove(f.Name())
-		os.Remove(dir) // Only if it is empty.
+		os.Remove(dir) // This succeeds only if the directory is empty.
 		return "", err
 	}
 	return path, nil
 }
 
-func copyParts(ctx context.Context, to io.Writer, first Part, next func(context.Context, int64) (Part, error)) error {
+func copyParts(ctx context.Context, to io.Writer, first Part, next FetchFunc) error {
 	changed := errors.New("the file changed on the node while it was being copied")
 	sum := sha256.New()
 	to = io.MultiWriter(to, sum)
-	for part, offset := first, int64(0); ; {
+	part, offset := first, int64(0)
+	for {
 		n, err := to.Write(part.Data[:min(int64(len(part.Data)), first.Size-offset)])
 		if err != nil {
 			return err
 		}
-		if offset += int64(n); offset == first.Size {
+		offset += int64(n)
+		if offset == first.Size {
 			break
 		}
-		if part, err = next(ctx, offset); err != nil {
+		part, err = next(ctx, offset)
+		if err != nil {
 			return err
 		}
-		// Refusing short parts also keeps a node from dripping bytes for ever.
+		// Refusing a short part also stops a node from stalling the copy by sending a few bytes at a time.
 		if int64(len(part.Data)) < min(PartSize, first.Size-offset) {
 			return changed
 		}

@@ -33,13 +33,22 @@ func TestSave(t *testing.T) {
 	top, _ := fs.Glob(os.DirFS(dir), "*")
 	below, _ := fs.Glob(os.DirFS(dir), "*/*")
 	content, err := os.ReadFile(dir + "/web01/log")
-	if all := append(top, below...); err != nil || string(content) != "abcd" || !slices.Equal(all, []string{"web01", "web01/log"}) {
+	if all := append(
+		top,
+		below...); err != nil || string(content) != "abcd" ||
+		!slices.Equal(all, []string{"web01", "web01/log"}) {
 		t.Errorf("got %q in %v, %v", content, all, err)
 	}
 }
 
 func TestBaseName(t *testing.T) {
-	for remote, want := range map[string]string{"/var/log/a.log": "a.log", `C:\Logs\a.log`: "a.log", "/var/log/": "", "/var/..": "", "/var/.": ""} {
+	for remote, want := range map[string]string{
+		"/var/log/a.log": "a.log",
+		`C:\Logs\a.log`:  "a.log",
+		"/var/log/":      "",
+		"/var/..":        "",
+		"/var/.":         "",
+	} {
 		if got, _ := BaseName(remote); got != want {
 			t.Errorf("%s: got %q", remote, got)
 		}

@@ -11,8 +11,8 @@ import (
 	"example.org/muster/internal/base/printable"
 )
 
-// A lineLabeller prints live output in whole lines, each under the name of its
-// node and stream. It is safe for concurrent use.
+// A lineLabeller prints live output in whole lines, each labelled with its node and stream. It is
+// safe for concurrent use.
 type lineLabeller struct {
 	out     *stream
 	mu      sync.Mutex
@@ -24,8 +24,8 @@ type lineSource struct {
 	stderr bool
 }
 
-// longestLine bounds what is held for a node that never ends its line.
-const longestLine = 1 << 20
+// maxLineBytes limits how much is buffered for a node that never ends its line.
+const maxLineBytes = 1 << 20
 
 func (a *app) newLineLabeller() *lineLabeller {
 	return &lineLabeller{out: a.stdout, partial: map[lineSource][]byte{}}
@@ -35,23 +35,25 @@ func (l *lineLabeller) write(o client.Output) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	source := lineSource{o.Sender, o.Stderr}
-	held := append(l.partial[source], o.Data...)
+	buffered := append(l.partial[source], o.Data...)
 	whole := 0
 	if i := bytes.LastIndexByte(o.Data, '\n'); i >= 0 {
-		whole = len(held) - len(o.Data) + i + 1
-	} else if len(held) > longestLine {
-		for whole = len(held) - 1; whole > len(held)-utf8.UTFMax && !utf8.RuneStart(held[whole]); {
+		whole = len(buffered) - len(o.Data) + i + 1
+	} else if len(buffered) > maxLineBytes {
+		// Split the line before its last character, which may be incomplete.
+		whole = len(buffered) - 1
+		for whole > len(buffered)-utf8.UTFMax && !utf8.RuneStart(buffered[whole]) {
 			whole--
 		}
 	}
 	if whole > 0 {
-		l.print(source, held[:whole])
-		held = bytes.Clone(held[whole:])
+		l.print(source, buffered[:whole])
+		buffered = bytes.Clone(buffered[whole:])
 	}
-	l.partial[source] = held
+	l.partial[source] = buffered
 }
 
-// flush prints a node's last lines, if they had no end.
+// flush prints what remains of a node's output, if it did not end with a newline.
 func (l *lineLabeller) flush(node string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -72,4 +74,15 @@ func (l *lineLabeller) print(source lineSource, text []byte) {
 		b.WriteString(label + printable.Line(strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")) + "\n")
 	}
 	fmt.Fprint(l.out, b.String())
+}
+
+// tailed adds the nodes' live output to a view.
+func (a *app) tailed(v view) view {
+	lines, add := a.newLineLabeller(), v.result
+	v.output = lines.write
+	v.result = func(r client.Result) {
+		lines.flush(r.Sender)
+		add(r)
+	}
+	return v
 }
