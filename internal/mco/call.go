@@ -9,12 +9,9 @@ import (
 	"example.org/muster/client"
 )
 
-// call runs an action on the nodes that the flags select, prints the account, and
-// returns the command's exit. req needs only its agent, action and inputs.
-//
-//	flags := addCallFlags(cmd)
-//	...
-//	return a.call(cmd.Context(), flags, client.Request{Agent: "service", Action: "status", Inputs: in}, a.grouped(describe))
+// call runs an action on the nodes that the flags select, and prints the results and their summary.
+// It returns the error that ends the command with the right exit code. req needs only its agent,
+// action and inputs.
 func (a *app) call(ctx context.Context, f *callFlags, req client.Request, v view) error {
 	plan, err := a.prepare(ctx, f, &req)
 	if err != nil {
@@ -27,9 +24,9 @@ func (a *app) call(ctx context.Context, f *callFlags, req client.Request, v view
 	return exit(summary.ExitCode())
 }
 
-// prepare is the first half of call. It fills req in from the flags and stdin,
-// takes the lock, selects the targets and asks for any confirmation. What req has
-// already stays, unless a flag is given for it; its filter adds to theirs.
+// prepare is the first half of call. It completes req from the flags and stdin, takes the lock,
+// selects the targets, and asks for confirmation if that is needed. A flag overrides the same field
+// of req, except that filters are combined.
 func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*client.Plan, error) {
 	if f.onlyErrors {
 		a.holdWarnings()
@@ -44,7 +41,8 @@ func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*
 	unfiltered := sel.Filter.IsZero() && sel.Nodes == nil && req.Nodes == nil
 	emptyPipe := false
 	if unfiltered && !f.all {
-		if sel.Nodes, emptyPipe, err = a.pipedNodes(ctx); err != nil {
+		sel.Nodes, emptyPipe, err = a.pipedNodes(ctx)
+		if err != nil {
 			return nil, err
 		}
 		unfiltered = sel.Nodes == nil
@@ -63,18 +61,24 @@ func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*
 	case err != nil || !unfiltered || !plan.Changing:
 		return plan, err
 	case emptyPipe:
-		return nil, fmt.Errorf("stdin gave no targets, and %s %s can change things; give --all for every node, or --nodes - to wait for a list", req.Agent, req.Action)
+		return nil, fmt.Errorf("stdin gave no targets, and %s %s can change things; "+
+			"give --all for every node, or --nodes - to wait for a list", req.Agent, req.Action)
 	case req.DryRun:
 		return plan, nil
 	}
-	return plan, a.confirm(ctx, fmt.Sprintf("There is no filter. Run %s %s on %s?", req.Agent, req.Action, count(len(plan.Targets), "node")))
+	nodes := count(len(plan.Targets), "node")
+	return plan, a.confirm(ctx, fmt.Sprintf("There is no filter. Run %s %s on %s?", req.Agent, req.Action, nodes))
 }
 
+// apply merges the flags, and the selection that they gave, into req.
 func (f *callFlags) apply(req *client.Request, sel client.Selection) {
 	own, spec := req.Selection, &sel.Filter
-	spec.Facts, spec.Classes = append(spec.Facts, own.Filter.Facts...), append(spec.Classes, own.Filter.Classes...)
-	spec.Agents, spec.Identities = append(spec.Agents, own.Filter.Agents...), append(spec.Identities, own.Filter.Identities...)
-	spec.With, spec.Select = append(spec.With, own.Filter.With...), append(spec.Select, own.Filter.Select...)
+	spec.Facts = append(spec.Facts, own.Filter.Facts...)
+	spec.Classes = append(spec.Classes, own.Filter.Classes...)
+	spec.Agents = append(spec.Agents, own.Filter.Agents...)
+	spec.Identities = append(spec.Identities, own.Filter.Identities...)
+	spec.With = append(spec.With, own.Filter.With...)
+	spec.Select = append(spec.Select, own.Filter.Select...)
 	req.Selection = sel
 	if own.Nodes != nil {
 		req.Nodes = own.Nodes
@@ -103,7 +107,7 @@ func (f *callFlags) apply(req *client.Request, sel client.Selection) {
 	}
 }
 
-// override stores the last of values that is not zero, if there is one.
+// override sets *setting to the last of values that is not zero, if there is one.
 func override[T comparable](setting *T, values ...T) {
 	var zero T
 	for _, value := range values {
@@ -113,19 +117,25 @@ func override[T comparable](setting *T, values ...T) {
 	}
 }
 
-// run is the second half of call: it runs the plan and prints the account.
-func (a *app) run(ctx context.Context, f *callFlags, req *client.Request, plan *client.Plan, v view) (client.Summary, error) {
-	stepwise := len(plan.Batches) > 1 || req.Rollout.Concurrency > 0
+// run is the second half of call. It runs the plan, and prints the results and their summary.
+func (a *app) run(
+	ctx context.Context,
+	f *callFlags,
+	req *client.Request,
+	plan *client.Plan,
+	v view,
+) (client.Summary, error) {
+	isRollout := len(plan.Batches) > 1 || req.Rollout.Concurrency > 0
 	if req.DryRun {
-		v, stepwise = a.dryRunView(plan), false
+		v, isRollout = a.dryRunView(plan), false
 	} else if req.Detach {
 		v = view{noTotals: true}
 	}
-	chatty := stepwise && !a.quiet && !f.onlyErrors
-	if stepwise {
+	showBatches := isRollout && !a.quiet && !f.onlyErrors
+	if isRollout {
 		a.graceful()
 	}
-	if chatty && len(plan.Down) > 0 {
+	if showBatches && len(plan.Down) > 0 {
 		a.warn(fmt.Sprintf("%s down: %s", count(len(plan.Down), "target"), strings.Join(plan.Down, " ")))
 	}
 	out := a.report(f.outputFlags, v, plan.Action, len(plan.Targets))
@@ -144,9 +154,10 @@ func (a *app) run(ctx context.Context, f *callFlags, req *client.Request, plan *
 	if !f.machine() && !f.onlyErrors {
 		observer.Output = v.output
 	}
-	if chatty && len(plan.Batches) > 1 {
+	if showBatches && len(plan.Batches) > 1 {
 		observer.Batch = func(b client.Batch) {
-			fmt.Fprintln(a.stderr, a.stderr.paint(faint, fmt.Sprintf("Batch %d of %d: %s", b.Number, b.Of, someOf(b.Targets))))
+			line := fmt.Sprintf("Batch %d of %d: %s", b.Number, b.Of, someOf(b.Targets))
+			fmt.Fprintln(a.stderr, a.stderr.paint(faint, line))
 		}
 	}
 	summary, err := plan.Run(ctx, observer)

@@ -164,13 +164,11 @@ func (a *app) daemonRows(ctx context.Context, session *client.Session, req clien
 }
 
 func (a *app) inventoryText(node string, in inventory, daemon [][]string) string {
-	daemon = append(
-		[][]string{
-			{"Version", in.Version},
-			{"Collectives", strings.Join(in.Collectives, ", ")},
-			{"Main collective", in.MainCollective},
-		},
-		daemon...)
+	daemon = slices.Concat([][]string{
+		{"Version", in.Version},
+		{"Collectives", strings.Join(in.Collectives, ", ")},
+		{"Main collective", in.MainCollective},
+	}, daemon)
 	var inactive, problems [][]string
 	for _, name := range slices.Sorted(maps.Keys(in.Inactive)) {
 		inactive = append(inactive, []string{name, in.Inactive[name]})

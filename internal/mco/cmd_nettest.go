@@ -74,7 +74,8 @@ func (a *app) nettestView() view {
 			)
 			width, total, slowest := 0, 0.0, times[len(times)-1].ms
 			for _, t := range times {
-				width, total = max(width, len(t.node)), total+t.ms
+				width = max(width, len(t.node))
+				total += t.ms
 			}
 			for _, t := range times {
 				line := fmt.Sprintf("%-*s %10.3f ms", width, t.node, t.ms)

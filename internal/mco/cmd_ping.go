@@ -43,7 +43,8 @@ func (a *app) pingView(graph bool) view {
 		noTotals: true,
 		result: func(r client.Result) {
 			if r.Outcome == client.OK {
-				times, total = append(times, r.Elapsed), total+r.Elapsed
+				times = append(times, r.Elapsed)
+				total += r.Elapsed
 				fmt.Fprintf(a.stdout, "%-40s time=%.2f ms\n", r.Sender, ms(r.Elapsed))
 			}
 		},

@@ -25,48 +25,71 @@ type savedFile struct {
 	SHA256 string `json:"sha256"`
 }
 
+const (
+	defaultCopyConcurrency = 4
+	// firstPartSize is small, because all nodes send their first part at once.
+	firstPartSize = 16 << 10
+)
+
+type fileGetOptions struct {
+	actionOptions
+	concurrency int
+}
+
 func newFileGetCommand(a *app) *cobra.Command {
+	var opts fileGetOptions
 	cmd := &cobra.Command{
-		Use: "get REMOTE [DIRECTORY]", Short: "Copy a file from each node to DIRECTORY/IDENTITY/", Args: takes(1, 2),
+		Use:     "get REMOTE [DIRECTORY]",
+		Short:   "Copy a file from each node to DIRECTORY/IDENTITY/",
 		Example: `  mco file get /var/log/app.log ./logs -F role=web`,
+		Args:    takes(1, 2),
+		RunE:    runWith(a, &opts, runFileGet),
 	}
-	atOnce := 0
-	cmd.Flags().Func("concurrency", "copy from `N` nodes at a time (default 4)", setCount(&atOnce))
-	inputs, flags := newInputFlags(cmd), addSeriesFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, remote, dir := cmd.Context(), args[0], append(args, ".")[1]
-		inputs.set("file", remote)
-		// The first part comes from all nodes at once, so it is small.
-		inputs.set("length", "16384")
-		req, err := inputs.request("filemgr", "get")
-		name, nameErr := download.BaseName(remote)
-		err = errors.Join(err, nameErr)
-		if err != nil {
-			return usageError(err)
-		}
-		s, err := a.newSeries(ctx, flags, req)
-		if err == nil {
-			err = os.MkdirAll(dir, 0o700)
-		}
-		if err != nil {
-			return err
-		}
-		firsts, err := s.askAll(ctx, req.Inputs)
-		if err != nil {
-			return err
-		}
-		var total int64
-		for _, r := range firsts {
-			total += decode[struct{ Size int64 }](r).Size
-		}
-		c := &copier{series: s, remote: remote, dir: dir, name: name, bar: a.byteProgress(flags.outputFlags, total)}
-		return s.finish(firsts, cmp.Or(atOnce, 4), view{result: func(r client.Result) {
-			if saved := decode[savedFile](r); r.Outcome == client.OK {
-				fmt.Fprintln(a.stdout, printable.Line(noted(saved.Path, byteCount(saved.Size))))
-			}
-		}}, c.bar, func(first client.Result) client.Result { return c.save(ctx, first) })
-	}
+	cmd.Flags().Func("concurrency", "copy from `N` nodes at a time (default 4)", setCount(&opts.concurrency))
+	opts.inputs = newInputFlags(cmd)
+	opts.call = addSeriesFlags(cmd)
 	return cmd
+}
+
+func runFileGet(ctx context.Context, a *app, opts fileGetOptions, args []string) error {
+	remote, dir := args[0], "."
+	if len(args) == 2 {
+		dir = args[1]
+	}
+	opts.inputs.set("file", remote)
+	opts.inputs.set("length", strconv.Itoa(firstPartSize))
+	req, err := opts.inputs.request("filemgr", "get")
+	if err != nil {
+		return err
+	}
+	name, err := download.BaseName(remote)
+	if err != nil {
+		return usageError(err)
+	}
+	s, err := a.newSeries(ctx, opts.call, req)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	firstParts, err := s.askAll(ctx, req.Inputs)
+	if err != nil {
+		return err
+	}
+	var total int64
+	for _, r := range firstParts {
+		total += decode[struct{ Size int64 }](r).Size
+	}
+	c := &copier{series: s, remote: remote, dir: dir, name: name, bar: a.byteProgress(opts.call.outputFlags, total)}
+	v := view{result: func(r client.Result) {
+		if r.Outcome == client.OK {
+			saved := decode[savedFile](r)
+			fmt.Fprintln(a.stdout, printable.Line(noted(saved.Path, byteCount(saved.Size))))
+		}
+	}}
+	save := func(first client.Result) client.Result { return c.save(ctx, first) }
+	return s.finish(firstParts, cmp.Or(opts.concurrency, defaultCopyConcurrency), v, c.bar, save)
 }
 
 // A copier fetches the rest of one file from each node.
@@ -77,6 +100,8 @@ type copier struct {
 	copied            atomic.Int64
 }
 
+// save copies one node's file, given the result that holds its first part. It returns the node's
+// final result.
 func (c *copier) save(ctx context.Context, r client.Result) client.Result {
 	read := func(r client.Result) (download.Part, error) {
 		if r.Outcome != client.OK {
@@ -88,13 +113,16 @@ func (c *copier) save(ctx context.Context, r client.Result) client.Result {
 	}
 	first, err := read(r)
 	saved := savedFile{Size: first.Size, SHA256: first.SHA256}
-	if err == nil {
-		saved.Path, err = download.Save(ctx, c.dir, r.Sender, c.name, first, func(ctx context.Context, offset int64) (download.Part, error) {
-			r = c.ask(ctx, r.Sender, agents.Inputs{
-				"file": agents.Text(c.remote), "offset": strconv.AppendInt(nil, offset, 10), "length": strconv.AppendInt(nil, download.PartSize, 10),
-			})
-			return read(r)
+	fetch := func(ctx context.Context, offset int64) (download.Part, error) {
+		r = c.ask(ctx, r.Sender, agents.Inputs{
+			"file":   agents.Text(c.remote),
+			"offset": strconv.AppendInt(nil, offset, 10),
+			"length": strconv.AppendInt(nil, download.PartSize, 10),
 		})
+		return read(r)
+	}
+	if err == nil {
+		saved.Path, err = download.Save(ctx, c.dir, r.Sender, c.name, first, fetch)
 	}
 	if err == nil {
 		r.Data, err = json.Marshal(saved)

@@ -13,13 +13,6 @@ import (
 	"example.org/muster/client"
 )
 
-func (a *app) byteProgress(f *outputFlags, total int64) *progress {
-	if f.noProgress || f.onlyErrors {
-		return nil
-	}
-	return a.progress(total, func(done int64) string { return byteCount(done) + " / " + byteCount(total) })
-}
-
 type filePutOptions struct {
 	actionOptions
 	parents bool

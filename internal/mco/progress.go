@@ -76,3 +76,10 @@ func (p *progress) end() {
 		p.close()
 	}
 }
+
+func (a *app) byteProgress(f *outputFlags, total int64) *progress {
+	if f.noProgress || f.onlyErrors {
+		return nil
+	}
+	return a.progress(total, func(done int64) string { return byteCount(done) + " / " + byteCount(total) })
+}

@@ -141,7 +141,8 @@ func (a *app) puppetRunsView() view {
 			run := decode[struct{ Result, Summary string }](r)
 			st := outcomeStyle(r.Outcome)
 			if r.Outcome == client.OK && run.Result == "disabled" {
-				st, disabled = yellow, append(disabled, r.Sender)
+				st = yellow
+				disabled = append(disabled, r.Sender)
 			}
 			if run.Summary == "" {
 				run.Summary, _, _ = strings.Cut(r.Message, "\n")

@@ -18,47 +18,62 @@ import (
 	"example.org/muster/client"
 )
 
+type shellWatchOptions struct{ call *callFlags }
+
 func newShellWatchCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "watch HANDLE...", Short: "Follow jobs to their end; Ctrl-C leaves them running", Args: takes(1, -1)}
-	flags := addSeriesFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, handles []string) error {
-		ctx := cmd.Context()
-		s, err := a.newSeries(ctx, flags, client.Request{Agent: "shell", Action: "status", Inputs: agents.Inputs{"handle": agents.Text(handles[0])}})
-		if err != nil {
-			return err
-		}
-		firsts, jobs, err := s.findJobs(ctx, handles)
-		if err != nil {
-			return err
-		}
-		var lines *lineLabeller
-		if !flags.machine() && !flags.onlyErrors {
-			lines = a.newLineLabeller()
-		}
-		return s.finish(firsts, -1, view{}, nil, func(r client.Result) client.Result {
-			// A node's outcome is that of its first job to fail, or else of its last.
-			for _, handle := range jobs[r.Sender] {
-				if last := s.follow(ctx, r.Sender, handle, lines); r.Outcome == client.OK {
-					r = last
-				}
-			}
-			return r
-		})
+	var opts shellWatchOptions
+	cmd := &cobra.Command{
+		Use:   "watch HANDLE...",
+		Short: "Follow jobs to their end; Ctrl-C leaves them running",
+		Args:  takes(1, -1),
+		RunE:  runWith(a, &opts, runShellWatch),
 	}
+	opts.call = addSeriesFlags(cmd)
 	return cmd
 }
 
-// jobInputs asks for a job's status from two offsets.
-func jobInputs(handle string, stdout, stderr int64, wait time.Duration) agents.Inputs {
-	number := func(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
-	return agents.Inputs{"handle": agents.Text(handle), "stdout_offset": number(stdout), "stderr_offset": number(stderr), "wait": number(int64(wait.Seconds()))}
+func runShellWatch(ctx context.Context, a *app, opts shellWatchOptions, handles []string) error {
+	req := client.Request{Agent: "shell", Action: "status", Inputs: agents.Inputs{"handle": agents.Text(handles[0])}}
+	s, err := a.newSeries(ctx, opts.call, req)
+	if err != nil {
+		return err
+	}
+	firsts, jobs, err := s.findJobs(ctx, handles)
+	if err != nil {
+		return err
+	}
+	var lines *lineLabeller
+	if !opts.call.machine() && !opts.call.onlyErrors {
+		lines = a.newLineLabeller()
+	}
+	return s.finish(firsts, -1, view{}, nil, func(r client.Result) client.Result {
+		// A node's result is that of its first failed job, or of its last job if none failed.
+		for _, handle := range jobs[r.Sender] {
+			last := s.follow(ctx, r.Sender, handle, lines)
+			if r.Outcome == client.OK {
+				r = last
+			}
+		}
+		return r
+	})
 }
 
-// pastAllOutput is an offset that asks for a job's state alone.
+// jobInputs returns the inputs that ask for a job's status, with its output from two offsets.
+func jobInputs(handle string, stdout, stderr int64, wait time.Duration) agents.Inputs {
+	number := func(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
+	return agents.Inputs{
+		"handle":        agents.Text(handle),
+		"stdout_offset": number(stdout),
+		"stderr_offset": number(stderr),
+		"wait":          number(int64(wait.Seconds())),
+	}
+}
+
+// pastAllOutput is an offset beyond any output. It asks for a job's state without its output.
 const pastAllOutput = math.MaxInt32
 
-// findJobs returns one result for each node that has a job or could not say, and
-// each node's handles.
+// findJobs finds the nodes that have the jobs. It returns a result for each node that has one of
+// them or did not give a clear answer, and the handles on each of those nodes.
 func (s *series) findJobs(ctx context.Context, handles []string) ([]client.Result, map[string][]string, error) {
 	firsts, jobs := map[string]client.Result{}, map[string][]string{}
 	for _, handle := range handles {
@@ -82,10 +97,14 @@ func (s *series) findJobs(ctx context.Context, handles []string) ([]client.Resul
 	return slices.Collect(maps.Values(firsts)), jobs, nil
 }
 
-// follow returns a job's last status, as a failure unless it succeeded. Without
-// lines to print the output, that status holds it from the start.
+// follow polls a job until it ends, and returns its last status. The result is a failure unless the
+// job succeeded. The output is printed to lines as it arrives; if lines is nil, the result holds
+// the output instead.
 func (s *series) follow(ctx context.Context, node, handle string, lines *lineLabeller) client.Result {
-	const longestPoll, shortestPoll = 20 * time.Second, 500 * time.Millisecond
+	const (
+		longestPoll  = 20 * time.Second
+		shortestPoll = 500 * time.Millisecond
+	)
 	wait := min(longestPoll, cmp.Or(s.req.Timeout/2, longestPoll))
 	job := shellReply{StdoutOffset: pastAllOutput, StderrOffset: pastAllOutput}
 	if lines != nil {

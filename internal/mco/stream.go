@@ -101,3 +101,16 @@ func (s *stream) width() int {
 	}
 	return 100
 }
+
+// paragraph prints text, after a blank line unless it is the first output.
+func (a *app) paragraph(text string) error {
+	if a.stdout.used() {
+		text = "\n" + text
+	}
+	_, err := fmt.Fprint(a.stdout, text)
+	return err
+}
+
+// printBlock is [app.paragraph] for views. It ignores a write error, because printing the summary
+// fails in the same way and reports it.
+func (a *app) printBlock(text string) { _ = a.paragraph(text) }

@@ -125,3 +125,13 @@ func toMinute(t time.Time) string {
 	}
 	return t.Local().Format("2006-01-02 15:04")
 }
+
+func elapsed(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return fmt.Sprintf("%.2f ms", d.Seconds()*1000)
+	case d < time.Minute:
+		return fmt.Sprintf("%.2f s", d.Seconds())
+	}
+	return d.Round(time.Second).String()
+}

@@ -158,3 +158,21 @@ func (a *app) successes(describe describer) view {
 	}
 	return v
 }
+
+// A view prints a call's results for a person. Every field is optional. A view is not used with
+// --json or --jsonl, and with --only-errors it receives only the results that are not ok.
+type view struct {
+	// start receives the action's schema and the value of --display, before any result.
+	start func(action agents.Action, display string)
+	// result receives each target's result. It need not print targets that gave no reply, because
+	// the summary names every target that is not ok.
+	result func(client.Result)
+	// output receives live output. Nodes send that only if output is set.
+	output func(client.Output)
+	// finish is called after the last result, and before the summary is printed.
+	finish func(client.Summary)
+	// noAggregates leaves the action's aggregates out of the summary.
+	noAggregates bool
+	// noTotals leaves the line of counts out of the summary.
+	noTotals bool
+}

@@ -101,7 +101,7 @@ func TestATokenTrustsOnlyItsOwnBroker(t *testing.T) {
 	s.join(s.token(), "b", "web01").Expect(0, "Joined")
 	s.join(other.token(), "b", "web01").Expect(1, "another fleet")
 
-	// The broker's bundle is not the one that this token pins.
+	// The broker's bootstrap data does not match this token's digest.
 	token := pkitest.Must(enrol.ParseToken(s.token()))
 	token.Bootstrap[0]++
 	s.join(pkitest.Must(token.Encode()), "c", "web02").Expect(1, "other than those that the token was made with")
