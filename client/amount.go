@@ -16,7 +16,7 @@ type Amount struct {
 // Count returns the amount of n nodes.
 func Count(n int) Amount { return Amount{n: n, set: true} }
 
-// Percent returns the amount of n in every hundred nodes.
+// Percent returns the amount of n percent of the nodes.
 func Percent(n int) Amount { return Amount{n: n, percent: true, set: true} }
 
 // ParseAmount reads "N" or "N%".
@@ -54,7 +54,7 @@ func (a Amount) Floor(total int) int {
 	return a.n
 }
 
-// Ceil is Floor, but rounds up.
+// Ceil is like Floor, but rounds a percentage up.
 func (a Amount) Ceil(total int) int {
 	if a.percent {
 		return (total*a.n + 99) / 100

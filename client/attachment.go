@@ -8,45 +8,24 @@ import (
 	"io"
 	"time"
 
-	"example.org/muster/internal/caller"
 	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
-// upload gives the broker what it lacks of an attachment, to keep for a time.
+// upload makes sure that the broker has an attachment, and will keep it for the given time.
 func (c *Client) upload(ctx context.Context, a *Attachment, keep time.Duration) (*protocol.Attachment, error) {
-	broker, err := c.broker()
+	broker, err := c.transport.Broker()
 	if err != nil {
 		return nil, err
 	}
-	name, err := a.identify()
+	id, err := a.identify()
 	if err != nil {
 		return nil, err
 	}
-	chunk := protocol.Chunk{Attachment: *name, Keep: keep.Milliseconds()}
-	buf := make([]byte, min(protocol.ChunkSize, name.Size))
-	for {
-		has, err := caller.Ask(ctx, broker, protocol.OpAttach, chunk)
-		if err != nil {
-			return nil, fmt.Errorf("uploading the file: %w", err)
-		}
-		if a.Progress != nil {
-			a.Progress(has.Size)
-		}
-		switch {
-		case has.Size == name.Size:
-			return name, nil
-		case a.Content == nil:
-			return nil, errors.New("the broker no longer has this job's file")
-		case has.Size < chunk.Offset+int64(len(chunk.Data)) || has.Size > name.Size:
-			return nil, errors.New("the broker did not keep the file; it may have changed during the upload")
-		}
-		chunk.Offset, chunk.Data = has.Size, buf[:min(protocol.ChunkSize, name.Size-has.Size)]
-		if _, err := io.ReadFull(io.NewSectionReader(a.Content, chunk.Offset, protocol.ChunkSize), chunk.Data); err != nil {
-			return nil, fmt.Errorf("reading the file: %w", err)
-		}
-	}
+	return id, broker.Upload(ctx, transport.Upload{Attachment: *id, Content: a.Content, Keep: keep, Progress: a.Progress})
 }
 
+// identify returns the digest and size by which the broker and the nodes know the file.
 func (a *Attachment) identify() (*protocol.Attachment, error) {
 	switch {
 	case a.stored != nil:

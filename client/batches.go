@@ -10,8 +10,8 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// arrange applies the limit, and sorts the targets into batches.
-func (p *Plan) arrange() {
+// planBatches applies the limit, and splits the connected targets into batches.
+func (p *Plan) planBatches() {
 	r := p.req.Rollout
 	if r.Limit.set {
 		var random *rand.Rand
@@ -20,13 +20,13 @@ func (p *Plan) arrange() {
 		} else if config.LimitMethod.Get(p.session.client.cfg) == "random" {
 			random = rand.New(rand.NewPCG(rand.Uint64(), 0))
 		}
-		keep := max(1, r.Limit.Floor(len(p.chosen.Nodes)+len(p.chosen.Unsure)))
-		p.chosen.Nodes = limit(p.chosen.Nodes, keep, random)
-		p.chosen.Unsure = p.chosen.Unsure[:min(len(p.chosen.Unsure), keep-len(p.chosen.Nodes))]
+		keep := max(1, r.Limit.Floor(len(p.matches.Nodes)+len(p.matches.Unsure)))
+		p.matches.Nodes = limit(p.matches.Nodes, keep, random)
+		p.matches.Unsure = p.matches.Unsure[:min(len(p.matches.Unsure), keep-len(p.matches.Nodes))]
 	}
 
 	var live []protocol.Entry
-	for _, e := range p.chosen.Nodes {
+	for _, e := range p.matches.Nodes {
 		p.Targets = append(p.Targets, e.Identity)
 		if e.Instance == "" {
 			p.Down = append(p.Down, e.Identity)
@@ -34,7 +34,7 @@ func (p *Plan) arrange() {
 			live = append(live, e)
 		}
 	}
-	for _, r := range p.chosen.Unsure {
+	for _, r := range p.matches.Unsure {
 		p.Targets = append(p.Targets, r.Identity)
 	}
 	slices.Sort(p.Targets)
@@ -58,8 +58,8 @@ func limit(entries []protocol.Entry, n int, random *rand.Rand) []protocol.Entry 
 	return entries
 }
 
-// batches splits the sorted, connected targets. No batch mixes two groups, the
-// canaries' included: with two racks down at once, BatchBy would be pointless.
+// batches splits the sorted, connected targets. No batch mixes two groups, not even a
+// batch of canaries, because BatchBy promises that only one group is affected at a time.
 func batches(live []protocol.Entry, r Rollout) (all [][]string) {
 	slices.SortStableFunc(live, func(a, b protocol.Entry) int { return cmp.Compare(a.Group, b.Group) })
 	size := cmp.Or(r.Batch.Ceil(len(live)), len(live))
@@ -75,7 +75,9 @@ func batches(live []protocol.Entry, r Rollout) (all [][]string) {
 			}
 			batch = append(batch, e.Identity)
 		}
-		all, live, canaries = append(all, batch), live[len(batch):], canaries-len(batch)
+		all = append(all, batch)
+		live = live[len(batch):]
+		canaries -= len(batch)
 	}
 	return all
 }

@@ -63,25 +63,3 @@ func TestLimitPrefersConnectedNodes(t *testing.T) {
 		t.Error("the seed changes nothing")
 	}
 }
-
-func TestExitCode(t *testing.T) {
-	for outcomes, want := range map[string]int{
-		"ok ok": 0, "ok unmatched": 0, "unmatched": 0, "pending": 0,
-		"ok down": 2, "failed": 2, "denied silent": 2, "ok skipped": 2, "queued": 2, "down queued": 2, "down pending": 2,
-		"silent down": 3, "down unmatched": 3,
-	} {
-		s := Summary{Targets: len(strings.Fields(outcomes))}
-		for outcome := range strings.FieldsSeq(outcomes) {
-			switch outcome {
-			case "unmatched":
-				s.add(Result{Outcome: Skipped, Unmatched: true})
-			case "pending":
-			default:
-				s.add(Result{Outcome: Outcome(outcome)})
-			}
-		}
-		if s.finish(); s.ExitCode() != want {
-			t.Errorf("%s: exit code %d, want %d", outcomes, s.ExitCode(), want)
-		}
-	}
-}

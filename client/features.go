@@ -14,16 +14,16 @@ import (
 func (p *Plan) failUnsupported() {
 	call := p.call()
 	needs := call.Needs()
-	p.chosen.Nodes = slices.DeleteFunc(p.chosen.Nodes, func(e protocol.Entry) bool {
+	p.matches.Nodes = slices.DeleteFunc(p.matches.Nodes, func(e protocol.Entry) bool {
 		if e.Instance == "" && !p.queues() {
 			return false
 		}
-		err := p.chosen.CapabilitiesOf(e).Require(needs)
+		err := p.matches.CapabilitiesOf(e).Require(needs)
 		if err == nil {
 			return false
 		}
 		failure := transport.Unanswered(e.Identity, protocol.Failed, "not sent: "+err.Error())
-		p.chosen.Unsure = append(p.chosen.Unsure, failure)
+		p.matches.Unsure = append(p.matches.Unsure, failure)
 		return true
 	})
 }

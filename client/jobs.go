@@ -4,17 +4,16 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/filter"
-	"example.org/muster/internal/caller"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
 
-// A JobSummary is the broker's word on a job. [Client.Job] verifies one.
+// A JobSummary is the broker's description of a job. It is not signed; [Client.Job]
+// returns a verified job.
 type JobSummary struct {
 	ID      string    `json:"id"`
 	Caller  string    `json:"caller"`
@@ -32,17 +31,20 @@ func newJobSummary(s protocol.JobSummary) JobSummary {
 	for outcome, n := range s.Outcomes {
 		counts[Outcome(outcome)] = n
 	}
-	return JobSummary{s.ID, s.Caller, s.Agent, s.Action, s.Started.Time(), s.Targets, counts, s.CancelledBy}
+	return JobSummary{
+		ID: s.ID, Caller: s.Caller, Agent: s.Agent, Action: s.Action, Started: s.Started.Time(),
+		Targets: s.Targets, Counts: counts, CancelledBy: s.CancelledBy,
+	}
 }
 
 // Jobs lists the newest jobs, at most limit and at most 1,000: the caller's own,
 // or everyone's for an administrator.
 func (c *Client) Jobs(ctx context.Context, limit int) ([]JobSummary, error) {
-	broker, err := c.broker()
+	broker, err := c.transport.Broker()
 	if err != nil {
 		return nil, err
 	}
-	listed, err := caller.Ask(ctx, broker, protocol.OpJobList, protocol.JobListQuery{Limit: limit})
+	listed, err := broker.Jobs(ctx, limit)
 	jobs := make([]JobSummary, len(listed))
 	for i, s := range listed {
 		jobs[i] = newJobSummary(s)
@@ -50,8 +52,7 @@ func (c *Client) Jobs(ctx context.Context, limit int) ([]JobSummary, error) {
 	return jobs, err
 }
 
-// A Job is a stored call. All but Counts and CancelledBy is what its caller
-// signed.
+// A Job is a stored call. Its caller signed every field except Counts and CancelledBy.
 type Job struct {
 	JobSummary
 	Collective string        `json:"collective"`
@@ -62,69 +63,68 @@ type Job struct {
 	Secrets   map[string]string `json:"secrets,omitempty"`
 	Nodes     []string          `json:"nodes"`
 
-	stored *caller.Job
+	broker transport.Broker
+	stored *transport.Job
 }
 
-// Job reads the job with the given id, or the only one whose id starts so, and
-// verifies its caller's signature.
+// Job reads the job with the given id or unique prefix of an id, and verifies its caller's
+// signature.
 func (c *Client) Job(ctx context.Context, id string) (*Job, error) {
-	broker, err := c.broker()
+	broker, err := c.transport.Broker()
 	if err != nil {
 		return nil, err
 	}
-	record, err := caller.Ask(ctx, broker, protocol.OpJobGet, protocol.JobID{ID: id})
+	stored, err := broker.Job(ctx, id)
 	if err != nil {
 		return nil, err
-	}
-	stored, err := broker.VerifyJob(id, record)
-	if err != nil {
-		return nil, fmt.Errorf("the record of job %s cannot be trusted: %w", id, err)
 	}
 	call := stored.Call
 	j := &Job{
-		JobSummary: newJobSummary(record.JobSummary), Collective: call.Collective, Filter: call.Filter,
-		Inputs: agents.Inputs{}, Sensitive: call.PrivateNames, Secrets: call.Secrets, Nodes: record.Names, stored: stored,
+		JobSummary: newJobSummary(stored.Summary), Collective: call.Collective, Filter: call.Filter,
+		Inputs: agents.Inputs{}, Sensitive: call.PrivateNames, Secrets: call.Secrets, Nodes: stored.Targets,
+		broker: broker, stored: stored,
 	}
 	maps.Copy(j.Inputs, call.Inputs)
+	// The signed values replace those of the broker's summary.
 	j.ID, j.Caller, j.Agent, j.Action = call.ID, call.Caller, call.Agent, call.Action
-	j.Started, j.Targets = stored.Dispatch.Issued.Time(), len(record.Names)
+	j.Started, j.Targets = stored.Dispatch.Issued.Time(), len(stored.Targets)
 	return j, nil
 }
 
-// Cancel withdraws a job's queued requests and stops its rollout. It does not
-// stop an action that is running, and returns the broker's word on the job.
+// Cancel withdraws a job's queued requests, stops its rollout, and returns its summary. It
+// does not stop an action that is running.
 func (c *Client) Cancel(ctx context.Context, id string) (JobSummary, error) {
-	broker, err := c.broker()
+	broker, err := c.transport.Broker()
 	if err != nil {
 		return JobSummary{}, err
 	}
-	record, err := caller.Ask(ctx, broker, protocol.OpJobCancel, protocol.JobID{ID: id})
-	return newJobSummary(record.JobSummary), err
+	summary, err := broker.CancelJob(ctx, id)
+	return newJobSummary(summary), err
 }
 
-// Results passes each outcome that the job has now to see, which may be nil.
-// Replies are verified; one that fails counts as silent. A target with no
-// stored reply has the outcome that the broker gives it, which is never ok.
+// Results calls see, which may be nil, with each outcome that the job has now. A reply
+// that cannot be verified counts as silent. For a target with no stored reply, the broker
+// gives the outcome, which is never ok.
 func (j *Job) Results(ctx context.Context, see func(Result)) (Summary, error) {
 	return j.read(ctx, false, see)
 }
 
-// Watch is Results, but waits until no target is running or queued, or until
-// ctx ends. It then returns the account so far.
+// Watch is like Results, but waits until no target is running or queued. If ctx ends
+// first, it returns the summary so far.
 func (j *Job) Watch(ctx context.Context, see func(Result)) (Summary, error) {
 	return j.read(ctx, true, see)
 }
 
 func (j *Job) read(ctx context.Context, follow bool, see func(Result)) (Summary, error) {
-	summary := Summary{ID: j.ID, Targets: len(j.Nodes)}
-	err := j.stored.Read(ctx, follow, func(r transport.Result) {
+	summary := newSummary(j.ID, len(j.Nodes))
+	err := j.broker.JobResults(ctx, j.stored, follow, func(r transport.TargetResult) {
 		result := newResult(j.Agent, j.Action, r)
-		summary.add(result)
+		summary.Add(result)
 		if see != nil {
 			see(result)
 		}
 	})
-	summary.finish()
+	summary.sortNotOK()
 	return summary, err
 }
 
@@ -141,8 +141,10 @@ func (j *Job) Retry(ctx context.Context) (Request, error) {
 		Selection: Selection{Collective: j.Collective, Filter: j.Filter},
 		Agent:     j.Agent, Action: j.Action, Inputs: maps.Clone(j.Inputs), Secrets: maps.Clone(j.Secrets),
 	}
-	for _, r := range slices.DeleteFunc(summary.NotOK, func(r Result) bool { return r.Unmatched || r.Outcome == Queued }) {
-		req.Nodes = append(req.Nodes, r.Sender)
+	for _, r := range summary.NotOK {
+		if !r.Unmatched && r.Outcome != Queued {
+			req.Nodes = append(req.Nodes, r.Sender)
+		}
 	}
 	if req.Nodes == nil {
 		return Request{}, fmt.Errorf("%w: every target of job %s is ok, running or queued", ErrNoTargets, j.ID)

@@ -21,7 +21,7 @@ func TestOnlyCostlyPatternsAreLeftToTheNodes(t *testing.T) {
 	} {
 		action := agents.Action{Input: map[string]agents.Input{"text": {Type: agents.String, Validation: c.pattern}}}
 		inputs := agents.Inputs{"text": agents.Text(strings.Repeat("a", c.size))}
-		if _, err := affordable(action, inputs).Check(inputs); (err != nil) != c.refused {
+		if _, err := withoutCostlyPatterns(action, inputs).Check(inputs); (err != nil) != c.refused {
 			t.Errorf("%s: %.80v", name, err)
 		}
 		if action.Input["text"].Validation != c.pattern {

@@ -1,33 +1,40 @@
 package client
 
 import (
+	"errors"
+	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/filter"
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/data/secrets"
 	"example.org/muster/internal/wire/protocol"
 )
 
-// The action behind `mco ping`. Every node answers it for any verified caller,
-// whatever its policies say.
+// PingAgent and PingAction name the action that `mco ping` calls. Every node answers it
+// for any verified caller, whatever its policies say.
 const (
 	PingAgent  = protocol.PingAgent
 	PingAction = protocol.PingAction
 )
 
-// A Selection says which nodes are meant. The zero value means every node of
-// the main collective.
+// A Selection describes a set of nodes. The zero value selects every node of the main
+// collective.
 type Selection struct {
 	Collective string
 	Filter     filter.Spec
-	// Nodes, unless nil, are the only nodes meant, and the filter narrows them.
-	// A name that the roster lacks is down. An empty list means no node.
+	// Nodes, if not nil, restricts the selection to these names, and the filter narrows it
+	// further. A name that the roster lacks counts as down. An empty list selects no node.
 	Nodes []string
 	// Online leaves down nodes out. If nil, default_online decides.
 	Online *bool
-	// Broadcast asks the nodes who matches instead of the roster, and listens
-	// for DiscoveryTimeout (by default, discovery_timeout).
+	// Broadcast discovers nodes by asking them instead of the roster. It waits for
+	// DiscoveryTimeout, which defaults to discovery_timeout.
 	Broadcast        bool
 	DiscoveryTimeout time.Duration
 }
@@ -44,55 +51,54 @@ type Request struct {
 	Secrets    map[string]string
 	Attachment *Attachment
 
-	// Timeout bounds the wait for each target. The default is the action's own
-	// limit and 2 s.
+	// Timeout limits the wait for each target. The default is the action's own limit plus 2 s.
 	Timeout time.Duration
 	// TTL is how long a request that was sent stays valid; by default, ttl.
 	TTL time.Duration
 
 	Rollout Rollout
-	// DryRun has each node check its filter, policy and inputs, and stop there.
+	// DryRun makes each node check the filter, its policy and the inputs, and run nothing.
 	DryRun bool
-	// Detach returns once the request is sent; the results collect in the job's
-	// record. It cannot go with batches, which need a client to send them.
+	// Detach makes the call return once the request is sent. The results collect in the job's
+	// record. It cannot be combined with batches, which need a client to send them.
 	Detach bool
-	// Queue, if not zero, is for how long the broker keeps the request for
-	// targets that are down.
+	// Queue, if not zero, is how long the broker keeps the request for targets that are down.
 	Queue time.Duration
 	// NoRecord keeps no job record of a read-only action, such as a poll.
 	NoRecord bool
 }
 
-// An Attachment is a file that travels beside a request. It is uploaded once,
-// and each node fetches it from the broker.
+// An Attachment is a file that is sent with a request. It is uploaded once, and each node
+// fetches it from the broker.
 type Attachment struct {
 	// Content is read twice: for its digest, then to upload it.
 	Content io.ReaderAt
 	Size    int64
-	// Progress, if set, is told how many bytes the broker has.
+	// Progress, if set, is called with the number of bytes that the broker has.
 	Progress func(uploaded int64)
 
-	stored *protocol.Attachment // Of a retried job, which has no content.
+	stored *protocol.Attachment // Set when a job is retried; there is then no Content.
 }
 
 // A Rollout says how many targets are called, and in what steps. The zero value
 // calls all at once, unless default_batch_size is set. Targets go in the order
 // of their identities.
 type Rollout struct {
-	// Limit keeps only so many of the matching nodes, connected ones first. A
-	// percentage is rounded down, to at least one. The others are not targets.
+	// Limit keeps at most this many of the matching nodes, connected ones first. A percentage
+	// is rounded down, to at least one. The other nodes are not targets.
 	Limit Amount
-	// LimitSeed, if set, picks them at random, repeatably. So does
-	// rpclimitmethod = random, but differently each time.
+	// LimitSeed, if set, picks the nodes for Limit at random, and the same seed picks the same
+	// nodes. With rpclimitmethod = random and no seed, the pick differs each time.
 	LimitSeed *int64
 
-	// Canary targets go first, alone. Unless all are ok, nothing more is sent.
+	// Canary is how many targets go first, alone. Unless all of them are ok, nothing more is
+	// sent.
 	Canary int
 	// BatchBy names a fact: the targets that share a value go together, in the
 	// order of the values.
 	BatchBy string
-	// Batch is the most targets in a batch. A percentage is rounded up. A batch
-	// starts when all of the one before have their outcomes.
+	// Batch is the most targets in a batch. A percentage is rounded up. A batch starts when
+	// every target of the one before has its outcome.
 	Batch Amount
 	// BatchSleep is the pause between batches; if nil, default_batch_sleep_time.
 	BatchSleep *time.Duration
@@ -103,4 +109,48 @@ type Rollout struct {
 	// failed, been denied or stayed silent. A percentage is of the connected
 	// targets, rounded down.
 	MaxFailures Amount
+}
+
+func (r *Request) isPing() bool { return r.Agent == PingAgent && r.Action == PingAction }
+
+// normalize fills in a request's defaults, and refuses a request that is invalid for any
+// fleet.
+func (c *Client) normalize(req *Request) (err error) {
+	for _, name := range []string{req.Agent, req.Action} {
+		if !protocol.ValidName(name) {
+			return fmt.Errorf("%.80q is not the name of an agent or an action", name)
+		}
+	}
+	for _, input := range slices.Sorted(maps.Keys(req.Secrets)) {
+		ref := req.Secrets[input]
+		if strings.HasPrefix(ref, protocol.DataScheme) {
+			continue
+		}
+		if _, err := secrets.ParseRef(ref); err != nil {
+			return fmt.Errorf("the secret for %q: %w", input, err)
+		}
+	}
+	req.TTL = c.duration(req.TTL, config.TTL)
+	r := &req.Rollout
+	switch {
+	case min(req.Timeout, req.TTL, req.Queue, req.DiscoveryTimeout) < 0 || r.BatchSleep != nil && *r.BatchSleep < 0:
+		return errors.New("a time cannot be negative")
+	case r.Canary < 0 || r.Concurrency < 0 || !r.Limit.valid() || !r.Batch.valid() || !r.MaxFailures.valid():
+		return errors.New("a rollout's numbers cannot be negative, nor its percentages above 100")
+	case r.Limit.set && r.Limit.n == 0:
+		return errors.New("a limit of 0 leaves no target")
+	case req.Detach && (r.Batch.n > 0 || r.Canary > 0 || r.Concurrency > 0 || r.BatchBy != ""):
+		return errors.New("a detached call cannot go in batches: only the client may sign and send the next one")
+	case req.NoRecord && (req.Detach || req.Queue > 0):
+		return errors.New("a detached or queued call needs its job record")
+	}
+	if !r.Batch.set && !req.Detach && !req.isPing() {
+		if r.Batch, err = ParseAmount(config.DefaultBatchSize.Get(c.cfg)); err != nil {
+			return fmt.Errorf("default_batch_size: %w", err)
+		}
+	}
+	if r.BatchSleep == nil {
+		r.BatchSleep = new(config.DefaultBatchSleepTime.Get(c.cfg))
+	}
+	return nil
 }

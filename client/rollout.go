@@ -2,234 +2,154 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
+	"example.org/muster/internal/rollout"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
 
-// A rollout sends a plan's batches and gives each target one outcome.
-type rollout struct {
+// A callRun carries out a plan. Package rollout decides when each target starts; a callRun
+// sends the requests, gives each target one outcome, and queues the call for down targets.
+type callRun struct {
 	*Plan
 	exchange transport.Exchange
-	obs      Observer
-	stop     <-chan struct{} // The observer's, until it has been seen closed.
+	observer Observer
+	rollout  *rollout.Rollout
+	budget   *rollout.Budget
 	summary  Summary
 
-	running    map[string]bool
-	unknown    map[string]bool    // Names that the roster lacks, for which nothing is queued.
-	toQueue    []transport.Result // Down targets whose outcome waits for the queue.
-	unanswered []transport.Result // Outcomes that the job's record does not have yet.
-	connected  int
-	finished   int // Connected targets that were sent to and have an outcome.
-	failures   int
+	// unknown holds the names that the roster lacks. Nothing is queued for them.
+	unknown map[string]bool
+	// toQueue holds the down targets whose outcome depends on whether the call is queued.
+	toQueue []transport.TargetResult
+	// unrecorded holds the outcomes that the job's record does not have yet.
+	unrecorded []transport.TargetResult
 }
 
-func newRollout(p *Plan, exchange transport.Exchange, obs Observer) *rollout {
-	r := &rollout{
-		Plan: p, exchange: exchange, obs: obs, stop: obs.Stop,
-		summary: Summary{ID: p.ID, Targets: len(p.Targets)},
-		running: map[string]bool{}, unknown: map[string]bool{},
+func newCallRun(p *Plan, exchange transport.Exchange, observer Observer) *callRun {
+	r := &callRun{
+		Plan: p, exchange: exchange, observer: observer, budget: p.newBudget(),
+		summary: newSummary(p.ID, len(p.Targets)), unknown: map[string]bool{},
 	}
-	for _, e := range p.chosen.Nodes {
+	for _, e := range p.matches.Nodes {
 		if e.Unknown {
 			r.unknown[e.Identity] = true
 		}
 	}
-	for _, batch := range p.Batches {
-		r.connected += len(batch)
+	opts := rollout.Options{
+		Batches: p.Batches, Concurrency: p.req.Rollout.Concurrency, Pause: *p.req.Rollout.BatchSleep,
+		Budget: r.budget, Stop: observer.Stop, Start: r.send, Events: exchange.Events(), OnEvent: r.handle,
 	}
+	if p.req.DryRun && len(p.Batches) > 0 {
+		// A dry run changes nothing, so it asks every target at once.
+		opts.Batches, opts.Concurrency = [][]string{slices.Concat(p.Batches...)}, 0
+	}
+	if observer.Batch != nil {
+		opts.OnBatch = func(i int) {
+			observer.Batch(Batch{Number: i + 1, Of: len(opts.Batches), Targets: opts.Batches[i]})
+		}
+	}
+	r.rollout = rollout.New(opts)
 	return r
 }
 
-func (r *rollout) run(ctx context.Context) {
-	for _, result := range r.settled() {
-		r.conclude(result)
+// newBudget returns the rules that stop this call. Nothing stops a dry run.
+func (p *Plan) newBudget() *rollout.Budget {
+	if p.req.DryRun {
+		return rollout.NewBudget(rollout.NoLimit, 0, nil)
 	}
-	r.unanswered = nil // The record was opened with these.
+	limit := rollout.NoLimit
+	if maxFailures := p.req.Rollout.MaxFailures; maxFailures.IsSet() {
+		limit = maxFailures.Floor(len(slices.Concat(p.Batches...)))
+	}
+	return rollout.NewBudget(limit, p.req.Rollout.Canary, p.Batches)
+}
 
-	batches := r.Batches
-	if r.req.DryRun && len(batches) > 0 {
-		batches = [][]string{slices.Concat(batches...)}
+func (r *callRun) run(ctx context.Context) {
+	for _, result := range r.knownResults() {
+		r.reportOrHold(result)
 	}
-	var unsent []string
-	for i, batch := range batches {
-		if i > 0 {
-			r.drain(ctx)
-			r.pause(ctx, *r.req.Rollout.BatchSleep)
-		}
-		if r.obs.Batch != nil && r.going(ctx) {
-			r.obs.Batch(Batch{Number: i + 1, Of: len(batches), Targets: batch})
-		}
-		unsent = append(unsent, r.send(ctx, batch)...)
-	}
-	// A single batch is on its way, whatever its results: queue without delay.
-	// Otherwise queueing is the last step, which a failed rollout does not take.
-	if r.stepwise() {
-		r.drain(ctx)
+	r.unrecorded = nil // The record was opened with these outcomes.
+
+	skipped := r.rollout.Run(ctx)
+	// In a rollout, queueing is the last step, and does not happen after a failure. A plain
+	// call has been sent to everyone by now, so it is queued without waiting for results.
+	if r.isRollout() {
+		r.rollout.Wait(ctx)
 	}
 	r.queue(ctx)
 	if !r.detached() {
-		r.drain(ctx)
+		r.rollout.Wait(ctx)
 	}
 
-	for _, identity := range unsent {
-		r.conclude(transport.Unanswered(identity, protocol.Skipped, "not sent: "+r.summary.Stopped))
+	reason := r.stopReason()
+	for _, identity := range skipped {
+		r.report(transport.Unanswered(identity, protocol.Skipped, "not sent: "+reason))
 	}
 	if !r.detached() {
-		for _, identity := range slices.Sorted(maps.Keys(r.running)) {
-			r.conclude(transport.Unanswered(identity, protocol.Silent, "no result before the wait was interrupted; it may have run"))
+		for _, identity := range r.rollout.Running() {
+			const message = "no result before the wait was interrupted; it may have run"
+			r.report(transport.Unanswered(identity, protocol.Silent, message))
 		}
 	}
-	r.release()
-	if r.summary.Counts[Skipped] == 0 && len(unsent) == 0 && !r.queues() {
-		r.summary.Stopped = "" // There was nothing left to stop.
-	}
-}
-
-func (r *rollout) stepwise() bool {
-	o := r.req.Rollout
-	return !r.detached() && (len(r.Batches) > 1 || o.Concurrency > 0 || o.Canary > 0 || o.MaxFailures.set)
-}
-
-// send sends one batch within the window, and returns what it did not send.
-func (r *rollout) send(ctx context.Context, batch []string) (unsent []string) {
-	window := r.window(batch)
-	if r.req.DryRun {
-		window = len(batch)
-	}
-	for len(batch) > 0 && r.going(ctx) {
-		n := min(len(batch), window-len(r.running))
-		if n == 0 {
-			r.await(ctx, nil)
-			continue
-		}
-		if err := r.exchange.Send(ctx, batch[:n]); err != nil {
-			r.halt(err.Error())
-			break
-		}
-		for _, identity := range batch[:n] {
-			r.running[identity] = true
-		}
-		batch = batch[n:]
-		r.awaitGone(ctx)
-	}
-	return batch
-}
-
-// awaitGone takes in the targets that went down after they were selected. A call
-// that detaches or queues at once would otherwise miss them.
-func (r *rollout) awaitGone(ctx context.Context) {
-	exchange, ok := r.exchange.(interface{ Gone() []string })
-	if !ok {
-		return
-	}
-	for _, identity := range exchange.Gone() {
-		for r.running[identity] && ctx.Err() == nil {
-			r.await(ctx, nil)
-		}
-	}
-}
-
-// going reports whether more may be sent. It first takes in every result that
-// is ready, since one of them may be the failure that stops the rollout.
-func (r *rollout) going(ctx context.Context) bool {
-	for r.summary.Stopped == "" {
-		select {
-		case event := <-r.exchange.Events():
-			r.handle(event)
-			if event.Output == nil {
-				continue
-			}
-		default:
-		}
-		select {
-		case <-r.stop:
-			r.interrupt()
-		case <-ctx.Done():
-			r.interrupt()
-		default:
-			return r.summary.Stopped == ""
-		}
-	}
-	return false
-}
-
-func (r *rollout) interrupt() {
-	r.stop = nil
-	r.halt("the rollout was interrupted")
-}
-
-func (r *rollout) halt(reason string) {
-	if r.summary.Stopped == "" {
+	// A rollout that halted with nothing left to send or to queue did not stop early.
+	if len(skipped) > 0 || len(r.toQueue) > 0 {
 		r.summary.Stopped = reason
 	}
-}
-
-// await waits for one thing to happen, and reports whether it was the timer.
-func (r *rollout) await(ctx context.Context, timer <-chan time.Time) (rang bool) {
-	select {
-	case event := <-r.exchange.Events():
-		r.handle(event)
-	case <-r.stop:
-		r.interrupt()
-	case <-ctx.Done():
-		r.interrupt()
-	case <-timer:
-		return true
-	}
-	return false
-}
-
-func (r *rollout) drain(ctx context.Context) {
-	for len(r.running) > 0 && ctx.Err() == nil {
-		r.await(ctx, nil)
+	for _, result := range r.toQueue {
+		result.Message += "; not queued"
+		r.report(result)
 	}
 }
 
-func (r *rollout) pause(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	for r.summary.Stopped == "" && !r.await(ctx, timer.C) {
-	}
-}
-
-func (r *rollout) handle(event transport.Event) {
-	switch {
-	case event.Result != nil && r.running[event.Result.Identity]:
-		delete(r.running, event.Result.Identity)
-		r.conclude(*event.Result)
-		r.judge(event.Result)
-	case event.Output != nil && r.obs.Output != nil:
-		r.obs.Output(Output{Sender: event.Output.Identity, Stderr: event.Output.Stderr, Data: event.Output.Data})
-	case event.Stop != "":
-		r.halt(event.Stop)
-	}
-}
-
-// judge stops the rollout if a sent target's result is one failure too many.
-func (r *rollout) judge(result *transport.Result) {
+// isRollout reports whether the call can stop early because of its results.
+func (r *callRun) isRollout() bool {
 	o := r.req.Rollout
-	r.finished++
-	if r.req.DryRun || result.Outcome == protocol.OK {
-		return
+	return !r.detached() && (len(r.Batches) > 1 || o.Concurrency > 0 || o.Canary > 0 || o.MaxFailures.IsSet())
+}
+
+// stopReason says why the rollout halted, or is empty if it did not.
+func (r *callRun) stopReason() string {
+	err := r.rollout.Err()
+	_, overLimit := errors.AsType[*rollout.LimitError](err)
+	switch {
+	case err == nil:
+		return ""
+	case overLimit:
+		return fmt.Sprintf("more targets failed than the limit of %s", r.req.Rollout.MaxFailures)
+	case errors.Is(err, rollout.ErrInterrupted):
+		return "the rollout was interrupted"
 	}
-	if r.finished <= o.Canary {
-		r.halt(fmt.Sprintf("the canary %s was not ok", result.Identity))
-	}
-	if result.Outcome == protocol.Down || result.Outcome == protocol.Skipped {
-		return
-	}
-	if r.failures++; o.MaxFailures.set && r.failures > o.MaxFailures.Floor(r.connected) {
-		r.halt(fmt.Sprintf("more targets failed than the limit of %s", o.MaxFailures))
+	return err.Error()
+}
+
+func (r *callRun) send(ctx context.Context, targets []string) error {
+	down, err := r.exchange.Send(ctx, targets)
+	// A call that detaches or queues at once would otherwise miss these targets' results.
+	r.rollout.WaitFor(ctx, down)
+	return err
+}
+
+func (r *callRun) handle(event transport.Event) {
+	result, output := event.Result, event.Output
+	switch {
+	case result != nil && r.rollout.IsRunning(result.Identity):
+		r.budget.Record(result.Identity, result.Outcome)
+		r.rollout.Finish(result.Identity)
+		r.reportOrHold(*result)
+	case output != nil && r.observer.Output != nil:
+		r.observer.Output(Output{Sender: output.Identity, Stderr: output.Stderr, Data: output.Data})
+	case event.Stop != "":
+		r.rollout.Halt(errors.New(event.Stop))
 	}
 }
 
-// conclude reports a target's outcome, unless it may yet be queued.
-func (r *rollout) conclude(result transport.Result) {
+// reportOrHold reports a target's outcome, unless the call may still be queued for it.
+func (r *callRun) reportOrHold(result transport.TargetResult) {
 	if result.Outcome == protocol.Down && r.queues() && !r.unknown[result.Identity] {
 		r.toQueue = append(r.toQueue, result)
 		return
@@ -237,20 +157,20 @@ func (r *rollout) conclude(result transport.Result) {
 	r.report(result)
 }
 
-func (r *rollout) report(result transport.Result) {
+func (r *callRun) report(result transport.TargetResult) {
 	if !result.Replied && result.Outcome != protocol.Queued {
-		r.unanswered = append(r.unanswered, result)
+		r.unrecorded = append(r.unrecorded, result)
 	}
 	out := newResult(r.req.Agent, r.req.Action, result)
-	r.summary.add(out)
-	if r.obs.Result != nil {
-		r.obs.Result(out)
+	r.summary.Add(out)
+	if r.observer.Result != nil {
+		r.observer.Result(out)
 	}
 }
 
-// queue leaves the call with the broker for the down targets.
-func (r *rollout) queue(ctx context.Context) {
-	if !r.queues() || !r.going(ctx) || len(r.toQueue) == 0 {
+// queue stores the call on the broker for the down targets, unless the rollout has halted.
+func (r *callRun) queue(ctx context.Context) {
+	if !r.queues() || !r.rollout.MayContinue(ctx) || len(r.toQueue) == 0 {
 		return
 	}
 	var identities []string
@@ -258,23 +178,16 @@ func (r *rollout) queue(ctx context.Context) {
 		identities = append(identities, result.Identity)
 	}
 	r.toQueue = nil
-	outcome, reason := protocol.Queued, "queued as job "+r.ID+" until "+time.Now().Add(r.req.Queue).UTC().Format("2006-01-02 15:04:05 UTC")
-	if err := r.exchange.Queue(ctx, identities, r.req.Queue); err != nil {
+
+	until := time.Now().Add(r.req.Queue).UTC().Format("2006-01-02 15:04:05 UTC")
+	outcome, reason := protocol.Queued, "queued as job "+r.ID+" until "+until
+	err := r.exchange.Queue(ctx, identities, r.req.Queue)
+	if _, maybe := errors.AsType[transport.MaybeQueuedError](err); maybe {
+		outcome, reason = protocol.Silent, "not connected; it may have been queued, and may then run: "+err.Error()
+	} else if err != nil {
 		outcome, reason = protocol.Down, "not connected, and not queued: "+err.Error()
-		if transport.IsDoubt(err) {
-			outcome, reason = protocol.Silent, "not connected; it may have been queued, and may then run: "+err.Error()
-		}
 	}
 	for _, identity := range identities {
 		r.report(transport.Unanswered(identity, outcome, reason))
 	}
-}
-
-// release reports the down targets that were not queued after all.
-func (r *rollout) release() {
-	for _, result := range r.toQueue {
-		result.Message += "; not queued"
-		r.report(result)
-	}
-	r.toQueue = nil
 }

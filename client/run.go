@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -13,26 +14,26 @@ import (
 	"example.org/muster/internal/wire/transport"
 )
 
-// Run sends the call and waits until every target has an outcome. If it returns
-// an error, nothing was sent and the observer was told of no result. If ctx ends
-// after that, Run returns the account so far, with no error.
+// Run sends the call and waits until every target has an outcome. If it returns an error,
+// nothing was sent and the observer received no result. If ctx ends after the call was
+// sent, Run returns the summary so far, with no error.
 func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
 	if p.started.Swap(true) {
 		return Summary{}, errors.New("this plan has run already")
 	}
 	start := time.Now()
-	order, err := p.order(ctx, obs)
+	spec, err := p.callSpec(ctx, obs)
 	if err != nil {
 		return Summary{}, err
 	}
-	exchange, err := p.session.wire.Open(ctx, order)
+	exchange, err := p.session.transport.Open(ctx, spec)
 	if err != nil {
 		return Summary{}, err
 	}
-	r := newRollout(p, exchange, obs)
+	r := newCallRun(p, exchange, obs)
 	r.run(ctx)
-	exchange.Close(groupOutcomes(r.unanswered), !p.detached())
-	r.summary.finish()
+	exchange.Close(groupOutcomes(r.unrecorded), !p.detached())
+	r.summary.sortNotOK()
 	r.summary.Elapsed = time.Since(start)
 	return r.summary, nil
 }
@@ -56,60 +57,66 @@ func (p *Plan) call() protocol.Call {
 	return call
 }
 
-// order turns the plan into what a transport sends, uploading the attachment.
-func (p *Plan) order(ctx context.Context, obs Observer) (o transport.Order, err error) {
+// callSpec returns what the transport needs to send the call. It uploads any attachment.
+func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallSpec, err error) {
 	req := &p.req
-	o = transport.Order{
+	spec = transport.CallSpec{
 		Call:      p.call(),
 		Sensitive: agents.Inputs{},
-		Fleet:     p.Targets, Known: groupOutcomes(p.settled()), Selected: p.selected, Epoch: p.chosen.Epoch,
+		Fleet:     p.Targets, Known: groupOutcomes(p.knownResults()), Selected: p.selected, Epoch: p.matches.Epoch,
 		TTL: req.TTL, Timeout: p.Timeout,
 		Record: !req.NoRecord && !req.DryRun, MustRecord: p.detached() || p.queues(), ReadOnly: !p.Changing,
 	}
-	o.Call.Stream = obs.Output != nil && !p.detached()
+	spec.Call.Stream = obs.Output != nil && !p.detached()
 	for _, name := range p.sensitive {
-		o.Sensitive[name] = req.Inputs[name]
-		delete(o.Call.Inputs, name)
+		spec.Sensitive[name] = req.Inputs[name]
+		delete(spec.Call.Inputs, name)
 	}
-	for _, e := range p.chosen.Nodes {
+	for _, e := range p.matches.Nodes {
 		if e.Instance != "" {
-			o.Live = append(o.Live, protocol.Target{Identity: e.Identity, Instance: e.Instance})
+			spec.Live = append(spec.Live, protocol.Target{Identity: e.Identity, Instance: e.Instance})
 		}
 	}
 	if req.DryRun {
-		return o, nil
+		return spec, nil
 	}
 
-	// A node's clock may be behind, and signing and selecting take time too.
-	const spare = 10 * time.Minute
-	turns := 0
-	for _, batch := range p.Batches {
-		window := p.window(batch)
-		turns += (len(batch) + window - 1) / window
-	}
-	o.Batched = turns > 1 || p.queues()
-	// Each turn may wait for a node that is reconnecting, then for its result.
-	turn := (p.Timeout + *req.Rollout.BatchSleep + time.Minute).Seconds()
-	const longest = 366 * 24 * time.Hour
-	o.Lifetime = time.Duration(min(float64(turns)*turn, longest.Seconds()))*time.Second + req.TTL + req.Queue + spare
+	steps := p.steps()
+	spec.Batched = steps > 1 || p.queues()
+	spec.Lifetime = p.lifetime(steps)
 	if req.Attachment != nil {
-		o.Call.Attachment, err = p.session.client.upload(ctx, req.Attachment, o.Lifetime)
+		spec.Call.Attachment, err = p.session.client.upload(ctx, req.Attachment, spec.Lifetime)
 	}
-	return o, err
+	return spec, err
 }
 
-// window is how many of a batch may run at once.
-func (p *Plan) window(batch []string) int {
-	if n := p.req.Rollout.Concurrency; n > 0 {
-		return min(n, len(batch))
+// steps returns how many groups of targets run one after another, at worst.
+func (p *Plan) steps() int {
+	steps := 0
+	for _, batch := range p.Batches {
+		atOnce := min(len(batch), cmp.Or(p.req.Rollout.Concurrency, len(batch)))
+		steps += (len(batch) + atOnce - 1) / atOnce
 	}
-	return len(batch)
+	return steps
 }
 
-// settled returns the outcomes that are known before anything is sent.
-func (p *Plan) settled() []transport.Result {
-	results := slices.Clone(p.chosen.Unsure)
-	for _, e := range p.chosen.Nodes {
+// lifetime returns how long the call's grant and attachment must stay valid.
+func (p *Plan) lifetime(steps int) time.Duration {
+	const (
+		longest = 366 * 24 * time.Hour
+		// The margin allows for a node's clock being behind, and for signing and selecting.
+		margin = 10 * time.Minute
+	)
+	// Each step may wait for a node that is reconnecting, and then for its result.
+	step := p.Timeout + *p.req.Rollout.BatchSleep + time.Minute
+	seconds := min(float64(steps)*step.Seconds(), longest.Seconds())
+	return time.Duration(seconds)*time.Second + p.req.TTL + p.req.Queue + margin
+}
+
+// knownResults returns the outcomes that are known before anything is sent.
+func (p *Plan) knownResults() []transport.TargetResult {
+	results := slices.Clone(p.matches.Unsure)
+	for _, e := range p.matches.Nodes {
 		reason := "not connected"
 		switch {
 		case e.Instance != "":
@@ -124,8 +131,8 @@ func (p *Plan) settled() []transport.Result {
 	return results
 }
 
-// groupOutcomes writes results in the form of a job's record.
-func groupOutcomes(results []transport.Result) (groups []protocol.JobOutcome) {
+// groupOutcomes groups results by outcome and reason, as a job's record stores them.
+func groupOutcomes(results []transport.TargetResult) (groups []protocol.JobOutcome) {
 	type key struct {
 		outcome protocol.Outcome
 		reason  string

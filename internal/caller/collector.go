@@ -49,7 +49,7 @@ type target struct {
 	bytes  int
 	clones map[string]bool
 	// verdict is its outcome unless a frame in the inbox gives one.
-	verdict   *transport.Result
+	verdict   *transport.TargetResult
 	scheduled bool // In ready, or with a worker.
 	done      bool
 

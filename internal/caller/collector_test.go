@@ -66,7 +66,7 @@ func (b bench) seal(signer string, f protocol.Frame) []byte {
 }
 
 // outcome gives up on a target, and returns what its frames came to.
-func (b bench) outcome(name string) *transport.Result {
+func (b bench) outcome(name string) *transport.TargetResult {
 	b.settle(name, protocol.Silent, "gave up")
 	return (<-b.events).Result
 }

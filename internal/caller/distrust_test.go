@@ -53,10 +53,10 @@ func TestDeepRepliesFail(t *testing.T) {
 }
 
 func TestANodeDescribesAnAgentOnce(t *testing.T) {
-	d := discovery{chosen: &transport.Selection{}, groups: map[string]int{}, schemas: map[string]bool{}}
+	d := discovery{matches: &transport.Matches{}, groups: map[string]int{}, schemas: map[string]bool{}}
 	d.query.Agent = "probe"
-	d.add(&transport.Result{Identity: "a", Outcome: protocol.OK, Data: []byte(`{"schemas":[{"n":1},{"n":2},{"n":3}]}`)})
-	if got := d.chosen.Schemas; len(got) != 1 || !slices.Equal(got[0], []byte(`{"n":1}`)) {
+	d.add(&transport.TargetResult{Identity: "a", Outcome: protocol.OK, Data: []byte(`{"schemas":[{"n":1},{"n":2},{"n":3}]}`)})
+	if got := d.matches.Schemas; len(got) != 1 || !slices.Equal(got[0], []byte(`{"n":1}`)) {
 		t.Errorf("got %s", got)
 	}
 }

@@ -17,14 +17,13 @@ import (
 // An exchange signs and sends one call's dispatches.
 type exchange struct {
 	*Caller
-	order    transport.Order
+	order    transport.CallSpec
 	request  protocol.Request // Not yet signed.
 	delegate *protocol.Delegate
 	fleet    protocol.Digest
 	// only is the dispatch of a call that is not batched, signed beforehand.
 	only      *dispatch
 	instances map[string]string
-	gone      []string // Of the last Send.
 
 	replies *collector
 	record  *record // Nil if none is kept.
@@ -44,11 +43,11 @@ type dispatch struct {
 }
 
 // Open implements [transport.Session].
-func (s *session) Open(ctx context.Context, o transport.Order) (transport.Exchange, error) {
+func (s *session) Open(ctx context.Context, o transport.CallSpec) (transport.Exchange, error) {
 	return s.open(ctx, o, false)
 }
 
-func (s *session) open(ctx context.Context, o transport.Order, broadcast bool) (_ *exchange, err error) {
+func (s *session) open(ctx context.Context, o transport.CallSpec, broadcast bool) (_ *exchange, err error) {
 	if o.MustRecord && !s.isBroker {
 		return nil, bus.ErrStockServer
 	}
@@ -180,22 +179,21 @@ func (x *exchange) refresh(ctx context.Context, identities []string) error {
 }
 
 // Send implements [transport.Exchange].
-func (x *exchange) Send(ctx context.Context, identities []string) (err error) {
+func (x *exchange) Send(ctx context.Context, identities []string) (down []string, err error) {
 	d := x.only
 	if d == nil {
-		if err := x.record.check(ctx); err != nil {
-			return err
+		if err := x.record.checkCancelled(ctx); err != nil {
+			return nil, err
 		}
 		if d, err = x.prepare(ctx, identities); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	conn, err := x.conn(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	x.replies.expect(d.targets, d.request.Digest())
-	x.gone = d.down
 	for _, identity := range d.down {
 		x.replies.settle(identity, protocol.Down, "no longer connected")
 	}
@@ -207,12 +205,8 @@ func (x *exchange) Send(ctx context.Context, identities []string) (err error) {
 		}
 	}
 	x.replies.sent(d.targets)
-	return nil
+	return d.down, nil
 }
-
-// Gone returns the targets that the last Send found to be down. Their results are
-// on their way to Events.
-func (x *exchange) Gone() []string { return x.gone }
 
 func (d *dispatch) publish(conn *bus.Conn) error {
 	req := d.request
@@ -246,7 +240,7 @@ func (x *exchange) broadcast(ctx context.Context) error {
 
 // Queue implements [transport.Exchange].
 func (x *exchange) Queue(ctx context.Context, identities []string, life time.Duration) error {
-	if err := x.record.check(ctx); err != nil {
+	if err := x.record.checkCancelled(ctx); err != nil {
 		return err
 	}
 	targets := make([]protocol.Target, len(identities))
@@ -263,7 +257,8 @@ func (x *exchange) Queue(ctx context.Context, identities []string, life time.Dur
 		err = errors.New(cancelled(state))
 	}
 	if err != nil {
-		return transport.Doubt(err) // Whatever the broker says, it now has a request that it could deliver.
+		// Whatever the broker answered, it has seen a request that it could deliver.
+		return transport.MaybeQueuedError{Err: err}
 	}
 	return nil
 }

@@ -6,37 +6,38 @@ import (
 	"fmt"
 	"time"
 
-	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A record keeps a call's job record up to date. Only a detached or queued call
-// depends on it: any other goes on without, after a warning. The methods of a
-// nil record do nothing.
+// A record keeps a call's job record up to date. A detached or queued call fails without
+// one; any other call goes on, after a warning. The methods of a nil record do nothing.
 type record struct {
 	*Caller
 	id   string
 	wait time.Duration // How long a result may take from now.
 
 	opened chan struct{}
-	err    error // Of opening; set before opened is closed.
+	err    error // The error from opening the record. It is set before opened is closed.
 }
 
 const (
-	// recordTime bounds how long a call that can do without the store waits for it.
-	recordTime = 3 * time.Second
-	// renewEvery is how often a running call says that results are still expected.
+	// recordTimeout limits the wait for the store, in a call that can go on without it.
+	recordTimeout = 3 * time.Second
+	// renewEvery is how often a running call tells the broker that results are still expected.
 	renewEvery = 10 * time.Second
 )
 
-func (x *exchange) openRecord(ctx context.Context, seal protocol.Request) (*record, error) {
+func (x *exchange) openRecord(ctx context.Context, request protocol.Request) (*record, error) {
 	o := &x.order
 	r := &record{Caller: x.Caller, id: o.Call.ID, wait: o.Timeout, opened: make(chan struct{})}
 	if !o.Call.Detached {
 		r.wait += 2 * renewEvery
 	}
-	seal.Private = nil
-	open := protocol.JobOpen{Request: seal.Encode(), Targets: o.Fleet, Note: protocol.JobNote{Outcomes: o.Known, Wait: r.wait.Milliseconds()}}
+	request.Private = nil
+	open := protocol.JobOpen{
+		Request: request.Encode(), Targets: o.Fleet,
+		Note: protocol.JobNote{Outcomes: o.Known, Wait: r.wait.Milliseconds()},
+	}
 	if o.MustRecord {
 		close(r.opened)
 		if _, err := Ask(ctx, x.Caller, protocol.OpJobOpen, open); err != nil {
@@ -46,9 +47,9 @@ func (x *exchange) openRecord(ctx context.Context, seal protocol.Request) (*reco
 	}
 	go func() {
 		defer close(r.opened)
-		ctx, cancel := context.WithTimeout(context.Background(), recordTime)
+		ctx, cancel := context.WithTimeout(context.Background(), recordTimeout)
 		defer cancel()
-		_, r.err = bus.Ask(ctx, r.link, protocol.OpJobOpen, open)
+		_, r.err = askWhile(ctx, r.Caller, protocol.OpJobOpen, open, isDisconnected)
 	}()
 	if !o.ReadOnly {
 		<-r.opened
@@ -69,20 +70,27 @@ func (r *record) stored() bool {
 	}
 }
 
+// note updates the record. It waits for a lost connection, but not for a store that is
+// unavailable, which would delay every batch.
 func (r *record) note(ctx context.Context, note protocol.JobNote) (protocol.JobState, error) {
-	ctx, cancel := context.WithTimeout(ctx, recordTime)
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
 	note.ID = r.id
-	return bus.Ask(ctx, r.link, protocol.OpJobNote, note)
+	return askWhile(ctx, r.Caller, protocol.OpJobNote, note, isDisconnected)
 }
 
-// check returns an error if the job was cancelled. A store that does not answer
+// checkCancelled returns an error if the job was cancelled. A store that does not answer
 // does not stop a rollout.
-func (r *record) check(ctx context.Context) error {
+func (r *record) checkCancelled(ctx context.Context) error {
 	if !r.stored() {
 		return nil
 	}
-	if state, err := r.note(ctx, protocol.JobNote{}); err == nil && state.CancelledBy != "" {
+	// Without this wait, a cancellation would be missed during a long failover.
+	if _, err := r.conn(ctx); err != nil {
+		return err
+	}
+	state, err := r.note(ctx, protocol.JobNote{})
+	if err == nil && state.CancelledBy != "" {
 		return errors.New(cancelled(state))
 	}
 	return nil
@@ -92,18 +100,19 @@ func cancelled(state protocol.JobState) string {
 	return "the job was cancelled by " + state.CancelledBy
 }
 
-func (r *record) close(outcomes []protocol.JobOutcome, closed bool) {
+func (r *record) close(outcomes []protocol.JobOutcome, complete bool) {
 	if r == nil {
 		return
 	}
-	if <-r.opened; r.err != nil {
+	<-r.opened
+	if r.err != nil {
 		r.noRecord.Do(func() { r.warn("this call has no job record: " + r.err.Error()) })
 		return
 	}
-	if len(outcomes) == 0 && !closed {
+	if len(outcomes) == 0 && !complete {
 		return
 	}
-	if _, err := r.note(context.Background(), protocol.JobNote{Outcomes: outcomes, Closed: closed}); err != nil {
+	if _, err := r.note(context.Background(), protocol.JobNote{Outcomes: outcomes, Closed: complete}); err != nil {
 		r.warn("the job's record may be incomplete: " + err.Error())
 	}
 }

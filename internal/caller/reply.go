@@ -96,7 +96,7 @@ func (r *reply) read(f *protocol.Frame, sp *spool, arrived time.Time) (event tra
 	return event, err
 }
 
-func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transport.Result, error) {
+func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transport.TargetResult, error) {
 	head, err := f.DecodeResult()
 	if err != nil {
 		return nil, err
@@ -124,7 +124,7 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 		data = append(data, f.Data...)
 	}
 
-	result := &transport.Result{
+	result := &transport.TargetResult{
 		Identity: f.From.Identity, Outcome: head.Outcome, Status: head.Status, Size: head.Size, Replied: true,
 		Message: head.Message[:min(len(head.Message), protocol.MaxMessage)],
 	}

@@ -21,7 +21,7 @@ import (
 const longestAwait = 15 * time.Second
 
 // Select implements [transport.Session].
-func (s *session) Select(ctx context.Context, q transport.Query) (transport.Selection, error) {
+func (s *session) Select(ctx context.Context, q transport.Query) (transport.Matches, error) {
 	if !s.isBroker && !q.Broadcast {
 		s.noRoster.Do(func() {
 			s.warn(fmt.Sprintf("this NATS server has no roster: discovering nodes by broadcast for %v, which cannot name those that are down", q.Wait))
@@ -32,7 +32,7 @@ func (s *session) Select(ctx context.Context, q transport.Query) (transport.Sele
 	}
 	found, err := s.askRoster(ctx, q.Query)
 	if err != nil {
-		return transport.Selection{}, err
+		return transport.Matches{}, err
 	}
 	return s.decide(ctx, q, found)
 }
@@ -71,8 +71,8 @@ func checkEntries(entries []protocol.Entry, q protocol.Query) error {
 	return nil
 }
 
-func (s *session) probe(q transport.Query) transport.Order {
-	return transport.Order{
+func (s *session) probe(q transport.Query) transport.CallSpec {
+	return transport.CallSpec{
 		Call: protocol.Call{
 			ID: protocol.NewID(), Mode: protocol.ModeMatch, Sender: config.Identity.Get(s.cfg),
 			Collective: q.Collective, Filter: q.Filter,
@@ -82,8 +82,8 @@ func (s *session) probe(q transport.Query) transport.Order {
 }
 
 // decide asks the connected nodes for which the roster could not tell.
-func (s *session) decide(ctx context.Context, q transport.Query, found protocol.Selection) (transport.Selection, error) {
-	chosen := transport.Selection{Selection: found}
+func (s *session) decide(ctx context.Context, q transport.Query, found protocol.Selection) (transport.Matches, error) {
+	matches := transport.Matches{Selection: found}
 	order := s.probe(q)
 	for _, e := range found.Nodes {
 		if e.Undecided && e.Instance != "" {
@@ -92,72 +92,72 @@ func (s *session) decide(ctx context.Context, q transport.Query, found protocol.
 		}
 	}
 	if len(order.Live) == 0 {
-		return chosen, nil
+		return matches, nil
 	}
 	x, err := s.open(ctx, order, false)
 	if err != nil {
-		return chosen, err
+		return matches, err
 	}
 	defer x.Close(nil, true)
-	if err := x.Send(ctx, order.Fleet); err != nil {
-		return chosen, err
+	if _, err := x.Send(ctx, order.Fleet); err != nil {
+		return matches, err
 	}
 	out := map[string]bool{}
 	for left := len(order.Live); left > 0; {
 		select {
 		case <-ctx.Done():
-			return chosen, ctx.Err()
+			return matches, ctx.Err()
 		case event := <-x.Events():
 			if r := event.Result; r != nil {
 				left--
-				out[r.Identity] = !sortMatch(&chosen, r)
+				out[r.Identity] = !sortMatch(&matches, r)
 			}
 		}
 	}
-	chosen.Nodes = slices.DeleteFunc(chosen.Nodes, func(e protocol.Entry) bool { return out[e.Identity] })
-	sortUnsure(&chosen)
-	return chosen, nil
+	matches.Nodes = slices.DeleteFunc(matches.Nodes, func(e protocol.Entry) bool { return out[e.Identity] })
+	sortUnsure(&matches)
+	return matches, nil
 }
 
 // sortMatch reports whether a node said that it matches, and notes one that
 // could not tell.
-func sortMatch(chosen *transport.Selection, r *transport.Result) (matches bool) {
+func sortMatch(matches *transport.Matches, r *transport.TargetResult) bool {
 	if r.Outcome != protocol.OK && r.Outcome != protocol.Skipped {
 		r.Message, r.Data = "asked whether it matches the filter: "+strings.TrimSuffix(r.Message, mayHaveRun), nil
-		chosen.Unsure = append(chosen.Unsure, *r)
+		matches.Unsure = append(matches.Unsure, *r)
 	}
 	return r.Outcome == protocol.OK
 }
 
-func sortUnsure(chosen *transport.Selection) {
-	slices.SortFunc(chosen.Unsure, func(a, b transport.Result) int { return strings.Compare(a.Identity, b.Identity) })
+func sortUnsure(matches *transport.Matches) {
+	slices.SortFunc(matches.Unsure, func(a, b transport.TargetResult) int { return strings.Compare(a.Identity, b.Identity) })
 }
 
 // discover broadcasts the filter and collects the nodes that match. Listed names
 // end it early, once all have answered.
-func (s *session) discover(ctx context.Context, q transport.Query) (chosen transport.Selection, err error) {
+func (s *session) discover(ctx context.Context, q transport.Query) (matches transport.Matches, err error) {
 	order := s.probe(q)
 	order.Call.Agent, order.Call.Action, order.Call.GroupBy = q.Agent, q.Action, q.GroupBy
 	order.Call.Describe = q.Describe
 	x, err := s.open(ctx, order, true)
 	if err != nil {
-		return chosen, err
+		return matches, err
 	}
 	defer x.Close(nil, true)
 	if err := x.broadcast(ctx); err != nil {
-		return chosen, err
+		return matches, err
 	}
 
-	d := discovery{query: q, chosen: &chosen, groups: map[string]int{}, schemas: map[string]bool{}, missing: map[string]bool{}}
+	d := discovery{query: q, matches: &matches, groups: map[string]int{}, schemas: map[string]bool{}, missing: map[string]bool{}}
 	if err := d.expect(); err != nil {
-		return chosen, err
+		return matches, err
 	}
 	check := time.NewTimer(q.Wait)
 	defer check.Stop()
 	for listening := true; listening && (len(q.Names) == 0 || len(d.missing) > 0); {
 		select {
 		case <-ctx.Done():
-			return chosen, ctx.Err()
+			return matches, ctx.Err()
 		case event := <-x.Events():
 			if event.Result != nil {
 				d.add(event.Result)
@@ -169,7 +169,7 @@ func (s *session) discover(ctx context.Context, q transport.Query) (chosen trans
 		}
 	}
 	d.finish(x.replies)
-	return chosen, nil
+	return matches, nil
 }
 
 // maxSchemas bounds what one node may describe, as a broker's roster does.
@@ -178,7 +178,7 @@ const maxSchemas = 512
 // A discovery builds a selection from the answers to a broadcast.
 type discovery struct {
 	query   transport.Query
-	chosen  *transport.Selection
+	matches *transport.Matches
 	groups  map[string]int
 	schemas map[string]bool
 	missing map[string]bool // Listed names that have not answered.
@@ -197,21 +197,21 @@ func (d *discovery) expect() error {
 	return nil
 }
 
-func (d *discovery) add(r *transport.Result) {
+func (d *discovery) add(r *transport.TargetResult) {
 	listed := len(d.query.Names) > 0
 	if listed && !d.missing[r.Identity] {
 		return
 	}
 	delete(d.missing, r.Identity)
 	var match protocol.Match
-	if !sortMatch(d.chosen, r) || json.Unmarshal(r.Data, &match) != nil {
+	if !sortMatch(d.matches, r) || json.Unmarshal(r.Data, &match) != nil {
 		return
 	}
 	if d.query.Agent != "" && len(match.Schemas) == 0 && !listed {
-		if d.chosen.Lacking == nil {
-			d.chosen.Lacking = map[string]int{}
+		if d.matches.Lacking == nil {
+			d.matches.Lacking = map[string]int{}
 		}
-		d.chosen.Lacking[""]++
+		d.matches.Lacking[""]++
 		return
 	}
 	most := maxSchemas
@@ -221,19 +221,19 @@ func (d *discovery) add(r *transport.Result) {
 	for _, schema := range match.Schemas[:min(len(match.Schemas), most)] {
 		if !d.schemas[string(schema)] {
 			d.schemas[string(schema)] = true
-			d.chosen.Schemas = append(d.chosen.Schemas, schema)
+			d.matches.Schemas = append(d.matches.Schemas, schema)
 		}
 	}
 	if _, ok := d.groups[match.Group]; !ok {
 		d.groups[match.Group] = len(d.groups)
 	}
 	entry := protocol.Entry{Identity: r.Identity, Group: d.groups[match.Group]}
-	d.chosen.SetCapabilities(&entry, match.Capabilities)
-	d.chosen.Nodes = append(d.chosen.Nodes, entry)
+	d.matches.SetCapabilities(&entry, match.Capabilities)
+	d.matches.Nodes = append(d.matches.Nodes, entry)
 }
 
 func (d *discovery) finish(replies *collector) {
-	nodes := d.chosen.Nodes
+	nodes := d.matches.Nodes
 	for i := range nodes {
 		nodes[i].Instance, nodes[i].Clones = replies.heardFrom(nodes[i].Identity)
 	}
@@ -249,6 +249,6 @@ func (d *discovery) finish(replies *collector) {
 		}
 		nodes[i].Group = rank[e.Group]
 	}
-	d.chosen.Nodes = nodes
-	sortUnsure(d.chosen)
+	d.matches.Nodes = nodes
+	sortUnsure(d.matches)
 }

@@ -45,7 +45,7 @@ func (s *session) grant(ctx context.Context, g protocol.Grant, life time.Duratio
 
 // delegateFor returns the key that signs an order's dispatches, or nil if the
 // caller's own is to sign the only one.
-func (s *session) delegateFor(ctx context.Context, o *transport.Order, req protocol.Request) (*protocol.Delegate, error) {
+func (s *session) delegateFor(ctx context.Context, o *transport.CallSpec, req protocol.Request) (*protocol.Delegate, error) {
 	need := max(o.Lifetime, o.TTL)
 	if o.Call.Mode == protocol.ModeMatch {
 		return s.delegation(ctx, need)

@@ -11,7 +11,7 @@ import (
 type turn struct {
 	*target
 	arrival
-	verdict *transport.Result
+	verdict *transport.TargetResult
 }
 
 // work handles one turn after another until the call ends. Targets take turns, so

@@ -72,6 +72,11 @@ func (c *Caller) Caller() string { return c.security.Caller }
 // Begin returns c: the old protocol signs each message, and has no sessions.
 func (c *Caller) Begin(transport.Scope) transport.Session { return c }
 
+// Broker always fails, because the middleware only carries messages.
+func (c *Caller) Broker() (transport.Broker, error) {
+	return nil, errors.New("this needs a Muster broker; MCollective's middleware has no roster or store")
+}
+
 // Close disconnects.
 func (c *Caller) Close() { c.link.Close() }
 

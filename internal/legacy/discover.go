@@ -26,7 +26,7 @@ func isInvalidName(s string) bool { return !protocol.ValidName(s) }
 
 // Select asks the nodes. Those that answer to the part of the filter that Ruby
 // reads rightly are candidates; any rest is tested here, on what they report.
-func (c *Caller) Select(ctx context.Context, q transport.Query) (found transport.Selection, err error) {
+func (c *Caller) Select(ctx context.Context, q transport.Query) (found transport.Matches, err error) {
 	s := &search{caller: c, query: q}
 	spec := q.Filter
 	if q.Agent != "" && q.Names == nil {
@@ -63,7 +63,7 @@ func (c *Caller) Select(ctx context.Context, q transport.Query) (found transport
 type search struct {
 	caller *Caller
 	query  transport.Query
-	unsure []transport.Result
+	unsure []transport.TargetResult
 	groups map[string]string // Each node's value of query.GroupBy.
 }
 

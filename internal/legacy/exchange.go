@@ -19,7 +19,7 @@ func needsNATS(what string) error {
 }
 
 // Open refuses what an old node would ignore: it would run a dry run, for one.
-func (c *Caller) Open(ctx context.Context, o transport.Order) (transport.Exchange, error) {
+func (c *Caller) Open(ctx context.Context, o transport.CallSpec) (transport.Exchange, error) {
 	switch {
 	case o.Call.Mode != protocol.ModeRun:
 		return nil, needsNATS("a dry run")
@@ -41,7 +41,7 @@ func (c *Caller) Open(ctx context.Context, o transport.Order) (transport.Exchang
 	x := &exchange{timeout: o.Timeout, events: make(chan transport.Event, len(o.Live)+1), waiting: map[string]waiter{}}
 	call := wire.Call{Agent: o.Call.Agent, Action: o.Call.Action, Inputs: inputs}
 	x.question, err = c.prepare(ctx, o.Call.ID, o.Call.Collective, o.TTL, call, func(sender string, a wire.Answer) {
-		x.settle(transport.Result{Identity: sender, Outcome: a.Outcome, Status: a.Status, Message: a.Message, Data: a.Data, Replied: true})
+		x.settle(transport.TargetResult{Identity: sender, Outcome: a.Outcome, Status: a.Status, Message: a.Message, Data: a.Data, Replied: true})
 	})
 	if err != nil {
 		return nil, err
@@ -63,9 +63,9 @@ type waiter struct {
 	timer *time.Timer // Nil until the request has been sent.
 }
 
-func (x *exchange) Send(ctx context.Context, identities []string) error {
+func (x *exchange) Send(ctx context.Context, identities []string) (down []string, err error) {
 	if len(identities) == 0 {
-		return nil
+		return nil, nil
 	}
 	x.mu.Lock()
 	for _, name := range identities {
@@ -92,11 +92,11 @@ func (x *exchange) Send(ctx context.Context, identities []string) error {
 			x.waiting[name] = w
 		}
 	}
-	return err
+	return nil, err
 }
 
 // settle passes on the first result of a node that was sent the call.
-func (x *exchange) settle(r transport.Result) {
+func (x *exchange) settle(r transport.TargetResult) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	w, awaited := x.waiting[r.Identity]

@@ -89,10 +89,15 @@ func (a *app) close() {
 	}
 }
 
-// config returns the client's configuration, with its secret references unresolved.
+// config loads the client's configuration, once. Its secret references stay unresolved
+// until mco connects.
 func (a *app) config() (*config.Config, error) {
 	if a.cfg == nil {
-		cfg, err := config.Load(config.Options{Role: config.Client, File: a.configFile, Getenv: a.getenv})
+		options := config.Options{Role: config.Client, File: a.configFile, Getenv: a.getenv}
+		if a.connectionTimeout > 0 {
+			options.Overrides = map[string]string{config.ConnectionTimeout.Name(): a.connectionTimeout.String()}
+		}
+		cfg, err := config.Load(options)
 		if err != nil {
 			return nil, err
 		}

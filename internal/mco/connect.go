@@ -11,14 +11,11 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	if a.client != nil {
 		return a.client, nil
 	}
-	if _, err := a.config(); err != nil {
+	cfg, err := a.config()
+	if err != nil {
 		return nil, err
 	}
-	options := client.Options{ConfigFile: a.configFile, Getenv: a.getenv, Passphrase: a.passphrase, Warn: a.warn}
-	if a.connectionTimeout > 0 {
-		options.Settings = map[string]string{"connection_timeout": a.connectionTimeout.String()}
-	}
-	c, err := client.Connect(ctx, options)
+	c, err := client.ConnectWith(ctx, cfg, client.Options{Passphrase: a.passphrase, Warn: a.warn})
 	if err != nil {
 		return nil, err
 	}

@@ -16,9 +16,9 @@ type playbookPrinter struct {
 	*app
 	flags   *outputFlags
 	dryRun  bool
-	entries *jsonWriter // Nil for a person.
-	indent  string      // Of the current step's heading.
-	heading string      // Under --only-errors, the heading that waits for a failure.
+	entries *jsonWriter // It is nil unless the output is JSON.
+	indent  string      // The indentation of the current step's heading.
+	heading string      // With --only-errors, the heading is held here until a failure needs it.
 }
 
 func (a *app) playbookPrinter(f *outputFlags, dryRun bool) *playbookPrinter {
@@ -44,10 +44,12 @@ func (p *playbookPrinter) Step(s playbook.Start) {
 	if s.Action == "" {
 		details = append(details, someOf(s.Targets))
 	}
-	if p.indent = ""; s.InGroup {
+	p.indent = ""
+	if s.InGroup {
 		p.indent = "  "
 	}
-	p.heading = p.indent + p.stdout.paint(bold, s.Step) + "  " + p.stdout.paint(faint, strings.Join(details, ", ")) + "\n"
+	p.heading = p.indent + p.stdout.paint(bold, s.Step) + "  " +
+		p.stdout.paint(faint, strings.Join(details, ", ")) + "\n"
 	if !p.flags.onlyErrors {
 		p.printHeading()
 	}
@@ -55,7 +57,7 @@ func (p *playbookPrinter) Step(s playbook.Start) {
 
 func (p *playbookPrinter) printHeading() {
 	if p.indent == "" && p.heading != "" {
-		_ = p.paragraph(p.heading) // The account reports a stdout that fails.
+		_ = p.paragraph(p.heading) // If stdout is broken, finish reports it.
 	} else {
 		fmt.Fprint(p.stdout, p.heading)
 	}
@@ -63,7 +65,7 @@ func (p *playbookPrinter) printHeading() {
 }
 
 // Result prints a target's outcome.
-func (p *playbookPrinter) Result(r playbook.Result) {
+func (p *playbookPrinter) Result(r playbook.StepResult) {
 	switch {
 	case p.flags.onlyErrors && r.Outcome == client.OK:
 		return
@@ -71,7 +73,7 @@ func (p *playbookPrinter) Result(r playbook.Result) {
 		p.entries.add(r)
 		return
 	case r.Outcome == client.Skipped, r.Outcome == client.Down && r.Tries == 0:
-		return // They belong to no batch that started, and the account names them.
+		return // These targets are in no batch that started. The summary names them.
 	}
 	p.printHeading()
 	line := p.indent + "  " + p.stdout.paint(outcomeStyle(r.Outcome), fmt.Sprintf("%-7s", r.Outcome)) + " " + r.Sender
@@ -97,7 +99,7 @@ func (p *playbookPrinter) Note(step, text string) {
 
 func (p *playbookPrinter) abandon() {
 	if p.entries != nil {
-		_ = p.entries.close() // The run's own error is the one to tell.
+		_ = p.entries.close() // The run's own error matters more.
 	}
 }
 
@@ -122,19 +124,14 @@ func (p *playbookPrinter) finish(s playbook.Summary) error {
 	if counts := p.counts(s.Counts); len(counts) > 0 {
 		b.WriteString(": " + strings.Join(counts, ", "))
 	}
-	if b.WriteString("\n"); s.Stopped != "" {
+	b.WriteString("\n")
+	if s.Stopped != "" {
 		b.WriteString(p.stdout.paint(red, "Cause: ") + printable.Text(s.Stopped) + "\n")
 	}
-	var steps []string
-	byStep := map[string][]client.Result{}
-	for _, r := range s.NotOK {
-		if byStep[r.Step] == nil {
-			steps = append(steps, r.Step)
+	for _, step := range s.Steps {
+		if len(step.NotOK) > 0 {
+			b.WriteString("\n" + p.stdout.paint(bold, step.Name) + "\n" + indented(p.notOK(step.NotOK), "  "))
 		}
-		byStep[r.Step] = append(byStep[r.Step], r.Result)
-	}
-	for _, step := range steps {
-		b.WriteString("\n" + p.stdout.paint(bold, step) + "\n" + indented(p.notOK(byStep[step]), "  "))
 	}
 	return p.paragraph(b.String())
 }

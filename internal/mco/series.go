@@ -97,14 +97,11 @@ func (s *series) finish(firsts []client.Result, atOnce int, v view, bar *progres
 			})
 		}
 	}()
-	summary := client.Summary{Targets: len(firsts), Counts: map[client.Outcome]int{}}
+	var summary client.Summary
 	for range firsts {
 		r := <-finals
 		out.result(r)
-		if summary.Counts[r.Outcome]++; r.Outcome != client.OK {
-			r.Data = nil
-			summary.NotOK = append(summary.NotOK, r)
-		}
+		summary.Add(r)
 	}
 	bar.end()
 	slices.SortFunc(summary.NotOK, func(a, b client.Result) int { return strings.Compare(a.Sender, b.Sender) })

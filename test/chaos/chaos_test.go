@@ -49,7 +49,7 @@ func (s *site) runWorkload(calls, faults int) []*call {
 	r := rand.New(rand.NewPCG(*seed, 0))
 	repeater := s.newRepeater()
 	counts := map[string]int{}
-	defer repeater.caller.Close()
+	defer repeater.link.Close()
 	rounds := max(faults, 12)
 	for round := range rounds {
 		share := (round+1)*calls/rounds - len(made)

@@ -14,7 +14,6 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
-	"example.org/muster/internal/caller"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/testkit/fleettest"
 	"example.org/muster/internal/trust"
@@ -101,9 +100,9 @@ func (s *site) run(c *call) {
 // again, also to later starts of its node.
 type repeater struct {
 	*site
-	caller *caller.Caller
-	cfg    *config.Config
-	sent   []repeat
+	link *bus.Link
+	cfg  *config.Config
+	sent []repeat
 }
 
 type repeat struct {
@@ -114,17 +113,22 @@ type repeat struct {
 func (s *site) newRepeater() *repeater {
 	cfg, err := config.Load(config.Options{Role: config.Client, File: s.UserConfig(s.User), Overrides: map[string]string{"connection_timeout": "60"}})
 	fleettest.Check(s.t, err)
-	c, err := caller.Connect(s.t.Context(), cfg, trust.Options{Warn: func(string) {}})
+	endpoints, err := trust.Endpoints(cfg)
 	fleettest.Check(s.t, err)
-	s.t.Cleanup(c.Close)
-	return &repeater{site: s, caller: c, cfg: cfg}
+	link, err := bus.Dial(s.t.Context(), bus.Options{
+		Endpoints: endpoints, Timeout: config.ConnectionTimeout.Get(cfg),
+		Claim: protocol.Claim{Peer: protocol.Peer{Kind: protocol.KindCaller, Name: s.User}},
+	})
+	fleettest.Check(s.t, err)
+	s.t.Cleanup(link.Close)
+	return &repeater{site: s, link: link, cfg: cfg}
 }
 
 // replay signs one more request, then sends the last ten to their nodes' current processes.
 func (p *repeater) replay(n int) {
 	ctx, cancel := context.WithTimeout(p.t.Context(), time.Second)
 	defer cancel()
-	conn, err := p.caller.Link().Current()
+	conn, err := p.link.Current()
 	if err != nil {
 		return
 	}

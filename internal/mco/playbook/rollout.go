@@ -3,42 +3,187 @@ package playbook
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
+	"example.org/muster/internal/rollout"
+	"example.org/muster/internal/wire/protocol"
 )
 
-// A tally counts the nodes that have failed a step, against its max_failures.
-type tally struct {
-	step    *step
-	allowed int
-	failed  map[string]bool
-}
+// A batchFunc does a step's work on one batch, and records the outcomes in the budget.
+type batchFunc func(*rollout.Budget, client.Batch) error
 
-// newTally applies the default limit: none may fail, except that a step on a
-// group's batch shares what the group has left.
-func (sc *scope) newTally(s *step, connected int) *tally {
-	t := &tally{step: s, failed: map[string]bool{}}
-	if limit := sc.settings[s].rollout.MaxFailures; limit.IsSet() {
-		t.allowed = limit.Floor(connected)
-	} else if sc.batch != nil && (s.nodes == nil || s.nodes.from != nil && s.nodes.from.within == s.within && s.nodes.from.nodes == nil) {
-		t.allowed = max(0, sc.batch.tally.allowed-len(sc.batch.tally.failed))
+// rollOut runs work on one batch of a step's targets after another. It serves groups, and
+// actions that need more than one call. Its error is the step's failure.
+func (sc *scope) rollOut(ctx context.Context, s *step, targets client.Found, work batchFunc) error {
+	batches, down, err := sc.planBatches(ctx, s, slices.Concat(targets.Nodes, targets.Down))
+	if err != nil {
+		return err
 	}
-	return t
-}
+	budget := sc.newBudget(s, batches)
+	for _, node := range down {
+		sc.report(s, budget, unsent(node, client.Down, "not connected"))
+	}
+	for _, result := range targets.Unsure {
+		sc.report(s, budget, StepResult{Result: result})
+	}
 
-func (t *tally) check() error {
-	switch n := len(t.failed); {
-	case n <= t.allowed:
+	opts := rollout.Options{Batches: batches, Budget: budget, KeepGoing: sc.keepsGoing(s), Stop: sc.stop()}
+	if !sc.DryRun {
+		opts.Pause = sc.settings[s].batchSleep
+	}
+	var r *rollout.Rollout
+	started := 0
+	opts.Start = func(_ context.Context, nodes []string) error {
+		started++
+		b := client.Batch{Number: started, Of: len(batches), Targets: nodes}
+		sc.announce(s, b)
+		if err := work(budget, b); err != nil {
+			r.Fail(err)
+		}
+		r.Finish(nodes...)
 		return nil
-	case t.allowed == 0:
-		return fmt.Errorf("%s failed", countNodes(n))
-	default:
-		return fmt.Errorf("%s failed, and the limit is %d", countNodes(n), t.allowed)
 	}
+	r = rollout.New(opts)
+	for _, node := range r.Run(ctx) {
+		sc.report(s, budget, unsent(node, client.Skipped, "not sent: "+r.Err().Error()))
+	}
+	return r.Err()
+}
+
+func (sc *scope) announce(s *step, b client.Batch) {
+	sc.Observer.Step(Start{Step: s.name, Agent: s.agent, Action: s.action, InGroup: sc.batch != nil, Batch: b})
+}
+
+// keepsGoing reports whether a step goes on to all its targets after a failure.
+func (sc *scope) keepsGoing(s *step) bool {
+	return sc.DryRun || sc.cleanup && !sc.settings[s].rollout.MaxFailures.IsSet()
+}
+
+// newBudget returns the rules that stop a step that runs in these batches.
+func (sc *scope) newBudget(s *step, batches [][]string) *rollout.Budget {
+	o := sc.settings[s].rollout
+	limit := sc.defaultLimit(s)
+	if o.MaxFailures.IsSet() {
+		limit = o.MaxFailures.Floor(len(slices.Concat(batches...)))
+	}
+	if sc.DryRun {
+		o.Canary = 0
+	}
+	return rollout.NewBudget(limit, o.Canary, batches)
+}
+
+// defaultLimit returns how many nodes may fail a step that has no max_failures. That is
+// none, except that a step on a group's batch may use what the group has left.
+func (sc *scope) defaultLimit(s *step) int {
+	if sc.batch != nil && s.runsOnBatch() {
+		return sc.batch.budget.Remaining()
+	}
+	return 0
+}
+
+// runsOnBatch reports whether a step of a group takes its nodes from the group's batch,
+// either directly or from an earlier step that does.
+func (s *step) runsOnBatch() bool {
+	if s.nodes == nil {
+		return true
+	}
+	from := s.nodes.from
+	return from != nil && from.within == s.within && from.nodes == nil
+}
+
+// planBatches splits a step's nodes into batches, and returns those that were down from the
+// start separately. A node that went down during the run is put in a batch, so that a retry
+// can wait for it.
+func (sc *scope) planBatches(ctx context.Context, s *step, nodes []string) (
+	batches [][]string, down []string, err error,
+) {
+	if len(nodes) == 0 {
+		return nil, nil, nil
+	}
+	shape := sc.settings[s].rollout
+	concurrency := shape.Concurrency
+	shape.MaxFailures, shape.Concurrency = client.Amount{}, 0
+	slices.Sort(nodes)
+	batches = [][]string{nodes}
+
+	neverUp := func(node string) bool { return !sc.wasUp[node] }
+	if shape != (client.Rollout{}) || slices.ContainsFunc(nodes, neverUp) {
+		// Preparing a ping makes the client choose the batches. The ping is never sent.
+		plan, err := sc.session.Prepare(ctx, client.Request{
+			Selection: sc.selectionOf(nodes), Agent: client.PingAgent, Action: client.PingAction, Rollout: shape,
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		var lost []string
+		for _, node := range plan.Down {
+			if neverUp(node) {
+				down = append(down, node)
+			} else {
+				lost = append(lost, node)
+			}
+		}
+		batches = insertLost(plan.Batches, lost, shape.Canary)
+	}
+	if concurrency == 0 {
+		return batches, down, nil
+	}
+	var smaller [][]string
+	for _, batch := range batches {
+		smaller = slices.AppendSeq(smaller, slices.Chunk(batch, concurrency))
+	}
+	return smaller, down, nil
+}
+
+// insertLost adds the nodes that went down during the run as the first batch after the
+// canaries, so that their failure stops the step early. If too few connected nodes are left
+// to be the canaries, lost nodes make up the number.
+func insertLost(batches [][]string, lost []string, canaries int) [][]string {
+	at := 0
+	for ; at < len(batches) && canaries > 0; at++ {
+		canaries -= len(batches[at])
+	}
+	split := min(max(canaries, 0), len(lost))
+	all := slices.Concat(batches[:at], [][]string{lost[:split], lost[split:]}, batches[at:])
+	return slices.DeleteFunc(all, func(batch []string) bool { return len(batch) == 0 })
+}
+
+// report gives a target its outcome in a step. It records the outcome in the step's budget
+// and, if the target is in a group's batch, in the group's budget too.
+func (sc *scope) report(s *step, budget *rollout.Budget, result StepResult) {
+	result.Step, result.Agent, result.Action = s.name, s.agent, s.action
+	node := result.Sender
+	outcome := protocol.Outcome(result.Outcome)
+	switch {
+	case outcome == protocol.OK:
+		sc.wasUp[node] = true
+	case outcome == protocol.Down && sc.wasUp[node]:
+		outcome = protocol.Failed // The playbook may be what took the node down.
+	}
+	budget.Record(node, outcome)
+	if sc.batch != nil && sc.batch.has(node) {
+		sc.batch.budget.Record(node, outcome)
+	}
+	sc.results.put(s, result.Result)
+	sc.Observer.Result(result)
+	sc.summary.add(result)
+}
+
+// unsent returns the result of a node to which nothing was sent.
+func unsent(node string, outcome client.Outcome, reason string) StepResult {
+	return StepResult{Result: client.Result{
+		Sender: node, Outcome: outcome, Status: agents.OtherError, Message: reason, Data: json.RawMessage("{}"),
+	}}
+}
+
+// selectionOf returns the selection of exactly these nodes, including any that are down.
+func (r *run) selectionOf(nodes []string) client.Selection {
+	sel := r.Fleet
+	sel.Nodes, sel.Online = nodes, new(false)
+	return sel
 }
 
 func countNodes(n int) string {
@@ -46,114 +191,4 @@ func countNodes(n int) string {
 		return "1 node"
 	}
 	return fmt.Sprintf("%d nodes", n)
-}
-
-// persists reports whether a step goes on to all its targets whatever fails.
-func (sc *scope) persists(s *step) bool {
-	return sc.DryRun || sc.cleanup && !sc.settings[s].rollout.MaxFailures.IsSet()
-}
-
-// unsent is the outcome of a node to which nothing went.
-func unsent(node string, outcome client.Outcome, reason string) Result {
-	return Result{Result: client.Result{Sender: node, Outcome: outcome, Status: agents.OtherError, Message: reason, Data: json.RawMessage("{}")}}
-}
-
-// selecting returns the selection of exactly these nodes, down ones included.
-func (r *run) selecting(nodes []string) client.Selection {
-	sel := r.Fleet
-	sel.Nodes, sel.Online = nodes, new(false)
-	return sel
-}
-
-// rollOut takes a step's targets through turn, batch by batch. It serves the steps
-// whose turn is more than one call, and leaves the choice of batches to the client.
-func (sc *scope) rollOut(ctx context.Context, s *step, targets client.Found, turn func(*tally, client.Batch) error) error {
-	o := sc.settings[s]
-	batches, down, err := sc.batches(ctx, s, slices.Concat(targets.Nodes, targets.Down))
-	if err != nil {
-		return err
-	}
-	t := sc.newTally(s, len(slices.Concat(batches...)))
-	for _, node := range down {
-		sc.report(s, t, unsent(node, client.Down, "not connected"))
-	}
-	for _, result := range targets.Unsure {
-		sc.report(s, t, Result{Result: result})
-	}
-
-	var failure error
-	halted, started := false, 0
-	note := func(err error) {
-		if failure == nil {
-			failure = err
-		}
-		halted = halted || err != nil && !sc.persists(s) || sc.interrupted(ctx)
-	}
-	note(t.check())
-	for i, batch := range batches {
-		if i > 0 && !halted {
-			note(sc.pause(ctx, o.batchSleep))
-		}
-		if halted {
-			if failure == nil {
-				failure = errInterrupted
-			}
-			for _, node := range batch {
-				sc.report(s, t, unsent(node, client.Skipped, "not sent: "+failure.Error()))
-			}
-			continue
-		}
-		b := client.Batch{Number: i + 1, Of: len(batches), Targets: batch}
-		sc.announce(s, b)
-		before := len(t.failed)
-		note(turn(t, b))
-		if started < o.rollout.Canary && len(t.failed) > before {
-			note(errors.New("a canary failed"))
-		}
-		note(t.check())
-		started += len(batch)
-	}
-	return failure
-}
-
-func (sc *scope) announce(s *step, b client.Batch) {
-	sc.Observer.Step(Start{Step: s.name, Agent: s.agent, Action: s.action, InGroup: sc.batch != nil, Batch: b})
-}
-
-// batches splits a step's nodes. One that the run has lost is not returned as
-// down but goes first, where a retry can wait for it or its failure stops the rest.
-func (sc *scope) batches(ctx context.Context, s *step, nodes []string) (batches [][]string, down []string, err error) {
-	shape := sc.settings[s].rollout
-	window := shape.Concurrency
-	shape.MaxFailures, shape.Concurrency = client.Amount{}, 0
-	if len(nodes) == 0 {
-		return nil, nil, nil
-	}
-	slices.Sort(nodes)
-	batches = [][]string{nodes}
-	if shape != (client.Rollout{}) || slices.ContainsFunc(nodes, func(node string) bool { return !sc.reached[node] }) {
-		plan, err := sc.session.Prepare(ctx, client.Request{Selection: sc.selecting(nodes), Agent: client.PingAgent, Action: client.PingAction, Rollout: shape})
-		if err != nil {
-			return nil, nil, err
-		}
-		var lost []string
-		for _, node := range plan.Down {
-			if sc.reached[node] {
-				lost = append(lost, node)
-			} else {
-				down = append(down, node)
-			}
-		}
-		if batches = plan.Batches; lost != nil {
-			batches = slices.Insert(batches, 0, lost)
-		}
-	}
-	if window == 0 {
-		return batches, down, nil
-	}
-	var narrow [][]string
-	for _, batch := range batches {
-		narrow = slices.AppendSeq(narrow, slices.Chunk(batch, window))
-	}
-	return narrow, down, nil
 }

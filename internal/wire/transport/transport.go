@@ -1,148 +1,146 @@
-// Package transport is the seam between the client, which plans a call and
-// accounts for its targets, and a wire that carries it.
+// Package transport defines the interfaces between package client, which plans a call and
+// tracks its targets, and the code that talks to the fleet. Package caller implements them
+// on NATS, and package legacy on MCollective's middleware.
 package transport
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A Transport reaches a fleet as one caller.
+// A Transport is a connection to a fleet as one caller.
 type Transport interface {
-	// Caller is the id that nodes will verify.
+	// Caller returns the caller id that nodes will verify.
 	Caller() string
-	// Begin starts a command. It does no I/O.
+	// Begin starts a session. It does no I/O.
 	Begin(Scope) Session
+	// Broker returns the broker's services, or an error if this transport has none.
+	Broker() (Broker, error)
 	Close()
 }
 
-// A Scope is what one command may ask for under one signature of the caller.
+// A Scope lists what one command may call under one signature of the caller.
 type Scope struct {
 	// Actions are written "AGENT ACTION".
 	Actions []string
-	// Once says that the command makes a single call.
+	// Once is true if the command makes a single call.
 	Once bool
 }
 
 // A Session is one command's use of a transport. It is safe for concurrent use.
 type Session interface {
-	// Select finds the nodes that a query means, asking them if need be.
-	Select(ctx context.Context, q Query) (Selection, error)
-	// Open prepares a call. If it fails, no node has been sent anything.
-	Open(ctx context.Context, o Order) (Exchange, error)
+	// Select finds the nodes that match a query. It asks the nodes if the roster cannot tell.
+	Select(ctx context.Context, q Query) (Matches, error)
+	// Open prepares a call. If it fails, nothing has been sent to any node.
+	Open(ctx context.Context, spec CallSpec) (Exchange, error)
 }
 
-// A Query is the roster's, with what it takes to ask the nodes instead.
+// A Query is a roster query, with the settings for asking the nodes instead.
 type Query struct {
 	protocol.Query
 	// Broadcast asks the nodes even if there is a roster.
 	Broadcast bool
 	// Wait is how long a broadcast collects answers.
 	Wait time.Duration
-	// Timeout bounds the wait for a node that must evaluate the filter.
+	// Timeout limits the wait for a node that must evaluate the filter.
 	Timeout time.Duration
 	TTL     time.Duration
 }
 
-// A Selection has no entry that is Awaited, and only down ones that are
-// Undecided. Its entries are sorted, and have an Instance unless they are down.
-type Selection struct {
+// Matches is the answer to a Query. Its entries are sorted, and each has an Instance unless
+// the node is down. No entry is Awaited, and only those of down nodes can be Undecided.
+type Matches struct {
 	protocol.Selection
-	// Unsure holds the nodes that were asked whether they match, and said
-	// neither yes nor no. They are not among the entries.
-	Unsure []Result
+	// Unsure holds the nodes that were asked whether they match, and said neither yes nor
+	// no. They are not among the entries.
+	Unsure []TargetResult
 }
 
-// An Order is a call, and what is known of its targets.
-type Order struct {
-	// Call lacks what the transport fills in: Scheme, Caller and Inbox.
-	Call      protocol.Call
+// A CallSpec is a call, its targets, and how to send and record it.
+type CallSpec struct {
+	// Call lacks Scheme, Caller and Inbox, which the transport fills in.
+	Call protocol.Call
+	// Sensitive holds the inputs that must not be stored. They are not in Call.
 	Sensitive agents.Inputs
-	// Fleet is every target's identity, sorted; Live are the connected ones.
+	// Fleet holds every target's identity, sorted. Live holds the connected targets.
 	Fleet []string
 	Live  []protocol.Target
-	// Known are the outcomes that are settled before anything is sent.
+	// Known holds the outcomes that are known before anything is sent.
 	Known []protocol.JobOutcome
-	// Selected is when Live was learned, and Epoch the roster's then.
+	// Selected is when the targets were selected, and Epoch is the roster's epoch at that time.
 	Selected time.Time
 	Epoch    string
 
 	TTL time.Duration
-	// Timeout bounds the wait for each target, from when it is sent to.
+	// Timeout limits the wait for each target, from when its request is sent.
 	Timeout time.Duration
-	// Batched says that Send may be called more than once, or Queue at all,
-	// within Lifetime. Otherwise it is called once, with all of Live.
+	// Batched is true if Send may be called more than once, or Queue may be called, within
+	// Lifetime. Otherwise Send is called once, with all of Live.
 	Batched  bool
 	Lifetime time.Duration
-	// Record asks for a job record. Call.Detached makes it a must, as does
-	// MustRecord.
+	// Record asks for a job record. With MustRecord, Open fails if it cannot store one.
 	Record, MustRecord bool
 	// ReadOnly lets the call start before its record is stored.
 	ReadOnly bool
 }
 
-// An Exchange is one call under way. Its methods are called from one goroutine.
+// An Exchange is one call in progress. Its methods are called from one goroutine.
 type Exchange interface {
-	// Send sends the call to some of the order's live targets, and does not
-	// wait for Events to be read. Each of them then has exactly one event with
-	// a Result. If it fails, none of them was sent anything, and none has.
-	Send(ctx context.Context, identities []string) error
-	// Queue leaves the call with the broker for targets that are down.
+	// Send sends the call to some of the live targets. It does not wait for Events to be
+	// read. Each of the targets then gets exactly one event with a Result. Send returns
+	// those that have gone down since they were selected; their events follow at once.
+	// If it fails, nothing was sent and none of the targets gets an event.
+	Send(ctx context.Context, identities []string) (down []string, err error)
+	// Queue stores the call on the broker for targets that are down. After a
+	// [MaybeQueuedError], the broker may have stored it.
 	Queue(ctx context.Context, identities []string, life time.Duration) error
-	// Events is never closed.
+	// Events returns a channel that is never closed.
 	Events() <-chan Event
-	// Close ends the exchange, and adds the outcomes that no reply gave to the
-	// job's record. Unless closed is set, results are still expected there.
-	Close(outcomes []protocol.JobOutcome, closed bool)
+	// Close ends the exchange, and adds to the job's record the outcomes that did not come
+	// from a reply. If complete is false, the record keeps waiting for results.
+	Close(outcomes []protocol.JobOutcome, complete bool)
 }
 
-// An Event has one of its fields set.
+// A MaybeQueuedError is a failure of Queue after the request was given to the broker.
+type MaybeQueuedError struct{ Err error }
+
+func (e MaybeQueuedError) Error() string { return e.Err.Error() }
+func (e MaybeQueuedError) Unwrap() error { return e.Err }
+
+// An Event is something that happened during an exchange. Exactly one field is set.
 type Event struct {
-	Result *Result
+	Result *TargetResult
 	Output *Output
 	// Stop says why nothing more should be sent.
 	Stop string
 }
 
-// A Result is one target's outcome.
-type Result struct {
+// A TargetResult is one target's outcome, as a transport reports it.
+type TargetResult struct {
 	Identity string
 	Outcome  protocol.Outcome
 	Status   agents.Status
 	Message  string
 	Data     json.RawMessage // An object, or nil.
-	// Size is the true size of Data if it was cut, and otherwise 0.
+	// Size is the full size of Data if it was truncated, and otherwise 0.
 	Size int64
-	// Replied says that the node itself gave the outcome, after Elapsed.
+	// Replied is true if the outcome came from the node itself. Elapsed is how long that took.
 	Replied bool
 	Elapsed time.Duration
 }
 
-// Unanswered returns an outcome that no reply gave.
-func Unanswered(identity string, outcome protocol.Outcome, reason string) Result {
-	return Result{Identity: identity, Outcome: outcome, Status: agents.OtherError, Message: reason}
+// Unanswered returns the result of a target that did not reply.
+func Unanswered(identity string, outcome protocol.Outcome, reason string) TargetResult {
+	return TargetResult{Identity: identity, Outcome: outcome, Status: agents.OtherError, Message: reason}
 }
 
-// Output is some of a running action's output.
+// Output is a part of a running action's output.
 type Output struct {
 	Identity string
 	Stderr   bool
 	Data     []byte
 }
-
-// Doubt marks an error from Queue after which the broker may have the request
-// all the same.
-func Doubt(err error) error { return doubt{err} }
-
-// IsDoubt reports whether err came from Doubt.
-func IsDoubt(err error) bool {
-	_, ok := errors.AsType[doubt](err)
-	return ok
-}
-
-type doubt struct{ error }

@@ -1,0 +1,96 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.org/muster/filter"
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
+)
+
+// ErrNoTargets is wrapped by the error of a call that matches no node.
+var ErrNoTargets = errors.New("no node matched")
+
+// matchTimeout is how long a node may take to evaluate a filter's data functions.
+const matchTimeout = 12 * time.Second
+
+// query checks a selection and fills in its defaults.
+func (c *Client) query(sel Selection) (q transport.Query, err error) {
+	if _, err := filter.Parse(sel.Filter); err != nil {
+		return q, err
+	}
+	if sel.Nodes != nil && len(sel.Nodes) == 0 {
+		return q, fmt.Errorf("%w: the list of nodes is empty", ErrNoTargets)
+	}
+	for _, name := range sel.Nodes {
+		if !protocol.ValidName(name) {
+			return q, fmt.Errorf("%.80q is not a node's name: use letters, digits and _ . -", name)
+		}
+	}
+	q.Filter, q.Names = sel.Filter, slices.Compact(slices.Sorted(slices.Values(sel.Nodes)))
+	q.Collective = cmp.Or(sel.Collective, config.MainCollective.Get(c.cfg))
+	if !protocol.ValidName(q.Collective) {
+		return q, fmt.Errorf("%.80q is not a collective's name: use letters, digits and _ . -", q.Collective)
+	}
+	q.Broadcast, q.Wait = sel.Broadcast, c.duration(sel.DiscoveryTimeout, config.DiscoveryTimeout)
+	q.Timeout, q.TTL = matchTimeout, config.TTL.Get(c.cfg)
+	return q, nil
+}
+
+// selectNodes runs a query, and warns if several nodes share an identity.
+func (s *Session) selectNodes(ctx context.Context, q transport.Query) (transport.Matches, error) {
+	found, err := s.transport.Select(ctx, q)
+	for _, e := range found.Nodes {
+		if e.Clones > 0 {
+			const format = "%d connected nodes have the identity %s; only the latest to register is called"
+			s.client.warn(fmt.Sprintf(format, e.Clones+1, e.Identity))
+		}
+	}
+	return found, err
+}
+
+// Found is the result of Find. Its lists are sorted.
+type Found struct {
+	// Nodes holds the connected nodes that match.
+	Nodes []string
+	// Down holds the nodes that would be targets, but are not connected.
+	Down []string
+	// Unsure holds the nodes that were asked to evaluate the filter, and said neither yes nor
+	// no.
+	Unsure []Result
+}
+
+// Find is like [Client.Find].
+func (s *Session) Find(ctx context.Context, sel Selection) (Found, error) {
+	var found Found
+	q, err := s.client.query(sel)
+	if err != nil {
+		return found, err
+	}
+	matches, err := s.selectNodes(ctx, q)
+	for _, e := range matches.Nodes {
+		if e.Instance != "" {
+			found.Nodes = append(found.Nodes, e.Identity)
+		} else if !s.client.onlineOnly(sel) {
+			found.Down = append(found.Down, e.Identity)
+		}
+	}
+	for _, r := range matches.Unsure {
+		found.Unsure = append(found.Unsure, newResult(PingAgent, PingAction, r))
+	}
+	return found, err
+}
+
+// onlineOnly reports whether a selection leaves out the nodes that are down.
+func (c *Client) onlineOnly(sel Selection) bool {
+	if sel.Online != nil {
+		return *sel.Online
+	}
+	return config.DefaultOnline.Get(c.cfg)
+}

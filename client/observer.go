@@ -1,0 +1,29 @@
+package client
+
+// Output is a part of what an action wrote while it ran. It may end in the middle of a
+// line or a character.
+type Output struct {
+	Sender string
+	Stderr bool
+	Data   []byte
+}
+
+// A Batch is a step of a rollout that is about to be sent.
+type Batch struct {
+	Number, Of int // Number counts from 1.
+	Targets    []string
+}
+
+// An Observer follows a call. Every field may be nil. The functions are called
+// one at a time, on the goroutine that runs the call.
+type Observer struct {
+	// Result is called once for each target, as its outcome becomes known.
+	Result func(Result)
+	// Output, if set, makes nodes send live output.
+	Output func(Output)
+	Batch  func(Batch)
+	// Stop, once closed, sends nothing more: targets that are running are waited
+	// for, and the rest are skipped. To stop waiting too, cancel the context;
+	// the running ones are then silent.
+	Stop <-chan struct{}
+}

@@ -1,0 +1,53 @@
+package caller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"example.org/muster/internal/base/retry"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// failoverTimeout is how long a command waits for a new connection after it loses its
+// broker, or for the brokers to elect a leader of the store.
+const failoverTimeout = 10 * time.Second
+
+// conn returns the live connection, waiting through a failover.
+func (c *Caller) conn(ctx context.Context) (*bus.Conn, error) {
+	if conn, err := c.link.Current(); err == nil {
+		return conn, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, failoverTimeout)
+	defer cancel()
+	return c.link.Await(ctx)
+}
+
+// Ask asks the broker a question that is safe to repeat. It asks again for as long as a
+// failover may be the cause of an error.
+func Ask[Q, A any](ctx context.Context, c *Caller, op protocol.Op[Q, A], question Q) (A, error) {
+	return askWhile(ctx, c, op, question, func(err error) bool {
+		return isDisconnected(err) || isRefusal(err, protocol.CodeNoStore) || isRefusal(err, protocol.CodeBusy)
+	})
+}
+
+// askWhile repeats a question while it fails with a temporary error, up to failoverTimeout.
+func askWhile[Q, A any](
+	ctx context.Context, c *Caller, op protocol.Op[Q, A], question Q, temporary func(error) bool,
+) (A, error) {
+	deadline := time.Now().Add(failoverTimeout)
+	for {
+		answer, err := bus.Ask(ctx, c.link, op, question)
+		if !temporary(err) || time.Now().After(deadline) || !retry.Sleep(ctx, 100*time.Millisecond) {
+			return answer, err
+		}
+	}
+}
+
+func isDisconnected(err error) bool { return errors.Is(err, bus.ErrDisconnected) }
+
+func isRefusal(err error, code protocol.Code) bool {
+	refusal, ok := errors.AsType[*protocol.Refusal](err)
+	return ok && refusal.Code == code
+}

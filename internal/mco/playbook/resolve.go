@@ -1,0 +1,89 @@
+package playbook
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"example.org/muster/client"
+	"example.org/muster/facts"
+)
+
+// resolver returns the resolver of a step's references, for one item and one target.
+func (sc *scope) resolver(s *step, item facts.Value, target string) resolver {
+	return func(r reference) (facts.Value, error) {
+		switch r.source {
+		case fromRunID:
+			return facts.NewText(sc.id), nil
+		case fromBatchNodes:
+			return textList(sc.batchNodes(s)), nil
+		case fromBatchNumber:
+			return facts.NewInt(int64(sc.batch.Number)), nil
+		case fromItem:
+			return follow(item, r)
+		case fromIdentity:
+			return facts.NewText(target), nil
+		case fromStepNodes:
+			return textList(nodesWith(sc.records(r.step), client.OK)), nil
+		case fromOwnReply:
+			return sc.replyField(r, target)
+		case fromSharedReply:
+			return sc.sharedField(r)
+		}
+		return sc.inputs.resolve(r)
+	}
+}
+
+func textList(texts []string) facts.Value {
+	items := make([]facts.Value, len(texts))
+	for i, text := range texts {
+		items[i] = facts.NewText(text)
+	}
+	return facts.NewList(items...)
+}
+
+func nodesWith(records map[string]record, outcomes ...client.Outcome) []string {
+	nodes := slices.AppendSeq([]string{}, maps.Keys(records))
+	slices.Sort(nodes)
+	return slices.DeleteFunc(nodes, func(node string) bool { return !slices.Contains(outcomes, records[node].outcome) })
+}
+
+func (sc *scope) replyField(r reference, node string) (facts.Value, error) {
+	if sc.DryRun {
+		return facts.Value{}, errUnknown
+	}
+	earlier, ok := sc.records(r.step)[node]
+	if !ok {
+		return facts.Value{}, fmt.Errorf("%s: the step did not run on %s", r, node)
+	}
+	if earlier.unreadable != nil {
+		return facts.Value{}, fmt.Errorf("%s: the reply of %s cannot be read: %w", r, node, earlier.unreadable)
+	}
+	value, ok := earlier.reply.Lookup(r.path)
+	if !ok {
+		return value, fmt.Errorf("%s: the reply of %s has no such field", r, node)
+	}
+	return value, nil
+}
+
+// sharedField returns the value on which all the step's ok replies agree.
+func (sc *scope) sharedField(r reference) (shared facts.Value, err error) {
+	if sc.DryRun {
+		return shared, errUnknown
+	}
+	nodes := nodesWith(sc.records(r.step), client.OK)
+	if len(nodes) == 0 {
+		return shared, fmt.Errorf("%s: no node was ok in that step", r)
+	}
+	for i, node := range nodes {
+		value, err := sc.replyField(r, node)
+		if err != nil {
+			return shared, err
+		}
+		if i > 0 && value != shared {
+			return shared, fmt.Errorf("%s: the replies of %s and %s differ", r, nodes[0], node)
+		}
+		shared = value
+	}
+	return shared, nil
+}

@@ -1,0 +1,146 @@
+package playbook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.org/muster/agents"
+	"example.org/muster/client"
+	"example.org/muster/facts"
+	"example.org/muster/filter"
+	"example.org/muster/internal/rollout"
+)
+
+// An attempt is one try on one node.
+type attempt struct {
+	StepResult
+	// retryable is set if another try is safe and could end differently.
+	retryable bool
+}
+
+// callWithRetries calls a batch until each node is ok or out of tries.
+func (k *task) callWithRetries(ctx context.Context, budget *rollout.Budget, nodes []string, until *filter.Filter) error {
+	var stopped error
+	last := map[string]StepResult{}
+	for tries := 1; len(nodes) > 0; tries++ {
+		var waiting []string
+		k.callEach(ctx, nodes, tries > 1, func(a attempt) {
+			node := a.Sender
+			if k.retries > 0 {
+				a.Tries = tries
+			}
+			if a.Outcome == client.OK && !meets(until, a.Data) {
+				k.wasUp[node] = true
+				a.Outcome, a.Status, a.retryable = client.Failed, agents.Failed, true
+				a.Message = "the reply does not meet the step's until"
+			}
+			if a.Outcome == client.Skipped {
+				stopped = errors.New(a.Message)
+				if earlier, ran := last[node]; ran {
+					a.StepResult = earlier
+				}
+			}
+			if a.retryable && tries <= k.retries && !k.DryRun {
+				waiting = append(waiting, node)
+				last[node] = a.StepResult
+			} else {
+				k.report(k.step, budget, a.StepResult)
+			}
+		})
+		slices.Sort(waiting)
+		nodes = waiting
+		if len(nodes) == 0 {
+			break
+		}
+		k.Observer.Note(k.step.name, fmt.Sprintf("try %d of %d on %s in %s (%s: %.200s)",
+			tries+1, k.retries+1, countNodes(len(nodes)), k.delay, nodes[0], last[nodes[0]].Message))
+		if err := k.pause(ctx, k.delay); err != nil {
+			for _, node := range nodes {
+				k.report(k.step, budget, last[node])
+			}
+			return err
+		}
+	}
+	return stopped
+}
+
+func meets(until *filter.Filter, data json.RawMessage) bool {
+	var reply facts.Set
+	return until == nil || reply.UnmarshalJSON(data) == nil && holdsFor(until, reply)
+}
+
+// callEach calls the nodes at once, with one call for each distinct set of inputs.
+// It passes every node's attempt to see, one at a time.
+func (k *task) callEach(ctx context.Context, nodes []string, repeat bool, see func(attempt)) {
+	var calls []*client.Request
+	var refused []attempt
+	byInputs := map[string]*client.Request{}
+	for _, node := range nodes {
+		if !k.step.perNode && len(calls) > 0 {
+			calls[0].Nodes = append(calls[0].Nodes, node)
+			continue
+		}
+		req, err := k.request(node)
+		if err != nil {
+			refused = append(refused, attempt{StepResult: unsent(node, client.Failed, "not sent: "+err.Error())})
+			continue
+		}
+		key := fmt.Sprintf("%q %q", req.Inputs, req.Secrets)
+		if byInputs[key] == nil {
+			req.Selection, req.NoRecord = k.selectionOf(nil), repeat
+			if k.rollout.Batch.IsSet() {
+				req.Rollout.Batch = client.Count(0) // In place of default_batch_size.
+			}
+			byInputs[key] = &req
+			calls = append(calls, &req)
+		}
+		byInputs[key].Nodes = append(byInputs[key].Nodes, node)
+	}
+	for _, a := range refused {
+		see(a)
+	}
+
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(maxCalls)
+	for _, req := range calls {
+		group.Go(func() error {
+			k.call(ctx, *req, func(a attempt) {
+				mu.Lock()
+				defer mu.Unlock()
+				see(a)
+			})
+			return nil
+		})
+	}
+	_ = group.Wait() // Every error has become an attempt.
+}
+
+func (k *task) call(ctx context.Context, req client.Request, see func(attempt)) {
+	plan, err := k.session.Prepare(ctx, req)
+	if err == nil {
+		_, err = plan.Run(ctx, client.Observer{Stop: k.stop(), Result: func(r client.Result) {
+			// A silent node may have run the action, so only a read-only action is repeated there.
+			retryable := r.Outcome == client.Failed || r.Outcome == client.Down ||
+				r.Outcome == client.Silent && !plan.Changing
+			see(attempt{StepResult{Result: r}, retryable})
+		}})
+	}
+	if err != nil {
+		for _, node := range req.Nodes {
+			see(attempt{unsent(node, client.Failed, "not sent: "+err.Error()), true})
+		}
+		return
+	}
+	for _, node := range leftOut(req.Nodes, plan) {
+		result := unsent(node, client.Failed, "not sent: the agent "+k.step.agent+" is not active there")
+		result.Status = agents.UnknownAction
+		see(attempt{result, true})
+	}
+}

@@ -1,0 +1,79 @@
+package playbook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.org/muster/client"
+	"example.org/muster/facts"
+	"example.org/muster/filter"
+)
+
+// targets returns the nodes of a step.
+func (sc *scope) targets(ctx context.Context, s *step) (client.Found, error) {
+	if s.nodes == nil {
+		return client.Found{Nodes: sc.batchNodes(s)}, nil
+	}
+	if found, named := sc.sets[s.nodes]; named {
+		return found, nil
+	}
+	return sc.find(ctx, s.nodes, s)
+}
+
+// find selects nodes now. s is nil for a named set.
+func (sc *scope) find(ctx context.Context, sel *selection, s *step) (found client.Found, err error) {
+	resolve := sc.resolver(s, facts.Value{}, "")
+	q, err := sel.query(resolve)
+	if err == nil && sel.from != nil {
+		q.Nodes, err = sc.earlierNodes(sel, q.Nodes, resolve)
+	}
+	if err != nil {
+		return found, err
+	}
+	switch {
+	case q.Nodes != nil && len(q.Nodes) == 0:
+	case sel.from != nil && q.Filter.IsZero() && sel.online == nil:
+		// The broker is not asked, so that a clean-up step can start while it is unreachable.
+		found.Nodes = q.Nodes
+	default:
+		whole := sc.Fleet
+		whole.Filter, whole.Nodes = q.Filter, q.Nodes
+		if q.Online != nil {
+			whole.Online = q.Online
+		}
+		found, err = sc.session.Find(ctx, whole)
+	}
+	if err == nil && len(found.Nodes)+len(found.Down)+len(found.Unsure) == 0 && !sel.optional {
+		err = errors.New("no node matched; add optional: true if that can be right")
+	}
+	return found, err
+}
+
+// earlierNodes returns the nodes that a selection's from key selects. If listed is not
+// nil, it returns only nodes in that list.
+func (sc *scope) earlierNodes(sel *selection, listed []string, resolve resolver) (nodes []string, err error) {
+	var where *filter.Filter
+	if sel.where != nil && !sc.DryRun {
+		if where, err = sel.where.parse(resolve); err != nil {
+			return nil, err
+		}
+	}
+	slices.Sort(listed)
+	records := sc.records(sel.from)
+	var unreadable []string
+	nodes = slices.DeleteFunc(nodesWith(records, sel.outcomes...), func(node string) bool {
+		if where != nil && records[node].unreadable != nil {
+			unreadable = append(unreadable, node)
+		}
+		_, isListed := slices.BinarySearch(listed, node)
+		return listed != nil && !isListed || !holdsFor(where, records[node].reply)
+	})
+	if unreadable != nil {
+		cause := records[unreadable[0]].unreadable
+		return nil, fmt.Errorf("where cannot read the replies of %s: %w", strings.Join(unreadable, ", "), cause)
+	}
+	return nodes, nil
+}

@@ -1,0 +1,68 @@
+package transport
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"example.org/muster/internal/wire/protocol"
+)
+
+// A Broker is what a Muster broker does besides carrying calls. If the connection is lost,
+// each method waits for a failover and asks again. It is safe for concurrent use.
+type Broker interface {
+	// Nodes returns the roster's entries for a query. It asks no node.
+	Nodes(ctx context.Context, q protocol.Query) ([]protocol.Entry, error)
+	// Forget removes down nodes from the roster.
+	Forget(ctx context.Context, identities []string) (protocol.Forgotten, error)
+
+	// Jobs lists the newest jobs.
+	Jobs(ctx context.Context, limit int) ([]protocol.JobSummary, error)
+	// Job reads the job whose id starts with id, and verifies its caller's signature.
+	Job(ctx context.Context, id string) (*Job, error)
+	// JobResults calls see once for each target of the job that has an outcome. With follow,
+	// it goes on until no target is running or queued, or until ctx ends.
+	JobResults(ctx context.Context, job *Job, follow bool, see func(TargetResult)) error
+	// CancelJob withdraws a job's queued requests, and tells its client to stop.
+	CancelJob(ctx context.Context, id string) (protocol.JobSummary, error)
+
+	// Upload sends the part of an attachment that the broker does not have yet.
+	Upload(ctx context.Context, u Upload) error
+	// Lock tries to take the named lock. If another run holds it, the lease is nil, and the
+	// state says which run that is.
+	Lock(ctx context.Context, name string) (Lease, protocol.LockState, error)
+	// Watch calls ready once it has subscribed to the broker's events, and then calls see
+	// with each event until ctx ends. Events during a reconnection are lost.
+	Watch(ctx context.Context, ready func(), see func(protocol.Event)) error
+}
+
+// A Job is a stored call whose caller's signature has been verified.
+type Job struct {
+	// Contents and Targets are what the caller signed.
+	protocol.Contents
+	Targets []string
+	// Summary comes from the broker, and is not signed.
+	Summary protocol.JobSummary
+	// Request and QueueRequest are the digests of the signed requests. A node that refuses
+	// a request without verifying it names that digest in its reply.
+	Request, QueueRequest protocol.Digest
+}
+
+// An Upload is a file for the broker to store.
+type Upload struct {
+	protocol.Attachment
+	// Content is nil if the broker is expected to have the whole file already.
+	Content io.ReaderAt
+	// Keep is how long the broker must keep the file.
+	Keep time.Duration
+	// Progress is called with the number of bytes that the broker has. It may be nil.
+	Progress func(uploaded int64)
+}
+
+// A Lease is a lock that is held, and renewed in the background.
+type Lease interface {
+	// Lost returns a channel that is closed if the lock could not be renewed.
+	Lost() <-chan struct{}
+	// Release frees the lock. It may be called more than once.
+	Release()
+}
