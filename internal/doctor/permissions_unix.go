@@ -42,13 +42,8 @@ func (r *Report) brokerAccount(cfg *config.Config) {
 		}
 		owner, ok := info.Sys().(*syscall.Stat_t)
 		if ok && strconv.Itoa(int(owner.Uid)) != account.Uid && info.Mode()&0o044 == 0 {
-			r.Warn(
-				checkPermissions,
-				"the service muster-broker runs as muster, who cannot read "+key.Get(
-					cfg,
-				),
-				shellquote.Join("chown", "muster", key.Get(cfg)),
-			)
+			r.Warn(checkPermissions, "the service muster-broker runs as muster, who cannot read "+key.Get(cfg),
+				shellquote.Join("chown", "muster", key.Get(cfg)))
 		}
 	}
 }

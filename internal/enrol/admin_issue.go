@@ -34,10 +34,9 @@ func (a *Admin) Holders(ctx context.Context, name string) ([]protocol.Holder, er
 	}
 	issued, err := ca.holders()
 	for _, h := range issued {
-		i := slices.IndexFunc(
-			holders,
-			func(known protocol.Holder) bool { return known.Kind == h.Kind && known.Name == h.Name },
-		)
+		i := slices.IndexFunc(holders, func(known protocol.Holder) bool {
+			return known.Kind == h.Kind && known.Name == h.Name
+		})
 		if i >= 0 && holders[i].Expires == 0 {
 			holders[i].Key, holders[i].Expires = h.Key, h.Expires
 		} else if i < 0 && (name == "" || strings.EqualFold(name, h.Name)) {

@@ -55,9 +55,7 @@ func (a *Admin) CreateToken(ctx context.Context, opts TokenOptions) (text string
 		return "", made, err
 	}
 	made, err = ask(ctx, a, protocol.OpTokenCreate, protocol.NewToken{
-		Secret: protocol.Sum(
-			[]byte(token.Secret),
-		),
+		Secret:     protocol.Sum([]byte(token.Secret)),
 		Lifetime:   opts.Lifetime.Milliseconds(),
 		Uses:       opts.Uses,
 		Identities: opts.Identities,

@@ -51,10 +51,8 @@ func (o JoinOptions) askOnce(ctx context.Context, question protocol.Join) (proto
 	dial := bus.Options{Timeout: 10 * time.Second, Randomize: true}
 	dial.Claim.Peer = protocol.Peer{Kind: protocol.KindJoiner, Name: protocol.NewID()}
 	for _, address := range o.Token.Brokers {
-		dial.Endpoints = append(
-			dial.Endpoints,
-			bus.Endpoint{Address: address, User: "join", Password: o.Token.Secret, TLS: o.Token.tls(address)},
-		)
+		endpoint := bus.Endpoint{Address: address, User: "join", Password: o.Token.Secret, TLS: o.Token.tls(address)}
+		dial.Endpoints = append(dial.Endpoints, endpoint)
 	}
 	link, err := bus.Dial(ctx, dial)
 	if err != nil {

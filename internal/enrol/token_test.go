@@ -57,10 +57,8 @@ func TestABootstrapWritesOnlyWhereItShould(t *testing.T) {
 func FuzzParseToken(f *testing.F) {
 	f.Add(pkitest.Must(pkitest.Must(testToken(f, Bootstrap{})).Encode()))
 	f.Fuzz(func(t *testing.T, text string) {
-		if token, err := ParseToken(
-			text,
-		); err == nil &&
-			(len(token.Brokers) == 0 || strings.ContainsAny(strings.Join(token.Brokers, ""), " \n#")) {
+		token, err := ParseToken(text)
+		if err == nil && (len(token.Brokers) == 0 || strings.ContainsAny(strings.Join(token.Brokers, ""), " \n#")) {
 			t.Fatalf("accepted the brokers %q", token.Brokers)
 		}
 	})

@@ -103,10 +103,9 @@ func (g *aggregate) text(out *stream) string {
 	case len(g.counts) == 0:
 		return ""
 	}
-	values := slices.SortedFunc(
-		maps.Keys(g.counts),
-		func(a, b string) int { return cmp.Or(g.counts[b]-g.counts[a], strings.Compare(a, b)) },
-	)
+	values := slices.SortedFunc(maps.Keys(g.counts), func(a, b string) int {
+		return cmp.Or(g.counts[b]-g.counts[a], strings.Compare(a, b))
+	})
 	most, width := g.counts[values[0]], 0
 	for _, value := range values {
 		width = min(40, max(width, table.Width(printable.Line(value))))

@@ -16,10 +16,11 @@ import (
 	"example.org/muster/internal/config"
 )
 
-// An app is the environment of one run of mco.
+// An app holds what all commands share during one run of mco: the streams, the general flags, the
+// configuration and the connection.
 type app struct {
 	stdin          *os.File
-	stdout, stderr *stream // Results go to stdout, and all else to stderr.
+	stdout, stderr *stream // Results go to stdout, and everything else to stderr.
 	getenv         func(string) string
 
 	// The flags that every command has.
@@ -28,13 +29,13 @@ type app struct {
 	yes               bool
 	connectionTimeout time.Duration
 
-	ctx      context.Context
-	gentle   atomic.Bool
-	stop     chan struct{}
-	stopOnce sync.Once
-	cleanups []func()
-	cfg      *config.Config
-	client   *client.Client
+	ctx          context.Context
+	gracefulStop atomic.Bool
+	stop         chan struct{}
+	stopOnce     sync.Once
+	cleanups     []func()
+	cfg          *config.Config
+	client       *client.Client
 
 	warnings struct {
 		sync.Mutex
@@ -44,7 +45,7 @@ type app struct {
 	}
 }
 
-// newApp returns the app, and a context that Ctrl-C or SIGTERM ends.
+// newApp returns the app, and a context that is cancelled by Ctrl-C or SIGTERM.
 func newApp() (*app, context.Context) {
 	a := &app{stdin: os.Stdin, getenv: os.Getenv, stop: make(chan struct{})}
 	a.stdout, a.stderr = newStreams(os.Stdout, os.Stderr, a.getenv)
@@ -53,12 +54,12 @@ func newApp() (*app, context.Context) {
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		<-signals
-		if a.gentle.Load() {
-			a.halt()
+		if a.gracefulStop.Load() {
+			a.requestStop()
 			fmt.Fprintln(a.stderr, "\nInterrupted: finishing what has started. Press Ctrl-C again to leave at once.")
 			<-signals
 		}
-		signal.Stop(signals) // One more kills the process, whatever it is doing.
+		signal.Stop(signals) // The next signal kills the process.
 		cancel()
 	}()
 	a.ctx = ctx
@@ -74,13 +75,15 @@ func (a *app) addFlags(flags *pflag.FlagSet) {
 	flags.Var(durationFlag{&a.connectionTimeout}, "connection-timeout", "how long to try to reach a broker")
 }
 
-func (a *app) halt() { a.stopOnce.Do(func() { close(a.stop) }) }
+// requestStop closes a.stop, which tells a rollout to send no more requests. It is called on the
+// first Ctrl-C of a graceful stop, and when a lock is lost.
+func (a *app) requestStop() { a.stopOnce.Do(func() { close(a.stop) }) }
 
-// graceful makes the first Ctrl-C close a.stop, and only the second end the
-// context. Losing a lock closes a.stop too.
-func (a *app) graceful() { a.gentle.Store(true) }
+// enableGracefulStop makes the first Ctrl-C only close a.stop, so that running requests can finish.
+// The second Ctrl-C cancels the context.
+func (a *app) enableGracefulStop() { a.gracefulStop.Store(true) }
 
-// onClose has f run when mco ends, before what was added earlier.
+// onClose registers f to run when mco ends. The functions run in reverse order.
 func (a *app) onClose(f func()) { a.cleanups = append(a.cleanups, f) }
 
 func (a *app) close() {

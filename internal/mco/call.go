@@ -133,7 +133,7 @@ func (a *app) run(
 	}
 	showBatches := isRollout && !a.quiet && !f.onlyErrors
 	if isRollout {
-		a.graceful()
+		a.enableGracefulStop()
 	}
 	if showBatches && len(plan.Down) > 0 {
 		a.warn(fmt.Sprintf("%s down: %s", count(len(plan.Down), "target"), strings.Join(plan.Down, " ")))

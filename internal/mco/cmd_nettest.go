@@ -68,10 +68,9 @@ func (a *app) nettestView() view {
 			if len(times) == 0 {
 				return
 			}
-			slices.SortFunc(
-				times,
-				func(x, y timing) int { return cmp.Or(cmp.Compare(x.ms, y.ms), strings.Compare(x.node, y.node)) },
-			)
+			slices.SortFunc(times, func(x, y timing) int {
+				return cmp.Or(cmp.Compare(x.ms, y.ms), strings.Compare(x.node, y.node))
+			})
 			width, total, slowest := 0, 0.0, times[len(times)-1].ms
 			for _, t := range times {
 				width = max(width, len(t.node))

@@ -113,7 +113,7 @@ func newPlaybookRunCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		a.graceful()
+		a.enableGracefulStop()
 		printer := a.playbookPrinter(output, *dryRun)
 		options.DryRun, options.Stop, options.Observer = *dryRun, a.stop, printer
 		summary, err := book.Run(ctx, c, options)

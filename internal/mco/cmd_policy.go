@@ -229,13 +229,8 @@ func (a *app) policyText(r policyReport, q policyQuery) string {
 			warnings++
 		}
 	}
-	fmt.Fprintf(
-		&b,
-		"%s checked: %s, %s\n",
-		count(len(r.Files), "file"),
-		count(len(r.Problems)-warnings, "error"),
-		count(warnings, "warning"),
-	)
+	fmt.Fprintf(&b, "%s checked: %s, %s\n",
+		count(len(r.Files), "file"), count(len(r.Problems)-warnings, "error"), count(warnings, "warning"))
 	if d := r.Decision; d != nil {
 		verdict := a.stdout.paint(red, "denied")
 		if d.Allowed {

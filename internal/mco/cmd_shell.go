@@ -19,12 +19,8 @@ import (
 const killTime = 6 * time.Second
 
 func newShellCommand(a *app) *cobra.Command {
-	return parent(
-		"shell",
-		"Run a command, or manage background jobs",
-		newShellRunCommand(
-			a,
-		),
+	return parent("shell", "Run a command, or manage background jobs",
+		newShellRunCommand(a),
 		newShellStartCommand(a),
 		newShellWatchCommand(a),
 		newShellStatusCommand(a),

@@ -40,7 +40,7 @@ func (a *app) lock(ctx context.Context, name string) error {
 	a.onClose(held.Release)
 	go func() {
 		<-held.Lost()
-		a.halt()
+		a.requestStop()
 	}()
 	return nil
 }

@@ -84,10 +84,9 @@ func (a *app) examineFleet(ctx context.Context, report *doctor.Report) {
 		}
 		report.Fail(check, fmt.Sprintf("%s refused a ping: %.300s", names(found.refusals[reason]), reason), fix)
 	}
-	worst := slices.SortedFunc(
-		maps.Keys(found.skews),
-		func(a, b string) int { return cmp.Compare(found.skews[b].Abs(), found.skews[a].Abs()) },
-	)
+	worst := slices.SortedFunc(maps.Keys(found.skews), func(a, b string) int {
+		return cmp.Compare(found.skews[b].Abs(), found.skews[a].Abs())
+	})
 	for _, node := range worst[:min(len(worst), maxFindings)] {
 		report.Clock(node, found.skews[node])
 	}

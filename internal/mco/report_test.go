@@ -95,11 +95,8 @@ failed: broke\x1b[2J
 func TestJSONKeepsANodesTextButNotItsControlCharacters(t *testing.T) {
 	text := printSample(t, outputFlags{json: true, sort: true})
 	var entries []struct{ Data struct{ Status string } }
-	if err := json.Unmarshal(
-		[]byte(text),
-		&entries,
-	); err != nil || len(entries) != 5 ||
-		entries[2].Data.Status != "\u009b\x7f\u202e" {
+	err := json.Unmarshal([]byte(text), &entries)
+	if err != nil || len(entries) != 5 || entries[2].Data.Status != "\u009b\x7f\u202e" {
 		t.Errorf("%s: %v", text, err)
 	}
 	if strings.ContainsAny(text, "\x1b\u009b\x7f\u202e") {

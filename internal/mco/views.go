@@ -132,13 +132,8 @@ func (a *app) dryRunView(plan *client.Plan) view {
 	return view{noAggregates: true, noTotals: true, finish: func(s client.Summary) {
 		for i, batch := range plan.Batches {
 			heading := a.stdout.paint(bold, fmt.Sprintf("Batch %d of %d", i+1, len(plan.Batches)))
-			fmt.Fprintf(
-				a.stdout,
-				"%s (%s)\n%s",
-				heading,
-				count(len(batch), "node"),
-				wrapNames(batch, "    ", a.stdout.width()),
-			)
+			names := wrapNames(batch, "    ", a.stdout.width())
+			fmt.Fprintf(a.stdout, "%s (%s)\n%s", heading, count(len(batch), "node"), names)
 		}
 		a.printBlock(fmt.Sprintf("Dry run: nothing ran. %s %s would run on %d of %s.\n",
 			plan.Schema.Metadata.Name, plan.Action.Name, s.Counts[client.OK], count(s.Targets, "target")))

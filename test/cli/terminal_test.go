@@ -44,7 +44,7 @@ func onTerminal(t *testing.T, f *fleettest.Fleet, args ...string) *terminal {
 	term := &terminal{t: t, keys: keys, process: fleettest.Start(t, cmd), drained: make(chan struct{})}
 	go func() {
 		defer close(term.drained)
-		_, _ = io.Copy(term, keys) // It ends in an error when mco does.
+		_, _ = io.Copy(term, keys) // The copy ends with an error when mco exits.
 	}()
 	return term
 }
@@ -89,8 +89,14 @@ func TestOnATerminal(t *testing.T) {
 	f.StartAll()
 
 	onTerminal(t, f, "facts", "domain").expect(0, "found 2 times", "█", "\x1b[")
-	for _, args := range [][]string{{"facts", "motd"}, {"inventory", "node1.lab"}, {"rpc", "rpcutil", "inventory"}, {"facts", "motd", "--json"}} {
-		if shown := onTerminal(t, f, args...).expect(0, "title"); strings.Contains(shown, "\x1b]") || strings.ContainsAny(shown, "\a\u009b") {
+	for _, args := range [][]string{
+		{"facts", "motd"},
+		{"inventory", "node1.lab"},
+		{"rpc", "rpcutil", "inventory"},
+		{"facts", "motd", "--json"},
+	} {
+		shown := onTerminal(t, f, args...).expect(0, "title")
+		if strings.Contains(shown, "\x1b]") || strings.ContainsAny(shown, "\a\u009b") {
 			t.Errorf("%q passes a node's control sequence on: %q", args, shown)
 		}
 	}
@@ -106,12 +112,13 @@ func TestOnATerminal(t *testing.T) {
 	onTerminal(t, f, append(touch, "--yes")...).expect(0, "2 ok")
 	onTerminal(t, f, append(touch, "-I", "node1.lab")...).expect(0, "1 ok")
 
-	// Ctrl-C still gives the account.
+	// Ctrl-C still prints the summary.
 	f.Nodes["node2.lab"].Signal(syscall.SIGSTOP)
 	onTerminal(t, f, "ping", "--timeout", "10m").answer("node1.lab", "\x03").expect(2, "1 replies", "silent", "node2.lab")
 
 	f.Env = append(f.Env, "NO_COLOR=1")
-	if shown := onTerminal(t, f, "facts", "domain", "--np", "-I", "node1.lab").expect(0, "█"); strings.Contains(shown, "\x1b") {
+	shown := onTerminal(t, f, "facts", "domain", "--np", "-I", "node1.lab").expect(0, "█")
+	if strings.Contains(shown, "\x1b") {
 		t.Errorf("colour under NO_COLOR: %q", shown)
 	}
 }
