@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -74,7 +73,7 @@ func Parse(text []byte, options Options) (*yaml.Node, error) {
 			return root, nil
 		}
 		if err != nil {
-			return nil, syntaxError(err)
+			return nil, syntaxError(err, text)
 		}
 		top := document.Content[0]
 		if IsNull(top) {
@@ -92,16 +91,3 @@ func Parse(text []byte, options Options) (*yaml.Node, error) {
 
 // IsNull reports whether n is null, which includes a value that was left out.
 func IsNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
-
-// syntaxError separates the line number from the library's message.
-func syntaxError(err error) *Error {
-	e := &Error{Reason: Syntax, Message: strings.TrimPrefix(err.Error(), "yaml: ")}
-	if strings.HasPrefix(e.Message, "unknown anchor") {
-		// The library's message would quote a password that begins with *.
-		e.Message = "an alias names no anchor; quote a value that begins with *"
-	}
-	if _, err := fmt.Sscanf(e.Message, "line %d:", &e.Line); err == nil {
-		_, e.Message, _ = strings.Cut(e.Message, ": ")
-	}
-	return e
-}

@@ -97,6 +97,9 @@ func TestMistakesHaveAReasonAndALine(t *testing.T) {
 		"a: b\n<<: hunter2":             {Invalid, 2, "<< takes a map"},
 		"a: b\n[c]: d":                  {NonScalarKey, 2, "a key must be text"},
 		"a: b\nc: hunter2\nd: e: f":     {Syntax, 3, "mapping values"},
+		"a:\n\tb: hunter2":              {Syntax, 2, "line 2 is indented with a tab"},
+		"```yaml\na: b\n```":            {Syntax, 0, "code fence on line 1"},
+		"a:\u00a0hunter2\nb: c":         {Syntax, 2, "line 1 has a no-break space"},
 		"password: *hunter2\nother: 12": {Syntax, 0, "an alias names no anchor"},
 	} {
 		_, err := read(text, limits)
