@@ -35,11 +35,8 @@ func newNode(t *testing.T, extra ...string) node {
 		t.Fatal(err)
 	}
 	settings := map[string]string{
-		"command":       "'" + n.standIn + "' agent",
-		"config":        n.path("puppet.conf"),
-		"splay":         "true",
-		"splaylimit":    "30",
-		"signal_daemon": "true",
+		"command": "'" + n.standIn + "' agent",
+		"config":  n.path("puppet.conf"),
 	}
 	for _, setting := range extra {
 		key, value, _ := strings.Cut(setting, "=")

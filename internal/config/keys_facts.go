@@ -80,7 +80,7 @@ func defaultClassesFile(c *Config) string {
 		puppetDirs = []string{filepath.Join(os.Getenv("ProgramData"), `PuppetLabs\puppet\cache\state`)}
 	}
 	for _, dir := range puppetDirs {
-		// Puppet may not have run yet, so its directory is sign enough.
+		// Puppet may not have run yet, so it is enough that its directory exists.
 		if _, err := os.Stat(dir); err == nil {
 			return filepath.Join(dir, name)
 		}

@@ -28,7 +28,7 @@ func TestOutputIsLiveAndJobsOutliveTheDaemon(t *testing.T) {
 	t.Parallel()
 	const node = "node1.lab"
 	f, dir := fleettest.Up(t, "--nodes", "1", "--agents", "shell"), t.TempDir()
-	// Each command waits for its gate, and gives up if the test has gone.
+	// Each command waits for a file to appear, and gives up if the test has ended.
 	gated := func(gate string) string {
 		return fmt.Sprintf("echo before; until [ -e %s/%s ] || [ ! -d %[1]s ]; do sleep 0.05; done; echo after; exit 7",
 			dir, gate)

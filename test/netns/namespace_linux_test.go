@@ -27,7 +27,7 @@ func TestMain(m *testing.M) { os.Exit(agenttest.RunInNetworkNamespace(m)) }
 const node = "node1.lab"
 
 // A site is a broker in this process's network namespace, at 10.77.0.1 to .3 and
-// fd77::1, and a node in another, at 10.77.0.9 and fd77::9, with a cable between.
+// fd77::1, and a node in another, at 10.77.0.9 and fd77::9, joined by a veth pair.
 type site struct {
 	*fleettest.Fleet
 	t *testing.T
@@ -40,7 +40,7 @@ func newSite(t *testing.T) *site {
 	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 	s := &site{t: t, holder: strconv.Itoa(fleettest.Start(t, holder).PID())}
 	// The lab's broker has a certificate for 127.0.0.1. The node's namespace has
-	// no loopback, and routes that address over the cable.
+	// no loopback, and routes that address over the veth pair.
 	s.shell(`ip link add hub type veth peer name eth0 netns ` + s.holder + `
 		for n in 1 2 3; do ip address add 10.77.0.$n/24 dev hub; done
 		ip address add fd77::1/64 dev hub nodad

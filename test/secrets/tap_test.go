@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-// A tap stands between a test's own broker and its parties, with the keys of
+// A tap is a proxy between a test's own broker and its clients. It has the keys of
 // both ends, and records what they send each other inside TLS.
 type tap struct {
 	listener net.Listener
@@ -62,7 +62,7 @@ func startTap(t *testing.T, address, caFile string, own tls.Certificate, parties
 }
 
 // relay follows NATS: the server sends one line, and then TLS begins. A failure
-// closes the connection, which the party reports.
+// closes the connection, which the client reports.
 func (p *tap) relay(party net.Conn) {
 	defer party.Close()
 	broker, err := net.Dial("tcp", p.broker)

@@ -11,7 +11,7 @@ import (
 	"example.org/muster/internal/data/secrets"
 )
 
-// TestVaultDriver holds the driver to what a real Vault answers.
+// TestVaultDriver tests the driver against a real Vault server.
 func TestVaultDriver(t *testing.T) {
 	const value = "hunter2 \"é\""
 	v := startVault(t)

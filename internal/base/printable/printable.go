@@ -13,7 +13,7 @@ import (
 // start a control sequence, line breaks included. Tabs stay.
 func Line(s string) string { return escape(s, "\t") }
 
-// Text is Line, except that line feeds stay.
+// Text is like Line, but keeps line feeds.
 func Text(s string) string { return escape(s, "\t\n") }
 
 func escape(s, keep string) string {

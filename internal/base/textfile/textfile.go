@@ -33,7 +33,7 @@ func Read(path string) ([]byte, error) {
 	return text, err
 }
 
-// ReadFrom is Read for a stream.
+// ReadFrom is like Read, but reads a stream.
 func ReadFrom(r io.Reader) ([]byte, error) {
 	raw, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
 	if err != nil {

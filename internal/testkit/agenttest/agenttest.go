@@ -49,7 +49,7 @@ func (a Agent) Call(action string, inputs ...string) Reply {
 	return a.Send(agents.Request{Action: action}, inputs...)
 }
 
-// Send is Call for a request that has secrets, an attachment or live output.
+// Send is like Call, for a request that has secrets, an attachment or live output.
 // It fails the test if the reply has an output that the schema lacks.
 func (a Agent) Send(req agents.Request, inputs ...string) Reply {
 	a.t.Helper()

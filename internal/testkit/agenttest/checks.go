@@ -10,7 +10,7 @@ import (
 	"example.org/muster/agents"
 )
 
-// Wrap is Start for an agent that is already made.
+// Wrap is like Start, but takes an agent that already exists.
 func Wrap(t *testing.T, agent agents.Agent) Agent { return Agent{t, agent} }
 
 // Data calls the named data function. It fails the test if the function names
@@ -38,7 +38,7 @@ func (a Agent) Data(function, argument string) Reply {
 	return reply
 }
 
-// Invalid is Fails for an error with the status of an invalid input.
+// Invalid is like Fails, and also requires the status InvalidInput.
 func (r Reply) Invalid(message string) Reply {
 	r.t.Helper()
 	if chosen, ok := errors.AsType[*agents.Error](r.err); !ok || chosen.Status != agents.InvalidInput {

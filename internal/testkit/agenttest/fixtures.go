@@ -17,7 +17,7 @@ func Write(t testing.TB, path, content string, mode os.FileMode) {
 	}
 }
 
-// Await stops the test unless the condition comes to hold within a minute.
+// Await polls the condition, and fails the test if it is not true within a minute.
 func Await(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// RunInNetworkNamespace is m.Run in a new network namespace that has only its
+// RunInNetworkNamespace calls m.Run in a new network namespace that has only a
 // loopback, so that the tests cannot touch the host's firewall or network. It
 // starts the test binary again, and needs root and iproute2.
 func RunInNetworkNamespace(m *testing.M) (code int) {
