@@ -24,7 +24,7 @@ func TestFeaturesWithTheLastReleasesBrokerAndNodes(t *testing.T) {
 
 	// The old broker cannot say which nodes have the feature, so none is sent the call.
 	f.MCO("ping").Expect(0)
-	getFact("--no-record").Expect(2, "not known").ExpectOutcomes(outcomes{node1: client.Failed, node2: client.Failed})
+	getFact().Expect(2, "not known").ExpectOutcomes(outcomes{node1: client.Failed, node2: client.Failed})
 
 	// The new broker must not take the stored registration of node1 for complete.
 	f.Broker.Stop()
