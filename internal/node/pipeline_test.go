@@ -228,10 +228,8 @@ func TestReplaysCannotFillTheDisk(t *testing.T) {
 		r.deliver(req)
 	}
 	log, most := r.auditLog(), logBurst+int(time.Since(began)/logInterval)
-	if refusals := strings.Count(
-		log, `"refusal"`,
-	); refusals < logBurst || refusals > most ||
-		strings.Count(log, "bulky") != 1 {
+	refusals := strings.Count(log, `"refusal"`)
+	if refusals < logBurst || refusals > most || strings.Count(log, "bulky") != 1 {
 		t.Errorf("%d refusals, and %d copies of the inputs", refusals, strings.Count(log, "bulky"))
 	}
 	if omitted, allowed := r.refusalLimiter.allow(time.Now().Add(time.Hour)); !allowed || omitted == 0 {

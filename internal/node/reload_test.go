@@ -80,9 +80,8 @@ func TestReloadWhilePollingAndCalling(t *testing.T) {
 	var polling, working sync.WaitGroup
 	polling.Go(func() {
 		for i := 0; ctx.Err() == nil; i++ {
-			if err := os.WriteFile(
-				filepath.Join(r.dir, "facts.yaml"), fmt.Appendln(nil, "round:", i), 0o600,
-			); err != nil {
+			err := os.WriteFile(filepath.Join(r.dir, "facts.yaml"), fmt.Appendln(nil, "round:", i), 0o600)
+			if err != nil {
 				t.Error(err)
 			}
 			r.pollOnce()

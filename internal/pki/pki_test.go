@@ -75,10 +75,8 @@ func TestRevokingANameSparesLaterCertificates(t *testing.T) {
 		// Twice within one second, with a certificate in between.
 		second := pkitest.Must(ca.Revoke(first, "web01"))
 		again := issue("web01", second.Earliest(ca.Cert, "web01"))
-		if third := pkitest.Must(
-			ca.Revoke(second, "web01"),
-		); !second.Revokes(rejoined) || second.Revokes(again) ||
-			!third.Revokes(again) {
+		third := pkitest.Must(ca.Revoke(second, "web01"))
+		if !second.Revokes(rejoined) || second.Revokes(again) || !third.Revokes(again) {
 			t.Error("a repeated revocation must cover exactly the certificates before it")
 		}
 	})

@@ -242,10 +242,8 @@ func TestLearning(t *testing.T) {
 			expect := func(err error, reason, line, warning string) {
 				t.Helper()
 				securitytest.Want(t, err, reason)
-				if text, _ := os.ReadFile(
-					stored,
-				); strings.TrimSpace(string(text)) != line ||
-					!strings.Contains(warnings, warning) {
+				text, _ := os.ReadFile(stored)
+				if strings.TrimSpace(string(text)) != line || !strings.Contains(warnings, warning) {
 					t.Errorf("stored %q and warned %q, want %q and %q", text, warnings, line, warning)
 				}
 			}

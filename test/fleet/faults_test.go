@@ -146,10 +146,8 @@ func TestChangesNeedNoRestart(t *testing.T) {
 	ping(f, "-I", node2).Expect(2, audit).ExpectOutcomes(outcomes{node2: client.Denied})
 	fleettest.Check(t, os.Remove(audit))
 	ping(f, "-I", node2).Expect(0)
-	if got := fleettest.Read(
-		t, audit,
-	); strings.Count(got, "\n") != 2 ||
-		!strings.Contains(got, `"caller":"cert=operator"`) {
+	got := fleettest.Read(t, audit)
+	if strings.Count(got, "\n") != 2 || !strings.Contains(got, `"caller":"cert=operator"`) {
 		t.Errorf("after rotation the audit log holds %s", got)
 	}
 }

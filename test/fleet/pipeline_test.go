@@ -72,10 +72,8 @@ func TestMisbehavingActionsFail(t *testing.T) {
 			t.Errorf("%s: %s, %q; want a failure with %q", action, r.Outcome, r.Message, want)
 		}
 	}
-	if audit := fleettest.Read(
-		t, f.NodeFile(node1, "audit.log"),
-	); strings.Contains(audit, "hunter2") ||
-		strings.Count(audit, "plain") != 4 {
+	audit := fleettest.Read(t, f.NodeFile(node1, "audit.log"))
+	if strings.Contains(audit, "hunter2") || strings.Count(audit, "plain") != 4 {
 		t.Errorf("the audit log must show plain inputs alone:\n%s", audit)
 	}
 }

@@ -103,12 +103,8 @@ func TestALabRunsUnderEachProvider(t *testing.T) {
 				h.run("mcod", "lab", "--security", scheme, "--nodes", "3", "--dir", "lab", "--", "mco", "rpc", "rpcutil", "ping").
 					Expect(0, "node3.lab")
 			}
-			if audit := string(
-				pkitest.Must(os.ReadFile(h.path("lab/nodes/node1.lab/audit.log"))),
-			); !strings.Contains(
-				audit,
-				caller,
-			) {
+			audit := string(pkitest.Must(os.ReadFile(h.path("lab/nodes/node1.lab/audit.log"))))
+			if !strings.Contains(audit, caller) {
 				t.Errorf("the audit log does not name %s:\n%s", caller, audit)
 			}
 		})

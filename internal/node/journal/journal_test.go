@@ -71,17 +71,13 @@ func TestFilesOnDisk(t *testing.T) {
 			"0", 64,
 		) + `","instance":"y"}}`,
 	)
-	if _, open, err := Open(
-		dir, time.Hour,
-	); err != nil || len(open) != 1 || open[0].Route.Inbox != "a" ||
-		open[0].Action != "run" {
+	_, open, err := Open(dir, time.Hour)
+	if err != nil || len(open) != 1 || open[0].Route.Inbox != "a" || open[0].Action != "run" {
 		t.Errorf("format 1 reads as %+v, %v", open, err)
 	}
 	check(t, os.WriteFile(filepath.Join(dir, "horizon"), []byte(`{"version":1,"expires":5}`), 0o600))
-	if j, _, err := Open(
-		dir, time.Hour,
-	); err != nil || !j.MayHavePrunedFile(time.UnixMilli(5)) ||
-		j.MayHavePrunedFile(time.UnixMilli(6)) {
+	j, _, err := Open(dir, time.Hour)
+	if err != nil || !j.MayHavePrunedFile(time.UnixMilli(5)) || j.MayHavePrunedFile(time.UnixMilli(6)) {
 		t.Errorf("a horizon of format 1 is misread: %v", err)
 	}
 	store(`{"vers`)
