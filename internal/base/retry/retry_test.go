@@ -9,8 +9,8 @@ import (
 func TestPausesDoubleUpToTheLongest(t *testing.T) {
 	b := NewBackoff(time.Second, 5*time.Second)
 	for range 200 {
-		for _, seconds := range []time.Duration{1, 2, 4, 5, 5} {
-			if got, most := b.Next(), seconds*time.Second; got < most/2 || got > most {
+		for _, seconds := range []int{1, 2, 4, 5, 5} {
+			if got, most := b.Next(), time.Duration(seconds)*time.Second; got < most/2 || got > most {
 				t.Fatalf("got %v, want from %v to %v", got, most/2, most)
 			}
 		}

@@ -36,7 +36,7 @@ func Parse(name string, text []byte) (*Node, error) {
 func checkTag(y *yaml.Node) error {
 	standard := []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}
 	if y.Style&yaml.TaggedStyle != 0 && !slices.Contains(standard, y.ShortTag()) {
-		return errors.New("YAML tags are not supported; quote a value that begins with !")
+		return errors.New("YAML tags are not supported; put a value that begins with ! in quotes")
 	}
 	return nil
 }
