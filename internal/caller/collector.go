@@ -18,9 +18,9 @@ const mayHaveRun = "; it may have run"
 // A collector turns the frames that arrive for one call into exactly one result
 // for each target.
 //
-// Receiving only files a frame under its sender, so the connection is always
-// read at full speed. Workers then take the senders in turn, one frame each, so
-// that a node that floods delays nobody's result but its own. See worker.go.
+// Receiving a frame only queues it under its sender, so the connection is always read at
+// full speed. Workers then take the senders in turn, one frame each, so that a node that
+// floods delays only its own result. See worker.go.
 type collector struct {
 	ctx       context.Context
 	nodes     security.Verifier
@@ -33,48 +33,50 @@ type collector struct {
 	mu       sync.Mutex
 	wake     *sync.Cond
 	targets  map[string]*target
-	ready    []*target // Those with work that no worker has.
+	ready    []*target // The targets that have work and are waiting for a worker.
 	working  int
 	batches  int
-	sendings []sending // Those that have not timed out, oldest first.
+	timeouts []batchTimeout // Those that have not timed out, oldest first.
 	// request is the digest of the broadcast, while it is listened to.
 	request *protocol.Digest
 }
 
-// A target is one node's reply as it comes in.
+// A target is the state of one node's reply.
 type target struct {
 	protocol.Target
 	sent   time.Time
-	inbox  []arrival
+	inbox  []receivedFrame
 	bytes  int
 	clones map[string]bool
-	// verdict is its outcome unless a frame in the inbox gives one.
-	verdict   *transport.TargetResult
+	// fallback is its outcome unless a frame in the inbox gives one.
+	fallback  *transport.TargetResult
 	scheduled bool // In ready, or with a worker.
 	done      bool
 
 	reply // Only the worker that has the target touches this.
 }
 
-// A sending is a batch that has been sent, and when its time is up.
-type sending struct {
+// A batchTimeout is a batch that has been sent, and when its time is up.
+type batchTimeout struct {
 	targets  []protocol.Target
 	deadline time.Time
 }
 
-type arrival struct {
+type receivedFrame struct {
 	frame spooled
 	at    time.Time
 }
 
-// maxReply bounds all that is taken from one node: output, result, a repeat of
-// the result after a reconnection, and their envelopes.
+// maxReply limits the bytes accepted from one node. It allows for live output, the result,
+// a second copy of the result after a reconnection, and their envelopes.
 const maxReply = 4 * protocol.MaxResult
 
 // maxDiscovered bounds the senders that a broadcast keeps track of.
 const maxDiscovered = 1 << 20
 
-func newCollector(ctx context.Context, nodes security.Verifier, call protocol.Digest, timeout time.Duration, broadcast bool) *collector {
+func newCollector(
+	ctx context.Context, nodes security.Verifier, call protocol.Digest, timeout time.Duration, broadcast bool,
+) *collector {
 	c := &collector{
 		ctx: ctx, nodes: nodes, call: call, timeout: timeout, broadcast: broadcast,
 		events: make(chan transport.Event), spool: &spool{}, targets: map[string]*target{},
@@ -120,7 +122,7 @@ func (c *collector) expect(targets []protocol.Target, request protocol.Digest) {
 func (c *collector) sent(targets []protocol.Target) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.sendings = append(c.sendings, sending{targets, time.Now().Add(c.timeout)})
+	c.timeouts = append(c.timeouts, batchTimeout{targets, time.Now().Add(c.timeout)})
 }
 
 // listen starts taking frames from anyone, in answer to a broadcast.
@@ -130,8 +132,7 @@ func (c *collector) listen(request protocol.Digest) {
 	c.request = &request
 }
 
-// stopListening takes no new sender, and reports whether frames are still being
-// worked on.
+// stopListening stops accepting frames, and reports whether some are still being verified.
 func (c *collector) stopListening() (busy bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -139,9 +140,9 @@ func (c *collector) stopListening() (busy bool) {
 	return c.working > 0 || len(c.ready) > 0
 }
 
-// heardFrom returns the instance that gave a broadcast's result, and how many
+// instanceOf returns the instance that gave a broadcast's result, and how many
 // others claimed its identity.
-func (c *collector) heardFrom(identity string) (instance string, clones int) {
+func (c *collector) instanceOf(identity string) (instance string, clones int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.targets[identity]
@@ -150,11 +151,11 @@ func (c *collector) heardFrom(identity string) (instance string, clones int) {
 
 func (c *collector) receive(subject string, data []byte) {
 	if _, _, identity, ok := protocol.ParseReplySubject(subject); ok {
-		c.file(identity, data)
+		c.enqueue(identity, data)
 	}
 }
 
-func (c *collector) file(identity string, data []byte) {
+func (c *collector) enqueue(identity string, data []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.targets[identity]
@@ -163,7 +164,7 @@ func (c *collector) file(identity string, data []byte) {
 		t = &target{Target: from, sent: time.Now(), reply: reply{from: from, call: c.call, request: *c.request}}
 		c.targets[identity] = t
 	}
-	if t == nil || t.verdict != nil || len(data) > protocol.MaxFrame || c.broadcast && c.request == nil {
+	if t == nil || t.fallback != nil || len(data) > protocol.MaxFrame || c.broadcast && c.request == nil {
 		return
 	}
 	if c.broadcast {
@@ -173,11 +174,12 @@ func (c *collector) file(identity string, data []byte) {
 		return
 	}
 	const overhead = 256 // Keeps a flood of tiny frames within the bound too.
-	if t.bytes += len(data) + overhead; t.bytes > maxReply {
-		c.conclude(t, protocol.Silent, "it sent more than a reply may hold"+mayHaveRun)
+	t.bytes += len(data) + overhead
+	if t.bytes > maxReply {
+		c.setFallbackLocked(t, protocol.Silent, "it sent more than a reply may hold"+mayHaveRun)
 		return
 	}
-	t.inbox = append(t.inbox, arrival{c.spool.put(data), time.Now()})
+	t.inbox = append(t.inbox, receivedFrame{c.spool.put(data), time.Now()})
 	c.schedule(t)
 }
 
@@ -197,8 +199,8 @@ func (t *target) noteInstance(data []byte) {
 	}
 }
 
-// settle gives a target an outcome, unless a frame that has arrived gives one.
-func (c *collector) settle(identity string, outcome protocol.Outcome, reason string) {
+// setFallback gives a target an outcome, unless a frame that has arrived gives one.
+func (c *collector) setFallback(identity string, outcome protocol.Outcome, reason string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.targets[identity]
@@ -206,12 +208,12 @@ func (c *collector) settle(identity string, outcome protocol.Outcome, reason str
 		t = &target{Target: protocol.Target{Identity: identity}}
 		c.targets[identity] = t
 	}
-	c.conclude(t, outcome, reason)
+	c.setFallbackLocked(t, outcome, reason)
 }
 
-func (c *collector) conclude(t *target, outcome protocol.Outcome, reason string) {
-	if !t.done && t.verdict == nil {
-		t.verdict = new(transport.Unanswered(t.Identity, outcome, reason))
+func (c *collector) setFallbackLocked(t *target, outcome protocol.Outcome, reason string) {
+	if !t.done && t.fallback == nil {
+		t.fallback = new(transport.Unanswered(t.Identity, outcome, reason))
 		c.schedule(t)
 	}
 }
@@ -220,10 +222,10 @@ func (c *collector) expire() {
 	now := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for ; len(c.sendings) > 0 && now.After(c.sendings[0].deadline); c.sendings = c.sendings[1:] {
+	for ; len(c.timeouts) > 0 && now.After(c.timeouts[0].deadline); c.timeouts = c.timeouts[1:] {
 		reason := fmt.Sprintf("no result within %v%s", c.timeout, mayHaveRun)
-		for _, t := range c.sendings[0].targets {
-			c.conclude(c.targets[t.Identity], protocol.Silent, reason)
+		for _, t := range c.timeouts[0].targets {
+			c.setFallbackLocked(c.targets[t.Identity], protocol.Silent, reason)
 		}
 	}
 }
@@ -233,7 +235,7 @@ func (c *collector) waiting() (targets []protocol.Target) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, t := range c.targets {
-		if !t.done && t.verdict == nil {
+		if !t.done && t.fallback == nil {
 			targets = append(targets, t.Target)
 		}
 	}

@@ -43,7 +43,9 @@ func node(name string) protocol.Target {
 }
 
 func newBench(t *testing.T, names ...string) bench {
-	b := bench{newCollector(t.Context(), named(""), protocol.Sum([]byte("call")), time.Hour, false), t, protocol.Sum([]byte("request"))}
+	b := bench{newCollector(
+		t.Context(), named(""), protocol.Sum([]byte("call")), time.Hour, false,
+	), t, protocol.Sum([]byte("request"))}
 	var workers sync.WaitGroup
 	b.start(&workers)
 	t.Cleanup(func() { workers.Wait(); b.close() })
@@ -67,7 +69,7 @@ func (b bench) seal(signer string, f protocol.Frame) []byte {
 
 // outcome gives up on a target, and returns what its frames came to.
 func (b bench) outcome(name string) *transport.TargetResult {
-	b.settle(name, protocol.Silent, "gave up")
+	b.setFallback(name, protocol.Silent, "gave up")
 	return (<-b.events).Result
 }
 
@@ -93,7 +95,7 @@ func TestOnlyTheTargetsOwnWordCounts(t *testing.T) {
 			b := newBench(t, "a")
 			f := b.final("a", ok)
 			c.change(b, &f)
-			b.file("a", b.seal(c.signer, f))
+			b.enqueue("a", b.seal(c.signer, f))
 			if got := b.outcome("a"); got.Outcome != c.want {
 				t.Errorf("got %+v, want %s", got, c.want)
 			}
@@ -105,9 +107,9 @@ func TestFloodHurtsOnlyItsSender(t *testing.T) {
 	b := newBench(t, "flood", "quiet")
 	junk := make([]byte, protocol.PieceSize)
 	for range 2 * maxReply / len(junk) {
-		b.file("flood", junk)
+		b.enqueue("flood", junk)
 	}
-	b.file("quiet", b.seal("quiet", b.final("quiet", `{"outcome":"ok"}`)))
+	b.enqueue("quiet", b.seal("quiet", b.final("quiet", `{"outcome":"ok"}`)))
 	got := map[string]protocol.Outcome{}
 	for range 2 {
 		r := (<-b.events).Result
@@ -121,7 +123,9 @@ func TestFloodHurtsOnlyItsSender(t *testing.T) {
 func TestSkewIsNamedWithItsSize(t *testing.T) {
 	now := time.Now()
 	for offset, want := range map[time.Duration]string{95 * time.Second: "1m35s ahead of", -time.Hour: "1h0m0s behind"} {
-		if got := skew(protocol.At(now.Add(offset)), now); !strings.Contains(got, "clock skew: the node's clock is "+want) {
+		if got := skew(protocol.At(now.Add(offset)), now); !strings.Contains(
+			got, "clock skew: the node's clock is "+want,
+		) {
 			t.Errorf("%v: %q", offset, got)
 		}
 	}

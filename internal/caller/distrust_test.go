@@ -13,13 +13,13 @@ func TestAJobsRecordIsNotEnoughToDeliverIt(t *testing.T) {
 	var targets []protocol.Target
 	for _, name := range []string{"a", "b", "c", "d", "e"} {
 		targets = append(targets, node(name))
-		tree := blindTree(targets)
+		tree := saltedTree(targets)
 		d := &protocol.Dispatch{Targets: tree.Root()}
 		for i, target := range targets {
 			if !(protocol.Request{Proof: tree.Proof(i)}).Addresses(d, target) {
 				t.Errorf("the proof that is sent to %s fails", target.Identity)
 			}
-			for _, guess := range []protocol.Tree{protocol.NewTree(targets), blindTree(targets)} {
+			for _, guess := range []protocol.Tree{protocol.NewTree(targets), saltedTree(targets)} {
 				if (protocol.Request{Proof: guess.Proof(i)}).Addresses(d, target) {
 					t.Errorf("whoever knows the %d targets can make %s's proof", len(targets), target.Identity)
 				}
@@ -45,7 +45,7 @@ func TestDeepRepliesFail(t *testing.T) {
 		b := newBench(t, "a")
 		f := b.final("a", `{"outcome":"ok"}`)
 		f.Data = []byte(c.data)
-		b.file("a", b.seal("a", f))
+		b.enqueue("a", b.seal("a", f))
 		if got := b.outcome("a"); got.Outcome != c.want {
 			t.Errorf("%s: got %s (%s), want %s", name, got.Outcome, got.Message, c.want)
 		}
@@ -54,8 +54,10 @@ func TestDeepRepliesFail(t *testing.T) {
 
 func TestANodeDescribesAnAgentOnce(t *testing.T) {
 	d := discovery{matches: &transport.Matches{}, groups: map[string]int{}, schemas: map[string]bool{}}
-	d.query.Agent = "probe"
-	d.add(&transport.TargetResult{Identity: "a", Outcome: protocol.OK, Data: []byte(`{"schemas":[{"n":1},{"n":2},{"n":3}]}`)})
+	d.query.Agent = "matchCall"
+	d.add(&transport.TargetResult{
+		Identity: "a", Outcome: protocol.OK, Data: []byte(`{"schemas":[{"n":1},{"n":2},{"n":3}]}`),
+	})
 	if got := d.matches.Schemas; len(got) != 1 || !slices.Equal(got[0], []byte(`{"n":1}`)) {
 		t.Errorf("got %s", got)
 	}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
@@ -21,8 +19,8 @@ type exchange struct {
 	request  protocol.Request // Not yet signed.
 	delegate *protocol.Delegate
 	fleet    protocol.Digest
-	// only is the dispatch of a call that is not batched, signed beforehand.
-	only      *dispatch
+	// single is the one dispatch of a call that is not batched. It is signed in Open.
+	single    *dispatch
 	instances map[string]string
 
 	replies *collector
@@ -32,14 +30,6 @@ type exchange struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	leave   func() // Unsubscribes.
-}
-
-// A dispatch is a signed request and those that it goes to.
-type dispatch struct {
-	request protocol.Request
-	targets []protocol.Target
-	tree    protocol.Tree
-	down    []string // Asked for, but no longer connected.
 }
 
 // Open implements [transport.Session].
@@ -52,7 +42,10 @@ func (s *session) open(ctx context.Context, o transport.CallSpec, broadcast bool
 		return nil, bus.ErrStockServer
 	}
 	o.Call.Scheme, o.Call.Caller, o.Call.Inbox = s.provider.Scheme(), s.provider.Name(), s.inbox
-	x := &exchange{Caller: s.Caller, order: o, fleet: protocol.FleetDigest(o.Fleet), instances: make(map[string]string, len(o.Live))}
+	x := &exchange{
+		Caller: s.Caller, order: o, fleet: protocol.FleetDigest(o.Fleet),
+		instances: make(map[string]string, len(o.Live)),
+	}
 	live := make([]string, len(o.Live))
 	for i, t := range o.Live {
 		live[i], x.instances[t.Identity] = t.Identity, t.Instance
@@ -66,8 +59,8 @@ func (s *session) open(ctx context.Context, o transport.CallSpec, broadcast bool
 	if x.delegate, err = s.delegateFor(ctx, &o, x.request); err != nil {
 		return nil, err
 	}
-	// The first signature also seals the job's record. A batched call has no
-	// dispatch yet, so it signs one for no target.
+	// The job's record stores the first signed request. A batched call has no dispatch yet, so
+	// it signs one with no targets for that purpose.
 	if o.Batched {
 		live = nil
 	}
@@ -79,7 +72,7 @@ func (s *session) open(ctx context.Context, o transport.CallSpec, broadcast bool
 		return nil, err
 	}
 	if !o.Batched {
-		x.only = first
+		x.single = first
 	}
 
 	x.ctx, x.stop = context.WithCancel(context.Background())
@@ -93,13 +86,13 @@ func (s *session) open(ctx context.Context, o transport.CallSpec, broadcast bool
 	x.leave = x.link.Subscribe(protocol.ReplySubject(s.inbox, o.Call.ID, "*"), replyBacklog, x.replies.receive)
 	x.replies.start(&x.workers)
 	if s.isBroker && !broadcast && !o.Call.Detached {
-		x.workers.Go(x.follow)
+		x.workers.Go(x.monitor)
 	}
 	return x, nil
 }
 
-// replyBacklog is far more than waits in practice, since receiving a frame only
-// files it away.
+// replyBacklog is the most bytes of replies that wait to be received. Few do in practice,
+// because receiving a frame only queues it.
 const replyBacklog = 1 << 30
 
 func (x *exchange) checkSize(req protocol.Request) error {
@@ -113,74 +106,9 @@ func (x *exchange) checkSize(req protocol.Request) error {
 	return nil
 }
 
-func (x *exchange) sign(ctx context.Context, d protocol.Dispatch, life time.Duration) (protocol.Request, error) {
-	now := time.Now()
-	d.Fleet, d.Issued, d.Expires = x.fleet, protocol.At(now), protocol.At(now.Add(life))
-	if x.delegate != nil {
-		return x.delegate.Sign(x.request, d)
-	}
-	return x.request.Sign(ctx, x.provider, d)
-}
-
-// prepare signs the call for the present instances of some targets.
-func (x *exchange) prepare(ctx context.Context, identities []string) (d *dispatch, err error) {
-	if err := x.refresh(ctx, identities); err != nil {
-		return nil, err
-	}
-	d = &dispatch{targets: make([]protocol.Target, 0, len(identities))}
-	for _, identity := range identities {
-		if instance := x.instances[identity]; instance != "" {
-			d.targets = append(d.targets, protocol.Target{Identity: identity, Instance: instance})
-		} else {
-			d.down = append(d.down, identity)
-		}
-	}
-	d.tree = blindTree(d.targets)
-	d.request, err = x.sign(ctx, protocol.Dispatch{Targets: d.tree.Root()}, x.order.TTL)
-	return d, err
-}
-
-// blindTree returns the tree of the targets and of one random leaf. Every proof
-// depends on that leaf, so the broker, which gets the signed request for the job's
-// record, cannot deliver it before this end has sent it.
-func blindTree(targets []protocol.Target) protocol.Tree {
-	if len(targets) > 0 {
-		targets = append(slices.Clip(targets), protocol.Target{Instance: protocol.NewID()})
-	}
-	return protocol.NewTree(targets)
-}
-
-// refresh learns of targets that restarted or went down since they were
-// selected, which in a rollout or after a prompt may be long ago.
-func (x *exchange) refresh(ctx context.Context, identities []string) error {
-	const fresh = 250 * time.Millisecond
-	if !x.isBroker || len(identities) == 0 || time.Since(x.order.Selected) < fresh {
-		return nil
-	}
-	for deadline := time.Now().Add(longestAwait); ; {
-		now, err := Ask(ctx, x.Caller, protocol.OpPresence, protocol.PresenceQuery{Names: identities})
-		if err != nil {
-			return err
-		}
-		if len(now.Awaited) > 0 && time.Now().Before(deadline) && retry.Sleep(ctx, 100*time.Millisecond) {
-			continue
-		}
-		for _, identity := range identities {
-			switch live := now.Instances[identity]; {
-			case slices.Contains(live, x.instances[identity]):
-			case len(live) > 0 && protocol.ValidID(live[0]):
-				x.instances[identity] = live[0]
-			default:
-				x.instances[identity] = ""
-			}
-		}
-		return ctx.Err()
-	}
-}
-
 // Send implements [transport.Exchange].
 func (x *exchange) Send(ctx context.Context, identities []string) (down []string, err error) {
-	d := x.only
+	d := x.single
 	if d == nil {
 		if err := x.record.checkCancelled(ctx); err != nil {
 			return nil, err
@@ -195,10 +123,10 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 	}
 	x.replies.expect(d.targets, d.request.Digest())
 	for _, identity := range d.down {
-		x.replies.settle(identity, protocol.Down, "no longer connected")
+		x.replies.setFallback(identity, protocol.Down, "no longer connected")
 	}
-	// A node ignores a second copy, so whatever a lost connection may have
-	// swallowed is sent again on the next.
+	// If the connection is lost, everything is sent again on the next one. That is safe,
+	// because a node ignores a second copy.
 	for attempt := 0; d.publish(conn) != nil || !x.flushed(ctx, conn); attempt++ {
 		if conn, err = x.conn(ctx); err != nil || attempt == 2 {
 			break
@@ -208,19 +136,8 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 	return d.down, nil
 }
 
-func (d *dispatch) publish(conn *bus.Conn) error {
-	req := d.request
-	for i, t := range d.targets {
-		req.Proof = d.tree.Proof(i)
-		if err := conn.Publish(protocol.RequestSubject(t), req.Encode()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// flushed reports whether the connection outlived what was published on it. Only
-// a detached call waits to know: any other learns it from the replies.
+// flushed reports whether the broker has received what was published. Only a detached call
+// waits for that; any other call learns it from the replies.
 func (x *exchange) flushed(ctx context.Context, conn *bus.Conn) bool {
 	return !x.order.Call.Detached || conn.Flush(ctx) == nil
 }

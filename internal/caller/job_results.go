@@ -33,7 +33,7 @@ func (c *Caller) JobResults(
 		if err != nil {
 			return err
 		}
-		if !follow || r.isComplete(record) || !retry.Sleep(ctx, followEvery) {
+		if !follow || r.isComplete(record) || !retry.Sleep(ctx, pollInterval) {
 			break
 		}
 	}
@@ -68,7 +68,7 @@ func (r *jobReader) readReplies(ctx context.Context) error {
 			if frame.Answers == r.QueueRequest {
 				reply.request = r.QueueRequest
 			}
-			sealed := reply.screen(data)
+			sealed := reply.decodeRelevant(data)
 			if sealed == nil {
 				continue
 			}

@@ -15,9 +15,10 @@ import (
 
 // A reply verifies one node's frames and puts its result together.
 type reply struct {
-	// from has no instance where any will do, until the first verified frame.
+	// If from has no instance, any instance is accepted, and the first verified frame sets it.
 	from protocol.Target
-	// A frame answers the call or, as a refusal, the very request that was sent.
+	// A frame must name the digest of the call. A refusal may name that of the signed request
+	// instead.
 	call, request protocol.Digest
 
 	next    uint32 // The sequence number that output must have reached.
@@ -29,11 +30,12 @@ type reply struct {
 	problem error
 }
 
-// maxInvalid bounds the signatures that one sender can have checked in vain.
+// maxInvalid is how many invalid frames one sender may send before the rest are ignored.
 const maxInvalid = 64
 
-// screen returns the frame in data if that is worth verifying, and otherwise nil.
-func (r *reply) screen(data []byte) *protocol.SealedFrame {
+// decodeRelevant decodes a frame. It returns nil for one that is malformed, repeated, or
+// not for this reply, so that no time is spent verifying it.
+func (r *reply) decodeRelevant(data []byte) *protocol.SealedFrame {
 	if r.invalid >= maxInvalid {
 		return nil
 	}
@@ -57,9 +59,8 @@ func (r *reply) discard(why error) {
 	r.problem = why
 }
 
-// take is given the frame that screen last returned, what verifying it gave, and
-// when it arrived, which is zero for a stored one. It returns what the frame
-// yields, if anything.
+// take adds a frame to the reply, and returns the event that it yields, if any. unverified
+// is the error from verifying the frame. arrived is zero for a frame from a job's record.
 func (r *reply) take(f *protocol.SealedFrame, unverified error, sp *spool, arrived time.Time) transport.Event {
 	if unverified != nil {
 		r.discard(fmt.Errorf("it could not be verified: %w", unverified))
@@ -83,7 +84,8 @@ func (r *reply) read(f *protocol.Frame, sp *spool, arrived time.Time) (event tra
 		if _, seen := r.pieces[f.Seq]; seen {
 			break
 		}
-		if r.size += len(f.Data); r.size > protocol.MaxResult || len(f.Data) != protocol.PieceSize {
+		r.size += len(f.Data)
+		if r.size > protocol.MaxResult || len(f.Data) != protocol.PieceSize {
 			return event, errors.New("its pieces are not of the sizes allowed")
 		}
 		if r.pieces == nil {
@@ -134,7 +136,8 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 		result.Outcome, result.Status = protocol.Failed, agents.OtherError
 		result.Message = fmt.Sprintf("the node reported %s, but its reply is nested too deeply to use", head.Outcome)
 	case data[0] == '{' && json.Valid(data):
-		if result.Data = data; !utf8.Valid(data) {
+		result.Data = data
+		if !utf8.Valid(data) {
 			result.Data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
 		}
 	default:
@@ -149,8 +152,8 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 	return result, nil
 }
 
-// tooDeep reports whether JSON could not be put within another document, or
-// would grow out of all proportion on being indented.
+// tooDeep reports whether JSON is nested too deeply to embed in another document, or would
+// become far too large when it is indented.
 func tooDeep(data []byte) bool {
 	const maxDepth, maxIndents = 1000, 2 * protocol.MaxResult
 	depth, indents, quoted := 0, 0, false

@@ -11,7 +11,8 @@ import (
 	"example.org/muster/internal/wire/transport"
 )
 
-// A session has the caller's key sign once for all that a command sends.
+// A session is a [transport.Session]. The caller's key signs one grant for it, and a
+// temporary key, the delegate, signs each request.
 type session struct {
 	*Caller
 	scope transport.Scope
@@ -43,9 +44,11 @@ func (s *session) grant(ctx context.Context, g protocol.Grant, life time.Duratio
 	return protocol.Delegation(ctx, s.provider, g)
 }
 
-// delegateFor returns the key that signs an order's dispatches, or nil if the
-// caller's own is to sign the only one.
-func (s *session) delegateFor(ctx context.Context, o *transport.CallSpec, req protocol.Request) (*protocol.Delegate, error) {
+// delegateFor returns the delegate that signs a call's dispatches. It returns nil if there
+// is only one dispatch, which the caller's own key then signs.
+func (s *session) delegateFor(
+	ctx context.Context, o *transport.CallSpec, req protocol.Request,
+) (*protocol.Delegate, error) {
 	need := max(o.Lifetime, o.TTL)
 	if o.Call.Mode == protocol.ModeMatch {
 		return s.delegation(ctx, need)

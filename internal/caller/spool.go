@@ -9,19 +9,19 @@ import (
 // spoolMemory is how much a spool holds before it uses the disk.
 const spoolMemory = 8 << 20
 
-// A spool holds frames that wait their turn. A fleet can answer far faster than
-// its replies are verified and printed, and a NATS server drops a client that
-// reads slowly, so the excess goes to a private temporary file.
+// A spool buffers frames until they are verified. A fleet can answer much faster than the
+// client verifies and prints, and a NATS server disconnects a client that reads slowly. So
+// what does not fit in memory goes to a private temporary file.
 type spool struct {
 	mu     sync.Mutex
 	memory int
 	file   *os.File
 	end    int64
-	filed  int // How many of the file's entries are still wanted.
+	onDisk int // How many of the file's entries are still wanted.
 	closed bool
 }
 
-// spooled is held in data, or else in the file.
+// A spooled frame is either in data, or in the spool's file at offset.
 type spooled struct {
 	data   []byte
 	offset int64
@@ -51,7 +51,7 @@ func (s *spool) put(data []byte) spooled {
 	}
 	held := spooled{offset: s.end, size: len(data)}
 	s.end += int64(len(data))
-	s.filed++
+	s.onDisk++
 	return held
 }
 
@@ -71,7 +71,8 @@ func (s *spool) drop(held spooled) {
 	defer s.mu.Unlock()
 	s.memory -= len(held.data)
 	if held.size > 0 {
-		if s.filed--; s.filed == 0 {
+		s.onDisk--
+		if s.onDisk == 0 {
 			s.end = 0
 		}
 	}

@@ -7,11 +7,11 @@ import (
 )
 
 // A turn is one step of work on a target: its next frame or, when it has no frame
-// left, its verdict.
+// left, its fallback.
 type turn struct {
 	*target
-	arrival
-	verdict *transport.TargetResult
+	receivedFrame
+	fallback *transport.TargetResult
 }
 
 // work handles one turn after another until the call ends. Targets take turns, so
@@ -46,9 +46,9 @@ func (c *collector) nextTurn() (turn, bool) {
 	t := turn{target: c.ready[0]}
 	c.ready = c.ready[1:]
 	if len(t.inbox) == 0 {
-		t.verdict = t.target.verdict
+		t.fallback = t.target.fallback
 	} else {
-		t.arrival, t.inbox[0] = t.inbox[0], arrival{}
+		t.receivedFrame, t.inbox[0] = t.inbox[0], receivedFrame{}
 		t.inbox = t.inbox[1:]
 	}
 	c.working++
@@ -57,18 +57,18 @@ func (c *collector) nextTurn() (turn, bool) {
 
 // process returns the event that a turn yields, or the zero event.
 func (c *collector) process(t turn) transport.Event {
-	if t.verdict != nil {
+	if t.fallback != nil {
 		if t.problem != nil {
-			t.verdict.Message = fmt.Sprintf("a reply was discarded (%v): %s", t.problem, t.verdict.Message)
+			t.fallback.Message = fmt.Sprintf("a reply was discarded (%v): %s", t.problem, t.fallback.Message)
 		}
-		return transport.Event{Result: t.verdict}
+		return transport.Event{Result: t.fallback}
 	}
 	data, err := c.spool.take(t.frame)
 	if err != nil {
 		t.problem = err
 		return transport.Event{}
 	}
-	sealed := t.screen(data)
+	sealed := t.decodeRelevant(data)
 	if sealed == nil {
 		return transport.Event{}
 	}
@@ -99,7 +99,7 @@ func (c *collector) endTurn(t *target) {
 	defer c.mu.Unlock()
 	c.working--
 	t.scheduled = false
-	if !t.done && (len(t.inbox) > 0 || t.verdict != nil) {
+	if !t.done && (len(t.inbox) > 0 || t.fallback != nil) {
 		c.schedule(t)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -52,8 +51,10 @@ func Connect(ctx context.Context, cfg *config.Config, user trust.Options) (*Call
 		if connected && err != nil {
 			c.warn(fmt.Sprintf("%s: %v", address, err))
 		}
-		if connected = err == nil; !connected {
-			if failures++; failures == len(options.Pool) {
+		connected = err == nil
+		if !connected {
+			failures++
+			if failures == len(options.Pool) {
 				cancel()
 			}
 		}
@@ -100,95 +101,4 @@ func (c *Caller) receive(m middleware.Incoming) {
 	if listener != nil {
 		listener(reply.Sender, answer)
 	}
-}
-
-// A question is one request id, ready to be sent any number of times.
-type question struct {
-	caller  *Caller
-	request wire.Request
-	inbox   string
-}
-
-// prepare starts to pass the answers to a call to heard, which must not block.
-// The question is to be closed.
-func (c *Caller) prepare(ctx context.Context, id, collective string, ttl time.Duration, call wire.Call, heard func(string, wire.Answer)) (*question, error) {
-	if !slices.Contains(config.Collectives.Get(c.cfg), collective) {
-		return nil, fmt.Errorf("%s is not among the collectives in %s", collective, c.cfg.File())
-	}
-	body, err := call.Body(c.Caller())
-	if err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
-	inbox, known := c.inboxes[collective]
-	if !known {
-		inbox = c.link.Inbox(collective)
-		c.inboxes[collective] = inbox
-	}
-	c.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, ttl)
-	defer cancel()
-	if err := c.link.Subscribe(ctx, inbox); err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.listeners[id] = heard
-	return &question{c, wire.Request{ID: id, Sender: config.Identity.Get(c.cfg), Collective: collective, Agent: call.Agent, TTL: ttl, Body: body}, inbox.Name}, nil
-}
-
-func (q *question) close() {
-	q.caller.mu.Lock()
-	defer q.caller.mu.Unlock()
-	delete(q.caller.listeners, q.request.ID)
-}
-
-// errInDoubt marks a failure after which the last message may have left all the same.
-var errInDoubt = errors.New("sending failed")
-
-// send sends to the named nodes in order, or to all if names is nil, and returns
-// how many of the names it got to. A message always names its targets, so that no
-// node that missed discovery runs it.
-func (q *question) send(ctx context.Context, test wire.Filter, names []string) (tried int, err error) {
-	cfg, to := q.caller.cfg, middleware.Address{Collective: q.request.Collective, Name: q.request.Agent}
-	if names == nil {
-		return 0, q.publish(ctx, to, test, nil)
-	}
-	size := namesPerBroadcast
-	if config.DirectAddressing.Get(cfg) && len(names) <= config.DirectAddressingThreshold.Get(cfg) {
-		to.For, size = middleware.OneNode, 1
-	}
-	for group := range slices.Chunk(names, size) {
-		if to.For == middleware.OneNode {
-			to.Name = group[0]
-		}
-		if err = q.publish(ctx, to, test, group); err == nil || errors.Is(err, errInDoubt) {
-			tried += len(group)
-		}
-		if err != nil {
-			break
-		}
-	}
-	return tried, err
-}
-
-func (q *question) publish(ctx context.Context, to middleware.Address, test wire.Filter, names []string) error {
-	ctx, cancel := context.WithTimeout(ctx, config.ConnectionTimeout.Get(q.caller.cfg))
-	defer cancel()
-	if err := q.caller.link.Wait(ctx); err != nil {
-		return err
-	}
-	request := q.request
-	request.Filter, request.Time = test.Value(names), time.Now()
-	sealed, err := q.caller.security.SealRequest(request)
-	if err != nil {
-		return err
-	}
-	if len(sealed) > protocol.MaxRequest {
-		return fmt.Errorf("the request is larger than the limit of %d MiB", protocol.MaxRequest>>20)
-	}
-	if err := q.caller.link.Publish(ctx, middleware.Outgoing{To: to, ReplyTo: q.inbox, TTL: request.TTL, Body: sealed}); err != nil {
-		return fmt.Errorf("%w: %w", errInDoubt, err)
-	}
-	return nil
 }

@@ -19,13 +19,15 @@ import (
 	"example.org/muster/internal/wire/transport"
 )
 
-// answering stands for the instance of a node, which the old protocol lacks.
-const answering = "mcollective"
+// placeholderInstance marks a node as connected. MCollective's protocol has no instance
+// ids.
+const placeholderInstance = "mcollective"
 
 func isInvalidName(s string) bool { return !protocol.ValidName(s) }
 
-// Select asks the nodes. Those that answer to the part of the filter that Ruby
-// reads rightly are candidates; any rest is tested here, on what they report.
+// Select implements [transport.Session]. It broadcasts the part of the filter that Ruby
+// nodes evaluate correctly, and those that answer are the candidates. Any other part is
+// evaluated here, on the facts and classes that the candidates report.
 func (c *Caller) Select(ctx context.Context, q transport.Query) (found transport.Matches, err error) {
 	s := &search{caller: c, query: q}
 	spec := q.Filter
@@ -37,13 +39,13 @@ func (c *Caller) Select(ctx context.Context, q transport.Query) (found transport
 		return found, err
 	}
 	if len(live) > 0 && (!whole || q.GroupBy != "") {
-		if live, err = s.examine(ctx, spec, live); err != nil {
+		if live, err = s.matchLocally(ctx, spec, live); err != nil {
 			return found, err
 		}
 	}
 	ranks := slices.Compact(slices.Sorted(maps.Values(s.groups)))
 	for _, name := range live {
-		entry := protocol.Entry{Identity: name, Instance: answering, Group: len(ranks)}
+		entry := protocol.Entry{Identity: name, Instance: placeholderInstance, Group: len(ranks)}
 		if value, ok := s.groups[name]; ok {
 			entry.Group, _ = slices.BinarySearch(ranks, value)
 		}
@@ -92,9 +94,10 @@ func (s *search) discover(ctx context.Context, spec filter.Spec) (live, down []s
 		return live, nil, whole, err
 	}
 
-	// A node that does not match says nothing, so it takes a question without
-	// the filter to tell it from one that is down.
-	if names = slices.DeleteFunc(slices.Clone(names), excluded); len(names) == 0 {
+	// A node that does not match stays silent. To tell it from a node that is down, the named
+	// nodes are first pinged without the filter.
+	names = slices.DeleteFunc(slices.Clone(names), excluded)
+	if len(names) == 0 {
 		return nil, nil, whole, nil
 	}
 	live, err = ping(wire.Filter{}, names)
@@ -106,7 +109,9 @@ func (s *search) discover(ctx context.Context, spec filter.Spec) (live, down []s
 }
 
 // ask collects answers until every named node has given one, or for as long as wait.
-func (s *search) ask(ctx context.Context, call wire.Call, test wire.Filter, sortedNames []string, wait time.Duration) (map[string]wire.Answer, error) {
+func (s *search) ask(
+	ctx context.Context, call wire.Call, test wire.Filter, sortedNames []string, wait time.Duration,
+) (map[string]wire.Answer, error) {
 	var mu sync.Mutex
 	answers, complete := map[string]wire.Answer{}, make(chan struct{})
 	q, err := s.caller.prepare(ctx, protocol.NewID(), s.query.Collective, s.query.TTL, call, func(sender string, a wire.Answer) {
@@ -114,7 +119,8 @@ func (s *search) ask(ctx context.Context, call wire.Call, test wire.Filter, sort
 		defer mu.Unlock()
 		_, named := slices.BinarySearch(sortedNames, sender)
 		if _, repeated := answers[sender]; !repeated && (named || sortedNames == nil) {
-			if answers[sender] = a; len(answers) == len(sortedNames) {
+			answers[sender] = a
+			if len(answers) == len(sortedNames) {
 				close(complete)
 			}
 		}
@@ -137,13 +143,15 @@ func (s *search) ask(ctx context.Context, call wire.Call, test wire.Filter, sort
 	return maps.Clone(answers), nil
 }
 
-// examine returns the candidates that match all of spec.
-func (s *search) examine(ctx context.Context, spec filter.Spec, candidates []string) (matching []string, err error) {
+// matchLocally returns the candidates that match all of spec.
+func (s *search) matchLocally(ctx context.Context, spec filter.Spec, candidates []string) (matching []string, err error) {
 	test, err := filter.Parse(spec)
 	if err != nil {
 		return nil, err
 	}
-	inventories, err := s.ask(ctx, wire.Call{Agent: "rpcutil", Action: "inventory"}, wire.Filter{}, candidates, s.query.Timeout)
+	inventories, err := s.ask(
+		ctx, wire.Call{Agent: "rpcutil", Action: "inventory"}, wire.Filter{}, candidates, s.query.Timeout,
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +165,10 @@ func (s *search) examine(ctx context.Context, spec filter.Spec, candidates []str
 			if call.Argument != "" {
 				inputs["query"] = agents.Text(call.Argument)
 			}
-			results[call], err = s.ask(ctx, wire.Call{Agent: "rpcutil", Action: "get_data", Inputs: inputs}, wire.Filter{}, candidates, s.query.Timeout)
+			results[call], err = s.ask(
+				ctx, wire.Call{Agent: "rpcutil", Action: "get_data", Inputs: inputs}, wire.Filter{}, candidates,
+				s.query.Timeout,
+			)
 		}
 		var result facts.Set
 		problem := read(results[call], name, "get_data", &result)
@@ -180,7 +191,7 @@ func (s *search) examine(ctx context.Context, spec filter.Spec, candidates []str
 		}
 		if problem != nil {
 			outcome := protocol.Failed
-			if unread, ok := errors.AsType[*unreadError](problem); ok {
+			if unread, ok := errors.AsType[*lookupError](problem); ok {
 				outcome = unread.outcome
 			}
 			result := transport.Unanswered(name, outcome, problem.Error())
@@ -198,25 +209,25 @@ func (s *search) examine(ctx context.Context, spec filter.Spec, candidates []str
 	return matching, err
 }
 
-type unreadError struct {
+type lookupError struct {
 	outcome        protocol.Outcome
 	action, reason string
 }
 
-func (e *unreadError) Error() string {
+func (e *lookupError) Error() string {
 	return fmt.Sprintf("not run: on MCollective's protocol this selection needs rpcutil %s: %s", e.action, e.reason)
 }
 
 func read[T any](answers map[string]wire.Answer, name, action string, outputs *T) error {
 	a, answered := answers[name]
 	if !answered {
-		return &unreadError{protocol.Failed, action, "no answer"}
+		return &lookupError{protocol.Failed, action, "no answer"}
 	}
 	if a.Outcome != protocol.OK {
-		return &unreadError{a.Outcome, action, a.Message}
+		return &lookupError{a.Outcome, action, a.Message}
 	}
 	if err := json.Unmarshal(a.Data, outputs); err != nil {
-		return &unreadError{protocol.Failed, action, err.Error()}
+		return &lookupError{protocol.Failed, action, err.Error()}
 	}
 	return nil
 }

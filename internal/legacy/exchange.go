@@ -18,7 +18,8 @@ func needsNATS(what string) error {
 	return errors.New(what + " needs connector = nats; MCollective's protocol cannot carry it")
 }
 
-// Open refuses what an old node would ignore: it would run a dry run, for one.
+// Open implements [transport.Session]. It refuses the features that an MCollective node
+// would ignore. For example, such a node would really run a dry run.
 func (c *Caller) Open(ctx context.Context, o transport.CallSpec) (transport.Exchange, error) {
 	switch {
 	case o.Call.Mode != protocol.ModeRun:
@@ -40,8 +41,10 @@ func (c *Caller) Open(ctx context.Context, o transport.CallSpec) (transport.Exch
 	// There is room for every result, so that nothing waits on the reader.
 	x := &exchange{timeout: o.Timeout, events: make(chan transport.Event, len(o.Live)+1), waiting: map[string]waiter{}}
 	call := wire.Call{Agent: o.Call.Agent, Action: o.Call.Action, Inputs: inputs}
-	x.question, err = c.prepare(ctx, o.Call.ID, o.Call.Collective, o.TTL, call, func(sender string, a wire.Answer) {
-		x.settle(transport.TargetResult{Identity: sender, Outcome: a.Outcome, Status: a.Status, Message: a.Message, Data: a.Data, Replied: true})
+	x.pendingRequest, err = c.prepare(ctx, o.Call.ID, o.Call.Collective, o.TTL, call, func(sender string, a wire.Answer) {
+		x.report(transport.TargetResult{
+			Identity: sender, Outcome: a.Outcome, Status: a.Status, Message: a.Message, Data: a.Data, Replied: true,
+		})
 	})
 	if err != nil {
 		return nil, err
@@ -50,9 +53,9 @@ func (c *Caller) Open(ctx context.Context, o transport.CallSpec) (transport.Exch
 }
 
 type exchange struct {
-	question *question
-	timeout  time.Duration
-	events   chan transport.Event
+	pendingRequest *pendingRequest
+	timeout        time.Duration
+	events         chan transport.Event
 
 	mu      sync.Mutex
 	waiting map[string]waiter
@@ -73,10 +76,10 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 	}
 	x.mu.Unlock()
 
-	tried, err := x.question.send(ctx, wire.Filter{}, identities)
+	tried, err := x.pendingRequest.send(ctx, wire.Filter{}, identities)
 	if tried > 0 {
 		for _, name := range identities[tried:] {
-			x.settle(transport.Unanswered(name, protocol.Down, fmt.Sprintf("not sent: %v", err)))
+			x.report(transport.Unanswered(name, protocol.Down, fmt.Sprintf("not sent: %v", err)))
 		}
 		err = nil
 	}
@@ -87,7 +90,7 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 			delete(x.waiting, name)
 		} else if unanswered {
 			w.timer = time.AfterFunc(x.timeout, func() {
-				x.settle(transport.Unanswered(name, protocol.Silent, fmt.Sprintf("no reply within %v", x.timeout)))
+				x.report(transport.Unanswered(name, protocol.Silent, fmt.Sprintf("no reply within %v", x.timeout)))
 			})
 			x.waiting[name] = w
 		}
@@ -95,8 +98,8 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 	return nil, err
 }
 
-// settle passes on the first result of a node that was sent the call.
-func (x *exchange) settle(r transport.TargetResult) {
+// report passes on the first result of a node that was sent the call.
+func (x *exchange) report(r transport.TargetResult) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	w, awaited := x.waiting[r.Identity]
@@ -120,7 +123,7 @@ func (x *exchange) Queue(context.Context, []string, time.Duration) error {
 func (x *exchange) Events() <-chan transport.Event { return x.events }
 
 func (x *exchange) Close([]protocol.JobOutcome, bool) {
-	x.question.close()
+	x.pendingRequest.close()
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, w := range x.waiting {

@@ -13,11 +13,14 @@ import (
 func TestTheModulesFilesAreRead(t *testing.T) {
 	for provider, want := range map[string]string{"psk": "well-known key", "ssl": "private", "sshkey": "mco migrate"} {
 		for role, name := range map[config.Role]string{config.Node: "server.cfg", config.Client: "client.cfg"} {
-			cfg, err := config.Load(config.Options{Role: role, File: filepath.Join(conformance.Dir(t), "configs", provider, name), Getenv: func(string) string { return "" }})
+			cfg, err := config.Load(config.Options{Role: role, File: filepath.Join(
+				conformance.Dir(t), "configs", provider, name,
+			), Getenv: func(string) string { return "" }})
 			if err != nil {
 				t.Fatal(err)
 			}
-			if w := cfg.Warnings(); role == config.Client && len(w) > 0 || role == config.Node && (len(w) != 1 || !strings.Contains(w[0], "daemonize has no effect")) {
+			if w := cfg.Warnings(); role == config.Client && len(w) > 0 || role == config.Node &&
+				(len(w) != 1 || !strings.Contains(w[0], "daemonize has no effect")) {
 				t.Errorf("%s %s: warnings %q", provider, name, w)
 			}
 			said := ""

@@ -62,7 +62,10 @@ func Listen(cfg *config.Config, node Node) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{cfg: cfg, node: node, security: security, inFlight: make(chan struct{}, maxInFlight), linked: make(chan struct{})}
+	l := &Listener{
+		cfg: cfg, node: node, security: security, inFlight: make(chan struct{}, maxInFlight),
+		linked: make(chan struct{}),
+	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	options.MaxBody, options.Deliver = protocol.MaxRequest, l.receive
 	lastFailure := map[string]string{}
@@ -102,7 +105,9 @@ func (l *Listener) Close() {
 func (l *Listener) addresses(agentNames []string) (all []middleware.Address) {
 	for _, collective := range config.Collectives.Get(l.cfg) {
 		if config.DirectAddressing.Get(l.cfg) {
-			all = append(all, middleware.Address{For: middleware.OneNode, Collective: collective, Name: config.Identity.Get(l.cfg)})
+			all = append(all, middleware.Address{
+				For: middleware.OneNode, Collective: collective, Name: config.Identity.Get(l.cfg),
+			})
 		}
 		for _, name := range append(slices.Clone(agentNames), protocol.PingAgent) {
 			all = append(all, middleware.Address{For: middleware.Everyone, Collective: collective, Name: name})
@@ -121,7 +126,8 @@ func (l *Listener) subscribeNewAgents(known []string) {
 		for _, address := range l.addresses(names) {
 			ctx, cancel := context.WithTimeout(l.ctx, sendTimeout)
 			if err := l.link.Subscribe(ctx, address); err != nil {
-				l.node.Log.Warn().Err(err).Str("agent", address.Name).Msg("cannot listen for an agent until the next connection")
+				l.node.Log.Warn().Err(err).Str("agent", address.Name).Msg("cannot listen for an agent until the " +
+					"next connection")
 			}
 			cancel()
 		}

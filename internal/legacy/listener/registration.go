@@ -38,7 +38,9 @@ func (l *Listener) announce() error {
 	var body plain.Value = plain.Strings(names)
 	switch config.Registration.Get(l.cfg) {
 	case "redis":
-		record := middleware.Record{Collectives: collectives, Agents: names, Classes: now.Classes, Facts: map[string]string{}}
+		record := middleware.Record{
+			Collectives: collectives, Agents: names, Classes: now.Classes, Facts: map[string]string{},
+		}
 		for name, value := range now.Facts.All() {
 			record.Facts[name] = value.String()
 		}

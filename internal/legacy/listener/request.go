@@ -74,13 +74,18 @@ func (r *Request) Reply(result protocol.Result, data []byte) {
 		return
 	}
 	l := r.listener
-	sealed, err := r.seal(wire.Answer{Outcome: result.Outcome, Status: result.Status, Message: result.Message, Data: data})
+	sealed, err := r.seal(wire.Answer{
+		Outcome: result.Outcome, Status: result.Status, Message: result.Message, Data: data,
+	})
 	if err != nil {
 		sealed, err = r.seal(wire.Answer{Outcome: protocol.Failed, Status: agents.OtherError,
 			Message: fmt.Sprintf("the action ended %s, but its outputs cannot be sent: %v", result.Outcome, err)})
 	}
 	if err == nil {
-		err = l.publish(middleware.Outgoing{To: middleware.Address{For: middleware.Asker, Name: r.replyTo}, TTL: r.Expires.Sub(r.Issued), Body: sealed})
+		err = l.publish(middleware.Outgoing{
+			To: middleware.Address{For: middleware.ReplyQueue, Name: r.replyTo}, TTL: r.Expires.Sub(r.Issued),
+			Body: sealed,
+		})
 	}
 	if err != nil {
 		l.node.Log.Error().Err(err).Str("request", r.ID).Msg("cannot reply on MCollective's middleware")
@@ -93,7 +98,9 @@ func (r *Request) seal(a wire.Answer) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	sealed, err := l.security.SealReply(wire.Reply{ID: r.ID, Sender: config.Identity.Get(l.cfg), Agent: r.Agent, Body: body})
+	sealed, err := l.security.SealReply(wire.Reply{
+		ID: r.ID, Sender: config.Identity.Get(l.cfg), Agent: r.Agent, Body: body,
+	})
 	if limit := maxReply(l.cfg); len(sealed) > limit {
 		return nil, fmt.Errorf("they are larger than the limit of %d MiB on this middleware", limit>>20)
 	}

@@ -14,19 +14,19 @@ import (
 	"example.org/muster/internal/base/retry"
 )
 
-// An Audience is who a message is for.
-type Audience uint8
+// An AddressKind says who receives a message.
+type AddressKind uint8
 
-// The audiences, each with what an Address's Name then holds.
+// The kinds of address. The comments say what an Address's Name holds for each.
 const (
-	Everyone Audience = iota // An agent.
-	OneNode                  // An identity.
-	Asker                    // A destination as the middleware spells it.
+	Everyone   AddressKind = iota // An agent.
+	OneNode                       // An identity.
+	ReplyQueue                    // A destination as the middleware spells it.
 )
 
 // An Address is a destination, whichever the middleware.
 type Address struct {
-	For        Audience
+	For        AddressKind
 	Collective string
 	Name       string
 }
@@ -39,7 +39,7 @@ type Outgoing struct {
 	Body    []byte
 }
 
-// An Incoming message has Err set, and nothing else, if it could not be unwrapped.
+// An Incoming is a received message. If it could not be decoded, only Err is set.
 type Incoming struct {
 	ReplyTo string
 	Body    []byte
@@ -59,6 +59,8 @@ type session interface {
 	// but is not called concurrently.
 	subscribe(context.Context, Address) error
 	publish(context.Context, Outgoing) error
+	// record stores a node's registration. Only Redis supports it.
+	record(ctx context.Context, identity string, r Record) error
 	wait() error
 	close()
 }
@@ -73,7 +75,7 @@ type Options struct {
 	DialTimeout, MinDelay, MaxDelay time.Duration
 	// MaxBody is the size of the largest message delivered.
 	MaxBody int
-	// Deliver receives each message in turn, and holds up the next.
+	// Deliver is called with one message at a time. The next is not read until it returns.
 	Deliver func(Incoming)
 	// Changed, if set, is told of each connection, with a nil error, and of
 	// each failure.
@@ -84,7 +86,7 @@ type Options struct {
 // is safe for concurrent use.
 type Link struct {
 	options Options
-	life    context.Context
+	ctx     context.Context
 	stop    context.CancelFunc
 	stopped chan struct{}
 
@@ -105,13 +107,16 @@ func Open(o Options, wanted ...Address) *Link {
 	if o.Changed == nil {
 		o.Changed = func(string, error) {}
 	}
-	l := &Link{options: o, wanted: wanted, stopped: make(chan struct{}), up: make(chan struct{}), failures: map[string]error{}}
-	l.life, l.stop = context.WithCancel(context.Background())
-	go l.keep()
+	l := &Link{
+		options: o, wanted: wanted, stopped: make(chan struct{}), up: make(chan struct{}),
+		failures: map[string]error{},
+	}
+	l.ctx, l.stop = context.WithCancel(context.Background())
+	go l.reconnectLoop()
 	return l
 }
 
-func (l *Link) keep() {
+func (l *Link) reconnectLoop() {
 	defer close(l.stopped)
 	o := &l.options
 	const shortest = 10 * time.Millisecond
@@ -123,7 +128,7 @@ func (l *Link) keep() {
 	for {
 		for _, server := range pool {
 			lasted, err := l.use(server)
-			if l.life.Err() != nil {
+			if l.ctx.Err() != nil {
 				return
 			}
 			if lasted > steadyAfter {
@@ -134,7 +139,7 @@ func (l *Link) keep() {
 			l.mu.Unlock()
 			o.Changed(server.address(), err)
 		}
-		if !backoff.Wait(l.life) {
+		if !backoff.Wait(l.ctx) {
 			return
 		}
 	}
@@ -142,19 +147,19 @@ func (l *Link) keep() {
 
 // use connects to a server, and returns when that fails or the connection ends.
 func (l *Link) use(server Server) (lasted time.Duration, err error) {
-	ctx, cancel := context.WithTimeout(l.life, l.options.DialTimeout)
+	ctx, cancel := context.WithTimeout(l.ctx, l.options.DialTimeout)
 	defer cancel()
 	s, err := server.dial(ctx, &l.options)
 	if err != nil {
 		return 0, err
 	}
 	defer s.close()
-	if err := l.adopt(ctx, s); err != nil {
+	if err := l.activate(ctx, s); err != nil {
 		return 0, err
 	}
 	l.options.Changed(server.address(), nil)
 	since := time.Now()
-	defer context.AfterFunc(l.life, s.close)()
+	defer context.AfterFunc(l.ctx, s.close)()
 	err = s.wait()
 
 	l.mu.Lock()
@@ -163,7 +168,7 @@ func (l *Link) use(server Server) (lasted time.Duration, err error) {
 	return time.Since(since), fmt.Errorf("the connection was lost: %w", err)
 }
 
-func (l *Link) adopt(ctx context.Context, s session) error {
+func (l *Link) activate(ctx context.Context, s session) error {
 	l.subscribing.Lock()
 	defer l.subscribing.Unlock()
 	for _, a := range l.wanted {
@@ -190,7 +195,7 @@ func (l *Link) session(ctx context.Context) (session, error) {
 		}
 		select {
 		case <-up:
-		case <-l.life.Done():
+		case <-l.ctx.Done():
 			return nil, errors.New("the connection to the middleware is closed")
 		case <-ctx.Done():
 			return nil, l.unreachable()
@@ -238,7 +243,7 @@ func (l *Link) Subscribe(ctx context.Context, a Address) error {
 
 // Inbox returns an address, new at each call, for the replies from a collective.
 func (l *Link) Inbox(collective string) Address {
-	return Address{For: Asker, Name: l.options.Pool[0].inbox(collective, l.options.Identity)}
+	return Address{For: ReplyQueue, Name: l.options.Pool[0].inbox(collective, l.options.Identity)}
 }
 
 // Publish sends a message once, waiting for a connection until ctx ends.

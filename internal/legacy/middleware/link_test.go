@@ -21,7 +21,7 @@ type fakeServer struct {
 
 type fakeSession struct {
 	subscribed []Address
-	life       context.Context
+	ctx        context.Context
 	end        context.CancelFunc
 }
 
@@ -29,11 +29,12 @@ func (s *fakeServer) address() string          { return s.name }
 func (s *fakeServer) inbox(_, _ string) string { return "inbox" }
 
 func (s *fakeServer) dial(context.Context, *Options) (session, error) {
-	if s.dials++; s.sessions == nil {
+	s.dials++
+	if s.sessions == nil {
 		return nil, errors.New("refused")
 	}
 	opened := &fakeSession{}
-	opened.life, opened.end = context.WithCancel(context.Background())
+	opened.ctx, opened.end = context.WithCancel(context.Background())
 	s.sessions <- opened
 	return opened, nil
 }
@@ -43,16 +44,20 @@ func (s *fakeSession) subscribe(_ context.Context, a Address) error {
 	return nil
 }
 func (s *fakeSession) publish(context.Context, Outgoing) error { return nil }
-func (s *fakeSession) wait() error                             { <-s.life.Done(); return s.life.Err() }
+func (s *fakeSession) wait() error                             { <-s.ctx.Done(); return s.ctx.Err() }
 func (s *fakeSession) close()                                  { s.end() }
 
 func TestFailoverKeepsEverySubscription(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		first, second := &fakeServer{name: "a", sessions: make(chan *fakeSession, 1)}, &fakeServer{name: "b", sessions: make(chan *fakeSession, 1)}
+		first, second := &fakeServer{
+			name: "a", sessions: make(chan *fakeSession, 1),
+		}, &fakeServer{name: "b", sessions: make(chan *fakeSession, 1)}
 		want := []Address{{Name: "rpcutil"}, {Name: "late"}}
 		l := Open(Options{Pool: []Server{first, second}, DialTimeout: time.Second}, want[0])
 		defer l.Close()
-		if err := errors.Join(l.Wait(t.Context()), l.Subscribe(t.Context(), want[1]), l.Subscribe(t.Context(), want[1])); err != nil {
+		if err := errors.Join(
+			l.Wait(t.Context()), l.Subscribe(t.Context(), want[1]), l.Subscribe(t.Context(), want[1]),
+		); err != nil {
 			t.Fatal(err)
 		}
 		(<-first.sessions).end()
@@ -92,3 +97,5 @@ func TestMessagesThatCannotBeUnwrapped(t *testing.T) {
 		}
 	}
 }
+
+func (s *fakeSession) record(context.Context, string, Record) error { return errors.ErrUnsupported }

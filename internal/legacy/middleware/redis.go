@@ -56,8 +56,8 @@ func (r *Redis) dial(ctx context.Context, o *Options) (session, error) {
 		return nil, err
 	}
 	s := &redisSession{client: client, feed: client.Subscribe(ctx), confirmed: make(chan struct{}, 1)}
-	s.life, s.end = context.WithCancelCause(context.Background())
-	context.AfterFunc(s.life, func() { s.feed.Close(); client.Close() })
+	s.ctx, s.end = context.WithCancelCause(context.Background())
+	context.AfterFunc(s.ctx, func() { s.feed.Close(); client.Close() })
 	go func() { s.end(s.receive(o)) }()
 	return s, nil
 }
@@ -67,13 +67,13 @@ type redisSession struct {
 	feed       *redis.PubSub
 	subscribed []string
 	confirmed  chan struct{}
-	life       context.Context
+	ctx        context.Context
 	end        context.CancelCauseFunc
 }
 
 func (s *redisSession) receive(o *Options) error {
 	for {
-		event, err := s.feed.Receive(s.life)
+		event, err := s.feed.Receive(s.ctx)
 		if err != nil {
 			return err
 		}
@@ -124,9 +124,9 @@ func (s *redisSession) subscribe(ctx context.Context, a Address) error {
 		return nil
 	case <-ctx.Done():
 		s.end(context.Cause(ctx)) // A late confirmation would pass for the next one's.
-	case <-s.life.Done():
+	case <-s.ctx.Done():
 	}
-	return fmt.Errorf("subscribing to %s: %w", name, context.Cause(s.life))
+	return fmt.Errorf("subscribing to %s: %w", name, context.Cause(s.ctx))
 }
 
 func (s *redisSession) publish(ctx context.Context, m Outgoing) error {
@@ -134,7 +134,9 @@ func (s *redisSession) publish(ctx context.Context, m Outgoing) error {
 	if m.ReplyTo != "" {
 		headers = append(headers, plain.Entry("reply-to", plain.String(m.ReplyTo)))
 	}
-	wrapped, err := plain.YAML{}.Encode(plain.Hash{plain.Field("body", plain.String(m.Body)), plain.Field("headers", headers)})
+	wrapped, err := plain.YAML{}.Encode(plain.Hash{
+		plain.Field("body", plain.String(m.Body)), plain.Field("headers", headers),
+	})
 	if err != nil {
 		return err
 	}
@@ -142,8 +144,8 @@ func (s *redisSession) publish(ctx context.Context, m Outgoing) error {
 }
 
 func (s *redisSession) wait() error {
-	<-s.life.Done()
-	return context.Cause(s.life)
+	<-s.ctx.Done()
+	return context.Cause(s.ctx)
 }
 
 func (s *redisSession) close() { s.end(net.ErrClosed) }
@@ -156,23 +158,24 @@ type Record struct {
 
 // Record stores r where MCollective's Redis discovery looks for it.
 func (l *Link) Record(ctx context.Context, r Record) error {
-	current, err := l.session(ctx)
+	s, err := l.session(ctx)
 	if err != nil {
 		return err
 	}
-	s, ok := current.(*redisSession)
-	if !ok {
-		return errors.New("only Redis keeps records")
-	}
-	seen := redis.Z{Score: float64(time.Now().Unix()), Member: l.options.Identity}
-	_, err = s.client.TxPipelined(ctx, func(batch redis.Pipeliner) error {
+	return s.record(ctx, l.options.Identity, r)
+}
+
+func (s *redisSession) record(ctx context.Context, identity string, r Record) error {
+	seen := redis.Z{Score: float64(time.Now().Unix()), Member: identity}
+	_, err := s.client.TxPipelined(ctx, func(batch redis.Pipeliner) error {
 		for kind, names := range map[string][]string{"collective": r.Collectives, "agent": r.Agents, "class": r.Classes} {
 			for _, name := range names {
 				batch.ZAdd(ctx, "mcollective::"+kind+"::"+name, seen)
 			}
 		}
-		facts := "mcollective::facts::" + l.options.Identity
-		if batch.Del(ctx, facts); len(r.Facts) > 0 {
+		facts := "mcollective::facts::" + identity
+		batch.Del(ctx, facts)
+		if len(r.Facts) > 0 {
 			batch.HSet(ctx, facts, r.Facts)
 		}
 		return nil

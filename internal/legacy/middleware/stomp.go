@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -55,7 +56,7 @@ func (s *Stomp) inbox(collective, identity string) string {
 
 func (s *Stomp) destination(a Address) string {
 	switch {
-	case a.For == Asker:
+	case a.For == ReplyQueue:
 		return a.Name
 	case s.RabbitMQ && a.For == OneNode:
 		return "/exchange/" + a.Collective + "_directed/" + a.Name
@@ -78,7 +79,8 @@ func (s *Stomp) dial(ctx context.Context, o *Options) (_ session, err error) {
 			return nil, err
 		}
 	}
-	if options.MaxBody = o.MaxBody; s.Base64 {
+	options.MaxBody = o.MaxBody
+	if s.Base64 {
 		options.MaxBody = wrappedSize(o.MaxBody)
 	}
 	options.Deliver = func(f stomp.Frame) { o.Deliver(s.unwrap(f, o.MaxBody)) }
@@ -94,7 +96,8 @@ func (s *Stomp) unwrap(f stomp.Frame, limit int) Incoming {
 	if s.Base64 {
 		var err error
 		if body, err = base64.StdEncoding.AppendDecode(nil, body); err != nil {
-			return Incoming{Err: fmt.Errorf("a message is not in Base64, so the base64 setting differs between the ends: %w", err)}
+			return Incoming{Err: fmt.Errorf("a message is not in Base64, "+
+				"so the base64 setting differs between the ends: %w", err)}
 		}
 	}
 	if f.TooLarge || len(body) > limit {
@@ -154,6 +157,10 @@ func (s *stompSession) publish(_ context.Context, m Outgoing) error {
 		m.Body = lines.Bytes()
 	}
 	return s.conn.Send(s.server.destination(m.To), headers, m.Body)
+}
+
+func (s *stompSession) record(context.Context, string, Record) error {
+	return errors.New("only Redis keeps records")
 }
 
 func (s *stompSession) wait() error { return s.conn.Wait() }

@@ -85,10 +85,12 @@ func Run(o Options) (_ Report, err error) {
 		return Report{}, fmt.Errorf("%s exists already; remove it, or name another folder with --to", m.Folder)
 	}
 	if strings.HasPrefix(m.Folder, m.From+string(filepath.Separator)) {
-		return Report{}, fmt.Errorf("%s is inside %s, which is to stay as it is; name another folder with --to", m.Folder, m.From)
+		return Report{}, fmt.Errorf("%s is inside %s, which is to stay as it is; "+
+			"name another folder with --to", m.Folder, m.From)
 	}
 	if m.stage, err = os.MkdirTemp(filepath.Dir(m.Folder), ".migrate-"); err != nil {
-		return Report{}, fmt.Errorf("cannot write beside %s: %w; name another folder with --to", m.Folder, errors.Unwrap(err))
+		return Report{}, fmt.Errorf("cannot write beside %s: %w; "+
+			"name another folder with --to", m.Folder, errors.Unwrap(err))
 	}
 	defer os.RemoveAll(m.stage)
 
@@ -105,7 +107,9 @@ func Run(o Options) (_ Report, err error) {
 		return Report{}, err
 	}
 	slices.Sort(m.Files)
-	slices.SortStableFunc(m.Findings, func(a, b Finding) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
+	slices.SortStableFunc(
+		m.Findings, func(a, b Finding) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) },
+	)
 	m.Files, m.Findings = slices.Compact(m.Files), slices.Compact(m.Findings)
 	return m.Report, nil
 }
@@ -122,14 +126,16 @@ func (m *migration) sources() (found []source, err error) {
 		return nil, err
 	}
 	if !info.IsDir() {
-		if m.dir = filepath.Dir(m.From); filepath.Base(m.From) == "server.cfg" {
+		m.dir = filepath.Dir(m.From)
+		if filepath.Base(m.From) == "server.cfg" {
 			return []source{{m.From, "server.cfg", config.Node}}, nil
 		}
 		return []source{{m.From, "client.cfg", config.Client}}, nil
 	}
 	m.dir = m.From
 	for _, s := range []source{{name: "server.cfg", role: config.Node}, {name: "client.cfg", role: config.Client}} {
-		if s.path = filepath.Join(m.dir, s.name); textfile.Stat(s.path).Exists() {
+		s.path = filepath.Join(m.dir, s.name)
+		if textfile.Stat(s.path).Exists() {
 			found = append(found, s)
 		}
 	}

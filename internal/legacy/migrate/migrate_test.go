@@ -38,7 +38,9 @@ func migrated(t *testing.T, o Options) Report {
 }
 
 func loadNew(t *testing.T, r Report, role config.Role, name string) *config.Config {
-	cfg, err := config.Load(config.Options{Role: role, File: filepath.Join(r.Folder, name), Getenv: func(string) string { return "" }})
+	cfg, err := config.Load(config.Options{
+		Role: role, File: filepath.Join(r.Folder, name), Getenv: func(string) string { return "" },
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +76,8 @@ func TestReportsEveryKnownDifferenceInPolicies(t *testing.T) {
 		}
 		findings := migrated(t, Options{From: folder(t, files)}).Findings
 		if !slices.ContainsFunc(findings, func(f Finding) bool {
-			return f.Decide && f.Line > 0 && (filepath.Base(filepath.Dir(f.File)) == "policies" || strings.HasPrefix(f.Message, "MCollective read plugin."))
+			return f.Decide && f.Line > 0 &&
+				(filepath.Base(filepath.Dir(f.File)) == "policies" || strings.HasPrefix(f.Message, "MCollective read plugin."))
 		}) {
 			t.Errorf("case %d is not reported: %s", i+1, c.Corrects)
 		}
@@ -82,7 +85,7 @@ func TestReportsEveryKnownDifferenceInPolicies(t *testing.T) {
 }
 
 func TestSoundRulesAreNotReported(t *testing.T) {
-	r := newReviewer(&sheet{})
+	r := newReviewer(&configFile{})
 	for _, line := range []string{
 		"policy default deny\r", "# allow\t*\t*\t*", "",
 		"allow\tcert=alice admins\tstatus restart\t*\t*",
@@ -97,10 +100,14 @@ func TestSoundRulesAreNotReported(t *testing.T) {
 
 func TestTheModulesFilesLoadWithoutWarningOnceMigrated(t *testing.T) {
 	for _, provider := range []string{"psk", "ssl", "sshkey"} {
-		report := migrated(t, Options{From: filepath.Join(conformance.Dir(t), "configs", provider), To: filepath.Join(t.TempDir(), "new")})
+		report := migrated(
+			t,
+			Options{From: filepath.Join(conformance.Dir(t), "configs", provider), To: filepath.Join(t.TempDir(), "new")},
+		)
 		for role, name := range map[config.Role]string{config.Node: "server.cfg", config.Client: "client.cfg"} {
 			cfg := loadNew(t, report, role, name)
-			if config.Connector.Get(cfg) != "nats" || config.SecurityProvider.Get(cfg) != provider || len(cfg.Warnings()) > 0 ||
+			if config.Connector.Get(cfg) != "nats" || config.SecurityProvider.Get(cfg) != provider ||
+				len(cfg.Warnings()) > 0 ||
 				config.NATSPool.Member(1).Host().Get(cfg) != "broker1.example.com" || cfg.IsSet(config.PSK) {
 				t.Errorf("%s %s: %v %q", provider, name, cfg.Settings(), cfg.Warnings())
 			}
@@ -116,14 +123,18 @@ func TestMustersOwnFilesAndRelativePathsCarryOver(t *testing.T) {
 	dir := folder(t, map[string]string{
 		"server.cfg": "connector = redis\nsecurityprovider = ssl\nplugin.ssl_client_cert_dir = clients\n",
 		"common.cfg": "statedir = state\n", "server.cfg.d/agents.cfg": "agents = service\n",
-		"clients/bob.pem": string(pem.EncodeToMemory(&pem.Block{Type: "RSA PUBLIC KEY", Bytes: x509.MarshalPKCS1PublicKey(&weak.PublicKey)})),
+		"clients/bob.pem": string(pem.EncodeToMemory(&pem.Block{
+			Type: "RSA PUBLIC KEY", Bytes: x509.MarshalPKCS1PublicKey(&weak.PublicKey),
+		})),
 	})
 	report := migrated(t, Options{From: dir})
 	cfg := loadNew(t, report, config.Node, "server.cfg")
-	if cfg.Text(config.Agents) != "service" || config.StateDir.Get(cfg) != filepath.Join(dir, "state") || config.SSLClientCertDir.Get(cfg) != filepath.Join(dir, "clients") {
+	if cfg.Text(config.Agents) != "service" || config.StateDir.Get(cfg) != filepath.Join(dir, "state") ||
+		config.SSLClientCertDir.Get(cfg) != filepath.Join(dir, "clients") {
 		t.Errorf("got %v", cfg.Settings())
 	}
-	if f := report.Findings[0]; !f.Decide || f.File != filepath.Join(dir, "clients", "bob.pem") || !strings.Contains(f.Message, "not 1024") {
+	if f := report.Findings[0]; !f.Decide || f.File != filepath.Join(dir, "clients", "bob.pem") ||
+		!strings.Contains(f.Message, "not 1024") {
 		t.Errorf("got %v", report.Findings)
 	}
 }

@@ -54,7 +54,8 @@ type pluginKind struct {
 
 func pluginKinds() []pluginKind {
 	return []pluginKind{
-		{"application", "completion describe_filter facts find help inventory ping plugin rpc service package shell puppet",
+		{"application", "completion describe_filter facts find help inventory ping plugin rpc service package " +
+			"shell puppet",
 			"call its agent with `mco rpc`, or write a playbook"},
 		{"data", "base result agent_data collective_data fact_data fstat_data service_data package_data",
 			"Ruby agents can still call it, but filters and policies cannot; make its answer a fact"},
@@ -68,7 +69,7 @@ func pluginKinds() []pluginKind {
 	}
 }
 
-func (m *migration) checkPlugins(main *sheet) {
+func (m *migration) checkPlugins(main *configFile) {
 	for _, r := range main.rows {
 		if !strings.EqualFold(r.key, "libdir") {
 			continue

@@ -117,7 +117,9 @@ func (r *unmarshaler) object(kind byte, annotated bool, depth int) (v Value, err
 			_, err = r.value(depth + 1) // The hash's default value.
 		}
 	}
-	r.objects[index] = object{v, budget{before.bytes - r.budget.bytes, before.values - r.budget.values}, r.deepest - depth}
+	r.objects[index] = object{
+		v, budget{before.bytes - r.budget.bytes, before.values - r.budget.values}, r.deepest - depth,
+	}
 	r.deepest = max(r.deepest, outer)
 	return v, err
 }

@@ -36,8 +36,12 @@ var marshalCases = map[string]Value{
 	"}\x00i\n":                Hash{},
 	"I:\a\xC3\xA9\x06:\x06ET": Symbol("é"),
 	"[\a:\x06a;\x00":          Array{Symbol("a"), Symbol("a")},
-	"[\nI\"\x06x\x06:\x06ET@\x06f\b1.5@\a@\x06":                              Array{String("x"), String("x"), Number("1.5"), Number("1.5"), String("x")},
-	"[\aIu:\tTime\r\xD6\xE9\x1E\xC0@\xE2A5\x06:\tzoneI\"\bUTC\x06:\x06EF@\a": Array{String("2023-11-14 22:13:20 UTC"), String("2023-11-14 22:13:20 UTC")},
+	"[\nI\"\x06x\x06:\x06ET@\x06f\b1.5@\a@\x06": Array{
+		String("x"), String("x"), Number("1.5"), Number("1.5"), String("x"),
+	},
+	"[\aIu:\tTime\r\xD6\xE9\x1E\xC0@\xE2A5\x06:\tzoneI\"\bUTC\x06:\x06EF@\a": Array{
+		String("2023-11-14 22:13:20 UTC"), String("2023-11-14 22:13:20 UTC"),
+	},
 }
 
 func TestReadsRubysMarshal(t *testing.T) {
@@ -76,7 +80,9 @@ func TestReadsRubysYAML(t *testing.T) {
 	want := Hash{
 		Field("a", String("x")), Field("bin", String("\xff\x00")), Entry("f", Array{shared, shared}), Field("n", nil),
 		Field("s", String(":x")), Field("t", String("true")), Field("id", String("1e5")),
-		Field("time", String("1970-01-01 00:00:05.000000000 Z")), Field("a b", Symbol("c d")), Field("fl", Number("1.0e+20")),
+		Field(
+			"time", String("1970-01-01 00:00:05.000000000 Z"),
+		), Field("a b", Symbol("c d")), Field("fl", Number("1.0e+20")),
 		Field("y", String("5.10")), Field("big", Number("1180591620717411303424")), Field("ml", String("a\nb\n")),
 	}
 	got, err := YAML{}.Decode([]byte(psychDocument))
@@ -101,11 +107,14 @@ func TestRefusesAllButPlainData(t *testing.T) {
 		"00":                    "more follows",
 		"[\x06":                 "EOF",
 	} {
-		if _, err := (Marshal{}).Decode([]byte(marshalHeader + input)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := (Marshal{}).Decode([]byte(marshalHeader + input)); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", input, err, want)
 		}
 	}
-	for _, input := range []string{"!ruby/object:Object {}", "- !ruby/class 'Kernel'", "a: !ruby/struct:P [1]", "!ruby/string:X a"} {
+	for _, input := range []string{
+		"!ruby/object:Object {}", "- !ruby/class 'Kernel'", "a: !ruby/struct:P [1]", "!ruby/string:X a",
+	} {
 		if _, err := (YAML{}).Decode([]byte(input)); err == nil || !strings.Contains(err.Error(), "not plain data") {
 			t.Errorf("%q: got %v", input, err)
 		}

@@ -146,7 +146,10 @@ func (YAML) Encode(v Value) ([]byte, error) {
 func toYAML(v Value) *yaml.Node {
 	bare := func(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
 	quoted := func(tag, text string) *yaml.Node {
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: tag, Value: strings.ToValidUTF8(text, "\uFFFD"), Style: yaml.DoubleQuotedStyle}
+		return &yaml.Node{
+			Kind: yaml.ScalarNode, Tag: tag, Value: strings.ToValidUTF8(text, "\uFFFD"),
+			Style: yaml.DoubleQuotedStyle,
+		}
 	}
 	switch v := v.(type) {
 	case Bool:

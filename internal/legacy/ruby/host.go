@@ -78,7 +78,9 @@ func NewJob(cfg *config.Config, name, ddl string) Job {
 	settings := cfg.Sub("plugin")
 	maps.DeleteFunc(settings, func(key, _ string) bool {
 		plugin, _, _ := strings.Cut(key, ".")
-		return slices.Contains([]string{"psk", "nats", "activemq", "rabbitmq", "redis", "sshkey", "aes", "sdb"}, plugin) ||
+		return slices.Contains([]string{
+			"psk", "nats", "activemq", "rabbitmq", "redis", "sshkey", "aes", "sdb",
+		}, plugin) ||
 			strings.HasSuffix(key, ".activate_agent") // The node has applied that already.
 	})
 	settings[name+".activate_agent"] = "true"

@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	writeTimeout   = 30 * time.Second // For each piece of a frame.
-	writePiece     = 256 << 10
-	goodbyeTimeout = 2 * time.Second
+	writeTimeout      = 30 * time.Second // For each piece of a frame.
+	writePiece        = 256 << 10
+	disconnectTimeout = 2 * time.Second
 )
 
 // Options say how to connect.
@@ -49,8 +49,8 @@ type Conn struct {
 	escaped bool
 	writing sync.Mutex
 
-	life context.Context // Its cause is why the connection ended.
-	end  context.CancelCauseFunc
+	ctx context.Context // Its cause is why the connection ended.
+	end context.CancelCauseFunc
 
 	serial   atomic.Uint64
 	receipts sync.Map // From receipt id to chan struct{}.
@@ -67,10 +67,10 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 		return nil, err
 	}
 	c := &Conn{socket: socket}
-	c.life, c.end = context.WithCancelCause(context.Background())
-	context.AfterFunc(c.life, func() { socket.Close() })
+	c.ctx, c.end = context.WithCancelCause(context.Background())
+	context.AfterFunc(c.ctx, func() { socket.Close() })
 
-	watched := &watchedReader{socket: socket}
+	watched := &timeoutReader{socket: socket}
 	frames := newFrameReader(watched, o.MaxBody)
 	stop := context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })
 	welcome, err := c.login(frames, o)
@@ -81,12 +81,13 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 		c.end(err)
 		return nil, err
 	}
-	if c.escaped = cmp.Or(welcome["version"], "1.0") != "1.0"; c.escaped {
+	c.escaped = cmp.Or(welcome["version"], "1.0") != "1.0"
+	if c.escaped {
 		frames.useEscapes()
 	}
 	offered, wanted, _ := strings.Cut(welcome["heart-beat"], ",")
-	watched.patience = agree(o.Heartbeat, offered) * time.Duration(1+max(o.MissedBeats, 1))
-	if every := agree(o.Heartbeat, wanted); every > 0 {
+	watched.timeout = negotiateHeartbeat(o.Heartbeat, offered) * time.Duration(1+max(o.MissedBeats, 1))
+	if every := negotiateHeartbeat(o.Heartbeat, wanted); every > 0 {
 		// Early, because ActiveMQ allows no lateness at all.
 		go c.beat(every / 2)
 	}
@@ -130,9 +131,9 @@ func refusal(f Frame) error {
 	return fmt.Errorf("the server refused: %.200q", strings.TrimSuffix(f.Headers["message"]+": "+detail, ": "))
 }
 
-// agree returns the slower of our interval and the server's, given in
+// negotiateHeartbeat returns the slower of our interval and the server's, given in
 // milliseconds, or zero if either end wants none.
-func agree(ours time.Duration, theirs string) time.Duration {
+func negotiateHeartbeat(ours time.Duration, theirs string) time.Duration {
 	n, err := strconv.ParseUint(strings.TrimSpace(theirs), 10, 31)
 	if err != nil || n == 0 || ours == 0 {
 		return 0
@@ -140,21 +141,21 @@ func agree(ours time.Duration, theirs string) time.Duration {
 	return max(ours, time.Duration(n)*time.Millisecond)
 }
 
-// A watchedReader fails when nothing at all arrives for too long.
-type watchedReader struct {
-	socket   net.Conn
-	patience time.Duration // Zero is for ever.
+// A timeoutReader fails when nothing at all arrives for too long.
+type timeoutReader struct {
+	socket  net.Conn
+	timeout time.Duration // Zero is for ever.
 }
 
-func (w *watchedReader) Read(p []byte) (int, error) {
-	if w.patience > 0 {
-		if err := w.socket.SetReadDeadline(time.Now().Add(w.patience)); err != nil {
+func (w *timeoutReader) Read(p []byte) (int, error) {
+	if w.timeout > 0 {
+		if err := w.socket.SetReadDeadline(time.Now().Add(w.timeout)); err != nil {
 			return 0, err
 		}
 	}
 	n, err := w.socket.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("no heartbeat for %v", w.patience)
+		err = fmt.Errorf("no heartbeat for %v", w.timeout)
 	}
 	return n, err
 }
@@ -164,7 +165,7 @@ func (c *Conn) beat(every time.Duration) {
 	defer ticker.Stop()
 	for {
 		select {
-		case <-c.life.Done():
+		case <-c.ctx.Done():
 			return
 		case <-ticker.C:
 			if c.writeBytes([]byte{'\n'}) != nil {
@@ -209,13 +210,13 @@ func (c *Conn) Subscribe(ctx context.Context, destination string, headers Header
 
 // Wait returns why the connection ended, once it has.
 func (c *Conn) Wait() error {
-	<-c.life.Done()
-	return context.Cause(c.life)
+	<-c.ctx.Done()
+	return context.Cause(c.ctx)
 }
 
 // Close gives the server a moment to take what was sent, and disconnects.
 func (c *Conn) Close() error {
-	giveUp := time.AfterFunc(goodbyeTimeout, func() { c.end(os.ErrDeadlineExceeded) })
+	giveUp := time.AfterFunc(disconnectTimeout, func() { c.end(os.ErrDeadlineExceeded) })
 	defer giveUp.Stop()
 	err := c.confirm(context.Background(), "DISCONNECT", Headers{})
 	c.end(net.ErrClosed)
@@ -237,11 +238,11 @@ func (c *Conn) confirm(ctx context.Context, command string, headers Headers) err
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-c.life.Done():
+	case <-c.ctx.Done():
 		if _, unanswered := c.receipts.Load(id); !unanswered {
 			return nil
 		}
-		return context.Cause(c.life)
+		return context.Cause(c.ctx)
 	}
 }
 
@@ -263,7 +264,7 @@ func (c *Conn) writeBytes(p []byte) error {
 		}
 		if err != nil {
 			c.end(err) // Half a frame spoils the stream.
-			return context.Cause(c.life)
+			return context.Cause(c.ctx)
 		}
 		p = p[n:]
 	}

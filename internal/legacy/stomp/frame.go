@@ -79,7 +79,8 @@ func (r *frameReader) read() (f Frame, err error) {
 	} else {
 		err = r.terminatedBody(body)
 	}
-	if f.TooLarge = body.room < 0; !f.TooLarge {
+	f.TooLarge = body.room < 0
+	if !f.TooLarge {
 		f.Body = body.data
 	}
 	return f, err
@@ -135,7 +136,7 @@ func (r *frameReader) countedBody(body io.Writer, length string) error {
 func (r *frameReader) terminatedBody(body *boundedBuffer) error {
 	for {
 		piece, err := r.in.ReadSlice(0)
-		body.keep(bytes.TrimSuffix(piece, []byte{0}))
+		body.reconnectLoop(bytes.TrimSuffix(piece, []byte{0}))
 		if !errors.Is(err, bufio.ErrBufferFull) {
 			return err
 		}
@@ -149,13 +150,14 @@ type boundedBuffer struct {
 	room int
 }
 
-func (b *boundedBuffer) keep(p []byte) {
-	if b.room = max(b.room-len(p), -1); b.room >= 0 {
+func (b *boundedBuffer) reconnectLoop(p []byte) {
+	b.room = max(b.room-len(p), -1)
+	if b.room >= 0 {
 		b.data = append(b.data, p...)
 	}
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	b.keep(p)
+	b.reconnectLoop(p)
 	return len(p), nil
 }

@@ -35,7 +35,9 @@ func TestReadsFrames(t *testing.T) {
 
 func TestAHeaderCannotAddAnother(t *testing.T) {
 	for _, escaped := range []bool{false, true} {
-		if _, err := (Frame{Command: "SEND", Headers: Headers{"destination": "/queue/a\npersistent:true"}}).encode(escaped); err == nil {
+		if _, err := (Frame{
+			Command: "SEND", Headers: Headers{"destination": "/queue/a\npersistent:true"},
+		}).encode(escaped); err == nil {
 			t.Errorf("escaped=%v: a line break was accepted", escaped)
 		}
 	}
@@ -53,11 +55,14 @@ func FuzzFrames(f *testing.F) {
 		if err != nil {
 			return
 		}
-		encoded, err := Frame{Command: "SEND", Headers: Headers{"to": got.Headers["reply-to"]}, Body: got.Body}.encode(true)
+		encoded, err := Frame{
+			Command: "SEND", Headers: Headers{"to": got.Headers["reply-to"]}, Body: got.Body,
+		}.encode(true)
 		if err != nil || len(encoded) > maxLine {
 			return
 		}
-		if again, err := read(encoded); err != nil || again.Headers["to"] != got.Headers["reply-to"] || !bytes.Equal(again.Body, got.Body) {
+		if again, err := read(encoded); err != nil || again.Headers["to"] != got.Headers["reply-to"] ||
+			!bytes.Equal(again.Body, got.Body) {
 			t.Fatalf("%q was read as %+v, %v", encoded, again, err)
 		}
 	})
@@ -106,7 +111,8 @@ func TestBadGreetings(t *testing.T) {
 		"220 mail\r\nready\r\n": "no colon",
 	} {
 		address, _ := greeter(t, greeting)
-		if _, err := Dial(t.Context(), Options{Address: address, MaxBody: 100}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Dial(t.Context(), Options{Address: address, MaxBody: 100}); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", greeting, err, want)
 		}
 	}

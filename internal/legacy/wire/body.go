@@ -112,7 +112,9 @@ func (a Answer) Body(to Call) (plain.Value, error) {
 		a.Message = "OK"
 	}
 	return plain.Hash{
-		plain.Field("statuscode", plain.Int(int64(a.Status))), textField("statusmsg", a.Message), plain.Field("data", outputs),
+		plain.Field(
+			"statuscode", plain.Int(int64(a.Status)),
+		), textField("statusmsg", a.Message), plain.Field("data", outputs),
 		textField("outcome", string(a.Outcome)), // An addition, which Ruby's client passes over.
 	}, nil
 }
@@ -190,7 +192,8 @@ func (r Reply) Answer() (Answer, error) {
 		a.Data = plain.ToJSON(plain.Hash{plain.Entry("data", data)})
 	}
 	// The words are those of the actionpolicy plugin, which has no code of its own.
-	refused := body.Get("outcome") == plain.String(protocol.Denied) || strings.HasPrefix(a.Message, "You are not authorized to call this agent or action")
+	refused := body.Get("outcome") == plain.String(protocol.Denied) ||
+		strings.HasPrefix(a.Message, "You are not authorized to call this agent or action")
 	if a.Status == agents.OK {
 		a.Outcome = protocol.OK
 	} else if a.Status == agents.Failed && refused {

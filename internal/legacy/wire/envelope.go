@@ -12,7 +12,8 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// A Request is signed only in its Body and, under ssl, its Caller, Time and TTL.
+// A Request is a request's envelope. The signature covers only Body and, under ssl,
+// Caller, Time and TTL.
 type Request struct {
 	ID, Sender, Collective, Agent string
 	// Caller is set by OpenRequest, and ignored by SealRequest.
@@ -65,8 +66,8 @@ func (s *Security) seal(body plain.Value, envelope plain.Hash) ([]byte, error) {
 	return s.codec.Encode(append(envelope, textField("body", string(encoded)), textField("hash", hash)))
 }
 
-// OpenRequest decodes and verifies a request. It does not look at the clock. Beside
-// an error, the names that are set are valid, but are only the sender's claim.
+// OpenRequest decodes and verifies a request. It does not check the time. If it returns an
+// error, any names that it has set are well formed but unverified.
 func (s *Security) OpenRequest(data []byte) (r Request, err error) {
 	e := s.decode(data)
 	r = Request{
@@ -86,10 +87,14 @@ func (s *Security) OpenRequest(data []byte) (r Request, err error) {
 	return r, nil
 }
 
-// OpenReply decodes and verifies a reply. Beside an error it is as OpenRequest.
+// OpenReply decodes and verifies a reply. After an error, its names are unverified, as
+// with OpenRequest.
 func (s *Security) OpenReply(data []byte) (r Reply, err error) {
 	e := s.decode(data)
-	r = Reply{ID: e.name("requestid", protocol.ValidName), Sender: e.name("senderid", protocol.ValidName), Agent: e.name("senderagent", protocol.ValidName)}
+	r = Reply{
+		ID: e.name("requestid", protocol.ValidName), Sender: e.name("senderid", protocol.ValidName),
+		Agent: e.name("senderagent", protocol.ValidName),
+	}
 	r.Body, err = s.open(e, "")
 	return r, err
 }

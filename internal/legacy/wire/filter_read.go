@@ -11,8 +11,8 @@ import (
 	"example.org/muster/internal/legacy/plain"
 )
 
-// ReadFilter turns a request's filter into Muster's. No part is ever left out or
-// read as syntax: what cannot be said exactly is an error, and matches no node.
+// ReadFilter translates a request's filter into Muster's. It never drops a part, and never
+// lets a value be read as syntax. A filter that cannot be translated exactly is an error.
 func ReadFilter(v plain.Value) (filter.Spec, error) {
 	kinds, ok := v.(plain.Hash)
 	if !ok {
@@ -56,7 +56,7 @@ func (t *translator) add(kind string, item plain.Value) {
 	case "cf_class", "puppet_class":
 		t.spec.Classes = append(t.spec.Classes, t.name(item))
 	case "agent":
-		if item != plain.String("mcollective") { // Every node passes for that one.
+		if item != plain.String("mcollective") { // In MCollective, this name matches every node.
 			t.spec.Agents = append(t.spec.Agents, t.name(item))
 		}
 	case "fact":
@@ -99,7 +99,7 @@ func (t *translator) name(v plain.Value) string {
 	return name
 }
 
-// word passes text that an expression reads as one name.
+// word returns s if an expression would read it as one name, and otherwise fails.
 func (t *translator) word(s string) string {
 	syntax := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`()=<>!&|'"`, r) }
 	if s == "" || s[0] == '/' || strings.ContainsFunc(s, syntax) || slices.Contains([]string{"and", "or", "not"}, s) {

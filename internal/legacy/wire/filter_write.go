@@ -51,14 +51,15 @@ func (f Filter) Value(identities []string) plain.Value {
 
 func madeOf(s, others string) bool { return s != "" && strings.Trim(s, alphanumeric+others) == "" }
 
-// portablePattern passes a pattern whose syntax means the same to both, with its
-// anchors rewritten: in Ruby ^ and $ match at every line.
+// portablePattern accepts a pattern that means the same in Ruby and in Go. It rewrites the
+// anchors, because in Ruby ^ and $ match at every line.
 func portablePattern(s string) (string, bool) {
 	source, slashed := cutSlashes(s)
 	source, start := strings.CutPrefix(source, "^")
 	source, end := strings.CutSuffix(source, "$")
 	simple := strings.NewReplacer(`\.`, ".", `\d`, ".", `\w`, ".").Replace(source)
-	if !slashed || !madeOf(simple, ":.-*+?|()[]") || strings.Contains(source, "(?") || strings.Contains(source, "[") && !simpleSets(simple) {
+	if !slashed || !madeOf(simple, ":.-*+?|()[]") || strings.Contains(source, "(?") ||
+		strings.Contains(source, "[") && !simpleSets(simple) {
 		return "", false
 	}
 	if start {
@@ -108,7 +109,9 @@ func addName(list *plain.Array, item string) bool {
 func (f *Filter) addFact(item string) bool {
 	name, operator, value, ok := portableFact(item)
 	if ok {
-		f.facts = append(f.facts, plain.Hash{textField("fact", name), textField("value", value), textField("operator", operator)})
+		f.facts = append(f.facts, plain.Hash{
+			textField("fact", name), textField("value", value), textField("operator", operator),
+		})
 	}
 	return ok
 }

@@ -40,7 +40,9 @@ func sslEnds(t *testing.T, codec plain.Codec) (client, node *Security) {
 	at := func(name string) string { return filepath.Join(dir, name) }
 	for _, name := range []string{"alice", "server"} {
 		key := must(rsa.GenerateKey(rand.Reader, 2048))
-		public := pem.EncodeToMemory(&pem.Block{Type: "RSA PUBLIC KEY", Bytes: x509.MarshalPKCS1PublicKey(&key.PublicKey)})
+		public := pem.EncodeToMemory(&pem.Block{
+			Type: "RSA PUBLIC KEY", Bytes: x509.MarshalPKCS1PublicKey(&key.PublicKey),
+		})
 		if pki.WriteKey(at(name+".key"), key) != nil || os.WriteFile(at(name+".pem"), public, 0o600) != nil {
 			t.Fatal("cannot write the keys")
 		}
@@ -77,11 +79,14 @@ func TestAlteredRequestsAreRefused(t *testing.T) {
 		if err == nil {
 			_, err = got.Call()
 		}
-		if c.want == "" && (err != nil || !cmp.Equal(got, want)) || c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want)) {
+		if c.want == "" && (err != nil || !cmp.Equal(got, want)) || c.want != "" &&
+			(err == nil || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%s with %v: got %+v, %v; want %q", c.from.Scheme, c.field, got, err, c.want)
 		}
 	}
-	if _, err := client.OpenReply(must(client.SealReply(Reply{ID: "1", Sender: "web", Agent: "discovery", Body: pong}))); err == nil {
+	if _, err := client.OpenReply(must(client.SealReply(Reply{
+		ID: "1", Sender: "web", Agent: "discovery", Body: pong,
+	}))); err == nil {
 		t.Error("a reply signed with a caller's key was accepted")
 	}
 }
@@ -126,7 +131,10 @@ func TestReadFilter(t *testing.T) {
 }
 
 func TestWhatRubyMisreadsIsNeverSent(t *testing.T) {
-	for _, term := range []string{"a!=b", "a==b", "a>4", "a=>4", "os.family=Debian", "a=/(?m)b/", "a=/b$|c/", "/a/b/", "fstat('/a').size=1", "a='b c'"} {
+	for _, term := range []string{
+		"a!=b", "a==b", "a>4", "a=>4", "os.family=Debian", "a=/(?m)b/", "a=/b$|c/", "/a/b/", "fstat('/a').size=1",
+		"a='b c'",
+	} {
 		for _, spec := range []filter.Spec{{Select: []string{"c or not " + term}}, {With: []string{"c " + term}}} {
 			if written, whole := WriteFilter(spec); whole || !cmp.Equal(written.Value(nil), Filter{}.Value(nil)) {
 				t.Errorf("%+v is sent as %s", spec, plain.ToJSON(written.Value(nil)))
@@ -137,10 +145,14 @@ func TestWhatRubyMisreadsIsNeverSent(t *testing.T) {
 
 // What is sent must let every matching node through, and no other if it is whole.
 func TestWrittenFiltersKeepTheirMeaning(t *testing.T) {
-	terms := rapid.SampledFrom([]string{"a", "b", "/^a$/", "/a|b/", "/(a)/", "x=1", "x=/^[0-9]/", "x=/a/", "x!=1", "y=a/b", "x>0", "x='1 a'"})
+	terms := rapid.SampledFrom([]string{
+		"a", "b", "/^a$/", "/a|b/", "/(a)/", "x=1", "x=/^[0-9]/", "x=/a/", "x!=1", "y=a/b", "x>0", "x='1 a'",
+	})
 	var expression func(t *rapid.T, depth int) string
 	expression = func(t *rapid.T, depth int) string {
-		form := rapid.SampledFrom([]string{"", "not A", "!A", "(A)", "( A )", "A and B", "A or B", "not(A)"}).Draw(t, "form")
+		form := rapid.SampledFrom([]string{
+			"", "not A", "!A", "(A)", "( A )", "A and B", "A or B", "not(A)",
+		}).Draw(t, "form")
 		if depth == 0 || form == "" {
 			return terms.Draw(t, "term")
 		}

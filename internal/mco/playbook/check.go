@@ -26,7 +26,9 @@ func (b *Playbook) Check(ctx context.Context, fleet *client.Client, o Options) e
 }
 
 // prepare checks the playbook, and returns its inputs and each step's options.
-func (b *Playbook) prepare(ctx context.Context, fleet *client.Client, o Options, complete bool) (values, map[*step]options, error) {
+func (b *Playbook) prepare(
+	ctx context.Context, fleet *client.Client, o Options, complete bool,
+) (values, map[*step]options, error) {
 	c := &checker{file: b.file}
 	inputs, settings := b.bind(o.Inputs, complete, c), map[*step]options{}
 	schemas := map[string][]agents.Schema{}
@@ -87,7 +89,7 @@ func (s *step) knownInputs(inputs values, c *checker) (known agents.Inputs, late
 	return known, later
 }
 
-// checkAction refuses what every version of the agent in the fleet would.
+// checkAction reports a step that every version of its agent in the fleet would refuse.
 func (s *step) checkAction(schemas map[string][]agents.Schema, known agents.Inputs, later []string, c *checker) {
 	if len(schemas[s.agent]) == 0 {
 		c.fail(s.actionLine, "no node has the agent %q%s", s.agent, choices(s.agent, slices.Sorted(maps.Keys(schemas))))
@@ -109,7 +111,10 @@ func (s *step) checkAction(schemas map[string][]agents.Schema, known agents.Inpu
 	for _, use := range s.fieldsUsed {
 		field, _, _ := strings.Cut(use.path, ".")
 		if _, declared := outputs[field]; !declared && len(outputs) > 0 {
-			c.fail(use.line, "%s.%s has no output %.64q%s", s.agent, s.action, field, choices(field, slices.Sorted(maps.Keys(outputs))))
+			c.fail(
+				use.line, "%s.%s has no output %.64q%s", s.agent, s.action, field,
+				choices(field, slices.Sorted(maps.Keys(outputs))),
+			)
 		}
 	}
 }

@@ -31,19 +31,20 @@ func (e expression) parse(resolve resolver) (*filter.Filter, error) {
 	return filter.Parse(filter.Spec{Select: []string{text}})
 }
 
-// shape parses the expression with stand-in values. It refuses a reference inside
-// quotes, a pattern or a word, where quoting would not confine its value: there,
-// one of the stand-ins breaks the syntax.
-func (e expression) shape() (*filter.Filter, error) {
+// checkSyntax parses the expression with placeholder values. It refuses a reference inside
+// quotes, a pattern or a word, where quoting could not contain the value. The placeholders
+// are chosen so that one of them breaks the syntax in each of those places.
+func (e expression) checkSyntax() (*filter.Filter, error) {
 	if len(e.references) == 0 {
 		return e.parse(nil)
 	}
 	var parsed *filter.Filter
-	for _, standIn := range []string{`x' / () x`, `x" / () x`} {
+	for _, placeholder := range []string{`x' / () x`, `x" / () x`} {
 		var err error
-		parsed, err = e.parse(func(reference) (facts.Value, error) { return facts.NewText(standIn), nil })
+		parsed, err = e.parse(func(reference) (facts.Value, error) { return facts.NewText(placeholder), nil })
 		if err != nil {
-			return nil, errors.New("the expression is malformed, or a reference in it is not a whole value or argument; " +
+			return nil, errors.New("the expression is malformed, " +
+				"or a reference in it is not a whole value or argument; " +
 				"write NAME=${{ ... }} with no quotes around the reference (" + syntaxMessage(err) + ")")
 		}
 	}

@@ -31,7 +31,8 @@ func (o *options) set(key, text string) (err error) {
 	case "batch":
 		r.Batch, err = client.ParseAmount(text)
 	case "batch_by":
-		if r.BatchBy = text; text == "" {
+		r.BatchBy = text
+		if text == "" {
 			err = errors.New("must name a fact")
 		}
 	case "batch_sleep":

@@ -125,14 +125,16 @@ steps:
 		"size=big": "p.yaml:7: batch: ", "size=/./": "only names can be filled in",
 	} {
 		name, value, _ := strings.Cut(given, "=")
-		if err := book.Check(t.Context(), nil, Options{Inputs: map[string]string{name: value}}); err == nil || !strings.Contains(err.Error(), want) {
+		if err := book.Check(t.Context(), nil, Options{Inputs: map[string]string{name: value}}); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", given, err, want)
 		}
 	}
 	if err := book.Check(t.Context(), nil, Options{}); err != nil {
 		t.Errorf("check needs no value for n: %v", err)
 	}
-	if _, _, err := book.prepare(t.Context(), nil, Options{}, true); err == nil || !strings.Contains(err.Error(), "give it as n=VALUE") {
+	if _, _, err := book.prepare(t.Context(), nil, Options{}, true); err == nil ||
+		!strings.Contains(err.Error(), "give it as n=VALUE") {
 		t.Errorf("a run needs one: %v", err)
 	}
 }
@@ -158,16 +160,23 @@ func TestInputsKeepTheirText(t *testing.T) {
 
 // Whatever an input holds, it is one value: in an input, and in a filter.
 func TestASubstitutedValueStaysOneValue(t *testing.T) {
-	book := mustParse(t, preamble+"  - {nodes: {facts: 'role=${{ inputs.text }}'}, action: a.b, inputs: {env: {V: '${{ inputs.text }}'}}}")
+	book := mustParse(
+		t,
+		preamble+"  - {nodes: {facts: 'role=${{ inputs.text }}'}, action: a.b, inputs: {env: {V: '${{ inputs.text }}'}}}",
+	)
 	s := book.steps[1]
-	pieces := []string{"a", " ", "'", `"`, "/", "./", " or ", "role=web", "(", ")", "\n", `\`, ",", "}", "${{ inputs.n }}", "=", "~"}
+	pieces := []string{
+		"a", " ", "'", `"`, "/", "./", " or ", "role=web", "(", ")", "\n", `\`, ",", "}", "${{ inputs.n }}", "=",
+		"~",
+	}
 	generator := rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 6)
 	for seed := range 500 {
 		text := strings.Join(generator.Example(seed), "")
 		inputs := book.bind(map[string]string{"text": text}, true, new(checker))
 		var env map[string]string
 		encoded, err := s.inputs["env"].input(inputs.resolve)
-		if err = errors.Join(err, json.Unmarshal(encoded, &env)); err != nil || !reflect.DeepEqual(env, map[string]string{"V": text}) {
+		if err = errors.Join(err, json.Unmarshal(encoded, &env)); err != nil ||
+			!reflect.DeepEqual(env, map[string]string{"V": text}) {
 			t.Fatalf("%q became %s: %v", text, encoded, err)
 		}
 		q, err := s.nodes.query(inputs.resolve)

@@ -79,7 +79,7 @@ func (p *parser) selection(n *yaml.Node, at place) *selection {
 		p.failIfKnown(t.line, err)
 	}
 	addExpression := func(t template) {
-		_, err := expression{t}.shape()
+		_, err := expression{t}.checkSyntax()
 		p.failIfKnown(t.line, err)
 		s.expressions = append(s.expressions, expression{t})
 	}
@@ -92,7 +92,9 @@ func (p *parser) selection(n *yaml.Node, at place) *selection {
 		check(t, filter.Spec{Facts: t.literals})
 		s.literal.Facts = append(s.literal.Facts, t.literals[0])
 	})
-	for key, into := range map[string]*[]template{"classes": &s.classes, "agents": &s.agents, "identities": &s.identities} {
+	for key, into := range map[string]*[]template{
+		"classes": &s.classes, "agents": &s.agents, "identities": &s.identities,
+	} {
 		each(key, func(t template) {
 			if len(t.references) == 0 {
 				check(t, filter.Spec{Classes: t.literals})

@@ -8,9 +8,9 @@ import (
 	"example.org/muster/internal/base/textfile"
 )
 
-// A sheet is a configuration file being edited. Each old line keeps its number,
-// so that what is said of the new file holds for the old.
-type sheet struct {
+// A configFile is a configuration file that is being edited. Each old line keeps its
+// number, so that a message about a line of the new file also applies to the old one.
+type configFile struct {
 	path  string
 	rows  []row
 	added []string
@@ -21,13 +21,13 @@ type row struct {
 	text, key, value string
 }
 
-// readSheet gives keys the prefix that a file in plugin.d implies.
-func (m *migration) readSheet(path, prefix string) (*sheet, error) {
+// readConfigFile gives keys the prefix that a file in plugin.d implies.
+func (m *migration) readConfigFile(path, prefix string) (*configFile, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	s := &sheet{path: path}
+	s := &configFile{path: path}
 	for line := range strings.Lines(string(text)) {
 		r := row{text: strings.TrimSpace(line)}
 		key, value, _ := strings.Cut(r.text, "=")
@@ -45,7 +45,7 @@ func (m *migration) readSheet(path, prefix string) (*sheet, error) {
 }
 
 // find returns the value and line of a key's last setting, or "" and 0.
-func (s *sheet) find(key string) (value string, line int) {
+func (s *configFile) find(key string) (value string, line int) {
 	for i, r := range slices.Backward(s.rows) {
 		if strings.EqualFold(r.key, key) {
 			return r.value, i + 1
@@ -54,13 +54,13 @@ func (s *sheet) find(key string) (value string, line int) {
 	return "", 0
 }
 
-func (s *sheet) get(key string) string {
+func (s *configFile) get(key string) string {
 	value, _ := s.find(key)
 	return value
 }
 
 // set changes a key where it stands, or adds it at the end.
-func (s *sheet) set(key, value string) {
+func (s *configFile) set(key, value string) {
 	_, line := s.find(key)
 	if line == 0 {
 		s.added = append(s.added, key+" = "+value)
@@ -72,7 +72,7 @@ func (s *sheet) set(key, value string) {
 }
 
 // remove leaves a comment in place of each such key, without its value.
-func (s *sheet) remove(match func(key string) bool) {
+func (s *configFile) remove(match func(key string) bool) {
 	for i, r := range s.rows {
 		if r.key != "" && match(strings.ToLower(r.key)) {
 			s.rows[i] = row{text: fmt.Sprintf("# %s: removed by mco migrate", r.key)}
@@ -80,7 +80,7 @@ func (s *sheet) remove(match func(key string) bool) {
 	}
 }
 
-func (s *sheet) bytes() []byte {
+func (s *configFile) bytes() []byte {
 	var out strings.Builder
 	for _, r := range s.rows {
 		out.WriteString(r.text + "\n")

@@ -1,0 +1,124 @@
+package playbook
+
+import (
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/wire/protocol"
+)
+
+func (p *parser) action(s *step, m mapping, at place) {
+	s.actionLine = m.get("action").Line
+	if text, ok := p.text(m.get("action"), "action"); ok {
+		words := strings.Fields(text)
+		if len(words) == 1 {
+			words = strings.Split(words[0], ".")
+		}
+		if len(words) == 2 && protocol.ValidName(words[0]) && protocol.ValidName(words[1]) {
+			s.agent, s.action = words[0], words[1]
+		} else {
+			p.fail(s.actionLine, "action is an agent and one of its actions, such as service.restart; "+
+				"arguments go under inputs")
+		}
+	}
+	retry := p.mapping(m.get("retry"), "retry", "count", "delay")
+	p.setting(s, "count", retry.get("count"))
+	p.setting(s, "delay", retry.get("delay"))
+	if n := m.get("retry"); n != nil && n.Kind == yaml.MappingNode && retry.get("count") == nil {
+		p.fail(n.Line, "retry needs a count")
+	}
+	if n := m.get("for_each"); n != nil {
+		list := p.value(n, at)
+		if _, whole := list.scalar.whole(); !whole && n.Kind != yaml.SequenceNode {
+			p.fail(n.Line, "for_each takes a list, or one reference to a list")
+		}
+		s.forEach, at.hasItem = &list, true
+	}
+	s.until = p.condition(m.get("until"), "until", s, at)
+
+	at.hasTarget = true
+	s.inputs, s.secrets = map[string]value{}, map[string]template{}
+	inputs := p.mapping(m.get("inputs"), "inputs")
+	for _, key := range inputs.keys {
+		if isNull(inputs.get(key.Value)) {
+			p.fail(key.Line, `the input %.64q has no value; write "" for empty text`, key.Value)
+		}
+		v := p.value(inputs.get(key.Value), at)
+		v.line = key.Line
+		v.visit(func(r reference) { s.perNode = s.perNode || r.perNode() })
+		s.inputs[key.Value] = v
+	}
+	if s.agent == "shell" {
+		p.checkShellCommand(s.inputs["command"].scalar)
+	}
+	secrets := p.mapping(m.get("secrets"), "secrets")
+	for _, key := range secrets.keys {
+		s.secrets[key.Value] = p.secret(s, secrets.get(key.Value), at)
+	}
+}
+
+// secret reads a reference to a secret. A reply may not be part of one, or a node
+// could choose which secret is fetched.
+func (p *parser) secret(s *step, n *yaml.Node, at place) template {
+	at.afterStart = false
+	t, ok := p.template(n, "a secret", at)
+	if ok && !strings.HasPrefix(t.literals[0], "sdb://") && !strings.HasPrefix(t.literals[0], "data://") {
+		if _, whole := t.whole(); !whole {
+			p.fail(n.Line, "a secret is named as sdb://PROFILE/KEY or data://KEY; its value never belongs in a playbook")
+		}
+	}
+	s.perNode = s.perNode || slices.ContainsFunc(t.references, reference.perNode)
+	return t
+}
+
+// checkShellCommand refuses a value that a shell could read as several words or as
+// code. No quoting would be right for every shell and every position.
+func (p *parser) checkShellCommand(command template) {
+	_, whole := command.whole()
+	for _, r := range command.references {
+		plain := r.source == fromIdentity || r.source == fromBatchNumber || r.source == fromRunID
+		if r.source == fromInput {
+			kind := p.book.inputs[r.name].Type
+			plain = whole || kind == agents.Integer || kind == agents.Number || kind == agents.Boolean ||
+				kind == agents.List &&
+					!slices.ContainsFunc(
+						p.book.inputs[r.name].List, func(s string) bool { return !protocol.ValidName(s) },
+					)
+		}
+		if !plain {
+			p.fail(r.line, `the shell would read %s as code; pass it as a variable, with env.VALUE: `+
+				`%[1]s under inputs, and write "$VALUE" in the command`, r)
+		}
+	}
+}
+
+// condition reads an expression on the replies of the step of.
+func (p *parser) condition(n *yaml.Node, key string, of *step, at place) *expression {
+	t, ok := p.template(n, key, at)
+	if !ok {
+		return nil
+	}
+	e := &expression{t}
+	parsed, err := e.checkSyntax()
+	if err != nil {
+		p.fail(n.Line, "%s: %s", key, withoutFlag(err))
+	}
+	uses := parsed.Uses()
+	if uses.Classes || len(parsed.Calls()) > 0 {
+		p.fail(n.Line, "%s compares a reply's fields with values, as in status=running", key)
+	}
+	for _, path := range uses.Facts {
+		of.fieldsUsed = append(of.fieldsUsed, fieldUse{path, n.Line})
+	}
+	return e
+}
+
+func withoutFlag(err error) string {
+	if message := err.Error(); strings.HasPrefix(message, "-") {
+		return message[len("-S "):]
+	}
+	return err.Error()
+}
