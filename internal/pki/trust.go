@@ -41,12 +41,12 @@ type Trust struct {
 }
 
 type roots struct {
-	callers, nodes bundle
+	callers, nodes caSet
 	// digest covers every file and setting that decides a certificate's role.
 	digest [sha256.Size]byte
 }
 
-type bundle struct {
+type caSet struct {
 	certs []*x509.Certificate
 	pool  *x509.CertPool
 }
@@ -78,11 +78,11 @@ func NewTrust(files TrustFiles) (*Trust, error) {
 }
 
 func (t *Trust) loadRoots() (*roots, error) {
-	callers, err := loadBundle(t.files.CallerCA)
+	callers, err := loadCASet(t.files.CallerCA)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := loadBundle(t.files.NodeCA)
+	nodes, err := loadCASet(t.files.NodeCA)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (t *Trust) loadRoots() (*roots, error) {
 	return &roots{callers, nodes, sha256.Sum256(described)}, nil
 }
 
-func loadBundle(file string) (b bundle, err error) {
+func loadCASet(file string) (b caSet, err error) {
 	b.pool = x509.NewCertPool() // Never nil, which would mean the system's roots.
 	if file == "" {
 		return b, nil
@@ -186,7 +186,7 @@ func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
 		NotAfter:  leaf.NotAfter,
 		roots:     r,
 	}
-	// A bundle that holds an intermediate CA and its root gives several
+	// A file that holds an intermediate CA and its root gives several
 	// chains. A revocation in any of them counts.
 	for _, cert := range slices.Concat(verified...) {
 		id := certIDOf(cert)
@@ -211,7 +211,7 @@ func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
 
 func (t *Trust) chainFor(role Role, r *roots, chain []*x509.Certificate) ([][]*x509.Certificate, error) {
 	listed := MatchAny(t.files.Callers, chain[0].Subject.CommonName)
-	issuedBy := func(b bundle) bool {
+	issuedBy := func(b caSet) bool {
 		_, err := b.verify(chain, x509.ExtKeyUsageAny)
 		return err == nil
 	}
@@ -233,7 +233,7 @@ func (t *Trust) chainFor(role Role, r *roots, chain []*x509.Certificate) ([][]*x
 	return r.nodes.verify(chain, x509.ExtKeyUsageServerAuth)
 }
 
-func (b bundle) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) ([][]*x509.Certificate, error) {
+func (b caSet) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) ([][]*x509.Certificate, error) {
 	opts := x509.VerifyOptions{Roots: b.pool, KeyUsages: []x509.ExtKeyUsage{usage}}
 	if len(chain) > 1 {
 		opts.Intermediates = x509.NewCertPool()

@@ -2,7 +2,7 @@
 package version
 
 // Release is the product's version.
-const Release = "1.0.0"
+const Release = "1.1.0"
 
 // commit is set by the linker, and never changes while the program runs.
 var commit = "unknown"
