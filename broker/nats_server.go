@@ -61,7 +61,8 @@ func baseOptions(storeDir string) *server.Options {
 		MaxControlLine: 80 << 10,
 		MaxPending:     256 << 20,
 		WriteDeadline:  20 * time.Second,
-		// Nearly every subject is used once, and each new subscription would search the cache.
+		// Most subjects are used only once, so the cache rarely helps, and every new
+		// subscription would have to search it.
 		NoSublistCache:   true,
 		MaxSubs:          4096,
 		MaxClosedClients: 1,

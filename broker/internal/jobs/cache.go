@@ -13,7 +13,7 @@ const cacheIdleTimeout = 30 * time.Second
 type job struct {
 	id string
 
-	// Under Service.mu.
+	// Service.mu protects these fields.
 	users    int
 	used     time.Time
 	exists   bool

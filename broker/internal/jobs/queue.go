@@ -94,6 +94,8 @@ func (s *Service) watchQueues() {
 	})
 }
 
+// deliveryLoop sends queued requests to this broker's nodes when they connect,
+// oldest job first.
 func (s *Service) deliveryLoop() {
 	c := &s.delivery
 	ticker := time.NewTicker(fullScanInterval)

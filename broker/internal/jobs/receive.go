@@ -46,6 +46,7 @@ type bufferedFrame struct {
 	budget   *budget
 }
 
+// receive checks a reply's frame and buffers it to be stored.
 func (s *Service) receive(m *nats.Msg) {
 	if m.Subject == flushSubject {
 		s.mu.Lock()

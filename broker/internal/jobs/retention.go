@@ -9,6 +9,8 @@ import (
 	"example.org/muster/broker/internal/store"
 )
 
+// retentionLoop evicts idle jobs from memory, and deletes records beyond MaxAge and
+// MaxSize.
 func (s *Service) retentionLoop() {
 	ticker := time.NewTicker(min(cacheIdleTimeout, max(s.MaxAge/2, time.Second)))
 	defer ticker.Stop()

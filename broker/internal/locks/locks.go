@@ -1,6 +1,6 @@
-// Package locks serves the named locks that callers share. A lock is a key that
-// the store drops when it has not been written for protocol.LockLease, so only
-// the clock of the store's leader counts.
+// Package locks serves the named locks that callers share. A lock is a key that the
+// store deletes when it has not been written for protocol.LockLease. Expiry
+// therefore depends only on the clock of the store's leader.
 package locks
 
 import (

@@ -49,6 +49,7 @@ func (r *Roster) source(n *node) *peer {
 	return n.sessions[len(n.sessions)-1].via
 }
 
+// fetchLoop fetches the registrations of nodes that are connected to other brokers.
 func (r *Roster) fetchLoop(ctx context.Context) {
 	for {
 		select {

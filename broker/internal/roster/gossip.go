@@ -134,6 +134,8 @@ func (r *Roster) Join() error {
 	return nil
 }
 
+// publishLoop publishes this broker's session changes and heartbeats, and saves the
+// names file.
 func (r *Roster) publishLoop(ctx context.Context) {
 	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
@@ -170,6 +172,8 @@ func (r *Roster) publishLoop(ctx context.Context) {
 	}
 }
 
+// receiveUpdate applies another broker's update, and asks for a snapshot if one was
+// missed.
 func (r *Roster) receiveUpdate(m *nats.Msg) {
 	var b sessionUpdate
 	if json.Unmarshal(m.Data, &b) != nil || b.Server == r.Cluster.Server {

@@ -86,8 +86,8 @@ func New(opts Options) *Roster {
 	return r
 }
 
-// Run stores changes, forgets nodes that have long been down, and keeps in step
-// with the cluster, until ctx ends.
+// Run stores changes, forgets nodes that have long been down, and exchanges
+// sessions with the other brokers, until ctx ends.
 func (r *Roster) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { r.saveLoop(ctx) })

@@ -20,6 +20,7 @@ func (r *Roster) markUnsaved(n *node) {
 	}
 }
 
+// saveLoop writes changed registrations to the store, and retries while that fails.
 func (r *Roster) saveLoop(ctx context.Context) {
 	var again <-chan time.Time
 	for failing := false; ; {

@@ -20,7 +20,8 @@ type schema struct {
 	stored bool
 }
 
-// missing lists the schemas of a registration that are neither known nor given.
+// missingSchemas lists the schemas of a registration that are in neither the roster
+// nor given.
 func (r *Roster) missingSchemas(
 	d *protocol.Registration, given map[protocol.Digest][]byte,
 ) (digests []protocol.Digest) {

@@ -89,7 +89,7 @@ func (s *search) testAll(ctx context.Context, all []*node) ([]match, error) {
 	return slices.Concat(found...), err
 }
 
-// look tests the named nodes.
+// testNamed tests the nodes that the query names.
 func (s *search) testNamed(ctx context.Context, all []*node) (found []match, err error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(s.Names))) {
 		var n *node

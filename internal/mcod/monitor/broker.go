@@ -40,7 +40,8 @@ func collectBroker(out samples, s broker.Status) {
 	}
 }
 
-// brokerBuckets range from an answer out of memory to a wait for a leader election.
+// brokerBuckets range from an answer that needs no disk access to a wait for a
+// leader election.
 func brokerBuckets() []float64 {
 	return []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15}
 }
