@@ -96,7 +96,7 @@ func (j *testJob) frame(n *testNode, f protocol.Frame) (subject string, data []b
 }
 
 func final(outcome protocol.Outcome, pieces uint32) protocol.Frame {
-	result, _ := json.Marshal(protocol.Result{Outcome: outcome, Pieces: pieces})
+	result, _ := json.Marshal(protocol.ResultHeader{Outcome: outcome, Pieces: pieces})
 	return protocol.Frame{Kind: protocol.FrameFinal, Seq: pieces, Result: result}
 }
 

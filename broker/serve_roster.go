@@ -33,7 +33,7 @@ func (b *Broker) serveRoster() error {
 
 	bus.Handle(b.mux, protocol.KindNode, protocol.OpHello, protocol.MaxHello, b.hello)
 	bus.Handle(b.mux, protocol.KindCaller, protocol.OpSelect, maxNameListSize,
-		func(ctx context.Context, _ protocol.Peer, q protocol.Query) (protocol.Selection, error) {
+		func(ctx context.Context, _ protocol.Peer, q protocol.Query) (protocol.RosterAnswer, error) {
 			return b.roster.Select(ctx, &q)
 		})
 	bus.Handle(b.mux, protocol.KindCaller, protocol.OpPresence, maxNameListSize,

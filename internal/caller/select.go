@@ -36,7 +36,7 @@ func (s *session) Select(ctx context.Context, q transport.Query) (transport.Matc
 }
 
 // askRoster asks until no selected node is still expected to reconnect.
-func (s *session) askRoster(ctx context.Context, q protocol.Query) (protocol.Selection, error) {
+func (s *session) askRoster(ctx context.Context, q protocol.Query) (protocol.RosterAnswer, error) {
 	for deadline := time.Now().Add(maxReconnectWait); ; {
 		asked := time.Now()
 		found, err := Ask(ctx, s.Caller, protocol.OpSelect, q)
@@ -83,9 +83,9 @@ func (s *session) matchCall(q transport.Query) transport.CallSpec {
 // askUndecided asks the connected nodes that the roster could not match, because the
 // filter has data functions.
 func (s *session) askUndecided(
-	ctx context.Context, q transport.Query, found protocol.Selection,
+	ctx context.Context, q transport.Query, found protocol.RosterAnswer,
 ) (transport.Matches, error) {
-	matches := transport.Matches{Selection: found}
+	matches := transport.Matches{RosterAnswer: found}
 	order := s.matchCall(q)
 	for _, e := range found.Nodes {
 		if e.Undecided && e.Instance != "" {

@@ -22,7 +22,7 @@ func (r *request) answerDiscovery() (err error) {
 			return err
 		}
 	}
-	r.finish(Answer{Result: resultOf(nil), Data: data})
+	r.finish(Answer{ResultHeader: resultOf(nil), Data: data})
 	return nil
 }
 

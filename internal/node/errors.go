@@ -37,11 +37,11 @@ type deniedError struct{ reason string }
 func (e deniedError) Error() string { return e.reason }
 
 // resultOf converts an error from the pipeline or an action into the caller's result.
-func resultOf(err error) protocol.Result {
+func resultOf(err error) protocol.ResultHeader {
 	if err == nil {
-		return protocol.Result{Outcome: protocol.OK}
+		return protocol.ResultHeader{Outcome: protocol.OK}
 	}
-	result := protocol.Result{Outcome: protocol.Failed, Status: agents.Failed, Message: clipMessage(err.Error())}
+	result := protocol.ResultHeader{Outcome: protocol.Failed, Status: agents.Failed, Message: clipMessage(err.Error())}
 	if e, ok := errors.AsType[*agents.Error](err); ok && e.Status != agents.OK {
 		result.Status = e.Status
 	}

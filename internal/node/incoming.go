@@ -47,7 +47,7 @@ type Decoded struct {
 
 // An Answer is how a request ended.
 type Answer struct {
-	protocol.Result
+	protocol.ResultHeader
 	Data []byte // A JSON object, or nil.
 	// Unverified marks the refusal of a request whose signature failed.
 	Unverified bool

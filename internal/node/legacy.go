@@ -45,7 +45,7 @@ type legacyRequest struct{ request *listener.Request }
 
 func (a legacyRequest) Size() int           { return a.request.Size }
 func (a legacyRequest) Output(bool, []byte) {}
-func (a legacyRequest) Reply(answer Answer) { a.request.Reply(answer.Result, answer.Data) }
+func (a legacyRequest) Reply(answer Answer) { a.request.Reply(answer.ResultHeader, answer.Data) }
 
 func (a legacyRequest) Open() (Decoded, error) {
 	r := a.request

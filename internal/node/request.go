@@ -66,7 +66,7 @@ func (r *request) refuse(err error) {
 	if errors.Is(err, errIgnored) {
 		return
 	}
-	answer := Answer{Result: resultOf(err), Unverified: !r.verified}
+	answer := Answer{ResultHeader: resultOf(err), Unverified: !r.verified}
 	entry := r.entry(audit.Refusal)
 	auditOnly := is[auditOnlyError](err)
 	if r.verified && !auditOnly && !r.mayBeReplay {
@@ -138,6 +138,6 @@ func (r *request) answerDryRun() error {
 	if err := r.auditRequest(); err != nil {
 		return err
 	}
-	r.finish(Answer{Result: protocol.Result{Outcome: protocol.OK, Message: "would run"}})
+	r.finish(Answer{ResultHeader: protocol.ResultHeader{Outcome: protocol.OK, Message: "would run"}})
 	return nil
 }

@@ -30,7 +30,7 @@ func (r *request) run(
 	if len(refs) > 0 {
 		if err := r.resolveSecrets(req, action, refs); err != nil {
 			release()
-			return Answer{Result: resultOf(fmt.Errorf("not started: %w", err))}
+			return Answer{ResultHeader: resultOf(fmt.Errorf("not started: %w", err))}
 		}
 	}
 	secretMask := mask.New(slices.Collect(maps.Values(req.Secrets))...)
@@ -62,7 +62,7 @@ func (r *request) run(
 		err = agents.Errorf(agents.OtherError, "%v", malformed)
 	}
 
-	answer := Answer{Result: resultOf(err)}
+	answer := Answer{ResultHeader: resultOf(err)}
 	if err != nil {
 		answer.Message = clipMessage(maskError(err))
 	}

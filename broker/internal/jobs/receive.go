@@ -40,7 +40,7 @@ type bufferedFrame struct {
 	protocol.Frame
 	envelope []byte
 	inbox    string
-	result   protocol.Result // Of a final frame.
+	result   protocol.ResultHeader // Of a final frame.
 	ack      string
 	arrived  time.Time
 	budget   *budget

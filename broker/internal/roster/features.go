@@ -22,7 +22,7 @@ func checkFeatures(features []protocol.Feature) error {
 
 // addCapabilities adds each selected node's version and features to the selection,
 // whose entries are in the order of matches.
-func addCapabilities(sel *protocol.Selection, matches []match) {
+func addCapabilities(sel *protocol.RosterAnswer, matches []match) {
 	for i, m := range matches {
 		if m.reg != nil {
 			declared := &m.reg.Registration

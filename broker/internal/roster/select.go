@@ -108,7 +108,7 @@ func (s *search) testNamed(ctx context.Context, all []*node) (found []match, err
 }
 
 // withAgent keeps the matches that have an agent, and counts the others in sel.
-func withAgent(sel *protocol.Selection, matches []match, agent string) []match {
+func withAgent(sel *protocol.RosterAnswer, matches []match, agent string) []match {
 	others := map[string]bool{}
 	matches = slices.DeleteFunc(matches, func(m match) bool {
 		if m.reg == nil || slices.Contains(m.reg.subject.Agents, agent) {
@@ -128,7 +128,7 @@ func withAgent(sel *protocol.Selection, matches []match, agent string) []match {
 
 // Select answers a query. It matches filters without holding the lock, so that a
 // slow filter does not block other requests.
-func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Selection, err error) {
+func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.RosterAnswer, err error) {
 	s := search{Query: q}
 	if s.whole, err = filter.Parse(q.Filter); err != nil {
 		return sel, err
@@ -174,7 +174,7 @@ func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Se
 	return sel, nil
 }
 
-func noteLacking(sel *protocol.Selection, reason string) {
+func noteLacking(sel *protocol.RosterAnswer, reason string) {
 	if sel.Lacking == nil {
 		sel.Lacking = map[string]int{}
 	}
@@ -187,7 +187,7 @@ func noteLacking(sel *protocol.Selection, reason string) {
 }
 
 // describe fills in the entries, and returns the schemas that were asked for.
-func (r *Roster) describe(sel *protocol.Selection, matches []match, q *protocol.Query) (texts [][]byte) {
+func (r *Roster) describe(sel *protocol.RosterAnswer, matches []match, q *protocol.Query) (texts [][]byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now, size, have := time.Now(), 0, map[protocol.Digest]bool{}

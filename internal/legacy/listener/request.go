@@ -68,7 +68,7 @@ func isInvalidName(s string) bool { return !protocol.ValidName(s) }
 
 // Reply answers a request if MCollective would. It sends nothing for a request that is
 // unverified or does not match, or for a discovery request that did not succeed.
-func (r *Request) Reply(result protocol.Result, data []byte) {
+func (r *Request) Reply(result protocol.ResultHeader, data []byte) {
 	if r.Err != nil || r.body.NoReply || r.replyTo == "" || result.Outcome == protocol.Skipped ||
 		r.Agent == protocol.PingAgent && result.Outcome != protocol.OK {
 		return

@@ -71,8 +71,8 @@ type Route struct {
 
 // A Result is how a request ended.
 type Result struct {
-	Version int             `json:"version"`
-	Head    protocol.Result `json:"result"`
+	Version int                   `json:"version"`
+	Head    protocol.ResultHeader `json:"result"`
 	// Seq is the number of the first frame after the live output.
 	Seq uint32 `json:"seq"`
 	// Data is stored byte for byte, so that a result that is sent again is split into

@@ -77,7 +77,7 @@ func (c Capabilities) Require(features []Feature) error {
 
 // SetCapabilities records the capabilities of one of the selection's entries. A
 // fleet runs few releases, so the selection holds each distinct value once.
-func (s *Selection) SetCapabilities(e *Entry, c Capabilities) {
+func (s *RosterAnswer) SetCapabilities(e *Entry, c Capabilities) {
 	i := slices.IndexFunc(s.Capabilities, func(known Capabilities) bool {
 		return known.Version == c.Version && slices.Equal(known.Features, c.Features)
 	})
@@ -90,7 +90,7 @@ func (s *Selection) SetCapabilities(e *Entry, c Capabilities) {
 
 // CapabilitiesOf returns the capabilities of one of the selection's entries. They
 // are zero if the selection does not say, as when its broker predates features.
-func (s *Selection) CapabilitiesOf(e Entry) Capabilities {
+func (s *RosterAnswer) CapabilitiesOf(e Entry) Capabilities {
 	if e.Capabilities < 1 || e.Capabilities > len(s.Capabilities) {
 		return Capabilities{}
 	}

@@ -26,7 +26,7 @@ func TestOnlyADeclaredFeatureCounts(t *testing.T) {
 		"a position past the list": {`{"nodes":[{"id":"n","caps":3}],` + list + `}`, "not known"},
 		"a negative position":      {`{"nodes":[{"id":"n","caps":-1}],` + list + `}`, "not known"},
 	} {
-		var s Selection
+		var s RosterAnswer
 		if err := json.Unmarshal([]byte(c.answer), &s); err != nil {
 			t.Fatal(err)
 		}

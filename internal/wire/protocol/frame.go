@@ -29,7 +29,7 @@ type Frame struct {
 	From    Target
 	Seq     uint32 // Counts a reply's frames from 0.
 	Kind    FrameKind
-	// Result is the JSON of a [Result] in the final frame, and otherwise empty.
+	// Result is the JSON of a [ResultHeader] in the final frame, and otherwise empty.
 	Result []byte
 	// Data is output, a piece of the result's data, or in the final frame the
 	// rest of it.

@@ -21,8 +21,8 @@ const (
 	Queued  Outcome = "queued"
 )
 
-// A Result is how a call ended on one node.
-type Result struct {
+// A ResultHeader is how a call ended on one node.
+type ResultHeader struct {
 	Outcome Outcome       `json:"outcome"`
 	Status  agents.Status `json:"status,omitempty"`
 	Message string        `json:"message,omitempty"`
@@ -46,9 +46,9 @@ type Match struct {
 
 // DecodeResult parses the Result of a final frame, and makes its status agree
 // with its outcome.
-func (f *Frame) DecodeResult() (r Result, err error) {
+func (f *Frame) DecodeResult() (r ResultHeader, err error) {
 	if string(f.Result) == `{"outcome":"ok"}` { // This is by far the most common result.
-		return Result{Outcome: OK}, nil
+		return ResultHeader{Outcome: OK}, nil
 	}
 	if err := json.Unmarshal(f.Result, &r); err != nil {
 		return r, fmt.Errorf("reading the result: %w", err)

@@ -13,7 +13,7 @@ const (
 	// online from the first Welcome that needs nothing until that connection closes.
 	OpHello Op[Hello, Welcome] = "hello"
 	// OpSelect answers a filter.
-	OpSelect Op[Query, Selection] = "select"
+	OpSelect Op[Query, RosterAnswer] = "select"
 	// OpPresence says who is connected.
 	OpPresence Op[PresenceQuery, Presence] = "presence"
 	// OpForget removes down nodes. It is for administrators.
@@ -89,9 +89,9 @@ type Query struct {
 	Detail bool `json:"detail,omitempty"`
 }
 
-// A Selection answers a Query. The broker refuses a filter that calls a data
+// A RosterAnswer answers a Query. The broker refuses a filter that calls a data
 // function, or reads a field, that no node has.
-type Selection struct {
+type RosterAnswer struct {
 	// Nodes is sorted by identity.
 	Nodes   []Entry           `json:"nodes"`
 	Schemas []json.RawMessage `json:"schemas,omitempty"`
@@ -113,8 +113,8 @@ type Entry struct {
 	// Instance is the id of the instance that registered last. It is empty if the node
 	// is down.
 	Instance string `json:"in,omitempty"`
-	// Capabilities is a position in Selection.Capabilities, counted from 1. Read it
-	// through [Selection.CapabilitiesOf].
+	// Capabilities is a position in RosterAnswer.Capabilities, counted from 1. Read it
+	// through [RosterAnswer.CapabilitiesOf].
 	Capabilities int `json:"caps,omitempty"`
 	// Clones counts the further live instances with this identity.
 	Clones  int  `json:"clones,omitempty"`

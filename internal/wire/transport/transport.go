@@ -54,7 +54,7 @@ type Query struct {
 // Matches is the answer to a Query. Its entries are sorted, and each has an Instance unless
 // the node is down. No entry is Awaited, and only those of down nodes can be Undecided.
 type Matches struct {
-	protocol.Selection
+	protocol.RosterAnswer
 	// Unsure holds the nodes that were asked whether they match, and said neither yes nor
 	// no. They are not among the entries.
 	Unsure []TargetResult
