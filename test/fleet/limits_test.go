@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && !race
 
 package fleet_test
 
@@ -44,6 +44,7 @@ func aliases() string {
 	return text
 }
 
+// The race detector's own memory exceeds the cap, so this test is not built with it.
 func TestLimitsUnderAMemoryCap(t *testing.T) {
 	t.Parallel()
 	f := fleettest.New(t, "--nodes", "3")
