@@ -173,7 +173,7 @@ func severity(code int) int { return slices.Index([]int{ok, unknown, warning, cr
 func (c *checker) run(ctx context.Context, check check, args []string) result {
 	r := result{checkState: stateOf(unknown), Command: check.name}
 	command, err := check.command(args)
-	var ran runner.Result
+	var ran runner.Completed
 	if err == nil {
 		command.User, command.Dir, command.Limit = c.user, workingDirectory, maxOutput
 		ran, err = runner.Run(ctx, command)

@@ -75,7 +75,7 @@ func (m apk) refresh() runner.Command { return m.command("update") }
 
 // classify recognizes the messages with which apk 2 and 3 report a held lock. A
 // permission error on the lock is a failure.
-func (apk) classify(r runner.Result) commandOutcome {
+func (apk) classify(r runner.Completed) commandOutcome {
 	return classifyByMessage(r, "Unable to lock database: temporary error",
 		"Unable to lock database: Resource temporarily unavailable")
 }

@@ -139,6 +139,6 @@ func (m apt) refresh() runner.Command {
 	return m.command("apt-get", []string{"--quiet", "--option=APT::Update::Error-Mode=any", "update"})
 }
 
-func (apt) classify(r runner.Result) commandOutcome {
+func (apt) classify(r runner.Completed) commandOutcome {
 	return classifyByMessage(r, "Could not get lock", "locked by another process")
 }

@@ -17,7 +17,7 @@ import (
 func (a *agent) execute(ctx context.Context, req *agents.Request, c runner.Command) (toolReply, error) {
 	c.Stdout, c.Stderr, c.Spool, c.Limit, c.Timeout = req.Stdout, req.Stderr, true, outputLimit, maxTimeout
 	type outcome struct {
-		result runner.Result
+		result runner.Completed
 		err    error
 	}
 	for ctx.Err() == nil {
@@ -53,8 +53,8 @@ func (a *agent) execute(ctx context.Context, req *agents.Request, c runner.Comma
 // queryWithRetry runs a read-only command that needs the package lock, and retries
 // while the lock is held. answered reports whether a result is a valid answer.
 func queryWithRetry(
-	ctx context.Context, m manager, c runner.Command, answered func(runner.Result) bool,
-) (runner.Result, error) {
+	ctx context.Context, m manager, c runner.Command, answered func(runner.Completed) bool,
+) (runner.Completed, error) {
 	for {
 		r, err := runner.Run(ctx, c)
 		switch {
@@ -75,7 +75,7 @@ func queryWithRetry(
 
 // awaitLock pauses between attempts. It gives up shortly before ctx's deadline, so that
 // the error names the lock instead of a plain timeout.
-func awaitLock(ctx context.Context, c runner.Command, refusal runner.Result) error {
+func awaitLock(ctx context.Context, c runner.Command, refusal runner.Completed) error {
 	const pause = time.Second
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 2*pause {
 		return fmt.Errorf("timed out waiting for the package lock: %s %w", c.Path, refusal.Err())

@@ -59,7 +59,7 @@ type manager interface {
 	change(op operation, asked string, to *repoPackage) runner.Command
 	refresh() runner.Command
 	// classify interprets the result of a command from change or refresh.
-	classify(r runner.Result) commandOutcome
+	classify(r runner.Completed) commandOutcome
 }
 
 // A commandOutcome says how a package manager's command ended.
@@ -73,7 +73,7 @@ const (
 
 // classifyByMessage classifies a result for managers that report a held lock only in a
 // message.
-func classifyByMessage(r runner.Result, lockMessages ...string) commandOutcome {
+func classifyByMessage(r runner.Completed, lockMessages ...string) commandOutcome {
 	switch {
 	case r.ExitCode == 0:
 		return succeeded

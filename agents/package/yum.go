@@ -33,7 +33,7 @@ func (m yum) command(args ...string) runner.Command {
 func (m yum) offered(ctx context.Context, pattern string) ([]repoPackage, error) {
 	name, _ := withoutArch(pattern)
 	r, err := queryWithRetry(ctx, m, m.command("--quiet", "list", "--showduplicates",
-		name), func(r runner.Result) bool {
+		name), func(r runner.Completed) bool {
 		return r.ExitCode == 0 || strings.Contains(strings.ToLower(string(r.Stderr)), "no matching packages")
 	})
 	text := string(r.Stdout)
@@ -47,7 +47,7 @@ func (m yum) offered(ctx context.Context, pattern string) ([]repoPackage, error)
 }
 
 func (m yum) outdated(ctx context.Context) ([]repoPackage, error) {
-	r, err := queryWithRetry(ctx, m, m.command("--quiet", "check-update"), func(r runner.Result) bool {
+	r, err := queryWithRetry(ctx, m, m.command("--quiet", "check-update"), func(r runner.Completed) bool {
 		return r.ExitCode == 0 || r.ExitCode == yumHasUpdates
 	})
 	updates, _, _ := strings.Cut(string(r.Stdout), "Obsoleting ")
@@ -86,7 +86,7 @@ func (m yum) change(op operation, asked string, to *repoPackage) runner.Command 
 
 func (m yum) refresh() runner.Command { return m.command("--setopt=*.metadata_expire=0", "makecache") }
 
-func (yum) classify(r runner.Result) commandOutcome {
+func (yum) classify(r runner.Completed) commandOutcome {
 	if r.ExitCode == yumLocked {
 		return locked
 	}

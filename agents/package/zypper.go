@@ -38,7 +38,7 @@ type zypperPackage struct {
 }
 
 func (m zypper) query(ctx context.Context, args ...string) ([]repoPackage, error) {
-	r, err := queryWithRetry(ctx, m, m.command(append([]string{"--xmlout"}, args...)...), func(r runner.Result) bool {
+	r, err := queryWithRetry(ctx, m, m.command(append([]string{"--xmlout"}, args...)...), func(r runner.Completed) bool {
 		return r.ExitCode == zypperNotFound || m.classify(r) == succeeded
 	})
 	if err != nil {
@@ -87,7 +87,7 @@ func (m zypper) change(op operation, asked string, to *repoPackage) runner.Comma
 
 func (m zypper) refresh() runner.Command { return m.command("refresh") }
 
-func (zypper) classify(r runner.Result) commandOutcome {
+func (zypper) classify(r runner.Completed) commandOutcome {
 	switch r.ExitCode {
 	case 0, zypperRebootNeeded, zypperRestartNeeded, zypperReposSkipped:
 		return succeeded

@@ -41,7 +41,7 @@ type runOutputs struct {
 type run struct {
 	began  time.Time
 	done   chan struct{}
-	result runner.Result
+	result runner.Completed
 }
 
 func (r *run) finished() bool {
@@ -188,7 +188,7 @@ func countSuffix(n int, state string) string {
 
 // explain returns an error that says how Puppet ended and quotes its first error
 // message. The later ones are mostly consequences of the first.
-func explain(r runner.Result) error {
+func explain(r runner.Completed) error {
 	for line := range strings.Lines(string(r.Stderr) + "\n" + string(r.Stdout)) {
 		if strings.HasPrefix(line, "Error: ") {
 			return fmt.Errorf("%s: %s", r.Ending(), strings.TrimSpace(strings.TrimPrefix(line, "Error: ")))

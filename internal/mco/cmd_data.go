@@ -62,7 +62,7 @@ func (a *app) lookUpData(ctx context.Context, opts actionOptions, action, key st
 }
 
 func describeData(r client.Result) string {
-	switch reply := decode[dataagent.Result](r); {
+	switch reply := decode[dataagent.Lookup](r); {
 	case r.Outcome != client.OK:
 		return ""
 	case reply.Exists:

@@ -118,6 +118,6 @@ func (in *natsRequest) Reply(a Answer) {
 			return
 		}
 	}
-	result := &journal.Result{Head: a.ResultHeader, Seq: in.seq, Data: a.Data}
+	result := &journal.Reply{Head: a.ResultHeader, Seq: in.seq, Data: a.Data}
 	in.node.send(&pendingResult{route: in.route(answers), key: a.Key, result: result})
 }

@@ -20,7 +20,7 @@ type pendingResult struct {
 	// key is set if the journal holds the request open until a broker has
 	// stored the result.
 	key    journal.Key
-	result *journal.Result // It is nil while the result is only on disk.
+	result *journal.Reply // It is nil while the result is only on disk.
 }
 
 // The outbox counts the results that are not delivered yet.
@@ -124,7 +124,7 @@ func (n *Node) tryDelivery(ctx context.Context, conn *bus.Conn, p *pendingResult
 		result = &stored
 		if err != nil {
 			err = agents.Errorf(agents.OtherError, "the action ended, but its result cannot be read: %v", err)
-			result = &journal.Result{Head: resultOf(err)}
+			result = &journal.Reply{Head: resultOf(err)}
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
@@ -139,7 +139,7 @@ func (n *Node) tryDelivery(ctx context.Context, conn *bus.Conn, p *pendingResult
 
 // sendFrames publishes a result's pieces, and then passes its final frame to final.
 func (n *Node) sendFrames(
-	conn *bus.Conn, route journal.Route, r *journal.Result, final func(subject string, data []byte) error,
+	conn *bus.Conn, route journal.Route, r *journal.Reply, final func(subject string, data []byte) error,
 ) error {
 	head, seq, data := r.Head, r.Seq, r.Data
 	for ; len(data) > protocol.PieceSize; data = data[protocol.PieceSize:] {

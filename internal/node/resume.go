@@ -19,7 +19,7 @@ func (n *Node) resumeUnfinished(unfinished []journal.Entry) {
 			const reason = "interrupted: the node stopped before the action ended; " +
 				"it may have run in part, and is not run again"
 			head := resultOf(agents.Errorf(agents.OtherError, reason))
-			p.result = &journal.Result{Head: head}
+			p.result = &journal.Reply{Head: head}
 			n.log.Warn().Str("request", e.ID).Str("agent", e.Agent).Str("action", e.Action).Msg(head.Message)
 			err := n.components.Load().audit.Write(audit.Entry{
 				Event:       audit.Result,

@@ -60,8 +60,8 @@ type Record struct {
 	Started time.Time `json:"started"`
 }
 
-// A Result says how a job ended.
-type Result struct {
+// An Ending says how a job ended.
+type Ending struct {
 	Ended    time.Time `json:"ended"`
 	ExitCode int       `json:"exitcode"`
 	Signal   string    `json:"signal,omitempty"`
@@ -75,7 +75,7 @@ type Result struct {
 type State struct {
 	Record
 	Running bool
-	Result  *Result
+	Result  *Ending
 }
 
 // Path returns the file that holds a stream.

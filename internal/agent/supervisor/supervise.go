@@ -82,7 +82,7 @@ func (j Job) supervise() error {
 
 	r, stopped := p.Wait(ctx)
 	lost := errors.Join(maskedOut.Close(), maskedErr.Close(), stdout.close(), stderr.close())
-	return j.write(resultFile, Result{
+	return j.write(resultFile, Ending{
 		Ended: time.Now(), ExitCode: r.ExitCode, Signal: r.Signal,
 		TimedOut: errors.Is(stopped, runner.ErrTimeout), Truncated: lost != nil,
 	})

@@ -80,7 +80,7 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Wait waits for the program, or stops it and all that it started when ctx ends
 // or the timeout passes. Its results are those of [Run]. What a program leaves
 // in the background when it exits by itself goes on running.
-func (p *Process) Wait(ctx context.Context) (Result, error) {
+func (p *Process) Wait(ctx context.Context) (Completed, error) {
 	defer p.group.release()
 	if limit := p.command.Timeout; limit > 0 {
 		var cancel context.CancelFunc
@@ -94,7 +94,7 @@ func (p *Process) Wait(ctx context.Context) (Result, error) {
 		stopped = fmt.Errorf("%s was stopped: %w", filepath.Base(p.command.Path), context.Cause(ctx))
 		p.group.stop(cmp.Or(p.command.Grace, DefaultGrace))
 	}
-	r := Result{ExitCode: -1}
+	r := Completed{ExitCode: -1}
 	select {
 	case <-p.exited:
 		r.ExitCode, r.Signal = exitStatus(p.cmd.ProcessState)

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// DefaultLimit is how much of each stream a [Result] keeps.
+	// DefaultLimit is how much of each stream a [Completed] keeps.
 	DefaultLimit = 4 << 20
 	// DefaultGrace is the time between TERM and KILL.
 	DefaultGrace = 3 * time.Second
@@ -50,7 +50,7 @@ type Command struct {
 	// written from a goroutine of its own, never after Wait has returned, and
 	// is dropped at its first error.
 	Stdout, Stderr io.Writer
-	// Limit is how many bytes of each stream the Result keeps: zero for
+	// Limit is how many bytes of each stream the Completed keeps: zero for
 	// DefaultLimit, negative for none.
 	Limit int
 	// Spool collects output through temporary files instead of pipes, so that
@@ -65,16 +65,16 @@ type Command struct {
 }
 
 // Run runs a program to its end. A non-zero exit is not an error: see
-// [Result.Err]. The error says that the program could not start, or that it was
-// stopped, in which case it wraps [ErrTimeout] or ctx's cause and the Result
+// [Completed.Err]. The error says that the program could not start, or that it was
+// stopped, in which case it wraps [ErrTimeout] or ctx's cause and the Completed
 // holds the output so far.
-func Run(ctx context.Context, c Command) (Result, error) {
+func Run(ctx context.Context, c Command) (Completed, error) {
 	if ctx.Err() != nil {
-		return Result{ExitCode: -1}, context.Cause(ctx)
+		return Completed{ExitCode: -1}, context.Cause(ctx)
 	}
 	p, err := Start(c)
 	if err != nil {
-		return Result{ExitCode: -1}, err
+		return Completed{ExitCode: -1}, err
 	}
 	return p.Wait(ctx)
 }

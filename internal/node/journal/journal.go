@@ -69,8 +69,8 @@ type Route struct {
 	Instance string          `json:"instance"`
 }
 
-// A Result is how a request ended.
-type Result struct {
+// A Reply is how a request ended.
+type Reply struct {
 	Version int                   `json:"version"`
 	Head    protocol.ResultHeader `json:"result"`
 	// Seq is the number of the first frame after the live output.
@@ -198,7 +198,7 @@ func (j *Journal) write(e Entry, ext string) error {
 }
 
 // Finish stores the result of a request that was begun.
-func (j *Journal) Finish(key Key, r Result) error {
+func (j *Journal) Finish(key Key, r Reply) error {
 	r.Version = formatVersion
 	data, err := json.Marshal(r)
 	if err != nil {
@@ -209,7 +209,7 @@ func (j *Journal) Finish(key Key, r Result) error {
 
 // Result reads what Finish stored. If there is none, the request was
 // interrupted and the error matches fs.ErrNotExist.
-func (j *Journal) Result(key Key) (r Result, err error) {
+func (j *Journal) Result(key Key) (r Reply, err error) {
 	data, err := os.ReadFile(j.path(key, extResult))
 	if err != nil {
 		return r, err

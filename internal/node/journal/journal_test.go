@@ -30,7 +30,7 @@ func TestRestart(t *testing.T) {
 		}
 		check(t, j.Begin(Entry{Key: key, Expires: protocol.At(expires)}))
 	}
-	check(t, j.Finish(finished, Result{Data: []byte(`{ "a": "<" }`)}))
+	check(t, j.Finish(finished, Reply{Data: []byte(`{ "a": "<" }`)}))
 	check(t, j.Done(delivered))
 
 	j, open, err := Open(dir, time.Hour)

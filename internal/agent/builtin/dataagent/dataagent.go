@@ -12,8 +12,8 @@ import (
 // Name is the agent's name.
 const Name = "data"
 
-// A Result is the reply to get.
-type Result struct {
+// A Lookup is the reply to get.
+type Lookup struct {
 	Key    string          `json:"key"`
 	Exists bool            `json:"exists"`
 	Value  json.RawMessage `json:"value"`
@@ -21,7 +21,7 @@ type Result struct {
 
 // An Explanation is the reply to explain.
 type Explanation struct {
-	Result
+	Lookup
 	Store   layers.Store    `json:"store"`
 	Origins []layers.Origin `json:"origins"`
 	Layers  []layers.Step   `json:"layers"`
@@ -47,15 +47,15 @@ func Factory(data *layers.Data) agents.Factory {
 
 type agent struct{ data *layers.Data }
 
-func (a agent) get(_ context.Context, _ *agents.Request, in inputs) (*Result, error) {
+func (a agent) get(_ context.Context, _ *agents.Request, in inputs) (*Lookup, error) {
 	value, err := a.data.Get(in.Key)
 	if err != nil {
 		return nil, classifyError(in.Key, err)
 	}
 	if value == nil {
-		return &Result{Key: in.Key, Value: in.Default}, nil
+		return &Lookup{Key: in.Key, Value: in.Default}, nil
 	}
-	return &Result{Key: in.Key, Exists: true, Value: value}, nil
+	return &Lookup{Key: in.Key, Exists: true, Value: value}, nil
 }
 
 func (a agent) explain(_ context.Context, _ *agents.Request, in inputs) (*Explanation, error) {
@@ -64,7 +64,7 @@ func (a agent) explain(_ context.Context, _ *agents.Request, in inputs) (*Explan
 		return nil, classifyError(in.Key, err)
 	}
 	return &Explanation{
-		Result:  Result{Key: in.Key, Exists: e.Store != "", Value: e.Value},
+		Lookup:  Lookup{Key: in.Key, Exists: e.Store != "", Value: e.Value},
 		Store:   e.Store,
 		Origins: append([]layers.Origin{}, e.Origins...),
 		Layers:  append([]layers.Step{}, e.Steps...),

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// A Result holds a finished program's output and exit status.
-type Result struct {
+// Completed holds a finished program's output and exit status.
+type Completed struct {
 	// Stdout and Stderr are the first bytes of each stream, and StdoutSize and
 	// StderrSize how many there were in all.
 	Stdout, Stderr         []byte
@@ -21,13 +21,13 @@ type Result struct {
 }
 
 // Truncated reports whether any output was past the limit.
-func (r Result) Truncated() bool {
+func (r Completed) Truncated() bool {
 	return r.StdoutSize > int64(len(r.Stdout)) || r.StderrSize > int64(len(r.Stderr))
 }
 
 // Err returns nil after exit status 0. Otherwise the error says how the program ended,
 // and quotes the last lines of stderr or else of stdout.
-func (r Result) Err() error {
+func (r Completed) Err() error {
 	if r.ExitCode == 0 {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (r Result) Err() error {
 }
 
 // Ending says how the program ended, as in "exited with status 3".
-func (r Result) Ending() string {
+func (r Completed) Ending() string {
 	if r.Signal != "" {
 		return "was ended by signal " + r.Signal
 	}
