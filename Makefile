@@ -14,6 +14,7 @@ FUZZTIME ?= 1m
 FUZZ_MEMORY_MB ?= 2048
 BENCH    ?= .
 RACE_PACKAGES ?= ./...
+RACE_TAGS ?=
 
 .PHONY: build demo test test-race test-integration test-legacy test-upgrade test-dist lint vet fuzz bench chaos clean
 
@@ -31,7 +32,7 @@ test: build
 test-race: export CGO_ENABLED := 1
 test-race:
 	$(GO) build -race -ldflags '$(LDFLAGS)' -o bin/race/ ./cmd/mco ./cmd/mcod
-	GORACE=atexit_sleep_ms=0 MUSTER_BIN=$(CURDIR)/bin/race $(GO) test -race -timeout 30m $(TESTFLAGS) $(RACE_PACKAGES)
+	GORACE=atexit_sleep_ms=0 MUSTER_BIN=$(CURDIR)/bin/race $(GO) test -race -tags '$(RACE_TAGS)' -timeout 30m $(TESTFLAGS) $(RACE_PACKAGES)
 
 # tagged lists the packages that have tests behind a build tag.
 tagged = $(sort $(dir $(shell grep -rlE '^//go:build .*\b$(1)\b' --include='*_test.go' .)))

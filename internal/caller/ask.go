@@ -27,9 +27,12 @@ func (c *Caller) conn(ctx context.Context) (*bus.Conn, error) {
 // Ask asks the broker a question that is safe to repeat. It asks again for as long as a
 // failover may be the cause of an error.
 func Ask[Q, A any](ctx context.Context, c *Caller, op protocol.Op[Q, A], question Q) (A, error) {
-	return askWhile(ctx, c, op, question, func(err error) bool {
-		return isDisconnected(err) || isRefusal(err, protocol.CodeNoStore) || isRefusal(err, protocol.CodeBusy)
-	})
+	return askWhile(ctx, c, op, question, isFailover)
+}
+
+// isFailover reports whether the loss of a broker may be the cause of an error.
+func isFailover(err error) bool {
+	return isDisconnected(err) || isRefusal(err, protocol.CodeNoStore) || isRefusal(err, protocol.CodeBusy)
 }
 
 // askWhile repeats a question while it fails with a temporary error, up to failoverTimeout.

@@ -112,7 +112,8 @@ func (r *record) close(outcomes []protocol.JobOutcome, complete bool) {
 	if len(outcomes) == 0 && !complete {
 		return
 	}
-	if _, err := r.note(context.Background(), protocol.JobNote{Outcomes: outcomes, Closed: complete}); err != nil {
+	last := protocol.JobNote{ID: r.id, Outcomes: outcomes, Closed: complete}
+	if _, err := Ask(context.Background(), r.Caller, protocol.OpJobNote, last); err != nil {
 		r.warn("the job's record may be incomplete: " + err.Error())
 	}
 }

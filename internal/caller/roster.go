@@ -12,8 +12,16 @@ func (c *Caller) Nodes(ctx context.Context, q protocol.Query) ([]protocol.Entry,
 	return found.Nodes, err
 }
 
-// Forget implements [transport.Broker]. If a broker forgets a node and fails before it
-// answers, the next broker reports that node as unknown.
+// Forget implements [transport.Broker].
 func (c *Caller) Forget(ctx context.Context, identities []string) (protocol.Forgotten, error) {
-	return Ask(ctx, c, protocol.OpForget, protocol.Forget{Names: identities})
+	repeated := false
+	done, err := askWhile(ctx, c, protocol.OpForget, protocol.Forget{Names: identities}, func(err error) bool {
+		repeated = repeated || isFailover(err)
+		return isFailover(err)
+	})
+	if repeated {
+		// An earlier attempt may have removed these nodes, with only its answer lost.
+		done.Forgotten, done.Unknown = append(done.Forgotten, done.Unknown...), nil
+	}
+	return done, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/base/table"
 )
 
 func newNettestCommand(a *app) *cobra.Command {
@@ -73,11 +74,11 @@ func (a *app) nettestView() view {
 			})
 			width, total, slowest := 0, 0.0, times[len(times)-1].ms
 			for _, t := range times {
-				width = max(width, len(t.node))
+				width = max(width, table.Width(t.node))
 				total += t.ms
 			}
 			for _, t := range times {
-				line := fmt.Sprintf("%-*s %10.3f ms", width, t.node, t.ms)
+				line := fmt.Sprintf("%s %10.3f ms", table.PadRight(t.node, width), t.ms)
 				if a.stdout.terminal && slowest > 0 {
 					line += "  " + a.stdout.paint(cyan, bar(int(t.ms/slowest*1000), 1000, 20))
 				}

@@ -54,14 +54,14 @@ func (f *fleet) configureCluster() *fleettest.Cluster {
 	return cluster
 }
 
-// expectAnswers calls node1 and node4 through each broker, with the mco in bin.
+// expectAnswers calls node1 and node4 through each of the brokers, with the mco in bin.
 // Each call must run once on both nodes, and the next broker must have its record.
-func (f *fleet) expectAnswers(bin string) {
+func (f *fleet) expectAnswers(bin string, brokers ...int) {
 	f.t.Helper()
 	defer func(bin, user string) { f.Bin, f.User = bin, user }(f.Bin, f.User)
 	f.Bin = bin
 	allOK := outcomes{node1: client.OK, node4: client.OK}
-	for broker := range 3 {
+	for i, broker := range brokers {
 		f.User = brokerUser(broker)
 		f.awaitConnected(true, node1, node4)
 		previousJob := f.newestJob()
@@ -69,7 +69,7 @@ func (f *fleet) expectAnswers(bin string) {
 		f.MCO(runs.Call("-I", node1, "-I", node4, "--json")...).Expect(0).ExpectOutcomes(allOK)
 		runs.Expect(node1, node4)
 
-		f.User = brokerUser((broker + 1) % 3)
+		f.User = brokerUser(brokers[(i+1)%len(brokers)])
 		fleettest.Eventually(f.t, "the call has a record", func() bool { return f.newestJob() != previousJob })
 		f.MCO("jobs", "watch", f.newestJob(), "--json").Expect(0).ExpectOutcomes(allOK)
 	}
@@ -93,11 +93,12 @@ func TestAFleetAnswersAtEveryStepOfAnUpgrade(t *testing.T) {
 	for i := range brokers {
 		t.Logf("upgrading broker %d", i)
 		brokers[i].Stop().Expect(0)
+		f.expectAnswers(f.oldBin, (i+1)%3, (i+2)%3)
 		f.Bin = f.newBin
 		brokers[i] = cluster.Launch(i)
 		f.Bin = f.oldBin
 		awaitHealthy(t, i)
-		f.expectAnswers(f.oldBin)
+		f.expectAnswers(f.oldBin, 0, 1, 2)
 		f.expectBrokerState(s)
 	}
 
@@ -106,8 +107,8 @@ func TestAFleetAnswersAtEveryStepOfAnUpgrade(t *testing.T) {
 		f.stopNode(node)
 		f.Bin = f.newBin
 		f.startNodes(node)
-		f.expectAnswers(f.oldBin)
-		f.expectAnswers(f.newBin)
+		f.expectAnswers(f.oldBin, 0, 1, 2)
+		f.expectAnswers(f.newBin, 0, 1, 2)
 	}
 
 	t.Log("upgrading the client")

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
@@ -101,13 +99,6 @@ func (s *Service) withJob(ctx context.Context, from protocol.Peer, id string, do
 	return do(j)
 }
 
-func (s *Service) visible(ctx context.Context, from protocol.Peer) ([]indexEntry, error) {
-	if s.IsAdmin(from.Name) {
-		return s.list(ctx, "*")
-	}
-	return s.list(ctx, from.Name)
-}
-
 // withJobByPrefix is withJob for an id or a unique prefix of one. It first waits
 // until the replies received so far are stored.
 func (s *Service) withJobByPrefix(ctx context.Context, from protocol.Peer, id string, do func(*job) error) error {
@@ -169,37 +160,6 @@ func (s *Service) closeLater(id string) {
 	if running, _ := j.record.unfinished(time.Now()); running > 0 {
 		_ = s.appendNote(s.ctx, j, note{Closed: true})
 	}
-}
-
-func (s *Service) summaries(
-	ctx context.Context, from protocol.Peer, q protocol.JobListQuery,
-) ([]protocol.JobSummary, error) {
-	all, err := s.visible(ctx, from)
-	if err != nil {
-		return nil, err
-	}
-	s.flushCluster(ctx, "")
-	if q.Limit <= 0 || q.Limit > maxListed {
-		q.Limit = maxListed
-	}
-	newest := all[max(0, len(all)-q.Limit):]
-	slices.Reverse(newest)
-	summaries := make([]protocol.JobSummary, len(newest))
-	readers, ctx := errgroup.WithContext(ctx)
-	readers.SetLimit(8) // Each mostly waits for the store's leader.
-	for i, l := range newest {
-		readers.Go(func() error {
-			j := &job{id: l.id} // The job is not cached, so that a long list does not fill memory.
-			if err := s.refresh(ctx, j); err == nil {
-				summaries[i] = j.record.summary(time.Now())
-			} else if !errors.Is(err, store.ErrNotFound) {
-				return err
-			}
-			return nil
-		})
-	}
-	err = readers.Wait()
-	return slices.DeleteFunc(summaries, func(s protocol.JobSummary) bool { return s.ID == "" }), err
 }
 
 func (s *Service) get(ctx context.Context, from protocol.Peer, q protocol.JobID) (out protocol.JobRecord, err error) {

@@ -7,7 +7,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -46,4 +50,44 @@ func (s *Service) list(ctx context.Context, owner string) ([]indexEntry, error) 
 		seen[l.id] = true
 		return twice
 	}), nil
+}
+
+// summaries answers `mco jobs list`.
+func (s *Service) summaries(
+	ctx context.Context, from protocol.Peer, q protocol.JobListQuery,
+) ([]protocol.JobSummary, error) {
+	all, err := s.visible(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	s.flushCluster(ctx, "")
+	if q.Limit <= 0 || q.Limit > maxListed {
+		q.Limit = maxListed
+	}
+	newest := all[max(0, len(all)-q.Limit):]
+	slices.Reverse(newest)
+	summaries := make([]protocol.JobSummary, len(newest))
+	readers, ctx := errgroup.WithContext(ctx)
+	readers.SetLimit(8) // Each mostly waits for the store's leader.
+	for i, l := range newest {
+		readers.Go(func() error {
+			j := &job{id: l.id} // The job is not cached, so that a long list does not fill memory.
+			if err := s.refresh(ctx, j); err == nil {
+				summaries[i] = j.record.summary(time.Now())
+			} else if !errors.Is(err, store.ErrNotFound) {
+				return err
+			}
+			return nil
+		})
+	}
+	err = readers.Wait()
+	return slices.DeleteFunc(summaries, func(s protocol.JobSummary) bool { return s.ID == "" }), err
+}
+
+// visible lists the jobs that a caller may see.
+func (s *Service) visible(ctx context.Context, from protocol.Peer) ([]indexEntry, error) {
+	if s.IsAdmin(from.Name) {
+		return s.list(ctx, "*")
+	}
+	return s.list(ctx, from.Name)
 }

@@ -7,7 +7,8 @@ import (
 )
 
 // checkFeatures bounds the features that a node declares. The roster passes them
-// on without knowing what they mean, so a new feature needs no new broker.
+// on without knowing what they mean, so it needs no change for a new feature.
+// The job store does: it refuses a call with a field that it does not know.
 func checkFeatures(features []protocol.Feature) error {
 	if len(features) > protocol.MaxFeatures {
 		return fmt.Errorf("%w: it has %d features, and the limit is %d", ErrMalformed, len(features), protocol.MaxFeatures)

@@ -70,7 +70,7 @@ func (c Capabilities) Require(features []Feature) error {
 				"upgrade the brokers and the node", feature)
 		}
 		return fmt.Errorf("the call needs the feature %q, which this node (version %.128s) does not declare; "+
-			"upgrade the node", feature, c.Version)
+			"upgrade the node, and its broker first", feature, c.Version)
 	}
 	return nil
 }

@@ -108,9 +108,10 @@ func (k *task) run(ctx context.Context, targets client.Found) error {
 			return err
 		}
 		// The client does not count as failures the nodes that went down during the run, or that
-		// lack the agent. If there are any, the playbook must run the batches itself.
+		// lack the agent or a feature. If there are any, the playbook must run the batches itself.
 		lost := slices.ContainsFunc(plan.Down, func(node string) bool { return k.wasUp[node] })
-		if !lost && (k.rollout.Limit.IsSet() || len(leftOut(nodes, plan)) == 0) {
+		unsupported := len(plan.Targets) > len(plan.Down)+len(slices.Concat(plan.Batches...))
+		if !lost && !unsupported && (k.rollout.Limit.IsSet() || len(leftOut(nodes, plan)) == 0) {
 			return k.runAsOneCall(ctx, plan)
 		}
 	}
