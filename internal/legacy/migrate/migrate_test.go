@@ -55,6 +55,7 @@ func TestReportsEveryKnownDifferenceInPolicies(t *testing.T) {
 		Settings               map[string]string
 		Extra                  map[string]string `json:"extra_files"`
 	}
+	fleet := filepath.Join(conformance.Dir(t), "fleet")
 	for i, c := range conformance.Cases[policyCase](t, "policies.jsonl") {
 		if c.Corrects == "" {
 			continue
@@ -63,7 +64,7 @@ func TestReportsEveryKnownDifferenceInPolicies(t *testing.T) {
 		files := map[string]string{
 			"clients/" + name + ".pem": "",
 			"server.cfg": "plugin.ssl_client_cert_dir = {dir}/clients\n" +
-				"plugin.yaml = " + filepath.Join(conformance.Dir(t), "fleet", c.Node, "facts.yaml") + "\n",
+				"plugin.yaml = " + filepath.Join(fleet, c.Node, "facts.yaml") + "\n",
 		}
 		for key, value := range c.Settings {
 			files["server.cfg"] += key + " = " + value + "\n"

@@ -6,8 +6,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 
 	"example.org/muster/facts"
@@ -19,12 +19,12 @@ import (
 // Dir returns the directory of the cases.
 func Dir(t testing.TB) string {
 	t.Helper()
-	_, source, _, _ := runtime.Caller(0)
-	dir := filepath.Join(filepath.Dir(source), "testdata")
-	if _, err := os.Stat(dir); err != nil {
-		t.Fatalf("the conformance cases are missing: %v", err)
+	const self = "example.org/muster/internal/testkit/conformance"
+	home, err := exec.Command("go", "list", "-find", "-f", "{{.Dir}}", self).Output()
+	if err != nil {
+		t.Fatalf("finding the conformance cases: %v", err)
 	}
-	return dir
+	return filepath.Join(string(bytes.TrimSpace(home)), "testdata")
 }
 
 // Cases decodes each line of the named file.
