@@ -1,0 +1,259 @@
+package fleettest
+
+import (
+	"fmt"
+	"net"
+	"sync"
+	"testing"
+	"time"
+)
+
+// A Direction selects one or both ways through a Link.
+type Direction int
+
+// Upstream is from the host that dials to the server, and Downstream is the way back.
+const (
+	Upstream Direction = 1 << iota
+	Downstream
+	BothWays = Upstream | Downstream
+)
+
+const (
+	// linkSegment is the most that a Link reads and delivers at once.
+	linkSegment = 8 << 10
+	// linkSegments is how many segments may be in transit each way on one connection.
+	// Beyond that and the sockets' buffers, the sender's writes block.
+	linkSegments = 32
+)
+
+// A Link is a loopback proxy that carries one host's connections. A test can cut it,
+// stall it, delay it and limit its rate. It is safe for concurrent use.
+type Link struct {
+	t testing.TB
+
+	mu       sync.Mutex
+	changed  *sync.Cond // It is signalled when a stall ends or connections are dropped.
+	conns    map[net.Conn]bool
+	accepted int
+	cut      bool
+	stalled  Direction
+	delay    time.Duration
+	rate     int
+	up, down traffic
+}
+
+// traffic is the state of one direction, which all of a link's connections share.
+type traffic struct {
+	received, delivered int
+	// busyUntil is when the bytes so far have passed at the link's rate.
+	busyUntil time.Time
+}
+
+type segment struct {
+	data []byte
+	read time.Time
+}
+
+// NewLink returns an unimpaired link that leads nowhere yet: see Forward.
+func NewLink(t testing.TB) *Link {
+	l := &Link{t: t, conns: map[net.Conn]bool{}}
+	l.changed = sync.NewCond(&l.mu)
+	t.Cleanup(l.Cut)
+	return l
+}
+
+// Link makes a node's or a user's configuration file reach the broker through a new
+// link. For a cluster, give the brokers' ports. Call it before the process starts.
+func (f *Fleet) Link(configFile string, ports ...string) *Link {
+	f.t.Helper()
+	var addresses []string
+	for _, port := range ports {
+		addresses = append(addresses, "127.0.0.1:"+port)
+	}
+	if len(addresses) == 0 {
+		addresses = []string{f.Address()}
+	}
+	l := NewLink(f.t)
+	for i, address := range addresses {
+		f.Append(configFile,
+			fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1", i+1),
+			fmt.Sprintf("plugin.nats.pool.%d.port = %d", i+1, l.Forward(address)))
+	}
+	return l
+}
+
+// LinkedUser copies the configuration of f.User to one with the given name, which
+// reaches the broker through a new link. Set f.User to that name to use it.
+func (f *Fleet) LinkedUser(name string, ports ...string) *Link {
+	f.t.Helper()
+	f.Append(f.UserConfig(name), Read(f.t, f.UserConfig(f.User)))
+	return f.Link(f.UserConfig(name), ports...)
+}
+
+// Forward returns a loopback port that leads to address.
+func (l *Link) Forward(address string) (port int) {
+	l.t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Check(l.t, err)
+	l.t.Cleanup(func() { listener.Close() })
+	go func() {
+		for {
+			near, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go l.carry(near, address)
+		}
+	}()
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+// Cut drops the link's connections, with the bytes in transit, and refuses new
+// connections until Restore.
+func (l *Link) Cut() {
+	l.change(func() {
+		l.cut = true
+		for conn := range l.conns {
+			conn.Close()
+		}
+		clear(l.conns)
+	})
+}
+
+// Stall holds the bytes that travel in a direction until Restore. Connections stay open.
+func (l *Link) Stall(d Direction) { l.change(func() { l.stalled |= d }) }
+
+// Restore ends a cut or a stall. The bytes that a stall held are delivered.
+func (l *Link) Restore() { l.change(func() { l.cut, l.stalled = false, 0 }) }
+
+// SetDelay delays each direction, so a round trip takes twice as much longer.
+func (l *Link) SetDelay(delay time.Duration) { l.change(func() { l.delay = delay }) }
+
+// SetRate limits each direction to some bytes a second. Zero means no limit.
+func (l *Link) SetRate(bytesPerSecond int) { l.change(func() { l.rate = bytesPerSecond }) }
+
+// Delivered returns how many bytes have left the link in a direction.
+func (l *Link) Delivered(d Direction) int {
+	return l.sum(d, func(t *traffic) int { return t.delivered })
+}
+
+// Received returns how many bytes have entered the link in a direction. It includes
+// those that a stall holds and those that a cut dropped.
+func (l *Link) Received(d Direction) int {
+	return l.sum(d, func(t *traffic) int { return t.received })
+}
+
+// Connections returns how many connections the link has carried, open or closed.
+func (l *Link) Connections() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.accepted
+}
+
+func (l *Link) sum(d Direction, count func(*traffic) int) (total int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if d&Upstream != 0 {
+		total += count(&l.up)
+	}
+	if d&Downstream != 0 {
+		total += count(&l.down)
+	}
+	return total
+}
+
+func (l *Link) change(apply func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	apply()
+	l.changed.Broadcast()
+}
+
+// carry relays one connection until both directions have ended.
+func (l *Link) carry(near net.Conn, address string) {
+	defer near.Close()
+	far, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	defer far.Close()
+	var refused bool
+	l.change(func() {
+		refused = l.cut
+		if !refused {
+			l.conns[near], l.conns[far] = true, true
+			l.accepted++
+		}
+	})
+	if refused {
+		return
+	}
+	var relays sync.WaitGroup
+	relays.Go(func() { l.relay(near, far, Upstream, &l.up) })
+	relays.Go(func() { l.relay(far, near, Downstream, &l.down) })
+	relays.Wait()
+	l.change(func() {
+		delete(l.conns, near)
+		delete(l.conns, far)
+	})
+}
+
+// relay copies one direction. What a sender wrote before it closed is still delivered.
+func (l *Link) relay(from, to net.Conn, d Direction, t *traffic) {
+	inTransit := make(chan segment, linkSegments)
+	go func() {
+		defer close(inTransit)
+		for {
+			buf := make([]byte, linkSegment)
+			n, err := from.Read(buf)
+			if err != nil {
+				return
+			}
+			l.change(func() { t.received += n })
+			inTransit <- segment{buf[:n], time.Now()}
+		}
+	}()
+	open := true
+	for s := range inTransit {
+		if !open {
+			continue
+		}
+		time.Sleep(time.Until(l.arrival(s, t)))
+		if open = l.awaitFlow(to, d); open {
+			// A receiver that has closed loses the bytes, and the other direction then ends.
+			n, _ := to.Write(s.data)
+			l.change(func() { t.delivered += n })
+		}
+	}
+	if l.awaitFlow(to, d) {
+		to.Close()
+	}
+}
+
+// arrival reserves the link for a segment, and returns when the segment is due.
+func (l *Link) arrival(s segment, t *traffic) time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.rate == 0 {
+		return s.read.Add(l.delay)
+	}
+	// A segment that was held up does not make up for the lost time.
+	start := time.Now().Add(-l.delay - 10*time.Millisecond)
+	for _, earliest := range []time.Time{s.read, t.busyUntil} {
+		if earliest.After(start) {
+			start = earliest
+		}
+	}
+	t.busyUntil = start.Add(time.Duration(len(s.data)) * time.Second / time.Duration(l.rate))
+	return t.busyUntil.Add(l.delay)
+}
+
+// awaitFlow waits out a stall, and reports whether the connection has not been cut.
+func (l *Link) awaitFlow(conn net.Conn, d Direction) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.stalled&d != 0 && l.conns[conn] {
+		l.changed.Wait()
+	}
+	return l.conns[conn]
+}
