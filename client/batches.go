@@ -28,6 +28,9 @@ func (p *Plan) planBatches() {
 	var live []protocol.Entry
 	for _, e := range p.matches.Nodes {
 		p.Targets = append(p.Targets, e.Identity)
+		if e.Unknown {
+			p.Unknown = append(p.Unknown, e.Identity)
+		}
 		if e.Instance == "" {
 			p.Down = append(p.Down, e.Identity)
 		} else {

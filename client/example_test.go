@@ -24,7 +24,7 @@ func Example() {
 		Agent:     "service",
 		Action:    "restart",
 		Inputs:    agents.Inputs{"service": agents.Text("nginx")},
-		Rollout:   client.Rollout{Batch: client.Count(2), MaxFailures: client.Count(0)},
+		Rollout:   client.Rollout{Batch: client.Count(2)},
 	}, client.Observer{
 		Result: func(r client.Result) { fmt.Printf("%s: %s\n", r.Sender, r.Outcome) },
 	})

@@ -37,6 +37,13 @@ func newJobSummary(s protocol.JobSummary) JobSummary {
 	}
 }
 
+// KeepsJobs reports whether calls get a job record. They get none through a stock NATS server or
+// MCollective's middleware.
+func (c *Client) KeepsJobs() bool {
+	broker, err := c.transport.Broker()
+	return err == nil && broker.KeepsJobs()
+}
+
 // Jobs lists the newest jobs, at most limit and at most 1,000: the caller's own,
 // or everyone's for an administrator.
 func (c *Client) Jobs(ctx context.Context, limit int) ([]JobSummary, error) {

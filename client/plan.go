@@ -23,6 +23,8 @@ type Plan struct {
 	ID string
 	// Targets holds every target, sorted, and Down those that are not connected.
 	Targets, Down []string
+	// Unknown holds those of Down that were named, but are not known nodes of the collective.
+	Unknown []string
 	// Batches holds the connected targets, in the steps in which they are sent.
 	Batches [][]string
 	// Schema and Action are the description from one target that accepts the call. Other
@@ -79,6 +81,10 @@ func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err := p.checkInputs(); err != nil {
 		return nil, err
 	}
+	if err := p.checkScope(); err != nil {
+		return nil, err
+	}
+	p.limitFailures()
 	p.failUnsupported()
 	p.planBatches()
 	return p, nil

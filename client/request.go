@@ -24,10 +24,13 @@ const (
 )
 
 // A Selection describes a set of nodes. The zero value selects every node of the main
-// collective.
+// collective, but not for an action that can change things; see All.
 type Selection struct {
 	Collective string
 	Filter     filter.Spec
+	// All lets an action that can change things go to every node, when there is no Filter and
+	// Nodes is nil. Without it, such a request fails with [ErrNoFilter].
+	All bool
 	// Nodes, if not nil, restricts the selection to these names, and the filter narrows it
 	// further. A name that the roster lacks counts as down. An empty list selects no node.
 	Nodes []string
@@ -105,9 +108,10 @@ type Rollout struct {
 	// Concurrency, if not zero, is the most targets that run at once.
 	Concurrency int
 
-	// MaxFailures, if set, stops the rollout once more targets than that have
-	// failed, been denied or stayed silent. A percentage is of the connected
-	// targets, rounded down.
+	// MaxFailures stops the rollout once more targets than that have failed, been denied or
+	// stayed silent. A percentage is of the connected targets, rounded down, so Percent(100)
+	// never stops. If it is unset, an action that can change things stops at the first failure,
+	// and a read-only one goes on. A request that sets it must have steps, or a Queue.
 	MaxFailures Amount
 }
 
@@ -115,7 +119,7 @@ func (r *Request) isPing() bool { return r.Agent == PingAgent && r.Action == Pin
 
 // normalize fills in a request's defaults, and refuses a request that is invalid for any
 // fleet.
-func (c *Client) normalize(req *Request) (err error) {
+func (c *Client) normalize(req *Request) error {
 	for _, name := range []string{req.Agent, req.Action} {
 		if !protocol.ValidName(name) {
 			return fmt.Errorf("%.80q is not the name of an agent or an action", name)
@@ -139,18 +143,12 @@ func (c *Client) normalize(req *Request) (err error) {
 		return errors.New("a rollout's numbers cannot be negative, nor its percentages above 100")
 	case r.Limit.set && r.Limit.n == 0:
 		return errors.New("a limit of 0 leaves no target")
-	case req.Detach && (r.Batch.n > 0 || r.Canary > 0 || r.Concurrency > 0 || r.BatchBy != ""):
-		return errors.New("a detached call cannot go in batches: only the client may sign and send the next one")
 	case req.NoRecord && (req.Detach || req.Queue > 0):
 		return errors.New("a detached or queued call needs its job record")
 	}
-	if !r.Batch.set && !req.Detach && !req.isPing() {
-		if r.Batch, err = ParseAmount(config.DefaultBatchSize.Get(c.cfg)); err != nil {
-			return fmt.Errorf("default_batch_size: %w", err)
-		}
-	}
+	c.applyDefaultBatch(req)
 	if r.BatchSleep == nil {
 		r.BatchSleep = new(config.DefaultBatchSleepTime.Get(c.cfg))
 	}
-	return nil
+	return c.checkSteps(req)
 }

@@ -119,6 +119,8 @@ func (r *callRun) stopReason() string {
 	switch {
 	case err == nil:
 		return ""
+	case overLimit && r.req.Rollout.MaxFailures == Count(0):
+		return "the rollout stops at its first failure"
 	case overLimit:
 		return fmt.Sprintf("more targets failed than the limit of %s", r.req.Rollout.MaxFailures)
 	case errors.Is(err, rollout.ErrInterrupted):

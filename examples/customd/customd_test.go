@@ -31,10 +31,10 @@ func TestTheAgentAnswers(t *testing.T) {
 	fleettest.Start(t, daemon)
 	f.AwaitOnline(node)
 
-	f.MCO("rpc", "motd", "set", "text=hello", "noop=true", "--json").Expect(0, `"changed":true`)
+	f.MCO("rpc", "motd", "set", "text=hello", "--all", "noop=true", "--json").Expect(0, `"changed":true`)
 	f.MCO("find", "-S", "motd().text=hello").Expect(1)
-	f.MCO("rpc", "motd", "set", "text=hello", "--json").Expect(0, `"changed":true`)
-	f.MCO("rpc", "motd", "set", "text=hello", "--json").Expect(0, `"changed":false`)
+	f.MCO("rpc", "motd", "set", "text=hello", "--all", "--json").Expect(0, `"changed":true`)
+	f.MCO("rpc", "motd", "set", "text=hello", "--all", "--json").Expect(0, `"changed":false`)
 	f.MCO("rpc", "motd", "get").Expect(0, "Message: hello")
 	f.MCO("find", "-S", "motd().text=hello").Expect(0, node)
 	if content, err := os.ReadFile(file); string(content) != "hello\n" {

@@ -12,6 +12,9 @@ import (
 	"example.org/muster/internal/wire/transport"
 )
 
+// KeepsJobs implements [transport.Broker].
+func (c *Caller) KeepsJobs() bool { return c.isBroker }
+
 // Jobs implements [transport.Broker].
 func (c *Caller) Jobs(ctx context.Context, limit int) ([]protocol.JobSummary, error) {
 	return Ask(ctx, c, protocol.OpJobList, protocol.JobListQuery{Limit: limit})

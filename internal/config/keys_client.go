@@ -52,8 +52,9 @@ func clientKeys() []declaration {
 
 func checkAmount(s string) error {
 	digits, percent := strings.CutSuffix(s, "%")
-	if n, err := strconv.ParseUint(strings.TrimSpace(digits), 10, 31); err != nil || percent && n > 100 {
-		return errors.New("must be a number of nodes, or a percentage such as 25%")
+	n, err := strconv.ParseUint(strings.TrimSpace(digits), 10, 31)
+	if err != nil || percent && (n == 0 || n > 100) {
+		return errors.New("must be a number of nodes, or a percentage from 1% to 100%")
 	}
 	return nil
 }

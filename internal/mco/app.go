@@ -71,7 +71,7 @@ func (a *app) addFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&a.configFile, "config", "c", "", "read this `FILE` in place of client.cfg")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show every node and more detail")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "show no progress")
-	flags.BoolVarP(&a.yes, "yes", "y", false, "answer yes to any question")
+	flags.BoolVarP(&a.yes, "yes", "y", false, "answer yes to questions; it does not stand in for --all")
 	flags.Var(durationFlag{&a.connectionTimeout}, "connection-timeout", "how long to try to reach a broker")
 }
 

@@ -39,9 +39,9 @@ func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*
 		return nil, err
 	}
 	unfiltered := sel.Filter.IsZero() && sel.Nodes == nil && req.Nodes == nil
-	emptyPipe := false
+	piped := false
 	if unfiltered && !f.all {
-		sel.Nodes, emptyPipe, err = a.pipedNodes(ctx)
+		sel.Nodes, piped, err = a.pipedNodes(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -56,18 +56,21 @@ func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*
 	if err != nil {
 		return nil, err
 	}
-	plan, err := c.Prepare(ctx, *req)
-	switch {
-	case err != nil || !unfiltered || !plan.Changing:
-		return plan, err
-	case emptyPipe:
-		return nil, fmt.Errorf("stdin gave no targets, and %s %s can change things; "+
-			"give --all for every node, or --nodes - to wait for a list", req.Agent, req.Action)
-	case req.DryRun:
-		return plan, nil
+	if !f.typed("max-failures") && !c.CanStop(*req) {
+		req.Rollout.MaxFailures = client.Amount{} // An inherited limit applies only to rollouts.
 	}
-	nodes := count(len(plan.Targets), "node")
-	return plan, a.confirm(ctx, fmt.Sprintf("There is no filter. Run %s %s on %s?", req.Agent, req.Action, nodes))
+	req.All = unfiltered // The plan runs only if confirmWholeFleet, below, allows it.
+	plan, err := c.Prepare(ctx, *req)
+	if err != nil {
+		return nil, err
+	}
+	if piped && len(plan.Unknown) == len(plan.Targets) {
+		a.warn("no line of stdin names a known node. " + stdinHint)
+	}
+	if unfiltered && plan.Changing && !f.wholeFleetAllowed() {
+		err = a.confirmWholeFleet(ctx, f, plan, piped)
+	}
+	return plan, err
 }
 
 // apply merges the flags, and the selection that they gave, into req.
@@ -168,5 +171,7 @@ func (a *app) run(
 	if req.Detach && !req.DryRun {
 		out.detached(plan, pending)
 	}
-	return summary, out.finish(summary)
+	err = out.finish(summary)
+	a.explainHowToGoOn(summary)
+	return summary, err
 }

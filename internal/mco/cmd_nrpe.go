@@ -34,7 +34,8 @@ func newNRPECommand(a *app) *cobra.Command {
 
 Exits 2 if any is CRITICAL, else 1 if any is WARNING, else 3 if any is UNKNOWN or
 could not be run, else 0.`,
-		Example: "  mco nrpe check_load -C web\n  mco nrpe check_disk 20% 10% /var",
+		Example:     "  mco nrpe check_load -C web\n  mco nrpe check_disk 20% 10% /var",
+		Annotations: map[string]string{freeWordsKey: checkCommand},
 	}
 	opts.addFlags(cmd)
 	opts.inputs.addText("wait", "", "timeout", "stop a check after this many `SECONDS` (default 30)")

@@ -22,7 +22,7 @@ func newRPCCommand(a *app) *cobra.Command {
 		Use:   "rpc AGENT ACTION [INPUT=VALUE...]",
 		Short: "Run any action of any agent",
 		Example: `  mco rpc rpcutil get_fact fact=os.family
-  mco rpc service restart service=nginx -F role=web --batch 10% --max-failures 0
+  mco rpc service restart service=nginx -F role=web --batch 10%
   mco find -C apache | mco rpc package status package=apache2`,
 		ValidArgsFunction: a.completeCall,
 		RunE:              runWith(a, &opts, runRPC),

@@ -19,7 +19,7 @@ func newServiceCommand(a *app) *cobra.Command {
 		Use:   "service {" + strings.Join(serviceActions(), "|") + "} NAME",
 		Short: "Inspect, start or stop a service",
 		Example: `  mco service nginx status
-  mco service restart nginx -F role=web --batch 2 --max-failures 0`,
+  mco service restart nginx -F role=web --batch 2`,
 		Args: takes(2, 2),
 		RunE: runWith(a, &opts, runService),
 	}

@@ -58,8 +58,9 @@ func newShellRunCommand(a *app) *cobra.Command {
 		Short: "Run a command and show its output",
 		Example: `  mco shell run uptime -F role=web
   mco shell run --tail --timeout 30m -I build01 -- make -C /srv/app`,
-		Args: takes(1, -1),
-		RunE: runWith(a, &opts, runShellRun),
+		Args:        takes(1, -1),
+		RunE:        runWith(a, &opts, runShellRun),
+		Annotations: map[string]string{freeWordsKey: shellCommand},
 	}
 	opts.addFlags(cmd)
 	addShellInputs(opts.inputs)
@@ -69,7 +70,11 @@ func newShellRunCommand(a *app) *cobra.Command {
 }
 
 func runShellRun(ctx context.Context, a *app, opts shellRunOptions, args []string) error {
-	opts.inputs.set("command", strings.Join(args, " "))
+	command, err := joinCommand(args)
+	if err != nil {
+		return err
+	}
+	opts.inputs.set("command", command)
 	if timeout := opts.call.given.Timeout; timeout > 0 {
 		opts.inputs.setSeconds("timeout", timeout)
 		opts.call.given.Timeout += killTime
@@ -94,10 +99,11 @@ type shellStartOptions struct {
 func newShellStartCommand(a *app) *cobra.Command {
 	var opts shellStartOptions
 	cmd := &cobra.Command{
-		Use:   "start [--] COMMAND...",
-		Short: "Start a command as a job, and print its handle",
-		Args:  takes(1, -1),
-		RunE:  runWith(a, &opts, runShellStart),
+		Use:         "start [--] COMMAND...",
+		Short:       "Start a command as a job, and print its handle",
+		Args:        takes(1, -1),
+		RunE:        runWith(a, &opts, runShellStart),
+		Annotations: map[string]string{freeWordsKey: shellCommand},
 	}
 	opts.addFlags(cmd)
 	addShellInputs(opts.inputs)
@@ -106,7 +112,11 @@ func newShellStartCommand(a *app) *cobra.Command {
 }
 
 func runShellStart(ctx context.Context, a *app, opts shellStartOptions, args []string) error {
-	opts.inputs.set("command", strings.Join(args, " "))
+	command, err := joinCommand(args)
+	if err != nil {
+		return err
+	}
+	opts.inputs.set("command", command)
 	if opts.killAfter > 0 {
 		opts.inputs.setSeconds("timeout", opts.killAfter)
 	}

@@ -21,10 +21,21 @@ type selectFlags struct {
 	method    string
 	options   []string
 	all       bool
+	// confirmed is set by a command that repeats a call which was already allowed.
+	confirmed bool
+	// set is the command's flag set. It is nil if the command has no flags that call nodes.
+	set *pflag.FlagSet
 }
 
+// typed reports whether a flag is on the command line, and not only in MCOLLECTIVE_EXTRA_OPTS.
+func (f *selectFlags) typed(name string) bool { return f.set != nil && f.set.Changed(name) }
+
+// wholeFleetAllowed reports whether the operator has asked for every node. An --all in the
+// environment does not count, because it would also cover every later slip.
+func (f *selectFlags) wholeFleetAllowed() bool { return f.confirmed || f.all && f.typed("all") }
+
 func addSelectFlags(cmd *cobra.Command) *selectFlags {
-	f, flags := new(selectFlags), cmd.Flags()
+	f, flags := &selectFlags{set: cmd.Flags()}, cmd.Flags()
 	spec := &f.chosen.Filter
 	end := section(flags, "Filters")
 	flags.StringArrayVarP(&spec.Facts, "with-fact", "F", nil, "nodes whose fact passes this `TEST`, such as role=web")
@@ -39,7 +50,7 @@ func addSelectFlags(cmd *cobra.Command) *selectFlags {
 
 	defer section(flags, "Targets")()
 	flags.Var(wordFlag{&f.nodesFile}, "nodes", "only the nodes in this `FILE` of names or --json output; - is stdin")
-	flags.BoolVar(&f.all, "all", false, "every node, without reading stdin")
+	flags.BoolVar(&f.all, "all", false, "every node; an action that can change things needs this or a filter")
 	f.addFleetFlags(flags)
 	flags.StringArrayVar(&f.options, "disc-option", nil, "the `FILE` of --disc-method flatfile (--do)")
 	return f
@@ -104,6 +115,7 @@ func addCallFlags(cmd *cobra.Command) *callFlags { return addRunFlags(cmd, addSe
 // targets passes new(selectFlags).
 func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 	f, flags := &callFlags{selectFlags: selection}, cmd.Flags()
+	f.set = flags
 	req, r := &f.given, &f.given.Rollout
 	end := section(flags, "Rollout")
 	flags.Var(amountFlag{&r.Batch}, "batch", "call this many nodes at a time")
@@ -114,7 +126,8 @@ func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 	flags.Var(wordFlag{&r.BatchBy}, "batch-by", "call the nodes that share a value of this `FACT` together")
 	flags.Func("concurrency", "keep at most `N` nodes running", setCount(&r.Concurrency))
 	flags.Func("canary", "call `N` nodes first, and go on only if all are ok", setCount(&r.Canary))
-	flags.Var(amountFlag{&r.MaxFailures}, "max-failures", "send nothing more once more than this many have failed")
+	flags.Var(amountFlag{&r.MaxFailures}, "max-failures",
+		"go on until more than this many have failed (default: 0, or 100% if read-only)")
 	flags.Var(amountFlag{&r.Limit}, "limit", "call only this many of the matching nodes (--ln)")
 	flags.BoolFuncP("one", "1", "call only one", func(text string) error {
 		one, err := config.ParseBool(text)
@@ -131,7 +144,7 @@ func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 		r.LimitSeed = &seed
 		return nil
 	})
-	flags.BoolVar(&req.DryRun, "dry-run", false, "show the targets, batches and denials, and run nothing")
+	flags.BoolVar(&req.DryRun, "dry-run", false, "show the inputs, targets, batches and denials, and run nothing")
 	end()
 
 	end = section(flags, "Call")

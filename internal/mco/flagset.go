@@ -14,6 +14,9 @@ import (
 	"example.org/muster/internal/base/suggest"
 )
 
+// extraOptions is the environment variable that holds flags for every command.
+const extraOptions = "MCOLLECTIVE_EXTRA_OPTS"
+
 func flagNames(flags *pflag.FlagSet) (names []string) {
 	flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 	return names
@@ -50,8 +53,7 @@ func prepareFlags(cmd *cobra.Command, getenv func(string) string) error {
 	cmd.InitDefaultHelpFlag()
 	flags := cmd.Flags()
 	allowShortForms(flags)
-	const variable = "MCOLLECTIVE_EXTRA_OPTS"
-	if getenv(variable) == "" {
+	if getenv(extraOptions) == "" {
 		return nil
 	}
 	var shared cobra.Command
@@ -59,21 +61,25 @@ func prepareFlags(cmd *cobra.Command, getenv func(string) string) error {
 	addCallFlags(&shared)
 	allowShortForms(shared.Flags())
 	shared.Flags().SetOutput(io.Discard)
-	words, err := shellquote.Split(getenv(variable))
+	words, err := shellquote.Split(getenv(extraOptions))
 	if err == nil {
 		err = shared.Flags().ParseAll(words, func(f *pflag.Flag, value string) error {
 			own := flags.Lookup(f.Name)
-			if own != nil && own.Name == f.Name && (own.Annotations[sectionKey] != nil || f.Name == "json") {
-				return flags.Set(f.Name, value)
+			if own == nil || own.Name != f.Name || own.Annotations[sectionKey] == nil && f.Name != "json" {
+				return nil
 			}
-			return nil
+			err := flags.Set(f.Name, value)
+			// Changed then means that the flag was typed; see selectFlags.typed. The formats keep
+			// the mark, because cobra refuses --json with --jsonl by it.
+			own.Changed = f.Name == "json" || f.Name == "jsonl"
+			return err
 		})
 	}
 	if err == nil && shared.Flags().NArg() > 0 {
 		err = fmt.Errorf("%q is not a flag", shared.Flags().Arg(0))
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", variable, err)
+		return fmt.Errorf("%s: %w", extraOptions, err)
 	}
 	return nil
 }

@@ -46,9 +46,12 @@ func Main(args []string) int {
 	defer a.close()
 	root := newRootCommand(a)
 	root.SetArgs(args)
-	cmd, _, err := root.Find(args)
+	cmd, words, err := root.Find(args)
 	if err == nil {
 		err = prepareFlags(cmd, a.getenv)
+	}
+	if err == nil {
+		err = checkFreeWords(cmd, words)
 	}
 	if err == nil {
 		_, err = root.ExecuteContextC(ctx)

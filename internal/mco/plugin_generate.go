@@ -51,7 +51,7 @@ Wrote %s
 Put both files on a node, with "libdir = %s" in its server.cfg,
 and allow your caller in its policies/%s.policy. Then try:
 
-    mco rpc %[4]s %s message=hi
+    mco rpc %[4]s %s message=hi --all
 `, program, description, libdir, agent.Name, agent.Actions[0])
 	return err
 }

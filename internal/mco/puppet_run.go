@@ -88,7 +88,7 @@ func newPuppetRunAllCommand(a *app) *cobra.Command {
 	var opts puppetRunAllOptions
 	cmd := &cobra.Command{
 		Use:     "runall N",
-		Short:   "Run Puppet everywhere it is enabled, N nodes at a time, and report the runs that fail",
+		Short:   "Run Puppet where it is enabled, N nodes at a time, until a run fails",
 		Example: "  mco puppet runall 10 --max-failures 2 -F environment=production",
 		Args:    takes(1, 1),
 		RunE:    runWith(a, &opts, runPuppetRunAll),
@@ -140,7 +140,7 @@ func runPuppetRunAll(ctx context.Context, a *app, opts puppetRunAllOptions, args
 		// Later passes must not take the lock, read stdin or ask for confirmation again.
 		flags.lock = ""
 		flags.all = true
-		a.yes = true
+		flags.confirmed = true
 		base.Nodes = req.Nodes
 	}
 }

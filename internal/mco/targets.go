@@ -25,6 +25,11 @@ import (
 // it to read stdin.
 const stdinIdleTimeout = 2 * time.Second
 
+// stdinHint explains a list of nodes that the operator may not have meant to give, as when the
+// rest of a script arrives on stdin under "ssh host bash -s".
+const stdinHint = "With no filter, stdin was read as a list of nodes. " +
+	"To leave it unread, give a filter or --all, or add </dev/null."
+
 // selection turns the flags into a selection. It reads stdin only if a flag or the discovery method
 // asks for that.
 func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, error) {
@@ -93,9 +98,11 @@ func (a *app) pipedNodes(ctx context.Context) (nodes []string, piped bool, err e
 		return nil, true, nil
 	}
 	nodes, err = parseNodes("stdin", text)
+	if err == nil && len(nodes) == 0 {
+		err = fmt.Errorf("%w: the list of nodes is empty", client.ErrNoTargets)
+	}
 	if err != nil {
-		const hint = "With no filter, a piped stdin holds the targets. Give --all to leave it unread."
-		err = fmt.Errorf("%w\n%s", err, hint)
+		err = fmt.Errorf("%w\n%s", err, stdinHint)
 	}
 	return nodes, true, err
 }

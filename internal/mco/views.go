@@ -130,6 +130,7 @@ func (a *app) groupHeading(names []string, outcome client.Outcome) string {
 // dryRunView lists the batches. The summary that follows names the nodes that would refuse.
 func (a *app) dryRunView(plan *client.Plan) view {
 	return view{noAggregates: true, noTotals: true, finish: func(s client.Summary) {
+		fmt.Fprint(a.stdout, describeInputs(plan))
 		for i, batch := range plan.Batches {
 			heading := a.stdout.paint(bold, fmt.Sprintf("Batch %d of %d", i+1, len(plan.Batches)))
 			names := wrapNames(batch, "    ", a.stdout.width())

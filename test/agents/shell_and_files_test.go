@@ -28,13 +28,13 @@ func TestOutputIsLiveAndJobsOutliveTheDaemon(t *testing.T) {
 		return fmt.Sprintf("echo before; until [ -e %s/%s ] || [ ! -d %[1]s ]; do sleep 0.05; done; echo after; exit 7",
 			dir, gate)
 	}
-	tail := f.StartMCO("shell", "run", "--tail", gated("run"))
+	tail := f.StartMCO("shell", "run", "--all", "--tail", gated("run"))
 	tail.AwaitOutput(node + " stdout: before\n")
 	f.Append(filepath.Join(dir, "run"))
 	tail.Wait().Expect(2, node+" stdout: after\n", "exited with status 7")
 
 	var job struct{ Handle string }
-	if err := json.Unmarshal(f.MCO("shell", "start", "--json", gated("job")).Expect(0).
+	if err := json.Unmarshal(f.MCO("shell", "start", "--all", "--json", gated("job")).Expect(0).
 		Entries()[node].Data, &job); err != nil {
 		t.Fatal(err)
 	}
@@ -64,9 +64,9 @@ func TestSecretsReachCommandsAndFilesOnly(t *testing.T) {
 	f.Env = []string{"VAULT_TOKEN=" + secret + "-too"}
 	f.StartAll()
 
-	out := f.MCO("shell", "run", "--secret", "env.PW=sdb://local/pw", "--cwd", dir, `env; printf %s "$PW" >seen`).
+	out := f.MCO("shell", "run", "--all", "--secret", "env.PW=sdb://local/pw", "--cwd", dir, `env; printf %s "$PW" >seen`).
 		Expect(0, "PW=[masked]").Stdout
-	out += f.MCO("file", "put", "--secret", "content=sdb://local/pw", dir+"/put", "--json").Expect(0, `"mode":"0600"`).
+	out += f.MCO("file", "put", "--all", "--secret", "content=sdb://local/pw", dir+"/put", "--json").Expect(0, `"mode":"0600"`).
 		Stdout
 	if strings.Contains(out, secret) || strings.Contains(out, "VAULT_TOKEN") {
 		t.Errorf("a secret is in:\n%s", out)

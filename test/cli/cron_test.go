@@ -61,13 +61,13 @@ func TestUnderCron(t *testing.T) {
 	}
 	each(outcomes(0, client.OK), "rpc", "rpcutil", "ping")
 
-	// A pipe that gave no targets must not turn into the whole fleet.
+	// No kind of stdin turns a missing filter into the whole fleet.
 	touch := []string{"rpc", "filemgr", "touch", "file=" + filepath.Join(t.TempDir(), "touched")}
 	each(func(stdin string, r fleettest.Result) {
 		if strings.HasSuffix(stdin, "pipe") {
 			r.Expect(1, "--all", "--nodes -").ExpectOutcomes(map[string]client.Outcome{})
 		} else {
-			outcomes(0, client.OK)(stdin, r)
+			r.Expect(1, "no filter", "--all").ExpectOutcomes(map[string]client.Outcome{})
 		}
 	}, touch...)
 	each(outcomes(0, client.OK), append(touch, "--all")...)

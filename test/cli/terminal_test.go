@@ -103,13 +103,14 @@ func TestOnATerminal(t *testing.T) {
 
 	file := filepath.Join(t.TempDir(), "touched")
 	touch := []string{"rpc", "filemgr", "touch", "file=" + file}
-	onTerminal(t, f, touch...).answer("on 2 nodes? [y/N]", "\n").expect(1, "nothing was sent")
+	onTerminal(t, f, touch...).answer("on 2 nodes? [y/N]", "\n").expect(1, "file="+file, "nothing was sent")
+	onTerminal(t, f, append(touch, "--yes")...).expect(1, "--yes does not stand in for --all")
 	onTerminal(t, f, touch...).answer("[y/N]", "\x03").expect(1, "nothing was sent")
 	if _, err := os.Stat(file); err == nil {
 		t.Error("the action ran without a yes")
 	}
 	onTerminal(t, f, touch...).answer("[y/N]", "y\n").expect(0, "2 ok")
-	onTerminal(t, f, append(touch, "--yes")...).expect(0, "2 ok")
+	onTerminal(t, f, append(touch, "--all")...).expect(0, "2 ok")
 	onTerminal(t, f, append(touch, "-I", "node1.lab")...).expect(0, "1 ok")
 
 	// Ctrl-C still prints the summary.

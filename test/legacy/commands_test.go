@@ -82,10 +82,10 @@ func (f *fleet) checkCommands(t *testing.T, mco func(...string) outcome, selecti
 		g.run("inventory "+name, func(t *testing.T) { expect(t, mco, words("inventory "+name), 0, name, "role::web", "deploy", "Debian") })
 	}
 	g.run("rpc", func(t *testing.T) {
-		expect(t, mco, words("rpc deploy plan app=shop count=2 share=1.0"), 0, append(f.named("1"), "Plan: shop x4 1.0 on web in eu", "Echoed: hello")...)
+		expect(t, mco, words("rpc deploy plan app=shop count=2 share=1.0 -A deploy"), 0, append(f.named("1"), "Plan: shop x4 1.0 on web in eu", "Echoed: hello")...)
 	})
 	g.run("rpc that fails", func(t *testing.T) {
-		expect(t, mco, words("rpc deploy refuse"), 2, append(f.named("1"), "not today")...)
+		expect(t, mco, words("rpc deploy refuse -A deploy"), 2, append(f.named("1"), "not today")...)
 	})
 	g.run("rpc that policy denies", func(t *testing.T) {
 		expect(t, mco, words("rpc rpcutil collective_info -I new1"), 2, "rpcutil.policy:2")

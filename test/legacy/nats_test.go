@@ -37,10 +37,10 @@ func TestMigratedNodeRunsRubyAgentsOverNATS(t *testing.T) {
 	plan := words("rpc deploy plan app=café count=21 share=1 -I new1")
 	expect(t, nats, plan, 0, "café x42 1.0 on web in eu", "Echoed: hello", "Summary of Plan")
 	expect(t, old.ours, plan, 0, "café x42 1.0 on web in eu")
-	expect(t, nats, words("rpc deploy script word=hi --json"), 0, `"word":"hi"`, `"action":"script"`)
-	expect(t, nats, words("rpc deploy refuse"), 2, "not today, cert")
+	expect(t, nats, words("rpc deploy script word=hi --json --all"), 0, `"word":"hi"`, `"action":"script"`)
+	expect(t, nats, words("rpc deploy refuse --all"), 2, "not today, cert")
 	expect(t, nats, words("rpc deploy plan app=Shop count=1"), 1, "must match")
-	expect(t, nats, words("rpc deploy plan app=shop count=1 noop=true"), 2, `"noop"`)
+	expect(t, nats, words("rpc deploy plan app=shop count=1 noop=true --all"), 2, `"noop"`)
 	fleettest.Check(t, holds(read(filepath.Join(from, "state", "audit.log")), `"via":"nats"`, `"via":"legacy redis psk"`, "cert=alice", "uid="))
 
 	// Agents that arrive later are found, and one that does not load says where.
@@ -51,8 +51,8 @@ func TestMigratedNodeRunsRubyAgentsOverNATS(t *testing.T) {
 	write(t, filepath.Join(agents, "late.ddl"), ddl)
 	write(t, filepath.Join(agents, "late.rb"), "class MCollective::Agent::Late < MCollective::RPC::Agent\n  action('refuse') { exit!(7) }\nend\n")
 	expect(t, nats, words("rpc rpcutil agent_inventory --json"), 0, "broken.rb:2: no database")
-	expect(t, nats, words("rpc late refuse"), 2, "status 7")
-	expect(t, old.ours, words("rpc late refuse"), 2, "sent unchecked", "status 7")
+	expect(t, nats, words("rpc late refuse --all"), 2, "status 7")
+	expect(t, old.ours, words("rpc late refuse --all"), 2, "sent unchecked", "status 7")
 }
 
 func TestOldDaemonFlags(t *testing.T) {

@@ -88,7 +88,7 @@ func TestAChangeThatCutsTheNodeOffIsUndone(t *testing.T) {
 
 	// The daemon dies with the change on trial, and is not started again.
 	_, port, _ := net.SplitHostPort(s.Address())
-	s.StartMCO("firewall", "add", "drop", "--direction", "out", "--port", port)
+	s.StartMCO("firewall", "add", "--all", "drop", "--direction", "out", "--port", port)
 	fleettest.Eventually(t, "the change is on trial", func() bool {
 		return strings.Contains(s.onNode("nft list tables"), "trial")
 	})

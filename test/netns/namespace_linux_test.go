@@ -80,7 +80,7 @@ func (s *site) startNode() {
 
 func (s *site) mco(line string) fleettest.Result {
 	s.t.Helper()
-	return s.MCO(strings.Fields(line)...)
+	return s.MCO(append(strings.Fields(line), "--all")...)
 }
 
 // inside runs open in the node's namespace. The sockets that it opens stay there.

@@ -63,7 +63,11 @@ func TestAWindowSlidesPastASlowNode(t *testing.T) {
 func TestFailuresStopARollout(t *testing.T) {
 	f := newFleet(t)
 	f.touch("fail.1", "fail.3")
-	f.run("--batch 2 --json").Expect(2).ExpectOutcomes(outcomes("failed ok failed ok ok ok"))
+	for _, steps := range []string{"--batch 2", "--concurrency 1", "--batch-by test_rack --batch 1"} {
+		f.run(steps).Expect(2, "1 failed", "first failure", "mco jobs retry ", "--max-failures N")
+	}
+	f.ranInSteps("2", "4", "6", "1")
+	f.run("--batch 2 --max-failures 100% --json").Expect(2).ExpectOutcomes(outcomes("failed ok failed ok ok ok"))
 	f.run("--canary 1 --json").Expect(2, "canary node1.lab").ExpectOutcomes(outcomes("failed skipped skipped skipped skipped skipped"))
 	f.ranInSteps("1")
 	f.run("--batch 2 --max-failures 0").Expect(2, "Stopped early", "4 skipped", "node3.lab  node4.lab  node5.lab  node6.lab")

@@ -42,7 +42,11 @@ func (b *Playbook) prepare(
 		}
 	}
 	for _, s := range b.steps {
-		settings[s] = s.options(inputs, c)
+		stepOptions := s.options(inputs, c)
+		if fleet != nil && s.action != "" && !stepOptions.rollout.Batch.IsSet() {
+			stepOptions.rollout.Batch = fleet.DefaultBatch()
+		}
+		settings[s] = stepOptions
 		if s.nodes != nil {
 			_, err := s.nodes.query(inputs.resolve)
 			c.failIfKnown(s.nodes.line, err)

@@ -66,7 +66,9 @@ func (sc *scope) keepsGoing(s *step) bool {
 func (sc *scope) newBudget(s *step, batches [][]string) *rollout.Budget {
 	o := sc.settings[s].rollout
 	limit := sc.defaultLimit(s)
-	if o.MaxFailures.IsSet() {
+	if o.MaxFailures == client.Percent(100) {
+		limit = rollout.NoLimit // Targets that are in no batch can fail too.
+	} else if o.MaxFailures.IsSet() {
 		limit = o.MaxFailures.Floor(len(slices.Concat(batches...)))
 	}
 	if sc.DryRun {

@@ -148,8 +148,13 @@ func (k *task) plan(ctx context.Context, nodes []string) (*client.Plan, error) {
 	}
 	req.Selection, req.Rollout = k.selectionOf(nodes), k.rollout
 	req.Rollout.BatchSleep = &k.batchSleep
-	if !k.keepsGoing(k.step) && !req.Rollout.MaxFailures.IsSet() {
-		req.Rollout.MaxFailures = client.Count(k.defaultLimit(k.step))
+	switch r := &req.Rollout; {
+	case !r.HasSteps():
+		r.MaxFailures = client.Amount{} // The limit decides only whether the next step runs.
+	case k.keepsGoing(k.step):
+		r.MaxFailures = client.Percent(100)
+	case !r.MaxFailures.IsSet():
+		r.MaxFailures = client.Count(k.defaultLimit(k.step))
 	}
 	return k.session.Prepare(ctx, req)
 }

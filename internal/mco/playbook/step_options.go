@@ -30,6 +30,9 @@ func (o *options) set(key, text string) (err error) {
 	switch key {
 	case "batch":
 		r.Batch, err = client.ParseAmount(text)
+		if r.Batch == client.Percent(0) {
+			err = errors.New("0% holds no node; give 1 for one at a time, or 100% for all at once")
+		}
 	case "batch_by":
 		r.BatchBy = text
 		if text == "" {

@@ -11,6 +11,8 @@ import (
 // A Broker is what a Muster broker does besides carrying calls. If the connection is lost,
 // each method waits for a failover and asks again. It is safe for concurrent use.
 type Broker interface {
+	// KeepsJobs reports whether the server stores job records, which a stock NATS server does not.
+	KeepsJobs() bool
 	// Nodes returns the roster's entries for a query. It asks no node.
 	Nodes(ctx context.Context, q protocol.Query) ([]protocol.Entry, error)
 	// Forget removes down nodes from the roster.
