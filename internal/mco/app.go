@@ -2,12 +2,9 @@ package mco
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"os/signal"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -45,23 +42,12 @@ type app struct {
 	}
 }
 
-// newApp returns the app, and a context that is cancelled by Ctrl-C or SIGTERM.
+// newApp returns the app, and a context that is cancelled by Ctrl-C or anything that acts as it.
 func newApp() (*app, context.Context) {
 	a := &app{stdin: os.Stdin, getenv: os.Getenv, stop: make(chan struct{})}
 	a.stdout, a.stderr = newStreams(os.Stdout, os.Stderr, a.getenv)
 	ctx, cancel := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		<-signals
-		if a.gracefulStop.Load() {
-			a.requestStop()
-			fmt.Fprintln(a.stderr, "\nInterrupted: finishing what has started. Press Ctrl-C again to leave at once.")
-			<-signals
-		}
-		signal.Stop(signals) // The next signal kills the process.
-		cancel()
-	}()
+	a.handleSignals(cancel)
 	a.ctx = ctx
 	return a, ctx
 }

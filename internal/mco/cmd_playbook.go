@@ -122,7 +122,9 @@ func newPlaybookRunCommand(a *app) *cobra.Command {
 			return a.playbookError(err)
 		}
 		if err := printer.finish(summary); err != nil {
-			return err
+			// Steps have run, so the exit code must not be 1.
+			a.printError(cmd, err)
+			return exit(max(summary.ExitCode(), 2))
 		}
 		return exit(summary.ExitCode())
 	}

@@ -29,6 +29,8 @@ type screen struct {
 	sync.Mutex
 	status  *os.File // The file on which a progress bar is showing, or nil.
 	midLine bool     // The last line holds text that a bar would erase.
+	// onHangUp is called whenever a write finds that nobody reads stdout or stderr any more.
+	onHangUp func()
 }
 
 // A stream is stdout or stderr. It is safe for concurrent use, and erases any progress bar before
@@ -43,7 +45,7 @@ type stream struct {
 }
 
 func newStreams(out, err *os.File, getenv func(string) string) (stdout, stderr *stream) {
-	shared := new(screen)
+	shared := &screen{onHangUp: func() {}}
 	open := func(f *os.File) *stream {
 		s := &stream{file: f, screen: shared, terminal: term.IsTerminal(int(f.Fd()))}
 		s.escapes = s.terminal && getenv("TERM") != "dumb" && supportsEscapes(f)
@@ -64,7 +66,11 @@ func (s *stream) Write(p []byte) (int, error) {
 		s.screen.erase()
 		s.screen.midLine = p[len(p)-1] != '\n'
 	}
-	return s.file.Write(p)
+	n, err := s.file.Write(p)
+	if isHangUp(err) {
+		s.screen.onHangUp()
+	}
+	return n, err
 }
 
 func (s *screen) erase() {
