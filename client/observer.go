@@ -22,6 +22,10 @@ type Observer struct {
 	// Output, if set, makes nodes send live output.
 	Output func(Output)
 	Batch  func(Batch)
+	// Admit is called just before a call that is not detached is sent to some targets. Those
+	// for which it returns a result are sent nothing, and get that result's outcome and message.
+	// An error stops the rollout.
+	Admit func(targets []string) (withheld []Result, err error)
 	// Stop, once closed, sends nothing more: targets that are running are waited
 	// for, and the rest are skipped. To stop waiting too, cancel the context;
 	// the running ones are then silent.

@@ -56,7 +56,7 @@ func newResult(agent, action string, r transport.TargetResult) Result {
 	out := Result{
 		Agent: agent, Action: action, Sender: r.Identity,
 		Status: r.Status, Message: r.Message, Data: r.Data, Outcome: Outcome(r.Outcome),
-		TrueSize: r.Size, Unmatched: r.Replied && r.Outcome == protocol.Skipped, Elapsed: r.Elapsed,
+		TrueSize: r.Size, Unmatched: r.Unmatched || r.Replied && r.Outcome == protocol.Skipped, Elapsed: r.Elapsed,
 	}
 	if out.Data == nil {
 		out.Data = json.RawMessage("{}")

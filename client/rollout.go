@@ -130,6 +130,10 @@ func (r *callRun) stopReason() string {
 }
 
 func (r *callRun) send(ctx context.Context, targets []string) error {
+	targets, err := r.admit(targets)
+	if len(targets) == 0 {
+		return err
+	}
 	down, err := r.exchange.Send(ctx, targets)
 	// A call that detaches or queues at once would otherwise miss these targets' results.
 	r.rollout.WaitFor(ctx, down)

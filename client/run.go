@@ -67,6 +67,7 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 		TTL: req.TTL, Timeout: p.Timeout,
 		Record: !req.NoRecord && !req.DryRun, MustRecord: p.detached() || p.queues(), ReadOnly: !p.Changing,
 	}
+	spec.Batched = obs.Admit != nil && !p.detached()
 	spec.Call.Stream = obs.Output != nil && !p.detached()
 	for _, name := range p.sensitive {
 		spec.Sensitive[name] = req.Inputs[name]
@@ -82,7 +83,7 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 	}
 
 	steps := p.steps()
-	spec.Batched = steps > 1 || p.queues()
+	spec.Batched = spec.Batched || steps > 1 || p.queues()
 	spec.Lifetime = p.lifetime(steps)
 	if req.Attachment != nil {
 		spec.Call.Attachment, err = p.session.client.upload(ctx, req.Attachment, spec.Lifetime)

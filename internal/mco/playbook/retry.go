@@ -40,7 +40,7 @@ func (k *task) callWithRetries(ctx context.Context, budget *rollout.Budget, node
 				a.Outcome, a.Status, a.retryable = client.Failed, agents.Failed, true
 				a.Message = "the reply does not meet the step's until"
 			}
-			if a.Outcome == client.Skipped {
+			if a.Outcome == client.Skipped && !a.Unmatched {
 				stopped = errors.New(a.Message)
 				if earlier, ran := last[node]; ran {
 					a.StepResult = earlier
@@ -125,7 +125,8 @@ func (k *task) callEach(ctx context.Context, nodes []string, repeat bool, see fu
 func (k *task) call(ctx context.Context, req client.Request, see func(attempt)) {
 	plan, err := k.session.Prepare(ctx, req)
 	if err == nil {
-		_, err = plan.Run(ctx, client.Observer{Stop: k.stop(), Result: func(r client.Result) {
+		admit := func(nodes []string) ([]client.Result, error) { return k.admit(ctx, plan, nodes) }
+		_, err = plan.Run(ctx, client.Observer{Stop: k.stop(), Admit: admit, Result: func(r client.Result) {
 			// A silent node may have run the action, so only a read-only action is repeated there.
 			retryable := r.Outcome == client.Failed || r.Outcome == client.Down ||
 				r.Outcome == client.Silent && !plan.Changing

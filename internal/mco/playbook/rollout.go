@@ -120,6 +120,7 @@ func (sc *scope) planBatches(ctx context.Context, s *step, nodes []string) (
 		if err != nil {
 			return nil, nil, err
 		}
+		sc.noteUp(slices.Concat(plan.Batches...))
 		var lost []string
 		for _, node := range plan.Down {
 			if neverUp(node) {

@@ -37,6 +37,8 @@ type run struct {
 	inputs   values
 	settings map[*step]options
 	sets     map[*selection]client.Found
+	// memberships holds the selections that have a filter.
+	memberships map[*selection]*membership
 	// wasUp holds the nodes that are known to have been up during the run. If one is down
 	// later, it counts as failed, because the playbook may be the cause.
 	wasUp   map[string]bool
@@ -51,7 +53,7 @@ func (b *Playbook) Run(ctx context.Context, fleet *client.Client, o Options) (Su
 	if err != nil {
 		return Summary{}, err
 	}
-	actions := map[string]bool{}
+	actions := map[string]bool{client.PingAgent + " " + client.PingAction: true}
 	for _, s := range b.steps {
 		if s.action != "" {
 			actions[s.agent+" "+s.action] = true
@@ -60,6 +62,7 @@ func (b *Playbook) Run(ctx context.Context, fleet *client.Client, o Options) (Su
 	r := &run{
 		Options: o, session: fleet.Session(slices.Sorted(maps.Keys(actions))...), id: protocol.NewID(),
 		inputs: inputs, settings: settings, sets: map[*selection]client.Found{}, wasUp: map[string]bool{},
+		memberships: map[*selection]*membership{},
 	}
 	top := &scope{run: r, results: results{}}
 	c := &checker{file: b.file}
@@ -146,17 +149,26 @@ func (sc *scope) step(ctx context.Context, s *step) error {
 // group runs a block on one batch after another.
 func (sc *scope) group(ctx context.Context, s *step, targets client.Found) error {
 	return sc.rollOut(ctx, s, targets, func(budget *rollout.Budget, b client.Batch) error {
+		b.Targets = sc.dropUnmatched(ctx, s, budget, b.Targets)
+		if len(b.Targets) == 0 {
+			return nil
+		}
 		inner := &scope{
 			run: sc.run, outer: sc, results: results{}, cleanup: sc.cleanup,
 			batch: &batch{Batch: b, group: s, budget: budget},
 		}
-		for _, name := range b.Targets {
-			sc.wasUp[name] = true
-		}
+		sc.noteUp(b.Targets)
 		err := inner.block(ctx, *s.group)
 		sc.results.add(inner.results)
 		return err
 	})
+}
+
+// noteUp records that some nodes are connected.
+func (r *run) noteUp(nodes []string) {
+	for _, node := range nodes {
+		r.wasUp[node] = true
+	}
 }
 
 // stop returns the channel that interrupts this scope. Only the context can interrupt an

@@ -162,9 +162,27 @@ func (k *task) plan(ctx context.Context, nodes []string) (*client.Plan, error) {
 // runAsOneCall leaves the rollout to the client, which records it as one job.
 func (k *task) runAsOneCall(ctx context.Context, plan *client.Plan) error {
 	budget := k.newBudget(k.step, plan.Batches)
+	k.noteUp(slices.Concat(plan.Batches...))
+	// The client's own limit does not count the nodes that go down during the step.
+	overLimit := func() error {
+		if k.keepsGoing(k.step) {
+			return nil
+		}
+		return budget.CheckLimit()
+	}
 	summary, err := plan.Run(ctx, client.Observer{
-		Stop:   k.stop(),
-		Batch:  func(b client.Batch) { k.announce(k.step, b) },
+		Stop: k.stop(),
+		Batch: func(b client.Batch) {
+			if overLimit() == nil {
+				k.announce(k.step, b)
+			}
+		},
+		Admit: func(nodes []string) ([]client.Result, error) {
+			if err := overLimit(); err != nil {
+				return nil, err
+			}
+			return k.admit(ctx, plan, nodes)
+		},
 		Result: func(r client.Result) { k.report(k.step, budget, StepResult{Result: r}) },
 	})
 	if err == nil {

@@ -45,6 +45,7 @@ func (sc *scope) find(ctx context.Context, sel *selection, s *step) (found clien
 			whole.Online = q.Online
 		}
 		found, err = sc.session.Find(ctx, whole)
+		sc.enrol(sel, q.Filter, found)
 	}
 	if err == nil && len(found.Nodes)+len(found.Down)+len(found.Unsure) == 0 && !sel.optional {
 		err = errors.New("no node matched; add optional: true if that can be right")

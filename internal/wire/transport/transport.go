@@ -131,6 +131,8 @@ type TargetResult struct {
 	// Replied is true if the outcome came from the node itself. Elapsed is how long that took.
 	Replied bool
 	Elapsed time.Duration
+	// Unmatched is true if nothing was sent, because the node no longer matches the filter.
+	Unmatched bool
 }
 
 // Unanswered returns the result of a target that did not reply.

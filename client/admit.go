@@ -1,0 +1,26 @@
+package client
+
+import (
+	"slices"
+
+	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
+)
+
+// admit returns those of the targets that the observer lets start, and gives the others their
+// outcomes.
+func (r *callRun) admit(targets []string) ([]string, error) {
+	if r.observer.Admit == nil || r.detached() {
+		return targets, nil
+	}
+	withheld, err := r.observer.Admit(targets)
+	if err != nil {
+		return nil, err
+	}
+	for _, given := range withheld {
+		result := transport.Unanswered(given.Sender, protocol.Outcome(given.Outcome), given.Message)
+		result.Unmatched = given.Unmatched
+		r.handle(transport.Event{Result: &result})
+	}
+	return slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return !r.rollout.IsRunning(target) }), nil
+}
