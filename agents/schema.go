@@ -41,6 +41,10 @@ type Action struct {
 	// action may run. The agent must enforce that limit. The node allows ten more seconds
 	// for cleaning up before it abandons the action.
 	TimeoutInput string `json:"timeout_input,omitempty"`
+	// Background declares that the action returns while its work goes on, so that a lock
+	// cannot cover it. WaitInput names a boolean input that makes it wait all the same.
+	Background bool   `json:"background,omitempty"`
+	WaitInput  string `json:"wait_input,omitempty"`
 	// OpenInputs passes undeclared inputs to the action unchanged, instead of refusing them.
 	OpenInputs bool `json:"open_inputs,omitempty"`
 }

@@ -42,3 +42,31 @@ func TestOneRunHoldsALock(t *testing.T) {
 	}
 	refused(t, c, protocol.OpLock, protocol.Lock{Name: "a.>", Token: other.Token}, "not a lock's name")
 }
+
+func TestAFenceIsUselessOnceItsLockHasPassedOn(t *testing.T) {
+	t.Parallel()
+	c := newTestBroker(t).caller("op")
+	first := protocol.Lock{Name: "deploy", Token: protocol.NewID()}
+	second := protocol.Lock{Name: "deploy", Token: protocol.NewID()}
+	first.Fence = ask(t, c, protocol.OpLock, first).Fence
+	reservation := protocol.LockReservation{Nodes: []string{"a", "b"}, LockHold: protocol.LockHold{
+		LockRef: protocol.LockRef{Name: first.Name, Fence: first.Fence}, Call: protocol.NewID(), For: 60_000,
+	}}
+	ask(t, c, protocol.OpLockReserve, reservation)
+	ask(t, c, protocol.OpUnlock, first)
+	if state := ask(t, c, protocol.OpLock, second); state.Acquired || state.Running != 2 || state.Fence != "" {
+		t.Errorf("with two holds, got %+v", state)
+	}
+
+	withdrawal := reservation
+	withdrawal.For = 0
+	ask(t, c, protocol.OpLockReserve, withdrawal)
+	if !ask(t, c, protocol.OpLock, second).Acquired {
+		t.Error("the lock is not free")
+	}
+	ask(t, c, protocol.OpUnlock, second)
+	if ask(t, c, protocol.OpLock, first).Acquired {
+		t.Error("a late renewal took the lock back")
+	}
+	refused(t, c, protocol.OpLockReserve, reservation, "passed to another run")
+}

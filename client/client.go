@@ -42,6 +42,7 @@ type Client struct {
 	cfg       *config.Config
 	warn      func(string)
 	transport transport.Transport
+	locks     heldLocks
 }
 
 // Connect reads the configuration and connects to a broker.

@@ -66,8 +66,7 @@ func (p *Plan) readSchemas() (limit time.Duration, refusal error) {
 				p.sensitive = append(p.sensitive, name)
 			}
 		}
-		secretNames := slices.Sorted(maps.Keys(req.Secrets))
-		checked, err := withoutCostlyPatterns(action, req.Inputs).Check(req.Inputs, secretNames...)
+		checked, err := withoutCostlyPatterns(action, req.Inputs).Check(req.Inputs, p.secretNames()...)
 		if err != nil {
 			refusal = err
 			continue
@@ -82,6 +81,8 @@ func (p *Plan) readSchemas() (limit time.Duration, refusal error) {
 	}
 	return 0, refusal
 }
+
+func (p *Plan) secretNames() []string { return slices.Sorted(maps.Keys(p.req.Secrets)) }
 
 // withoutCostlyPatterns drops the patterns that would take long to match against these
 // inputs, so that one node's schema cannot stall the call. Nodes still check them.

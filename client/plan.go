@@ -42,6 +42,7 @@ type Plan struct {
 	matches   transport.Matches
 	selected  time.Time
 	sensitive []string
+	locks     []protocol.LockRef
 	started   atomic.Bool
 }
 
@@ -85,6 +86,9 @@ func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
 		return nil, err
 	}
 	p.limitFailures()
+	if err := p.bindLocks(); err != nil {
+		return nil, err
+	}
 	p.failUnsupported()
 	p.planBatches()
 	return p, nil

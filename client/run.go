@@ -22,11 +22,15 @@ func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
 		return Summary{}, errors.New("this plan has run already")
 	}
 	start := time.Now()
+	// A lock may have been taken or released since the plan was made.
+	if err := p.bindLocks(); err != nil {
+		return Summary{}, err
+	}
 	spec, err := p.callSpec(ctx, obs)
 	if err != nil {
 		return Summary{}, err
 	}
-	exchange, err := p.session.transport.Open(ctx, spec)
+	exchange, err := p.open(ctx, spec)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -49,7 +53,7 @@ func (p *Plan) call() protocol.Call {
 	call := protocol.Call{
 		ID: p.ID, Mode: protocol.ModeRun, Sender: config.Identity.Get(p.session.client.cfg),
 		Collective: p.query.Collective, Agent: req.Agent, Action: req.Action, Filter: req.Filter,
-		Inputs: maps.Clone(req.Inputs), Secrets: req.Secrets, Detached: p.detached(),
+		Inputs: maps.Clone(req.Inputs), Secrets: req.Secrets, Detached: p.detached(), Locks: p.locks,
 	}
 	if req.DryRun {
 		call.Mode = protocol.ModeCheck

@@ -30,8 +30,8 @@ func (a *agent) execute(ctx context.Context, req *agents.Request, c runner.Comma
 		select {
 		case o = <-finished:
 		case <-ctx.Done():
-			return toolReply{ExitCode: -1}, fmt.Errorf("%w; %s is still running and was left to finish",
-				context.Cause(ctx), c.Path)
+			err := fmt.Errorf("%w; %s is still running and was left to finish", context.Cause(ctx), c.Path)
+			return toolReply{ExitCode: -1}, agents.LeftRunningError{Err: err}
 		}
 		reply := toolReply{string(o.result.Stdout) + string(o.result.Stderr), o.result.ExitCode}
 		switch v := a.manager.classify(o.result); {

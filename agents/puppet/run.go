@@ -99,7 +99,7 @@ func (m *manager) runOnce(ctx context.Context, req *agents.Request, in runInputs
 		return out, nil
 	case <-ctx.Done():
 		out.Result, out.Summary = "running", "Stopped waiting for the run, which goes on"
-		return out, errors.New("stopped waiting for the run, which goes on")
+		return out, agents.LeftRunningError{Err: errors.New("stopped waiting for the run, which goes on")}
 	}
 }
 

@@ -115,6 +115,7 @@ func Schema() agents.Schema {
 			Output: lock, Aggregate: aggregates("summary", "enabled"),
 		}, {
 			Name: "runonce", Description: "Starts a run and, with wait, reports how it went", TimeoutInput: "timeout",
+			Background: true, WaitInput: "wait",
 			Input: inputs{
 				"wait": toggle("Wait", "Wait for the run, after any that is in progress, and fail if it fails"),
 				"timeout": {

@@ -34,7 +34,7 @@ func Schema() agents.Schema {
 			}),
 			ddl.Changing(agents.Action{
 				Name: "start", Description: "Start a command as a job that outlives the daemon", Display: "always",
-				Input: commandInputs(),
+				Background: true, Input: commandInputs(),
 				Output: map[string]agents.Output{
 					"handle": ddl.Output(agents.String, "Handle", "The job's name, the same on every node of the call"),
 				},

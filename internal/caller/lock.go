@@ -2,6 +2,7 @@ package caller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -34,10 +35,25 @@ func (c *Caller) Lock(ctx context.Context, name string) (transport.Lease, protoc
 	if err != nil || !state.Acquired {
 		return nil, state, err
 	}
+	claim.Fence = state.Fence
 	held, stop := context.WithCancel(context.Background())
 	l := &lease{caller: c, claim: claim, stop: stop, lost: make(chan struct{}), freed: make(chan struct{})}
 	go l.hold(held, asked)
+	if state.Fence == "" {
+		l.Release()
+		return nil, state, errors.New("this broker cannot keep a lock while its actions run; upgrade the brokers")
+	}
 	return l, state, nil
+}
+
+// ReserveLock implements [transport.Broker].
+func (c *Caller) ReserveLock(ctx context.Context, r protocol.LockReservation) error {
+	_, err := Ask(ctx, c, protocol.OpLockReserve, r)
+	return err
+}
+
+func (l *lease) Ref() protocol.LockRef {
+	return protocol.LockRef{Name: l.claim.Name, Fence: l.claim.Fence}
 }
 
 func (l *lease) Lost() <-chan struct{} { return l.lost }

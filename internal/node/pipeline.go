@@ -113,6 +113,9 @@ func (r *request) pass() (err error) {
 	if err != nil {
 		return err
 	}
+	if len(r.Locks) > 0 && action.RunsInBackground(inputs) {
+		return agents.Errorf(agents.OtherError, "not started: it returns while its work goes on, so a lock cannot cover it")
+	}
 	if r.Mode == protocol.ModeCheck {
 		return r.answerDryRun()
 	}

@@ -96,6 +96,9 @@ func (r *request) refuse(err error) {
 			Msg("refused: " + answer.Message)
 	}
 	if !auditOnly {
+		if r.verified && r.Detached {
+			r.dropLocks(true)
+		}
 		r.reply(answer)
 	}
 }

@@ -30,8 +30,14 @@ func (r *request) run(
 	if len(refs) > 0 {
 		if err := r.resolveSecrets(req, action, refs); err != nil {
 			release()
+			r.dropLocks(true)
 			return Answer{ResultHeader: resultOf(fmt.Errorf("not started: %w", err))}
 		}
+	}
+	limit := a.schema.TimeLimit(action, req.Inputs)
+	if err := r.holdLocks(limit); err != nil {
+		release()
+		return Answer{ResultHeader: resultOf(err)}
 	}
 	secretMask := mask.New(slices.Collect(maps.Values(req.Secrets))...)
 	endOutput := func() {}
@@ -39,7 +45,6 @@ func (r *request) run(
 		endOutput = r.openOutput(req, secretMask)
 	}
 
-	limit := a.schema.TimeLimit(action, req.Inputs)
 	data, err := r.node.runAgentCode(r.ctx, limit, release, func(ctx context.Context) (json.RawMessage, error) {
 		if r.Attachment != nil {
 			req.Attachment = r.node.attachment(ctx, *r.Attachment)
@@ -47,6 +52,7 @@ func (r *request) run(
 		return a.Run(ctx, req)
 	})
 	endOutput()
+	r.dropLocksAfter(err)
 	maskError := func(err error) string {
 		return r.maskOf(action.Sensitive).String(secretMask.String(err.Error()))
 	}
@@ -122,7 +128,7 @@ func (n *Node) runAgentCode(
 		select {
 		case o = <-done:
 		case <-time.After(grace):
-			o.err = errors.New("it has not stopped yet")
+			o.err = agents.LeftRunningError{Err: errors.New("it has not stopped yet")}
 		}
 	}
 	if o.err == nil || ctx.Err() == nil {
@@ -132,7 +138,7 @@ func (n *Node) runAgentCode(
 	if n.actionCtx.Err() != nil {
 		why = "interrupted: " + errStopping.Error()
 	}
-	if errors.Is(o.err, ctx.Err()) {
+	if errors.Is(o.err, ctx.Err()) && !is[agents.LeftRunningError](o.err) {
 		return o.data, errors.New(why)
 	}
 	return o.data, fmt.Errorf("%s: %w", why, o.err)

@@ -214,6 +214,7 @@ func TestLock(t *testing.T) {
 	second.Expect()
 
 	holder.Signal(syscall.SIGKILL)
+	first.Release()
 	fleettest.Eventually(t, "the crashed holder's lock expires", func() bool { return f.MCO(second.Call("--all", "--lock", "nightly")...).Code == 0 })
 	second.Expect(one)
 }

@@ -227,7 +227,8 @@ always:
 		t.Errorf("got %+v", got)
 	}
 	s.expectMarks("one 1")
+	s.MCO(args...).Expect(4, "its action has not ended on node1.lab")
 	s.write(s.path("go"), "")
-	s.MCO(args...).Expect(0)
+	fleettest.Eventually(t, "the lock is free", func() bool { return s.MCO(args...).Code == 0 })
 	s.expectMarks("one 1; tidy 1 2 3 4")
 }

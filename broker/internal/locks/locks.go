@@ -1,6 +1,9 @@
-// Package locks serves the named locks that callers share. A lock is a key that the
-// store deletes when it has not been written for protocol.LockLease. Expiry
-// therefore depends only on the clock of the store's leader.
+// Package locks serves the named locks that callers share.
+//
+// A lock has two parts. Its lease is a key that the store deletes when the holder has not
+// written it for protocol.LockLease. Its record names the run that took it last, and lists
+// the holds: the actions that nodes have started under it. Taking the lock and adding a
+// hold both replace the record at a known revision, so one of them always sees the other.
 package locks
 
 import (
@@ -14,7 +17,13 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-const maxHolder = 512
+const (
+	maxHolder = 512
+	// recordMaxAge is how long the record of an unused lock is kept. It outlasts every hold.
+	recordMaxAge = maxHold + 2*recordRefresh
+	// recordRefresh is how often a renewal writes the record again, so that it is kept.
+	recordRefresh = 24 * time.Hour
+)
 
 type lease struct {
 	// Token is the digest of the holder's token, so that a backup does not reveal
@@ -24,13 +33,26 @@ type lease struct {
 	Since  protocol.Millis `json:"since"`
 }
 
-type service struct{ leases *store.Bucket[lease] }
+type service struct {
+	store   *store.Store
+	leases  *store.Bucket[lease]
+	records *store.Bucket[record]
+	writer  *recordWriter
+}
 
-// Serve declares the locks' bucket, and registers their handlers.
+// Serve declares the locks' buckets, and registers their handlers.
 func Serve(m *bus.Mux, s *store.Store) {
-	l := service{store.Declare[lease](s, store.Spec{Name: "locks", Format: 1, MaxAge: protocol.LockLease})}
+	l := service{
+		store:   s,
+		leases:  store.Declare[lease](s, store.Spec{Name: "locks", Format: 1, MaxAge: protocol.LockLease}),
+		records: store.Declare[record](s, store.Spec{Name: "lockholds", Format: 1, MaxAge: recordMaxAge}),
+	}
+	l.writer = &recordWriter{records: l.records, waiting: map[string][]*update{}}
 	bus.Handle(m, protocol.KindCaller, protocol.OpLock, bus.SmallQuestion, l.lock)
 	bus.Handle(m, protocol.KindCaller, protocol.OpUnlock, bus.SmallQuestion, l.unlock)
+	bus.Handle(m, protocol.KindCaller, protocol.OpLockReserve, protocol.MaxJobOpen, l.reserve)
+	bus.Handle(m, protocol.KindNode, protocol.OpLockHold, bus.SmallQuestion, l.hold)
+	bus.Handle(m, protocol.KindNode, protocol.OpLockDrop, bus.SmallQuestion, l.drop)
 }
 
 func parse(q protocol.Lock) (key string, token protocol.Digest, err error) {
@@ -40,18 +62,54 @@ func parse(q protocol.Lock) (key string, token protocol.Digest, err error) {
 	return protocol.Token(q.Name), protocol.Sum([]byte(q.Token)), err
 }
 
-func (l service) lock(ctx context.Context, _ protocol.Peer, q protocol.Lock) (state protocol.LockState, err error) {
+func (l service) lock(ctx context.Context, from protocol.Peer, q protocol.Lock) (protocol.LockState, error) {
 	key, token, err := parse(q)
 	if err != nil {
-		return state, err
+		return protocol.LockState{}, err
 	}
-	errHeld := errors.New("held")
-	err = l.leases.Modify(ctx, key, func(current *lease, exists bool) error {
-		if !exists {
-			*current = lease{token, fmt.Sprintf("%.*s", maxHolder, q.Holder), protocol.At(time.Now())}
+	for leased := false; ; leased = true {
+		last, err := l.records.Get(ctx, key)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return protocol.LockState{}, err
 		}
-		state = protocol.LockState{Acquired: current.Token == token, Holder: current.Holder, Since: current.Since}
-		if !state.Acquired {
+		r := last.Value
+		r.dropExpired()
+		isOwn := r.Token == token
+		if q.Fence != "" && q.Fence != r.Fence || !isOwn && len(r.Holds) > 0 {
+			if leased {
+				_, _ = l.unlock(ctx, from, q) // If this fails, the lease expires by itself.
+			}
+			return r.state(), nil
+		}
+
+		// The lease is written after the record was read. If another run takes the lock in
+		// between, the record's revision has changed.
+		current, err := l.takeLease(ctx, key, token, q.Holder)
+		if err != nil || current.Token != token {
+			return protocol.LockState{Holder: current.Holder, Since: current.Since}, err
+		}
+		if !isOwn {
+			r = record{lease: current, Fence: protocol.NewID()}
+		}
+		if !isOwn || time.Since(last.Written) > recordRefresh {
+			_, err = l.records.Update(ctx, key, r, last.Revision)
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return protocol.LockState{Acquired: true, Fence: r.Fence, Holder: r.Holder, Since: r.Since}, err
+		}
+	}
+}
+
+// takeLease takes or renews a lease unless another token has it, and returns the lease.
+func (l service) takeLease(ctx context.Context, key string, token protocol.Digest, holder string) (lease, error) {
+	errHeld := errors.New("held")
+	var result lease
+	err := l.leases.Modify(ctx, key, func(current *lease, exists bool) error {
+		if !exists {
+			*current = lease{token, fmt.Sprintf("%.*s", maxHolder, holder), protocol.At(time.Now())}
+		}
+		result = *current
+		if current.Token != token {
 			return errHeld
 		}
 		return nil
@@ -59,7 +117,7 @@ func (l service) lock(ctx context.Context, _ protocol.Peer, q protocol.Lock) (st
 	if errors.Is(err, errHeld) {
 		err = nil
 	}
-	return state, err
+	return result, err
 }
 
 func (l service) unlock(ctx context.Context, _ protocol.Peer, q protocol.Lock) (none protocol.None, err error) {

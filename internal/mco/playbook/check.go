@@ -62,7 +62,7 @@ func (b *Playbook) prepare(
 		if s.action != "" {
 			known, later := s.knownInputs(inputs, c)
 			if fleet != nil {
-				s.checkAction(schemas, known, later, c)
+				s.checkAction(fleet, schemas, known, later, c)
 			}
 		}
 	}
@@ -94,7 +94,9 @@ func (s *step) knownInputs(inputs values, c *checker) (known agents.Inputs, late
 }
 
 // checkAction reports a step that every version of its agent in the fleet would refuse.
-func (s *step) checkAction(schemas map[string][]agents.Schema, known agents.Inputs, later []string, c *checker) {
+func (s *step) checkAction(
+	fleet *client.Client, schemas map[string][]agents.Schema, known agents.Inputs, later []string, c *checker,
+) {
 	if len(schemas[s.agent]) == 0 {
 		c.fail(s.actionLine, "no node has the agent %q%s", s.agent, choices(s.agent, slices.Sorted(maps.Keys(schemas))))
 		return
@@ -103,9 +105,13 @@ func (s *step) checkAction(schemas map[string][]agents.Schema, known agents.Inpu
 	accepted, outputs := false, map[string]agents.Output{}
 	for _, schema := range schemas[s.agent] {
 		action, err := schema.Action(s.action)
+		var checked agents.Inputs
 		if err == nil {
 			maps.Copy(outputs, action.Output)
-			_, err = action.Check(known, later...)
+			checked, err = action.Check(known, later...)
+		}
+		if err == nil && !slices.Contains(later, action.WaitInput) {
+			err = fleet.CheckLockable(s.agent, action, checked)
 		}
 		accepted, refusal = accepted || err == nil, cmp.Or(refusal, err)
 	}

@@ -69,6 +69,10 @@ type Call struct {
 	// read-only.
 	Detached bool `json:"detached,omitempty"`
 
+	// Locks lists the locks that the call is made under. The node confirms each with the
+	// broker just before it starts the action.
+	Locks []LockRef `json:"locks,omitempty"`
+
 	// Describe asks, in ModeMatch, for the schema of Agent, or of every agent
 	// if that is empty. GroupBy names a fact; see Match.Group.
 	Describe bool   `json:"describe,omitempty"`

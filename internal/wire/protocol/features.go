@@ -29,6 +29,7 @@ type featureRule struct {
 func featureRules() []featureRule {
 	return []featureRule{
 		// One line for each feature.
+		{"locks", func(c *Call) bool { return len(c.Locks) > 0 }},
 	}
 }
 

@@ -2,15 +2,23 @@ package protocol
 
 import "time"
 
-// The questions about locks, which all callers share.
+// The questions about locks, which all callers share. A lock passes to another run only
+// when its lease has ended and no node has a hold on it.
 const (
-	// OpLock takes a free lock, or renews it for the same token.
+	// OpLock takes a free lock, or renews its lease for the same token.
 	OpLock Op[Lock, LockState] = "lock"
-	// OpUnlock frees a lock if the token holds it.
+	// OpUnlock ends a lock's lease if the token has it.
 	OpUnlock Op[Lock, None] = "unlock"
+	// OpLockReserve keeps a lock for the targets of a detached call until they start.
+	OpLockReserve Op[LockReservation, None] = "lock-reserve"
+	// OpLockHold is asked by a node just before it starts an action. The broker refuses
+	// if the lock has passed to another run.
+	OpLockHold Op[LockHold, None] = "lock-hold"
+	// OpLockDrop ends a node's hold.
+	OpLockDrop Op[LockDrop, None] = "lock-drop"
 )
 
-// LockLease is how long a lock outlives its last renewal.
+// LockLease is how long a lock's lease outlives its last renewal.
 const LockLease = 15 * time.Second
 
 // A Lock is one run's claim on a name.
@@ -20,11 +28,51 @@ type Lock struct {
 	Token string `json:"token"`
 	// Holder describes the run to others: caller, host and process.
 	Holder string `json:"holder,omitempty"`
+	// Fence is set in a renewal, which then fails if another run has had the lock since.
+	Fence string `json:"fence,omitempty"`
 }
 
 // LockState says whether the asker has the lock and, if not, who does.
 type LockState struct {
-	Acquired bool   `json:"acquired"`
-	Holder   string `json:"holder,omitempty"`
-	Since    Millis `json:"since,omitempty"`
+	Acquired bool `json:"acquired"`
+	// Fence is given only to the holder. A broker that predates holds gives none.
+	Fence  string `json:"fence,omitempty"`
+	Holder string `json:"holder,omitempty"`
+	Since  Millis `json:"since,omitempty"`
+	// Running counts the nodes that have a hold, and Node is the one whose hold expires
+	// last, at Until.
+	Running int    `json:"running,omitempty"`
+	Node    string `json:"node,omitempty"`
+	Until   Millis `json:"until,omitempty"`
+}
+
+// A LockRef names a lock as one run took it.
+type LockRef struct {
+	Name string `json:"name"`
+	// Fence is the fencing token: an id that changes each time that the lock is taken.
+	Fence string `json:"fence"`
+}
+
+// A LockHold keeps a lock from passing on while one node works on one call.
+type LockHold struct {
+	LockRef
+	Call string `json:"call"`
+	// For is after how many milliseconds the hold expires.
+	For int64 `json:"for"`
+}
+
+// A LockReservation gives each of some nodes a hold, which the node's own then replaces.
+// With For zero, it withdraws those that were not replaced.
+type LockReservation struct {
+	LockHold
+	Nodes []string `json:"nodes"`
+}
+
+// A LockDrop ends the asking node's hold for a call.
+type LockDrop struct {
+	LockRef
+	Call string `json:"call"`
+	// Refused is true if the node refused the request. Only a reservation is then ended,
+	// because an earlier copy of the request may be running.
+	Refused bool `json:"refused,omitempty"`
 }

@@ -33,6 +33,8 @@ type Broker interface {
 	// Lock tries to take the named lock. If another run holds it, the lease is nil, and the
 	// state says which run that is.
 	Lock(ctx context.Context, name string) (Lease, protocol.LockState, error)
+	// ReserveLock keeps a lock for the targets of a detached call until they start.
+	ReserveLock(ctx context.Context, r protocol.LockReservation) error
 	// Watch calls ready once it has subscribed to the broker's events, and then calls see
 	// with each event until ctx ends. Events during a reconnection are lost.
 	Watch(ctx context.Context, ready func(), see func(protocol.Event)) error
@@ -63,8 +65,10 @@ type Upload struct {
 
 // A Lease is a lock that is held, and renewed in the background.
 type Lease interface {
+	// Ref returns what a call that is made under the lock carries.
+	Ref() protocol.LockRef
 	// Lost returns a channel that is closed if the lock could not be renewed.
 	Lost() <-chan struct{}
-	// Release frees the lock. It may be called more than once.
+	// Release ends the lease. It may be called more than once.
 	Release()
 }

@@ -1,0 +1,97 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"example.org/muster/agents"
+	"example.org/muster/internal/base/retry"
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+)
+
+const (
+	// lockConfirmTimeout limits the time from asking for a call's locks to starting its
+	// action. It is longer than an election among the brokers. The holds last that much longer
+	// than the action may, so a late answer cannot let the action outlast them.
+	lockConfirmTimeout = 15 * time.Second
+	// lockStopTime allows for ending the processes of an action that reached its time limit.
+	lockStopTime = 5 * time.Second
+	// lockDropWait is how long a result waits for the broker to end the holds.
+	lockDropWait = 3 * time.Second
+)
+
+// holdLocks has the broker confirm that the call's locks have not passed to another run, and
+// keep them for an action with this time limit. After an error, the action must not start.
+func (r *request) holdLocks(limit time.Duration) error {
+	if len(r.Locks) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, lockConfirmTimeout)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	length := lockConfirmTimeout + limit + lockStopTime
+	for _, lock := range r.Locks {
+		hold := protocol.LockHold{LockRef: lock, Call: r.ID, For: length.Milliseconds()}
+		err := askUntilAnswered(ctx, r.node.link, protocol.OpLockHold, hold)
+		if err == nil && time.Now().After(deadline) {
+			err = errors.New("the broker's answer came too late")
+		}
+		if err != nil {
+			r.dropLocks(false) // The broker may have stored a hold all the same.
+			return agents.Errorf(agents.OtherError, "not started: the lock %s was not confirmed: %v", lock.Name, err)
+		}
+	}
+	return nil
+}
+
+// dropLocksAfter ends the holds of an action that returned err. If its work may be going on,
+// they are left to expire.
+func (r *request) dropLocksAfter(err error) {
+	if !is[agents.LeftRunningError](err) {
+		r.dropLocks(false)
+	}
+}
+
+// dropLocks ends this node's holds for the call, or only its reservations if it was refused.
+// It waits a moment, so that the locks are free when the caller has the result. Without a
+// broker it goes on in the background.
+func (r *request) dropLocks(refused bool) {
+	if len(r.Locks) == 0 {
+		return
+	}
+	n, locks, call := r.node, r.Locks, r.ID
+	done := make(chan struct{})
+	n.background.Go(func() {
+		defer close(done)
+		for _, lock := range locks {
+			drop := protocol.LockDrop{LockRef: lock, Call: call, Refused: refused}
+			if err := askUntilAnswered(n.ctx, n.link, protocol.OpLockDrop, drop); err != nil {
+				n.log.Warn().Err(err).Str("lock", lock.Name).Msg("cannot end a hold on a lock; it is left to expire")
+			}
+		}
+	})
+	select {
+	case <-done:
+	case <-time.After(lockDropWait):
+	}
+}
+
+// askUntilAnswered repeats a question until the broker accepts it or refuses it for good, or
+// until ctx ends.
+func askUntilAnswered[Q any](ctx context.Context, link *bus.Link, op protocol.Op[Q, protocol.None], question Q) error {
+	backoff := retry.NewBackoff(100*time.Millisecond, 4*time.Second)
+	for {
+		conn, err := link.Await(ctx)
+		if err != nil {
+			return err
+		}
+		_, err = bus.Ask(ctx, conn, op, question)
+		refusal, refused := errors.AsType[*protocol.Refusal](err)
+		final := refused && refusal.Code != protocol.CodeNoStore && refusal.Code != protocol.CodeBusy
+		if err == nil || final || errors.Is(err, bus.ErrStockServer) || !backoff.Wait(ctx) {
+			return err
+		}
+	}
+}
