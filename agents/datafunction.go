@@ -23,5 +23,8 @@ type DataFunction struct {
 	Fields []string
 	// Lookup returns a JSON object. It must change nothing, and it must validate its
 	// argument, which is unchecked text from a caller.
+	//
+	// Leave out each field that has no value, such as the age of a file that does not
+	// exist. A zero in its place would pass tests in filters and policies.
 	Lookup func(ctx context.Context, argument string) (json.RawMessage, error)
 }

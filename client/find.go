@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,9 +12,6 @@ import (
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
-
-// ErrNoTargets is wrapped by the error of a call that matches no node.
-var ErrNoTargets = errors.New("no node matched")
 
 // matchTimeout is how long a node may take to evaluate a filter's data functions.
 const matchTimeout = 12 * time.Second
@@ -64,6 +60,8 @@ type Found struct {
 	// Unsure holds the nodes that were asked to evaluate the filter, and said neither yes nor
 	// no.
 	Unsure []Result
+	// Explanation says why all three lists are empty, if that is known.
+	Explanation string
 }
 
 // Find is like [Client.Find].
@@ -83,6 +81,11 @@ func (s *Session) Find(ctx context.Context, sel Selection) (Found, error) {
 	}
 	for _, r := range matches.Unsure {
 		found.Unsure = append(found.Unsure, newResult(PingAgent, PingAction, r))
+	}
+	if len(found.Nodes)+len(found.Down)+len(found.Unsure) == 0 {
+		found.Explanation = matches.Explanation
+	} else {
+		s.client.warnOfTypos(matches.Typos)
 	}
 	return found, err
 }

@@ -33,12 +33,17 @@ func (c *Client) Nodes(ctx context.Context, sel Selection) ([]Node, error) {
 		return nil, err
 	}
 	q.Collective, q.Detail = sel.Collective, true
-	entries, err := broker.Nodes(ctx, q.Query)
+	found, err := broker.Nodes(ctx, q.Query)
 	if err != nil {
 		return nil, err
 	}
-	nodes := make([]Node, 0, len(entries))
-	for _, e := range entries {
+	if found.Explanation == "" {
+		c.warnOfTypos(found.Typos)
+	} else if !sel.Filter.IsZero() {
+		c.warn(found.Explanation)
+	}
+	nodes := make([]Node, 0, len(found.Nodes))
+	for _, e := range found.Nodes {
 		if e.Undecided {
 			return nil, errors.New("the roster cannot answer a filter with data functions; use find")
 		}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/base/suggest"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
@@ -79,6 +78,7 @@ func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if len(p.matches.Nodes)+len(p.matches.Unsure) == 0 {
 		return nil, noTargets(q, p.matches)
 	}
+	s.client.warnOfTypos(p.matches.Typos)
 	if err := p.checkInputs(); err != nil {
 		return nil, err
 	}
@@ -122,21 +122,4 @@ func inactiveAgentText(agent, reason string, count int) string {
 		nodes = fmt.Sprintf("%d nodes", count)
 	}
 	return fmt.Sprintf("the agent %s is inactive on %s: %s", agent, nodes, reason)
-}
-
-// noTargets returns the error that explains why no node matched.
-func noTargets(q transport.Query, found transport.Matches) error {
-	var why []string
-	for _, reason := range slices.Sorted(maps.Keys(found.Lacking)) {
-		if reason != "" {
-			why = append(why, inactiveAgentText(q.Agent, reason, found.Lacking[reason]))
-		}
-	}
-	switch {
-	case len(why) > 0:
-		return fmt.Errorf("%w: %s", ErrNoTargets, strings.Join(why, "; "))
-	case len(found.Lacking) > 0:
-		return fmt.Errorf("%w: none has the agent %q%s", ErrNoTargets, q.Agent, suggest.Hint(q.Agent, found.Agents))
-	}
-	return fmt.Errorf("%w in the collective %s", ErrNoTargets, q.Collective)
 }

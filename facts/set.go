@@ -65,6 +65,9 @@ func (s Set) child(name string) (Value, bool) {
 // Len returns the number of top-level facts.
 func (s Set) Len() int { return s.values.Len() }
 
+// SameNames reports, in constant time, whether both sets have the same top-level names.
+func (s Set) SameNames(other Set) bool { return s.names == other.names }
+
 // All yields the top-level facts in name order.
 func (s Set) All() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {

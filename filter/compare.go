@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.org/muster/facts"
+	"example.org/muster/internal/base/vercmp"
 )
 
 type operator uint8
@@ -30,52 +31,68 @@ type comparison struct {
 	// These record whether text can be ordered as a version or as a number.
 	isVersion, isNumber bool
 	number              float64
+
+	// inDoubt is the result when the value is missing, or has no order relative to the
+	// operand. See [Filter.Assuming].
+	inDoubt bool
 }
 
 func textTest(op operator, text string) comparison {
-	t := comparison{operator: op, text: text, isVersion: isVersion(text)}
+	t := comparison{operator: op, text: text, isVersion: vercmp.General.Valid(text)}
 	t.number, t.isNumber = parseNumber(text)
 	return t
 }
 
+// orders reports whether the operator is one of < <= > >=.
+func (t *comparison) orders() bool { return t.operator != equal && t.operator != notEqual }
+
 // holds tests a value that exists. For a list it tests the items, and for a map the
 // keys. One match is enough, except that != requires that none is equal.
 func (t *comparison) holds(v facts.Value) bool {
-	found := false
-	switch v.Kind() {
-	case facts.List, facts.Map:
-		for i, n := 0, v.Len(); i < n && !found; i++ {
-			key, item := v.At(i)
-			if v.Kind() == facts.Map {
-				found = t.matches(key, facts.Text)
-			} else if kind := item.Kind(); kind != facts.List && kind != facts.Map {
-				found = t.matches(item.String(), kind)
-			}
-		}
-	default:
-		found = t.matches(v.String(), v.Kind())
-	}
+	found := anyScalar(v, t.matches)
 	return found != (t.operator == notEqual)
+}
+
+// anyScalar reports whether test is true of a scalar, of an item of a list, or of a key of a map.
+func anyScalar(v facts.Value, test func(text string, kind facts.Kind) bool) bool {
+	if v.Kind() != facts.List && v.Kind() != facts.Map {
+		return test(v.String(), v.Kind())
+	}
+	for i := range v.Len() {
+		key, item := v.At(i)
+		switch kind := item.Kind(); {
+		case v.Kind() == facts.Map:
+			if test(key, facts.Text) {
+				return true
+			}
+		case kind != facts.List && kind != facts.Map && test(item.String(), kind):
+			return true
+		}
+	}
+	return false
 }
 
 // matches tests one scalar. It leaves the negation of != to its caller.
 func (t *comparison) matches(text string, kind facts.Kind) bool {
-	if t.operator == equal || t.operator == notEqual {
+	if !t.orders() {
 		return t.equals(text)
 	}
-	if kind == facts.Null {
-		return false
-	}
-	switch order := t.compare(text, kind); t.operator {
-	case less:
+	return t.accepts(t.compare(text, kind))
+}
+
+// accepts reports whether the order of a value relative to the operand satisfies the operator.
+func (t *comparison) accepts(order int, ordered bool) bool {
+	switch {
+	case !ordered:
+		return t.inDoubt
+	case t.operator == less:
 		return order < 0
-	case lessOrEqual:
+	case t.operator == lessOrEqual:
 		return order <= 0
-	case greater:
+	case t.operator == greater:
 		return order > 0
-	default:
-		return order >= 0
 	}
+	return order >= 0
 }
 
 func (t *comparison) equals(text string) bool {
@@ -86,18 +103,25 @@ func (t *comparison) equals(text string) bool {
 }
 
 // compare returns the order of a value relative to the operand, as cmp.Compare does.
-func (t *comparison) compare(text string, kind facts.Kind) int {
-	// Two whole numbers are compared as versions, so that large ones are not rounded.
-	wantNumber := kind == facts.Number && t.isNumber && (!isDigits(text) || !isDigits(t.text))
-	if !wantNumber && t.isVersion && isVersion(text) {
-		return compareVersions(text, t.text)
+// ordered is false for null, and for a word that is compared with a number or a version.
+func (t *comparison) compare(text string, kind facts.Kind) (order int, ordered bool) {
+	if kind == facts.Null {
+		return 0, false
 	}
-	if t.isNumber {
+	// Two whole numbers are compared as versions, so that large ones are not rounded.
+	areWhole := isDigits(text) && isDigits(t.text)
+	areDottedText := kind != facts.Number && isDotted(text) && isDotted(t.text)
+	if t.isNumber && !areWhole && !areDottedText {
 		if number, ok := parseNumber(text); ok {
-			return cmp.Compare(number, t.number)
+			return cmp.Compare(number, t.number), true
 		}
 	}
-	return strings.Compare(text, t.text)
+	if order, ok := vercmp.General.Compare(text, t.text); ok {
+		return order, true
+	}
+	// Text that starts with a digit, such as a date and time, still orders as text.
+	isWord := text == "" || !isDigits(text[:1])
+	return strings.Compare(text, t.text), !isWord || !t.isNumber && !t.isVersion
 }
 
 func isDigits(s string) bool {
@@ -109,7 +133,8 @@ func isDigits(s string) bool {
 	return s != ""
 }
 
-func isVersion(s string) bool {
+// isDotted reports whether s is whole numbers with dots between them.
+func isDotted(s string) bool {
 	for {
 		part, rest, more := strings.Cut(s, ".")
 		if !more || !isDigits(part) {
@@ -117,21 +142,6 @@ func isVersion(s string) bool {
 		}
 		s = rest
 	}
-}
-
-// compareVersions compares the numbers between the dots from left to right. A missing
-// number counts as zero.
-func compareVersions(a, b string) int {
-	for a != "" || b != "" {
-		var x, y string
-		x, a, _ = strings.Cut(a, ".")
-		y, b, _ = strings.Cut(b, ".")
-		x, y = strings.TrimLeft(x, "0"), strings.TrimLeft(y, "0")
-		if order := cmp.Or(cmp.Compare(len(x), len(y)), strings.Compare(x, y)); order != 0 {
-			return order
-		}
-	}
-	return 0
 }
 
 // parseNumber reads decimal notation. It checks the syntax itself, because ParseFloat

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"example.org/muster/facts"
 	"example.org/muster/filter"
 	"example.org/muster/internal/testkit/conformance"
 )
@@ -56,6 +57,57 @@ func TestConformance(t *testing.T) {
 		}
 		if !slices.Equal(got, c.Match) {
 			t.Errorf("line %d: %q matches %v, want %v", i+1, c.Args, got, c.Match)
+		}
+	}
+}
+
+func TestVersionConformance(t *testing.T) {
+	for i, c := range conformance.Cases[struct {
+		Value, Operand string
+		Less           bool
+	}](t, "versions.jsonl") {
+		set, err := facts.Parse([]byte("v: '" + c.Value + "'"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		node := packageNode(c.Value, "dpkg")
+		node.Facts = set
+		for test, want := range map[string]bool{
+			"v<": c.Less, "v>=": !c.Less, "package('p').status<": c.Less, "package('p').status>=": !c.Less,
+		} {
+			verdict, err := mustParse(t, "-S", test+c.Operand).Match(node)
+			if err != nil || (verdict == filter.Yes) != want {
+				t.Errorf("line %d: %s%s on %s gives %v, %v", i+1, test, c.Operand, c.Value, verdict, err)
+			}
+		}
+	}
+}
+
+// packageNode returns a node on which every package has one status.
+func packageNode(status, order string) *filter.Node {
+	fields := map[string]string{"status": status, "status_order": order}
+	return &filter.Node{Data: func(call filter.Call) (facts.Value, bool, error) {
+		text, found := fields[call.Field]
+		return facts.NewText(text), found, nil
+	}}
+}
+
+func TestPackagesOrderAsTheirManagerDoes(t *testing.T) {
+	for _, c := range []struct {
+		status, order, test string
+		want                filter.Verdict
+	}{
+		{"1.0.a-1", "dpkg", ">1.0.1", filter.Yes},
+		{"1.0.a-1", "rpm", "<1.0.1", filter.Yes},
+		{"1.0_rc1-r0", "apk", "<1.0", filter.Yes},
+		{"1.0_rc1-1", "rpm", ">1.0", filter.Yes},
+		{"absent", "dpkg", ">=3.0.11", filter.No},
+		{"absent", "rpm", "<3.0.11", filter.No},
+		{"absent", "apk", "=absent", filter.Yes},
+	} {
+		got, err := mustParse(t, "-S", "package('p').status"+c.test).Match(packageNode(c.status, c.order))
+		if got != c.want || err != nil {
+			t.Errorf("%+v: got %v, %v", c, got, err)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.org/muster/facts"
+	"example.org/muster/internal/base/vercmp"
 )
 
 type exprKind uint8
@@ -25,12 +26,13 @@ const (
 
 // An expr is a node of a parsed filter.
 type expr struct {
-	kind       exprKind
-	operands   []expr   // operands is set for and, or and not.
-	names      []string // names is set for identityList, and is sorted.
-	fact       string   // fact is set for the fact tests.
-	call       Call     // call is set for dataTest.
-	comparison comparison
+	kind         exprKind
+	operands     []expr   // operands is set for and, or and not.
+	names        []string // names is set for identityList, and is sorted.
+	fact         string   // fact is set for the fact tests.
+	call         Call     // call is set for dataTest.
+	comparison   comparison
+	flag, source string // These say how the expression was typed, for messages.
 }
 
 func verdictOf(holds bool) Verdict {
@@ -70,14 +72,19 @@ func (e *expr) withoutData(n *Node) Verdict {
 		return verdictOf(slices.ContainsFunc(n.Agents, e.comparison.equals))
 	case factTest:
 		value, found := n.Facts.Lookup(e.fact)
-		return verdictOf(found && e.comparison.holds(value))
+		if !found {
+			return verdictOf(e.comparison.inDoubt)
+		}
+		return verdictOf(e.comparison.holds(value))
 	case factExistsTest:
 		_, found := n.Facts.Lookup(e.fact)
 		return verdictOf(e.comparison.holds(facts.NewBool(found)))
 	case factEncodingTest:
 		value, found := n.Facts.Lookup(e.fact)
-		return verdictOf(found &&
-			e.comparison.matches(value.Encoding(), facts.Text) != (e.comparison.operator == notEqual))
+		if !found {
+			return verdictOf(e.comparison.inDoubt)
+		}
+		return verdictOf(e.comparison.matches(value.Encoding(), facts.Text) != (e.comparison.operator == notEqual))
 	}
 	return Unknown
 }
@@ -88,11 +95,7 @@ func (e *expr) withoutData(n *Node) Verdict {
 func (e *expr) withData(n *Node) (bool, error) {
 	switch e.kind {
 	case dataTest:
-		value, found, err := n.Data(e.call)
-		if err != nil {
-			return false, fmt.Errorf("%s: %w", e.call, err)
-		}
-		return found && e.comparison.holds(value), nil
+		return e.testData(n)
 	case not:
 		holds, err := e.operands[0].withData(n)
 		return !holds, err
@@ -106,4 +109,42 @@ func (e *expr) withData(n *Node) (bool, error) {
 		}
 	}
 	return !decisive, nil
+}
+
+// testData evaluates a test of a data function's field.
+func (e *expr) testData(n *Node) (bool, error) {
+	test := &e.comparison
+	value, found, err := n.Data(e.call)
+	switch {
+	case err != nil:
+		return false, fmt.Errorf("%s: %w", e.call, err)
+	case !found:
+		return test.inDoubt, nil
+	case test.orders() && value.Kind() == facts.Text:
+		// The call has just succeeded, so an error means that the function has no such field.
+		scheme, found, err := n.Data(Call{e.call.Function, e.call.Argument, e.call.Field + "_order"})
+		if found && err == nil {
+			return test.accepts(vercmp.Scheme(scheme.String()).Compare(value.String(), test.text)), nil
+		}
+	}
+	return test.holds(value), nil
+}
+
+// eachTest calls visit with each test in e. negated is true under an odd number of "not".
+func (e *expr) eachTest(negated bool, visit func(test *expr, negated bool)) {
+	if e.kind != and && e.kind != or && e.kind != not {
+		visit(e, negated)
+	}
+	for i := range e.operands {
+		e.operands[i].eachTest(negated != (e.kind == not), visit)
+	}
+}
+
+func (e *expr) clone() expr {
+	c := *e
+	c.operands = make([]expr, len(e.operands))
+	for i := range e.operands {
+		c.operands[i] = e.operands[i].clone()
+	}
+	return c
 }

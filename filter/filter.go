@@ -56,6 +56,9 @@ type Node struct {
 	Classes, Agents []string
 	// Data returns the value of the call's field, or false if the result lacks
 	// it. Data is nil where functions cannot be run, as on a broker.
+	//
+	// To order a field that is text, Match also asks for the field FIELD_order. If that
+	// is "dpkg", "rpm" or "apk", the text is a version of that package manager.
 	Data func(Call) (facts.Value, bool, error)
 }
 
@@ -138,6 +141,9 @@ func Parse(spec Spec) (*Filter, error) {
 			if err != nil {
 				return nil, err
 			}
+			if e.source == "" {
+				e.flag, e.source = flag.name, strings.TrimSpace(item)
+			}
 			*flag.into = append(*flag.into, e)
 		}
 	}
@@ -152,7 +158,9 @@ func Parse(spec Spec) (*Filter, error) {
 func anyIdentity(tests []expr) expr {
 	names := expr{kind: identityList}
 	var patterns []expr
+	var sources []string
 	for _, e := range tests {
+		sources = append(sources, e.source)
 		if e.comparison.pattern == nil {
 			names.names = append(names.names, e.comparison.text)
 		} else {
@@ -160,7 +168,7 @@ func anyIdentity(tests []expr) expr {
 		}
 	}
 	slices.Sort(names.names)
-	return expr{kind: or, operands: append(patterns, names)}
+	return expr{kind: or, operands: append(patterns, names), flag: "-I", source: strings.Join(sources, " -I ")}
 }
 
 // Calls returns the distinct calls that Match may pass to Node.Data, in the
@@ -186,6 +194,20 @@ func (f *Filter) Match(node *Node) (Verdict, error) {
 	return verdictOf(holds && err == nil), err
 }
 
+// Assuming returns a filter that settles doubt one way. A test with !=, <, <=, > or >= is
+// in doubt if its value is missing or has no order. Where that leaves the result open,
+// the filter matches if match is true, and otherwise does not, even under "not".
+func (f *Filter) Assuming(match bool) *Filter {
+	if f == nil {
+		return nil
+	}
+	assumed := &Filter{root: f.root.clone(), calls: f.calls}
+	assumed.root.eachTest(false, func(test *expr, negated bool) {
+		test.comparison.inDoubt = test.comparison.operator != equal && match != negated
+	})
+	return assumed
+}
+
 // Uses lists what a filter tests, so that a caller can check that those things exist.
 type Uses struct {
 	Facts   []string // Names or paths, in the order written.
@@ -195,18 +217,14 @@ type Uses struct {
 // Uses returns what the filter tests, apart from its [Filter.Calls].
 func (f *Filter) Uses() Uses {
 	var uses Uses
-	var visit func(e *expr)
-	visit = func(e *expr) {
-		if e.fact != "" {
-			uses.Facts = append(uses.Facts, e.fact)
-		}
-		uses.Classes = uses.Classes || e.kind == classTest
-		for i := range e.operands {
-			visit(&e.operands[i])
-		}
+	if f == nil {
+		return uses
 	}
-	if f != nil {
-		visit(&f.root)
-	}
+	f.root.eachTest(false, func(test *expr, _ bool) {
+		if test.fact != "" {
+			uses.Facts = append(uses.Facts, test.fact)
+		}
+		uses.Classes = uses.Classes || test.kind == classTest
+	})
 	return uses
 }

@@ -19,6 +19,8 @@ func sampleNode(t testing.TB) *filter.Node {
 role: web
 city: New York
 kernel: '5.10'
+release: 5.15.0-107-generic
+booted: 2024-01-15 10:00:00
 load: 5.10
 offset: -5
 rack: '08'
@@ -54,7 +56,7 @@ func TestMatch(t *testing.T) {
 			"-F rack>7.5",
 			"-F serial>9007199254740992", "-F city = New York", "-F root=/srv/app", "-F role=~^w", "-F role!=/^db/",
 			"-F ports=443", "-F ports>400", "-F ports!=80", "-F none!=x", "-F ports.0=22", "-F os=family",
-			"-F os.release.major>=9",
+			"-F os.release.major>=9", "-F release>5.15.0-91", "-F release<=5.15", "-F booted>2024-01-15", "-F role>db",
 			"-A rpcutil", "-A /^rpc/", "-I /^web/", "-C /::web$/", "-W apache role=web root=/srv/app",
 			`-W city="New York" /^apa/`,
 			`-S nothing=""`, "-S not missing!=x", "-S nginx and x=1 or apache", "-S (role=/^(web|db)$/)",
@@ -66,7 +68,7 @@ func TestMatch(t *testing.T) {
 		filter.No: {
 			"-F kernel=5.1", "-F load>5.4", "-F missing!=x", "-F ports!=22", "-F nothing<5", "-F role=Web", "-F none=x",
 			"-A service", "-I web1", "-C role", "-S not apache and role=web", "-S fact('missing').value!=x",
-			"-S f().x=1 and nginx",
+			"-S f().x=1 and nginx", "-F role>5", "-F role>=1.0-1", "-F release<5.4", "-F release>5.15",
 		},
 		filter.Unknown: {"-S f().x=1", "-S not f('a b').x=1 and apache", "-W apache f().x=1"},
 	} {

@@ -76,6 +76,12 @@ func (p *parser) expected(what string) error {
 	return p.fail(p.at, "expected %s, found %s", what, found)
 }
 
+// typedFrom records that e is the text from the offset start to the current position.
+func (p *parser) typedFrom(start int, e expr) expr {
+	e.flag, e.source = p.flag, strings.TrimSpace(p.text[start:p.at])
+	return e
+}
+
 // nameItem reads the argument of -C, -A or -I.
 func (p *parser) nameItem(kind exprKind) (expr, error) {
 	name := strings.TrimSpace(p.rest())
@@ -116,11 +122,12 @@ func (p *parser) factItem() (expr, error) {
 func (p *parser) termList() (expr, error) {
 	all := expr{kind: and}
 	for !p.done() {
+		start := p.at
 		term, err := p.term(inList)
 		if err != nil {
 			return expr{}, err
 		}
-		all.operands = append(all.operands, term)
+		all.operands = append(all.operands, p.typedFrom(start, term))
 		if !p.skipSpace() && !p.done() {
 			return expr{}, p.expected("a space between terms")
 		}
@@ -150,7 +157,9 @@ func (p *parser) chain(kind exprKind, depth int) (expr, error) {
 			operand, err = p.chain(and, depth)
 			more = p.keyword("or")
 		} else {
+			start := p.at
 			operand, err = p.unary(depth)
+			operand = p.typedFrom(start, operand)
 			more = p.keyword("and")
 		}
 		if err != nil {

@@ -154,6 +154,7 @@ func parseRule(code string, forSecrets bool) (rule, error) {
 	}
 	var err error
 	r.condition, err = parseCondition(fields[3:])
+	r.strict = r.condition.Assuming(!allow)
 	return r, err
 }
 

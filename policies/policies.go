@@ -151,9 +151,14 @@ func (s *Store) apply(file *parsed[policy], req Request, allowUndecided bool) De
 				Reason: fmt.Sprintf("%s:%d: denied, since the rule cannot be evaluated: %v", file.path, r.line, err),
 			}
 		}
-		if holds {
-			return r.decision(file.path, "by the rule at")
+		if !holds {
+			continue
 		}
+		decision := r.decision(file.path, "by the rule at")
+		if !r.allow && r.holdsOnlyInDoubt(req.Node) {
+			decision.Reason += ", because a value that it compares is missing on this node or has no order"
+		}
+		return decision
 	}
 	if defaultLine := file.content.defaultLine; defaultLine != nil {
 		return defaultLine.decision(file.path, "by the default, as no rule matches, at")

@@ -30,6 +30,8 @@ type rule struct {
 	callers   []string       // callers holds caller ids, group names or the wildcard.
 	actions   []string       // Only in secrets.policy can an action contain a wildcard.
 	condition *filter.Filter // condition is nil if the rule applies on every node.
+	// strict is the condition with every doubt settled against the caller.
+	strict *filter.Filter
 }
 
 // groups holds the members of each group.
@@ -68,11 +70,17 @@ func (r *rule) holds(node *filter.Node) (bool, error) {
 	if node == nil {
 		return false, errors.New("it needs the node's facts and classes")
 	}
-	verdict, err := r.condition.Match(node)
+	verdict, err := r.strict.Match(node)
 	if verdict == filter.Unknown {
 		return false, fmt.Errorf("it needs %s, which only the node can answer", r.condition.Calls()[0])
 	}
 	return verdict == filter.Yes, err
+}
+
+// holdsOnlyInDoubt reports whether a rule that holds would not, but for a missing value.
+func (r *rule) holdsOnlyInDoubt(node *filter.Node) bool {
+	verdict, _ := r.condition.Assuming(false).Match(node) // An error gives No, which is doubt too.
+	return verdict != filter.Yes
 }
 
 // matchWildcards reports whether text fits a pattern in which * stands for any

@@ -108,5 +108,9 @@ func lookup(ctx context.Context, address string) (json.RawMessage, error) {
 	if result == nil {
 		return nil, err
 	}
-	return json.Marshal(result)
+	// The outer field hides the result's, so that a failed connection has no time.
+	return json.Marshal(struct {
+		*connection
+		Seconds *float64 `json:"connect_time,omitempty"`
+	}{result, result.Seconds})
 }

@@ -19,10 +19,11 @@ func TestConnect(t *testing.T) {
 	_, port, _ := net.SplitHostPort(address)
 
 	agent.Call("connect", "fqdn=127.0.0.1", "port="+port).OK("connect=true", "connect_status=Connected")
-	agent.Data("nettest", address).OK("connect=true")
+	agent.Data("nettest", address).OK("connect=true").Only("connect", "connect_status", "connect_time")
 	agent.Call("connect", "fqdn=127.0.0.1", "port="+port, "timeout=1e-9").
 		Fails("connection timeout", "connect_status=Connection Timeout")
 	// The resolver refuses this name without asking anyone.
+	agent.Data("nettest", "a..b:1").Only("connect", "connect_status")
 	agent.Call("connect", "fqdn=a..b", "port=1").Fails("a..b:1", "connect_status=Name Not Resolved")
 
 	for _, bad := range [][]string{

@@ -203,7 +203,17 @@ func splitOutput(output string) (text, perfdata string) {
 		strings.ReplaceAll(strings.TrimSpace(restData), "\n", " "))
 }
 
+// lookup gives no fields for a check that is not defined.
 func (c *checker) lookup(ctx context.Context, name string) (json.RawMessage, error) {
-	r, _ := c.runCommand(ctx, nil, inputs{Command: name}) // The error only repeats the state.
-	return json.Marshal(r.checkState)
+	checks, err := c.source.read()
+	if err != nil {
+		return nil, err
+	}
+	check, found := checks[name]
+	if !found {
+		return json.RawMessage("{}"), nil
+	}
+	ctx, cancel := inputs{}.withTimeout(ctx)
+	defer cancel()
+	return json.Marshal(c.run(ctx, check, nil).checkState)
 }

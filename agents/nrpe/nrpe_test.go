@@ -43,7 +43,7 @@ func TestStates(t *testing.T) {
 	run("empty").Fails("UNKNOWN")
 	run("fien").Fails("UNKNOWN", "output=No such command: fien; did you mean \"fine\"?")
 	agent.Data("nrpe", "crit").OK("exitcode=2")
-	agent.Data("nrpe", "absent").OK("exitcode=3")
+	agent.Data("nrpe", "absent").Only()
 }
 
 func TestRunAllReportsTheWorst(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/vercmp"
 )
 
 type report struct {
@@ -75,7 +76,19 @@ func (a *agent) lookup(ctx context.Context, asked string) (json.RawMessage, erro
 		return nil, err
 	}
 	return json.Marshal(struct {
-		Status    string `json:"status"`
-		Installed bool   `json:"installed"`
-	}{r.Ensure, r.Ensure != absent})
+		Status    string        `json:"status"`
+		Order     vercmp.Scheme `json:"status_order"`
+		Installed bool          `json:"installed"`
+	}{r.Ensure, a.versionScheme(), r.Ensure != absent})
+}
+
+// versionScheme returns the rules by which the host's manager orders versions.
+func (a *agent) versionScheme() vercmp.Scheme {
+	switch a.provider {
+	case "apt":
+		return vercmp.Dpkg
+	case "apk":
+		return vercmp.APK
+	}
+	return vercmp.RPM
 }

@@ -93,7 +93,9 @@ func TestLocking(t *testing.T) {
 	if got := n.read("state/agent_disabled.lock"); got != `{"disabled_message":"kernel \"work\"; $HOME"}` {
 		t.Errorf("the lock holds %s", got)
 	}
-	n.agent.Data("puppet", "").OK("enabled=false", "status=disabled")
+	n.agent.Data("puppet", "").OK("enabled=false", "status=disabled").
+		Only("applying", "daemon_present", "disable_message", "enabled", "idling", "lastrun", "status")
+	n.agent.Data("resource", "").Only("lastrun", "managed")
 	n.call("runonce").Fails("disabled: kernel", "result=disabled", "changed=false")
 	n.call("runonce", "skip_disabled=true").OK("result=disabled", "changed=false")
 	n.call("enable", "message=second").OK("changed=false", "enabled=false")

@@ -74,7 +74,11 @@ func (m *manager) lookupStatus(ctx context.Context, _ string) (json.RawMessage, 
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(s.state)
+	// The outer field hides the state's, so that a run that never happened has no age.
+	return json.Marshal(struct {
+		state
+		Since *int64 `json:"since_lastrun,omitempty"`
+	}{s.state, s.Since})
 }
 
 // formatAge formats a time in the largest unit of which it has at least two.

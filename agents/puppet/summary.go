@@ -157,6 +157,13 @@ func (m *manager) lookupResource(ctx context.Context, argument string) (json.Raw
 	if err != nil {
 		return nil, err
 	}
+	if last.Since == nil {
+		// Puppet has never run, so there are no figures.
+		return json.Marshal(struct {
+			LastRun int64 `json:"lastrun"`
+			Managed bool  `json:"managed"`
+		}{Managed: managed[ref]})
+	}
 	return json.Marshal(struct {
 		lastRun
 		Managed bool `json:"managed"`

@@ -93,7 +93,10 @@ func (a *agent) lookup(ctx context.Context, service string) (json.RawMessage, er
 		return nil, err
 	}
 	_, r, err := a.read(ctx, service)
-	if err != nil && !errors.Is(err, errNoService) {
+	if errors.Is(err, errNoService) {
+		return json.Marshal(map[string]status{"status": unknown})
+	}
+	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(r)

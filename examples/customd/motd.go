@@ -24,6 +24,9 @@ func newMotd(_ context.Context, host agents.Host) (agents.Agent, error) {
 	return agents.New(schema(), handlers, agents.DataFunction{
 		Name: "motd", Description: "The message of the day", Action: "get", Fields: []string{"text"},
 		Lookup: func(ctx context.Context, _ string) (json.RawMessage, error) {
+			if _, err := os.Stat(m.file); errors.Is(err, fs.ErrNotExist) {
+				return json.RawMessage("{}"), nil // What does not exist has no values.
+			}
 			current, err := m.get(ctx, nil, struct{}{})
 			if err != nil {
 				return nil, err

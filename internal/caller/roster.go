@@ -7,9 +7,8 @@ import (
 )
 
 // Nodes implements [transport.Broker].
-func (c *Caller) Nodes(ctx context.Context, q protocol.Query) ([]protocol.Entry, error) {
-	found, err := Ask(ctx, c, protocol.OpSelect, q)
-	return found.Nodes, err
+func (c *Caller) Nodes(ctx context.Context, q protocol.Query) (protocol.RosterAnswer, error) {
+	return Ask(ctx, c, protocol.OpSelect, q)
 }
 
 // Forget implements [transport.Broker].

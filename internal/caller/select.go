@@ -32,7 +32,8 @@ func (s *session) Select(ctx context.Context, q transport.Query) (transport.Matc
 	if err != nil {
 		return transport.Matches{}, err
 	}
-	return s.askUndecided(ctx, q, found)
+	s.warnOfMisordering(q, found)
+	return s.askUndecided(ctx, q, failMisordering(q, found))
 }
 
 // askRoster asks until no selected node is still expected to reconnect.
@@ -83,11 +84,10 @@ func (s *session) matchCall(q transport.Query) transport.CallSpec {
 // askUndecided asks the connected nodes that the roster could not match, because the
 // filter has data functions.
 func (s *session) askUndecided(
-	ctx context.Context, q transport.Query, found protocol.RosterAnswer,
+	ctx context.Context, q transport.Query, matches transport.Matches,
 ) (transport.Matches, error) {
-	matches := transport.Matches{RosterAnswer: found}
 	order := s.matchCall(q)
-	for _, e := range found.Nodes {
+	for _, e := range matches.Nodes {
 		if e.Undecided && e.Instance != "" {
 			order.Fleet = append(order.Fleet, e.Identity)
 			order.Live = append(order.Live, protocol.Target{Identity: e.Identity, Instance: e.Instance})
@@ -118,6 +118,9 @@ func (s *session) askUndecided(
 	}
 	matches.Nodes = slices.DeleteFunc(matches.Nodes, func(e protocol.Entry) bool { return out[e.Identity] })
 	sortUnsure(&matches)
+	if len(matches.Nodes)+len(matches.Unsure) == 0 {
+		matches.Explanation = "every node that was asked about the data functions said no"
+	}
 	return matches, nil
 }
 

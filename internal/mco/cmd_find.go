@@ -58,6 +58,10 @@ func runFind(ctx context.Context, a *app, opts findOptions, _ []string) error {
 		a.warn(fmt.Sprintf("left out %s: %s", count(len(found.Down), "down node"), someOf(found.Down)))
 	}
 	switch {
+	case found.Explanation != "":
+		return errors.New("no connected node matched: " + found.Explanation)
+	case len(found.Nodes) == 0 && len(found.Down) > 0:
+		return fmt.Errorf("no connected node matched, only %s: %s", count(len(found.Down), "down node"), someOf(found.Down))
 	case len(found.Nodes) == 0:
 		return errors.New("no connected node matched")
 	case opts.json:

@@ -50,7 +50,7 @@ func (s *search) test(identity string, n *node) (match, bool, error) {
 		if verdict == filter.No && len(s.Names) == 0 {
 			return match{}, false, err
 		}
-		if s.Collective == "" || slices.Contains(reg.Registration.Collectives, s.Collective) {
+		if s.inCollective(reg) {
 			return match{identity, n, reg, verdict == filter.Unknown}, verdict != filter.No, err
 		}
 		n = nil
@@ -62,6 +62,19 @@ func (s *search) test(identity string, n *node) (match, bool, error) {
 	}
 	verdict, err := s.byName.Match(&filter.Node{Identity: identity})
 	return match{identity: identity, node: n}, verdict == filter.Yes, err
+}
+
+func (s *search) inCollective(reg *registration) bool {
+	return s.Collective == "" || slices.Contains(reg.Registration.Collectives, s.Collective)
+}
+
+// findNode returns the node with an identity, or nil. all is sorted.
+func findNode(all []*node, identity string) *node {
+	byIdentity := func(n *node, name string) int { return cmp.Compare(n.identity, name) }
+	if i, ok := slices.BinarySearchFunc(all, identity, byIdentity); ok {
+		return all[i]
+	}
+	return nil
 }
 
 // testAll tests every node, in parallel chunks.
@@ -92,12 +105,7 @@ func (s *search) testAll(ctx context.Context, all []*node) ([]match, error) {
 // testNamed tests the nodes that the query names.
 func (s *search) testNamed(ctx context.Context, all []*node) (found []match, err error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(s.Names))) {
-		var n *node
-		byIdentity := func(n *node, name string) int { return cmp.Compare(n.identity, name) }
-		if i, ok := slices.BinarySearchFunc(all, name, byIdentity); ok {
-			n = all[i]
-		}
-		m, ok, err := s.test(name, n)
+		m, ok, err := s.test(name, findNode(all, name))
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		} else if ok {
@@ -168,6 +176,9 @@ func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Ro
 		}
 	}
 	addCapabilities(&sel, matches)
+	sel.OrdersVersions = true
+	s.markMisordering(sel.Nodes, matches)
+	s.explain(ctx, &sel, all)
 	if q.GroupBy != "" {
 		rank(sel.Nodes, matches, q.GroupBy)
 	}

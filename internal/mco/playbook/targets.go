@@ -49,6 +49,9 @@ func (sc *scope) find(ctx context.Context, sel *selection, s *step) (found clien
 	}
 	if err == nil && len(found.Nodes)+len(found.Down)+len(found.Unsure) == 0 && !sel.optional {
 		err = errors.New("no node matched; add optional: true if that can be right")
+		if found.Explanation != "" {
+			err = fmt.Errorf("no node matched (%s); add optional: true if that can be right", found.Explanation)
+		}
 	}
 	return found, err
 }

@@ -14,7 +14,7 @@ import (
 func Wrap(t *testing.T, agent agents.Agent) Agent { return Agent{t, agent} }
 
 // Data calls the named data function. It fails the test if the function names
-// no action of its agent, or returns other fields than it declares.
+// no action of its agent, or returns a field that it does not declare.
 func (a Agent) Data(function, argument string) Reply {
 	a.t.Helper()
 	functions := a.agent.(agents.DataSource).DataFunctions()
@@ -32,10 +32,21 @@ func (a Agent) Data(function, argument string) Reply {
 		return reply
 	}
 	err := json.Unmarshal(data, &reply.data)
-	if err != nil || !slices.Equal(slices.Sorted(maps.Keys(reply.data)), slices.Sorted(slices.Values(f.Fields))) {
+	isUndeclared := func(field string) bool { return !slices.Contains(f.Fields, field) }
+	if err != nil || slices.ContainsFunc(slices.Collect(maps.Keys(reply.data)), isUndeclared) {
 		a.t.Errorf("%s gives %s, but declares %v", reply.call, data, f.Fields)
 	}
 	return reply
+}
+
+// Only requires that the reply has these fields and no others.
+func (r Reply) Only(fields ...string) Reply {
+	r.t.Helper()
+	got := slices.Sorted(maps.Keys(r.data))
+	if r.err != nil || !slices.Equal(got, slices.Sorted(slices.Values(fields))) {
+		r.t.Errorf("%s: got the fields %v and the error %v, want %v", r.call, got, r.err, fields)
+	}
+	return r
 }
 
 // Invalid is like Fails, and also requires the status InvalidInput.

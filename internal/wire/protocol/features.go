@@ -10,6 +10,11 @@ import (
 // has been released.
 type Feature string
 
+// VersionOrder is the feature of a node that orders a version with a release, letters or
+// an epoch as a version. Whether a call needs it depends on the node's facts, so the
+// roster decides that; see [Entry].
+const VersionOrder Feature = "version-order"
+
 // MaxFeatures bounds the features that one node may declare.
 const MaxFeatures = 256
 
@@ -35,7 +40,7 @@ func featureRules() []featureRule {
 
 // Features returns the features that a node of this release declares.
 func Features() []Feature {
-	var all []Feature
+	all := []Feature{VersionOrder}
 	for _, rule := range featureRules() {
 		all = append(all, rule.name)
 	}

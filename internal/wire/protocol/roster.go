@@ -105,6 +105,13 @@ type RosterAnswer struct {
 	Lacking map[string]int `json:"lacking,omitempty"`
 	// Agents lists the agents of those nodes, if no node was selected.
 	Agents []string `json:"agents,omitempty"`
+	// Explanation says which term emptied the selection, if no node was selected.
+	Explanation string `json:"explanation,omitempty"`
+	// Typos describes the unknown names and the negated tests that look misspelt.
+	Typos []string `json:"typos,omitempty"`
+	// OrdersVersions is true if the broker orders versions as a node with
+	// [VersionOrder] does.
+	OrdersVersions bool `json:"orders_versions,omitempty"`
 }
 
 // An Entry is one selected node.
@@ -124,6 +131,8 @@ type Entry struct {
 	Awaited bool `json:"awaited,omitempty"`
 	// Undecided means that only the node can tell whether it matches.
 	Undecided bool `json:"undecided,omitempty"`
+	// Misorders means that the node lacks [VersionOrder], and could get this filter wrong.
+	Misorders bool `json:"misorders,omitempty"`
 	// Group ranks the node's value of Query.GroupBy among the selected nodes'
 	// values. Nodes without the fact come last.
 	Group int `json:"group,omitempty"`

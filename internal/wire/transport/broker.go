@@ -13,8 +13,8 @@ import (
 type Broker interface {
 	// KeepsJobs reports whether the server stores job records, which a stock NATS server does not.
 	KeepsJobs() bool
-	// Nodes returns the roster's entries for a query. It asks no node.
-	Nodes(ctx context.Context, q protocol.Query) ([]protocol.Entry, error)
+	// Nodes returns the roster's answer to a query. It asks no node.
+	Nodes(ctx context.Context, q protocol.Query) (protocol.RosterAnswer, error)
 	// Forget removes down nodes from the roster.
 	Forget(ctx context.Context, identities []string) (protocol.Forgotten, error)
 

@@ -45,7 +45,7 @@ func (d Daemon) dataFunctions() []agents.DataFunction {
 func (d Daemon) lookUpFact(_ context.Context, path string) (json.RawMessage, error) {
 	var result struct {
 		Exists   bool        `json:"exists"`
-		Value    facts.Value `json:"value"`
+		Value    facts.Value `json:"value,omitzero"`
 		Encoding string      `json:"value_encoding,omitempty"`
 	}
 	if value, ok := d.Snapshot().Facts.Lookup(path); ok {
@@ -62,7 +62,18 @@ func lookUpFile(ctx context.Context, path string) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(description)
+	if description.Present == 0 {
+		return json.Marshal(struct {
+			Name    string `json:"name"`
+			Output  string `json:"output"`
+			Present int    `json:"present"`
+		}{Name: description.Name, Output: description.Output})
+	}
+	// The outer field hides the description's, so that a file without a digest has no value for it.
+	return json.Marshal(struct {
+		filestat.Description
+		MD5 string `json:"md5,omitempty"`
+	}{description, description.MD5})
 }
 
 // lookUpAgent gives no fields for an agent that is not loaded, as for a missing fact.
