@@ -149,7 +149,7 @@ func (j *Job) Retry(ctx context.Context) (Request, error) {
 		Agent:     j.Agent, Action: j.Action, Inputs: maps.Clone(j.Inputs), Secrets: maps.Clone(j.Secrets),
 	}
 	for _, r := range summary.NotOK {
-		if !r.Unmatched && r.Outcome != Queued {
+		if !r.Unmatched && r.Message != withheldAsUnmatched && r.Outcome != Queued {
 			req.Nodes = append(req.Nodes, r.Sender)
 		}
 	}

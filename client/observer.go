@@ -24,6 +24,7 @@ type Observer struct {
 	Batch  func(Batch)
 	// Admit is called just before a call that is not detached is sent to some targets. Those
 	// for which it returns a result are sent nothing, and get that result's outcome and message.
+	// One that is Unmatched gets a standard message, and a retry of the job leaves it out.
 	// An error stops the rollout.
 	Admit func(targets []string) (withheld []Result, err error)
 	// Stop, once closed, sends nothing more: targets that are running are waited

@@ -7,6 +7,7 @@ package locks_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -179,6 +180,18 @@ func TestALockIsRefusedForWorkThatItCannotCover(t *testing.T) {
 		"  - {nodes: {all: true}, action: shell.start, inputs: {command: 'true'}}")
 	f.MCO("playbook", "run", book, "--lock", "x").Expect(1, "book.yaml:3", "nothing ran")
 	m.Expect()
+}
+
+func TestALockIsKeptForWorkThatAnActionLeftRunning(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "1", "--agents", "puppet")
+	puppet := f.Dir + "/puppet"
+	script := "#!/bin/sh\ncase \"$*\" in *--onetime*) while [ -e " + puppet + " ]; do sleep 0.1; done ;; *) exit 1 ;; esac\n"
+	fleettest.Check(t, os.WriteFile(puppet, []byte(script), 0o700))
+	f.Append(f.NodeFile(one, "server.cfg"), "plugin.puppet.command = "+puppet, "plugin.puppet.statedir = .")
+	f.StartAll()
+	f.MCO("puppet", "runonce", "--wait", "--max-wait", "2", "--all", "--lock", "x").Expect(2, "which goes on")
+	tryLock(f, "x").Expect(4, one)
 }
 
 func TestAGoProgramsCallsRunUnderItsLock(t *testing.T) {

@@ -45,6 +45,7 @@ always:
 			if got.Outcome != client.Skipped || !strings.Contains(got.Message, "does not match") {
 				t.Errorf("node3 got %+v", got)
 			}
+			s.MCO("jobs", "retry", s.NewestJob()).Expect(1, "no node matched")
 			if name == "a group" {
 				s.expectMarks("one 1 1 1; tidy 1 2 4")
 			} else {
