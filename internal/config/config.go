@@ -223,15 +223,24 @@ func (c *Config) roles() Role {
 }
 
 // Resolve replaces each sdb:// value that this role uses by what fetch returns
-// for it, in order of key, and reports all failures together. fetch may read c.
+// for it, in order of key, and reports all failures together. A key that is not in use
+// is left with no value. fetch may read c.
 func (c *Config) Resolve(fetch func(key, reference string) (string, error)) error {
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(c.values)) {
 		v, text := c.values[name], c.text(name)
-		if v.reference != "" || !isReference(v.key, text) || v.key != nil && !v.key.usedBy(c.roles()) {
+		if v.reference != "" || !isReference(v.key, text) {
+			continue
+		}
+		if v.key != nil && !c.uses(v.key, name) {
+			v.items, v.reference = nil, text
+			c.values[name] = v
 			continue
 		}
 		secret, err := fetch(name, text)
+		if err == nil && v.key != nil {
+			err = v.key.validateSecret(secret)
+		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %s: %w", v.source, name, err))
 			continue
@@ -240,6 +249,14 @@ func (c *Config) Resolve(fetch func(key, reference string) (string, error)) erro
 		c.values[name] = v
 	}
 	return errors.Join(problems...)
+}
+
+// validateSecret checks what a reference resolved to, without quoting it.
+func (k *declaration) validateSecret(secret string) error {
+	if err := k.validate(secret); err != nil {
+		return fmt.Errorf("the secret that it refers to %w", err)
+	}
+	return nil
 }
 
 func isReference(k *declaration, text string) bool {

@@ -37,6 +37,9 @@ type declaration struct {
 	// Roles says who uses the key; zero means everyone. The others accept and
 	// ignore it, since files are shared.
 	Roles Role
+	// When, if set, reports whether the other settings bring the key into use. An
+	// invalid value of a key that is not in use is dropped with a warning.
+	When func(*Config) bool
 	// Doc is the key's entry on the reference page, in Markdown.
 	Doc string
 	// Restart says when a running daemon cannot take on a change of the value.
@@ -51,8 +54,8 @@ type declaration struct {
 	// Choices lists the values of a Choice key, in lower case.
 	Choices []string
 	// Check, if set, refuses values that the kind alone would accept. It is given
-	// each item of a list, and never a reference to a secret. For a secret key,
-	// its error must not quote the value.
+	// each item of a list, and what a reference to a secret resolves to. For a text
+	// key, its error must not quote the value.
 	Check func(value string) error
 
 	// Secret keeps the value out of all output.
@@ -88,7 +91,7 @@ func areas() []area {
 		{"Security", securityKeys()},
 		{"Broker", brokerKeys()},
 		{"Facts and classes", factsKeys()},
-		{"Standard agents", agentKeys()},
+		{"Standard agents", usedByTheirAgents(agentKeys())},
 		{"Secrets and layered data", secretsKeys()},
 		{"Monitoring", monitoringKeys()},
 		{"MCollective's middleware and keys", legacyKeys()},

@@ -8,7 +8,7 @@ import (
 
 // A Key names a declared setting. Its type says what form the value has, and
 // the type's Get method returns the value, or else the default, or else zero.
-// Get needs no error, because Load has refused what it could not convert.
+// Get needs no error, because Load stores no value that it could not convert.
 //
 // Keys are the constants of this package, or come from a family such as
 // [Member] or [Profile]. Reading a key that has no declaration panics.

@@ -49,10 +49,10 @@ func brokerKeys() []declaration {
 			Doc: "Every broker of the cluster, this one included, as `HOST` or `HOST:PORT`: three or five. " +
 				"Each broker's certificate must name its host.",
 		},
-		{Key: BrokerClusterHost, Restart: always, Roles: Broker, Default: "`broker.host`",
+		{Key: BrokerClusterHost, When: isSet(BrokerClusterMembers), Restart: always, Roles: Broker, Default: "`broker.host`",
 			Derive: func(c *Config) string { return BrokerHost.Get(c) },
 			Doc:    "The address to listen on for the other brokers."},
-		{Key: BrokerClusterPort, Restart: always, Roles: Broker, Default: "6222",
+		{Key: BrokerClusterPort, When: isSet(BrokerClusterMembers), Restart: always, Roles: Broker, Default: "6222",
 			Doc: "The port for the other brokers, and that of a member listed without one."},
 	}
 }

@@ -46,11 +46,11 @@ func factsKeys() []declaration {
 			Doc: "A program, with arguments, that prints facts as YAML or JSON. No shell runs it; " +
 				"quote words as for one.",
 		},
-		{Key: FactsCommandInterval, Roles: Node, Default: "15m", Check: checkPositiveTime,
+		{Key: FactsCommandInterval, When: isSet(FactsCommand), Roles: Node, Default: "15m", Check: checkPositiveTime,
 			Doc: "The time between its runs."},
-		{Key: FactsCommandSplay, Roles: Node, Default: "1m",
+		{Key: FactsCommandSplay, When: isSet(FactsCommand), Roles: Node, Default: "1m",
 			Doc: "Delay each run by a random time up to this, and never more than the interval."},
-		{Key: FactsCommandTimeout, Roles: Node, Default: "2m", Check: checkPositiveTime,
+		{Key: FactsCommandTimeout, When: isSet(FactsCommand), Roles: Node, Default: "2m", Check: checkPositiveTime,
 			Doc: "Stop a run after this long, and keep the last good facts."},
 	}
 }

@@ -41,7 +41,7 @@ func generalKeys() []declaration {
 		{Key: StateDir, Restart: refusesReload, Roles: Node | Broker, Default: "`/var/lib/muster`",
 			Derive: func(*Config) string { return DefaultStateDir() },
 			Doc:    "Where a daemon keeps its state. Two daemons cannot share one."},
-		{Key: SecurityProvider, Restart: withLegacy, Choices: []string{"x509", "psk", "sshkey", "ssl"}, Default: "x509",
+		{Key: SecurityProvider, When: usesSecurityProvider, Restart: withLegacy, Choices: []string{"x509", "psk", "sshkey", "ssl"}, Default: "x509",
 			Doc: "How requests and replies are signed."},
 		{Key: BrokerEmbedded, Restart: always, Roles: Node, Default: "false",
 			Doc: "Run the broker inside this node."},

@@ -46,7 +46,6 @@ func legacyKeys() []declaration {
 		addressed = "on NATS each target is addressed by name"
 		roster    = "on NATS the broker's roster takes the place of registration; see `mco nodes`"
 	)
-	used := func(c *Config) bool { return c.LegacyConnector() != "" }
 	return slices.Concat([]declaration{
 		{
 			Key:     LegacyConnector,
@@ -58,6 +57,7 @@ func legacyKeys() []declaration {
 		},
 		{
 			Key:     LegacySecurityProvider,
+			When:    onLegacy,
 			Restart: always,
 			Roles:   both,
 			Choices: []string{"psk", "ssl"},
@@ -72,6 +72,7 @@ func legacyKeys() []declaration {
 		},
 		{
 			Key:     LegacyPSK,
+			When:    onLegacy,
 			Restart: always,
 			Roles:   both,
 			Secret:  true,
@@ -82,14 +83,14 @@ func legacyKeys() []declaration {
 			Doc: "The Ruby that runs agents and reads `.ddl` files. " +
 				"Without it, Puppet's own if it is there, else the one on the `PATH`.",
 		},
-		{Key: SSLSerializer, Restart: withLegacy, Roles: both, Choices: []string{"marshal", "yaml"}, Default: "marshal",
+		{Key: SSLSerializer, When: onLegacy, Restart: withLegacy, Roles: both, Choices: []string{"marshal", "yaml"}, Default: "marshal",
 			Doc: "The format of messages under `ssl`."},
 		{
-			Key: DirectAddressing, Roles: both, Default: "true", Retired: addressed, Unless: used,
+			Key: DirectAddressing, Roles: both, Default: "true", Retired: addressed, Unless: onLegacy,
 			Doc: "Whether requests may be sent to single nodes. " +
 				"Without it they are broadcast, with the targets' names.",
 		},
-		{Key: DirectAddressingThreshold, Roles: Client, Default: "10", Retired: addressed, Unless: used,
+		{Key: DirectAddressingThreshold, Roles: Client, Default: "10", Retired: addressed, Unless: onLegacy,
 			Doc: "More targets than this get one broadcast that names them."},
 		{
 			Key:     Registration,
@@ -98,37 +99,39 @@ func legacyKeys() []declaration {
 			Choices: []string{"agentlist", "meta", "redis"},
 			Default: "agentlist",
 			Retired: roster,
-			Unless:  used,
+			Unless:  onLegacy,
 			Doc: "What a node announces: its agents; those with its facts, classes and collectives; " +
 				"or the same as keys in Redis.",
 		},
-		{Key: RegisterInterval, Restart: always, Roles: Node, Default: "0", Retired: roster, Unless: used,
+		{Key: RegisterInterval, Restart: always, Roles: Node, Default: "0", Retired: roster, Unless: onLegacy,
 			Doc: "How often it does so; 0 is never."},
-		{Key: RegistrationCollective, Restart: always, Roles: Node, Check: checkName, Retired: roster, Unless: used,
+		{Key: RegistrationCollective, Restart: always, Roles: Node, Check: checkName, Retired: roster, Unless: onLegacy,
 			Doc: "The collective that it announces itself in, if not the main one."},
-		{Key: RegistrationSplay, Restart: always, Roles: Node, Default: "false", Retired: roster, Unless: used,
+		{Key: RegistrationSplay, Restart: always, Roles: Node, Default: "false", Retired: roster, Unless: onLegacy,
 			Doc: "Delay the first announcement by up to one interval."},
 
 		{
 			Key:     RedisHost,
+			When:    onConnector("redis"),
 			Restart: always,
 			Roles:   both,
 			Default: "localhost",
 			Check:   checkHost,
 			Doc:     "The Redis server.",
 		},
-		{Key: RedisPort, Restart: always, Roles: both, Default: "6379", Doc: "Its port."},
-		{Key: RedisDB, Restart: always, Roles: both, Default: "1", Doc: "The database for registrations."},
-		{Key: RedisPassword, Restart: always, Roles: both, Secret: true, Doc: "Its password, if it has one."},
+		{Key: RedisPort, When: onConnector("redis"), Restart: always, Roles: both, Default: "6379", Doc: "Its port."},
+		{Key: RedisDB, When: onConnector("redis"), Restart: always, Roles: both, Default: "1", Doc: "The database for registrations."},
+		{Key: RedisPassword, When: onConnector("redis"), Restart: always, Roles: both, Secret: true, Doc: "Its password, if it has one."},
 
 		{
 			Key:     ActiveMQPriority,
+			When:    onConnector("activemq"),
 			Restart: always,
 			Roles:   both,
 			Default: "0",
 			Doc:     "The priority of messages, if above 0.",
 		},
-		{Key: RabbitMQUseReplyExchange, Roles: Client, Default: "false",
+		{Key: RabbitMQUseReplyExchange, When: onConnector("rabbitmq"), Roles: Client, Default: "false",
 			Doc: "Take replies from the exchange `mcollective_reply` instead of a temporary queue."},
 
 		{Key: Text("plugin.ssl.enforce_ttl"), Retired: "a request's signed time and ttl are always enforced"},
@@ -176,7 +179,7 @@ func stompKeys(connector, vhost string) []declaration {
 	keys := []declaration{
 		{Key: s.Pool().size(), Doc: "Use only the servers numbered up to this.",
 			Retired: "neither connector nor, on a node, legacy.connector is " + connector,
-			Unless:  func(c *Config) bool { return c.LegacyConnector() == connector }},
+			Unless:  onConnector(connector)},
 		{Key: server.Host(), Check: checkHost, Doc: "A server's name or address."},
 		{Key: server.Port(), Default: "61613", Doc: "Its STOMP port."},
 		{Key: server.User(), Env: "STOMP_USER", Doc: "The login."},
@@ -217,5 +220,5 @@ func stompKeys(connector, vhost string) []declaration {
 	for i := range keys {
 		keys[i].Roles, keys[i].Restart = Node|Client, always
 	}
-	return keys
+	return usedWhen(onConnector(connector), keys)
 }

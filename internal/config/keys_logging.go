@@ -30,11 +30,11 @@ func loggingKeys() []declaration {
 			Doc: "Where a daemon logs. The console is standard error."},
 		{Key: LogLevel, Roles: daemons, Choices: []string{"debug", "info", "warn", "error", "fatal"}, Default: "info",
 			Doc: "The least severe messages that are logged."},
-		{Key: LogFile, Roles: daemons, Default: "{statedir}/mcod.log", Doc: "The log, as JSON lines."},
-		{Key: MaxLogSize, Roles: daemons, Default: "2M",
+		{Key: LogFile, When: logsTo("file"), Roles: daemons, Default: "{statedir}/mcod.log", Doc: "The log, as JSON lines."},
+		{Key: MaxLogSize, When: logsTo("file"), Roles: daemons, Default: "2M",
 			Doc: "Rotate the log at this size; 0 leaves rotation to another program."},
-		{Key: KeepLogs, Roles: daemons, Default: "5",
+		{Key: KeepLogs, When: logsTo("file"), Roles: daemons, Default: "5",
 			Doc: "How many rotated logs to keep; 0 leaves rotation to another program."},
-		{Key: LogFacility, Roles: daemons, Choices: facilities, Default: "user", Doc: "The syslog facility."},
+		{Key: LogFacility, When: logsTo("syslog"), Roles: daemons, Choices: facilities, Default: "user", Doc: "The syslog facility."},
 	}
 }

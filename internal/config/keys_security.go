@@ -42,8 +42,14 @@ const (
 )
 
 func securityKeys() []declaration {
-	return slices.Concat(x509Keys(), sslKeys(), pskKeys(), sshkeyKeys(SSHKeyServer, Node),
-		sshkeyKeys(SSHKeyClient, Client), accessKeys())
+	return slices.Concat(
+		usedWhen(usesX509, x509Keys()),
+		usedWhen(signsWith("ssl"), sslKeys()),
+		pskKeys(),
+		usedWhen(signsWith("sshkey"), sshkeyKeys(SSHKeyServer, Node)),
+		usedWhen(signsWith("sshkey"), sshkeyKeys(SSHKeyClient, Client)),
+		accessKeys(),
+	)
 }
 
 // inSSLDir derives a default from Puppet's layout, in which NAME is the certname.
@@ -120,10 +126,11 @@ func sslKeys() []declaration {
 
 func pskKeys() []declaration {
 	return []declaration{
-		{Key: PSK, Restart: withLegacy, Roles: Node | Client, Secret: true, Env: "MCOLLECTIVE_PSK",
+		{Key: PSK, When: usesPSK, Restart: withLegacy, Roles: Node | Client, Secret: true, Env: "MCOLLECTIVE_PSK",
 			Doc: "Under `psk`, the key that all nodes and callers share. Well-known ones are refused."},
 		{
 			Key:     PSKCallerType,
+			When:    signsWith("psk"),
 			Roles:   Client,
 			Choices: []string{"uid", "gid", "user", "group", "identity"},
 			Default: "uid",

@@ -30,7 +30,8 @@ type Options struct {
 }
 
 // Load reads the role's files. Its error is a *NotFoundError if there are none,
-// and otherwise lists every problem, each with its file and line.
+// and otherwise lists every problem, each with its file and line. An invalid value is a
+// problem only if the role uses its key, and nothing overrides it.
 func Load(o Options) (*Config, error) {
 	if o.Getenv == nil {
 		o.Getenv = os.Getenv
@@ -81,10 +82,17 @@ func Of(role Role, dir string, settings map[string]string) (*Config, error) {
 type loader struct {
 	*Config
 	problems []error
+	// invalid holds the invalid values that nothing has overridden, by key. rejected
+	// counts all invalid values.
+	invalid  map[string]invalidValue
+	rejected int
 }
 
 func newLoader(role Role, dir string) *loader {
-	return &loader{Config: &Config{keys: declared(), role: role, dir: dir, values: map[string]value{}}}
+	return &loader{
+		Config:  &Config{keys: declared(), role: role, dir: dir, values: map[string]value{}},
+		invalid: map[string]invalidValue{},
+	}
 }
 
 func (l *loader) fail(err error) {
@@ -157,6 +165,9 @@ func (l *loader) warnUnknown(source, name string) {
 
 // set validates and stores one value, whose relative paths start at base.
 func (l *loader) set(k *declaration, name, text, source, base string) {
+	if k == nil || !k.Accumulates || text == "" {
+		l.override(name, source)
+	}
 	if k == nil || k.Retired != "" && k.Unless == nil || isReference(k, text) {
 		l.values[name] = value{key: k, items: kindText.split(text), source: source}
 		return
@@ -167,7 +178,7 @@ func (l *loader) set(k *declaration, name, text, source, base string) {
 	items := k.Key.kind().split(text)
 	optional := k.Default == "" && (k.Key.kind() == kindText || k.Key.kind() == kindCommand || k.Key.kind() == kindPath)
 	if len(items) == 0 && !k.Key.kind().isList() && !optional {
-		l.fail(fmt.Errorf("%s: %s has no value; give one, or remove the line", source, name))
+		l.reject(k, name, fmt.Errorf("%s: %s has no value; give one, or remove the line", source, name))
 		return
 	}
 	for i, item := range items {
@@ -176,7 +187,7 @@ func (l *loader) set(k *declaration, name, text, source, base string) {
 			if k.Secret {
 				shown = "the value"
 			}
-			l.fail(fmt.Errorf("%s: %s: %s %w", source, name, shown, err))
+			l.reject(k, name, fmt.Errorf("%s: %s: %s %w", source, name, shown, err))
 			return
 		}
 		if k.Key.kind().isPath() {
@@ -223,6 +234,7 @@ func (l *loader) finish(overrides map[string]string) (*Config, error) {
 			l.warn(v.source, "%s has no effect: %s", name, k.Retired)
 		}
 	}
+	l.reportInvalid()
 	// A refused value would make these checks report its absence as well.
 	if len(l.problems) == 0 {
 		l.checkCollectives()
@@ -235,6 +247,9 @@ func (l *loader) finish(overrides map[string]string) (*Config, error) {
 }
 
 func (l *loader) checkCollectives() {
+	if l.role == Broker {
+		return
+	}
 	main, all := MainCollective.Get(l.Config), Collectives.Get(l.Config)
 	switch {
 	case len(all) == 0:
@@ -248,7 +263,7 @@ func (l *loader) checkCollectives() {
 func (l *loader) checkPools() {
 	for _, f := range l.keys.families {
 		pool, isPool := strings.CutSuffix(f.key.Key.Name(), ".N.host")
-		if !isPool {
+		if !isPool || !f.key.usedBy(l.roles()) || !f.key.When(l.Config) {
 			continue
 		}
 		members := Pool(pool).Members(l.Config)

@@ -136,9 +136,9 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 
 func TestAllProblemsAreReportedTogether(t *testing.T) {
 	_, err := loadText(t, Node,
-		"hunter2\nttl = soon\n[main]\nrpcaudit =\nloglevel = warning\nplugin.nats.pool.1.host = a:4222\nidentiy = x")
+		"hunter2\nmax_ttl = soon\n[main]\nrpcaudit =\nloglevel = warning\nplugin.nats.pool.1.host = a:4222\nidentiy = x")
 	for _, want := range []string{
-		`f.cfg:1: expected "key = value"`, `f.cfg:2: ttl: "soon" must be`, "f.cfg:3: these files have no sections",
+		`f.cfg:1: expected "key = value"`, `f.cfg:2: max_ttl: "soon" must be`, "f.cfg:3: these files have no sections",
 		"f.cfg:4: rpcaudit has no value",
 		`f.cfg:5: loglevel`, "one of debug, info, warn", "f.cfg:6: ",
 		`f.cfg:7: unknown key identiy; did you mean "identity"?`,
@@ -151,7 +151,7 @@ func TestAllProblemsAreReportedTogether(t *testing.T) {
 		"collectives = eu\nmain_collective = us":                 `f.cfg:2: main_collective "us" is not among`,
 		"plugin.nats.pool.2.port = 1":                            "f.cfg:1: plugin.nats.pool.2.host is missing",
 		"plugin.nats.pool.1 = a:4222":                            "f.cfg:1: plugin.nats.pool.1.host is missing",
-		"plugin.activemq.pool.1. = a":                            "f.cfg:1: plugin.activemq.pool.1.host is missing",
+		"plugin.activemq.pool.1. = a\nconnector = activemq":      "f.cfg:1: plugin.activemq.pool.1.host is missing",
 		"plugin.nats.pool.size = 2\nplugin.nats.pool.1.host = a": "size is 2, but 1 of",
 		"a = 1\rb = 2":                 "control character",
 		strings.Repeat("junk\n", 1000): "too many problems",
@@ -175,7 +175,7 @@ func TestPoolsGoByNumber(t *testing.T) {
 
 func TestSecretsAreKeptWholeAndNotShown(t *testing.T) {
 	c := must(t)(loadText(t, Node,
-		"plugin.psk = \"hunter2\" # x\nplugin.own.key = hunter2\nplugin.nats.pool.1.host = "+
+		"securityprovider = psk\nplugin.psk = \"hunter2\" # x\nplugin.own.key = hunter2\nplugin.nats.pool.1.host = "+
 			"a\nplugin.nats.pool.1.user = sdb://p/user"))
 	if err := c.Resolve(func(string, string) (string, error) { return "hunter2", nil }); err != nil {
 		t.Fatal(err)
