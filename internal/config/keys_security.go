@@ -26,6 +26,7 @@ const (
 	SSLClientCertDir       Path     = "plugin.ssl_client_cert_dir"
 	SSLClientPrivate       Path     = "plugin.ssl_client_private"
 	SSLClientPublic        Path     = "plugin.ssl_client_public"
+	SSHDConfig             Path     = "plugin.sshkey.server.sshd_config"
 	PSK                    Text     = "plugin.psk"
 	PSKCallerType          Choice   = "plugin.psk.callertype"
 	BrokerTLSCert          Path     = "broker.tls.cert"
@@ -155,6 +156,7 @@ func (s SSHKey) PrivateKeyPassphrase() Text { return Text(s + ".private_key_pass
 func (s SSHKey) User() Text                 { return Text(s + ".user") }
 func (s SSHKey) KnownHosts() Path           { return Path(s + ".known_hosts") }
 func (s SSHKey) PublicKeyDir() Path         { return Path(s + ".publickey_dir") }
+func (s SSHKey) RevokedKeys() Path          { return Path(s + ".revoked_keys") }
 func (s SSHKey) SendKey() Bool              { return Bool(s + ".send_key") }
 func (s SSHKey) LearnPublicKeys() Bool      { return Bool(s + ".learn_public_keys") }
 func (s SSHKey) OverwriteStoredKeys() Bool  { return Bool(s + ".overwrite_stored_keys") }
@@ -168,6 +170,9 @@ func sshkeyKeys(side SSHKey, role Role) []declaration {
 		},
 		{Key: side.AuthorizedKeys(), Roles: Node,
 			Doc: "Callers' keys, with `%u` for the user. Without it, the user's `~/.ssh/authorized_keys`."},
+		{Key: SSHDConfig, Roles: Node, Default: "`/etc/ssh/sshd_config`",
+			Derive: func(*Config) string { return filepath.Join(SSHDir(), "sshd_config") },
+			Doc:    "The settings of the host's sshd, whose `RevokedKeys` apply to callers, or `none`."},
 	}
 	if role == Client {
 		keys = []declaration{
@@ -190,6 +195,11 @@ func sshkeyKeys(side SSHKey, role Role) []declaration {
 			Key:   side.PublicKeyDir(),
 			Roles: role,
 			Doc:   "Instead, a folder with the other side's keys as `NAME_pub.pem`.",
+		},
+		declaration{
+			Key:   side.RevokedKeys(),
+			Roles: role,
+			Doc:   "A KRL or a list of public keys that the other side may not use. If it is unreadable, none may be.",
 		},
 		declaration{
 			Key:     side.SendKey(),

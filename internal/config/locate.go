@@ -30,6 +30,14 @@ func DefaultStateDir() string {
 	return "/var/lib/muster"
 }
 
+// SSHDir returns the directory of sshd's settings and host keys.
+func SSHDir() string {
+	if runtime.GOOS == "windows" {
+		return filepath.Join(programData(), "ssh")
+	}
+	return "/etc/ssh"
+}
+
 func programData() string {
 	if dir := os.Getenv("ProgramData"); dir != "" {
 		return dir

@@ -144,9 +144,13 @@ func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Pro
 		Node: node, PrivateKeyFile: side.PrivateKey().Get(cfg),
 		AuthorizedKeys: side.AuthorizedKeys().Get(cfg), PublicKeyDir: side.PublicKeyDir().Get(cfg),
 		SendKey: side.SendKey().Get(cfg), LearnKeys: side.LearnPublicKeys().Get(cfg),
-		OverwriteKeys: side.OverwriteStoredKeys().Get(cfg), Warn: opts.Warn,
+		OverwriteKeys: side.OverwriteStoredKeys().Get(cfg), RevokedKeys: side.RevokedKeys().Get(cfg),
+		Warn: opts.Warn,
 	}
 	if node != "" {
+		if file := config.SSHDConfig.Get(cfg); filepath.Base(file) != "none" {
+			o.SSHDConfig = file
+		}
 		if o.PrivateKeyFile == "" {
 			o.PrivateKeyFile = hostKey()
 		}
@@ -188,12 +192,8 @@ func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Pro
 // hostKey returns the path of sshd's Ed25519, ECDSA or RSA host key, in that order of
 // preference, or "" if there is none.
 func hostKey() string {
-	dir := "/etc/ssh"
-	if runtime.GOOS == "windows" {
-		dir = filepath.Join(os.Getenv("ProgramData"), "ssh")
-	}
 	for _, kind := range []string{"ed25519", "ecdsa", "rsa"} {
-		path := filepath.Join(dir, "ssh_host_"+kind+"_key")
+		path := filepath.Join(config.SSHDir(), "ssh_host_"+kind+"_key")
 		if _, err := os.Stat(path); err == nil {
 			return path
 		}

@@ -50,7 +50,7 @@ func (k *keyring) signInAgent(ctx context.Context, only ssh.PublicKey, data []by
 		var signature *ssh.Signature
 		signature, err = client.SignWithFlags(key, data, flags)
 		if err == nil {
-			proofs = append(proofs, proof{fingerprintOf(key), signature, key})
+			proofs = append(proofs, proof{signer: fingerprintOf(key), signature: signature, sent: key})
 		}
 	}
 	if len(proofs) == 0 || ctx.Err() != nil {

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"os/user"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/base/trustedfile"
 )
 
 // authorizedKeys trusts what an authorized_keys file lists. Like sshd, it reads
@@ -22,6 +21,8 @@ import (
 type authorizedKeys struct {
 	pattern string
 	ofHosts bool
+	// strict applies sshd's StrictModes.
+	strict bool
 }
 
 func (a authorizedKeys) accept(name string, p proof, signed []byte) error {
@@ -33,12 +34,20 @@ func (a authorizedKeys) accept(name string, p proof, signed []byte) error {
 		}
 		path = filepath.Join(account.HomeDir, ".ssh", "authorized_keys")
 	}
-	entries, err := readEntries(path)
+	file, entries, err := readEntries(path)
 	if err != nil {
 		return err
 	}
 	common := a.pattern != "" && !strings.Contains(strings.ReplaceAll(a.pattern, "%%", ""), "%u")
-	return keyList{path: path, entries: entries, ofHosts: a.ofHosts, common: common}.accept(name, p, signed)
+	err = keyList{path: path, entries: entries, ofHosts: a.ofHosts, common: common}.accept(name, p, signed)
+	if err != nil {
+		return err
+	}
+	if !a.strict {
+		return file.CheckNotPublic()
+	}
+	// This may ask a directory server, so it waits until the signature has verified.
+	return checkUsersFile(file, name)
 }
 
 // An entry is one line of an authorized_keys file.
@@ -49,22 +58,16 @@ type entry struct {
 	options []string
 }
 
-// readEntries reads an authorized_keys file. It skips lines that are not keys, as sshd
-// does.
-func readEntries(path string) ([]entry, error) {
-	// The file may be a user's own, and opening a FIFO there would hang the node.
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	case runtime.GOOS != "windows" && info.Mode().Perm()&0o002 != 0:
-		return nil, fmt.Errorf("%s is not trusted, since anyone may write to it", path)
-	}
-	text, err := textfile.Read(path)
+// readEntries reads an authorized_keys file, whose modes the caller must check. It skips
+// lines that are not keys, as sshd does.
+func readEntries(path string) (*trustedfile.File, []entry, error) {
+	file, err := trustedfile.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	text, err := textfile.ReadFrom(bytes.NewReader(file.Data))
+	if err != nil {
+		return nil, nil, err
 	}
 	var entries []entry
 	number := 0
@@ -74,7 +77,7 @@ func readEntries(path string) ([]entry, error) {
 			entries = append(entries, entry{number, key, comment, options})
 		}
 	}
-	return entries, nil
+	return file, entries, nil
 }
 
 // A keyList is the content of a file in authorized_keys format.

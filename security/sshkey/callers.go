@@ -3,13 +3,17 @@ package sshkey
 import (
 	"fmt"
 
+	"golang.org/x/crypto/ssh"
+
 	"example.org/muster/security"
 )
 
 // Callers implements [security.CallerVerifier]. It verifies the client by its own
 // keys, and other callers by Options.CallerPublicKeyDir or CallerAuthorizedKeys.
 func (p *provider) Callers() security.Verifier {
-	return &provider{isNode: true, peers: knownCallers{self: p, others: p.otherCallers}}
+	// The accounts and revoked host keys of this machine say nothing about other callers.
+	admitAll := func(string, ssh.PublicKey) error { return nil }
+	return &provider{isNode: true, peers: knownCallers{self: p, others: p.otherCallers}, admit: admitAll}
 }
 
 // newCallerSource returns nil if the options name no keys of other callers.

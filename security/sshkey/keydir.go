@@ -19,6 +19,7 @@ import (
 type keyDir struct {
 	dir              string
 	ofHosts          bool
+	strict           bool // It applies sshd's StrictModes.
 	learn, overwrite bool
 	warn             func(string)
 
@@ -27,8 +28,19 @@ type keyDir struct {
 
 func (d *keyDir) path(name string) string { return filepath.Join(d.dir, name+"_pub.pem") }
 
+func (d *keyDir) read(path string) ([]entry, error) {
+	file, entries, err := readEntries(path)
+	if err != nil {
+		return nil, err
+	}
+	if d.strict {
+		return entries, file.CheckStrict(nil)
+	}
+	return entries, file.CheckNotPublic()
+}
+
 func (d *keyDir) accept(name string, p proof, signed []byte) error {
-	entries, err := readEntries(d.path(name))
+	entries, err := d.read(d.path(name))
 	if err != nil {
 		return err
 	}
@@ -49,7 +61,7 @@ func (d *keyDir) acceptOrLearn(name string, proofs []proof, signed []byte) error
 	d.learning.Lock()
 	defer d.learning.Unlock()
 	path := d.path(name)
-	stored, err := readEntries(path)
+	stored, err := d.read(path)
 	cert, _ := offered.sent.(*ssh.Certificate)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && d.learn:
@@ -57,7 +69,7 @@ func (d *keyDir) acceptOrLearn(name string, proofs []proof, signed []byte) error
 			return err
 		}
 		d.warn(fmt.Sprintf("learned the key %s for %s, in %s", offered.signer, name, path))
-		return nil
+		return d.accept(name, offered, signed) // The folder may turn out not to be trusted.
 	case err != nil:
 		return refusal
 	case slices.ContainsFunc(stored, func(e entry) bool {

@@ -140,7 +140,7 @@ func (k *keyring) signForFile(ctx context.Context, f *keyFile, data []byte) ([]p
 		algorithm = ssh.KeyAlgoRSASHA512
 	}
 	signature, err := signer.SignWithAlgorithm(rand.Reader, data, algorithm)
-	return []proof{{fingerprintOf(public), signature, public}}, err
+	return []proof{{signer: fingerprintOf(public), signature: signature, sent: public}}, err
 }
 
 func (k *keyring) unlock(f *keyFile) error {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/base/trustedfile"
 )
 
 // knownHosts trusts an OpenSSH known_hosts file. Lines are indexed by key, because
@@ -53,6 +54,12 @@ func readKnownHosts(path string) (*hostIndex, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
+	}
+	// A pipe or /dev/null has no modes to check.
+	if file, err := trustedfile.Open(path); err == nil {
+		if err := file.CheckNotPublic(); err != nil {
+			return nil, err
+		}
 	}
 	index := &hostIndex{
 		keys:        map[fingerprint][]hostLine{},

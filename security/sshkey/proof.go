@@ -23,7 +23,9 @@ const (
 // A fingerprint identifies a plain key, as ssh-keygen -l does.
 type fingerprint [sha256.Size]byte
 
-func fingerprintOf(key ssh.PublicKey) fingerprint { return sha256.Sum256(plain(key).Marshal()) }
+func fingerprintOf(key ssh.PublicKey) fingerprint { return fingerprintOfBlob(plain(key).Marshal()) }
+
+func fingerprintOfBlob(blob []byte) fingerprint { return sha256.Sum256(blob) }
 
 func (f fingerprint) String() string { return "SHA256:" + base64.RawStdEncoding.EncodeToString(f[:]) }
 
@@ -41,6 +43,9 @@ type proof struct {
 	signature *ssh.Signature
 	// sent is the signer's key or certificate, if it came along.
 	sent ssh.PublicKey
+	// admit is given the key or the certificate once the signature has verified. It is
+	// set on each proof that is to be verified.
+	admit func(ssh.PublicKey) error
 }
 
 // signedData is what keys sign: the structure of OpenSSH's PROTOCOL.sshsig.
@@ -130,16 +135,17 @@ func checkStrength(key ssh.PublicKey, format string) error {
 	return fmt.Errorf("unsupported key type %.40q", key.Type())
 }
 
-// verify checks the signature with key, which the caller has chosen to trust. A
-// security key must have been touched.
-func (p proof) verify(key ssh.PublicKey, signed []byte) error {
+// verify checks the signature with a key or a certificate that the caller has chosen to
+// trust, and then that the signer is admitted. A security key must have been touched.
+func (p proof) verify(trusted ssh.PublicKey, signed []byte) error {
+	key := plain(trusted)
 	if err := checkStrength(key, p.signature.Format); err != nil {
 		return err
 	}
 	if err := key.Verify(signed, p.signature); err != nil {
 		return fmt.Errorf("%w (%.100s)", pki.ErrSignature, err.Error())
 	}
-	return nil
+	return p.admit(trusted)
 }
 
 // userVerified reports whether a security key took a PIN or a fingerprint.
@@ -165,5 +171,5 @@ func (p proof) verifyCertified(cert *ssh.Certificate, ofHost bool, principal str
 	if err := checker.CheckCert(principal, cert); err != nil {
 		return fmt.Errorf("%.300s", err.Error())
 	}
-	return p.verify(cert.Key, signed)
+	return p.verify(cert, signed)
 }

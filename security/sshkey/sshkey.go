@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/crypto/ssh"
+
 	"example.org/muster/internal/pki"
 	"example.org/muster/security"
 )
@@ -46,6 +48,13 @@ type Options struct {
 	// PublicKeyDir holds a NAME_pub.pem for each name.
 	PublicKeyDir string
 
+	// RevokedKeys is a KRL or a list of public keys that the other side may not use.
+	// While it cannot be read, every key is refused.
+	RevokedKeys string
+	// SSHDConfig is for nodes. It is the host's sshd_config, whose RevokedKeys apply too,
+	// and whose UsePAM decides which accounts count as locked. The file need not exist.
+	SSHDConfig string
+
 	// CallerAuthorizedKeys and CallerPublicKeyDir are for clients. They let a client
 	// verify other callers, as AuthorizedKeys and PublicKeyDir do on a node.
 	CallerAuthorizedKeys, CallerPublicKeyDir string
@@ -70,6 +79,7 @@ type provider struct {
 	sendKey bool
 	own     *keyring
 	peers   keySource
+	admit   admission
 	// keyDir is set if peers is a directory of keys, which may learn new ones.
 	keyDir *keyDir
 	// otherCallers is nil unless this is a client that knows other callers' keys.
@@ -83,7 +93,7 @@ func New(opts Options) (security.Provider, error) {
 	if opts.Warn == nil {
 		opts.Warn = func(string) {}
 	}
-	p := &provider{name: opts.Node, isNode: opts.Node != "", sendKey: opts.SendKey}
+	p := &provider{name: opts.Node, isNode: opts.Node != "", sendKey: opts.SendKey, admit: newAdmission(opts)}
 	if !p.isNode {
 		if err := pki.CheckName(opts.User); err != nil {
 			return nil, fmt.Errorf("the caller's user: %w", err)
@@ -109,7 +119,7 @@ func (p *provider) usePeerKeys(opts Options) (err error) {
 		return errors.New("publickey_dir takes the place of authorized_keys and known_hosts: set only one")
 	case opts.PublicKeyDir != "":
 		p.keyDir = &keyDir{
-			dir: opts.PublicKeyDir, ofHosts: !p.isNode,
+			dir: opts.PublicKeyDir, ofHosts: !p.isNode, strict: p.isNode,
 			learn: opts.LearnKeys, overwrite: opts.OverwriteKeys, warn: opts.Warn,
 		}
 		p.peers = p.keyDir
@@ -120,7 +130,7 @@ func (p *provider) usePeerKeys(opts Options) (err error) {
 	case !p.isNode && opts.AuthorizedKeys == "":
 		return errors.New("a client needs known_hosts or publickey_dir to verify replies")
 	default:
-		p.peers = authorizedKeys{pattern: opts.AuthorizedKeys, ofHosts: !p.isNode}
+		p.peers = authorizedKeys{pattern: opts.AuthorizedKeys, ofHosts: !p.isNode, strict: p.isNode}
 	}
 	return err
 }
@@ -147,6 +157,9 @@ func (p *provider) Verify(name string, message []byte, sig security.Signature) e
 	proofs, err := decodeProofs(sig)
 	if err != nil {
 		return err
+	}
+	for i := range proofs {
+		proofs[i].admit = func(key ssh.PublicKey) error { return p.admit(bare, key) }
 	}
 	signed := signedData(!p.isNode, name, message)
 	if p.keyDir != nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/base/trustedfile"
 	"example.org/muster/internal/pki"
 	"example.org/muster/security"
 )
@@ -93,10 +94,13 @@ func (p *sslProvider) callerKey(id string) (crypto.PublicKey, error) {
 		return nil, err
 	}
 	key, err := clientKey(p.clientDir, id)
-	if err == nil && pki.SameKey(own.Public(), key) {
+	if err != nil {
+		return nil, err
+	}
+	if pki.SameKey(own.Public(), key) {
 		return nil, fmt.Errorf("the key of %s is the one that every node has, so it may not call", id)
 	}
-	return key, err
+	return key, trustedfile.Check(filepath.Join(p.clientDir, strings.TrimPrefix(id, pki.CallerPrefix)+".pem"))
 }
 
 func clientKey(dir, id string) (crypto.PublicKey, error) {

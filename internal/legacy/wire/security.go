@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.org/muster/internal/base/trustedfile"
 	"example.org/muster/internal/legacy/plain"
 	"example.org/muster/internal/pki"
 )
@@ -91,7 +92,11 @@ func SSL(files SSLFiles, codec plain.Codec) (*Security, error) {
 		if !ok || pki.CheckName(name) != nil {
 			return nil, fmt.Errorf("%q is not a caller id of the ssl provider", caller)
 		}
-		return readPublic(filepath.Join(files.ClientDir, name+".pem"))
+		path := filepath.Join(files.ClientDir, name+".pem")
+		if err := trustedfile.Check(path); err != nil {
+			return nil, err
+		}
+		return readPublic(path)
 	}
 	if files.Server != "" {
 		server, err := readPublic(files.Server)

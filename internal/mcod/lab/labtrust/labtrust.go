@@ -279,6 +279,7 @@ func (l *lab) settings(role pki.Role, name string) Settings {
 		s["plugin.sshkey.client.known_hosts"] = filepath.Join(l.Dir, "known_hosts")
 	default:
 		s["plugin.sshkey.server.private_key"] = base + ".ssh"
+		s["plugin.sshkey.server.sshd_config"] = "none" // A lab does not depend on the host's sshd.
 	}
 	return s
 }
