@@ -18,7 +18,8 @@ func (r *Report) Load(ctx context.Context, role config.Role, load func() (*confi
 	cfg, err := load()
 	if missing, ok := errors.AsType[*config.NotFoundError](err); ok {
 		r.Fail("configuration", "there is none; looked for "+strings.Join(missing.Tried, ", "),
-			"name a file with --config, or make one: mcod init sets up the first host, and mcod join TOKEN each node")
+			"name a file with --config, or make one: mco init starts a fleet, "+
+				"mcod init sets up its broker, and mcod join TOKEN each node")
 		return nil
 	}
 	if err != nil {
@@ -46,6 +47,7 @@ func (r *Report) Examine(ctx context.Context, cfg *config.Config) {
 		r.facts(ctx, cfg)
 	}
 	if runsBroker(cfg) {
+		r.adminKeys(cfg)
 		r.listeners(ctx, cfg)
 	}
 	if login != nil {

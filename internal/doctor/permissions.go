@@ -16,17 +16,14 @@ type exposure struct{ read, write bool }
 
 func (r *Report) permissions(cfg *config.Config) {
 	before := len(r.Findings)
-	private, trusted := sensitiveFiles(cfg)
-	for _, path := range slices.Concat(private, trusted) {
-		exposed, err := exposureOf(path)
-		switch {
-		case err != nil: // The check that needs the file reports the error.
-		case exposed.read && slices.Contains(private, path):
+	private, _ := sensitiveFiles(cfg)
+	for _, path := range private {
+		// The check that needs a file reports an error in examining it.
+		if exposed, err := exposureOf(path); err == nil && exposed.read {
 			r.Fail(checkPermissions, path+" holds a secret, and any user can read it", fixRead(path))
-		case exposed.write:
-			r.Fail(checkPermissions, "any user can change "+path, fixWrite(path))
 		}
 	}
+	r.trusted(cfg)
 	if cfg.Role() != config.Client {
 		r.writable(cfg, "statedir", config.StateDir.Get(cfg))
 	}
@@ -55,7 +52,7 @@ func sensitiveFiles(cfg *config.Config) (private, trusted []string) {
 	}
 	trustedPaths := []string{
 		"_ca", ".ca", "ca_file", ".crl", "_dir", "known_hosts", "authorized_keys",
-		"libdir", "statedir", "plugin.yaml", "classesfile",
+		"libdir", "statedir", "plugin.yaml", "classesfile", "data.dir", ".revoked_keys",
 	}
 	for _, s := range cfg.Settings() {
 		switch {

@@ -14,10 +14,15 @@ import (
 )
 
 // Validate checks what a node or a client reads when it starts: its keys, its pool of brokers and
-// its policies. It makes no connection.
-func (r *Report) Validate(cfg *config.Config) { r.validate(cfg) }
+// its policies, and who can change a daemon's files. It makes no connection.
+func (r *Report) Validate(cfg *config.Config) {
+	if cfg.Role() != config.Client {
+		r.trusted(cfg)
+	}
+	r.validate(cfg)
+}
 
-// validate is Validate. It also returns the options for logging in to the brokers, or nil if
+// validate checks the keys, the pool and the policies. It also returns the options for logging in to the brokers, or nil if
 // logging in is impossible.
 func (r *Report) validate(cfg *config.Config) (login *bus.Options) {
 	if cfg.Role() == config.Broker {

@@ -14,6 +14,7 @@ import (
 
 	"example.org/muster/internal/base/atomicfile"
 	"example.org/muster/internal/base/textfile"
+	"example.org/muster/internal/base/trustedfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 )
@@ -39,15 +40,19 @@ func (f configDir) path(name string) string {
 }
 
 // make creates the directory. On Windows it also restricts the ACL, because any user can otherwise
-// add files, and therefore settings, under ProgramData.
+// add files, and therefore settings, under ProgramData. It refuses a directory that another user
+// made first.
 func (f configDir) make() error {
-	if err := os.MkdirAll(string(f), 0o755); err != nil || runtime.GOOS != "windows" {
-		return err
+	if runtime.GOOS == "windows" {
+		top := string(f)
+		if f.isSystem() {
+			top = filepath.Dir(top)
+		}
+		if err := trustedfile.RestrictOwn(top); err != nil {
+			return err
+		}
 	}
-	if f.isSystem() {
-		return atomicfile.Restrict(filepath.Dir(string(f)))
-	}
-	return atomicfile.Restrict(string(f))
+	return os.MkdirAll(string(f), 0o755)
 }
 
 // has reports whether a file exists. A file that cannot be examined counts as existing, so that it

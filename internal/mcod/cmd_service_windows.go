@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/windows/svc/eventlog"
 	"golang.org/x/sys/windows/svc/mgr"
 
-	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/trustedfile"
 	"example.org/muster/internal/config"
 )
 
@@ -100,9 +100,12 @@ func (e *env) installService(context.Context) error {
 	// By default any user can add files under ProgramData, and the service would
 	// load them as configuration.
 	if own := config.SystemDirs()[0]; strings.EqualFold(cfg.Dir(), own) {
-		if err := atomicfile.Restrict(filepath.Dir(own)); err != nil {
+		if err := trustedfile.RestrictOwn(filepath.Dir(own)); err != nil {
 			return err
 		}
+	}
+	if _, err := e.loadTrusted(config.Node); err != nil {
+		return err
 	}
 	args := []string{"service", "run", "--config", cfg.File()}
 	err = withManager(func(m *mgr.Mgr) error {

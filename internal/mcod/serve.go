@@ -96,7 +96,7 @@ func runsBroker(cfg *config.Config) bool {
 }
 
 func (e *env) start(ctx context.Context, role config.Role) (_ *daemon, err error) {
-	cfg, err := e.load(role, nil)
+	cfg, err := e.loadTrusted(role)
 	if err != nil {
 		return nil, err
 	}

@@ -84,6 +84,14 @@ func TestWindowsNodeUnderWine(t *testing.T) {
 	write(t, w.file(etc+"policies/secrets.policy"), "policy default deny\r\nallow\tcert=alice\t*\t*\t*\r\n")
 	write(t, w.file("secrets/password"), "open-sesame-42")
 	w.run("mcod", "--check").Expect(0, `C:\ProgramData\Muster\etc\server.cfg is valid`)
+	// Wine shows a file of another Unix user as another account's.
+	write(t, w.file("ProgramData/Muster/state/planted"), "")
+	for _, path := range []string{"ProgramData/Muster", etc + "policies/secrets.policy", "ProgramData/Muster/state/planted"} {
+		run(t, dir, "chown", "61001", w.file(path)).Expect(0)
+		w.run("mcod", "--check").Expect(1, filepath.Base(path)+" belongs to", "/setowner")
+		w.run("mcod", "service", "install").Expect(1, filepath.Base(path)+" belongs to")
+		run(t, dir, "chown", "0", w.file(path)).Expect(0)
+	}
 	w.run("mcod", "service", "install").Expect(0)
 	w.run("mcod", "service", "install").Expect(0)
 	w.run("mcod", "service", "start").Expect(0, "running")

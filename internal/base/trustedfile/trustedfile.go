@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 
+	"example.org/muster/internal/base/atomicfile"
 	"example.org/muster/internal/base/textfile"
 )
 
@@ -58,4 +59,20 @@ func Check(path string) error {
 		return err
 	}
 	return f.CheckStrict(nil)
+}
+
+// RestrictOwn creates a directory if necessary, and shuts other accounts out of it. It
+// refuses a directory that fails [CheckOwners], since no ACL would shut that owner out.
+func RestrictOwn(dir string) error {
+	if err := CheckOwners(dir); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := atomicfile.Restrict(dir); err != nil {
+		return err
+	}
+	// Until it was restricted, another user could create the directory, or add to it.
+	return CheckOwners(dir)
 }
