@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // checkInputs checks the request against the targets' schemas, and fills in what the plan
@@ -21,6 +22,7 @@ func (p *Plan) checkInputs() error {
 	limit := pingLimit
 	if req.isPing() {
 		p.Action.ReadOnly = true
+		p.Action.Input = map[string]agents.Input{protocol.FindingsInput: {Type: agents.Boolean, Optional: true}}
 		if _, err := p.Action.Check(req.Inputs); err != nil {
 			return err
 		}

@@ -17,8 +17,9 @@ func newDoctorCommand(a *app) *cobra.Command {
 		Use:   "doctor",
 		Short: "Find what is wrong with this client or the fleet",
 		Long: `Checks the configuration, keys, file permissions, certificates, names, each
-broker and the clock, then pings every node. It gives a fix for each finding, and
-exits 2 if it finds a problem. On a node or a broker, run mcod doctor.`,
+broker and the clock, then asks every node about its policies, facts and last
+reload. It gives a fix for each finding, and exits 2 if it finds a problem.
+On a node or a broker, run mcod doctor.`,
 		Args: takes(0, 0),
 		RunE: runWith(a, &opts, runDoctor),
 	}

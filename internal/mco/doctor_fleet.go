@@ -3,6 +3,7 @@ package mco
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,8 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/doctor"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // A pingSurvey sorts the nodes by how they answered a ping.
@@ -21,15 +24,21 @@ type pingSurvey struct {
 	down, silent []string
 	refusals     map[string][]string // The nodes that gave each reason.
 	skews        map[string]time.Duration
+	// findings is nil on MCollective's middleware, where nodes are not asked for them.
+	findings *nodeFindings
 }
 
 func (c *pingSurvey) add(r client.Result) {
 	switch r.Outcome {
 	case client.OK:
 		c.answered++
+		pong := decode[protocol.Pong](r)
+		if c.findings != nil {
+			c.findings.add(r.Sender, pong.Findings)
+		}
 		// The node read its clock after the request was sent, and rounded down to a whole second.
-		if pong := decode[struct{ Pong int64 }](r).Pong; pong != 0 {
-			c.skews[r.Sender] = doctor.Skew(time.Unix(pong, 0), c.began.Add(-time.Second), time.Now())
+		if pong.Time != 0 {
+			c.skews[r.Sender] = doctor.Skew(time.Unix(pong.Time, 0), c.began.Add(-time.Second), time.Now())
 		}
 	case client.Down:
 		c.down = append(c.down, r.Sender)
@@ -41,7 +50,7 @@ func (c *pingSurvey) add(r client.Result) {
 }
 
 // examineFleet pings every node. It reports nodes that are down, silent or refusing, clocks that
-// are wrong, and identities that several hosts share.
+// are wrong, identities that several hosts share, and what each node finds wrong with itself.
 func (a *app) examineFleet(ctx context.Context, report *doctor.Report) {
 	const (
 		check       = "nodes"
@@ -53,6 +62,10 @@ func (a *app) examineFleet(ctx context.Context, report *doctor.Report) {
 	if err == nil {
 		ping := client.Request{Agent: client.PingAgent, Action: client.PingAction}
 		ping.Online = new(false)
+		if a.cfg.LegacyConnector() == "" {
+			ping.Inputs = agents.Inputs{protocol.FindingsInput: json.RawMessage("true")}
+			found.findings = new(nodeFindings)
+		}
 		_, err = c.Call(ctx, ping, client.Observer{Result: found.add})
 	}
 	if errors.Is(err, client.ErrNoTargets) {
@@ -75,6 +88,9 @@ func (a *app) examineFleet(ctx context.Context, report *doctor.Report) {
 	if len(found.silent) > 0 {
 		report.Fail(check, "connected, but with no answer that this client can verify: "+names(found.silent),
 			"read their logs and "+onThem+"; both ends need the same securityprovider, and each other's CA or key")
+	}
+	if found.findings != nil {
+		found.findings.report(report)
 	}
 	reasons := slices.Sorted(maps.Keys(found.refusals))
 	for _, reason := range reasons[:min(len(reasons), maxFindings)] {

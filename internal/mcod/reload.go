@@ -7,12 +7,17 @@ import (
 	"example.org/muster/broker"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/node"
 )
 
 // reload reads the configuration again, and applies either all of it or none.
 func (d *daemon) reload(ctx context.Context) {
 	err := d.applyConfig(ctx)
 	d.metrics.SetReloadSucceeded(err == nil)
+	awaiting := d.initial.AwaitingRestart(d.current)
+	if d.node != nil {
+		d.node.ReportReload(node.ReloadReport{Refusal: err, AwaitingRestart: awaiting})
+	}
 	if err != nil {
 		d.log.Error().Err(err).Msg("not reloaded; the old configuration stays in force")
 		return
@@ -20,8 +25,8 @@ func (d *daemon) reload(ctx context.Context) {
 	for _, warning := range d.current.Warnings() {
 		d.log.Warn().Msg(warning)
 	}
-	if keys := d.initial.AwaitingRestart(d.current); len(keys) > 0 {
-		d.log.Warn().Strs("keys", keys).Msg("these changes take effect at the next restart")
+	if len(awaiting) > 0 {
+		d.log.Warn().Strs("keys", awaiting).Msg("these changes take effect at the next restart")
 	}
 	d.log.Info().Msg("reloaded the configuration")
 }
@@ -29,7 +34,7 @@ func (d *daemon) reload(ctx context.Context) {
 // applyConfig loads and applies the configuration. The steps that can be rolled
 // back come first. The node's reload cannot be rolled back, so it comes last.
 func (d *daemon) applyConfig(ctx context.Context) (err error) {
-	cfg, err := d.env.load(d.initial.Role(), nil)
+	cfg, err := d.env.loadTrusted(d.initial.Role())
 	if err != nil {
 		return err
 	}

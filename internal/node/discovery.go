@@ -2,7 +2,6 @@ package node
 
 import (
 	"encoding/json"
-	"fmt"
 	"time"
 
 	"example.org/muster/agents"
@@ -11,19 +10,29 @@ import (
 )
 
 // answerDiscovery answers a ping or a discovery request. No policy applies to either.
-func (r *request) answerDiscovery() (err error) {
+func (r *request) answerDiscovery() error {
 	if err := r.auditRequest(); err != nil {
 		return err
 	}
-	data := fmt.Appendf(nil, `{"pong":%d}`, time.Now().Unix())
+	answer := r.pong
 	if r.Mode == protocol.ModeMatch {
-		data, err = r.describe()
-		if err != nil {
-			return err
-		}
+		answer = r.describe
+	}
+	data, err := answer()
+	if err != nil {
+		return err
 	}
 	r.finish(Answer{ResultHeader: resultOf(nil), Data: data})
 	return nil
+}
+
+// pong returns the encoded [protocol.Pong] that answers a ping.
+func (r *request) pong() ([]byte, error) {
+	pong := protocol.Pong{Time: time.Now().Unix()}
+	if string(r.Inputs[protocol.FindingsInput]) == "true" {
+		pong.Findings = r.findings()
+	}
+	return json.Marshal(pong)
 }
 
 // describe returns the encoded [protocol.Match] that answers a discovery request.

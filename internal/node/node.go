@@ -58,6 +58,8 @@ type Node struct {
 	// reloading is held for the whole of Reload, and while Close marks the node as
 	// draining. So no reload is under way, or starts, once Close has begun.
 	reloading sync.Mutex
+	// lastReload is nil until the daemon has tried to reload.
+	lastReload atomic.Pointer[ReloadReport]
 
 	link       *bus.Link // It is nil on a node that uses only MCollective's middleware.
 	registrar  registrar

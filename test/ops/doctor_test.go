@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -145,4 +146,59 @@ func TestDoctorPrintsNoSecret(t *testing.T) {
 	if strings.Contains(result.Stdout+result.Stderr, secret) {
 		t.Errorf("the key is in %v", result)
 	}
+}
+
+func TestMcoDoctorNamesNodesWithBrokenPoliciesOrRefusedReloads(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "2")
+	const node2 = "node2.lab"
+	examine := func() fleettest.Result { return f.MCO("doctor", "--json") }
+	configFile := f.NodeFile(node2, "server.cfg")
+	good := string(must(os.ReadFile(configFile)))
+
+	write(t, f.NodeFile(node1, "policies", "rpcutil.policy"), "permit\t*\t*\t*\n")
+	f.Append(configFile, "loglevel = loud")
+	f.Nodes[node2].Signal(syscall.SIGHUP)
+	f.Nodes[node2].AwaitOutput("not reloaded")
+	result := examine()
+	expectFinding(t, result, doctor.Problem, "nodes", "on node1.lab, a policy is broken")
+	expectFinding(t, result, doctor.Problem, "nodes", "rpcutil.policy:1")
+	expectFinding(t, result, doctor.Problem, "nodes", "on node2.lab, the last reload was refused")
+	expectFinding(t, result, doctor.Problem, "nodes", "loud")
+	if ping := f.MCO("ping", "--json").Expect(0); strings.Contains(ping.Stdout, "findings") {
+		t.Errorf("an ordinary ping has findings: %v", ping)
+	}
+
+	// A caller who may not read the inventory learns of the refusal, but not its reason.
+	write(t, f.NodeFile(node1, "policies", "rpcutil.policy"), "policy default deny\n")
+	write(t, f.NodeFile(node2, "policies", "rpcutil.policy"), "policy default deny\n")
+	fleettest.Eventually(t, "the reason is withheld", func() bool { return !strings.Contains(examine().Stdout, "loud") })
+	expectFinding(t, examine(), doctor.Problem, "nodes", "on node2.lab, the last reload was refused")
+
+	write(t, configFile, good)
+	f.Nodes[node2].Signal(syscall.SIGHUP)
+	f.Nodes[node2].AwaitOutput("reloaded the configuration")
+	f.MCO("doctor").Expect(0, "Problems: 0. Warnings: 0.")
+}
+
+func TestADaemonRefusesFilesThatEveryUserCanChange(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "1")
+	file := f.NodeFile(node1, "server.cfg")
+	f.Append(file, "libdir = lib", "classesfile = "+os.DevNull)
+	pkitest.Write(t, f.NodeFile(node1, "lib", "README"), "")
+	write(t, f.NodeFile(node1, "policies", "shell.policy"), "policy default deny\n")
+	for _, name := range []string{"server.cfg", "policies", "policies/shell.policy", "lib"} {
+		path := f.NodeFile(node1, name)
+		mode := must(os.Stat(path)).Mode()
+		if err := os.Chmod(path, mode|0o002); err != nil {
+			t.Fatal(err)
+		}
+		f.Run("mcod", "--check", "--config", file).Expect(1, "any user can change "+path)
+		f.Run("mcod", "--config", file).Expect(1, "any user can change "+path, "chmod o-w")
+		if err := os.Chmod(path, mode); err != nil {
+			t.Fatal(err)
+		}
+	}
+	f.Run("mcod", "--check", "--config", file).Expect(0)
 }
