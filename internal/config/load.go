@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +21,8 @@ type Options struct {
 	File string
 	// Getenv reads the environment; nil means os.Getenv.
 	Getenv func(string) string
-	// Dirs are the directories to look in without a File; nil means SystemDirs.
+	// Dirs are the directories to look in without a File; nil means SystemDirs, and
+	// for a client UserDir before them.
 	Dirs []string
 	// Overrides win over files and environment. Their paths start at the
 	// configuration directory.
@@ -38,11 +38,11 @@ func Load(o Options) (*Config, error) {
 	}
 	if o.Dirs == nil {
 		o.Dirs = SystemDirs()
+		if own := UserDir(o.Getenv); o.Role == Client && own != "" {
+			o.Dirs = slices.Insert(o.Dirs, 0, own)
+		}
 	}
-	home := o.Getenv("HOME")
-	if runtime.GOOS == "windows" {
-		home = o.Getenv("USERPROFILE")
-	}
+	home := homeDir(o.Getenv)
 	main, user, err := locate(o, home)
 	if err != nil {
 		return nil, err

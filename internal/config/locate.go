@@ -22,6 +22,23 @@ func SystemDirs() []string {
 	return []string{"/etc/muster", "/etc/puppetlabs/mcollective", "/etc/mcollective"}
 }
 
+// UserDir returns the directory that a client tries before the system's, and that mco init
+// writes to. It is "" if there is no home directory.
+func UserDir(getenv func(string) string) string {
+	home := homeDir(getenv)
+	if home == "" {
+		return ""
+	}
+	return filepath.Join(home, ".muster")
+}
+
+func homeDir(getenv func(string) string) string {
+	if runtime.GOOS == "windows" {
+		return getenv("USERPROFILE")
+	}
+	return getenv("HOME")
+}
+
 // DefaultStateDir returns the default of the statedir key.
 func DefaultStateDir() string {
 	if runtime.GOOS == "windows" {
@@ -54,11 +71,11 @@ type NotFoundError struct {
 
 func (e *NotFoundError) Error() string {
 	how := "Name a file with --config, or make one: " +
-		"`mcod init` sets up the first host, and `mcod join TOKEN` each node."
+		"`mcod init` sets up the first broker, and `mcod join TOKEN` each node."
 	if e.Role == Client {
 		how = "Name a file with --config or MCO_CONFIG, or make one: " +
-			"`mcod init` sets up the first host and operator,\n" +
-			"and `mcod lab` starts a practice fleet."
+			"`mco init` starts a fleet,\n" +
+			"`mcod init` sets up a trial on one host, and `mcod lab` starts a practice fleet."
 	}
 	return fmt.Sprintf("no configuration found; looked for\n  %s\n%s", strings.Join(e.Tried, "\n  "), how)
 }

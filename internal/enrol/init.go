@@ -50,9 +50,9 @@ func (o BrokerOptions) check() error {
 // Address returns the address at which nodes and operators reach the broker.
 func (o BrokerOptions) Address() string { return net.JoinHostPort(o.Hosts[0], strconv.Itoa(o.Port)) }
 
-// Init creates a fleet's CAs, its first broker and its first operator, who is an administrator. If
-// Dir already holds a broker, it changes nothing and returns false. It is safe to run again after a
-// failure.
+// Init creates a trial fleet on one host: its CAs, its first broker and its first operator, who is
+// an administrator. If Dir already holds a broker, it changes nothing and returns false. It is safe
+// to run again after a failure.
 func Init(o BrokerOptions, operator string) (made bool, err error) {
 	if err := errors.Join(o.check(), pki.CheckName(operator)); err != nil {
 		return false, err
@@ -78,21 +78,26 @@ func Init(o BrokerOptions, operator string) (made bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	certFile, keyFile := "admin/operator.pem", "admin/operator.key"
-	request := pki.Request{Role: pki.Caller, Name: operator, Lifetime: CallerLifetime}
-	if err := dir.issue(callers, request, keyFile, certFile, "admin/"+issuedDir+operator+".pem"); err != nil {
-		return false, err
-	}
-	client := newSettings(initHeader)
-	client.connect([]string{o.Address()}, certFile, keyFile)
-	client.set("plugin.x509.caller_ca_key", callerCAKeyFile)
-	if err := dir.write("client.cfg", client.bytes()); err != nil {
-		return false, err
-	}
-	if err := dir.writeNew("policies/"+defaultPolicy, firstPolicy(operator)); err != nil {
+	if err := dir.writeAdmin(initHeader, callers, operator, o.Address()); err != nil {
 		return false, err
 	}
 	return true, o.write(nodes, dir.stateDir("-broker"), []string{operator})
+}
+
+// writeAdmin writes the first operator's key, certificate and policy, and lastly client.cfg.
+func (f configDir) writeAdmin(header string, callers *pki.Authority, operator, broker string) error {
+	certFile, keyFile := "admin/operator.pem", "admin/operator.key"
+	request := pki.Request{Role: pki.Caller, Name: operator, Lifetime: CallerLifetime}
+	if err := f.issue(callers, request, keyFile, certFile, "admin/"+issuedDir+operator+".pem"); err != nil {
+		return err
+	}
+	if err := f.writeNew("policies/"+defaultPolicy, firstPolicy(operator)); err != nil {
+		return err
+	}
+	client := newSettings(header)
+	client.connect([]string{broker}, certFile, keyFile)
+	client.set("plugin.x509.caller_ca_key", callerCAKeyFile)
+	return f.write("client.cfg", client.bytes())
 }
 
 // InitBroker writes the configuration directory of an additional broker. first is the configuration

@@ -65,6 +65,7 @@ func newRootCommand(a *app) *cobra.Command {
 	addGroup("setup", "Set up and extend",
 		newCompletionCommand(a),
 		newConfigCommand(a),
+		newInitCommand(a),
 		newMigrateCommand(a),
 		newPluginCommand(a),
 		newVersionCommand(a),

@@ -3,28 +3,47 @@ package mcod
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"example.org/muster/internal/base/localuser"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/enrol"
 )
 
 func newInitCommand(e *env) *cobra.Command {
 	var opts enrol.BrokerOptions
-	var operator string
+	var operator, setupFile string
 	cmd := &cobra.Command{
 		Use:   "init",
-		Short: "Set up a fleet's first host",
-		Long: `Makes a CA for nodes and one for callers, the broker's configuration, the first
-operator, who is an administrator, and a policy that allows that operator
-everything. Running it again changes nothing.`,
-		Example: "  mcod init --host first.example.com --operator alice",
+		Short: "Set up a fleet's first broker",
+		Long: `With --from, writes the broker's configuration from the file that "mco init" made
+on the administrator's machine. No key that can call then reaches this host.
+
+Without --from, sets up a trial on this one host: both CAs, the broker, the first
+operator and a policy that allows that operator everything. Whoever takes over
+the host then commands the fleet.
+
+Running it again changes nothing.`,
+		Example: "  mcod init --from broker.setup\n  mcod init --host 127.0.0.1 --operator alice   # a trial",
 		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return e.initFleet(opts, operator) },
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if opts.Dir, err = e.setupDir(opts.Dir); err != nil {
+				return err
+			}
+			if opts.StateDir, err = absoluteIfSet(opts.StateDir); err != nil {
+				return err
+			}
+			// An empty --from, as an unset variable gives, must not set up a trial.
+			if cmd.Flags().Changed("from") {
+				return e.initFromSetup(cmd.InOrStdin(), setupFile, opts)
+			}
+			return e.initTrial(opts, operator)
+		},
 	}
 	addListenFlags(cmd, &opts)
 	cmd.Flags().StringSliceVar(&opts.Hosts, "host", nil,
@@ -32,17 +51,42 @@ everything. Running it again changes nothing.`,
 	cmd.Flags().StringVar(&operator, "operator", "", "the first operator's `NAME` (default: the local user's)")
 	cmd.Flags().StringVar(&opts.Dir, "dir", "", "write to `DIR` (default "+config.SystemDirs()[0]+")")
 	cmd.Flags().StringVar(&opts.StateDir, "statedir", "", "keep the broker's state in `DIR`")
+	cmd.Flags().StringVar(&setupFile, "from", "", "read the broker.setup of mco init from `FILE`; - is standard input")
+	for _, trialFlag := range []string{"host", "port", "operator"} {
+		cmd.MarkFlagsMutuallyExclusive("from", trialFlag)
+	}
 	cmd.AddCommand(newInitBrokerCommand(e))
 	return cmd
 }
 
-func (e *env) initFleet(opts enrol.BrokerOptions, operator string) (err error) {
-	if opts.Dir, err = e.setupDir(opts.Dir); err != nil {
+func (e *env) initFromSetup(stdin io.Reader, file string, opts enrol.BrokerOptions) (err error) {
+	var text []byte
+	if file == "-" {
+		text, err = textfile.ReadFrom(stdin)
+	} else {
+		text, err = textfile.Read(file)
+	}
+	if err != nil {
 		return err
 	}
-	if opts.StateDir, err = absoluteIfSet(opts.StateDir); err != nil {
+	address, made, err := enrol.InitFromSetup(text, opts)
+	if err != nil {
 		return err
 	}
+	if made {
+		fmt.Fprintf(e.stdout, "Made a broker for %s. It has no key that can call.\n", address)
+	} else {
+		fmt.Fprintf(e.stdout, "%s already has this fleet's broker; nothing changed.\n", opts.Dir)
+	}
+	if file != "-" {
+		fmt.Fprintf(e.stdout, "Remove %s, which holds the node CA's key.\n", file)
+	}
+	fmt.Fprintf(e.stdout, "\nNext, start the broker:\n  %s &\nThen, on the administrator's machine:\n  mco token create\n",
+		withConfig("mcod broker", opts.Dir, "broker.cfg"))
+	return nil
+}
+
+func (e *env) initTrial(opts enrol.BrokerOptions, operator string) (err error) {
 	if len(opts.Hosts) == 0 {
 		host, err := os.Hostname()
 		if err != nil {
@@ -63,7 +107,8 @@ func (e *env) initFleet(opts enrol.BrokerOptions, operator string) (err error) {
 	if made {
 		fmt.Fprintf(e.stdout, "Made a node CA, a caller CA, a broker for %s and its administrator, %s.\n",
 			opts.Address(), operator)
-		fmt.Fprintf(e.stdout, "Whoever can read %s commands the fleet: move it to your own machine when you can.\n",
+		fmt.Fprintf(e.stdout, "This is for trials: whoever can read %s commands the fleet.\n"+
+			"For real servers, run mco init on your own machine, and mcod init --from here.\n",
 			filepath.Join(opts.Dir, "admin"))
 	} else {
 		fmt.Fprintf(e.stdout, "%s already has a broker; nothing changed.\n", opts.Dir)

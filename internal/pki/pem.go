@@ -74,9 +74,10 @@ func ParseCertificates(text []byte) ([]*x509.Certificate, error) {
 func ReadCertificates(path string) ([]*x509.Certificate, error) { return read(path, ParseCertificates) }
 
 // ReadKey reads an unencrypted private key: PKCS #8, PKCS #1, SEC 1 or OpenSSH.
-func ReadKey(path string) (crypto.Signer, error) { return read(path, parseKey) }
+func ReadKey(path string) (crypto.Signer, error) { return read(path, ParseKey) }
 
-func parseKey(text []byte) (crypto.Signer, error) {
+// ParseKey is like ReadKey, but takes the text.
+func ParseKey(text []byte) (crypto.Signer, error) {
 	found, err := blocks(text, "PRIVATE KEY")
 	if err != nil {
 		return nil, err

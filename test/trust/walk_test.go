@@ -1,7 +1,9 @@
 package trust_test
 
 import (
+	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,17 +43,19 @@ func (s step) shows(text string) bool {
 
 // The guide's commands run as written, each host in a directory of its own.
 // Flags are added only to stand that directory in for /etc/muster, and loopback
-// for the network. Node certificates are short, so that the node renews.
+// for the network, and cp stands in for scp. Node certificates are short, so that the node renews.
 func TestGettingStarted(t *testing.T) {
 	t.Parallel()
-	h, port, token := newHost(t), freePort(t), ""
-	pkitest.Write(t, h.path("first/broker.cfg.d/short.cfg"), "broker.node_cert_lifetime = 30s")
+	port, token := freePort(t), ""
+	hosts := map[string]*host{"admin": newHost(t), "first": newHost(t), "web01": newHost(t), "laptop": newHost(t)}
+	pkitest.Write(t, hosts["first"].path("etc/broker.cfg.d/short.cfg"), "broker.node_cert_lifetime = 30s")
 	steps := readGuide("../../docs/getting-started.md")
 	var node *fleettest.Process
 	var ran []string
 	for _, s := range steps {
-		line := strings.NewReplacer("TOKEN", token, "first.example.com", "localhost").Replace(s.command)
-		args, dir := pkitest.Must(shellquote.Split(line)), h.path(s.host)
+		h := hosts[s.host]
+		line := strings.NewReplacer("TOKEN", token, "first.example.com", "localhost", "~", h.dir).Replace(s.command)
+		args, dir := pkitest.Must(shellquote.Split(line)), h.path("etc")
 		starts := func(prefix string) bool { return strings.HasPrefix(line, prefix) }
 		switch {
 		case line == "mcod broker &":
@@ -62,12 +66,16 @@ func TestGettingStarted(t *testing.T) {
 			continue
 		case starts("mcod init broker"):
 			args = append(args, "--config", dir+"/broker.cfg")
-		case starts("mcod init"):
-			args = append(args, "--dir", dir, "--port", port)
-		case starts("mcod join"):
+		case starts("mcod init"), starts("mcod join"):
 			args = append(args, "--dir", dir)
-		case starts("mco ") && s.host == "first":
-			args = append(args, "--config", dir+"/client.cfg")
+		case starts("mco init"):
+			args = append(args, "--port", port)
+		case starts("scp "):
+			args[0] = "cp"
+			remote := strings.NewReplacer("root@localhost:", hosts["first"].dir+"/", "laptop:", hosts["laptop"].dir+"/")
+			for i := range args {
+				args[i] = remote.Replace(args[i])
+			}
 		}
 		if starts("mco cert renew") {
 			node.AwaitOutput("renewed this node's certificate")
@@ -86,12 +94,56 @@ func TestGettingStarted(t *testing.T) {
 			token = strings.TrimSpace(r.Stdout)
 		}
 		ran = append(ran, line)
+		expectNoCallerKey(t, hosts["first"].dir, hosts["admin"].path(".muster/admin"))
 	}
-	for _, command := range []string{"mcod init", "mco token create", "mcod join", "mco rpc", "mco cert issue", "mco cert renew", "mco cert revoke"} {
+	for _, command := range []string{
+		"mco init", "mcod init --from", "mco token create", "mcod join", "mco rpc",
+		"mco cert issue", "mco cert renew", "mco cert revoke",
+	} {
 		if !slices.ContainsFunc(ran, func(line string) bool { return strings.HasPrefix(line, command) }) {
 			t.Errorf("the guide no longer runs %s", command)
 		}
 	}
+}
+
+// expectNoCallerKey fails if any file below dir holds one of the administrator's keys.
+func expectNoCallerKey(t *testing.T, dir, admin string) {
+	t.Helper()
+	for _, name := range []string{"caller-ca.key", "operator.key"} {
+		base64Line := strings.Split(string(pkitest.Must(os.ReadFile(filepath.Join(admin, name)))), "\n")[1]
+		// The running broker may remove a file or a folder at any moment.
+		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+			if text, _ := os.ReadFile(path); strings.Contains(string(text), base64Line) {
+				t.Fatalf("%s holds the administrator's %s", path, name)
+			}
+			return nil
+		})
+	}
+}
+
+func TestSettingUpTwiceOrWronglyChangesNothing(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	initBroker := func(file, dir string) fleettest.Result { return h.run("mcod", "init", "--from", file, "--dir", dir) }
+	const setup = ".muster/broker.setup"
+	h.run("mco", "init", "localhost", "--operator", "alice").Expect(0)
+	h.run("mco", "init", "localhost").Expect(0, "nothing changed")
+	h.run("mco", "init", "127.0.0.2").Expect(1, "already holds the fleet of localhost:4222")
+	h.run("mco", "init", "localhost", "--operator", "bob", "--dir", "other").Expect(0, "export MCO_CONFIG=")
+
+	initBroker(setup, "etc").Expect(0, "Made a broker")
+	initBroker(setup, "etc").Expect(0, "nothing changed")
+	initBroker("other/broker.setup", "etc").Expect(1, "belongs to another fleet")
+	initBroker(setup, ".muster").Expect(1, "keys that can call")
+	initBroker(".muster/admin/operator.key", "new").Expect(1, "not the broker.setup")
+	initBroker("", "new").Expect(1)
+	if _, err := os.Stat(h.path("new")); err == nil {
+		t.Error("a refused setup wrote files")
+	}
+
+	h.run("mcod", "init", "--host", "broker.example.com", "--port", freePort(t), "--operator", "alice", "--dir", "trial").
+		Expect(0, "This is for trials")
+	h.run("mcod", "broker", "doctor", "--config", "trial/broker.cfg").Expect(2, "can command the fleet")
 }
 
 func TestALabRunsUnderEachProvider(t *testing.T) {
