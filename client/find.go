@@ -72,10 +72,17 @@ func (s *Session) Find(ctx context.Context, sel Selection) (Found, error) {
 		return found, err
 	}
 	matches, err := s.selectNodes(ctx, q)
+	// If nothing matched, the answer stays empty, so that a playbook stops at a mistyped name.
+	if err == nil && len(matches.Nodes) > 0 {
+		err = s.addNamed(ctx, q, &matches)
+	}
+	if s.client.onlineOnly(sel) {
+		matches.Nodes = withoutDown(matches.Nodes, sel.Filter)
+	}
 	for _, e := range matches.Nodes {
 		if e.Instance != "" {
 			found.Nodes = append(found.Nodes, e.Identity)
-		} else if !s.client.onlineOnly(sel) {
+		} else {
 			found.Down = append(found.Down, e.Identity)
 		}
 	}

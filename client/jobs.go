@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"time"
 
@@ -133,31 +132,4 @@ func (j *Job) read(ctx context.Context, follow bool, see func(Result)) (Summary,
 	})
 	summary.sortNotOK()
 	return summary, err
-}
-
-// Retry returns the request that runs the job again on those of its targets
-// that were not ok, leaving out any that are still running or queued. If there
-// are none, the error wraps [ErrNoTargets]. The caller adds the inputs named in
-// Sensitive, and any rollout options, before making the call.
-func (j *Job) Retry(ctx context.Context) (Request, error) {
-	summary, err := j.Results(ctx, nil)
-	if err != nil {
-		return Request{}, err
-	}
-	req := Request{
-		Selection: Selection{Collective: j.Collective, Filter: j.Filter},
-		Agent:     j.Agent, Action: j.Action, Inputs: maps.Clone(j.Inputs), Secrets: maps.Clone(j.Secrets),
-	}
-	for _, r := range summary.NotOK {
-		if !r.Unmatched && r.Message != withheldAsUnmatched && r.Outcome != Queued {
-			req.Nodes = append(req.Nodes, r.Sender)
-		}
-	}
-	if req.Nodes == nil {
-		return Request{}, fmt.Errorf("%w: every target of job %s is ok, running or queued", ErrNoTargets, j.ID)
-	}
-	if a := j.stored.Call.Attachment; a != nil {
-		req.Attachment = &Attachment{Size: a.Size, stored: a}
-	}
-	return req, nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +40,7 @@ type Plan struct {
 	matches   transport.Matches
 	selected  time.Time
 	sensitive []string
+	options   []byte // The encoded protocol.JobOptions from which ID is made.
 	locks     []protocol.LockRef
 	started   atomic.Bool
 }
@@ -66,14 +66,17 @@ func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if !req.isPing() {
 		q.Agent, q.Action, q.Describe = req.Agent, req.Action, true
 	}
-	p := &Plan{ID: protocol.NewID(), session: s, req: req, query: q}
+	p := &Plan{session: s, req: req, query: q}
 	if p.matches, err = s.selectNodes(ctx, q); err != nil {
 		return nil, err
 	}
 	p.selected = time.Now()
+	if err := s.addNamed(ctx, q, &p.matches); err != nil {
+		return nil, err
+	}
 	p.warnOfOmissions()
 	if s.client.onlineOnly(req.Selection) {
-		p.matches.Nodes = slices.DeleteFunc(p.matches.Nodes, func(e protocol.Entry) bool { return e.Instance == "" })
+		p.matches.Nodes = withoutDown(p.matches.Nodes, req.Filter)
 	}
 	if len(p.matches.Nodes)+len(p.matches.Unsure) == 0 {
 		return nil, noTargets(q, p.matches)
@@ -86,11 +89,13 @@ func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
 		return nil, err
 	}
 	p.limitFailures()
+	p.ID, p.options = p.jobOptions().Seal()
 	if err := p.bindLocks(); err != nil {
 		return nil, err
 	}
 	p.failUnsupported()
 	p.planBatches()
+	p.warnOfShortTTL()
 	return p, nil
 }
 
@@ -101,17 +106,17 @@ func (p *Plan) warnOfOmissions() {
 		return
 	}
 	warn := p.session.client.warn
+	if p.matches.Explanation != "" { // Only unknown names are left as targets.
+		warn(p.matches.Explanation)
+	}
 	for _, reason := range slices.Sorted(maps.Keys(p.matches.Lacking)) {
 		if reason != "" {
 			warn(fmt.Sprintf("left out: %s", inactiveAgentText(p.req.Agent, reason, p.matches.Lacking[reason])))
 		}
 	}
-	for _, name := range p.req.Filter.Identities {
-		_, isTarget := slices.BinarySearchFunc(p.matches.Nodes, name, func(e protocol.Entry, name string) int {
-			return strings.Compare(e.Identity, name)
-		})
-		if !isTarget && protocol.ValidName(name) && p.req.Nodes == nil {
-			warn(fmt.Sprintf("left out: %s is not a known node, or does not match", name))
+	if p.req.Nodes == nil {
+		for _, name := range missingNames(p.req.Filter, &p.matches) {
+			warn(fmt.Sprintf("left out: %s does not match", name))
 		}
 	}
 }

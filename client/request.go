@@ -27,7 +27,9 @@ const (
 // collective, but not for an action that can change things; see All.
 type Selection struct {
 	Collective string
-	Filter     filter.Spec
+	// Filter selects nodes. A plain name among its Identities that the roster lacks counts as
+	// down, even under Online.
+	Filter filter.Spec
 	// All lets an action that can change things go to every node, when there is no Filter and
 	// Nodes is nil. Without it, such a request fails with [ErrNoFilter].
 	All bool

@@ -185,15 +185,20 @@ func (r *callRun) queue(ctx context.Context) {
 	}
 	r.toQueue = nil
 
-	until := time.Now().Add(r.req.Queue).UTC().Format("2006-01-02 15:04:05 UTC")
-	outcome, reason := protocol.Queued, "queued as job "+r.ID+" until "+until
-	err := r.exchange.Queue(ctx, identities, r.req.Queue)
-	if _, maybe := errors.AsType[transport.MaybeQueuedError](err); maybe {
-		outcome, reason = protocol.Silent, "not connected; it may have been queued, and may then run: "+err.Error()
-	} else if err != nil {
-		outcome, reason = protocol.Down, "not connected, and not queued: "+err.Error()
-	}
-	for _, identity := range identities {
-		r.report(transport.Unanswered(identity, outcome, reason))
+	groups, issued := r.queueLimits(identities), time.Now()
+	err := r.exchange.Queue(ctx, groups, r.req.Queue)
+	for _, group := range groups {
+		deadline, until := group.QueueDeadline(issued, issued.Add(r.req.Queue))
+		outcome, reason := protocol.Queued, "queued as job "+r.ID+" "+until
+		if _, maybe := errors.AsType[transport.MaybeQueuedError](err); maybe {
+			outcome, reason = protocol.Silent, "not connected; it may have been queued, and may then run: "+err.Error()
+		} else if err != nil {
+			outcome, reason = protocol.Down, "not connected, and not queued: "+err.Error()
+		} else if !deadline.After(issued) {
+			outcome, reason = protocol.Down, "not connected, and its max_queue of 0 refuses queued requests"
+		}
+		for _, identity := range group.Targets {
+			r.report(transport.Unanswered(identity, outcome, reason))
+		}
 	}
 }

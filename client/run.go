@@ -66,8 +66,8 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 	req := &p.req
 	spec = transport.CallSpec{
 		Call:      p.call(),
-		Sensitive: agents.Inputs{},
-		Fleet:     p.Targets, Known: groupOutcomes(p.knownResults()), Selected: p.selected, Epoch: p.matches.Epoch,
+		Sensitive: agents.Inputs{}, Options: p.options,
+		Fleet: p.Targets, Known: groupOutcomes(p.knownResults()), Selected: p.selected, Epoch: p.matches.Epoch,
 		TTL: req.TTL, Timeout: p.Timeout,
 		Record: !req.NoRecord && !req.DryRun, MustRecord: p.detached() || p.queues(), ReadOnly: !p.Changing,
 	}

@@ -156,9 +156,13 @@ func (x *exchange) broadcast(ctx context.Context) error {
 }
 
 // Queue implements [transport.Exchange].
-func (x *exchange) Queue(ctx context.Context, identities []string, life time.Duration) error {
+func (x *exchange) Queue(ctx context.Context, groups []protocol.QueueLimit, life time.Duration) error {
 	if err := x.record.checkCancelled(ctx); err != nil {
 		return err
+	}
+	var identities []string
+	for _, group := range groups {
+		identities = append(identities, group.Targets...)
 	}
 	targets := make([]protocol.Target, len(identities))
 	for i, identity := range identities {
@@ -168,7 +172,8 @@ func (x *exchange) Queue(ctx context.Context, identities []string, life time.Dur
 	if err != nil {
 		return err
 	}
-	note := protocol.JobNote{ID: x.order.Call.ID, Queue: &protocol.JobQueue{Request: req.Encode(), Targets: identities}}
+	queue := protocol.JobQueue{Request: req.Encode(), Targets: identities, Limits: groups}
+	note := protocol.JobNote{ID: x.order.Call.ID, Queue: &queue}
 	state, err := Ask(ctx, x.Caller, protocol.OpJobNote, note)
 	if err == nil && state.CancelledBy != "" {
 		err = errors.New(cancelled(state))

@@ -66,6 +66,7 @@ func (c *Caller) verifyJob(id string, record protocol.JobRecord) (*transport.Job
 	case j.Dispatch.Fleet != protocol.FleetDigest(j.Targets) || slices.ContainsFunc(j.Targets, invalid):
 		return nil, errors.New("its targets are not the ones that were signed")
 	}
+	j.Options = protocol.OpenJobOptions(j.Call.ID, record.Options)
 	if queued, err := protocol.DecodeRequest(record.QueueRequest); err == nil {
 		j.QueueRequest = queued.Digest()
 	}

@@ -35,7 +35,7 @@ func (x *exchange) openRecord(ctx context.Context, request protocol.Request) (*r
 	}
 	request.Private = nil
 	open := protocol.JobOpen{
-		Request: request.Encode(), Targets: o.Fleet,
+		Request: request.Encode(), Targets: o.Fleet, Options: o.Options,
 		Note: protocol.JobNote{Outcomes: o.Known, Wait: r.wait.Milliseconds()},
 	}
 	if o.MustRecord {

@@ -116,7 +116,7 @@ func (x *exchange) report(r transport.TargetResult) {
 	x.events <- transport.Event{Result: &r}
 }
 
-func (x *exchange) Queue(context.Context, []string, time.Duration) error {
+func (x *exchange) Queue(context.Context, []protocol.QueueLimit, time.Duration) error {
 	return needsNATS("a queued call")
 }
 

@@ -6,14 +6,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
+	"example.org/muster/internal/base/printable"
 )
 
-type jobsRetryOptions struct{ call *callFlags }
+type jobsRetryOptions struct {
+	call *callFlags
+	client.RetryOptions
+}
 
 func newJobsRetryCommand(a *app) *cobra.Command {
 	var opts jobsRetryOptions
@@ -21,12 +27,15 @@ func newJobsRetryCommand(a *app) *cobra.Command {
 		Use:   "retry ID [INPUT=VALUE...]",
 		Short: "Run a job again on just the targets that were not ok",
 		Long: `Runs a job again, as a new job, on those of its signed targets that were not ok.
-A silent target may have run it already. Targets that are running or queued are left out.
+It keeps the job's steps, failure limit, timeout and lock, except those that flags replace.
+Targets that are running or queued are left out, and so are the silent ones of an action
+that can change things, because they may have run it.
 Sensitive inputs are not stored: give them as arguments or with --secret, or be asked.`,
-		Example: "  mco jobs retry 3f9a1c0b --batch 5 --max-failures 0",
+		Example: "  mco jobs retry 3f9a1c0b\n  mco jobs retry 3f9a1c0b --max-failures 2",
 		Args:    takes(1, -1),
 		RunE:    runWith(a, &opts, runJobsRetry),
 	}
+	cmd.Flags().BoolVar(&opts.IncludeSilent, "include-silent", false, "include silent targets, which may have run it")
 	opts.call = addRunFlags(cmd, new(selectFlags))
 	return cmd
 }
@@ -40,10 +49,16 @@ func runJobsRetry(ctx context.Context, a *app, opts jobsRetryOptions, args []str
 	if err != nil {
 		return err
 	}
-	req, err := j.Retry(ctx)
+	retry, err := j.PlanRetry(ctx, opts.RetryOptions)
+	if len(retry.Silent) > 0 {
+		a.warn(fmt.Sprintf("left out %s, where the action may have run: %s; --include-silent runs it there too",
+			count(len(retry.Silent), "silent target"), someOf(retry.Silent)))
+	}
 	if err != nil {
 		return err
 	}
+	req := retry.Request
+	a.chooseRetrySteps(&req.Rollout, retry.StepsUnknown, opts.call)
 	if err := a.askSensitiveInputs(j, given, opts.call.given.Secrets); err != nil {
 		return err
 	}
@@ -55,7 +70,66 @@ func runJobsRetry(ctx context.Context, a *app, opts jobsRetryOptions, args []str
 			return err
 		}
 	}
+	for _, name := range retry.Locks {
+		if name != opts.call.lock && !opts.call.typed("lock") && !opts.call.given.DryRun {
+			if err := a.lock(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
 	return a.call(ctx, opts.call, req, a.streamed())
+}
+
+// chooseRetrySteps removes from r the steps that the command line replaces, and says which are
+// kept. [callFlags.apply] then adds those of the flags.
+func (a *app) chooseRetrySteps(r *client.Rollout, unknown bool, f *callFlags) {
+	// Flags in the environment are defaults, so they do not loosen the job's own.
+	given := &f.given.Rollout
+	replace(&r.Batch, &given.Batch, f.typed("batch"))
+	replace(&r.BatchBy, &given.BatchBy, f.typed("batch-by"))
+	replace(&r.BatchSleep, &given.BatchSleep, f.typed("batch-sleep"))
+	replace(&r.Canary, &given.Canary, f.typed("canary"))
+	replace(&r.Concurrency, &given.Concurrency, f.typed("concurrency"))
+	replace(&r.MaxFailures, &given.MaxFailures, f.typed("max-failures"))
+	switch {
+	case unknown && slices.ContainsFunc([]string{"batch", "batch-by", "concurrency"}, f.typed):
+		r.Concurrency = 0
+	case unknown:
+		a.warn("the job's record does not show its steps, as in jobs of an earlier release, " +
+			"so the retry calls one node at a time; --batch or --concurrency sets another pace")
+	case r.HasSteps() && !a.quiet && !f.onlyErrors:
+		fmt.Fprintln(a.stderr, printable.Line("Keeping the job's "+rolloutFlags(*r)))
+	}
+}
+
+// replace clears a job's setting if its flag was typed, and otherwise clears the flag's value if
+// the job has a setting.
+func replace[T comparable](kept, given *T, typed bool) {
+	var zero T
+	if typed {
+		*kept = zero
+	} else if *kept != zero {
+		*given = zero
+	}
+}
+
+// rolloutFlags returns the flags that give a rollout its steps and its failure limit.
+func rolloutFlags(r client.Rollout) string {
+	var flags []string
+	for _, flag := range [][2]string{
+		{"--canary", strconv.Itoa(r.Canary)},
+		{"--batch-by", r.BatchBy},
+		{"--batch", r.Batch.String()},
+		{"--concurrency", strconv.Itoa(r.Concurrency)},
+	} {
+		if flag[1] != "" && flag[1] != "0" {
+			flags = append(flags, flag[0], flag[1])
+		}
+	}
+	if r.MaxFailures.IsSet() {
+		flags = append(flags, "--max-failures", r.MaxFailures.String())
+	}
+	return strings.Join(flags, " ")
 }
 
 // askSensitiveInputs prompts for each of the job's sensitive inputs that is in neither given nor

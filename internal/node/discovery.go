@@ -38,6 +38,7 @@ func (r *request) pong() ([]byte, error) {
 // describe returns the encoded [protocol.Match] that answers a discovery request.
 func (r *request) describe() ([]byte, error) {
 	match := protocol.Match{Capabilities: protocol.Capabilities{Version: version.Release, Features: protocol.Features()}}
+	match.AgeLimits = ageLimits(r.cfg)
 	for _, schema := range r.agentSet.schemas() {
 		if !r.Describe || r.Agent != "" && r.Agent != schema.Metadata.Name {
 			continue

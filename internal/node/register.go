@@ -141,7 +141,13 @@ func (n *Node) sendRegistration(ctx context.Context, conn *bus.Conn, features []
 	return errors.New("it keeps asking for what it was sent")
 }
 
-// registration returns the encoded registration, and the schemas that it names.
+// ageLimits returns the limits that checkTime applies, for the node to declare.
+func ageLimits(cfg *config.Config) protocol.AgeLimits {
+	return protocol.AgeLimits{Declared: true, MaxTTL: config.MaxTTL.Get(cfg), MaxQueue: config.MaxQueue.Get(cfg)}
+}
+
+// registration returns the encoded registration, and the schemas that it names. If features is
+// nil, it also leaves out the age limits, which the same brokers would drop.
 func (c *components) registration(
 	snapshot *factsource.Snapshot, set *agentSet, features []protocol.Feature,
 ) (json.RawMessage, map[protocol.Digest]json.RawMessage, error) {
@@ -149,6 +155,9 @@ func (c *components) registration(
 		Version: version.Release, Collectives: c.collectives, Facts: snapshot.Facts, Classes: snapshot.Classes,
 		Agents: map[string]protocol.Digest{}, Inactive: map[string]string{}, Functions: map[string][]string{},
 		Ephemeral: config.Ephemeral.Get(c.cfg), Features: features,
+	}
+	if features != nil {
+		r.AgeLimits = ageLimits(c.cfg)
 	}
 	schemas := map[protocol.Digest]json.RawMessage{}
 	for name, a := range set.active {

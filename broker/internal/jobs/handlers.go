@@ -40,7 +40,7 @@ func (s *Service) open(ctx context.Context, from protocol.Peer, q protocol.JobOp
 		Wait:     min(q.Note.Wait, maxWait),
 		Closed:   q.Note.Closed,
 	}
-	r, err := newRecord(header{Owner: from.Name, Request: q.Request, Targets: q.Targets, Note: first})
+	r, err := newRecord(header{Owner: from.Name, Request: q.Request, Targets: q.Targets, Options: q.Options, Note: first})
 	if err == nil && q.Note.Queue != nil {
 		_, err = r.parseQueue(q.Note.Queue)
 	}

@@ -149,13 +149,14 @@ func (s *Service) deliver(
 ) error {
 	j, release := s.lockJob(listed.Key)
 	defer release()
+	now := time.Now()
 	due := func(name string) *target {
 		t, instance := j.record.targets[name], present[name]
 		if t == nil || !t.queued || t.result != "" || instance == "" {
 			return nil
 		}
 		needsSending := t.sentTo != instance || arrived[name]
-		if t.claim == "" || t.claim == instance && needsSending {
+		if t.claim == "" && now.Before(t.deadline.at) || t.claim == instance && needsSending {
 			return t
 		}
 		return nil

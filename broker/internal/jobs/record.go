@@ -15,6 +15,7 @@ type header struct {
 	Owner   string   `json:"owner"`
 	Request []byte   `json:"request"`
 	Targets []string `json:"targets"`
+	Options []byte   `json:"options,omitempty"`
 	Note    note     `json:"note"`
 }
 
@@ -53,17 +54,18 @@ type record struct {
 
 type queue struct {
 	protocol.JobQueue
-	request protocol.Request
-	expires time.Time
+	request         protocol.Request
+	issued, expires time.Time
 }
 
 type target struct {
-	result  protocol.Outcome // The outcome in its stored final frame.
-	refusal bool             // Whether that frame is a refusal, which a result can replace.
-	noted   *protocol.JobOutcome
-	queued  bool
-	claim   string // The instance that was given the queued request.
-	claimed protocol.Millis
+	result   protocol.Outcome // The outcome in its stored final frame.
+	refusal  bool             // Whether that frame is a refusal, which a result can replace.
+	noted    *protocol.JobOutcome
+	queued   bool
+	deadline *queueDeadline // It is set if queued is.
+	claim    string         // The instance that was given the queued request.
+	claimed  protocol.Millis
 
 	// These fields are local to this broker, and are not in the log.
 	pieces map[uint32]bool
@@ -116,7 +118,7 @@ func (r *record) parseQueue(q *protocol.JobQueue) (*queue, error) {
 	case slices.ContainsFunc(q.Targets, func(name string) bool { return r.targets[name] == nil }):
 		return nil, errors.New("only the job's own targets can be queued")
 	}
-	return &queue{*q, req, contents.Dispatch.Expires.Time()}, nil
+	return &queue{*q, req, contents.Dispatch.Issued.Time(), contents.Dispatch.Expires.Time()}, nil
 }
 
 func (r *record) each(names []string, do func(*target)) {
@@ -135,7 +137,7 @@ func (r *record) apply(n *note) {
 	if n.Queue != nil && r.queue == nil && r.cancelledBy == "" {
 		r.queue, _ = r.parseQueue(n.Queue)
 		if r.queue != nil { // It was checked before it was stored.
-			r.each(n.Queue.Targets, func(t *target) { t.queued = true })
+			r.markQueued()
 		}
 	}
 	if n.Wait > 0 {
@@ -178,8 +180,8 @@ func (r *record) outcome(t *target, now time.Time) (outcome protocol.Outcome, re
 		return protocol.Silent, "it was given the queued request, but " + noResult
 	case t.queued && r.cancelledBy != "":
 		return protocol.Skipped, "the job was cancelled by " + r.cancelledBy
-	case t.queued && now.Before(r.queue.expires):
-		return protocol.Queued, "waiting for the node until " + r.queue.expires.UTC().Format("2006-01-02 15:04:05 UTC")
+	case t.queued && now.Before(t.deadline.at):
+		return protocol.Queued, "waiting for the node " + t.deadline.text
 	case t.queued:
 		return protocol.Down, "the queued request expired before the node returned"
 	case t.noted != nil:
@@ -194,7 +196,7 @@ func (r *record) outcome(t *target, now time.Time) (outcome protocol.Outcome, re
 func (r *record) unfinished(now time.Time) (running, queued int) {
 	for _, t := range r.targets {
 		if t.queued && t.claim == "" && t.result == "" {
-			if r.cancelledBy == "" && now.Before(r.queue.expires) {
+			if r.cancelledBy == "" && now.Before(t.deadline.at) {
 				queued++
 			}
 		} else if outcome, _ := r.outcome(t, now); outcome == "" {
@@ -231,7 +233,7 @@ func (r *record) summary(now time.Time) protocol.JobSummary {
 }
 
 func (r *record) export(now time.Time) protocol.JobRecord {
-	out := protocol.JobRecord{JobSummary: r.summary(now), Request: r.Request, Names: r.Targets}
+	out := protocol.JobRecord{JobSummary: r.summary(now), Request: r.Request, Names: r.Targets, Options: r.Options}
 	if r.queue != nil {
 		out.QueueRequest = r.queue.Request
 	}

@@ -27,7 +27,9 @@ func addCapabilities(sel *protocol.RosterAnswer, matches []match) {
 	for i, m := range matches {
 		if m.reg != nil {
 			declared := &m.reg.Registration
-			sel.SetCapabilities(&sel.Nodes[i], protocol.Capabilities{Version: declared.Version, Features: declared.Features})
+			sel.SetCapabilities(&sel.Nodes[i], protocol.Capabilities{
+				Version: declared.Version, Features: declared.Features, AgeLimits: declared.AgeLimits,
+			})
 		}
 	}
 }

@@ -17,7 +17,7 @@ type profile struct {
 func commonFields(d protocol.Registration) protocol.Registration {
 	return protocol.Registration{
 		Version: d.Version, Features: d.Features, Collectives: d.Collectives, Ephemeral: d.Ephemeral,
-		Agents: d.Agents, Inactive: d.Inactive, Functions: d.Functions,
+		Agents: d.Agents, Inactive: d.Inactive, Functions: d.Functions, AgeLimits: d.AgeLimits,
 	}
 }
 

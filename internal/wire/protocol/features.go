@@ -58,11 +58,12 @@ func (c *Call) Needs() []Feature {
 	return needed
 }
 
-// Capabilities are a node's version and features, as the node declared them. The
-// zero value means that they are not known, and has no feature.
+// Capabilities are a node's version, features and limits, as the node declared them.
+// The zero value means that they are not known, and has no feature.
 type Capabilities struct {
-	Version  string    `json:"version,omitempty"`
-	Features []Feature `json:"features,omitempty"`
+	Version   string    `json:"version,omitempty"`
+	Features  []Feature `json:"features,omitempty"`
+	AgeLimits AgeLimits `json:"age_limits,omitzero"`
 }
 
 // Require returns an error that names the first of the features that c lacks.
@@ -85,7 +86,7 @@ func (c Capabilities) Require(features []Feature) error {
 // fleet runs few releases, so the selection holds each distinct value once.
 func (s *RosterAnswer) SetCapabilities(e *Entry, c Capabilities) {
 	i := slices.IndexFunc(s.Capabilities, func(known Capabilities) bool {
-		return known.Version == c.Version && slices.Equal(known.Features, c.Features)
+		return known.Version == c.Version && known.AgeLimits == c.AgeLimits && slices.Equal(known.Features, c.Features)
 	})
 	if i < 0 {
 		i = len(s.Capabilities)

@@ -31,6 +31,8 @@ type JobOpen struct {
 	// Fleet is the digest of Targets.
 	Request []byte   `json:"request"`
 	Targets []string `json:"targets"`
+	// Options holds the encoded [JobOptions], which the broker only stores.
+	Options []byte `json:"options,omitempty"`
 	// Note holds what is known from the start. Its ID is ignored.
 	Note JobNote `json:"note"`
 }
@@ -43,6 +45,8 @@ type JobQueue struct {
 	// are those of the [Tree] of Targets, in this order, with no instances.
 	Request []byte   `json:"request"`
 	Targets []string `json:"targets"`
+	// Limits shortens the wait for the targets whose max_queue ends before the dispatch does.
+	Limits []QueueLimit `json:"limits,omitempty"`
 }
 
 // A JobNote adds what only the client knows to a job's record.
@@ -105,6 +109,8 @@ type JobRecord struct {
 	JobSummary
 	Request []byte   `json:"request"`
 	Names   []string `json:"names"`
+	// Options is JobOpen.Options.
+	Options []byte `json:"options,omitempty"`
 	// QueueRequest is JobQueue.Request, if there is a queue.
 	QueueRequest []byte `json:"queue_request,omitempty"`
 	// Unanswered gives the present outcome of each target that has no stored

@@ -37,8 +37,9 @@ type Registration struct {
 	// depend on the argument.
 	Functions map[string][]string `json:"functions,omitempty"`
 	Ephemeral bool                `json:"ephemeral,omitempty"`
-	// Features is left out for a broker that does not keep it; see [Welcome].
-	Features []Feature `json:"features,omitempty"`
+	// Features and AgeLimits are left out for a broker that does not keep them; see [Welcome].
+	Features  []Feature `json:"features,omitempty"`
+	AgeLimits AgeLimits `json:"age_limits,omitzero"`
 }
 
 // A Hello registers a node. It starts with the digest alone, and is repeated
@@ -58,9 +59,9 @@ type Hello struct {
 type Welcome struct {
 	NeedRegistration bool     `json:"need_registration,omitempty"`
 	NeedSchemas      []Digest `json:"need_schemas,omitempty"`
-	// KeepsFeatures is true if the broker stores Registration.Features. A broker that
-	// predates features would drop them but store the digest that covers them. After
-	// its upgrade, it would then never ask for them.
+	// KeepsFeatures is true if the broker stores Registration.Features and AgeLimits. A
+	// broker that predates them would drop them but store the digest that covers them.
+	// After its upgrade, it would then never ask for them.
 	KeepsFeatures bool `json:"keeps_features,omitempty"`
 }
 

@@ -45,6 +45,8 @@ type Job struct {
 	// Contents and Targets are what the caller signed.
 	protocol.Contents
 	Targets []string
+	// Options is nil unless the record has the ones that the caller signed.
+	Options *protocol.JobOptions
 	// Summary comes from the broker, and is not signed.
 	Summary protocol.JobSummary
 	// Request and QueueRequest are the digests of the signed requests. A node that refuses

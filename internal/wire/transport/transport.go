@@ -84,6 +84,8 @@ type CallSpec struct {
 	Lifetime time.Duration
 	// Record asks for a job record. With MustRecord, Open fails if it cannot store one.
 	Record, MustRecord bool
+	// Options holds the encoded [protocol.JobOptions] for the record.
+	Options []byte
 	// ReadOnly lets the call start before its record is stored.
 	ReadOnly bool
 }
@@ -97,7 +99,7 @@ type Exchange interface {
 	Send(ctx context.Context, identities []string) (down []string, err error)
 	// Queue stores the call on the broker for targets that are down. After a
 	// [MaybeQueuedError], the broker may have stored it.
-	Queue(ctx context.Context, identities []string, life time.Duration) error
+	Queue(ctx context.Context, targets []protocol.QueueLimit, life time.Duration) error
 	// Events returns a channel that is never closed.
 	Events() <-chan Event
 	// Close ends the exchange, and adds to the job's record the outcomes that did not come
