@@ -15,7 +15,8 @@ import (
 // If ctx ends first, the command is left running, as it is when the daemon restarts.
 // Killing it could leave the host's packages half configured.
 func (a *agent) execute(ctx context.Context, req *agents.Request, c runner.Command) (toolReply, error) {
-	c.Stdout, c.Stderr, c.Spool, c.Limit, c.Timeout = req.Stdout, req.Stderr, true, outputLimit, maxTimeout
+	c.Stdout, c.Stderr, c.Limit, c.Timeout = req.Stdout, req.Stderr, outputLimit, maxTimeout
+	c.Spool, c.Outlive = true, true
 	type outcome struct {
 		result runner.Completed
 		err    error
@@ -30,8 +31,11 @@ func (a *agent) execute(ctx context.Context, req *agents.Request, c runner.Comma
 		select {
 		case o = <-finished:
 		case <-ctx.Done():
-			err := fmt.Errorf("%w; %s is still running and was left to finish", context.Cause(ctx), c.Path)
-			return toolReply{ExitCode: -1}, agents.LeftRunningError{Err: err}
+			if len(finished) == 0 {
+				err := fmt.Errorf("%w; %s is still running and was left to finish", context.Cause(ctx), c.Path)
+				return toolReply{ExitCode: -1}, agents.LeftRunningError{Err: err}
+			}
+			o = <-finished
 		}
 		reply := toolReply{string(o.result.Stdout) + string(o.result.Stderr), o.result.ExitCode}
 		switch v := a.manager.classify(o.result); {

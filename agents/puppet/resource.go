@@ -63,7 +63,9 @@ func (m *manager) resource(ctx context.Context, req *agents.Request, in resource
 	if in.Environment != "" {
 		args = append(args, "--environment", in.Environment)
 	}
-	ran, err := runner.Run(ctx, command(m.puppet.program, args, m.puppet.pathOptions, []string{file}))
+	apply := command(m.puppet.program, args, m.puppet.pathOptions, []string{file})
+	apply.TempDir = dir
+	ran, err := runner.Run(ctx, apply)
 	out := &resourceOutputs{
 		Result: cmp.Or(strings.TrimSpace(string(ran.Stdout)+string(ran.Stderr)), "no output produced"),
 	}

@@ -94,13 +94,17 @@ func (m *manager) runOnce(ctx context.Context, req *agents.Request, in runInputs
 	}
 	select {
 	case <-r.done:
-		return r.report(l, before, in)
 	case <-stopWatching:
-		return out, nil
 	case <-ctx.Done():
-		out.Result, out.Summary = "running", "Stopped waiting for the run, which goes on"
-		return out, agents.LeftRunningError{Err: errors.New("stopped waiting for the run, which goes on")}
 	}
+	switch {
+	case r.finished():
+		return r.report(l, before, in)
+	case ctx.Err() == nil:
+		return out, nil
+	}
+	out.Result, out.Summary = "running", "Stopped waiting for the run, which goes on"
+	return out, agents.LeftRunningError{Err: errors.New("stopped waiting for the run, which goes on")}
 }
 
 // begin starts a run. If it signals the Puppet daemon instead, the returned run is nil.
@@ -130,11 +134,11 @@ func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in 
 	}
 	oneRun := []string{"--onetime", "--no-daemonize", "--detailed-exitcodes", "--color=false", "--verbose"}
 	c := command(m.puppet.agent, oneRun, in.splayOptions(m.cfg), options)
-	c.Spool = true
+	c.Spool, c.Outlive = true, true
 	if in.Wait {
 		c.Stdout, c.Stderr = untilDone{ctx.Done(), req.Stdout}, untilDone{ctx.Done(), req.Stderr}
 	}
-	process, err := runner.Start(c)
+	process, err := runner.Start(ctx, c)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -51,7 +51,7 @@ type startReply struct {
 	Changed bool   `json:"changed"`
 }
 
-func (j *jobs) start(_ context.Context, req *agents.Request, in commandInput) (*startReply, error) {
+func (j *jobs) start(ctx context.Context, req *agents.Request, in commandInput) (*startReply, error) {
 	program, err := in.program(req.Secrets)
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (j *jobs) start(_ context.Context, req *agents.Request, in commandInput) (*
 		return nil, fmt.Errorf("%d jobs are running, which is the limit; wait for one or kill one", running)
 	}
 	handle := handleFor(req)
-	err = j.job(handle).Start(supervisor.Spec{
+	err = j.job(handle).Start(ctx, supervisor.Spec{
 		Program: program, Secrets: secretValues(req), OutputLimit: j.outputLimit,
 		Record: supervisor.Record{Command: in.Command, User: in.User, Caller: req.Caller},
 	})
@@ -201,7 +201,10 @@ func (j *jobs) kill(ctx context.Context, _ *agents.Request, in killInput) (*kill
 		}
 	}
 	if !s.Running && s.Result == nil {
-		err = fmt.Errorf("the job lost its supervisor, so it cannot be ended from here; "+
+		if !in.Noop {
+			j.job(in.Handle).StopOrphan()
+		}
+		err = fmt.Errorf("the job lost its supervisor, so how it ended is not known; "+
 			"if it still runs, its process group is %d", s.PID)
 	}
 	return &killReply{describe(s), changed}, err

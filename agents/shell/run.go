@@ -40,7 +40,7 @@ func (f foreground) run(ctx context.Context, req *agents.Request, in commandInpu
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	p, err := runner.Start(program)
+	p, err := runner.Start(ctx, program)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/secrets"
 	"example.org/muster/internal/node/journal"
@@ -109,7 +110,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 		return nil, fmt.Errorf("%q cannot be an identity: set one of letters, digits and _ . - in %s",
 			n.self.Identity, cfg.File())
 	}
-	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.ctx, n.cancel = context.WithCancel(runner.Track(context.Background(), processesDir(cfg)))
 	n.actionCtx, n.cancelActions = context.WithCancelCause(n.ctx)
 	defer func() {
 		if err != nil {
@@ -121,6 +122,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	if err != nil {
 		return nil, err
 	}
+	orphans := runner.StopOrphans(processesDir(cfg))
 	resolver := secrets.New(cfg)
 	if err := resolver.ResolveConfig(ctx); err != nil {
 		return nil, err
@@ -136,7 +138,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 		return nil, err
 	}
 	n.components.Store(c)
-	n.resumeUnfinished(unfinished)
+	n.resumeUnfinished(unfinished, orphans)
 	if n.link != nil {
 		n.listen(cfg)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/mask"
+	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/data/secrets"
 )
 
@@ -45,7 +46,8 @@ func (r *request) run(
 		endOutput = r.openOutput(req, secretMask)
 	}
 
-	data, err := r.node.runAgentCode(r.ctx, limit, release, func(ctx context.Context) (json.RawMessage, error) {
+	labelled := runner.Label(r.ctx, string(r.key))
+	data, err := r.node.runAgentCode(labelled, limit, release, func(ctx context.Context) (json.RawMessage, error) {
 		if r.Attachment != nil {
 			req.Attachment = r.node.attachment(ctx, *r.Attachment)
 		}
@@ -129,6 +131,9 @@ func (n *Node) runAgentCode(
 		case o = <-done:
 		case <-time.After(grace):
 			o.err = agents.LeftRunningError{Err: errors.New("it has not stopped yet")}
+			if len(done) > 0 { // A starved daemon can find both cases ready.
+				o = <-done
+			}
 		}
 	}
 	if o.err == nil || ctx.Err() == nil {

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"maps"
 	"sync"
 	"time"
 
@@ -12,37 +11,62 @@ import (
 
 // barredRequests are the requests that the node answered with "denied" because it
 // could not verify them. None may run later, even after a key or a CA file has been
-// repaired. Anyone can send such requests, so the set is bounded. When it is full,
-// they get no answer.
+// repaired, so each is kept until it expires. Anyone can send such requests, so the set
+// is bounded, and a request that does not fit gets no answer.
+//
+// The sender chooses the expiry. Requests that expire far ahead therefore have a share of
+// their own, and cannot take the room of ordinary ones.
 type barredRequests struct {
 	mu      sync.Mutex
-	expires map[protocol.Digest]time.Time
+	entries map[protocol.Digest]barredRequest
 }
 
-const maxBarred = 1024
+type barredRequest struct {
+	expires   time.Time
+	longLived bool
+}
+
+const (
+	// shortLife is the longest time to its expiry for which a request counts as ordinary.
+	shortLife = time.Hour
+	// maxBarred is the size of each share. It is more than refusalLimiter lets through
+	// within shortLife, so ordinary requests always fit.
+	maxBarred = logBurst + 2*int(shortLife/logInterval)
+)
 
 func (s *barredRequests) add(request protocol.Digest, expires time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.expires == nil {
-		s.expires = map[protocol.Digest]time.Time{}
+	if s.entries == nil {
+		s.entries = map[protocol.Digest]barredRequest{}
+	}
+	if _, ok := s.entries[request]; ok {
+		return true
 	}
 	now := time.Now()
-	maps.DeleteFunc(s.expires, func(_ protocol.Digest, at time.Time) bool { return now.After(at) })
-	if len(s.expires) >= maxBarred {
+	added := barredRequest{expires: expires, longLived: expires.Sub(now) > shortLife}
+	alike := 0
+	for digest, e := range s.entries {
+		if now.After(e.expires) {
+			delete(s.entries, digest)
+		} else if e.longLived == added.longLived {
+			alike++
+		}
+	}
+	if alike >= maxBarred {
 		return false
 	}
-	s.expires[request] = expires
+	s.entries[request] = added
 	return true
 }
 
 func (s *barredRequests) has(request protocol.Request) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.expires) == 0 {
+	if len(s.entries) == 0 {
 		return false
 	}
-	_, ok := s.expires[request.Digest()]
+	_, ok := s.entries[request.Digest()]
 	return ok
 }
 
@@ -55,6 +79,12 @@ func barredKey(request protocol.Digest) journal.Key { return journal.KeyOf("", r
 func (in *natsRequest) bar(digest protocol.Digest) bool {
 	n, call, d := in.node, &in.contents.Call, &in.contents.Dispatch
 	expires := d.Expires.Time()
+	// A request that expires later than any that the node accepts would hold its place for
+	// too long. It could also become valid as time passes, so it gets no answer.
+	cfg := n.components.Load().cfg
+	if time.Until(expires) > max(config.MaxQueue.Get(cfg), config.MaxTTL.Get(cfg))+protocol.MaxSkew {
+		return false
+	}
 	if in.err != nil || !in.request.Addresses(d, n.self) || !n.barred.add(digest, expires) {
 		return false
 	}
@@ -68,9 +98,6 @@ func (in *natsRequest) bar(digest protocol.Digest) bool {
 		return true
 	}
 	// A queued request stays valid after a restart, so its refusal is stored on disk.
-	if time.Until(expires) > config.MaxQueue.Get(n.components.Load().cfg)+protocol.MaxSkew {
-		return false
-	}
 	if err := n.journal.Block(barredKey(digest), d.Expires); err != nil {
 		n.log.Error().Err(err).Msg("cannot record a refusal")
 		return false

@@ -109,7 +109,7 @@ func (p *program) exchange(ctx context.Context, x exchange) error {
 	}
 	result, err := runner.Run(ctx, runner.Command{
 		Path: p.path, Args: []string{requestFile, replyFile, x.protocol},
-		Dir: dir, Stdout: x.stdout, Stderr: x.stderr,
+		Dir: dir, TempDir: dir, Stdout: x.stdout, Stderr: x.stderr,
 		Env: []string{
 			"CHORIA_EXTERNAL_REQUEST=" + requestFile,
 			"CHORIA_EXTERNAL_REPLY=" + replyFile,

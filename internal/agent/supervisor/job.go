@@ -8,9 +8,10 @@
 //	result.json  how it ended; written after the output is complete
 //	lock         locked for as long as the supervisor lives
 //	kill         made by anyone who wants the job stopped
+//	processes/   package runner's record of the program, while it runs
 //
-// A job is never signalled by a stored process id, because after a reboot that id could
-// belong to another process.
+// A job is never signalled by a stored process id alone, because after a reboot that id
+// could belong to another process. If the supervisor dies, the program is stopped.
 package supervisor
 
 import (
@@ -26,6 +27,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/runner"
 )
 
 const (
@@ -36,6 +38,8 @@ const (
 	resultFile = "result.json"
 	lockFile   = "lock"
 	killFile   = "kill"
+
+	processesDir = "processes"
 )
 
 // A Job is the directory of one supervised program.
@@ -132,6 +136,10 @@ func (j Job) Kill(ctx context.Context) (State, error) {
 	}
 	return j.Await(ctx, nil)
 }
+
+// StopOrphan stops the program of a job that lost its supervisor, in case its watchdog
+// was killed too.
+func (j Job) StopOrphan() { runner.StopOrphans(j.file(processesDir)) }
 
 func (j Job) read(name string, into any) error {
 	data, err := os.ReadFile(j.file(name))

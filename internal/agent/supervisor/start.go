@@ -34,7 +34,7 @@ type Spec struct {
 
 // Start makes the job's directory, which must not exist, and returns once the
 // program runs. The running executable must call [Intercept].
-func (j Job) Start(spec Spec) error {
+func (j Job) Start(ctx context.Context, spec Spec) error {
 	self, err := os.Executable()
 	if err != nil {
 		return fmt.Errorf("finding the daemon's executable, to supervise the job: %w", err)
@@ -50,13 +50,14 @@ func (j Job) Start(spec Spec) error {
 	}
 	answers, output := io.Pipe()
 	defer answers.Close()
-	p, err := runner.Start(runner.Command{
-		Path:   self,
-		Args:   []string{argument, string(j)},
-		Dir:    spec.Program.Dir,
-		Stdin:  &input,
-		Stdout: output,
-		Limit:  4096,
+	p, err := runner.Start(ctx, runner.Command{
+		Path:    self,
+		Args:    []string{argument, string(j)},
+		Dir:     spec.Program.Dir,
+		Stdin:   &input,
+		Stdout:  output,
+		Limit:   4096,
+		Outlive: true,
 	})
 	if err == nil {
 		go func() {

@@ -17,9 +17,10 @@ import (
 	"example.org/muster/internal/base/runner"
 )
 
-// Intercept runs the supervisor and exits, if this process was started as one.
-// Otherwise it returns at once. Call it first in main.
+// Intercept runs the supervisor or a program's watchdog and exits, if this process was
+// started as one. Otherwise it returns at once. Call it first in main.
 func Intercept() {
+	runner.Intercept()
 	if len(os.Args) != 3 || os.Args[1] != argument {
 		return
 	}
@@ -55,7 +56,7 @@ func (j Job) supervise() error {
 	secrets := mask.New(spec.Secrets...)
 	maskedOut, maskedErr := secrets.Writer(stdout), secrets.Writer(stderr)
 	spec.Program.Stdout, spec.Program.Stderr, spec.Program.Limit = maskedOut, maskedErr, -1
-	p, err := runner.Start(spec.Program)
+	p, err := runner.Start(runner.Track(context.Background(), j.file(processesDir)), spec.Program)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,10 @@ func LookupUser(name string) (Account, error) {
 		u, err = user.LookupId(name)
 	}
 	if err != nil {
-		entry := getent("passwd", name)
+		entry, err := getent("passwd", name)
+		if err != nil {
+			return Account{}, fmt.Errorf("looking up the user %q: %w", name, err)
+		}
 		if len(entry) < 6 {
 			return Account{}, fmt.Errorf("there is no user %q on this node", name)
 		}
@@ -42,22 +45,30 @@ func LookupGroup(name string) (int, error) {
 	if g, err := user.LookupGroup(name); err == nil {
 		return strconv.Atoi(g.Gid)
 	}
-	entry := getent("group", name)
+	entry, err := getent("group", name)
+	if err != nil {
+		return 0, fmt.Errorf("looking up the group %q: %w", name, err)
+	}
 	if len(entry) < 3 {
 		return 0, fmt.Errorf("there is no group %q on this node", name)
 	}
 	return strconv.Atoi(entry[2])
 }
 
-func getent(database, key string) []string {
+// getent returns the fields of an entry, or none if there is no such entry. It returns an
+// error if the directory did not answer in time, which says nothing about the entry.
+func getent(database, key string) ([]string, error) {
 	if key == "" || strings.HasPrefix(key, "-") {
-		return nil
+		return nil, nil
 	}
 	out, err := queryDirectory("getent", database, key)
-	if err != nil {
-		return nil
+	switch {
+	case errors.Is(err, ErrTimeout):
+		return nil, err
+	case err != nil:
+		return nil, nil
 	}
-	return strings.Split(out, ":")
+	return strings.Split(out, ":"), nil
 }
 
 func queryDirectory(program string, args ...string) (string, error) {

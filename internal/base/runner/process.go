@@ -3,9 +3,12 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -14,6 +17,8 @@ type Process struct {
 	command        Command
 	cmd            *exec.Cmd
 	group          group
+	started        string // It tells the process from a later one with the same id.
+	tracker        *tracker
 	exited         chan struct{}
 	stdout, stderr *stream
 }
@@ -31,7 +36,7 @@ func prepare(c Command) (*Process, error) {
 		return nil, err
 	}
 	p := &Process{command: c, cmd: exec.Command(path, c.Args...), exited: make(chan struct{})}
-	p.cmd.Dir, p.cmd.Stdin, p.cmd.WaitDelay = c.Dir, c.Stdin, drainTimeout
+	p.cmd.Dir, p.cmd.Stdin, p.cmd.WaitDelay = c.Dir, c.Stdin, backgroundWait
 	if err := checkDir(c.Dir); err != nil {
 		return nil, err
 	}
@@ -43,24 +48,24 @@ func prepare(c Command) (*Process, error) {
 	return p, nil
 }
 
-// Start starts a program.
-func Start(c Command) (*Process, error) {
+// Start starts a program. It uses ctx only for the values from [Track] and [Label].
+func Start(ctx context.Context, c Command) (*Process, error) {
 	p, err := prepare(c)
 	if err != nil {
 		return nil, err
 	}
-	p.stdout, err = openStream(c, c.Stdout)
+	tracking := trackingOf(ctx)
+	p.stdout, err = openStream(c, c.Stdout, tracking.dir)
 	if err != nil {
 		return nil, err
 	}
-	p.stderr, err = openStream(c, c.Stderr)
+	p.stderr, err = openStream(c, c.Stderr, tracking.dir)
 	if err != nil {
 		p.stdout.discard()
 		return nil, err
 	}
-	p.cmd.Stdout, p.cmd.Stderr = p.stdout.writeEnd, p.stderr.writeEnd
-	p.group, err = launch(p.cmd)
-	if err != nil {
+	if err := p.launch(tracking); err != nil {
+		p.tracker.release()
 		p.stdout.discard()
 		p.stderr.discard()
 		return nil, fmt.Errorf("starting %s: %w", filepath.Base(c.Path), err)
@@ -72,6 +77,28 @@ func Start(c Command) (*Process, error) {
 		close(p.exited)
 	}()
 	return p, nil
+}
+
+func (p *Process) launch(t tracking) (err error) {
+	tracked := t.dir != ""
+	if tracked {
+		p.tracker, err = newTracker(t, p.command)
+		if err != nil {
+			return err
+		}
+		p.cmd.Env = append(p.cmd.Env, p.tracker.record.variable())
+	}
+	p.cmd.Stdout, p.cmd.Stderr = p.stdout.writeEnd, p.stderr.writeEnd
+	p.group, err = launch(p.cmd, tracked && !p.command.Outlive)
+	if err != nil {
+		return err
+	}
+	p.started, _ = inspect(p.PID())
+	if tracked {
+		p.tracker.record.PID, p.tracker.record.Started = p.PID(), p.started
+		p.tracker.publish()
+	}
+	return nil
 }
 
 // PID returns the program's process id, which on Unix is its group's id too.
@@ -88,22 +115,50 @@ func (p *Process) Wait(ctx context.Context) (Completed, error) {
 		defer cancel()
 	}
 	var stopped error
-	select {
-	case <-p.exited:
-	case <-ctx.Done():
+	exited := p.awaitExit(ctx)
+	if !exited {
 		stopped = fmt.Errorf("%s was stopped: %w", filepath.Base(p.command.Path), context.Cause(ctx))
 		p.group.stop(cmp.Or(p.command.Grace, DefaultGrace))
+		// Not even KILL ends a process that is stuck on a dead disk or mount.
+		patience, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		exited = p.awaitExit(patience)
 	}
 	r := Completed{ExitCode: -1}
-	select {
-	case <-p.exited:
+	if exited {
 		r.ExitCode, r.Signal = exitStatus(p.cmd.ProcessState)
 		<-p.stdout.done
 		<-p.stderr.done
-	case <-time.After(DefaultGrace):
-		// Not even KILL ends a process that is stuck on a dead disk or mount.
 	}
+	p.tracker.release()
 	r.Stdout, r.StdoutSize = p.stdout.finish()
 	r.Stderr, r.StderrSize = p.stderr.finish()
 	return r, stopped
+}
+
+// awaitExit waits until the program has exited or ctx has ended, and reports whether it
+// has exited. When ctx ends it asks the system, because a process that was short of
+// processor time may not have noticed the exit yet.
+func (p *Process) awaitExit(ctx context.Context) bool {
+	select {
+	case <-p.exited:
+		return true
+	case <-ctx.Done():
+	}
+	started, ended := inspect(p.PID())
+	if ended && started == p.started || p.reaped() {
+		<-p.exited
+		return true
+	}
+	return false
+}
+
+// reaped reports whether the program's exit status has been collected.
+func (p *Process) reaped() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return errors.Is(p.cmd.Process.Signal(syscall.Signal(0)), os.ErrProcessDone)
+	}
 }

@@ -1,7 +1,7 @@
 // Package runner runs other programs for a node. Arguments never pass through a shell,
 // stdin is empty by default, and the output that is kept has a limit. Stopping a
-// program also stops everything that it started, through its process group on Unix and
-// its job object on Windows.
+// program also stops everything that it started, through its session on Unix and its job
+// object on Windows. [Track] extends that to the death of this process.
 package runner
 
 import (
@@ -18,6 +18,8 @@ const (
 	DefaultLimit = 4 << 20
 	// DefaultGrace is the time between TERM and KILL.
 	DefaultGrace = 3 * time.Second
+	// processPoll is how often a change that sends no notice is looked for.
+	processPoll = 10 * time.Millisecond
 )
 
 // ErrTimeout reports that a program ran for longer than its [Command.Timeout].
@@ -57,6 +59,12 @@ type Command struct {
 	// the program and any daemon that it starts can go on writing after this
 	// process has exited.
 	Spool bool
+	// Outlive leaves a tracked program running when this process ends. Its Timeout
+	// still holds.
+	Outlive bool
+	// TempDir is a directory that the caller removes after the run. It is also removed
+	// if this process dies while a tracked program runs.
+	TempDir string
 
 	// Timeout, if positive, stops the program after that long.
 	Timeout time.Duration
@@ -72,7 +80,7 @@ func Run(ctx context.Context, c Command) (Completed, error) {
 	if ctx.Err() != nil {
 		return Completed{ExitCode: -1}, context.Cause(ctx)
 	}
-	p, err := Start(c)
+	p, err := Start(ctx, c)
 	if err != nil {
 		return Completed{ExitCode: -1}, err
 	}

@@ -109,7 +109,7 @@ func TestStopEndsTheWholeGroup(t *testing.T) {
 	}
 	c := script(`echo begun; (trap '' TERM; exec >"$0"; echo ready; sleep 600) & wait`)
 	c.Args, c.Grace = append(c.Args, fifo), 100*time.Millisecond
-	p, err := Start(c)
+	p, err := Start(t.Context(), c)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -63,32 +62,6 @@ func configure(cmd *exec.Cmd, c Command) ([]string, error) {
 	}
 	return account.variables(), nil
 }
-
-// A group is a process group's id.
-type group int
-
-func launch(cmd *exec.Cmd) (group, error) {
-	if err := cmd.Start(); err != nil {
-		return 0, err
-	}
-	return group(cmd.Process.Pid), nil
-}
-
-// signal reports whether the group had a member to receive sig.
-func (g group) signal(sig syscall.Signal) bool { return syscall.Kill(-int(g), sig) == nil }
-
-func (g group) stop(grace time.Duration) {
-	g.signal(syscall.SIGTERM)
-	g.signal(syscall.SIGCONT) // A suspended process cannot act on TERM.
-	for deadline := time.Now().Add(grace); g.signal(0); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			g.signal(syscall.SIGKILL)
-			return
-		}
-	}
-}
-
-func (group) release() {}
 
 func exitStatus(state *os.ProcessState) (code int, signal string) {
 	if state == nil {

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -56,12 +57,19 @@ func configure(cmd *exec.Cmd, c Command) ([]string, error) {
 // A group is a job object.
 type group windows.Handle
 
-func launch(cmd *exec.Cmd) (group, error) {
+// launch starts a program in a job of its own. If it is tied to this process, Windows
+// ends the job when this process dies.
+func launch(cmd *exec.Cmd, tied bool) (group, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return 0, fmt.Errorf("creating a job object: %w", err)
 	}
-	err = cmd.Start()
+	if tied {
+		err = group(job).setLimits(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
+	}
+	if err == nil {
+		err = cmd.Start()
+	}
 	if err == nil {
 		err = assignToJob(job, uint32(cmd.Process.Pid))
 		if err != nil {
@@ -116,6 +124,21 @@ func (g group) stop(time.Duration) {
 	_ = windows.TerminateJobObject(windows.Handle(g), stoppedCode) // Wait notices a survivor.
 }
 
-func (g group) release() { closeHandle(windows.Handle(g)) }
+// release closes the job, and leaves its background processes running.
+func (g group) release() {
+	_ = g.setLimits(0) // It fails only for a bad handle.
+	closeHandle(windows.Handle(g))
+}
+
+func (g group) setLimits(flags uint32) error {
+	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+	limits.BasicLimitInformation.LimitFlags = flags
+	var pinner runtime.Pinner // The address is passed as a number, so the value must not move.
+	pinner.Pin(&limits)
+	defer pinner.Unpin()
+	_, err := windows.SetInformationJobObject(windows.Handle(g), windows.JobObjectExtendedLimitInformation,
+		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
+	return err
+}
 
 func exitStatus(state *os.ProcessState) (code int, signal string) { return state.ExitCode(), "" }

@@ -6,17 +6,19 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	// drainTimeout is how long to wait for more output after a program has exited, when a
-	// process that it left in the background still holds the pipe open.
-	drainTimeout = time.Second
-	// maxPipeBuffer is the most output that an exited program can have left in the pipe.
-	maxPipeBuffer = 1 << 20
-	spoolPoll     = 100 * time.Millisecond
-	chunkSize     = 32 << 10
+	// backgroundWait is how long the processes that an exited program left in the
+	// background have to add to its output, as in "exec > >(tee log)". The program's own
+	// output does not depend on it.
+	backgroundWait = time.Second
+	// maxFilterBacklog limits the further output for which backgroundWait is extended.
+	maxFilterBacklog = 1 << 20
+	spoolPoll        = 100 * time.Millisecond
+	chunkSize        = 32 << 10
 )
 
 // A stream collects one of a program's outputs.
@@ -32,23 +34,41 @@ type stream struct {
 	size  int64
 }
 
-func openStream(c Command, live io.Writer) (*stream, error) {
+// openStream makes the pipe or the file for one output. A file goes in spareDir, if that
+// is set, when the directory for temporary files cannot take it.
+func openStream(c Command, live io.Writer, spareDir string) (*stream, error) {
 	s := &stream{live: live, limit: max(0, cmp.Or(c.Limit, DefaultLimit)), spooled: c.Spool, done: make(chan struct{})}
 	var err error
 	if !c.Spool {
 		s.readEnd, s.writeEnd, err = os.Pipe()
 		return s, err
 	}
-	s.readEnd, err = os.CreateTemp("", "muster-output-")
+	err = s.createFile(os.TempDir())
+	if err != nil && spareDir != "" && os.MkdirAll(spareDir, 0o700) == nil {
+		err = s.createFile(spareDir)
+	}
+	return s, err
+}
+
+// createFile makes the stream's file in dir. It first writes to the file, because a full
+// disk still takes an empty one, and the program's output would then be lost.
+func (s *stream) createFile(dir string) (err error) {
+	s.readEnd, err = os.CreateTemp(dir, "muster-output-")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.writeEnd, err = os.OpenFile(s.readEnd.Name(), os.O_WRONLY|os.O_APPEND, 0)
 	os.Remove(s.readEnd.Name())
-	if err != nil {
-		s.readEnd.Close()
+	if err == nil {
+		_, err = s.readEnd.WriteAt(make([]byte, chunkSize), 0)
 	}
-	return s, err
+	if err == nil {
+		err = s.readEnd.Truncate(0)
+	}
+	if err != nil {
+		s.discard()
+	}
+	return err
 }
 
 func (s *stream) discard() {
@@ -109,53 +129,71 @@ func (s *stream) collectFile(exited <-chan struct{}) {
 	}
 }
 
+// collectPipe reads to the end of the pipe. If a background process keeps the pipe open,
+// it ends by reading as many bytes as the pipe holds. Those include everything that the
+// exited program wrote, however slow this process has been.
 func (s *stream) collectPipe(exited <-chan struct{}) {
-	chunks, abandoned := make(chan []byte), make(chan struct{})
-	defer close(abandoned)
-	// The goroutine keeps reading after collectPipe returns, because closing the pipe would
-	// send SIGPIPE to the program's background children.
-	go func() {
-		defer close(chunks)
-		defer s.readEnd.Close()
-		var buffers [2][chunkSize]byte // One fills while the other is written.
-		for i := 0; ; i = 1 - i {
-			n, err := s.readEnd.Read(buffers[i][:])
-			if err != nil {
-				return
-			}
-			select {
-			case chunks <- buffers[i][:n]:
-			case <-abandoned:
-				_, _ = io.Copy(io.Discard, s.readEnd) // Any error means that the pipe is finished.
-				return
-			}
-		}
+	// Reading goes on afterwards, because closing the pipe would send SIGPIPE to the
+	// program's background children.
+	defer func() {
+		go func() {
+			_, _ = io.Copy(io.Discard, s.readEnd) // Any error means that the pipe is finished.
+			s.readEnd.Close()
+		}()
 	}()
-	for running := true; running; {
-		select {
-		case chunk, ok := <-chunks:
-			if !ok {
-				return
-			}
-			_, _ = s.Write(chunk) // It cannot fail.
-		case <-exited:
-			running = false
+	// Bytes left in the pipe show that the reading fell behind. A filter such as tee may
+	// have been blocked by that, so it gets more time.
+	for limit := int64(-1); limit < 0 || s.size <= limit; {
+		sizeAtExit, ended := s.copyPipe(exited)
+		if ended {
+			return
+		}
+		if limit < 0 {
+			limit = sizeAtExit + maxFilterBacklog
+		}
+		unread, err := unreadBytes(s.readEnd)
+		if err != nil || unread == 0 {
+			return
+		}
+		if _, err := io.CopyN(s, s.readEnd, int64(unread)); err != nil {
+			return
 		}
 	}
-	// Only the time spent waiting for output counts, so a slow live writer causes no loss.
-	exit, remaining, read := time.Now(), drainTimeout, 0
-	for remaining > 0 && (read <= maxPipeBuffer+chunkSize || time.Since(exit) < drainTimeout) {
-		began := time.Now()
-		select {
-		case chunk, ok := <-chunks:
-			if !ok {
-				return
+}
+
+// copyPipe reads until the pipe ends, or until backgroundWait has passed since the
+// program's exit. No read is in progress when it returns.
+func (s *stream) copyPipe(exited <-chan struct{}) (sizeAtExit int64, ended bool) {
+	var stopping atomic.Bool
+	copied := make(chan error, 1)
+	go func() {
+		var err error
+		for buffer := make([]byte, chunkSize); err == nil && !stopping.Load(); {
+			var n int
+			n, err = s.readEnd.Read(buffer)
+			if n > 0 {
+				_, _ = s.Write(buffer[:n]) // It cannot fail.
 			}
-			remaining -= time.Since(began)
-			read += len(chunk)
-			_, _ = s.Write(chunk) // It cannot fail.
-		case <-time.After(remaining):
-			return
+		}
+		copied <- err
+	}()
+	select {
+	case <-copied:
+		return 0, true
+	case <-exited:
+	}
+	s.mu.Lock()
+	sizeAtExit = s.size
+	s.mu.Unlock()
+	// The interruption is repeated, because on Windows it misses a read that has not begun.
+	for wait := backgroundWait; ; wait = processPoll {
+		select {
+		case err := <-copied:
+			resumeReads(s.readEnd)
+			return sizeAtExit, errors.Is(err, io.EOF)
+		case <-time.After(wait):
+			stopping.Store(true)
+			interruptRead(s.readEnd)
 		}
 	}
 }

@@ -1,0 +1,120 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// recordVersion is the format of a record. A later release may read one, also as the
+// argument of its watchdog.
+const recordVersion = 1
+
+type trackingKey struct{}
+
+// tracking holds the values that [Track] and [Label] put in a context.
+type tracking struct{ dir, label string }
+
+func trackingOf(ctx context.Context) tracking {
+	t, _ := ctx.Value(trackingKey{}).(tracking)
+	return t
+}
+
+// Track returns a context whose programs are stopped if this process dies, unless they
+// set [Command.Outlive]. On Unix a watchdog process does that, so the running executable
+// must call [Intercept]. On Windows the job object does.
+//
+// While a program runs it also has a record in dir, which [StopOrphans] reads.
+func Track(ctx context.Context, dir string) context.Context {
+	return context.WithValue(ctx, trackingKey{}, tracking{dir: dir})
+}
+
+// Label returns a context whose tracked programs have this [Orphan.Label].
+func Label(ctx context.Context, label string) context.Context {
+	return context.WithValue(ctx, trackingKey{}, tracking{trackingOf(ctx).dir, label})
+}
+
+// A record identifies a tracked program after the process that started it has died.
+type record struct {
+	Version int `json:"version"`
+	// ID is random. The program has it in its environment, and its children inherit it.
+	ID      string `json:"id"`
+	Label   string `json:"label,omitempty"`
+	Program string `json:"program"`
+	// PID and Started are unset until the program runs. Started comes from inspect.
+	PID      int           `json:"pid,omitempty"`
+	Started  string        `json:"started,omitempty"`
+	Outlive  bool          `json:"outlive,omitempty"`
+	Deadline time.Time     `json:"deadline,omitzero"`
+	Grace    time.Duration `json:"grace"`
+	TempDir  string        `json:"temp_dir,omitempty"`
+}
+
+func (r record) variable() string { return "MUSTER_RUN_ID=" + r.ID }
+
+// running reports whether the program's first process still runs. It is false for
+// another process that has been given the same id.
+func (r record) running() bool {
+	started, ended := inspect(r.PID)
+	return started != "" && started == r.Started && !ended
+}
+
+// A tracker keeps the record and the watchdog of one running program.
+type tracker struct {
+	record   record
+	file     *os.File // It is nil if the record cannot be stored.
+	watchdog *watchdog
+}
+
+// newTracker is called before the program starts, so that it is never unguarded.
+func newTracker(in tracking, c Command) (*tracker, error) {
+	t := &tracker{record: record{
+		Version: recordVersion, ID: rand.Text(), Label: in.label, Program: filepath.Base(c.Path),
+		Outlive: c.Outlive, Grace: cmp.Or(c.Grace, DefaultGrace), TempDir: c.TempDir,
+	}}
+	if c.Timeout > 0 {
+		t.record.Deadline = time.Now().Add(c.Timeout)
+	}
+	// A full disk must not stop a program from running. The watchdog needs no file.
+	if os.MkdirAll(in.dir, 0o700) == nil {
+		path := filepath.Join(in.dir, t.record.ID+recordExtension)
+		t.file, _ = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	}
+	if !c.Outlive || c.Timeout > 0 {
+		var err error
+		t.watchdog, err = startWatchdog(t.file)
+		if err != nil {
+			t.release()
+			return nil, err
+		}
+	}
+	t.publish()
+	return t, nil
+}
+
+// publish passes the record to the watchdog, and adds it to the file as one line. The
+// file is not synced, because a crash of the host ends the program too.
+func (t *tracker) publish() {
+	line, _ := json.Marshal(t.record) // Its fields always encode.
+	line = append(line, '\n')
+	t.watchdog.send(line)
+	if t.file != nil {
+		_, _ = t.file.Write(line)
+	}
+}
+
+// release ends the tracking. It does nothing on a nil tracker.
+func (t *tracker) release() {
+	if t == nil {
+		return
+	}
+	t.watchdog.dismiss()
+	if t.file != nil {
+		t.file.Close()
+		os.Remove(t.file.Name())
+	}
+}
