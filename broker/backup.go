@@ -170,21 +170,10 @@ func writeBackup(ctx context.Context, nc *nats.Conn, where store.Options, path s
 	return entries, err
 }
 
-// replaceFile is atomicfile.Write for content that does not fit in memory.
+// replaceFile writes a private file. It refuses to replace a device or a directory.
 func replaceFile(path string, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	return atomicfile.SyncDir(filepath.Dir(path))
+	return atomicfile.WriteFrom(path, 0o600, write)
 }

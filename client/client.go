@@ -11,6 +11,7 @@ package client
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"example.org/muster/internal/caller"
@@ -43,6 +44,7 @@ type Client struct {
 	warn      func(string)
 	transport transport.Transport
 	locks     heldLocks
+	sent      atomic.Bool
 }
 
 // Connect reads the configuration and connects to a broker.
@@ -90,6 +92,10 @@ func (c *Client) Close() { c.transport.Close() }
 
 // Caller returns the id that nodes know this client by, such as "cert=alice".
 func (c *Client) Caller() string { return c.transport.Caller() }
+
+// Sent reports whether the client has run a plan, cancelled a job or removed a node from
+// the roster. Until then, repeating its work runs nothing twice.
+func (c *Client) Sent() bool { return c.sent.Load() }
 
 // Prepare selects a request's targets and checks its inputs. No action runs
 // until [Plan.Run].

@@ -105,6 +105,9 @@ func (c *Client) Cancel(ctx context.Context, id string) (JobSummary, error) {
 		return JobSummary{}, err
 	}
 	summary, err := broker.CancelJob(ctx, id)
+	if err == nil {
+		c.sent.Store(true)
+	}
 	return newJobSummary(summary), err
 }
 

@@ -79,6 +79,9 @@ func (c *Client) Forget(ctx context.Context, identities ...string) (Forgotten, e
 		return Forgotten{}, err
 	}
 	done, err := broker.Forget(ctx, identities)
+	if len(done.Forgotten) > 0 {
+		c.sent.Store(true)
+	}
 	return Forgotten{
 		Forgotten: append([]string{}, done.Forgotten...),
 		Connected: append([]string{}, done.Connected...),

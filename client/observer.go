@@ -6,6 +6,8 @@ type Output struct {
 	Sender string
 	Stderr bool
 	Data   []byte
+	// AfterGap is true if some output, of either stream, was lost just before this part.
+	AfterGap bool
 }
 
 // A Batch is a step of a rollout that is about to be sent.

@@ -48,6 +48,8 @@ type Result struct {
 	// Unmatched is true if the node skipped the action because it no longer matches the
 	// filter. That is not a failure of the call.
 	Unmatched bool `json:"-"`
+	// OutputCut is true if [Observer.Output] did not receive the end of the live output.
+	OutputCut bool `json:"-"`
 	// Elapsed is the time from sending to the reply, if one came.
 	Elapsed time.Duration `json:"-"`
 }
@@ -57,6 +59,7 @@ func newResult(agent, action string, r transport.TargetResult) Result {
 		Agent: agent, Action: action, Sender: r.Identity,
 		Status: r.Status, Message: r.Message, Data: r.Data, Outcome: Outcome(r.Outcome),
 		TrueSize: r.Size, Unmatched: r.Unmatched || r.Replied && r.Outcome == protocol.Skipped, Elapsed: r.Elapsed,
+		OutputCut: r.OutputCut,
 	}
 	if out.Data == nil {
 		out.Data = json.RawMessage("{}")

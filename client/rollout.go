@@ -148,7 +148,9 @@ func (r *callRun) handle(event transport.Event) {
 		r.rollout.Finish(result.Identity)
 		r.reportOrHold(*result)
 	case output != nil && r.observer.Output != nil:
-		r.observer.Output(Output{Sender: output.Identity, Stderr: output.Stderr, Data: output.Data})
+		r.observer.Output(Output{
+			Sender: output.Identity, Stderr: output.Stderr, Data: output.Data, AfterGap: output.AfterGap,
+		})
 	case event.Stop != "":
 		r.rollout.Halt(errors.New(event.Stop))
 	}

@@ -34,6 +34,7 @@ func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
+	p.session.client.sent.Store(true)
 	r := newCallRun(p, exchange, obs)
 	r.run(ctx)
 	exchange.Close(groupOutcomes(r.unrecorded), !p.detached())

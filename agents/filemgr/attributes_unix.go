@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"example.org/muster/internal/base/atomicfile"
 	"example.org/muster/internal/base/runner"
 )
 
@@ -50,9 +51,9 @@ func (a attributes) alreadySet(_ string, have attributes) bool { return a == hav
 
 // createTemp returns a new file in dir that only this user can open, and a function
 // that removes it unless it has been renamed.
-func createTemp(dir string, _ attributes) (*os.File, func(), error) {
-	f, err := os.CreateTemp(dir, ".muster-put-*")
-	return f, func() { os.Remove(f.Name()) }, err
+func createTemp(dir string, _ attributes) (*atomicfile.Pending, func(), error) {
+	f, err := atomicfile.Create(dir, tempPrefix)
+	return f, f.Discard, err
 }
 
 // apply gives f the attributes, and the labels of the file that it replaces, if

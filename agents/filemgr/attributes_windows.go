@@ -60,7 +60,6 @@ func (a attributes) alreadySet(path string, _ attributes) bool {
 		return false
 	}
 	defer discard()
-	defer probe.Close()
 	if atomicfile.Restrict(probe.Name()) != nil {
 		return false
 	}
@@ -71,24 +70,27 @@ func (a attributes) alreadySet(path string, _ attributes) bool {
 // createTemp returns a new file on dir's volume, and a function that removes it unless
 // it has been renamed. A private file is created in a restricted directory, because a
 // handle opened under an inherited list stays valid after the list changes.
-func createTemp(dir string, want attributes) (*os.File, func(), error) {
+func createTemp(dir string, want attributes) (*atomicfile.Pending, func(), error) {
 	if !want.private() {
-		f, err := os.CreateTemp(dir, ".muster-put-*")
-		return f, func() { os.Remove(f.Name()) }, err
+		f, err := atomicfile.Create(dir, tempPrefix)
+		return f, f.Discard, err
 	}
-	restricted, err := os.MkdirTemp(dir, ".muster-put-*")
+	restricted, err := os.MkdirTemp(dir, tempPrefix)
 	if err != nil {
 		return nil, nil, err
 	}
-	var f *os.File
+	var f *atomicfile.Pending
 	err = atomicfile.Restrict(restricted)
 	if err == nil {
-		f, err = os.Create(filepath.Join(restricted, "file"))
+		f, err = atomicfile.Create(restricted, tempPrefix)
 	}
 	if err != nil {
 		os.RemoveAll(restricted)
 	}
-	return f, func() { os.RemoveAll(restricted) }, err
+	return f, func() {
+		f.Discard()
+		os.RemoveAll(restricted)
+	}, err
 }
 
 func (a attributes) apply(f, old *os.File) error {

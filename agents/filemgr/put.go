@@ -18,6 +18,9 @@ import (
 	"example.org/muster/internal/base/atomicfile"
 )
 
+// tempPrefix begins the name of a file that is still being written.
+const tempPrefix = ".muster-put-"
+
 type putInput struct {
 	File    string  `json:"file"`
 	Content *string `json:"content"`
@@ -163,6 +166,7 @@ func replace(in putInput, source *agents.Attachment, want attributes, old *os.Fi
 			return err
 		}
 	}
+	atomicfile.RemoveAbandoned(dir, tempPrefix)
 	f, discard, err := createTemp(dir, want)
 	if err != nil {
 		return fmt.Errorf("cannot write in %s: %w", dir, err)
@@ -174,12 +178,11 @@ func replace(in putInput, source *agents.Attachment, want attributes, old *os.Fi
 		err = errors.New("the content does not match its digest")
 	}
 	if err == nil {
-		err = errors.Join(want.apply(f, old), f.Sync())
+		err = want.apply(f.File, old)
 	}
 	old.Close() // Windows cannot replace an open file.
-	err = errors.Join(err, f.Close())
 	if err == nil {
-		err = os.Rename(f.Name(), in.File)
+		err = f.Commit(in.File)
 	}
 	if err != nil {
 		return fmt.Errorf("%s is unchanged: %w", in.File, err)

@@ -77,9 +77,11 @@ func (r *reply) read(f *protocol.Frame, sp *spool, arrived time.Time) (event tra
 	r.from = f.From
 	switch f.Kind {
 	case protocol.FrameStdout, protocol.FrameStderr:
+		event.Output = &transport.Output{
+			Identity: f.From.Identity, Stderr: f.Kind == protocol.FrameStderr, Data: f.Data, AfterGap: f.Seq > r.next,
+		}
 		r.lost = r.lost || f.Seq > r.next
 		r.next = f.Seq + 1
-		event.Output = &transport.Output{Identity: f.From.Identity, Stderr: f.Kind == protocol.FrameStderr, Data: f.Data}
 	case protocol.FramePiece:
 		if _, seen := r.pieces[f.Seq]; seen {
 			break
@@ -145,7 +147,8 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 	}
 	if !arrived.IsZero() {
 		result.Message += skew(head.Clock, arrived)
-		if (r.lost || first > r.next) && head.Outcome == protocol.OK {
+		result.OutputCut = first > r.next
+		if (r.lost || result.OutputCut) && head.Outcome == protocol.OK {
 			result.Message = "OK, but some of the live output was lost on its way"
 		}
 	}

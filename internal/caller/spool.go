@@ -1,7 +1,6 @@
 package caller
 
 import (
-	"fmt"
 	"os"
 	"sync"
 )
@@ -11,7 +10,8 @@ const spoolMemory = 8 << 20
 
 // A spool buffers frames until they are verified. A fleet can answer much faster than the
 // client verifies and prints, and a NATS server disconnects a client that reads slowly. So
-// what does not fit in memory goes to a private temporary file.
+// what does not fit in memory goes to a private temporary file. If the disk cannot take a
+// frame, it stays in memory.
 type spool struct {
 	mu     sync.Mutex
 	memory int
@@ -26,28 +26,15 @@ type spooled struct {
 	data   []byte
 	offset int64
 	size   int
-	err    error
 }
 
 // put keeps data until it is taken or dropped.
 func (s *spool) put(data []byte) spooled {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.memory+len(data) <= spoolMemory || s.closed || len(data) == 0 {
+	if s.memory+len(data) <= spoolMemory || s.closed || len(data) == 0 || s.write(data) != nil {
 		s.memory += len(data)
 		return spooled{data: data}
-	}
-	var err error
-	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "mco-replies-"); err == nil {
-			os.Remove(s.file.Name()) // Windows refuses; close tries again.
-		}
-	}
-	if err == nil {
-		_, err = s.file.WriteAt(data, s.end)
-	}
-	if err != nil {
-		return spooled{err: fmt.Errorf("holding it on disk: %w", err)}
 	}
 	held := spooled{offset: s.end, size: len(data)}
 	s.end += int64(len(data))
@@ -55,11 +42,25 @@ func (s *spool) put(data []byte) spooled {
 	return held
 }
 
+// write adds data to the end of the file, which it creates if necessary.
+func (s *spool) write(data []byte) error {
+	if s.file == nil {
+		file, err := os.CreateTemp("", "mco-replies-")
+		if err != nil {
+			return err
+		}
+		s.file = file
+		os.Remove(file.Name()) // Windows refuses; close tries again.
+	}
+	_, err := s.file.WriteAt(data, s.end)
+	return err
+}
+
 // take returns what was put, and forgets it.
 func (s *spool) take(held spooled) ([]byte, error) {
 	defer s.drop(held)
 	if held.size == 0 {
-		return held.data, held.err
+		return held.data, nil
 	}
 	data := make([]byte, held.size)
 	_, err := s.file.ReadAt(data, held.offset)

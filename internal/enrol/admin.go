@@ -16,6 +16,7 @@ type Admin struct {
 
 	conn    *caller.Caller
 	connErr error
+	changed bool
 }
 
 // NewAdmin returns an Admin, which the caller must close. user.Warn must be set.
@@ -37,3 +38,13 @@ func ask[Q, A any](ctx context.Context, a *Admin, op protocol.Op[Q, A], question
 	}
 	return caller.Ask(ctx, a.conn, op, question)
 }
+
+// change is ask for a question that changes the broker's store.
+func change[Q, A any](ctx context.Context, a *Admin, op protocol.Op[Q, A], question Q) (A, error) {
+	answer, err := ask(ctx, a, op, question)
+	a.changed = a.changed || err == nil
+	return answer, err
+}
+
+// Changed reports whether the broker has made a change for this Admin.
+func (a *Admin) Changed() bool { return a.changed }

@@ -111,7 +111,7 @@ func (a *Admin) issue(
 		return nil, err
 	}
 	if brokerErr == nil {
-		_, brokerErr = ask(ctx, a, protocol.OpCertAdd, protocol.Certificate{DER: cert.Raw})
+		_, brokerErr = change(ctx, a, protocol.OpCertAdd, protocol.Certificate{DER: cert.Raw})
 	}
 	if brokerErr != nil {
 		a.user.Warn("the certificate is good, but the broker's list of them lacks it: " + brokerErr.Error())

@@ -32,7 +32,7 @@ func (a *Admin) Revoke(ctx context.Context, kind protocol.Kind, name string) (wh
 	}
 	question := protocol.Revoke{Kind: who.Kind, Name: who.Name}
 	if who.Kind == protocol.KindNode {
-		_, err = ask(ctx, a, protocol.OpCertRevoke, question)
+		_, err = change(ctx, a, protocol.OpCertRevoke, question)
 		return who, err
 	}
 	ca, err := openCallerCA(a.cfg)
@@ -45,7 +45,7 @@ func (a *Admin) Revoke(ctx context.Context, kind protocol.Kind, name string) (wh
 	if err != nil {
 		return who, err
 	}
-	_, err = ask(ctx, a, protocol.OpCertRevoke, question)
+	_, err = change(ctx, a, protocol.OpCertRevoke, question)
 	return who, errors.Join(err, ca.mergeRevocations(question.Lists))
 }
 

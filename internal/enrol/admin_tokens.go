@@ -54,7 +54,7 @@ func (a *Admin) CreateToken(ctx context.Context, opts TokenOptions) (text string
 	if err != nil {
 		return "", made, err
 	}
-	made, err = ask(ctx, a, protocol.OpTokenCreate, protocol.NewToken{
+	made, err = change(ctx, a, protocol.OpTokenCreate, protocol.NewToken{
 		Secret:     protocol.Sum([]byte(token.Secret)),
 		Lifetime:   opts.Lifetime.Milliseconds(),
 		Uses:       opts.Uses,
@@ -75,6 +75,6 @@ func (a *Admin) DeleteToken(ctx context.Context, idOrToken string) (protocol.Tok
 	if token, err := ParseToken(idOrToken); err == nil {
 		id = protocol.TokenIDOf(protocol.Sum([]byte(token.Secret)))
 	}
-	_, err := ask(ctx, a, protocol.OpTokenDelete, id)
+	_, err := change(ctx, a, protocol.OpTokenDelete, id)
 	return id, err
 }

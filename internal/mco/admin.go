@@ -18,6 +18,7 @@ func (a *app) admin(ctx context.Context) (*enrol.Admin, error) {
 		return nil, err
 	}
 	admin := enrol.NewAdmin(cfg, trust.Options{Passphrase: a.passphrase, Warn: a.warn})
+	a.enrolment = admin
 	a.onClose(admin.Close)
 	return admin, nil
 }

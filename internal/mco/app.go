@@ -11,6 +11,7 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/enrol"
 )
 
 // An app holds what all commands share during one run of mco: the streams, the general flags, the
@@ -33,6 +34,7 @@ type app struct {
 	cleanups     []func()
 	cfg          *config.Config
 	client       *client.Client
+	enrolment    *enrol.Admin
 
 	warnings struct {
 		sync.Mutex

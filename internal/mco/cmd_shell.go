@@ -85,7 +85,7 @@ func runShellRun(ctx context.Context, a *app, opts shellRunOptions, args []strin
 	})
 	if opts.tail && !opts.inputs.noop() && !opts.call.onlyErrors {
 		lines := a.newLineLabeller()
-		v = view{output: lines.write, result: func(r client.Result) { lines.flush(r.Sender) }}
+		v = view{output: lines.write, result: lines.finish}
 		opts.call.noProgress = true
 	}
 	return a.callAction(ctx, opts.actionOptions, "shell", "run", v)

@@ -15,6 +15,7 @@ import (
 // safe for concurrent use.
 type lineLabeller struct {
 	out     *stream
+	warn    func(string)
 	mu      sync.Mutex
 	partial map[lineSource][]byte
 }
@@ -28,10 +29,13 @@ type lineSource struct {
 const maxLineBytes = 1 << 20
 
 func (a *app) newLineLabeller() *lineLabeller {
-	return &lineLabeller{out: a.stdout, partial: map[lineSource][]byte{}}
+	return &lineLabeller{out: a.stdout, warn: a.warn, partial: map[lineSource][]byte{}}
 }
 
 func (l *lineLabeller) write(o client.Output) {
+	if o.AfterGap {
+		l.reportLoss(o.Sender, "some lines were lost on their way")
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	source := lineSource{o.Sender, o.Stderr}
@@ -51,6 +55,22 @@ func (l *lineLabeller) write(o client.Output) {
 		buffered = bytes.Clone(buffered[whole:])
 	}
 	l.partial[source] = buffered
+}
+
+// finish ends a node's live output, given its result.
+func (l *lineLabeller) finish(r client.Result) {
+	l.flush(r.Sender)
+	if r.OutputCut {
+		l.reportLoss(r.Sender, "the rest was past the limit of 64 MiB of live output, or was lost on its way")
+	}
+}
+
+// reportLoss marks the place where a node's lines are missing. It also warns, because
+// nobody may be reading stdout.
+func (l *lineLabeller) reportLoss(node, why string) {
+	l.flush(node) // The text on the two sides of the gap must not form one line.
+	fmt.Fprintln(l.out, l.out.paint(cyan, node), l.out.paint(red, "missing output:"), why)
+	l.warn("the output of " + node + " is incomplete: " + why)
 }
 
 // flush prints what remains of a node's output, if it did not end with a newline.
@@ -81,7 +101,7 @@ func (a *app) tailed(v view) view {
 	lines, add := a.newLineLabeller(), v.result
 	v.output = lines.write
 	v.result = func(r client.Result) {
-		lines.flush(r.Sender)
+		lines.finish(r)
 		add(r)
 	}
 	return v

@@ -10,8 +10,9 @@
 //   - [app.call] runs one action, and prints its results through a [view].
 //   - [report] prints results and their summary, also for results that come from elsewhere.
 //
-// A run function returns nil, an error to print (exit code 1), or an [exitCode]. Text from a node
-// must be escaped with package printable before it is printed.
+// A run function returns nil, an error to print, or an [exitCode]. For an error, [app.exitCodeOf]
+// chooses the code. Text from a node must be escaped with package printable before it is
+// printed.
 package mco
 
 import (
@@ -21,24 +22,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
 )
-
-// An exitCode is an error that ends mco with that exit code, without printing a message.
-type exitCode int
-
-func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
-
-// exit returns the error that ends mco with code, which is nil for 0.
-func exit(code int) error {
-	if code == 0 {
-		return nil
-	}
-	return exitCode(code)
-}
-
-const exitLocked = 4
 
 // Main runs mco with these arguments, and returns its exit code.
 func Main(args []string) int {
@@ -57,17 +42,17 @@ func Main(args []string) int {
 		_, err = root.ExecuteContextC(ctx)
 	}
 	if err == nil {
+		err = a.stdout.failure() // Not every command checks its writes.
+	}
+	if err == nil {
 		return 0
 	}
 	a.releaseWarnings()
 	code, quiet := errors.AsType[exitCode](err)
 	if !quiet {
-		code = 1
+		code = a.exitCodeOf(err)
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			err = errors.New("interrupted")
-		}
-		if _, locked := errors.AsType[*client.LockedError](err); locked {
-			code = exitLocked
 		}
 		a.printError(cmd, err)
 	}

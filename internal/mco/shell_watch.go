@@ -132,6 +132,8 @@ func (s *series) follow(ctx context.Context, node, handle string, lines *lineLab
 		}
 		if lines == nil {
 			r = s.ask(ctx, node, jobInputs(handle, 0, 0, 0))
+		} else if job.Truncated {
+			lines.reportLoss(node, "the rest was past plugin.shell.output_mib, or the node's disk was full")
 		}
 		if r.Outcome == client.OK && (job.ExitCode == nil || *job.ExitCode != 0 || job.TimedOut) {
 			r = failure(r, errors.New("the job "+job.state()))

@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"sync"
@@ -42,6 +43,7 @@ type stream struct {
 	escapes  bool // The stream is a terminal that supports escape sequences.
 	colour   atomic.Bool
 	written  atomic.Bool
+	err      error // The first write error. The screen's lock guards it.
 }
 
 func newStreams(out, err *os.File, getenv func(string) string) (stdout, stderr *stream) {
@@ -69,8 +71,17 @@ func (s *stream) Write(p []byte) (int, error) {
 	n, err := s.file.Write(p)
 	if isHangUp(err) {
 		s.screen.onHangUp()
+	} else {
+		s.err = cmp.Or(s.err, err)
 	}
 	return n, err
+}
+
+// failure returns the first error from writing, other than a hang-up, or nil.
+func (s *stream) failure() error {
+	s.screen.Lock()
+	defer s.screen.Unlock()
+	return s.err
 }
 
 func (s *screen) erase() {

@@ -4,26 +4,39 @@ package atomicfile
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 )
 
+// tempPrefix begins the names of this package's own temporary files.
+const tempPrefix = ".muster-tmp-"
+
 // Write replaces the file at path and syncs it and its directory to disk.
 func Write(path string, data []byte, mode fs.FileMode) error {
+	return WriteFrom(path, mode, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// WriteFrom is [Write] for content that does not fit in memory.
+func WriteFrom(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	dir := filepath.Dir(path)
-	f, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
+	f, err := Create(dir, tempPrefix)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
-	err = errors.Join(err, f.Chmod(mode), f.Sync(), f.Close())
-	if err == nil {
-		err = os.Rename(f.Name(), path)
+	defer f.Discard()
+	if !f.unnamed {
+		RemoveAbandoned(dir, tempPrefix)
 	}
-	if err != nil {
-		os.Remove(f.Name())
+	if err := errors.Join(write(f), f.Chmod(mode)); err != nil {
+		return err
+	}
+	if err := f.Commit(path); err != nil {
 		return err
 	}
 	return SyncDir(dir)

@@ -3,6 +3,7 @@ package atomicfile
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 )
 
 // WritePrivate replaces the file at path, and creates its directory if necessary. No
@@ -12,10 +13,14 @@ func WritePrivate(path string, data []byte) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
+	if runtime.GOOS != "windows" {
+		return Write(path, data, 0o600)
+	}
+	RemoveAbandoned(dir, tempPrefix)
 	// The file is created in a restricted directory. On Windows a new file inherits its
 	// directory's permissions, and a handle opened under them stays valid after they
 	// change.
-	privateDir, err := os.MkdirTemp(dir, ".key")
+	privateDir, err := os.MkdirTemp(dir, tempPrefix)
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,8 @@ func (t *processTree) refresh() bool {
 	for _, p := range all {
 		inSession := t.session != 0 && p.session == t.session
 		occupied = occupied || inSession
-		if inSession || t.members[p.pid].ticks == p.ticks {
+		earlier, known := t.members[p.pid]
+		if inSession || known && earlier.ticks == p.ticks {
 			found = append(found, p)
 		} else {
 			children[p.parent] = append(children[p.parent], p)

@@ -4,6 +4,7 @@ package runner
 
 import (
 	"os"
+	"strconv"
 	"strings"
 )
 
@@ -16,5 +17,5 @@ func inspect(pid int) (started string, ended bool) {
 	if !ok || err != nil {
 		return "", false
 	}
-	return strings.TrimSpace(string(boot)) + "/" + p.ticks, p.ended
+	return strings.TrimSpace(string(boot)) + "/" + strconv.FormatUint(p.ticks, 10), p.ended
 }

@@ -58,6 +58,9 @@ func readRecord(path string) (r record, ok bool) {
 	for line := range bytes.Lines(text) {
 		ok = json.Unmarshal(line, &r) == nil || ok
 	}
+	if ok {
+		r.identify()
+	}
 	return r, ok
 }
 

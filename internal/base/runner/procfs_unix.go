@@ -14,7 +14,7 @@ import (
 type procStat struct {
 	pid, parent, group, session int
 	// ticks is when the process started, counted from the boot.
-	ticks string
+	ticks uint64
 	ended bool
 }
 
@@ -30,8 +30,9 @@ func readProcStat(pid int) (procStat, bool) {
 		n, _ := strconv.Atoi(fields[field]) // The kernel writes numbers.
 		return n
 	}
+	started, _ := strconv.ParseUint(fields[ticks], 10, 64)
 	return procStat{
-		pid: pid, parent: number(parent), group: number(group), session: number(session), ticks: fields[ticks],
+		pid: pid, parent: number(parent), group: number(group), session: number(session), ticks: started,
 		// A process whose first thread has ended shows as a zombie while other threads run.
 		ended: strings.ContainsAny(fields[state], "ZX") && number(threads) <= 1,
 	}, true

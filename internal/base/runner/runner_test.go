@@ -155,3 +155,30 @@ func TestBackgroundChildNeitherBlocksNorDies(t *testing.T) {
 		t.Errorf("the child did not survive writing: %v", err)
 	}
 }
+
+func TestAFiltersOutputIsKeptAndAFloodEnds(t *testing.T) {
+	filtered := Command{Path: "bash", Args: []string{"-c", "exec > >(cat); head -c 300000 /dev/zero"}}
+	if out, err := Output(t.Context(), filtered); err != nil || len(out) != 300000 {
+		t.Errorf("got %d bytes through the filter, %v", len(out), err)
+	}
+	flood := script("echo first; yes &")
+	flood.Limit = len("first\n")
+	p, err := Start(t.Context(), flood)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.group.stop(0)
+	if r, err := p.Wait(t.Context()); err != nil || string(r.Stdout) != "first\n" {
+		t.Errorf("beside a flood, got %q, %v", r.Stdout, err)
+	}
+}
+
+func TestSpoolNeedsNoDirectoryForTemporaryFiles(t *testing.T) {
+	ctx := Track(t.Context(), t.TempDir())
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "absent"))
+	c := script("echo kept")
+	c.Spool = true
+	if out, err := Output(ctx, c); err != nil || string(out) != "kept\n" {
+		t.Errorf("got %q, %v", out, err)
+	}
+}

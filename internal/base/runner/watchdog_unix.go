@@ -3,6 +3,7 @@
 package runner
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -78,6 +80,7 @@ func Intercept() {
 	if err := json.Unmarshal([]byte(os.Args[2]), &r); err != nil || r.Version > recordVersion {
 		os.Exit(1)
 	}
+	r.identify()
 	for r.Outlive && !r.overdue() {
 		if !r.running() {
 			os.Exit(0)
@@ -88,8 +91,6 @@ func Intercept() {
 	// been reused, even if its first process has just ended.
 	if r.PID > 1 {
 		group(r.PID).stop(r.Grace)
-	} else {
-		r.stopVerified()
 	}
 	r.removeTempDir()
 	os.Exit(0)
@@ -117,12 +118,24 @@ func (r record) stopVerified() (gone bool) {
 		return group(r.PID).stop(r.Grace)
 	}
 	all, _ := listProcesses()
-	gone = true
 	for _, p := range all {
-		// The record has no process id if the daemon died just as the program started.
-		if (p.session == r.PID || r.PID == 0) && p.session > 1 && p.hasVariable(r.variable()) {
-			gone = group(p.session).stop(r.Grace) && gone
+		if p.session == r.PID && r.PID > 1 && p.hasVariable(r.variable()) {
+			return group(r.PID).stop(r.Grace)
 		}
 	}
-	return gone
+	return true
+}
+
+// identify completes a record that has no process id, because the daemon died just as the
+// program started. The program's session is that of the oldest process with its variable.
+func (r *record) identify() {
+	if r.PID != 0 {
+		return
+	}
+	all, _ := listProcesses()
+	all = slices.DeleteFunc(all, func(p procStat) bool { return !p.hasVariable(r.variable()) })
+	if len(all) > 0 {
+		r.PID = slices.MinFunc(all, func(a, b procStat) int { return cmp.Compare(a.ticks, b.ticks) }).session
+		r.Started, _ = inspect(r.PID)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"example.org/muster/internal/base/atomicfile"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -66,17 +67,19 @@ func Save(ctx context.Context, dir, identity, name string, first Part, next Fetc
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
-	f, err := os.CreateTemp(dir, ".muster-get-*")
+	const tempPrefix = ".muster-get-"
+	atomicfile.RemoveAbandoned(dir, tempPrefix)
+	f, err := atomicfile.Create(dir, tempPrefix)
 	if err != nil {
 		return "", err
 	}
 	path := filepath.Join(dir, name)
-	err = errors.Join(copyParts(ctx, f, first, next), f.Sync(), f.Close())
+	err = copyParts(ctx, f, first, next)
 	if err == nil {
-		err = os.Rename(f.Name(), path)
+		err = f.Commit(path)
 	}
 	if err != nil {
-		os.Remove(f.Name())
+		f.Discard()
 		os.Remove(dir) // This succeeds only if the directory is empty.
 		return "", err
 	}

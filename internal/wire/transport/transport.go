@@ -130,6 +130,8 @@ type TargetResult struct {
 	Data     json.RawMessage // An object, or nil.
 	// Size is the full size of Data if it was truncated, and otherwise 0.
 	Size int64
+	// OutputCut is true if the end of the live output did not arrive.
+	OutputCut bool
 	// Replied is true if the outcome came from the node itself. Elapsed is how long that took.
 	Replied bool
 	Elapsed time.Duration
@@ -147,4 +149,6 @@ type Output struct {
 	Identity string
 	Stderr   bool
 	Data     []byte
+	// AfterGap is true if the output before this part did not arrive.
+	AfterGap bool
 }
