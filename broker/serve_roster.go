@@ -77,7 +77,7 @@ func (b *Broker) hello(_ context.Context, from protocol.Peer, hello protocol.Hel
 		return welcome, bus.Misconduct{Err: err}
 	}
 	if err == nil && !welcome.NeedRegistration {
-		b.jobs.Arrived(from.Name)
+		b.jobs.Arrived(from.Name, hello.Instances)
 	}
 	return welcome, err
 }

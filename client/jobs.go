@@ -21,18 +21,22 @@ type JobSummary struct {
 	Started time.Time `json:"started"`
 	Targets int       `json:"targets"`
 	// Counts leaves out the targets that are still running.
-	Counts      map[Outcome]int `json:"outcomes"`
-	CancelledBy string          `json:"cancelled_by,omitempty"`
+	Counts map[Outcome]int `json:"outcomes"`
+	// Running counts the rest.
+	Running     int    `json:"running"`
+	CancelledBy string `json:"cancelled_by,omitempty"`
 }
 
 func newJobSummary(s protocol.JobSummary) JobSummary {
 	counts := make(map[Outcome]int, len(s.Outcomes))
+	running := s.Targets
 	for outcome, n := range s.Outcomes {
 		counts[Outcome(outcome)] = n
+		running -= n
 	}
 	return JobSummary{
 		ID: s.ID, Caller: s.Caller, Agent: s.Agent, Action: s.Action, Started: s.Started.Time(),
-		Targets: s.Targets, Counts: counts, CancelledBy: s.CancelledBy,
+		Targets: s.Targets, Counts: counts, Running: max(running, 0), CancelledBy: s.CancelledBy,
 	}
 }
 
@@ -58,7 +62,8 @@ func (c *Client) Jobs(ctx context.Context, limit int) ([]JobSummary, error) {
 	return jobs, err
 }
 
-// A Job is a stored call. Its caller signed every field except Counts and CancelledBy.
+// A Job is a stored call. Its caller signed every field except Counts, Running and
+// CancelledBy.
 type Job struct {
 	JobSummary
 	Collective string        `json:"collective"`

@@ -64,7 +64,7 @@ type Request struct {
 	Rollout Rollout
 	// DryRun makes each node check the filter, its policy and the inputs, and run nothing.
 	DryRun bool
-	// Detach makes the call return once the request is sent. The results collect in the job's
+	// Detach makes the call return once the broker has stored the request. The results collect in the job's
 	// record. It cannot be combined with batches, which need a client to send them.
 	Detach bool
 	// Queue, if not zero, is how long the broker keeps the request for targets that are down.

@@ -29,6 +29,9 @@ const (
 	Skipped Outcome = "skipped"
 	// Queued means that the broker stored the request for a node that is down.
 	Queued Outcome = "queued"
+	// Running means that a target of a detached call, or of a stored job, has no result yet.
+	// A [Summary] counts such targets as Pending, and no observer is called for them.
+	Running Outcome = "running"
 )
 
 // A Result is one target's outcome. Its JSON is an entry of mco's --json.
@@ -44,6 +47,8 @@ type Result struct {
 	// TrueSize is the full size of data that exceeded 64 MiB and was truncated. It is
 	// otherwise 0.
 	TrueSize int64 `json:"truncated_from,omitempty"`
+	// DataDropped is true if a job's record holds the node's outcome, but not its data.
+	DataDropped bool `json:"data_dropped,omitempty"`
 
 	// Unmatched is true if the node skipped the action because it no longer matches the
 	// filter. That is not a failure of the call.
@@ -59,7 +64,8 @@ func newResult(agent, action string, r transport.TargetResult) Result {
 		Agent: agent, Action: action, Sender: r.Identity,
 		Status: r.Status, Message: r.Message, Data: r.Data, Outcome: Outcome(r.Outcome),
 		TrueSize: r.Size, Unmatched: r.Unmatched || r.Replied && r.Outcome == protocol.Skipped, Elapsed: r.Elapsed,
-		OutputCut: r.OutputCut,
+		OutputCut:   r.OutputCut,
+		DataDropped: r.DataDropped,
 	}
 	if out.Data == nil {
 		out.Data = json.RawMessage("{}")

@@ -137,7 +137,16 @@ func (r *callRun) send(ctx context.Context, targets []string) error {
 	down, err := r.exchange.Send(ctx, targets)
 	// A call that detaches or queues at once would otherwise miss these targets' results.
 	r.rollout.WaitFor(ctx, down)
-	return err
+	if _, maybe := errors.AsType[transport.MaybeQueuedError](err); !maybe {
+		return err
+	}
+	reason := "the broker did not confirm that it has stored the request, which may still run: " + err.Error()
+	for _, identity := range targets {
+		if r.rollout.IsRunning(identity) {
+			r.handle(transport.Event{Result: new(transport.Unanswered(identity, protocol.Silent, reason))})
+		}
+	}
+	return nil
 }
 
 func (r *callRun) handle(event transport.Event) {

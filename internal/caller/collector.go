@@ -29,6 +29,7 @@ type collector struct {
 	broadcast bool
 	events    chan transport.Event
 	spool     *spool
+	copies    *replyCopies // Nil unless the call has a record.
 
 	mu       sync.Mutex
 	wake     *sync.Cond

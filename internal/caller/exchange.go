@@ -83,6 +83,9 @@ func (s *session) open(ctx context.Context, o transport.CallSpec, broadcast bool
 		}
 	}
 	x.replies = newCollector(x.ctx, x.provider, protocol.Sum(x.request.Call), o.Timeout, broadcast)
+	if x.record != nil {
+		x.replies.copies = &replyCopies{frames: map[string][]spooled{}}
+	}
 	x.leave = x.link.Subscribe(protocol.ReplySubject(s.inbox, o.Call.ID, "*"), replyBacklog, x.replies.receive)
 	x.replies.start(&x.workers)
 	if s.isBroker && !broadcast && !o.Call.Detached {
@@ -108,9 +111,12 @@ func (x *exchange) checkSize(req protocol.Request) error {
 
 // Send implements [transport.Exchange].
 func (x *exchange) Send(ctx context.Context, identities []string) (down []string, err error) {
+	if x.order.Call.Detached {
+		return x.detach(ctx, identities)
+	}
 	d := x.single
 	if d == nil {
-		if err := x.record.checkCancelled(ctx); err != nil {
+		if err := x.record.noteSending(ctx, identities); err != nil {
 			return nil, err
 		}
 		if d, err = x.prepare(ctx, identities); err != nil {
@@ -123,23 +129,18 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 	}
 	x.replies.expect(d.targets, d.request.Digest())
 	for _, identity := range d.down {
-		x.replies.setFallback(identity, protocol.Down, "no longer connected")
+		x.replies.setFallback(identity, protocol.Down, goneDown)
 	}
 	// If the connection is lost, everything is sent again on the next one. That is safe,
 	// because a node ignores a second copy.
-	for attempt := 0; d.publish(conn) != nil || !x.flushed(ctx, conn); attempt++ {
+	for attempt := 0; d.publish(conn) != nil; attempt++ {
 		if conn, err = x.conn(ctx); err != nil || attempt == 2 {
 			break
 		}
 	}
 	x.replies.sent(d.targets)
+	x.record.noteDown(ctx, d.down)
 	return d.down, nil
-}
-
-// flushed reports whether the broker has received what was published. Only a detached call
-// waits for that; any other call learns it from the replies.
-func (x *exchange) flushed(ctx context.Context, conn *bus.Conn) bool {
-	return !x.order.Call.Detached || conn.Flush(ctx) == nil
 }
 
 func (x *exchange) broadcast(ctx context.Context) error {
@@ -164,11 +165,7 @@ func (x *exchange) Queue(ctx context.Context, groups []protocol.QueueLimit, life
 	for _, group := range groups {
 		identities = append(identities, group.Targets...)
 	}
-	targets := make([]protocol.Target, len(identities))
-	for i, identity := range identities {
-		targets[i].Identity = identity
-	}
-	req, err := x.sign(ctx, protocol.Dispatch{Targets: protocol.NewTree(targets).Root(), Queued: true}, life)
+	req, err := x.sign(ctx, protocol.Dispatch{Targets: protocol.NewIdentityTree(identities).Root(), Queued: true}, life)
 	if err != nil {
 		return err
 	}
@@ -194,5 +191,8 @@ func (x *exchange) Close(outcomes []protocol.JobOutcome, closed bool) {
 	x.stop()
 	x.workers.Wait()
 	x.replies.close()
-	x.record.close(outcomes, closed)
+	if x.record != nil {
+		x.record.close(outcomes, closed, x.replies.copies)
+		x.replies.copies.spool.close()
+	}
 }

@@ -46,7 +46,8 @@ func (c *Caller) verifyJob(id string, record protocol.JobRecord) (*transport.Job
 	if err != nil {
 		return nil, err
 	}
-	j := &transport.Job{Summary: record.JobSummary, Targets: record.Names, Request: req.Digest()}
+	j := &transport.Job{Summary: record.JobSummary, Targets: record.Names}
+	j.Requests = append(record.DetachRequests, req.Digest())
 	if j.Contents, err = req.Parse(); err != nil {
 		return nil, err
 	}
@@ -68,7 +69,7 @@ func (c *Caller) verifyJob(id string, record protocol.JobRecord) (*transport.Job
 	}
 	j.Options = protocol.OpenJobOptions(j.Call.ID, record.Options)
 	if queued, err := protocol.DecodeRequest(record.QueueRequest); err == nil {
-		j.QueueRequest = queued.Digest()
+		j.Requests = append(j.Requests, queued.Digest())
 	}
 	return j, nil
 }

@@ -1,8 +1,10 @@
 package caller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.org/muster/internal/base/retry"
@@ -14,10 +16,13 @@ import (
 func (c *Caller) JobResults(
 	ctx context.Context, j *transport.Job, follow bool, see func(transport.TargetResult),
 ) error {
-	r := jobReader{Job: j, caller: c, see: see, open: make(map[string]*reply, len(j.Targets)), spool: &spool{}}
+	r := jobReader{
+		Job: j, caller: c, see: see, spool: &spool{},
+		open: make(map[string]*reply, len(j.Targets)), partial: map[string]transport.TargetResult{},
+	}
 	defer r.spool.close()
 	for _, identity := range j.Targets {
-		r.open[identity] = &reply{from: protocol.Target{Identity: identity}, call: j.CallDigest, request: j.Request}
+		r.open[identity] = &reply{from: protocol.Target{Identity: identity}, call: j.CallDigest}
 	}
 	var record protocol.JobRecord
 	for {
@@ -25,7 +30,10 @@ func (c *Caller) JobResults(
 		// between the two reads would appear in neither.
 		latest, err := Ask(ctx, c, protocol.OpJobGet, protocol.JobID{ID: j.Call.ID})
 		if err == nil {
-			record, err = latest, r.readReplies(ctx)
+			err = r.readReplies(ctx)
+		}
+		if err == nil {
+			record = latest
 		}
 		if follow && ctx.Err() != nil {
 			break
@@ -33,7 +41,7 @@ func (c *Caller) JobResults(
 		if err != nil {
 			return err
 		}
-		if !follow || r.isComplete(record) || !retry.Sleep(ctx, pollInterval) {
+		if !follow || len(r.open) == 0 || isFinished(record) || !retry.Sleep(ctx, pollInterval) {
 			break
 		}
 	}
@@ -47,56 +55,84 @@ type jobReader struct {
 	caller *Caller
 	see    func(transport.TargetResult)
 	open   map[string]*reply // The targets that have not been reported yet.
-	spool  *spool
-	cursor uint64
+	// partial holds the results that lack their data. A whole copy may follow in the record.
+	partial map[string]transport.TargetResult
+	spool   *spool
+	cursor  uint64
 }
 
 func (r *jobReader) readReplies(ctx context.Context) error {
 	for len(r.open) > 0 {
 		query := protocol.JobRepliesQuery{ID: r.Call.ID, Cursor: r.cursor}
 		page, err := Ask(ctx, r.caller, protocol.OpJobReplies, query)
-		if err != nil || len(page.Frames) == 0 {
+		if err != nil {
 			return err
+		}
+		if len(page.Frames) == 0 {
+			break
 		}
 		r.cursor = page.Cursor
 		for _, data := range page.Frames {
-			frame, err := protocol.DecodeFrame(data)
-			reply := r.open[frame.From.Identity]
-			if err != nil || reply == nil {
-				continue
-			}
-			if frame.Answers == r.QueueRequest {
-				reply.request = r.QueueRequest
-			}
-			sealed := reply.decodeRelevant(data)
-			if sealed == nil {
-				continue
-			}
-			unverified := sealed.Verify(r.caller.provider)
-			if event := reply.take(sealed, unverified, r.spool, time.Time{}); event.Result != nil {
-				reply.release(r.spool)
-				delete(r.open, frame.From.Identity)
-				r.see(*event.Result)
-			}
+			r.readFrame(data)
 		}
+	}
+	for _, result := range r.partial {
+		r.report(result)
 	}
 	return nil
 }
 
-// isComplete reports whether no result is expected any more.
-func (r *jobReader) isComplete(record protocol.JobRecord) bool {
-	final := map[string]bool{}
-	for _, group := range record.Unanswered {
-		for _, identity := range group.Targets {
-			final[identity] = group.Outcome != protocol.Queued
+func (r *jobReader) readFrame(data []byte) {
+	frame, err := protocol.DecodeFrame(data)
+	reply := r.open[frame.From.Identity]
+	if err != nil || reply == nil {
+		return
+	}
+	reply.request = r.Requests[0]
+	if slices.Contains(r.Requests, frame.Answers) {
+		reply.request = frame.Answers
+	}
+	sealed := reply.decodeRelevant(data)
+	if sealed == nil {
+		return
+	}
+	unverified := sealed.Verify(r.caller.provider)
+	if result := reply.take(sealed, unverified, r.spool, time.Time{}).Result; result != nil {
+		r.report(*result)
+	} else if unverified == nil && sealed.Kind == protocol.FrameFinal && sealed.Answers == r.CallDigest {
+		r.keepOutcome(&sealed.Frame)
+	}
+}
+
+// keepOutcome takes the outcome from a verified final frame whose pieces are not all stored.
+func (r *jobReader) keepOutcome(final *protocol.Frame) {
+	head, err := final.DecodeResult()
+	if err != nil {
+		return
+	}
+	message := cmp.Or(head.Message[:min(len(head.Message), protocol.MaxMessage)], "OK")
+	r.partial[final.From.Identity] = transport.TargetResult{
+		Identity: final.From.Identity, Outcome: head.Outcome, Status: head.Status, Replied: true, DataDropped: true,
+		Message: message + "; its output is not in the job's record",
+	}
+}
+
+func (r *jobReader) report(result transport.TargetResult) {
+	r.open[result.Identity].release(r.spool)
+	delete(r.open, result.Identity)
+	delete(r.partial, result.Identity)
+	r.see(result)
+}
+
+// isFinished reports whether the broker counts no target as running or queued.
+func isFinished(record protocol.JobRecord) bool {
+	unfinished := record.Targets
+	for outcome, n := range record.Outcomes {
+		if outcome != protocol.Queued {
+			unfinished -= n
 		}
 	}
-	for identity, reply := range r.open {
-		if !final[identity] && reply.problem == nil {
-			return false
-		}
-	}
-	return true
+	return record.Targets > 0 && unfinished <= 0
 }
 
 // finish reports the targets that have no verified reply. Only a node's signature can make
@@ -109,16 +145,19 @@ func (r *jobReader) finish(record protocol.JobRecord) {
 			group.Outcome = protocol.Silent
 		}
 		for _, identity := range group.Targets {
-			if reply := r.open[identity]; reply != nil && reply.problem == nil {
-				delete(r.open, identity)
-				r.see(transport.Unanswered(identity, group.Outcome, group.Reason))
+			if r.open[identity] != nil {
+				r.report(transport.Unanswered(identity, group.Outcome, group.Reason))
 			}
 		}
 	}
 	for _, identity := range r.Targets {
-		if reply := r.open[identity]; reply != nil && reply.problem != nil {
+		switch reply := r.open[identity]; {
+		case reply == nil:
+		case reply.problem != nil:
 			reason := fmt.Sprintf("the stored reply was discarded (%v)%s", reply.problem, mayHaveRun)
-			r.see(transport.Unanswered(identity, protocol.Silent, reason))
+			r.report(transport.Unanswered(identity, protocol.Silent, reason))
+		case isFinished(record):
+			r.report(transport.Unanswered(identity, protocol.Silent, "the broker did not give its reply"+mayHaveRun))
 		}
 	}
 }

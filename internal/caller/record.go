@@ -6,55 +6,82 @@ import (
 	"fmt"
 	"time"
 
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 )
 
 // A record keeps a call's job record up to date. A detached or queued call fails without
-// one; any other call goes on, after a warning. The methods of a nil record do nothing.
+// one; any other call goes on, after a warning. A nil record does nothing during the call.
 type record struct {
 	*Caller
 	id   string
 	wait time.Duration // How long a result may take from now.
+	open protocol.JobOpen
 
+	// The answer and the error from opening the record are set before opened is closed.
 	opened chan struct{}
-	err    error // The error from opening the record. It is set before opened is closed.
+	answer protocol.JobOpened
+	err    error
 }
 
 const (
 	// recordTimeout limits the wait for the store, in a call that can go on without it.
 	recordTimeout = 3 * time.Second
-	// renewEvery is how often a running call tells the broker that results are still expected.
-	renewEvery = 10 * time.Second
+	// renewEvery is how often a running call tells the broker that it is still there.
+	renewEvery = protocol.JobLease / 4
 )
 
 func (x *exchange) openRecord(ctx context.Context, request protocol.Request) (*record, error) {
 	o := &x.order
 	r := &record{Caller: x.Caller, id: o.Call.ID, wait: o.Timeout, opened: make(chan struct{})}
 	if !o.Call.Detached {
-		r.wait += 2 * renewEvery
+		r.wait += protocol.JobLease
 	}
 	request.Private = nil
-	open := protocol.JobOpen{
+	r.open = protocol.JobOpen{
 		Request: request.Encode(), Targets: o.Fleet, Options: o.Options,
+		Tracked: o.MustRecord, Provisional: !o.MustRecord,
 		Note: protocol.JobNote{Outcomes: o.Known, Wait: r.wait.Milliseconds()},
 	}
 	if o.MustRecord {
-		close(r.opened)
-		if _, err := Ask(ctx, x.Caller, protocol.OpJobOpen, open); err != nil {
-			return nil, fmt.Errorf("storing the job: %w", err)
-		}
-		return r, nil
+		return r, r.mustOpen(ctx, o.Call.Detached)
 	}
-	go func() {
-		defer close(r.opened)
-		ctx, cancel := context.WithTimeout(context.Background(), recordTimeout)
-		defer cancel()
-		_, r.err = askWhile(ctx, r.Caller, protocol.OpJobOpen, open, isDisconnected)
-	}()
-	if !o.ReadOnly {
+	x.workers.Go(func() {
+		r.tryOpen()
+		close(r.opened)
+		// A short read-only call saves this write: closing the record confirms it too.
+		if r.err == nil && !o.Batched && (!o.ReadOnly || retry.Sleep(x.ctx, pollInterval)) {
+			// If this fails, the next renewal confirms the record.
+			_, _ = r.note(x.ctx, protocol.JobNote{Wait: r.wait.Milliseconds()})
+		}
+	})
+	if !o.ReadOnly || o.Batched {
 		<-r.opened
 	}
 	return r, nil
+}
+
+// mustOpen opens the record of a call that cannot go on without one.
+func (r *record) mustOpen(ctx context.Context, detached bool) (err error) {
+	defer close(r.opened)
+	r.answer, err = Ask(ctx, r.Caller, protocol.OpJobOpen, r.open)
+	if err != nil {
+		return fmt.Errorf("storing the job: %w", err)
+	}
+	if !detached || r.answer.Delivers {
+		return nil
+	}
+	err = errors.New("a broker runs an earlier release, which cannot deliver a detached call; upgrade the brokers")
+	skipped := protocol.JobOutcome{Outcome: protocol.Skipped, Reason: "not sent: " + err.Error(), Targets: r.open.Targets}
+	// The command fails whether or not the record gets the reason.
+	_, _ = r.note(ctx, protocol.JobNote{Outcomes: []protocol.JobOutcome{skipped}, Closed: true})
+	return err
+}
+
+func (r *record) tryOpen() {
+	ctx, cancel := context.WithTimeout(context.Background(), recordTimeout)
+	defer cancel()
+	r.answer, r.err = askWhile(ctx, r.Caller, protocol.OpJobOpen, r.open, isDisconnected)
 }
 
 // stored reports whether the broker has the record by now.
@@ -71,16 +98,66 @@ func (r *record) stored() bool {
 }
 
 // note updates the record. It waits for a lost connection, but not for a store that is
-// unavailable, which would delay every batch.
-func (r *record) note(ctx context.Context, note protocol.JobNote) (protocol.JobState, error) {
+// unavailable, which would delay the call.
+func (r *record) note(ctx context.Context, note protocol.JobNote) (protocol.JobNoted, error) {
 	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
 	note.ID = r.id
 	return askWhile(ctx, r.Caller, protocol.OpJobNote, note, isDisconnected)
 }
 
+// mustNote updates the record, and waits through a failover of the broker or its store.
+func (r *record) mustNote(ctx context.Context, note protocol.JobNote) (protocol.JobNoted, error) {
+	note.ID = r.id
+	return Ask(ctx, r.Caller, protocol.OpJobNote, note)
+}
+
+// noteSending stores that some targets are about to be sent to. After an error they must
+// not be, because the record may come to call them skipped.
+func (r *record) noteSending(ctx context.Context, identities []string) error {
+	if !r.stored() || !r.answer.Tracks {
+		return r.checkCancelled(ctx)
+	}
+	// A failover of the store can follow that of the connection, and each has its own time.
+	if _, err := r.conn(ctx); err != nil {
+		return err
+	}
+	state, err := r.mustNote(ctx, protocol.JobNote{Sending: identities, Wait: r.wait.Milliseconds()})
+	if err != nil {
+		return fmt.Errorf("the job's record cannot be updated: %w", err)
+	}
+	return forbidsSending(state)
+}
+
+// forbidsSending returns an error if the answer to a note says that nothing more may be sent.
+func forbidsSending(state protocol.JobNoted) error {
+	switch {
+	case state.CancelledBy != "":
+		return errors.New(cancelled(state))
+	case state.Abandoned:
+		return fmt.Errorf("this client was out of contact with the broker for over %v, so the job was ended",
+			protocol.JobLease)
+	case !state.Tracks:
+		return errors.New("the connection moved to a broker of an earlier release; upgrade the brokers")
+	}
+	return nil
+}
+
+// goneDown is the reason for a target that was connected when it was selected.
+const goneDown = "no longer connected"
+
+// noteDown stores that some targets were not sent to after all, in case this client dies.
+func (r *record) noteDown(ctx context.Context, identities []string) {
+	if len(identities) == 0 || !r.stored() {
+		return
+	}
+	down := protocol.JobOutcome{Outcome: protocol.Down, Reason: goneDown, Targets: identities}
+	// If this fails, closing the record stores the outcome.
+	_, _ = r.note(ctx, protocol.JobNote{Outcomes: []protocol.JobOutcome{down}})
+}
+
 // checkCancelled returns an error if the job was cancelled. A store that does not answer
-// does not stop a rollout.
+// is no error.
 func (r *record) checkCancelled(ctx context.Context) error {
 	if !r.stored() {
 		return nil
@@ -96,15 +173,17 @@ func (r *record) checkCancelled(ctx context.Context) error {
 	return nil
 }
 
-func cancelled(state protocol.JobState) string {
+func cancelled(state protocol.JobNoted) string {
 	return "the job was cancelled by " + state.CancelledBy
 }
 
-func (r *record) close(outcomes []protocol.JobOutcome, complete bool) {
-	if r == nil {
-		return
-	}
+// close makes the record agree with what the client has reported. It adds the outcomes that
+// no reply gave, and the client's copies of any replies that the brokers have not stored.
+func (r *record) close(outcomes []protocol.JobOutcome, complete bool, copies *replyCopies) {
 	<-r.opened
+	if r.err != nil {
+		r.tryOpen() // The store may be back, or may have stored the record late.
+	}
 	if r.err != nil {
 		r.noRecord.Do(func() { r.warn("this call has no job record: " + r.err.Error()) })
 		return
@@ -112,8 +191,20 @@ func (r *record) close(outcomes []protocol.JobOutcome, complete bool) {
 	if len(outcomes) == 0 && !complete {
 		return
 	}
-	last := protocol.JobNote{ID: r.id, Outcomes: outcomes, Closed: complete}
-	if _, err := Ask(context.Background(), r.Caller, protocol.OpJobNote, last); err != nil {
+	ctx := context.Background()
+	last := protocol.JobNote{Outcomes: append(outcomes, copies.refusals...), Closed: complete, HasCopies: true}
+	state, err := r.mustNote(ctx, last)
+	if err == nil && len(state.Missing) > 0 {
+		err = copies.supply(state.Missing, func(frames [][]byte) error {
+			_, err := r.mustNote(ctx, protocol.JobNote{Frames: frames})
+			return err
+		})
+		if err == nil {
+			last.HasCopies = false
+			_, err = r.mustNote(ctx, last)
+		}
+	}
+	if err != nil {
 		r.warn("the job's record may be incomplete: " + err.Error())
 	}
 }

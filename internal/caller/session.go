@@ -62,7 +62,7 @@ func (s *session) delegateFor(
 	switch {
 	case signed || !s.scope.Once:
 		return s.delegation(ctx, need)
-	case o.Batched:
+	case o.Batched || o.Call.Detached:
 		return s.grant(ctx, protocol.Grant{Calls: []protocol.Digest{protocol.Sum(req.Call)}}, need)
 	}
 	return nil, nil

@@ -72,7 +72,11 @@ func (c *collector) process(t turn) transport.Event {
 	if sealed == nil {
 		return transport.Event{}
 	}
-	event := t.take(sealed, sealed.Verify(c.nodes), c.spool, t.at)
+	unverified := sealed.Verify(c.nodes)
+	event := t.take(sealed, unverified, c.spool, t.at)
+	if unverified == nil {
+		c.copies.keep(&sealed.Frame, data, c.call, event.Result)
+	}
 	if event.Result != nil {
 		event.Result.Elapsed = t.at.Sub(t.sent)
 	}

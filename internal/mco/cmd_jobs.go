@@ -76,12 +76,9 @@ func runJobsList(ctx context.Context, a *app, opts jobsListOptions, _ []string) 
 }
 
 func (a *app) jobOutcomes(j client.JobSummary) string {
-	texts, running := a.counts(j.Counts), j.Targets
-	for _, n := range j.Counts {
-		running -= n
-	}
-	if running > 0 {
-		texts = append(texts, fmt.Sprintf("%d running", running))
+	texts := a.counts(j.Counts)
+	if j.Running > 0 {
+		texts = append(texts, fmt.Sprintf("%d %s", j.Running, client.Running))
 	}
 	if j.CancelledBy != "" {
 		texts = append(texts, "cancelled by "+printable.Line(j.CancelledBy))
@@ -114,7 +111,7 @@ func newJobsShowCommand(a *app, name, short string, read jobReader) *cobra.Comma
 		Short: short,
 		Long: short + `.
 The caller's and the nodes' signatures are verified. It exits as the call would,
-and with 2 if a target has no outcome yet. The start of an id is enough.`,
+and with 2 if a target is still running. The start of an id is enough.`,
 		Args: takes(1, 1),
 		RunE: runWith(a, &opts, runJobsShow),
 	}
@@ -133,11 +130,22 @@ func runJobsShow(ctx context.Context, a *app, opts jobsShowOptions, args []strin
 	}
 	// The fleet may no longer have the action's schema, which says what to display, so show every reply.
 	out := a.report(flags, a.streamed(), agents.Action{Name: j.Action, Display: "always"}, len(j.Nodes))
-	summary, err := opts.read(j, ctx, out.result)
+	pending := make(map[string]bool, len(j.Nodes))
+	for _, node := range j.Nodes {
+		pending[node] = true
+	}
+	summary, err := opts.read(j, ctx, func(r client.Result) {
+		delete(pending, r.Sender)
+		if r.DataDropped {
+			a.warn("the record has the outcome of " + r.Sender + ", but not its output")
+		}
+		out.result(r)
+	})
 	if err != nil {
 		out.abandon()
 		return err
 	}
+	out.running(j.ID, j.Agent, j.Action, pending)
 	if err := out.finish(summary); err != nil {
 		return err
 	}

@@ -74,19 +74,27 @@ func (r *report) detached(plan *client.Plan, pending map[string]bool) {
 	case r.flags.onlyErrors:
 	case r.entries == nil:
 		fmt.Fprintln(r.stdout, plan.ID)
-		if r.stderr.terminal && !r.quiet {
+		if r.stderr.terminal && !r.quiet && len(pending) > 0 {
 			fmt.Fprintf(r.stderr, "Sent to %s. Follow it with: mco jobs watch %s\n", count(len(pending), "node"), plan.ID)
 		}
 	default:
-		for _, node := range slices.Sorted(maps.Keys(pending)) {
-			r.entries.add(struct {
-				client.Result
-				Job string `json:"job"`
-			}{client.Result{
-				Agent: plan.Schema.Metadata.Name, Action: plan.Action.Name, Sender: node, Outcome: client.Silent,
-				Status: agents.OtherError, Message: "detached: sent, and not waited for", Data: json.RawMessage("{}"),
-			}, plan.ID})
-		}
+		r.running(plan.ID, plan.Schema.Metadata.Name, plan.Action.Name, pending)
+	}
+}
+
+// running adds a JSON entry for each of a job's targets that has no result yet.
+func (r *report) running(job, agent, action string, pending map[string]bool) {
+	if r.entries == nil || r.flags.onlyErrors {
+		return
+	}
+	for _, node := range slices.Sorted(maps.Keys(pending)) {
+		r.entries.add(struct {
+			client.Result
+			Job string `json:"job"`
+		}{client.Result{
+			Agent: agent, Action: action, Sender: node, Outcome: client.Running,
+			Status: agents.OtherError, Message: "no result yet", Data: json.RawMessage("{}"),
+		}, job})
 	}
 }
 

@@ -68,7 +68,7 @@ func (n *Node) listen(cfg *config.Config) {
 // receive handles one NATS message. It blocks while the pipeline is full.
 func (n *Node) receive(_ string, data []byte) {
 	in := n.parseRequest(data)
-	if in.err == nil && in.contents.Dispatch.Queued {
+	if in.err == nil && in.contents.Dispatch.Queued && !in.contents.Dispatch.Immediate {
 		n.queue.add(n, in)
 		return
 	}

@@ -46,6 +46,7 @@ type Observer interface {
 // A Node is one running daemon.
 type Node struct {
 	self      protocol.Target
+	starts    []string // The latest instances that used this state directory, ending with this one.
 	log       zerolog.Logger
 	started   time.Time
 	factories []agents.Factory
@@ -168,6 +169,7 @@ func (n *Node) openState(cfg *config.Config, unlocked bool) (unfinished []journa
 		}
 		n.lock = lock
 	}
+	n.starts = n.recordStart(dir)
 	n.journal, unfinished, err = journal.Open(filepath.Join(dir, "requests"), config.MaxQueue.Get(cfg))
 	return unfinished, err
 }

@@ -108,7 +108,7 @@ func (n *Node) sendRegistration(ctx context.Context, conn *bus.Conn, features []
 	}
 	c := n.components.Load()
 	snapshot, set := c.facts.Current(), c.agents.Load()
-	hello := protocol.Hello{Instance: n.self.Instance, Connection: conn.ID()}
+	hello := protocol.Hello{Instance: n.self.Instance, Instances: n.starts, Connection: conn.ID()}
 	// A node that reconnects unchanged does not need to encode its registration again.
 	last := n.registrar.last.Load()
 	if last != nil && last.snapshot == snapshot && last.set == set && slices.Equal(last.features, features) {

@@ -73,8 +73,8 @@ func (r *request) refuse(err error) {
 		entry.Data, entry.Secrets = r.maskedInputs(), r.Secrets
 		// A request that is not bound to this instance would be valid again after a
 		// restart. If the journal fails, persist logs that, and the refusal keeps its
-		// own reason.
-		if !r.BoundToInstance {
+		// own reason. A detached request is given again to a node that has restarted.
+		if !r.BoundToInstance || r.Detached {
 			_ = r.persist()
 		}
 	} else {

@@ -225,6 +225,7 @@ func TestSensitiveInputsAreNeverStored(t *testing.T) {
 	path := filepath.Join(f.Dir, "missing", "file")
 	put := []string{"rpc", "filemgr", "put", "file=" + path, "content=" + secret, "--all"}
 	f.MCO(append(put, "--queue", "1h")...).Expect(1, "sensitive")
+	f.MCO(append(put, "--detach")...).Expect(1, "sensitive")
 	f.MCO(put...).Expect(2, "1 failed")
 	id := f.NewestJob()
 	f.MCO("jobs", "show", id).Expect(2, "content (sensitive, not stored)")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"time"
 
 	"example.org/muster/broker/internal/store"
@@ -79,7 +78,8 @@ func (s *Service) storeBuffered(ctx context.Context, id string) (err error) {
 
 // storeFrames writes the frames that belong to the job, and then a note that lists
 // the results among them. If pieces of a result are missing, it clears the result's
-// ack so that the node sends it again.
+// ack so that the node sends it again. Where that cannot help, it stores the final frame
+// alone. That frame has a signature of its own, so the outcome can still be verified.
 func (s *Service) storeFrames(ctx context.Context, j *job, frames []bufferedFrame) error {
 	size := 0
 	for i := range frames {
@@ -113,7 +113,7 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []bufferedFram
 		if t == nil || f.inbox != r.contents.Call.Inbox {
 			continue
 		}
-		hasResult := answered || t.result != "" && !t.refusal
+		hasResult := answered || t.answered() && !(t.partial && answers)
 		repeatsRefusal := !answers && (refused || t.refusal)
 		if hasResult || repeatsRefusal {
 			continue
@@ -123,7 +123,7 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []bufferedFram
 				return err
 			}
 		}
-		full := j.stored > s.MaxSize/2
+		full := r.stored+j.stored > s.MaxSize/2
 		switch {
 		case f.Kind == protocol.FramePiece && (!answers || full || t.pieces[f.Seq] || len(t.pieces) >= maxPieces):
 			continue
@@ -133,19 +133,17 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []bufferedFram
 			}
 			t.pieces[f.Seq] = true
 			pieces = append(pieces, f)
-		case t.lacksPieces(f) && full:
-			settled[t] = true
-			reason := fmt.Sprintf("the node reported %s, but its result did not fit in broker.jobs.max_size",
-				f.result.Outcome)
-			n.Outcomes = append(n.Outcomes,
-				protocol.JobOutcome{Outcome: protocol.Silent, Reason: reason, Targets: []string{f.From.Identity}})
-			continue
-		case t.lacksPieces(f):
+		case answers && t.lacksPieces(f) && f.ack != "" && !full:
 			f.ack = ""
+			continue
+		case answers && t.lacksPieces(f) && t.partial:
 			continue
 		case answers:
 			settled[t] = true
 			n.Results[f.result.Outcome] = append(n.Results[f.result.Outcome], f.From.Identity)
+			if t.lacksPieces(f) {
+				n.Partial = append(n.Partial, f.From.Identity)
+			}
 		default:
 			settled[t] = false
 			n.Refusals[f.result.Outcome] = append(n.Refusals[f.result.Outcome], f.From.Identity)
@@ -155,7 +153,12 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []bufferedFram
 	if err := write(); err != nil || len(settled) == 0 {
 		return err
 	}
-	return s.appendNote(ctx, j, n)
+	n.Bytes = j.stored
+	if err := s.appendNote(ctx, j, n); err != nil {
+		return err
+	}
+	j.stored = 0
+	return nil
 }
 
 func (t *target) lacksPieces(final *bufferedFrame) bool {

@@ -3,27 +3,45 @@ package jobs
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"example.org/muster/broker/internal/store"
 )
 
+// deliversDetached is a broker's answer on flushSubject. One of release 1.0, which delivers
+// no detached requests, answers with no text.
+const deliversDetached = "detach"
+
 // flushCluster returns once every reachable broker has stored its buffered frames
-// for one job, or for all jobs if id is empty.
-func (s *Service) flushCluster(ctx context.Context, id string) {
+// for one job, or for all jobs if id is empty. It returns the brokers' answers.
+func (s *Service) flushCluster(ctx context.Context, id string) (answers []string) {
 	if s.Store.Check() != nil {
-		return
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	sub, err := s.Fleet.SubscribeSync(s.Fleet.NewInbox())
 	if err != nil {
-		return
+		return nil
 	}
 	defer func() { _ = sub.Unsubscribe() }() // Fails only on a closed connection.
-	err = s.Fleet.PublishRequest(flushSubject, sub.Subject, []byte(id))
-	for brokers := 1 + s.Roster.Peers(); brokers > 0 && err == nil; brokers-- {
-		_, err = sub.NextMsgWithContext(ctx)
+	if s.Fleet.PublishRequest(flushSubject, sub.Subject, []byte(id)) != nil {
+		return nil
 	}
+	for range 1 + s.Roster.Peers() {
+		m, err := sub.NextMsgWithContext(ctx)
+		if err != nil {
+			break
+		}
+		answers = append(answers, string(m.Data))
+	}
+	return answers
+}
+
+// peersDeliver reports whether every broker that answers delivers detached requests.
+func (s *Service) peersDeliver(ctx context.Context) bool {
+	const noJob = "none"
+	return s.Roster.Peers() == 0 || !slices.Contains(s.flushCluster(ctx, noJob), "")
 }
 
 // Flush stores all buffered frames. A broker calls it when it stops.

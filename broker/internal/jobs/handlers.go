@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"example.org/muster/broker/internal/store"
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -33,47 +32,60 @@ func (s *Service) Serve(m *bus.Mux) {
 	bus.Handle(m, protocol.KindCaller, protocol.OpJobCancel, bus.SmallQuestion, s.cancel)
 }
 
-func (s *Service) open(ctx context.Context, from protocol.Peer, q protocol.JobOpen) (none protocol.None, err error) {
+func (s *Service) open(ctx context.Context, from protocol.Peer, q protocol.JobOpen) (protocol.JobOpened, error) {
 	first := note{
 		At:       protocol.At(time.Now()),
 		Outcomes: q.Note.Outcomes,
 		Wait:     min(q.Note.Wait, maxWait),
 		Closed:   q.Note.Closed,
 	}
-	r, err := newRecord(header{Owner: from.Name, Request: q.Request, Targets: q.Targets, Options: q.Options, Note: first})
+	r, err := newRecord(header{
+		Owner: from.Name, Request: q.Request, Targets: q.Targets, Options: q.Options, Note: first,
+		Tracked: q.Tracked, Provisional: q.Provisional,
+	})
 	if err == nil && q.Note.Queue != nil {
 		_, err = r.parseQueue(q.Note.Queue)
 	}
+	if err == nil {
+		err = s.storeHeader(ctx, r, q.Note.Queue)
+	}
 	if err != nil {
-		return none, err
+		return protocol.JobOpened{}, err
 	}
-	errNotOwner := &protocol.Refusal{Code: protocol.CodeForbidden, Message: "that job is another caller's"}
-	if r.contents.Call.Inbox != from.Name {
-		return none, errNotOwner
-	}
+	return protocol.JobOpened{Tracks: true, Delivers: r.contents.Call.Detached && s.peersDeliver(ctx)}, nil
+}
 
+func errNotOwner() error {
+	return &protocol.Refusal{Code: protocol.CodeForbidden, Message: "that job is another caller's"}
+}
+
+// storeHeader starts a job's log, unless it exists. queue may be nil.
+func (s *Service) storeHeader(ctx context.Context, r *record, queue *protocol.JobQueue) error {
+	if r.contents.Call.Inbox != r.Owner {
+		return errNotOwner()
+	}
 	j, release := s.lockJob(r.contents.Call.ID)
 	defer release()
 	switch err := s.refresh(ctx, j); {
 	case errors.Is(err, store.ErrNotFound):
 		value, _ := json.Marshal(r.header) // Strings and numbers always encode.
-		if j.cursor, err = s.write(ctx, indexEntry{j.id, from.Name, first.At}.key(), value); err != nil {
-			return none, err
+		if j.cursor, err = s.write(ctx, indexEntry{j.id, r.Owner, r.Note.At}.key(), value); err != nil {
+			return err
 		}
 		j.record = r
 		s.announce("started", r)
-		if q.Note.Queue == nil && r.finished(time.Now()) {
+		if queue == nil && r.finished(time.Now()) {
 			s.announce("finished", r)
 		}
 	case err != nil:
-		return none, err
-	case j.record.Owner != from.Name:
-		return none, errNotOwner
+		return err
+	case j.record.Owner != r.Owner:
+		return errNotOwner()
 	}
-	if q.Note.Queue != nil {
-		return none, s.enqueue(ctx, j, note{Queue: q.Note.Queue})
+	if queue != nil {
+		return s.enqueue(ctx, j, note{Queue: queue})
 	}
-	return none, nil
+	return nil
 }
 
 func notFound(id string) error {
@@ -119,47 +131,13 @@ func (s *Service) withJobByPrefix(ctx context.Context, from protocol.Peer, id st
 		}
 	}
 	s.flushCluster(ctx, id)
-	return s.withJob(ctx, from, id, do)
-}
-
-func (s *Service) note(
-	ctx context.Context, from protocol.Peer, q protocol.JobNote,
-) (state protocol.JobState, err error) {
-	err = s.withJob(ctx, from, q.ID, func(j *job) (err error) {
-		n := note{Outcomes: q.Outcomes, Queue: q.Queue, Wait: min(q.Wait, maxWait)}
-		switch {
-		case n.Queue != nil:
-			err = s.enqueue(ctx, j, n)
-		case len(n.Outcomes) > 0 || n.Wait > 0:
-			err = s.appendNote(ctx, j, n)
+	return s.withJob(ctx, from, id, func(j *job) error {
+		if j.record.hidden(time.Now()) {
+			return notFound(id)
 		}
-		state.CancelledBy = j.record.cancelledBy
-		return err
+		s.abandonIfLapsed(ctx, j)
+		return do(j)
 	})
-	if err == nil && q.Closed {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.spawn(func() { s.closeLater(q.ID) })
-	}
-	return state, err
-}
-
-// closeLater marks a job as closed in the background, so that the client does not
-// wait for the write. Most jobs need no write at all, because their last replies
-// complete them. If the write fails, the job ends when its wait expires.
-func (s *Service) closeLater(id string) {
-	if !retry.Sleep(s.ctx, 2*batchInterval) {
-		return
-	}
-	s.flushCluster(s.ctx, id)
-	j, release := s.lockJob(id)
-	defer release()
-	if s.refresh(s.ctx, j) != nil {
-		return
-	}
-	if running, _ := j.record.unfinished(time.Now()); running > 0 {
-		_ = s.appendNote(s.ctx, j, note{Closed: true})
-	}
 }
 
 func (s *Service) get(ctx context.Context, from protocol.Peer, q protocol.JobID) (out protocol.JobRecord, err error) {

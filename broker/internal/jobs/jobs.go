@@ -1,4 +1,4 @@
-// Package jobs keeps a broker's job records, and delivers queued requests.
+// Package jobs keeps a broker's job records, and delivers queued and detached requests.
 //
 // A job is a log in the store, under keys that start with its id: a header,
 // followed by notes and batches of reply frames. Brokers only append to the log,
@@ -45,8 +45,9 @@ type Options struct {
 type Service struct {
 	Options
 	ctx      context.Context
+	started  time.Time
 	log      *store.Bucket[[]byte]
-	pending  *store.Bucket[protocol.Millis] // When each job that has a queue started.
+	pending  *store.Bucket[protocol.Millis] // When each job that has a request to deliver started.
 	tasks    sync.WaitGroup
 	written  atomic.Int64 // Bytes since the last sweep.
 	sweep    chan struct{}
@@ -63,7 +64,7 @@ type Service struct {
 // ends with ctx; see Run.
 func New(ctx context.Context, opts Options) (*Service, error) {
 	s := &Service{
-		Options: opts, ctx: ctx,
+		Options: opts, ctx: ctx, started: time.Now(),
 		log:     store.Declare[[]byte](opts.Store, store.Spec{Name: "jobs", Format: 1}),
 		pending: store.Declare[protocol.Millis](opts.Store, store.Spec{Name: "queues", Format: 1}),
 		sweep:   make(chan struct{}, 1), delivery: newDeliveryState(), jobs: map[string]*job{},

@@ -72,10 +72,13 @@ func (s *Service) summaries(
 	for i, l := range newest {
 		readers.Go(func() error {
 			j := &job{id: l.id} // The job is not cached, so that a long list does not fill memory.
-			if err := s.refresh(ctx, j); err == nil {
-				summaries[i] = j.record.summary(time.Now())
-			} else if !errors.Is(err, store.ErrNotFound) {
+			switch err := s.refresh(ctx, j); {
+			case errors.Is(err, store.ErrNotFound):
+			case err != nil:
 				return err
+			case !j.record.hidden(time.Now()):
+				s.abandonIfLapsed(ctx, j)
+				summaries[i] = j.record.summary(time.Now())
 			}
 			return nil
 		})

@@ -3,24 +3,28 @@ package jobs
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"time"
 
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/wire/protocol"
 )
 
+var errDamaged = errors.New("the job's record is damaged")
+
 // refresh reads what was added to a job's log, or returns store.ErrNotFound.
 func (s *Service) refresh(ctx context.Context, j *job) error {
 	if j.record == nil {
 		for e, err := range s.log.Scan(ctx, j.id+".open.>", 0) {
-			var o header
-			if err == nil {
-				err = json.Unmarshal(e.Value, &o)
-			}
-			if err == nil {
-				j.record, err = newRecord(o)
-			}
 			if err != nil {
+				return err
+			}
+			var o header
+			if err := json.Unmarshal(e.Value, &o); err != nil {
+				return fmt.Errorf("%w: %w", errDamaged, err)
+			}
+			if j.record, err = newRecord(o); err != nil {
 				return err
 			}
 			j.cursor = e.Revision
@@ -31,12 +35,12 @@ func (s *Service) refresh(ctx context.Context, j *job) error {
 		return store.ErrNotFound
 	}
 	for e, err := range s.log.Scan(ctx, j.id+".note.*", j.cursor) {
-		var n note
-		if err == nil {
-			err = json.Unmarshal(e.Value, &n)
-		}
 		if err != nil {
 			return err
+		}
+		var n note
+		if err := json.Unmarshal(e.Value, &n); err != nil {
+			return fmt.Errorf("%w: %w", errDamaged, err)
 		}
 		j.record.apply(&n)
 		j.cursor = e.Revision

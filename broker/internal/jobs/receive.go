@@ -53,7 +53,7 @@ func (s *Service) receive(m *nats.Msg) {
 		defer s.mu.Unlock()
 		s.spawn(func() {
 			_ = s.flush(s.ctx, string(m.Data)) // The reader gets what is stored.
-			_ = m.Respond(nil)
+			_ = m.Respond([]byte(deliversDetached))
 		})
 		return
 	}

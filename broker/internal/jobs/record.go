@@ -17,11 +17,15 @@ type header struct {
 	Targets []string `json:"targets"`
 	Options []byte   `json:"options,omitempty"`
 	Note    note     `json:"note"`
+	// Tracked and Provisional are those of [protocol.JobOpen].
+	Tracked     bool `json:"tracked,omitempty"`
+	Provisional bool `json:"provisional,omitempty"`
 }
 
 // A note is a log entry other than the header or a batch of frames. Any broker may
 // append one at any time, because its meaning depends only on the notes before it
-// in the store.
+// in the store. A broker of an earlier release ignores the fields that it does not
+// know, so each new field must leave such a broker with a true, if vaguer, record.
 type note struct {
 	At       protocol.Millis       `json:"at"`
 	Outcomes []protocol.JobOutcome `json:"outcomes,omitempty"`
@@ -29,14 +33,33 @@ type note struct {
 	Wait     int64                 `json:"wait,omitempty"`
 	Closed   bool                  `json:"closed,omitempty"`
 	Cancel   string                `json:"cancel,omitempty"`
+	Sending  []string              `json:"sending,omitempty"`
+	Detach   *protocol.JobDetach   `json:"detach,omitempty"`
+	// Abandon ends the client's lease that was renewed at this time. It is ignored if the
+	// client has renewed the lease since.
+	Abandon protocol.Millis `json:"abandon,omitempty"`
 	// Results lists the targets whose final frames were just stored. Refusals lists
 	// the targets that could not verify a request. That request may have been a
 	// forged copy, so a later result replaces a refusal.
 	Results  map[protocol.Outcome][]string `json:"results,omitempty"`
 	Refusals map[protocol.Outcome][]string `json:"refusals,omitempty"`
-	// Claims assigns the queued request to instances. Only a target's first claim
-	// counts, and claims after a cancellation are ignored.
+	// Partial lists the targets among Results whose final frames were stored without all
+	// their pieces. A whole result replaces such a one.
+	Partial []string `json:"partial,omitempty"`
+	// Bytes is the size of the frames that this note's writer stored since its last note.
+	Bytes int64 `json:"bytes,omitempty"`
+	// Claims assigns the queued or detached request to instances. Only a target's first
+	// claim counts, and claims after a cancellation are ignored. A repeat by the same
+	// instance starts the wait for its result again.
 	Claims []protocol.Target `json:"claims,omitempty"`
+	// Restarts passes claims on a detached request to later starts of the same daemons.
+	Restarts []restart `json:"restarts,omitempty"`
+}
+
+// A restart passes a target's claim to Instance, if From still has it.
+type restart struct {
+	protocol.Target
+	From string `json:"from"`
 }
 
 // A record is a job's current state, computed from its log.
@@ -50,6 +73,13 @@ type record struct {
 	closed      bool
 	cancelledBy string
 	queue       *queue
+	detached    *detached
+	stored      int64 // The bytes of its frames, as far as notes have counted them.
+
+	heard     protocol.Millis // When the client last renewed its lease.
+	confirmed bool            // Whether the client has added a note, and so knows of the record.
+	tracked   bool            // Whether each target is noted before it is sent to.
+	abandoned bool
 }
 
 type queue struct {
@@ -61,10 +91,13 @@ type queue struct {
 type target struct {
 	result   protocol.Outcome // The outcome in its stored final frame.
 	refusal  bool             // Whether that frame is a refusal, which a result can replace.
+	partial  bool             // Whether pieces of that frame's result were left out.
 	noted    *protocol.JobOutcome
+	sent     bool // Whether the client said that it was sending the request.
 	queued   bool
 	deadline *queueDeadline // It is set if queued is.
-	claim    string         // The instance that was given the queued request.
+	detached bool
+	claim    string // The instance that was given the queued or detached request.
 	claimed  protocol.Millis
 
 	// These fields are local to this broker, and are not in the log.
@@ -99,26 +132,38 @@ func newRecord(o header) (*record, error) {
 		r.targets[name] = &targets[i]
 	}
 	r.apply(&o.Note)
+	r.heard, r.confirmed, r.tracked = o.Note.At, !o.Provisional, o.Tracked
 	return r, nil
 }
 
-func (r *record) parseQueue(q *protocol.JobQueue) (*queue, error) {
-	req, err := protocol.DecodeRequest(q.Request)
+// parseStored checks a request that the broker is to store and deliver.
+func (r *record) parseStored(envelope []byte) (protocol.Request, protocol.Dispatch, error) {
+	req, err := protocol.DecodeRequest(envelope)
 	if err != nil {
-		return nil, err
+		return req, protocol.Dispatch{}, err
 	}
 	contents, err := req.Parse()
 	switch {
 	case err != nil:
-		return nil, err
-	case contents.CallDigest != r.contents.CallDigest || !contents.Dispatch.Queued:
-		return nil, errors.New("the request to queue is not this job's")
+	case contents.CallDigest != r.contents.CallDigest:
+		err = errors.New("the request to deliver is not this job's")
 	case len(req.Private) > 0 || len(contents.Call.PrivateNames) > 0:
-		return nil, errors.New("a call with sensitive inputs cannot be queued, since they are never stored")
+		err = errors.New("a call with sensitive inputs cannot be queued or detached, since they are never stored")
+	}
+	return req, contents.Dispatch, err
+}
+
+func (r *record) parseQueue(q *protocol.JobQueue) (*queue, error) {
+	req, dispatch, err := r.parseStored(q.Request)
+	switch {
+	case err != nil:
+		return nil, err
+	case !dispatch.Queued:
+		return nil, errors.New("the request to queue is not signed for a queue")
 	case slices.ContainsFunc(q.Targets, func(name string) bool { return r.targets[name] == nil }):
 		return nil, errors.New("only the job's own targets can be queued")
 	}
-	return &queue{*q, req, contents.Dispatch.Issued.Time(), contents.Dispatch.Expires.Time()}, nil
+	return &queue{*q, req, dispatch.Issued.Time(), dispatch.Expires.Time()}, nil
 }
 
 func (r *record) each(names []string, do func(*target)) {
@@ -129,7 +174,19 @@ func (r *record) each(names []string, do func(*target)) {
 	}
 }
 
+// apply adds a note to the record.
 func (r *record) apply(n *note) {
+	r.applyClient(n)
+	r.cancelledBy = cmp.Or(r.cancelledBy, n.Cancel)
+	r.abandoned = r.abandoned || n.Abandon != 0 && n.Abandon == r.heard
+	r.applyResults(n)
+	if r.cancelledBy == "" {
+		r.applyClaims(n)
+	}
+}
+
+// applyClient applies the parts of a note that come from the job's client.
+func (r *record) applyClient(n *note) {
 	for _, o := range n.Outcomes {
 		noted := &protocol.JobOutcome{Outcome: o.Outcome, Reason: o.Reason}
 		r.each(o.Targets, func(t *target) { t.noted = noted })
@@ -140,11 +197,20 @@ func (r *record) apply(n *note) {
 			r.markQueued()
 		}
 	}
+	r.tracked = r.tracked || len(n.Sending) > 0
+	if r.cancelledBy == "" && !r.abandoned {
+		r.each(n.Sending, func(t *target) { t.sent = true })
+		r.applyDetach(n)
+	}
 	if n.Wait > 0 {
-		r.until = n.At.Time().Add(time.Duration(n.Wait) * time.Millisecond)
+		r.heard, r.until = n.At, n.At.Time().Add(time.Duration(n.Wait)*time.Millisecond)
 	}
 	r.closed = r.closed || n.Closed
-	r.cancelledBy = cmp.Or(r.cancelledBy, n.Cancel)
+	r.confirmed = r.confirmed || n.Wait > 0 || n.Closed
+}
+
+func (r *record) applyResults(n *note) {
+	r.stored += n.Bytes
 	for outcome, names := range n.Refusals {
 		r.each(names, func(t *target) {
 			if t.result == "" {
@@ -152,63 +218,29 @@ func (r *record) apply(n *note) {
 			}
 		})
 	}
+	partial := map[*target]bool{}
+	r.each(n.Partial, func(t *target) { partial[t] = true })
 	for outcome, names := range n.Results {
 		r.each(names, func(t *target) {
-			if t.result == "" || t.refusal {
-				t.result, t.refusal = outcome, false
+			if !t.answered() || t.partial && !partial[t] {
+				t.result, t.refusal, t.partial = outcome, false, partial[t]
 			}
 		})
 	}
+}
+
+func (r *record) applyClaims(n *note) {
 	for _, c := range n.Claims {
-		if t := r.targets[c.Identity]; t != nil && t.queued && t.claim == "" && r.cancelledBy == "" {
+		t := r.targets[c.Identity]
+		if t != nil && (t.queued || t.detached) && (t.claim == "" || t.claim == c.Instance) {
 			t.claim, t.claimed = c.Instance, n.At
 		}
 	}
-}
-
-const noResult = "no result was stored; the action may have run"
-
-// outcome returns a target's current outcome, or "" while it is running. The reason
-// is empty for a target that replied, because the reply has its own.
-func (r *record) outcome(t *target, now time.Time) (outcome protocol.Outcome, reason string) {
-	switch {
-	case t.result != "":
-		return t.result, ""
-	case t.claim != "" && now.Before(t.claimed.Time().Add(r.wait)):
-		return "", ""
-	case t.claim != "":
-		return protocol.Silent, "it was given the queued request, but " + noResult
-	case t.queued && r.cancelledBy != "":
-		return protocol.Skipped, "the job was cancelled by " + r.cancelledBy
-	case t.queued && now.Before(t.deadline.at):
-		return protocol.Queued, "waiting for the node " + t.deadline.text
-	case t.queued:
-		return protocol.Down, "the queued request expired before the node returned"
-	case t.noted != nil:
-		return t.noted.Outcome, t.noted.Reason
-	case r.closed || now.After(r.until):
-		return protocol.Silent, noResult
-	}
-	return "", ""
-}
-
-// unfinished counts the targets that are running, and those that are queued.
-func (r *record) unfinished(now time.Time) (running, queued int) {
-	for _, t := range r.targets {
-		if t.queued && t.claim == "" && t.result == "" {
-			if r.cancelledBy == "" && now.Before(t.deadline.at) {
-				queued++
-			}
-		} else if outcome, _ := r.outcome(t, now); outcome == "" {
-			running++
+	for _, c := range n.Restarts {
+		if t := r.targets[c.Identity]; t != nil && t.detached && t.claim == c.From {
+			t.claim, t.claimed = c.Instance, n.At
 		}
 	}
-	return running, queued
-}
-
-func (r *record) finished(now time.Time) bool {
-	running, queued := r.unfinished(now)
-	return running+queued == 0
 }
 
 func (r *record) summary(now time.Time) protocol.JobSummary {
@@ -237,11 +269,14 @@ func (r *record) export(now time.Time) protocol.JobRecord {
 	if r.queue != nil {
 		out.QueueRequest = r.queue.Request
 	}
+	if d := r.detached; d != nil {
+		out.DetachRequests = []protocol.Digest{d.request.Digest(), d.restart.Digest()}
+	}
 	groups := map[[2]string]int{}
 	for _, name := range r.Targets {
 		t := r.targets[name]
 		outcome, reason := r.outcome(t, now)
-		if outcome == "" || t.result != "" {
+		if outcome == "" || t.speaksForItself() {
 			continue
 		}
 		key := [2]string{string(outcome), reason}

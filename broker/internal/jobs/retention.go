@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"example.org/muster/broker/internal/store"
@@ -21,6 +22,7 @@ func (s *Service) retentionLoop() {
 		case <-s.sweep:
 		case <-ticker.C:
 			s.evictIdle()
+			s.delivery.forgetDeparted(s.IsLocal)
 			if !s.Roster.IsCoordinator() {
 				continue
 			}
@@ -45,7 +47,6 @@ func (s *Service) dropOld(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	kept := false // Whether a job that must stay is older than the rest.
 	for len(all) > 0 {
 		count := slices.IndexFunc(all, func(l indexEntry) bool { return time.Since(l.started.Time()) < s.MaxAge })
 		if count < 0 {
@@ -58,13 +59,11 @@ func (s *Service) dropOld(ctx context.Context) error {
 		}
 		var expired []indexEntry
 		for _, l := range all[:count] {
-			if _, queued := pending[l.id]; queued || s.running(ctx, l.id) {
-				kept = true
-			} else {
+			if _, queued := pending[l.id]; !queued && s.mayDrop(ctx, l.id) {
 				expired = append(expired, l)
 			}
 		}
-		if err := s.drop(ctx, expired, !kept); err != nil {
+		if err := s.drop(ctx, expired); err != nil {
 			return err
 		}
 		all = all[count:]
@@ -72,45 +71,23 @@ func (s *Service) dropOld(ctx context.Context) error {
 	return nil
 }
 
-// running reports whether a job is in this broker's cache and may still receive
-// results.
-func (s *Service) running(ctx context.Context, id string) bool {
-	s.mu.Lock()
-	inUse := s.jobs[id] != nil
-	s.mu.Unlock()
-	if !inUse {
-		return false
-	}
-	j, release := s.lockJob(id)
-	defer release()
-	if err := s.refresh(ctx, j); err != nil {
-		return !errors.Is(err, store.ErrNotFound)
-	}
-	return !j.record.finished(time.Now())
+// mayDrop reports whether a job has ended. It reads the job from the store, because a job
+// can run without being in this broker's cache. A job that cannot be read just now is kept.
+func (s *Service) mayDrop(ctx context.Context, id string) bool {
+	ended, err := s.ended(ctx, &job{id: id})
+	return ended || errors.Is(err, store.ErrNotFound) || errors.Is(err, errDamaged)
 }
 
-// drop deletes jobs, which are sorted oldest first. If they are the oldest in the
-// store, it truncates the log instead of searching it for each job. A later
-// truncation removes any of their entries that remain.
-func (s *Service) drop(ctx context.Context, expired []indexEntry, oldest bool) error {
-	const minBulkPurge = 8
-	cut := 0 // The number of jobs that truncating the log removes.
-	if oldest && len(expired) >= minBulkPurge {
-		// The entries of the last few are interleaved with those of jobs that stay.
-		cut = len(expired) - minBulkPurge/2
-		last, err := s.log.Get(ctx, expired[cut].key())
-		if err == nil {
-			err = s.log.PurgeThrough(ctx, last.Revision)
-		}
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
+// drop deletes jobs.
+func (s *Service) drop(ctx context.Context, expired []indexEntry) error {
+	truncated, err := s.truncate(ctx, expired)
+	if err != nil {
+		return err
 	}
-	for i, l := range expired {
+	for _, l := range expired {
 		j, release := s.lockJob(l.id) // The lock keeps readers from seeing a cached record of a deleted job.
-		var err error
 		j.record, j.cursor = nil, 0
-		if i >= cut {
+		if !truncated[l.id] {
 			err = s.log.Purge(ctx, l.id)
 		}
 		if release(); err != nil {
@@ -118,4 +95,50 @@ func (s *Service) drop(ctx context.Context, expired []indexEntry, oldest bool) e
 		}
 	}
 	return nil
+}
+
+// truncate cuts expired jobs off the start of the log, which is faster than searching the
+// log for each, and returns their ids. A later truncation removes any of their entries that
+// remain. It goes by the order in the store, because the brokers' clocks, which order the
+// list of jobs, can differ.
+func (s *Service) truncate(ctx context.Context, expired []indexEntry) (map[string]bool, error) {
+	const (
+		minBulkPurge = 8
+		// A large header is written in parts, which come before its key by less than this.
+		longestWrite = time.Minute
+	)
+	if len(expired) < minBulkPurge {
+		return nil, nil
+	}
+	isExpired := make(map[string]bool, len(expired))
+	for _, l := range expired {
+		isExpired[l.id] = true
+	}
+	var leading []store.Entry[[]byte]
+	firstKept := time.Now()
+	for e, err := range s.log.Scan(ctx, "*.open.>", 0) {
+		if err != nil {
+			return nil, err
+		}
+		e.Key, _, _ = strings.Cut(e.Key, ".")
+		if !isExpired[e.Key] {
+			firstKept = e.Written
+			break
+		}
+		e.Value = nil
+		leading = append(leading, e)
+	}
+	for len(leading) > 0 && firstKept.Sub(leading[len(leading)-1].Written) < longestWrite {
+		leading = leading[:len(leading)-1]
+	}
+	if len(leading) < minBulkPurge {
+		return nil, nil
+	}
+	// The entries of the last few come after the cut, so they are still searched for.
+	cut := len(leading) - minBulkPurge/2
+	truncated := make(map[string]bool, cut)
+	for _, e := range leading[:cut] {
+		truncated[e.Key] = true
+	}
+	return truncated, s.log.PurgeThrough(ctx, leading[cut].Revision)
 }

@@ -1,5 +1,7 @@
 package protocol
 
+import "time"
+
 // The job store's questions. A job belongs to the peer that opened it; only
 // that peer and administrators can see it.
 //
@@ -9,10 +11,10 @@ package protocol
 // stored or can never be; until then the node sends the result again.
 const (
 	// OpJobOpen makes the record. Opening it again changes nothing.
-	OpJobOpen Op[JobOpen, None] = "job-open"
+	OpJobOpen Op[JobOpen, JobOpened] = "job-open"
 	// OpJobNote adds to the record, and answers whether it was cancelled. A
 	// note that holds only an ID stores nothing.
-	OpJobNote Op[JobNote, JobState]          = "job-note"
+	OpJobNote Op[JobNote, JobNoted]          = "job-note"
 	OpJobList Op[JobListQuery, []JobSummary] = "job-list"
 	OpJobGet  Op[JobID, JobRecord]           = "job-get"
 	// OpJobReplies reads stored replies, a page at a time.
@@ -25,6 +27,10 @@ const (
 // MaxJobOpen bounds an encoded JobOpen or JobNote.
 const MaxJobOpen = 64 << 20
 
+// JobLease is how long a job's client may go without a note that has a Wait. After that
+// the broker may abandon the job, which makes the targets that were not sent to skipped.
+const JobLease = 20 * time.Second
+
 // JobOpen starts a job's record.
 type JobOpen struct {
 	// Request is an envelope with no proof and no private part. Its dispatch's
@@ -35,6 +41,33 @@ type JobOpen struct {
 	Options []byte `json:"options,omitempty"`
 	// Note holds what is known from the start. Its ID is ignored.
 	Note JobNote `json:"note"`
+	// Tracked promises that no target is sent to before a note has named it. The first note
+	// with Sending makes the same promise.
+	Tracked bool `json:"tracked,omitempty"`
+	// Provisional says that the call goes ahead even if this question gets no answer. The
+	// record may then be stored after results were lost. So unless a later note confirms it,
+	// it is hidden once JobLease has passed with a target unaccounted for.
+	Provisional bool `json:"provisional,omitempty"`
+}
+
+// JobOpened answers a JobOpen. A broker of release 1.0 sets neither field.
+type JobOpened struct {
+	// Tracks is true if the broker stores JobNote.Sending.
+	Tracks bool `json:"tracks,omitempty"`
+	// Delivers is true for a detached call if every broker in reach delivers a [JobDetach].
+	Delivers bool `json:"delivers,omitempty"`
+}
+
+// A JobDetach is a detached call's request, which the brokers deliver, and repeat after
+// each reconnection, until it expires. Before delivering, a broker stores which instance
+// gets it. It then passes only to a later start of the same daemon; see Hello.Instances.
+type JobDetach struct {
+	// Request is an envelope with no proof, for the [Tree] of Targets in this order.
+	Request []byte   `json:"request"`
+	Targets []Target `json:"targets"`
+	// Restart is the same for the targets without their instances. Its dispatch is queued and
+	// immediate. It is for a node that has restarted since it was selected.
+	Restart []byte `json:"restart"`
 }
 
 // A JobQueue is a request that the broker delivers to each target when it
@@ -60,11 +93,33 @@ type JobNote struct {
 	// stops queues nothing. A job has at most one: a repeat changes nothing, and
 	// a cancelled job takes none.
 	Queue *JobQueue `json:"queue,omitempty"`
+	// Sending names the targets that the client sends to once this note is acknowledged.
+	Sending []string `json:"sending,omitempty"`
+	// Detach hands the request to the brokers. A job has at most one, and a job that is
+	// cancelled or abandoned takes none.
+	Detach *JobDetach `json:"detach,omitempty"`
+	// Frames are the client's copies of replies that the record lacks.
+	Frames [][]byte `json:"frames,omitempty"`
 	// Wait is for how many more milliseconds results are expected. After that
 	// a target with no reply and no outcome is silent.
 	Wait int64 `json:"wait,omitempty"`
 	// Closed is true once the client has reported every target's outcome.
 	Closed bool `json:"closed,omitempty"`
+	// HasCopies, with Closed, asks the broker to store nothing if replies are missing, and to
+	// list them instead.
+	HasCopies bool `json:"has_copies,omitempty"`
+}
+
+// JobNoted answers a JobNote.
+type JobNoted struct {
+	JobState
+	// Tracks is true if the broker stores Sending and Detach. One of release 1.0 ignores them.
+	Tracks bool `json:"tracks,omitempty"`
+	// Abandoned is true if the record has called the remaining targets skipped, because the
+	// client was not heard from for JobLease. The client must not send to them.
+	Abandoned bool `json:"abandoned,omitempty"`
+	// Missing answers HasCopies with the targets that have neither a result nor an outcome.
+	Missing []string `json:"missing,omitempty"`
 }
 
 // A JobOutcome gives some targets one outcome for one reason.
@@ -74,7 +129,7 @@ type JobOutcome struct {
 	Targets []string `json:"targets"`
 }
 
-// JobState answers a JobNote.
+// JobState says whether a job was cancelled.
 type JobState struct {
 	// CancelledBy names the peer that cancelled the job, if one did.
 	CancelledBy string `json:"cancelled_by,omitempty"`
@@ -113,6 +168,8 @@ type JobRecord struct {
 	Options []byte `json:"options,omitempty"`
 	// QueueRequest is JobQueue.Request, if there is a queue.
 	QueueRequest []byte `json:"queue_request,omitempty"`
+	// DetachRequests are the digests of the two requests of a JobDetach, if there is one.
+	DetachRequests []Digest `json:"detach_requests,omitempty"`
 	// Unanswered gives the present outcome of each target that has no stored
 	// final frame, and leaves out those whose result is still expected.
 	Unanswered []JobOutcome `json:"unanswered,omitempty"`

@@ -38,6 +38,9 @@ type Dispatch struct {
 	Broadcast bool `json:"broadcast,omitempty"`
 	// Queued is true if the targets are identities without instance ids.
 	Queued bool `json:"queued,omitempty"`
+	// Immediate, with Queued, makes the node run the call at once, and not in turn with other
+	// queued calls. Only a node that sets Hello.Instances is sent such a dispatch.
+	Immediate bool `json:"immediate,omitempty"`
 	// Fleet is the [FleetDigest] of all the call's targets, including those that this
 	// dispatch is not sent to. A retry may only use targets from that list.
 	Fleet   Digest `json:"fleet,omitzero"`

@@ -42,11 +42,18 @@ type Registration struct {
 	AgeLimits AgeLimits `json:"age_limits,omitzero"`
 }
 
+// MaxInstances bounds Hello.Instances.
+const MaxInstances = 8
+
 // A Hello registers a node. It starts with the digest alone, and is repeated
 // with whatever the Welcome needs, so that a fleet reconnects without sending
 // its facts again.
 type Hello struct {
 	Instance string `json:"instance"`
+	// Instances holds the latest starts of this daemon, oldest first and ending with this
+	// one. They all used one journal, so a request that one of them may have received is safe
+	// to give to a later one. There are at most MaxInstances.
+	Instances []string `json:"instances,omitempty"`
 	// Connection is the client id that the server gave this connection.
 	Connection uint64 `json:"connection"`
 	// Digest is that of the exact bytes of Registration.

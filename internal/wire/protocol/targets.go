@@ -42,6 +42,24 @@ func NewTree(targets []Target) Tree {
 	return Tree{levels}
 }
 
+// NewIdentityTree returns the tree of a queued dispatch, whose targets have no instances.
+func NewIdentityTree(identities []string) Tree {
+	targets := make([]Target, len(identities))
+	for i, identity := range identities {
+		targets[i].Identity = identity
+	}
+	return NewTree(targets)
+}
+
+// Identities returns the targets' identities, in the same order.
+func Identities(targets []Target) []string {
+	identities := make([]string, len(targets))
+	for i, t := range targets {
+		identities[i] = t.Identity
+	}
+	return identities
+}
+
 // Root returns the digest to sign, which is zero for no targets.
 func (t Tree) Root() Digest {
 	if top := t.levels[len(t.levels)-1]; len(top) == 1 {

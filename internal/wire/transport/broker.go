@@ -49,9 +49,9 @@ type Job struct {
 	Options *protocol.JobOptions
 	// Summary comes from the broker, and is not signed.
 	Summary protocol.JobSummary
-	// Request and QueueRequest are the digests of the signed requests. A node that refuses
-	// a request without verifying it names that digest in its reply.
-	Request, QueueRequest protocol.Digest
+	// Requests holds the digests of the record's signed requests. A node that refuses a
+	// request without verifying it names that digest in its reply.
+	Requests []protocol.Digest
 }
 
 // An Upload is a file for the broker to store.

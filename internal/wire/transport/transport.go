@@ -96,6 +96,9 @@ type Exchange interface {
 	// read. Each of the targets then gets exactly one event with a Result. Send returns
 	// those that have gone down since they were selected; their events follow at once.
 	// If it fails, nothing was sent and none of the targets gets an event.
+	//
+	// A detached call is handed to the broker instead, and only the targets that are down get
+	// events. After a [MaybeQueuedError], which also comes with those, the broker may have it.
 	Send(ctx context.Context, identities []string) (down []string, err error)
 	// Queue stores the call on the broker for targets that are down. After a
 	// [MaybeQueuedError], the broker may have stored it.
@@ -107,7 +110,7 @@ type Exchange interface {
 	Close(outcomes []protocol.JobOutcome, complete bool)
 }
 
-// A MaybeQueuedError is a failure of Queue after the request was given to the broker.
+// A MaybeQueuedError is a failure of Queue or Send after the request was given to the broker.
 type MaybeQueuedError struct{ Err error }
 
 func (e MaybeQueuedError) Error() string { return e.Err.Error() }
@@ -132,6 +135,8 @@ type TargetResult struct {
 	Size int64
 	// OutputCut is true if the end of the live output did not arrive.
 	OutputCut bool
+	// DataDropped is true if a job's record holds the node's outcome without its data.
+	DataDropped bool
 	// Replied is true if the outcome came from the node itself. Elapsed is how long that took.
 	Replied bool
 	Elapsed time.Duration

@@ -1,0 +1,123 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"example.org/muster/internal/wire/protocol"
+)
+
+// detachedSuffix follows the id of a detached job in the pending list. A broker of release
+// 1.0 reads only the keys without a dot, and so leaves these alone.
+const detachedSuffix = ".detached"
+
+// detached is the request of a detached call, which the brokers deliver.
+type detached struct {
+	targets []protocol.Target
+	// request is for the instances in targets, and restart for any other.
+	request, restart protocol.Request
+	expires          time.Time
+}
+
+// detach appends a note with a detached request.
+func (s *Service) detach(ctx context.Context, j *job, n note) error {
+	if _, err := j.record.parseDetach(n.Detach, time.Now()); err != nil {
+		return err
+	}
+	return s.appendDelivery(ctx, j, j.id+detachedSuffix, n)
+}
+
+// parseDetach checks a detached request that the broker got at the given time.
+func (r *record) parseDetach(d *protocol.JobDetach, at time.Time) (*detached, error) {
+	out := &detached{targets: d.Targets}
+	var (
+		dispatch protocol.Dispatch
+		err      error
+	)
+	if out.restart, _, err = r.parseStored(d.Restart); err != nil {
+		return nil, err
+	}
+	if out.request, dispatch, err = r.parseStored(d.Request); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(d.Targets, func(t protocol.Target) bool { return r.targets[t.Identity] == nil }) {
+		return nil, errors.New("a request can be delivered only to the job's own targets")
+	}
+	// The nodes judge the expiry. A broker whose clock is ahead of the caller's must not
+	// shorten the request's life.
+	signed := dispatch.Expires.Time()
+	out.expires = at.Add(signed.Sub(dispatch.Issued.Time()))
+	if signed.After(out.expires) {
+		out.expires = signed
+	}
+	return out, nil
+}
+
+func (r *record) applyDetach(n *note) {
+	if n.Detach == nil || r.detached != nil {
+		return
+	}
+	r.detached, _ = r.parseDetach(n.Detach, n.At.Time())
+	if r.detached != nil { // It was checked before it was stored.
+		r.each(protocol.Identities(n.Detach.Targets), func(t *target) { t.detached = true })
+	}
+}
+
+// deliverDetached sends a job's detached request to the connected instances, and reports
+// whether it has no more to do.
+func (s *Service) deliverDetached(j *job, p *pass) (done bool, err error) {
+	r, d := j.record, j.record.detached
+	waiting := r.anyTarget(func(t *target) bool { return t.detached && !t.answered() })
+	if !waiting || r.cancelledBy != "" || time.Now().After(d.expires) {
+		return true, nil
+	}
+	if n := s.claimDetached(r, p); n.Claims != nil || n.Restarts != nil {
+		if err := s.appendNote(s.ctx, j, n); err != nil {
+			return false, err
+		}
+	}
+	instances := sync.OnceValue(func() protocol.Tree { return protocol.NewTree(d.targets) })
+	identities := sync.OnceValue(func() protocol.Tree { return protocol.NewIdentityTree(protocol.Identities(d.targets)) })
+	for i, selected := range d.targets {
+		t := r.targets[selected.Identity]
+		if t.result != "" || !p.needsSending(selected.Identity, t) {
+			continue
+		}
+		request, tree := d.request, instances
+		if t.claim != selected.Instance {
+			request, tree = d.restart, identities
+		}
+		if err := s.send(selected.Identity, t, request, tree().Proof(i)); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+// claimDetached returns the note that assigns a detached request to connected instances.
+// A claim passes only to a later start of the same daemon, whose journal knows whether the
+// request has run. A clone has a journal of its own, and could run it a second time.
+func (s *Service) claimDetached(r *record, p *pass) (n note) {
+	for _, selected := range r.detached.targets {
+		name := selected.Identity
+		t, present := r.targets[name], protocol.Target{Identity: name, Instance: p.present[name]}
+		if present.Instance == "" || present.Instance == t.claim || t.result != "" {
+			continue
+		}
+		starts := s.delivery.startsOf(name, present.Instance)
+		switch {
+		case t.claim == "" && (present == selected || starts != nil):
+			n.Claims = append(n.Claims, present)
+		case slices.Contains(starts, t.claim) && !s.isConnected(name, t.claim):
+			n.Restarts = append(n.Restarts, restart{Target: present, From: t.claim})
+		}
+	}
+	return n
+}
+
+func (s *Service) isConnected(identity, instance string) bool {
+	return slices.Contains(s.Roster.Presence([]string{identity}).Instances[identity], instance)
+}
