@@ -17,6 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/dirowner"
 	"example.org/muster/internal/config"
 )
 
@@ -67,10 +68,13 @@ func (e *enrolment) apiKey(ctx context.Context, c *conjur) (string, error) {
 	if err == nil {
 		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
 	}
+	defer lock.Close()
+	if err == nil {
+		err = e.giveToDaemon(".", filepath.Base(lock.Path()))
+	}
 	if err != nil {
 		return "", fmt.Errorf("preparing to store the API key of %s: %w", c.login, err)
 	}
-	defer lock.Close()
 	if key, err := e.stored(); !errors.Is(err, fs.ErrNotExist) {
 		return key, err
 	}
@@ -81,10 +85,25 @@ func (e *enrolment) apiKey(ctx context.Context, c *conjur) (string, error) {
 	text, _ := json.Marshal(enrolledIdentity{
 		identityVersion, c.base, c.account, c.login, key,
 	}) // Strings always encode.
-	if err := atomicfile.WritePrivate(e.path, append(text, '\n')); err != nil {
+	err = atomicfile.WritePrivate(e.path, append(text, '\n'))
+	if err == nil {
+		err = e.giveToDaemon(filepath.Base(e.path))
+	}
+	if err != nil {
 		return "", fmt.Errorf("storing the API key of %s: %w", c.login, err)
 	}
 	return key, nil
+}
+
+// giveToDaemon gives files beside the key to the owner of statedir, so that the daemon
+// can read a key that root enrolled, as by running a check.
+func (e *enrolment) giveToDaemon(names ...string) error {
+	stateDir, folder := filepath.Split(filepath.Dir(e.path))
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = filepath.Join(folder, name)
+	}
+	return dirowner.Of(stateDir).Give(stateDir, paths...)
 }
 
 func (e *enrolment) stored() (string, error) {
