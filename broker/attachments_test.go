@@ -3,9 +3,12 @@ package broker
 import (
 	"bytes"
 	"crypto/rand"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -56,4 +59,35 @@ func TestAttachment(t *testing.T) {
 		t.Fatal(err)
 	}
 	refused(t, n, protocol.OpFetch, protocol.ChunkQuery{Digest: name.Digest}, "not_found")
+}
+
+func TestAnAttachmentGoesAnHourAfterItsJobEnds(t *testing.T) {
+	t.Parallel()
+	r := newTestBroker(t)
+	c, n := r.caller("op"), r.node("a", "")
+	const keep = 52 * time.Hour
+	files := []string{"running", "unrecorded", "earlier release"}
+	running := newJob(t, "a").open(c)
+	for i, job := range []string{running.id, protocol.NewID(), ""} {
+		data := []byte(files[i])
+		name := protocol.Attachment{Digest: protocol.Sum(data), Size: int64(len(data))}
+		ask(t, c, protocol.OpAttach, protocol.Chunk{Attachment: name, Data: data, Job: job, Keep: keep.Milliseconds()})
+	}
+	keptAfter := func(wait time.Duration) string {
+		t.Helper()
+		if err := r.attachments.Sweep(t.Context(), time.Now().Add(wait)); err != nil {
+			t.Fatal(err)
+		}
+		return strings.Join(slices.DeleteFunc(slices.Clone(files), func(file string) bool {
+			_, err := bus.Ask(t.Context(), n, protocol.OpFetch, protocol.ChunkQuery{Digest: protocol.Sum([]byte(file))})
+			return err != nil
+		}), ", ")
+	}
+	equal(t, keptAfter(59*time.Minute), "running, unrecorded, earlier release")
+	equal(t, keptAfter(3*time.Hour), "running, earlier release")
+	running.deliver(n, final(protocol.OK, 0))
+	equal(t, keptAfter(0), "running, earlier release")
+	equal(t, keptAfter(59*time.Minute), "running, earlier release")
+	equal(t, keptAfter(61*time.Minute), "earlier release")
+	equal(t, keptAfter(keep+61*time.Minute), "")
 }

@@ -49,7 +49,7 @@ func backupPermissions() *server.Permissions {
 func (b *Broker) localLogin() localLogin {
 	login := localLogin{
 		Version:   localLoginVersion,
-		Address:   b.Address(),
+		Address:   b.server.Addr().String(),
 		Secret:    b.auth.backupSecret,
 		Clustered: b.cluster != nil,
 	}
@@ -71,10 +71,22 @@ func Backup(ctx context.Context, cfg *config.Config, path string, log zerolog.Lo
 	if _, err := os.Stat(brokerDir(cfg)); err != nil {
 		return 0, fmt.Errorf("no broker has run with this statedir: %w", err)
 	}
+	err = replaceFile(path, func(w io.Writer) error {
+		err := asStateOwner(cfg, func() (err error) {
+			entries, err = backupUnlessRunning(ctx, cfg, w, log)
+			return err
+		})
+		if errors.Is(err, errRunning) {
+			entries, err = backupRunning(ctx, cfg, w)
+		}
+		return err
+	})
+	return entries, err
+}
+
+func backupUnlessRunning(ctx context.Context, cfg *config.Config, w io.Writer, log zerolog.Logger) (_ int, err error) {
 	state, err := lockState(cfg)
-	if errors.Is(err, errRunning) {
-		return backupRunning(ctx, cfg, path)
-	} else if err != nil {
+	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, state.release()) }()
@@ -84,10 +96,13 @@ func Backup(ctx context.Context, cfg *config.Config, path string, log zerolog.Lo
 	case !state.has(singleDir) || len(state.pendingBackups()) > 0:
 		return 0, fmt.Errorf("%s has no store yet: start the broker first", state.dir)
 	}
-	return state.backupStopped(ctx, path, log)
+	return state.backupStopped(ctx, w, log)
 }
 
-func backupRunning(ctx context.Context, cfg *config.Config, path string) (int, error) {
+func backupRunning(ctx context.Context, cfg *config.Config, w io.Writer) (int, error) {
+	if state := (&stateDir{dir: brokerDir(cfg)}); len(state.pendingBackups()) > 0 {
+		return 0, errors.New("the broker has yet to read its earlier state into the store")
+	}
 	file := filepath.Join(brokerDir(cfg), localLoginFile)
 	data, err := os.ReadFile(file)
 	if err != nil {
@@ -123,7 +138,7 @@ func backupRunning(ctx context.Context, cfg *config.Config, path string) (int, e
 		// Without a majority no leader answers, so the backup fails anyway.
 		where.Majority = func() bool { return true }
 	}
-	return writeBackup(ctx, nc, where, path)
+	return writeBackup(ctx, nc, where, w)
 }
 
 // pinnedTLSConfig accepts only the given certificate, whichever address the server
@@ -143,7 +158,7 @@ func pinnedTLSConfig(certificate []byte) *tls.Config {
 
 // backupStopped reads a standalone broker's store through a temporary server that
 // listens on no port.
-func (s *stateDir) backupStopped(ctx context.Context, path string, log zerolog.Logger) (int, error) {
+func (s *stateDir) backupStopped(ctx context.Context, w io.Writer, log zerolog.Logger) (int, error) {
 	opts := baseOptions(s.path(singleDir))
 	opts.DontListen = true
 	embedded, err := startNATSServer(ctx, opts, newAuthenticator(nil, log), log)
@@ -155,19 +170,15 @@ func (s *stateDir) backupStopped(ctx context.Context, path string, log zerolog.L
 	if err != nil {
 		return 0, err
 	}
-	return writeBackup(ctx, nc, store.Options{}, path)
+	return writeBackup(ctx, nc, store.Options{}, w)
 }
 
-func writeBackup(ctx context.Context, nc *nats.Conn, where store.Options, path string) (entries int, err error) {
+func writeBackup(ctx context.Context, nc *nats.Conn, where store.Options, w io.Writer) (entries int, err error) {
 	s, err := store.New(nc, where)
 	if err != nil {
 		return 0, err
 	}
-	err = replaceFile(path, func(w io.Writer) (err error) {
-		entries, err = s.Backup(ctx, w)
-		return err
-	})
-	return entries, err
+	return s.Backup(ctx, w)
 }
 
 // replaceFile writes a private file. It refuses to replace a device or a directory.

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -23,15 +24,15 @@ import (
 
 	"example.org/muster/broker/internal/access"
 	"example.org/muster/broker/internal/attachments"
+	"example.org/muster/broker/internal/diskspace"
 	"example.org/muster/broker/internal/jobs"
+	"example.org/muster/broker/internal/registrar"
 	"example.org/muster/broker/internal/roster"
 	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/bus"
 )
-
-// flushTimeout bounds the last writes of a broker that is stopping.
-const flushTimeout = 5 * time.Second
 
 // A Broker is a running broker. It is safe for concurrent use.
 type Broker struct {
@@ -41,25 +42,41 @@ type Broker struct {
 	accessControl *access.Controller
 	cluster       *cluster // Nil for a standalone broker.
 	state         *stateDir
-	server        *natsServer
-	auth          *authenticator
-	peerLimiter   *peerLimiter
+	space         *diskspace.Guard
+	address       string // It stays the same across restarts, even if the system chose the port.
+
+	// life ends when the broker is closed or has failed.
+	life          context.Context
+	end           context.CancelCauseFunc
+	restartPauses *retry.Backoff
+	// restarting is locked for writing during a restart, which replaces the fields below.
+	restarting sync.RWMutex
+	supervisor sync.WaitGroup
+	closing    sync.Once
+
+	server      *natsServer
+	auth        *authenticator
+	peerLimiter *peerLimiter
 
 	// fleetConn is the broker's own connection to the account of nodes and callers.
 	// brokersConn is its connection to the account that only brokers can use.
 	fleetConn, brokersConn *nats.Conn
 	mux                    *bus.Mux
 	store                  *store.Store
+	storeHealth            *storeHealth
+	replica                *replica
+	peers                  *peerReports // Nil for a standalone broker.
 	roster                 *roster.Roster
 	jobs                   *jobs.Service
+	registrar              *registrar.Registrar
 	attachments            *attachments.Service
 
+	// ctx ends with life, or when restart is called.
 	ctx     context.Context
-	stop    context.CancelCauseFunc
+	restart context.CancelFunc
 	loops   []func(context.Context)
 	flushes []func(context.Context) error
 	running sync.WaitGroup
-	closing sync.Once
 }
 
 // Check returns the error that StartWith would return for a configuration, but
@@ -92,43 +109,54 @@ func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(ho
 // be that of a node with an embedded broker, and observer may be nil. A broker in a
 // cluster does not wait for the other members.
 func StartWith(ctx context.Context, cfg *config.Config, log zerolog.Logger, observer Observer) (_ *Broker, err error) {
-	b := &Broker{cfg: cfg, log: log, observer: observer, mux: bus.NewMux()}
+	b := &Broker{cfg: cfg, log: log, observer: observer}
 	if b.accessControl, b.cluster, err = configure(cfg, log); err != nil {
+		return nil, err
+	}
+	if err := checkStateOwner(cfg); err != nil {
 		return nil, err
 	}
 	if b.state, err = lockState(cfg); err != nil {
 		return nil, err
 	}
-	b.ctx, b.stop = context.WithCancelCause(context.Background())
-	if err := b.start(ctx); err != nil {
-		b.flushes = nil
+	b.space = diskspace.NewGuard(b.state.dir, b.members())
+	b.restartPauses = retry.NewBackoff(time.Second, longestRestartPause)
+	b.life, b.end = context.WithCancelCause(context.Background())
+	if err := b.startWhenThereIsRoom(ctx); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
+	b.address = b.server.Addr().String()
+	b.supervisor.Go(b.supervise)
 	log.Info().Str("address", b.Address()).Bool("tls", b.accessControl.TLS() != nil).Msg("the broker is listening")
 	return b, nil
 }
 
 func (b *Broker) start(ctx context.Context) (err error) {
+	b.ctx, b.restart = context.WithCancel(b.life)
+	b.mux, b.storeHealth = bus.NewMux(), &storeHealth{checked: time.Now()}
 	if err := b.state.prepare(ctx, b.cluster != nil, b.log); err != nil {
 		return err
 	}
+	b.replica = &replica{resumed: b.state.has(clusterDir)}
+	b.replica.copying.Store(b.cluster != nil && b.state.has(copyingFile))
 	b.auth = newAuthenticator(b.accessControl, b.log)
 	b.peerLimiter = newPeerLimiter(b.auth, b.log)
 	b.auth.banned = b.peerLimiter.banned
 	if b.server, err = startNATSServer(ctx, b.serverOptions(), b.auth, b.log); err != nil {
 		return err
 	}
+	b.replica.started = time.Now()
 	if b.fleetConn, err = b.server.connect(fleetAccount); err != nil {
 		return err
 	}
 	if b.brokersConn, err = b.server.connect(brokersAccount); err != nil {
 		return err
 	}
-	opts := store.Options{Replicas: 1}
+	opts := store.Options{Replicas: 1, Running: b.storeRunning}
 	if b.cluster != nil {
 		opts = b.cluster.storeOptions(b.server)
 	}
-	opts.Running = b.server.JetStreamEnabled
+	opts.Admit = b.space.Admit
 	if b.observer != nil {
 		opts.ObserveWrite = b.observer.ObserveStoreWrite
 		b.mux.Observe = b.observer.ObserveOperation
@@ -137,19 +165,26 @@ func (b *Broker) start(ctx context.Context) (err error) {
 		return err
 	}
 
-	services := []func() error{b.serveRoster, b.serveJobs, b.serveEnrolment, b.serveHealth, b.watchConnections}
+	services := []func() error{
+		b.serveRoster, b.serveJobs, b.serveEnrolment, b.serveHealth, b.watchConnections, b.exchangeReports,
+	}
 	for _, serve := range services {
 		if err := serve(); err != nil {
 			return err
 		}
 	}
 	if b.cluster != nil {
-		b.background(b.openStoreWithRetry)
-	} else if err := b.openStore(ctx); err != nil {
+		b.background(b.openClusterStore)
+		b.background(b.guardElections)
+	} else if err := b.openStandaloneStore(ctx); err != nil {
 		return err
-	} else if err := b.roster.Load(ctx); err != nil {
-		return fmt.Errorf("reading the roster: %w", err)
 	}
+	b.background(b.watchStore)
+	// On a full disk the broker still relays calls, and watchStore writes this later.
+	if err := b.state.writeLocalLogin(b.localLogin()); err != nil && !b.space.Own().Full() {
+		return err
+	}
+	b.storeHealth.set("", false)
 	if err := b.mux.Serve(b.ctx, b.fleetConn, b.server.ID(), b.peerLimiter); err != nil {
 		return err
 	}
@@ -159,9 +194,6 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	if err := b.server.flush(); err != nil {
 		return err
 	}
-	if err := b.state.writeLocalLogin(b.localLogin()); err != nil {
-		return err
-	}
 	b.auth.startAccepting()
 	return nil
 }
@@ -169,7 +201,9 @@ func (b *Broker) start(ctx context.Context) (err error) {
 func (b *Broker) serverOptions() *server.Options {
 	opts := baseOptions(b.state.storeDir(b.cluster != nil))
 	opts.Host, opts.Port = config.BrokerHost.Get(b.cfg), config.BrokerPort.Get(b.cfg)
-	if opts.Port == 0 {
+	if bound, err := netip.ParseAddrPort(b.address); err == nil {
+		opts.Port = int(bound.Port())
+	} else if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}
 	opts.MaxConn = config.BrokerMaxConnections.Get(b.cfg)
@@ -192,31 +226,20 @@ func (b *Broker) openStore(ctx context.Context) error {
 	return b.state.removePendingBackups()
 }
 
-// openStoreWithRetry tries to open a cluster's store until enough brokers have
-// started.
-func (b *Broker) openStoreWithRetry(ctx context.Context) {
-	for warned := time.Now(); ; {
-		err := b.openStore(ctx)
-		switch {
-		case err == nil:
-			select {
-			case <-b.roster.Loaded(): // Operators wait for this line before they stop the next broker.
-				b.log.Info().Msg("the cluster's store is open")
-			case <-ctx.Done():
-			}
-			return
-		case errors.Is(err, store.ErrNewerFormat):
-			b.stop(err)
-		case time.Since(warned) > 30*time.Second:
-			warned = time.Now()
-			b.log.Warn().Err(err).Msg("jobs, locks and enrolment wait for the store")
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(250 * time.Millisecond):
+func (b *Broker) openStandaloneStore(ctx context.Context) error {
+	// A bucket that a full disk kept from opening must not be created anew.
+	if b.space.Own().Full() {
+		if err := b.server.storeFault(); err != nil {
+			return err
 		}
 	}
+	if err := b.openStore(ctx); err != nil {
+		return err
+	}
+	if err := b.roster.Load(ctx); err != nil {
+		return fmt.Errorf("reading the roster: %w", err)
+	}
+	return nil
 }
 
 // background registers a loop that runs from when the services listen until the
@@ -247,34 +270,28 @@ func (b *Broker) name() string {
 	return config.Identity.Get(b.cfg)
 }
 
+// members returns the number of brokers that are configured, this one included.
+func (b *Broker) members() int {
+	if b.cluster != nil {
+		return len(b.cluster.members)
+	}
+	return 1
+}
+
 // Address is the host and port on which the broker listens.
-func (b *Broker) Address() string { return b.server.Addr().String() }
+func (b *Broker) Address() string { return b.address }
 
 // Done is closed when the broker is closed or has failed. Close then returns the
 // cause.
-func (b *Broker) Done() <-chan struct{} { return b.ctx.Done() }
+func (b *Broker) Done() <-chan struct{} { return b.life.Done() }
 
 // Close writes pending state to the store and stops the broker. It is safe to call
 // more than once.
 func (b *Broker) Close() (err error) {
 	b.closing.Do(func() {
-		if b.auth != nil {
-			b.auth.stopAccepting()
-		}
-		err = context.Cause(b.ctx)
-		b.stop(nil)
-		b.mux.Wait()
-		b.running.Wait()
-		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
-		defer cancel()
-		for _, flush := range b.flushes {
-			if err := flush(ctx); err != nil {
-				b.log.Warn().Err(err).Msg("stopping with state that is not stored")
-			}
-		}
-		if b.server != nil {
-			b.server.close()
-		}
+		err = context.Cause(b.life)
+		b.end(nil)
+		b.supervisor.Wait()
 		err = errors.Join(err, b.state.release())
 	})
 	return err

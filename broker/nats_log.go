@@ -21,6 +21,7 @@ func (l serverLog) write(level zerolog.Level, format string, v []any) {
 		"solicited routes will not be verified", // cluster.verify does verify them.
 		"Readloop processing time", "Metalayer blocking snapshot",
 		"Waiting for routing", "not established contact with a meta leader",
+		"Falling behind in health check", "Health check OK", // watchStore reports a lag that lasts.
 	} {
 		if strings.Contains(text, routine) {
 			level = zerolog.DebugLevel

@@ -46,6 +46,9 @@ func baseOptions(storeDir string) *server.Options {
 		JetStream:     true,
 		StoreDir:      storeDir,
 		SyncAlways:    true,
+		// By default JetStream refuses every write once it holds 75% of the space that
+		// was free at the start. Package diskspace sets the limits instead.
+		JetStreamMaxStore: 1 << 56,
 
 		TLSTimeout:  handshakeTimeout.Seconds(),
 		AuthTimeout: 2 * handshakeTimeout.Seconds(),
@@ -85,6 +88,9 @@ func startNATSServer(
 			return nil, err
 		}
 	}
+	// This fails because JetStream has not started, but it marks the account. Start
+	// then opens the account's streams before the cluster can ask for them.
+	_ = auth.accounts[brokersAccount].EnableJetStream(nil, nil)
 	embedded.Start()
 	for err == nil && len(fatal) == 0 && !embedded.ReadyForConnections(time.Millisecond) {
 		err = ctx.Err()
@@ -92,7 +98,7 @@ func startNATSServer(
 	if err == nil && len(fatal) > 0 {
 		err = fmt.Errorf("the broker cannot start: %s", <-fatal)
 	}
-	if err == nil {
+	if err == nil && !auth.accounts[brokersAccount].JetStreamEnabled() {
 		err = auth.accounts[brokersAccount].EnableJetStream(nil, nil)
 	}
 	if err != nil {

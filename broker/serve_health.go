@@ -22,8 +22,6 @@ func (b *Broker) health() protocol.Health {
 	if b.cluster != nil {
 		health.Brokers, health.Members = 1+b.roster.Peers(), len(b.cluster.members)
 	}
-	if err := b.store.Check(); err != nil {
-		health.Store = err.Error()
-	}
+	health.Store = b.storeProblem()
 	return health
 }

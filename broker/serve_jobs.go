@@ -28,7 +28,8 @@ func (b *Broker) serveJobs() error {
 		IsAdmin:  b.accessControl.IsAdmin,
 		Announce: func(e protocol.Event) { publish(b, protocol.JobEvents(e.Job.Owner), e) },
 		MaxAge:   config.BrokerJobsMaxAge.Get(b.cfg),
-		MaxSize:  config.BrokerJobsMaxSize.Get(b.cfg),
+		// On a small disk, old records must make way for new ones before the disk is full.
+		MaxSize: min(config.BrokerJobsMaxSize.Get(b.cfg), b.space.Own().Size/2),
 	})
 	if err != nil {
 		return err
@@ -38,8 +39,10 @@ func (b *Broker) serveJobs() error {
 	b.flushes = append(b.flushes, b.jobs.Flush)
 
 	locks.Serve(b.mux, b.store)
-	b.attachments = attachments.Serve(b.mux, b.store, config.BrokerAttachmentsMaxSize.Get(b.cfg))
-	b.every(time.Minute, func(ctx context.Context) {
+	b.attachments = attachments.Serve(b.mux, attachments.Options{
+		Store: b.store, Space: b.space, MaxSize: config.BrokerAttachmentsMaxSize.Get(b.cfg), JobEnded: b.jobs.Ended,
+	})
+	b.every(10*time.Second, func(ctx context.Context) {
 		if !b.roster.IsCoordinator() || b.store.Check() != nil {
 			return
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/dirowner"
 	"example.org/muster/internal/config"
 )
 
@@ -21,6 +23,9 @@ const (
 	lockFile       = "lock"
 	localLoginFile = "running.json"
 	namesFile      = "names.json"
+	// copyingFile is empty. It exists from when a cluster member starts with no store
+	// until it has a whole copy.
+	copyingFile = "copying"
 	// A standalone broker and a cluster member use separate directories, because
 	// nats-server deletes every stream that its cluster did not create.
 	singleDir  = "single"
@@ -41,6 +46,32 @@ type stateDir struct {
 }
 
 func brokerDir(cfg *config.Config) string { return filepath.Join(config.StateDir.Get(cfg), "broker") }
+
+// asStateOwner runs work as the user whose broker uses the state directory, so that a
+// command run by root leaves nothing there that the broker cannot use. If the directory
+// does not exist, it is made for the owner of the broker's key.
+func asStateOwner(cfg *config.Config, work func() error) error {
+	dir := config.StateDir.Get(cfg)
+	owner := dirowner.Of(brokerDir(cfg), dir, config.BrokerTLSKey.Get(cfg))
+	if _, err := os.Stat(dir); owner != nil && errors.Is(err, fs.ErrNotExist) {
+		parent, name := filepath.Split(filepath.Clean(dir))
+		err := errors.Join(os.MkdirAll(parent, 0o755), os.Mkdir(dir, 0o700), owner.Give(parent, name))
+		if err != nil {
+			return err
+		}
+	}
+	return owner.Do(work)
+}
+
+// checkStateOwner refuses to run as root on the state of another user's broker, which
+// could not read the files afterwards.
+func checkStateOwner(cfg *config.Config) error {
+	if owner := dirowner.Of(brokerDir(cfg)); owner != nil {
+		return fmt.Errorf("%s belongs to user %d, who could not read what root wrote there; "+
+			"run the broker as that user, or give the directory to root", brokerDir(cfg), owner.UID)
+	}
+	return nil
+}
 
 func lockState(cfg *config.Config) (*stateDir, error) {
 	s := &stateDir{dir: brokerDir(cfg)}
@@ -70,18 +101,30 @@ func (s *stateDir) storeDir(clustered bool) string {
 	return s.path(singleDir)
 }
 
-// prepare migrates a standalone broker that has become a cluster member. It turns
-// the old store into a backup, which the cluster then reads.
+// prepare marks a cluster member that has no store yet. If it was a standalone
+// broker, prepare turns the old store into a backup, which the cluster then reads.
 func (s *stateDir) prepare(ctx context.Context, clustered bool, log zerolog.Logger) error {
 	switch {
 	case !clustered && s.has(clusterDir):
 		return fmt.Errorf("%s holds a cluster's state, but broker.cluster.members is not set; "+
 			"to run alone, take a backup from the running cluster and restore it here with --force", s.dir)
-	case !clustered || !s.has(singleDir):
+	case !clustered:
+		return nil
+	}
+	if !s.has(clusterDir) {
+		if err := atomicfile.Write(s.path(copyingFile), nil, 0o600); err != nil {
+			return err
+		}
+	}
+	if !s.has(singleDir) {
 		return nil
 	}
 	log.Info().Msg("carrying this broker's state over to the cluster")
-	if _, err := s.backupStopped(ctx, s.path(migrationFile), log); err != nil {
+	err := replaceFile(s.path(migrationFile), func(w io.Writer) error {
+		_, err := s.backupStopped(ctx, w, log)
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("reading the state from before the cluster: %w", err)
 	}
 	if err := os.RemoveAll(s.path(retiredDir)); err != nil {
@@ -91,6 +134,11 @@ func (s *stateDir) prepare(ctx context.Context, clustered bool, log zerolog.Logg
 		return err
 	}
 	return atomicfile.SyncDir(s.dir)
+}
+
+// finishCopying records that this member has a whole copy of the store.
+func (s *stateDir) finishCopying() error {
+	return errors.Join(os.RemoveAll(s.path(copyingFile)), atomicfile.SyncDir(s.dir))
 }
 
 func (s *stateDir) pendingBackups() []string {

@@ -4,8 +4,14 @@ import "time"
 
 // Status is a snapshot of a broker's health and load.
 type Status struct {
-	// StoreProblem says why the store is unavailable. It is empty if the store works.
+	// StoreProblem says why the store is unavailable, or why this broker's copy of it
+	// cannot be relied on. It is empty if all is well.
 	StoreProblem string
+	// Starting is true while a cluster member waits for its own copy of the store. It
+	// is false if the wait is for brokers that may be started only after this one.
+	Starting bool
+	// DiskFree is the free space on the disk of the state directory, in bytes.
+	DiskFree int64
 	// Members counts the configured brokers, and Reachable those that this one can
 	// reach. Both include this broker.
 	Members, Reachable int
@@ -25,10 +31,27 @@ type Status struct {
 
 // Status returns the broker's current state.
 func (b *Broker) Status() Status {
+	status := Status{StoreProblem: problemRestarting, Starting: true, Members: b.members(), Reachable: 1}
+	if b.restarting.TryRLock() {
+		status = b.runningStatus()
+		b.restarting.RUnlock()
+	}
+	status.DiskFree = b.space.Own().Free
+	if own := b.accessControl.Credential(); own != nil {
+		status.CertificateExpiry = own.Pair().Leaf.NotAfter
+	}
+	return status
+}
+
+func (b *Broker) runningStatus() Status {
+	if b.server == nil {
+		return Status{StoreProblem: "the broker has stopped", Members: b.members()}
+	}
 	health := b.health()
 	nodes := b.roster.Count()
-	status := Status{
+	return Status{
 		StoreProblem:     health.Store,
+		Starting:         b.isStarting(),
 		Members:          health.Members,
 		Reachable:        health.Brokers,
 		OnlineNodes:      nodes.Online,
@@ -38,10 +61,6 @@ func (b *Broker) Status() Status {
 		Connections:      b.server.NumClients(),
 		SlowConsumers:    b.server.NumSlowConsumers(),
 	}
-	if own := b.accessControl.Credential(); own != nil {
-		status.CertificateExpiry = own.Pair().Leaf.NotAfter
-	}
-	return status
 }
 
 // An Observer records durations for metrics. Its methods are called concurrently.

@@ -8,12 +8,15 @@ import (
 	"io"
 	"time"
 
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
 
-// upload makes sure that the broker has an attachment, and will keep it for the given time.
-func (c *Client) upload(ctx context.Context, a *Attachment, keep time.Duration) (*protocol.Attachment, error) {
+// upload makes sure that the broker has an attachment for a job, which lasts for keep at most.
+func (c *Client) upload(
+	ctx context.Context, a *Attachment, job string, keep time.Duration,
+) (*protocol.Attachment, error) {
 	broker, err := c.transport.Broker()
 	if err != nil {
 		return nil, err
@@ -22,7 +25,25 @@ func (c *Client) upload(ctx context.Context, a *Attachment, keep time.Duration) 
 	if err != nil {
 		return nil, err
 	}
-	return id, broker.Upload(ctx, transport.Upload{Attachment: *id, Content: a.Content, Keep: keep, Progress: a.Progress})
+	upload := transport.Upload{Attachment: *id, Content: a.Content, Job: job, Keep: keep, Progress: a.Progress}
+	return id, broker.Upload(ctx, upload)
+}
+
+// keepAttachment tells the broker each minute that a call still needs its attachment, if it
+// has one, until stop is called. The broker has no other way to know that of a call without a
+// record.
+func (c *Client) keepAttachment(ctx context.Context, call *protocol.Call) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	if call.Attachment == nil {
+		return stop
+	}
+	stored, job := &Attachment{stored: call.Attachment}, call.ID
+	go func() {
+		for retry.Sleep(ctx, time.Minute) {
+			_, _ = c.upload(ctx, stored, job, 0) // The broker waits an hour, so later attempts make up for this one.
+		}
+	}()
+	return stop
 }
 
 // identify returns the digest and size by which the broker and the nodes know the file.

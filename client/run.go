@@ -30,6 +30,7 @@ func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
+	defer p.session.client.keepAttachment(ctx, &spec.Call)()
 	exchange, err := p.open(ctx, spec)
 	if err != nil {
 		return Summary{}, err
@@ -91,7 +92,7 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 	spec.Batched = spec.Batched || steps > 1 || p.queues()
 	spec.Lifetime = p.lifetime(steps)
 	if req.Attachment != nil {
-		spec.Call.Attachment, err = p.session.client.upload(ctx, req.Attachment, spec.Lifetime)
+		spec.Call.Attachment, err = p.session.client.upload(ctx, req.Attachment, p.ID, spec.Lifetime)
 	}
 	return spec, err
 }

@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot store jobs, locks or enrolments. Start the brokers that are down, or free its disk."
+      - alert: MusterBrokerDiskLow
+        expr: muster_broker_disk_free_bytes < 512 * 1024 * 1024
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has little free disk, and will soon refuse files and then jobs."
       - alert: MusterStoreSlow
         expr: histogram_quantile(0.9, sum without (bucket) (rate(muster_broker_store_write_duration_seconds_bucket[5m]))) > 1
         for: 10m

@@ -13,7 +13,7 @@ import (
 // Upload implements [transport.Broker]. The first chunk has no data, and only asks how much
 // of the file the broker has.
 func (c *Caller) Upload(ctx context.Context, u transport.Upload) error {
-	chunk := protocol.Chunk{Attachment: u.Attachment, Keep: u.Keep.Milliseconds()}
+	chunk := protocol.Chunk{Attachment: u.Attachment, Job: u.Job, Keep: u.Keep.Milliseconds()}
 	buf := make([]byte, min(protocol.ChunkSize, u.Size))
 	for {
 		stored, err := Ask(ctx, c, protocol.OpAttach, chunk)

@@ -68,7 +68,8 @@ func (r *Report) broker(ctx context.Context, e bus.Endpoint, claim protocol.Clai
 		r.Fail("broker", err.Error(), "read the broker's log, and run mcod doctor there")
 		return
 	case health.Store != "":
-		r.Fail("broker", e.Address+": "+health.Store, "start any broker that is down, free its disk, and read its log")
+		r.Fail("broker", e.Address+": "+health.Store,
+			"start any broker that is down, and free space on any disk that is short; the store then recovers by itself")
 	case health.Brokers < health.Members:
 		message := fmt.Sprintf("%s reaches only %d of its cluster's %d brokers", e.Address, health.Brokers, health.Members)
 		r.Warn("broker", message, "run mcod doctor on each broker")

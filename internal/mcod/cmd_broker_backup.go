@@ -17,7 +17,7 @@ func newBackupCommand(e *env) *cobra.Command {
 		Long: `Writes the roster, jobs, queues, attachments, locks, join tokens, certificate
 records and revocations to FILE. Keys and configuration are not in it.
 
-Run it on a broker's host, as the broker's user. The broker keeps serving.
+Run it on a broker's host, as root or the broker's user. The broker keeps serving.
 A standalone broker can also be backed up while it is stopped.`,
 		Example: "  mcod broker backup /var/backups/muster.backup",
 		Args:    cobra.ExactArgs(1),

@@ -14,7 +14,8 @@ func newRestoreCommand(e *env) *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Give a stopped broker the state in a backup",
 		Long: `Checks FILE, and leaves it for the broker to read when it next starts.
-Run it as the broker's user. For a cluster, stop every broker and restore on each.`,
+Run it as root or as the broker's user. For a cluster, stop every broker and
+restore on each.`,
 		Args: cobra.ExactArgs(1),
 	}
 	force := cmd.Flags().Bool("force", false, "set aside the state that is there")

@@ -65,6 +65,7 @@ func (w *windowsService) ready() {
 }
 
 func (w *windowsService) reloads() <-chan struct{}          { return w.changes }
+func (w *windowsService) starting(string)                   { w.pending(svc.StartPending) }
 func (w *windowsService) stopping()                         { w.pending(svc.StopPending) }
 func (*windowsService) reloading()                          {}
 func (*windowsService) runWatchdog(context.Context, func()) {}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -38,6 +39,8 @@ type daemon struct {
 type manager interface {
 	// reloads delivers each request to read the configuration again.
 	reloads() <-chan struct{}
+	// starting is called repeatedly while the daemon runs but is not yet ready.
+	starting(reason string)
 	// ready is called after the start and after each reload, even a failed one.
 	ready()
 	reloading()
@@ -65,11 +68,21 @@ func (e *env) serveManaged(ctx context.Context, role config.Role, m manager) err
 		failed = d.broker.Done()
 	}
 	go m.runWatchdog(ctx, d.probe)
-	for {
-		m.ready()
+	for ready := false; ; {
+		var again <-chan time.Time
+		ready = ready || d.isReady(m)
+		if ready {
+			m.ready()
+		} else {
+			again = time.After(readinessInterval)
+		}
 		select {
+		case <-again:
+			continue
 		case <-m.reloads():
-			m.reloading()
+			if ready {
+				m.reloading()
+			}
 			d.reload(ctx)
 			continue
 		case <-ctx.Done():
@@ -79,6 +92,22 @@ func (e *env) serveManaged(ctx context.Context, role config.Role, m manager) err
 		d.log.Info().Msg("stopping")
 		return d.stop()
 	}
+}
+
+// readinessInterval is how often a daemon that is not ready asks its broker again.
+const readinessInterval = 100 * time.Millisecond
+
+// isReady reports whether the daemon's broker, if any, has its copy of the store. If
+// not, it tells the manager why.
+func (d *daemon) isReady(m manager) bool {
+	if d.broker == nil {
+		return true
+	}
+	status := d.broker.Status()
+	if status.Starting {
+		m.starting(status.StoreProblem)
+	}
+	return !status.Starting
 }
 
 // probe takes the daemon's main locks, so it blocks if the daemon is deadlocked.

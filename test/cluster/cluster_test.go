@@ -3,9 +3,7 @@
 package cluster_test
 
 import (
-	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -113,19 +111,13 @@ func TestRestoreAndLostDisk(t *testing.T) {
 	backup := filepath.Join(c.Dir, "backup")
 	c.Run("mcod", "broker", "backup", backup, "--config", c.cluster.Config(1)).Expect(0, "Wrote")
 	c.Run("mcod", "broker", "restore", backup, "--config", c.cluster.Config(1)).Expect(1, "stop it first")
-	wipe := func(i int) {
-		c.brokers[i].Kill()
-		if err := os.RemoveAll(filepath.Join(c.Dir, "state"+strconv.Itoa(i))); err != nil {
-			t.Fatal(err)
-		}
-	}
 	for i := range 3 {
-		wipe(i)
+		c.empty(i)
 		c.Run("mcod", "broker", "restore", backup, "--config", c.cluster.Config(i)).Expect(0)
 	}
 	c.start(0, 1, 2)
 
-	wipe(2)
+	c.empty(2)
 	c.start(2)
 	c.expect(s, 0, 1, 2)
 }

@@ -6,6 +6,8 @@ package cluster_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -21,15 +23,19 @@ type outcomes = map[string]client.Outcome
 // tries broker N first.
 type testCluster struct {
 	*fleettest.Fleet
-	t       *testing.T
-	cluster *fleettest.Cluster
-	brokers [3]*fleettest.Process
+	t        *testing.T
+	cluster  *fleettest.Cluster
+	brokers  [3]*fleettest.Process
+	monitors [3]fleettest.Monitor
 }
 
 func newTestCluster(t *testing.T) *testCluster {
 	t.Parallel()
 	c := &testCluster{Fleet: fleettest.New(t, "--nodes", "3", "--agents", "shell,filemgr"), t: t}
 	c.cluster = c.Cluster()
+	for i := range c.monitors {
+		c.monitors[i] = c.Monitor(c.cluster.Config(i))
+	}
 	for i, port := range c.cluster.Ports {
 		c.Append(c.UserConfig(fmt.Sprint("via", i)), fleettest.Read(t, c.UserConfig(c.User)),
 			"plugin.nats.pool.1.port = "+port)
@@ -62,6 +68,16 @@ func (c *testCluster) start(brokers ...int) {
 	c.launch(brokers...)
 	for _, i := range brokers {
 		c.brokers[i].AwaitOutput("the cluster's store is open")
+	}
+}
+
+func (c *testCluster) stateDir(i int) string { return filepath.Join(c.Dir, fmt.Sprint("state", i)) }
+
+// empty kills brokers, and deletes their state.
+func (c *testCluster) empty(brokers ...int) {
+	for _, i := range brokers {
+		c.brokers[i].Kill()
+		fleettest.Check(c.t, os.RemoveAll(c.stateDir(i)))
 	}
 }
 

@@ -12,45 +12,43 @@ import (
 	"crypto/sha256"
 	"encoding"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"sync"
-	"time"
 
+	"example.org/muster/broker/internal/diskspace"
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
 
-const (
-	// uploadAllowance is added to the requested retention time, to cover the upload
-	// itself.
-	uploadAllowance = time.Hour
-	maxKeep         = 366 * 24 * time.Hour
-)
-
-// A reservation holds space for an attachment until a given time.
-type reservation struct {
-	Size  int64           `json:"size"`
-	Until protocol.Millis `json:"until"`
+// Options configure a Service.
+type Options struct {
+	Store *store.Store
+	Space *diskspace.Guard
+	// MaxSize is how many bytes all attachments together may take.
+	MaxSize int64
+	// JobEnded reports whether a job can start on no more nodes, and runs on none. It
+	// returns store.ErrNotFound for a job that has no record.
+	JobEnded func(ctx context.Context, id string) (bool, error)
 }
 
 // A Service is safe for concurrent use.
 type Service struct {
+	Options
 	reservations *store.Bucket[reservation]
 	chunks       *store.Bucket[[]byte]
-	maxSize      int64
 	reserving    sync.Mutex
 }
 
-// Serve declares the attachments' buckets, and registers their handlers. All
-// attachments together may take maxSize bytes.
-func Serve(m *bus.Mux, s *store.Store, maxSize int64) *Service {
+// Serve declares the attachments' buckets, and registers their handlers.
+func Serve(m *bus.Mux, opts Options) *Service {
 	a := &Service{
-		reservations: store.Declare[reservation](s, store.Spec{Name: "attachments", Format: 1}),
-		chunks:       store.Declare[[]byte](s, store.Spec{Name: "chunks", Format: 1}),
-		maxSize:      maxSize,
+		Options: opts,
+		// A reservation must be written to drop its file, also on a disk that is short.
+		reservations: store.Declare[reservation](opts.Store,
+			store.Spec{Name: "attachments", Format: 1, Priority: diskspace.Essential}),
+		chunks: store.Declare[[]byte](opts.Store, store.Spec{Name: "chunks", Format: 1, Priority: diskspace.Files}),
 	}
 	bus.Handle(m, protocol.KindCaller, protocol.OpAttach, 2*protocol.ChunkSize, a.attach)
 	bus.Handle(m, protocol.KindNode, protocol.OpFetch, bus.SmallQuestion, a.fetch)
@@ -65,6 +63,9 @@ func (s *Service) attach(ctx context.Context, _ protocol.Peer, c protocol.Chunk)
 	if c.Size < 0 || c.Size > protocol.MaxAttachment {
 		return protocol.Attached{}, errors.New("the file is larger than the limit of 2 GiB")
 	}
+	if c.Job != "" && !protocol.ValidID(c.Job) {
+		return protocol.Attached{}, errors.New("the file's job has no valid id")
+	}
 	if len(c.Data) == 0 {
 		if err := s.reserve(ctx, c); err != nil {
 			return protocol.Attached{}, err
@@ -76,7 +77,7 @@ func (s *Service) attach(ctx context.Context, _ protocol.Peer, c protocol.Chunk)
 	if !startsChunk || end != min(c.Offset+protocol.ChunkSize, c.Size) {
 		return protocol.Attached{}, errors.New("that is not a chunk of the file")
 	}
-	if e, err := s.reservations.Get(ctx, c.Digest.String()); err != nil || e.Value.Size != c.Size {
+	if e, err := s.reservations.Get(ctx, c.Digest.String()); err != nil || !e.Value.covers(c) {
 		if err := s.reserve(ctx, c); err != nil {
 			return protocol.Attached{}, err
 		}
@@ -109,6 +110,10 @@ func (s *Service) attach(ctx context.Context, _ protocol.Peer, c protocol.Chunk)
 	if errors.Is(err, store.ErrConflict) {
 		return s.progress(ctx, c)
 	}
+	if short, ok := errors.AsType[*diskspace.NoRoomError](err); ok {
+		// Something else has taken the room since the upload began.
+		return protocol.Attached{}, errors.Join(noRoomFor(c.Size, 0, short), s.abandon(ctx, c))
+	}
 	return protocol.Attached{Size: end}, err
 }
 
@@ -124,33 +129,6 @@ func (s *Service) progress(ctx context.Context, c protocol.Chunk) (has protocol.
 		has.Size = min(has.Size+protocol.ChunkSize, c.Size)
 	}
 	return has, err
-}
-
-// reserve reserves space for an attachment, or extends its reservation.
-func (s *Service) reserve(ctx context.Context, c protocol.Chunk) error {
-	s.reserving.Lock()
-	defer s.reserving.Unlock()
-	all, err := s.reservations.List(ctx, "*")
-	if err != nil {
-		return err
-	}
-	key, size := c.Digest.String(), c.Size
-	for other, e := range all {
-		if other != key {
-			size += e.Value.Size
-		}
-	}
-	if old, ok := all[key]; ok && old.Value.Size != c.Size {
-		return errors.New("the broker has a file with that digest and another size")
-	} else if !ok && size > s.maxSize {
-		return fmt.Errorf("with this file the broker would hold %d bytes, and broker.attachments.max_size is %d; "+
-			"files go an hour after their calls end", size, s.maxSize)
-	}
-	keep := time.Duration(min(max(c.Keep, 0), maxKeep.Milliseconds())) * time.Millisecond
-	return s.reservations.Modify(ctx, key, func(r *reservation, _ bool) error {
-		r.Size, r.Until = c.Size, max(r.Until, protocol.At(time.Now().Add(keep+uploadAllowance)))
-		return nil
-	})
 }
 
 func (s *Service) chunk(ctx context.Context, digest protocol.Digest, offset int64) (state, data []byte, err error) {
@@ -177,28 +155,4 @@ func (s *Service) fetch(ctx context.Context, _ protocol.Peer, q protocol.ChunkQu
 		}
 	}
 	return data, err
-}
-
-// Sweep deletes the attachments whose reservations have expired by now.
-func (s *Service) Sweep(ctx context.Context, now time.Time) error {
-	s.reserving.Lock()
-	defer s.reserving.Unlock()
-	all, err := s.reservations.List(ctx, "*")
-	if err != nil {
-		return err
-	}
-	for key, e := range all {
-		if now.Before(e.Value.Until.Time()) {
-			continue
-		}
-		// The reservation is deleted last, so that a crash leaves no chunk without
-		// one.
-		if err := s.chunks.Purge(ctx, key); err != nil {
-			return err
-		}
-		if err := s.reservations.DeleteAt(ctx, key, e.Revision); err != nil && !errors.Is(err, store.ErrConflict) {
-			return err
-		}
-	}
-	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"time"
 
+	"example.org/muster/broker/internal/diskspace"
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
@@ -42,10 +43,13 @@ type service struct {
 
 // Serve declares the locks' buckets, and registers their handlers.
 func Serve(m *bus.Mux, s *store.Store) {
+	spec := func(name string, maxAge time.Duration) store.Spec {
+		return store.Spec{Name: name, Format: 1, MaxAge: maxAge, Priority: diskspace.Essential}
+	}
 	l := service{
 		store:   s,
-		leases:  store.Declare[lease](s, store.Spec{Name: "locks", Format: 1, MaxAge: protocol.LockLease}),
-		records: store.Declare[record](s, store.Spec{Name: "lockholds", Format: 1, MaxAge: recordMaxAge}),
+		leases:  store.Declare[lease](s, spec("locks", protocol.LockLease)),
+		records: store.Declare[record](s, spec("lockholds", recordMaxAge)),
 	}
 	l.writer = &recordWriter{records: l.records, waiting: map[string][]*update{}}
 	bus.Handle(m, protocol.KindCaller, protocol.OpLock, bus.SmallQuestion, l.lock)

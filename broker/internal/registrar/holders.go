@@ -114,7 +114,7 @@ func (r *Registrar) addCaller(
 }
 
 func (r *Registrar) listHolders(ctx context.Context, _ protocol.Peer, q protocol.CertQuery) ([]protocol.Holder, error) {
-	if err := r.sync(ctx); err != nil {
+	if err := r.Sync(ctx); err != nil {
 		return nil, err
 	}
 	stored, err := r.holders.List(ctx, ">")
@@ -130,7 +130,11 @@ func (r *Registrar) listHolders(ctx context.Context, _ protocol.Peer, q protocol
 		}
 	}
 	node := protocol.Peer{Kind: protocol.KindNode, Name: q.Name}
-	if known[node] == nil && r.InRoster(q.Name) {
+	registered, err := r.InRoster(q.Name)
+	if err != nil {
+		return nil, err
+	}
+	if known[node] == nil && registered {
 		known[node] = &holder{Kind: node.Kind, Name: node.Name}
 	}
 	list := []protocol.Holder{}

@@ -47,7 +47,7 @@ func (r *Registrar) enrol(ctx context.Context, t *token, q protocol.Join, key cr
 	// conflicting.
 	r.joining.Lock()
 	defer r.joining.Unlock()
-	if err := r.sync(ctx); err != nil {
+	if err := r.Sync(ctx); err != nil {
 		return nil, err
 	}
 	storeKey := holderKey(protocol.KindNode, q.Identity)
@@ -131,7 +131,10 @@ func (r *Registrar) checkNameAvailable(t *token, identity string, old *holder) e
 	}
 	taken := old != nil && r.revokedAt(old) == 0 && time.Now().Before(old.Expires.Time())
 	if old == nil && !everRevoked {
-		taken = r.InRoster(identity)
+		var err error
+		if taken, err = r.InRoster(identity); err != nil {
+			return err
+		}
 	}
 	if taken {
 		return fmt.Errorf("%s is already enrolled, with another key; "+

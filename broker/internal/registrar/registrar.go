@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"example.org/muster/broker/internal/access"
+	"example.org/muster/broker/internal/diskspace"
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
@@ -30,8 +31,9 @@ type Options struct {
 	Access *access.Controller
 	// Store is not yet open.
 	Store *store.Store
-	// InRoster reports whether a node of that identity has ever registered.
-	InRoster func(identity string) bool
+	// InRoster reports whether a node of that identity has ever registered. It fails
+	// until the roster has been read from the store.
+	InRoster func(identity string) (bool, error)
 	// Connections returns the grants of this broker's connections.
 	Connections func() []access.Grant
 	// DisconnectIf closes the connections whose grants match.
@@ -67,9 +69,10 @@ const (
 // revocation lists.
 func New(opts Options) (*Registrar, error) {
 	r := &Registrar{Options: opts, joins: rate.NewLimiter(joinsPerSecond, joinsPerSecond)}
-	r.tokens = store.Declare[token](r.Store, store.Spec{Name: "tokens", Format: 1})
-	r.holders = store.Declare[holder](r.Store, store.Spec{Name: "holders", Format: 1})
-	r.sharedLists = store.Declare[storedLists](r.Store, store.Spec{Name: "revocations", Format: 1})
+	spec := func(name string) store.Spec { return store.Spec{Name: name, Format: 1, Priority: diskspace.Essential} }
+	r.tokens = store.Declare[token](r.Store, spec("tokens"))
+	r.holders = store.Declare[holder](r.Store, spec("holders"))
+	r.sharedLists = store.Declare[storedLists](r.Store, spec("revocations"))
 	known, err := pki.ReadRevocations(access.RevokedFile(r.Config))
 	if err != nil {
 		return nil, err
@@ -166,9 +169,7 @@ func (r *Registrar) Run(ctx context.Context) {
 	wg.Go(func() { every(ctx, tokenCleanupInterval, func() { r.dropExpiredTokens(ctx) }) })
 	var last string
 	every(ctx, syncInterval, func() {
-		ctx, cancel := context.WithTimeout(ctx, syncInterval)
-		defer cancel()
-		switch err := r.sync(ctx); {
+		switch err := r.Sync(ctx); {
 		case err == nil:
 			last = ""
 		case ctx.Err() == nil && !unavailable(err) && err.Error() != last:

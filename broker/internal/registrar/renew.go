@@ -18,7 +18,7 @@ func (r *Registrar) renew(
 	if err := r.requireCA(); err != nil {
 		return q, err
 	}
-	if err := r.sync(ctx); err != nil {
+	if err := r.Sync(ctx); err != nil {
 		return q, err
 	}
 	old, err := x509.ParseCertificate(q.DER)

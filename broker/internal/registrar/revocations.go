@@ -75,9 +75,9 @@ func (r *Registrar) mergeRevocations(incoming pki.Revocations) error {
 	return nil
 }
 
-// sync merges the revocation lists of the store and of this broker, in both
+// Sync merges the revocation lists of the store and of this broker, in both
 // directions.
-func (r *Registrar) sync(ctx context.Context) error {
+func (r *Registrar) Sync(ctx context.Context) error {
 	_, err := update(ctx, r.sharedLists, listsKey, func(stored *storedLists) (*storedLists, error) {
 		text := []byte(cmp.Or(stored, &storedLists{}).PEM)
 		if bytes.Equal(text, r.lists.Load().all.Encode()) {
@@ -142,7 +142,7 @@ func (r *Registrar) revoke(ctx context.Context, from protocol.Peer, q protocol.R
 	r.Log.Warn().Str("kind", string(q.Kind)).Str("name", q.Name).Str("by", from.Name).Msg("revoked a certificate")
 
 	now := protocol.At(time.Now())
-	err = r.sync(ctx)
+	err = r.Sync(ctx)
 	if err == nil {
 		_, err = update(ctx, r.holders, holderKey(q.Kind, q.Name), func(h *holder) (*holder, error) {
 			h = cmp.Or(h, connected, &holder{Kind: q.Kind, Name: q.Name})

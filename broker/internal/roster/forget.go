@@ -13,6 +13,9 @@ func (r *Roster) Forget(ctx context.Context, names []string) (done protocol.Forg
 		return done, err
 	}
 	r.awaitLoad(ctx)
+	if err := r.CheckLoaded(); err != nil {
+		return done, err
+	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		r.mu.Lock()
 		n := r.nodes[name]

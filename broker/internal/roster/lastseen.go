@@ -37,5 +37,10 @@ func (r *Roster) saveLastSeen(ctx context.Context) error {
 		return nil
 	}
 	_, err := r.lastSeen.Put(ctx, lastSeenKey, seen)
+	if err != nil {
+		r.mu.Lock()
+		r.lastSeenDirty = true // The next sweep tries again.
+		r.mu.Unlock()
+	}
 	return err
 }

@@ -138,6 +138,15 @@ func (r *Roster) isLoaded() bool {
 	}
 }
 
+// CheckLoaded returns a refusal until the roster has read the stored nodes. Until
+// then, that it does not know a node proves nothing.
+func (r *Roster) CheckLoaded() error {
+	if !r.isLoaded() {
+		return &protocol.Refusal{Code: protocol.CodeNoStore, Message: "the broker is reading its roster from the store"}
+	}
+	return nil
+}
+
 // awaitLoad gives a broker that has just joined a cluster time to read the store.
 func (r *Roster) awaitLoad(ctx context.Context) {
 	if r.isLoaded() {

@@ -34,14 +34,9 @@ type line struct {
 // contains every write that finished before it started.
 func (s *Store) Backup(ctx context.Context, w io.Writer) (entries int, err error) {
 	var streams []*stream
-	err = s.withRetry(ctx, func(ctx context.Context) error {
-		streams = nil
-		list := s.js.ListStreams(ctx)
-		for info := range list.Info() {
-			format, _ := strconv.Atoi(info.Config.Metadata[formatKey])
-			streams = append(streams, &stream{Spec{Name: info.Config.Name, Format: format}, s})
-		}
-		return list.Err()
+	err = s.withRetry(ctx, func(ctx context.Context) (err error) {
+		streams, err = s.listStreams(ctx)
+		return err
 	})
 	if err != nil {
 		return 0, err
@@ -72,6 +67,36 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) (entries int, err error
 		return 0, failed
 	}
 	return entries, errors.Join(out.Encode(line{End: true}), zip.Close())
+}
+
+// listStreams returns every bucket that exists. It does not use nats.go's listing,
+// which silently leaves out a stream whose leader did not answer in time.
+func (s *Store) listStreams(ctx context.Context) ([]*stream, error) {
+	reply, err := s.nc.RequestWithContext(ctx, "$JS.API.STREAM.LIST", nil)
+	if err != nil {
+		return nil, err
+	}
+	var list struct {
+		Error   *jetstream.APIError    `json:"error"`
+		Total   int                    `json:"total"`
+		Streams []jetstream.StreamInfo `json:"streams"`
+		Missing []string               `json:"missing"`
+	}
+	if err := json.Unmarshal(reply.Data, &list); err != nil {
+		return nil, err
+	}
+	if list.Error != nil {
+		return nil, list.Error
+	}
+	if len(list.Missing) > 0 || len(list.Streams) < list.Total {
+		return nil, fmt.Errorf("some buckets have no leader: %w", jetstream.ErrNoStreamResponse)
+	}
+	streams := make([]*stream, len(list.Streams))
+	for i, info := range list.Streams {
+		format, _ := strconv.Atoi(info.Config.Metadata[formatKey])
+		streams[i] = &stream{Spec{Name: info.Config.Name, Format: format}, s}
+	}
+	return streams, nil
 }
 
 // CheckBackup reads a whole backup, and returns the number of its entries.

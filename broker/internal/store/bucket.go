@@ -89,6 +89,11 @@ func (b *Bucket[T]) Put(ctx context.Context, key string, value T) (uint64, error
 	if err != nil {
 		return 0, err
 	}
+	done, err := b.stream.admit(len(data))
+	if err != nil {
+		return 0, err
+	}
+	defer done()
 	return b.stream.put(ctx, key, data, nil)
 }
 
@@ -104,6 +109,11 @@ func (b *Bucket[T]) Update(ctx context.Context, key string, value T, revision ui
 	if err != nil {
 		return 0, err
 	}
+	done, err := b.stream.admit(len(data))
+	if err != nil {
+		return 0, err
+	}
+	defer done()
 	if revision == 0 {
 		return b.stream.add(ctx, key, data)
 	}

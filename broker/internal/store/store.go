@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"example.org/muster/broker/internal/diskspace"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -44,9 +45,12 @@ type Options struct {
 	// Majority reports whether a majority of the brokers is reachable. It is nil for
 	// a standalone broker.
 	Majority func() bool
-	// Running, unless nil, reports whether JetStream is still running. It stops when
-	// the disk is full or fails.
+	// Running, unless nil, reports whether a standalone broker's JetStream still takes
+	// writes. It stops when the disk is full or fails.
 	Running func() bool
+	// Admit, unless nil, may refuse a value for lack of disk space. Otherwise done is
+	// called when the write has ended. Deletions need no admission.
+	Admit func(p diskspace.Priority, size int64) (done func(), err error)
 	// ObserveWrite, unless nil, is told how long each write took, retries included.
 	ObserveWrite func(bucket string, took time.Duration)
 }
@@ -59,6 +63,8 @@ type Spec struct {
 	Format int
 	// MaxAge, unless zero, drops a value that long after it was written.
 	MaxAge time.Duration
+	// Priority says how much of the disk the bucket may use.
+	Priority diskspace.Priority
 }
 
 // A Store is a set of buckets. Declare them all, then call Open. Until that has
@@ -106,7 +112,7 @@ func (s *Store) Check() error {
 		return err
 	}
 	if s.opts.Running != nil && !s.opts.Running() {
-		return unavailable("the broker's store has stopped, as on a full disk; see the broker's log, and restart it")
+		return unavailable("the broker's store has stopped, as on a full disk; see the broker's log")
 	}
 	if !s.open.Load() {
 		return unavailable("the broker's store is starting")
@@ -124,6 +130,23 @@ func (s *Store) checkMajority() error {
 func unavailable(why string) error {
 	return &protocol.Refusal{Code: protocol.CodeNoStore, Message: why}
 }
+
+// admit asks for room for a value. The refusal wraps a *diskspace.NoRoomError.
+func (st *stream) admit(size int) (done func(), err error) {
+	if st.store.opts.Admit == nil {
+		return func() {}, nil
+	}
+	done, err = st.store.opts.Admit(st.Priority, int64(size))
+	if err != nil {
+		return nil, noRoom{err}
+	}
+	return done, nil
+}
+
+// noRoom is both a refusal of protocol.CodeNoStore and the error that caused it.
+type noRoom struct{ error }
+
+func (e noRoom) Unwrap() []error { return []error{unavailable(e.Error()), e.error} }
 
 // withRetry runs op, and in a cluster retries it during a leader election. op must
 // be safe to repeat.

@@ -29,7 +29,10 @@ func collectBroker(out samples, s broker.Status) {
 	out.counter("muster_broker_slow_consumers_total",
 		"Connections closed for reading too slowly.", float64(s.SlowConsumers))
 	out.gauge("muster_broker_store_available",
-		"Whether jobs, locks and enrolment can be stored.", oneIf(s.StoreProblem == ""))
+		"Whether jobs, locks and enrolment can be stored, and this broker's copy is current.",
+		oneIf(s.StoreProblem == ""))
+	out.gauge("muster_broker_disk_free_bytes",
+		"Free space on the disk of the state directory.", float64(s.DiskFree))
 	out.gauge("muster_broker_cluster_members",
 		"Brokers configured, this one included.", float64(s.Members))
 	out.gauge("muster_broker_cluster_reachable",

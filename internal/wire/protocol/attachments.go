@@ -4,7 +4,7 @@ package protocol
 // told a digest may read it.
 const (
 	// OpAttach stores the chunks of an attachment, in order. Without Data it
-	// only asks how much is there, and keeps that for Keep.
+	// only asks how much is there, and keeps that for the job.
 	OpAttach Op[Chunk, Attached] = "attach"
 	// OpFetch returns the chunk at an offset.
 	OpFetch Op[ChunkQuery, []byte] = "fetch"
@@ -22,7 +22,11 @@ type Chunk struct {
 	Attachment
 	Offset int64  `json:"offset"`
 	Data   []byte `json:"data,omitempty"`
-	// Keep is for how many milliseconds the attachment is needed.
+	// Job is the id of the call that needs the attachment. The broker keeps the
+	// attachment for an hour after that job ends, and after the last question about it.
+	Job string `json:"job,omitempty"`
+	// Keep is for how many milliseconds the attachment is needed at most. It decides
+	// only without Job, or at a broker that does not know Job.
 	Keep int64 `json:"keep,omitempty"`
 }
 

@@ -59,7 +59,9 @@ type Upload struct {
 	protocol.Attachment
 	// Content is nil if the broker is expected to have the whole file already.
 	Content io.ReaderAt
-	// Keep is how long the broker must keep the file.
+	// Job is the id of the call that needs the file.
+	Job string
+	// Keep is how long that call may need the file at most.
 	Keep time.Duration
 	// Progress is called with the number of bytes that the broker has. It may be nil.
 	Progress func(uploaded int64)

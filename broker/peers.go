@@ -1,0 +1,89 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"example.org/muster/broker/internal/diskspace"
+)
+
+const (
+	peerReportSubject  = "peers.report"
+	peerReportInterval = 250 * time.Millisecond
+	// peerSilence is how long a broker may send no report before it counts as lost.
+	// JetStream starts an election 4 s after a leader's last heartbeat at the
+	// earliest, and a leader sends one each second, so this is noticed first.
+	peerSilence = 2500 * time.Millisecond
+)
+
+// A peerReport is what each broker of a cluster tells the others about its store.
+type peerReport struct {
+	Server string          `json:"server"`
+	Disk   diskspace.Usage `json:"disk"`
+	// Copying is true until the broker has had a whole copy of the store.
+	Copying bool `json:"copying,omitempty"`
+
+	received time.Time
+}
+
+// peerReports holds the latest report of each other broker, by server id.
+type peerReports struct {
+	mu     sync.Mutex
+	latest map[string]peerReport
+}
+
+// exchangeReports sends this broker's report to the others, and receives theirs.
+func (b *Broker) exchangeReports() error {
+	if b.cluster == nil {
+		return nil
+	}
+	// A separate connection keeps large writes to the store from delaying reports.
+	conn, err := b.server.connect(brokersAccount)
+	if err != nil {
+		return err
+	}
+	peers, own := &peerReports{latest: map[string]peerReport{}}, b.server.ID()
+	b.peers = peers
+	_, err = conn.Subscribe(peerReportSubject, func(m *nats.Msg) {
+		report := peerReport{received: time.Now()}
+		if json.Unmarshal(m.Data, &report) != nil || report.Server == own {
+			return
+		}
+		b.space.Report(report.Server, report.Disk)
+		peers.mu.Lock()
+		defer peers.mu.Unlock()
+		maps.DeleteFunc(peers.latest, func(_ string, r peerReport) bool { return time.Since(r.received) > time.Hour })
+		peers.latest[report.Server] = report
+	})
+	b.every(peerReportInterval, func(context.Context) {
+		report := peerReport{Server: own, Disk: b.space.Own(), Copying: b.replica.copying.Load()}
+		data, _ := json.Marshal(report)           // Strings and numbers always encode.
+		_ = conn.Publish(peerReportSubject, data) // The next report replaces a lost one.
+	})
+	return err
+}
+
+// countPeers returns how many other brokers are in reach, and how many of those
+// have a whole copy of the store. A broker that has sent no report is taken to have
+// one, because earlier releases send none.
+func (b *Broker) countPeers() (reachable, whole int) {
+	routed := b.server.routedServers()
+	b.peers.mu.Lock()
+	defer b.peers.mu.Unlock()
+	for _, id := range routed {
+		report, reported := b.peers.latest[id]
+		if reported && time.Since(report.received) > peerSilence {
+			continue
+		}
+		reachable++
+		if !report.Copying {
+			whole++
+		}
+	}
+	return reachable, whole
+}
