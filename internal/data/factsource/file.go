@@ -105,7 +105,7 @@ func (f *file[T]) read() ([]byte, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer opened.Close()
-	if f.loaded && hasWriter(opened) && f.stillSuspect() {
+	if f.loaded && textfile.HasWriter(opened) && f.stillSuspect() {
 		return nil, errBeingWritten
 	}
 	text, err := textfile.ReadFrom(opened)

@@ -1,4 +1,4 @@
-package factsource
+package textfile
 
 import (
 	"errors"
@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hasWriter reports whether some process is known to have the file open for
+// HasWriter reports whether some process is known to have the file open for
 // writing. The kernel refuses a read lease exactly then; see fcntl(2).
-func hasWriter(f *os.File) bool {
+func HasWriter(f *os.File) bool {
 	var system unix.Statfs_t
 	if unix.Fstatfs(int(f.Fd()), &system) == nil {
 		switch uint32(system.Type) {
