@@ -56,9 +56,13 @@ func (a *app) lookUpData(ctx context.Context, opts actionOptions, action, key st
 		return usageError(err)
 	}
 	opts.inputs.set("key", key)
+	return a.callAction(ctx, opts, dataagent.Name, action, a.dataView(describe))
+}
+
+func (a *app) dataView(describe describer) view {
 	v := a.grouped(describe)
 	v.noAggregates = true // The grouped replies already summarize the values.
-	return a.callAction(ctx, opts, dataagent.Name, action, v)
+	return v
 }
 
 func describeData(r client.Result) string {

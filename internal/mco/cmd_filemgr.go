@@ -49,14 +49,18 @@ func runFilemgr(ctx context.Context, a *app, opts filemgrOptions, args []string)
 	if action == "status" && opts.details {
 		opts.inputs.set("dirlist", "true")
 	}
-	v := a.grouped(func(r client.Result) string {
+	v := a.filemgrView(action, opts.inputs.noop(), opts.details)
+	return a.callAction(ctx, opts.actionOptions, "filemgr", action, v)
+}
+
+func (a *app) filemgrView(action string, noop, details bool) view {
+	return a.grouped(func(r client.Result) string {
 		if action == "status" && r.Outcome == client.OK {
-			return describeFile(r, opts.details)
+			return describeFile(r, details)
 		}
 		pastTense := strings.TrimSuffix(action, "e") + "ed"
-		return describeChange(r, opts.inputs.noop(), pastTense, action)
+		return describeChange(r, noop, pastTense, action)
 	})
-	return a.callAction(ctx, opts.actionOptions, "filemgr", action, v)
 }
 
 func describeFile(r client.Result, details bool) string {

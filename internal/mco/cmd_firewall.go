@@ -14,10 +14,8 @@ import (
 
 func newFirewallCommand(a *app) *cobra.Command {
 	return parent("firewall", "Allow and drop traffic on nodes",
-		newFirewallRuleCommand(a, "add", "Add rules; one that cuts a node off from its broker is undone",
-			ruleLabels{changed: "Added", wouldChange: "Would add", unchanged: "Already there"}),
-		newFirewallRuleCommand(a, "remove", "Remove rules",
-			ruleLabels{changed: "Removed", wouldChange: "Would remove", unchanged: "Not there"}),
+		newFirewallRuleCommand(a, "add", "Add rules; one that cuts a node off from its broker is undone"),
+		newFirewallRuleCommand(a, "remove", "Remove rules"),
 		newFirewallListCommand(a),
 	)
 }
@@ -28,12 +26,11 @@ type ruleLabels struct{ changed, wouldChange, unchanged string }
 type firewallRuleOptions struct {
 	actionOptions
 	action string
-	labels ruleLabels
 }
 
 // newFirewallRuleCommand returns the add or the remove command.
-func newFirewallRuleCommand(a *app, action, short string, labels ruleLabels) *cobra.Command {
-	opts := firewallRuleOptions{action: action, labels: labels}
+func newFirewallRuleCommand(a *app, action, short string) *cobra.Command {
+	opts := firewallRuleOptions{action: action}
 	cmd := &cobra.Command{
 		Use:   action + " allow|drop",
 		Short: short,
@@ -65,20 +62,28 @@ func newFirewallRuleCommand(a *app, action, short string, labels ruleLabels) *co
 
 func runFirewallRule(ctx context.Context, a *app, opts firewallRuleOptions, args []string) error {
 	opts.inputs.set("verdict", args[0])
-	v := a.successes(func(r client.Result) string {
+	v := a.firewallRuleView(opts.action, opts.inputs.noop())
+	return a.callAction(ctx, opts.actionOptions, "firewall", opts.action, v)
+}
+
+func (a *app) firewallRuleView(action string, noop bool) view {
+	labels := ruleLabels{changed: "Added", wouldChange: "Would add", unchanged: "Already there"}
+	if action == "remove" {
+		labels = ruleLabels{changed: "Removed", wouldChange: "Would remove", unchanged: "Not there"}
+	}
+	return a.successes(func(r client.Result) string {
 		reply := decode[struct {
 			Changed bool
 			Rules   []string
 		}](r)
-		label := opts.labels.unchanged
-		if reply.Changed && opts.inputs.noop() {
-			label = opts.labels.wouldChange
+		label := labels.unchanged
+		if reply.Changed && noop {
+			label = labels.wouldChange
 		} else if reply.Changed {
-			label = opts.labels.changed
+			label = labels.changed
 		}
 		return labelled([][2]string{{label, strings.Join(reply.Rules, "\n")}})
 	})
-	return a.callAction(ctx, opts.actionOptions, "firewall", opts.action, v)
 }
 
 func newFirewallListCommand(a *app) *cobra.Command {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/base/table"
@@ -96,6 +95,7 @@ func (a *app) job(ctx context.Context, id string) (*client.Job, error) {
 
 type jobsShowOptions struct {
 	read   jobReader
+	live   bool
 	output *outputFlags
 }
 
@@ -105,7 +105,7 @@ type jobReader func(*client.Job, context.Context, func(client.Result)) (client.S
 
 // newJobsShowCommand returns the show or the watch command.
 func newJobsShowCommand(a *app, name, short string, read jobReader) *cobra.Command {
-	opts := jobsShowOptions{read: read}
+	opts := jobsShowOptions{read: read, live: name == "watch"}
 	cmd := &cobra.Command{
 		Use:   name + " ID",
 		Short: short,
@@ -128,8 +128,7 @@ func runJobsShow(ctx context.Context, a *app, opts jobsShowOptions, args []strin
 	if !flags.machine() && !flags.onlyErrors {
 		fmt.Fprint(a.stdout, jobHeading(j))
 	}
-	// The fleet may no longer have the action's schema, which says what to display, so show every reply.
-	out := a.report(flags, a.streamed(), agents.Action{Name: j.Action, Display: "always"}, len(j.Nodes))
+	out := a.jobReport(ctx, flags, j, opts.live)
 	pending := make(map[string]bool, len(j.Nodes))
 	for _, node := range j.Nodes {
 		pending[node] = true

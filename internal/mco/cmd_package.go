@@ -59,9 +59,14 @@ func runPackage(ctx context.Context, a *app, opts actionOptions, args []string) 
 	case len(args) == 2:
 		return usageError(fmt.Errorf("%s takes no package, and %q was given", action, name))
 	}
-	v := a.grouped(func(r client.Result) string { return describePackage(r, action, opts.inputs.noop(), a.verbose) })
-	v.noAggregates = !needsName || action == "search"
-	return a.callAction(ctx, opts, "package", action, v)
+	return a.callAction(ctx, opts, "package", action, a.packageView(action, opts.inputs.noop()))
+}
+
+func (a *app) packageView(action string, noop bool) view {
+	withName, _ := packageActions()
+	v := a.grouped(func(r client.Result) string { return describePackage(r, action, noop, a.verbose) })
+	v.noAggregates = !slices.Contains(withName, action) || action == "search"
+	return v
 }
 
 func describePackage(r client.Result, action string, noop, verbose bool) string {

@@ -52,11 +52,12 @@ func newProcessListCommand(a *app) *cobra.Command {
 	opts.inputs.addNonEmpty("user", "u", "only the processes of this `USER`")
 	flags := cmd.Flags()
 	flags.BoolVarP(&opts.zombies, "zombies", "z", false, "only zombies")
-	defaultFields := []string{"PID", "USER", "VSZ", "COMMAND"}
-	flags.StringSliceVar(&opts.fields, "fields", defaultFields, "the `COLUMNS`, of "+processFields)
+	flags.StringSliceVar(&opts.fields, "fields", defaultProcessFields(), "the `COLUMNS`, of "+processFields)
 	flags.BoolVar(&opts.silent, "silent", false, "print only the totals")
 	return cmd
 }
+
+func defaultProcessFields() []string { return []string{"PID", "USER", "VSZ", "COMMAND"} }
 
 func runProcessList(ctx context.Context, a *app, opts processListOptions, args []string) error {
 	var fields []string

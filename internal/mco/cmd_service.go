@@ -34,8 +34,11 @@ func runService(ctx context.Context, a *app, opts actionOptions, args []string) 
 		return err
 	}
 	opts.inputs.set("service", name)
-	v := a.grouped(func(r client.Result) string { return describeService(r, action, opts.inputs.noop()) })
-	return a.callAction(ctx, opts, "service", action, v)
+	return a.callAction(ctx, opts, "service", action, a.serviceView(action, opts.inputs.noop()))
+}
+
+func (a *app) serviceView(action string, noop bool) view {
+	return a.grouped(func(r client.Result) string { return describeService(r, action, noop) })
 }
 
 func describeService(r client.Result, action string, noop bool) string {

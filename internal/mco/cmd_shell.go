@@ -79,10 +79,7 @@ func runShellRun(ctx context.Context, a *app, opts shellRunOptions, args []strin
 		opts.inputs.setSeconds("timeout", timeout)
 		opts.call.given.Timeout += killTime
 	}
-	v := a.grouped(func(r client.Result) string {
-		output := decode[shellReply](r).text()
-		return cmp.Or(output, describeChange(r, opts.inputs.noop(), "(no output)", "run"))
-	})
+	v := a.shellView("run", opts.inputs.noop())
 	if opts.tail && !opts.inputs.noop() && !opts.call.onlyErrors {
 		lines := a.newLineLabeller()
 		v = view{output: lines.write, result: lines.finish}
@@ -120,9 +117,7 @@ func runShellStart(ctx context.Context, a *app, opts shellStartOptions, args []s
 	if opts.killAfter > 0 {
 		opts.inputs.setSeconds("timeout", opts.killAfter)
 	}
-	v := a.grouped(func(r client.Result) string {
-		return describeChange(r, opts.inputs.noop(), "started "+decode[shellReply](r).Handle, "start")
-	})
+	v := a.shellView("start", opts.inputs.noop())
 	return a.callAction(ctx, opts.actionOptions, "shell", "start", v)
 }
 
@@ -140,10 +135,7 @@ func newShellStatusCommand(a *app) *cobra.Command {
 
 func runShellStatus(ctx context.Context, a *app, opts actionOptions, args []string) error {
 	opts.inputs.set("handle", args[0])
-	v := a.grouped(func(r client.Result) string {
-		job := decode[shellReply](r)
-		return job.text() + strings.TrimPrefix(noted("", job.state()), " ")
-	})
+	v := a.shellView("status", opts.inputs.noop())
 	return a.callAction(ctx, opts, "shell", "status", v)
 }
 
@@ -162,9 +154,7 @@ func newShellKillCommand(a *app) *cobra.Command {
 
 func runShellKill(ctx context.Context, a *app, opts actionOptions, args []string) error {
 	opts.inputs.set("handle", args[0])
-	v := a.grouped(func(r client.Result) string {
-		return noted(decode[shellReply](r).state(), describeChange(r, opts.inputs.noop(), "changed", "kill"))
-	})
+	v := a.shellView("kill", opts.inputs.noop())
 	return a.callAction(ctx, opts, "shell", "kill", v)
 }
 
@@ -181,7 +171,25 @@ func newShellListCommand(a *app) *cobra.Command {
 }
 
 func runShellList(ctx context.Context, a *app, opts actionOptions, _ []string) error {
-	return a.callAction(ctx, opts, "shell", "list", a.grouped(describeShellJobs))
+	return a.callAction(ctx, opts, "shell", "list", a.shellView("list", false))
+}
+
+func (a *app) shellView(action string, noop bool) view {
+	if action == "list" {
+		return a.grouped(describeShellJobs)
+	}
+	return a.grouped(func(r client.Result) string {
+		reply := decode[shellReply](r)
+		switch action {
+		case "run":
+			return cmp.Or(reply.text(), describeChange(r, noop, "(no output)", "run"))
+		case "start":
+			return describeChange(r, noop, "started "+reply.Handle, "start")
+		case "kill":
+			return noted(reply.state(), describeChange(r, noop, "changed", "kill"))
+		}
+		return reply.text() + strings.TrimPrefix(noted("", reply.state()), " ")
+	})
 }
 
 func describeShellJobs(r client.Result) string {

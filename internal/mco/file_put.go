@@ -68,14 +68,18 @@ func runFilePut(ctx context.Context, a *app, opts filePutOptions, args []string)
 		return err
 	}
 	req.Attachment = attachment
-	v := a.grouped(func(r client.Result) string {
+	v := a.putView(remote, opts.inputs.noop())
+	return a.upload(ctx, opts.call, req, v)
+}
+
+func (a *app) putView(remote string, noop bool) view {
+	return a.grouped(func(r client.Result) string {
 		if r.Outcome != client.OK {
 			return ""
 		}
 		mode := decode[struct{ Mode string }](r).Mode
-		return noted(remote, "mode "+mode, describeChange(r, opts.inputs.noop(), "changed", "write"))
+		return noted(remote, "mode "+mode, describeChange(r, noop, "changed", "write"))
 	})
-	return a.upload(ctx, opts.call, req, v)
 }
 
 // openUpload opens a file and returns its size. It refuses pipes and devices, because an attachment

@@ -77,7 +77,7 @@ func runJobsRetry(ctx context.Context, a *app, opts jobsRetryOptions, args []str
 			}
 		}
 	}
-	return a.call(ctx, opts.call, req, a.streamed())
+	return a.call(ctx, opts.call, req, a.jobView(j))
 }
 
 // chooseRetrySteps removes from r the steps that the command line replaces, and says which are

@@ -34,7 +34,7 @@ func (a *app) checksView(name, display string) view {
 		return labelled(rows)
 	})
 	add, details := v.result, v.finish
-	v.noAggregates, v.noTotals = true, true
+	v.noAggregates, v.noTotals, v.groups = true, true, false
 	v.result = func(r client.Result) {
 		if everything || r.Outcome != client.OK {
 			add(r)

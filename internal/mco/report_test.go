@@ -72,7 +72,6 @@ c
 
 e  failed
     Status: stopped
-    broke\x1b[2J
     more
 
 Summary of Status:

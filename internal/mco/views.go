@@ -24,6 +24,16 @@ func shows(display string, r client.Result) bool {
 	return true
 }
 
+// messageDetail returns the part of a reply's message that the summary does not print. The
+// summary has the first line of every message that is not ok.
+func messageDetail(r client.Result) string {
+	if r.Outcome == client.OK {
+		return printable.Text(r.Message)
+	}
+	_, rest, _ := strings.Cut(strings.TrimSpace(r.Message), "\n")
+	return printable.Text(rest)
+}
+
 // streamed is the view of mco rpc. It prints each reply as it arrives, if the action's schema or
 // the flags ask for that.
 func (a *app) streamed() view {
@@ -49,13 +59,15 @@ func (a *app) streamed() view {
 				heading += "  " + a.stdout.paint(faint, elapsed(r.Elapsed))
 			}
 			if r.Message != "OK" {
-				body = indented(printable.Text(r.Message), "    ")
+				body = indented(messageDetail(r), "    ")
 			}
 			if r.Outcome != client.Denied {
 				sparse := !a.verbose && (r.Outcome != client.OK || len(action.Output) > 2)
 				body += indented(outputsText(action, r, sparse), "    ")
 			}
-			a.printBlock(heading + "\n" + body)
+			if body != "" || r.Outcome == client.OK {
+				a.printBlock(heading + "\n" + body)
+			}
 		},
 	}
 }
@@ -72,7 +84,8 @@ func (a *app) grouped(describe describer) view {
 	var display string
 	nodes := map[reply][]string{}
 	return view{
-		start: func(described agents.Action, asked string) { action, display = described, cmp.Or(asked, "all") },
+		groups: true,
+		start:  func(described agents.Action, asked string) { action, display = described, cmp.Or(asked, "all") },
 		result: func(r client.Result) {
 			if !replied(r) || r.Outcome == client.Denied || !shows(display, r) {
 				return
@@ -83,8 +96,11 @@ func (a *app) grouped(describe describer) view {
 			} else {
 				text = printable.Text(strings.ReplaceAll(describe(r), "\r\n", "\n"))
 			}
-			if message := printable.Text(r.Message); r.Outcome != client.OK && !strings.Contains(text, message) {
-				text = indented(text, "") + message
+			if r.Outcome != client.OK {
+				text = failureText(r, text)
+				if text == "" {
+					return
+				}
 			}
 			key := reply{r.Outcome, text}
 			nodes[key] = append(nodes[key], r.Sender)
@@ -106,6 +122,18 @@ func (a *app) grouped(describe describer) view {
 			}
 		},
 	}
+}
+
+// failureText returns what to show of a failed reply, whose outputs are described by text. It
+// returns "" if the summary says it all.
+func failureText(r client.Result, text string) string {
+	if strings.TrimSpace(text) == printable.Text(strings.TrimSpace(r.Message)) {
+		text = ""
+	}
+	if detail := messageDetail(r); !strings.Contains(text, detail) {
+		return indented(text, "") + detail
+	}
+	return text
 }
 
 // groupHeading names the nodes that gave one reply. A long list of ok nodes is
@@ -167,6 +195,8 @@ type view struct {
 	output func(client.Output)
 	// finish is called after the last result, and before the summary is printed.
 	finish func(client.Summary)
+	// groups is set if finish only prints the replies that result has collected.
+	groups bool
 	// noAggregates leaves the action's aggregates out of the summary.
 	noAggregates bool
 	// noTotals leaves the line of counts out of the summary.
