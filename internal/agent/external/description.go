@@ -116,10 +116,10 @@ func normalizeInput(in *agents.Input, log zerolog.Logger) error {
 	switch v := in.Validation; {
 	case in.Type != agents.String, v == "shellsafe", v == "ipaddress", v == "ipv4address", v == "ipv6address":
 	case isWord(v) && v[0] >= 'a':
-		// A bare word names one of Ruby's validator plugins. Choria skips it
-		// too, so the program cannot have relied on it.
-		log.Warn().Str("validation", v).Msg("There is no such validator, so only the input's length is checked")
-		in.Validation = ""
+		// A bare word names one of Ruby's validator plugins, which cannot run here. The
+		// author wanted a check, so the input gets the most general one.
+		log.Warn().Str("validation", v).Msg("There is no such validator, so the input is checked as shellsafe")
+		in.Validation = "shellsafe"
 	default:
 		// Ruby writes a pattern without flags as (?-mix:PATTERN).
 		in.Validation = strings.ReplaceAll(v, "(?-mix:", "(?:")

@@ -130,6 +130,7 @@ printf '{"statuscode":0,"statusmsg":"OK","data":{"seen":{"request":%s,"facts":%s
 		t.Errorf("the call's files were left behind: %v", err)
 	}
 	agenttest.Wrap(t, agent).Call("run", "word=ABC").Invalid("must match")
+	agenttest.Wrap(t, agent).Call("run", "tags=a;b").Invalid("must not contain")
 	if got := len(agent.Schema().Actions[0].Aggregate); got != 1 {
 		t.Errorf("%d aggregates remain", got)
 	}

@@ -96,7 +96,12 @@ func SSL(files SSLFiles, codec plain.Codec) (*Security, error) {
 		if err := trustedfile.Check(path); err != nil {
 			return nil, err
 		}
-		return readPublic(path)
+		key, err := readPublic(path)
+		// Sites put the nodes' shared key among the clients' so that registration messages verify.
+		if err == nil && key.Equal(public) {
+			return nil, fmt.Errorf("the key of %s is the one that every node has, so it may not call", caller)
+		}
+		return key, err
 	}
 	if files.Server != "" {
 		server, err := readPublic(files.Server)

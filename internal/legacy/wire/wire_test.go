@@ -38,7 +38,7 @@ func request(s *Security) Request {
 func sslEnds(t *testing.T, codec plain.Codec) (client, node *Security) {
 	dir := t.TempDir()
 	at := func(name string) string { return filepath.Join(dir, name) }
-	for _, name := range []string{"alice", "server"} {
+	for _, name := range []string{"alice", "carol", "server"} {
 		key := must(rsa.GenerateKey(rand.Reader, 2048))
 		public := pem.EncodeToMemory(&pem.Block{
 			Type: "RSA PUBLIC KEY", Bytes: x509.MarshalPKCS1PublicKey(&key.PublicKey),
@@ -62,7 +62,9 @@ func TestAlteredRequestsAreRefused(t *testing.T) {
 		{client, node, textField("unknown", "is passed over"), ""},
 		{client, node, plain.Field("ttl", plain.Int(9999)), "not those that were signed"},
 		{client, node, plain.Field("msgtime", plain.Int(1800000000)), "not those that were signed"},
-		{client, node, textField("callerid", "cert=server"), "does not match"},
+		{client, node, textField("callerid", "cert=server"), "the one that every node has"},
+		{node, node, textField("unknown", ""), "the one that every node has"},
+		{client, node, textField("callerid", "cert=carol"), "does not match"},
 		{client, node, textField("callerid", "cert=bob"), "bob.pem"},
 		{client, node, textField("callerid", "cert=../alice"), "no valid callerid"},
 		{client, node, textField("callerid", "xcert=alice"), "not a caller id"},
