@@ -70,7 +70,18 @@ func readRegular(path string, stamp textfile.Stamp) ([]byte, error) {
 	if stamp.Irregular() {
 		return nil, errors.New("not a regular file")
 	}
-	return textfile.Read(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	// The start of a policy can be a valid policy that allows more than the whole does.
+	hadWriter := textfile.HasWriter(file)
+	text, err := textfile.ReadFrom(file)
+	if hadWriter || textfile.HasWriter(file) {
+		return nil, errors.New("a program still has the file open for writing")
+	}
+	return text, err
 }
 
 // A cache keeps parsed files for as long as they do not change.

@@ -16,7 +16,11 @@ import (
 // returns the files that it read and their problems, in order. It looks up group names
 // in the groups file beside a policy, and checks that file too. It returns an error
 // only if the path does not exist or cannot be listed.
-func Check(path string) (files []string, problems []Problem, err error) {
+func Check(path string) (files []string, problems []Problem, err error) { return Site{}.Check(path) }
+
+// Check is like the function [Check]. It also warns of names that look misspelt, and of
+// rights in the default policy that an agent's own file takes away.
+func (s Site) Check(path string) (files []string, problems []Problem, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, nil, err
@@ -38,6 +42,10 @@ func Check(path string) (files []string, problems []Problem, err error) {
 	if file := loadOnce(filepath.Join(dir, groupsName), parseGroups); file != nil {
 		members, files, problems = file.content, []string{file.path}, file.all()
 	}
+	var fallback *parsed[policy]
+	if s.DefaultName != "" {
+		fallback = loadOnce(filepath.Join(dir, s.DefaultName+extension), parsePolicy)
+	}
 	for _, name := range names {
 		if name == groupsName {
 			continue
@@ -45,6 +53,11 @@ func Check(path string) (files []string, problems []Problem, err error) {
 		if file := loadOnce(filepath.Join(dir, name), parsePolicy); file != nil {
 			checkGroups(file.content, members, &file.report)
 			warnOfUnreachable(file.content, &file.report)
+			agent := strings.TrimSuffix(name, extension)
+			s.warnOfUnknownNames(agent, file.content, &file.report)
+			if fallback != nil && agent != s.DefaultName && agent != secretsName && len(file.problems) == 0 {
+				s.warnOfLostRights(agent, file.content, fallback.content, members, &file.report)
+			}
 			files, problems = append(files, file.path), append(problems, file.all()...)
 		}
 	}

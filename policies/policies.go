@@ -20,6 +20,7 @@ const (
 	extension   = ".policy"
 	secretsName = "secrets"
 	groupsName  = "groups"
+	defaultName = "default"
 )
 
 // Options say where a node's policies are and what happens without one.
@@ -68,7 +69,7 @@ type Store struct {
 
 // Open returns a Store. It reads nothing until the first request.
 func Open(options Options) *Store {
-	options.DefaultName = cmp.Or(options.DefaultName, "default")
+	options.DefaultName = cmp.Or(options.DefaultName, defaultName)
 	return &Store{
 		options:  options,
 		policies: cache[policy]{parse: parsePolicy},

@@ -12,8 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.org/muster/client"
 	"example.org/muster/facts"
 	"example.org/muster/filter"
+	"example.org/muster/internal/agent/catalog"
 	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
@@ -59,6 +61,7 @@ func newPolicyCommand(a *app) *cobra.Command {
 type policyCheckOptions struct {
 	query policyQuery
 	json  bool
+	fleet bool
 }
 
 func newPolicyCheckCommand(a *app) *cobra.Command {
@@ -67,6 +70,8 @@ func newPolicyCheckCommand(a *app) *cobra.Command {
 		Use:   "check [PATH]",
 		Short: "Validate policy files, and show which line decides a request",
 		Long: `Validate a policy file or a folder of them; by default, those of this host's node.
+Warn of misspelt actions and data functions, and of callers who lose an agent
+because its own file replaces the default policy.
 Given a caller, also show which line decides its request. --config names a node's
 server.cfg, for its default policy and allow_unconfigured.
 
@@ -86,16 +91,31 @@ Exits 1 if a file is broken, and 2 if the request is denied.`,
 	flags.StringVar(&q.factsFile, "facts", "", "the node's facts, in this YAML or JSON `FILE`")
 	flags.StringVar(&q.classesFile, "classes", "", "the node's classes, in this `FILE`")
 	flags.StringVar(&q.identity, "identity", "", "the node's `NAME`")
+	flags.BoolVar(&opts.fleet, "fleet", false, "also know the actions of the agents that the fleet's nodes have")
 	addJSONFlag(cmd, &opts.json)
 	return cmd
 }
 
-func runPolicyCheck(_ context.Context, a *app, opts policyCheckOptions, args []string) error {
+func runPolicyCheck(ctx context.Context, a *app, opts policyCheckOptions, args []string) error {
 	path, options, err := a.policyOptions(strings.Join(args, ""))
 	if err != nil {
 		return err
 	}
-	files, problems, err := policies.Check(path)
+	site := policies.Site{Actions: catalog.Actions(), Functions: catalog.Functions()}
+	// Without a node's configuration, a default policy that exists is taken to be in use.
+	if options.EnableDefault || len(args) > 0 && a.configFile == "" {
+		site.DefaultName = cmp.Or(options.DefaultName, "default")
+	}
+	if opts.fleet {
+		if len(args) == 0 || a.configFile != "" {
+			return usageError(errors.New("--fleet needs a PATH and no --config, which here names a node's file; " +
+				"name the client's configuration with MCO_CONFIG"))
+		}
+		if err := a.addFleetActions(ctx, site.Actions); err != nil {
+			return err
+		}
+	}
+	files, problems, err := site.Check(path)
 	if err != nil {
 		return err
 	}
@@ -127,6 +147,24 @@ func runPolicyCheck(_ context.Context, a *app, opts policyCheckOptions, args []s
 		err = a.paragraph(a.policyText(report, q))
 	}
 	return cmp.Or(err, exit(report.exitCode()))
+}
+
+// addFleetActions adds the actions of every agent in the roster.
+func (a *app) addFleetActions(ctx context.Context, actions map[string][]string) error {
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	schemas, err := c.Schemas(ctx, client.Selection{}, "")
+	for _, schema := range schemas {
+		agent := schema.Metadata.Name
+		for _, action := range schema.Actions {
+			if !slices.Contains(actions[agent], action.Name) {
+				actions[agent] = append(actions[agent], action.Name)
+			}
+		}
+	}
+	return err
 }
 
 // policyOptions returns the path to check, and the options with which a node would read it. If a

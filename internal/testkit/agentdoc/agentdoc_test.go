@@ -3,6 +3,7 @@ package agentdoc
 import (
 	"flag"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -19,6 +20,8 @@ import (
 	"example.org/muster/agents/shell"
 	"example.org/muster/internal/agent/builtin/dataagent"
 	"example.org/muster/internal/agent/builtin/rpcutil"
+	"example.org/muster/internal/agent/catalog"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference page")
@@ -28,6 +31,7 @@ func standard(t *testing.T) []agents.Schema {
 	if err != nil {
 		t.Fatal(err)
 	}
+	agenttest.CheckCatalog(t, data.(agents.DataSource).DataFunctions())
 	return []agents.Schema{
 		data.Schema(), filemgr.Schema(), firewall.Schema(), firewall.IPTablesSchema(), nettest.Schema(), nrpe.Schema(),
 		packages.Schema(), process.Schema(), puppet.Schema(), rpcutil.Schema(), service.Schema(), shell.Schema(),
@@ -59,5 +63,18 @@ func TestChangingActionsTakeNoopAndReportChanged(t *testing.T) {
 				t.Errorf("%s %s: noop %v, changed %v", s.Metadata.Name, a.Name, noop, changed)
 			}
 		}
+	}
+}
+
+func TestCatalogListsEveryAction(t *testing.T) {
+	want := map[string][]string{}
+	for _, s := range standard(t) {
+		for _, a := range s.Actions {
+			want[s.Metadata.Name] = append(want[s.Metadata.Name], a.Name)
+		}
+		slices.Sort(want[s.Metadata.Name])
+	}
+	if diff := cmp.Diff(catalog.Actions(), want); diff != "" {
+		t.Errorf("correct internal/agent/catalog (-catalog +schemas):\n%s", diff)
 	}
 }

@@ -32,6 +32,9 @@ func Start(t *testing.T, factory agents.Factory, settings map[string]string) Age
 	if err != nil {
 		t.Fatalf("%s is inactive: %v", factory.Name, err)
 	}
+	if source, ok := agent.(agents.DataSource); ok {
+		CheckCatalog(t, source.DataFunctions())
+	}
 	return Agent{t, agent}
 }
 

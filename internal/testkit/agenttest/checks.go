@@ -8,10 +8,22 @@ import (
 	"testing"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/agent/catalog"
 )
 
 // Wrap is like Start, but takes an agent that already exists.
 func Wrap(t *testing.T, agent agents.Agent) Agent { return Agent{t, agent} }
+
+// CheckCatalog fails the test unless the catalog lists the fields of a standard agent's
+// data functions.
+func CheckCatalog(t *testing.T, functions []agents.DataFunction) {
+	t.Helper()
+	for _, f := range functions {
+		if listed := catalog.Functions()[f.Name]; f.Name != "fact" && !slices.Equal(listed, f.Fields) {
+			t.Errorf("%s() has the fields %v, and internal/agent/catalog lists %v", f.Name, f.Fields, listed)
+		}
+	}
+}
 
 // Data calls the named data function. It fails the test if the function names
 // no action of its agent, or returns a field that it does not declare.

@@ -14,6 +14,7 @@ import (
 	"example.org/muster/facts"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/factsource"
+	"example.org/muster/internal/testkit/agenttest"
 )
 
 func newAgent(t *testing.T) agents.Agent {
@@ -107,3 +108,5 @@ func TestGetConfigItemGivesNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestCatalogListsTheFields(t *testing.T) { agenttest.CheckCatalog(t, Daemon{}.dataFunctions()) }
