@@ -92,7 +92,7 @@ func (s *Session) Find(ctx context.Context, sel Selection) (Found, error) {
 	if len(found.Nodes)+len(found.Down)+len(found.Unsure) == 0 {
 		found.Explanation = matches.Explanation
 	} else {
-		s.client.warnOfTypos(matches.Typos)
+		s.client.warnOfTypos(matches.RosterAnswer)
 	}
 	return found, err
 }

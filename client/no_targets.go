@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
 
@@ -33,9 +34,12 @@ func noTargets(q transport.Query, found transport.Matches) error {
 	return fmt.Errorf("%w in the collective %s", ErrNoTargets, q.Collective)
 }
 
-// warnOfTypos warns of what the roster found misspelt in a selection.
-func (c *Client) warnOfTypos(typos []string) {
-	for _, typo := range typos {
-		c.warn(typo)
+// warnOfTypos warns of what the roster found misspelt in a selection, apart from what its
+// explanation says.
+func (c *Client) warnOfTypos(found protocol.RosterAnswer) {
+	for _, typo := range found.Typos {
+		if !strings.Contains(found.Explanation, typo) {
+			c.warn(typo)
+		}
 	}
 }

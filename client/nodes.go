@@ -37,11 +37,10 @@ func (c *Client) Nodes(ctx context.Context, sel Selection) ([]Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if found.Explanation == "" {
-		c.warnOfTypos(found.Typos)
-	} else if !sel.Filter.IsZero() {
+	if found.Explanation != "" && !sel.Filter.IsZero() {
 		c.warn(found.Explanation)
 	}
+	c.warnOfTypos(found)
 	nodes := make([]Node, 0, len(found.Nodes))
 	for _, e := range found.Nodes {
 		if e.Undecided {

@@ -81,7 +81,7 @@ func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if len(p.matches.Nodes)+len(p.matches.Unsure) == 0 {
 		return nil, noTargets(q, p.matches)
 	}
-	s.client.warnOfTypos(p.matches.Typos)
+	s.client.warnOfTypos(p.matches.RosterAnswer)
 	if err := p.checkInputs(); err != nil {
 		return nil, err
 	}
