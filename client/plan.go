@@ -61,7 +61,7 @@ func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	q.GroupBy, q.TTL = req.Rollout.BatchBy, req.TTL
+	q.GroupBy, q.TTL, q.ForCall = req.Rollout.BatchBy, req.TTL, true
 	q.Timeout = cmp.Or(req.Timeout, q.Timeout)
 	if !req.isPing() {
 		q.Agent, q.Action, q.Describe = req.Agent, req.Action, true

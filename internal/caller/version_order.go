@@ -14,8 +14,8 @@ import (
 func failMisordering(q transport.Query, found protocol.RosterAnswer) transport.Matches {
 	matches := transport.Matches{RosterAnswer: found}
 	matches.Nodes = slices.DeleteFunc(found.Nodes, func(e protocol.Entry) bool {
-		// Without an action, the roster's own answer is enough.
-		if !e.Misorders || e.Instance == "" || !e.Undecided && q.Action == "" {
+		// Without a call, the roster's own answer is enough.
+		if !e.Misorders || e.Instance == "" || !e.Undecided && !q.ForCall {
 			return false
 		}
 		err := found.CapabilitiesOf(e).Require([]protocol.Feature{protocol.VersionOrder})

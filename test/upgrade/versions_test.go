@@ -23,6 +23,7 @@ func TestANodeThatMisordersVersionsIsNotLeftOutSilently(t *testing.T) {
 	f.MCO("find", "-F", "release>5.4").Expect(0, node1)
 	f.MCO("rpc", "rpcutil", "ping", "-F", "release>5.4", "--json").
 		Expect(2, "version-order").ExpectOutcomes(outcomes{node1: client.Failed})
+	f.MCO("ping", "-F", "release>5.4").Expect(2, "version-order")
 	// Both orders agree here, so the node is called.
 	f.MCO("rpc", "rpcutil", "ping", "-F", "release>4.0").Expect(0)
 }

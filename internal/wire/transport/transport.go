@@ -42,6 +42,8 @@ type Session interface {
 // A Query is a roster query, with the settings for asking the nodes instead.
 type Query struct {
 	protocol.Query
+	// ForCall is true if the selected nodes will be sent a call, and so will test the filter again.
+	ForCall bool
 	// Broadcast asks the nodes even if there is a roster.
 	Broadcast bool
 	// Wait is how long a broadcast collects answers.
