@@ -1,0 +1,156 @@
+//go:build unix
+
+package jobs_test
+
+import (
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"example.org/muster/client"
+	"example.org/muster/internal/testkit/fleettest"
+)
+
+// awaitRecord waits until a job's record has these outcomes.
+func awaitRecord(t *testing.T, f *fleettest.Fleet, id string, want outcomes) {
+	t.Helper()
+	fleettest.Eventually(t, "the record has the outcomes", func() bool {
+		entries := f.MCO("jobs", "show", id, "--json").Entries()
+		for node, outcome := range want {
+			if entries[node].Outcome != outcome {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+func TestKilledRolloutSkipsWhatItHadNotSent(t *testing.T) {
+	f := up(t, "3")
+	m := f.Mark()
+	call := f.StartMCO(m.Hold("--all", "--batch", "1", "--batch-sleep", "0")...)
+	m.Await(one)
+	call.Kill()
+	id := f.NewestJob()
+	awaitRecord(t, f, id, outcomes{one: client.Running, two: client.Skipped, three: client.Skipped})
+	m.Release()
+	f.MCO("jobs", "watch", id, "--json").Expect(2, "not sent").
+		ExpectOutcomes(outcomes{one: client.OK, two: client.Skipped, three: client.Skipped})
+	m.Expect(one)
+}
+
+func TestStalledRolloutDoesNotSendToSkippedTargets(t *testing.T) {
+	f := up(t, "2")
+	m := f.Mark()
+	call := f.StartMCO(m.Hold("--all", "--batch", "1", "--batch-sleep", "0", "--json")...)
+	m.Await(one)
+	call.Signal(syscall.SIGSTOP)
+	m.Release()
+	id := f.NewestJob()
+	want := outcomes{one: client.OK, two: client.Skipped}
+	f.MCO("jobs", "watch", id, "--json").Expect(2).ExpectOutcomes(want)
+	call.Signal(syscall.SIGCONT)
+	call.Wait().Expect(2, "out of contact").ExpectOutcomes(want)
+	f.MCO("jobs", "show", id, "--json").Expect(2).ExpectOutcomes(want)
+	m.Expect(one)
+}
+
+func TestOutcomeIsKeptWhenItsOutputDoesNotFit(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "1", "--agents", "shell")
+	f.Append(f.BrokerConfig(), "broker.jobs.max_size = 16M")
+	f.StartAll()
+	const large = "command=head -c 11000000 /dev/zero | tr '\\0' x"
+	for code, want := range map[int]client.Outcome{0: client.OK, 2: client.Failed} {
+		command := large
+		if want == client.Failed {
+			command += "; false"
+		}
+		id := detach(f, []string{"rpc", "shell", "run", command, "--all"})
+		got := f.MCO("jobs", "watch", id, "--json").Expect(code).Entries()[one]
+		if got.Outcome != want || !got.DataDropped {
+			t.Errorf("the record has %s (%s), want %s without its data", got.Outcome, got.Message, want)
+		}
+	}
+}
+
+// A node sends the reply to a read-only call once, and the broker stores it a moment later.
+func TestReplyThatTheBrokerLostIsRecorded(t *testing.T) {
+	f := up(t, "1")
+	req := client.Request{Agent: "rpcutil", Action: "ping"}
+	summary, err := f.Client().Call(t.Context(), req, client.Observer{
+		Batch: func(client.Batch) {
+			fleettest.Eventually(t, "the job is stored", func() bool { return strings.Contains(f.MCO("jobs", "list").Stdout, "ping") })
+		},
+		Result: func(client.Result) {
+			f.Broker.Kill()
+			f.StartBroker()
+		},
+	})
+	fleettest.Check(t, err)
+	f.MCO("jobs", "show", summary.ID, "--json").Expect(0).ExpectOutcomes(outcomes{one: client.OK})
+}
+
+func TestResultsThatCameBeforeTheRecordAreInIt(t *testing.T) {
+	f := up(t, "1")
+	m := f.Mark()
+	plan, err := f.Client().Prepare(t.Context(), markRequest(m, one))
+	fleettest.Check(t, err)
+	f.Broker.Signal(syscall.SIGSTOP)
+	summary, err := plan.Run(t.Context(), beforeSending(func() {
+		// The question that opens the record dies with the broker.
+		f.Broker.Kill()
+		f.StartBroker()
+		f.AwaitOnline(one)
+	}))
+	fleettest.Check(t, err)
+	if summary.ExitCode() != 0 {
+		t.Fatalf("%+v", summary)
+	}
+	f.MCO("jobs", "show", summary.ID, "--json").Expect(0).ExpectOutcomes(outcomes{one: client.OK})
+}
+
+func TestRecordThatItsClientNeverConfirmedIsHidden(t *testing.T) {
+	f := up(t, "1")
+	direct := f.User
+	link := f.LinkedUser("linked")
+	f.User = "linked"
+	plan, err := f.Client().Prepare(t.Context(), markRequest(f.Mark(), one))
+	fleettest.Check(t, err)
+	f.User = direct
+	link.Stall(fleettest.Downstream)
+	summary, err := plan.Run(t.Context(), beforeSending(func() {
+		f.MCO("jobs", "show", plan.ID).Expect(2, "1 running")
+		link.Cut()
+	}))
+	if err != nil || summary.ExitCode() == 0 {
+		t.Fatalf("%+v, %v", summary, err)
+	}
+	fleettest.Eventually(t, "the job has no record", func() bool { return f.MCO("jobs", "show", plan.ID).Code == 1 })
+	f.MCO("jobs", "list").Expect(0, "There are no jobs")
+}
+
+func TestLateReplyReplacesSilent(t *testing.T) {
+	f := up(t, "1")
+	m := f.Mark()
+	f.Nodes[one].Signal(syscall.SIGSTOP)
+	f.MCO(m.Call("--all", "--timeout", "1", "--json")...).Expect(3).ExpectOutcomes(outcomes{one: client.Silent})
+	id := f.NewestJob()
+	f.MCO("jobs", "show", id, "--json").Expect(3).ExpectOutcomes(outcomes{one: client.Silent})
+	f.Nodes[one].Signal(syscall.SIGCONT)
+	awaitRecord(t, f, id, outcomes{one: client.OK})
+}
+
+// Each batch has a dispatch of its own, which the record does not hold.
+func TestRefusalOfAnUnverifiedBatchIsRecorded(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "2", "--agents", "shell")
+	otherCA := filepath.Join(fleettest.New(t, "--nodes", "1").Dir, "credentials", "caller-ca.pem")
+	f.Append(f.NodeFile(two, "server.cfg"), "plugin.x509.caller_ca = "+otherCA)
+	f.StartAll()
+	call := f.MCO(f.Mark().Call("--all", "--batch", "1", "--batch-sleep", "0", "--json")...).Expect(2)
+	want := outcomes{one: client.OK, two: client.Denied}
+	call.ExpectOutcomes(want)
+	f.MCO("jobs", "show", f.NewestJob(), "--json").Expect(2).ExpectOutcomes(want)
+}
