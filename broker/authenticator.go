@@ -116,7 +116,13 @@ func (a *authenticator) admit(c server.ClientAuthentication) (*connection, error
 	if err != nil {
 		return nil, err
 	}
-	conn := &connection{id: c.GetID(), grant: grant, instance: claim.Instance, address: c.RemoteAddress().String()}
+	socket, err := limitWriteBuffer(c, grant.Peer.Kind)
+	if err != nil {
+		return nil, err
+	}
+	conn := &connection{
+		id: c.GetID(), grant: grant, instance: claim.Instance, address: c.RemoteAddress().String(), socket: socket,
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.conns[conn.id] != nil {

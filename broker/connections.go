@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,7 @@ type connection struct {
 	grant    access.Grant
 	instance string
 	address  string
+	socket   net.Conn
 	closed   atomic.Bool
 }
 
@@ -107,6 +109,7 @@ func (b *Broker) disconnected(id uint64) {
 	b.auth.mu.Unlock()
 	if c != nil {
 		c.closed.Store(true)
+		c.releaseWriteBuffer()
 		b.roster.Leave(id)
 	}
 }
@@ -131,6 +134,7 @@ func (b *Broker) watchConnections() error {
 			b.disconnected(event.Client.ID)
 		}
 	})
+	b.every(writeExtension, func(context.Context) { b.auth.extendWrites() })
 	b.every(10*time.Second, func(context.Context) {
 		for _, c := range b.auth.connections() {
 			if b.server.GetClient(c.id) == nil {

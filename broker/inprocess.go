@@ -1,79 +1,21 @@
 package broker
 
 import (
-	"bufio"
-	"bytes"
 	"net"
-	"strconv"
 
 	"github.com/nats-io/nats.go"
+
+	"example.org/muster/internal/wire/bus"
 )
 
 // A sanitizingServer provides in-process connections that a peer's malformed
-// subject cannot break.
-//
-// nats-server allows a carriage return in a subject or a reply subject. nats.go
-// treats it as a separator, fails to parse the line, and drops the connection with
-// all messages in flight. These connections replace it with
-// [carriageReturnSubstitute].
+// subject cannot break; see [bus.Sanitize].
 type sanitizingServer struct{ nats.InProcessConnProvider }
-
-// carriageReturnSubstitute is not valid in a name, so no legitimate subject
-// contains it.
-const carriageReturnSubstitute = '?'
 
 func (s sanitizingServer) InProcessConn() (net.Conn, error) {
 	conn, err := s.InProcessConnProvider.InProcessConn()
 	if err != nil {
 		return nil, err
 	}
-	return &sanitizingConn{Conn: conn, in: bufio.NewReaderSize(conn, 32<<10)}, nil
-}
-
-type sanitizingConn struct {
-	net.Conn
-	in      *bufio.Reader
-	line    []byte // What is left to read of a control line.
-	payload int    // How many bytes follow that line. They are not changed.
-}
-
-// Read blocks only until one byte is available, and then adds whatever else is
-// buffered.
-func (c *sanitizingConn) Read(p []byte) (n int, err error) {
-	for n < len(p) && err == nil && (n == 0 || len(c.line)+c.in.Buffered() > 0) {
-		var read int
-		switch {
-		case len(c.line) > 0:
-			read = copy(p[n:], c.line)
-			c.line = c.line[read:]
-		case c.payload > 0:
-			read, err = c.in.Read(p[n:min(len(p), n+c.payload)])
-			c.payload -= read
-		default:
-			err = c.nextLine()
-		}
-		n += read
-	}
-	return n, err
-}
-
-func (c *sanitizingConn) nextLine() error {
-	const end = "\r\n"
-	line, err := c.in.ReadBytes('\n')
-	if err != nil {
-		return err
-	}
-	c.line = line
-	if !bytes.HasPrefix(line, []byte("MSG ")) && !bytes.HasPrefix(line, []byte("HMSG ")) {
-		return nil
-	}
-	line = bytes.TrimSuffix(line, []byte(end))
-	for i, b := range line {
-		if b == '\r' {
-			line[i] = carriageReturnSubstitute
-		}
-	}
-	size, err := strconv.Atoi(string(line[bytes.LastIndexByte(line, ' ')+1:]))
-	c.payload = size + len(end)
-	return err
+	return bus.Sanitize(conn, 32<<10), nil
 }

@@ -57,6 +57,6 @@ func TestACarriageReturnInASubjectLeavesTheBrokerConnected(t *testing.T) {
 		}
 	}
 	if _, err := plain.NextMsg(patience); err == nil {
-		t.Error("the libraries now agree on carriage returns, so mendedServer can go")
+		t.Error("the libraries now agree on carriage returns, so bus.Sanitize can go")
 	}
 }

@@ -30,7 +30,13 @@ func (l serverLog) write(level zerolog.Level, format string, v []any) {
 	l.log.WithLevel(level).Str("component", "nats").Msg(text)
 }
 
-func (l serverLog) Noticef(format string, v ...any) { l.write(zerolog.DebugLevel, format, v) }
+func (l serverLog) Noticef(format string, v ...any) {
+	level := zerolog.DebugLevel
+	if strings.Contains(fmt.Sprintf(format, v...), "Slow Consumer Detected") {
+		level = zerolog.WarnLevel // It is the only record of why the connection was closed.
+	}
+	l.write(level, format, v)
+}
 
 func (l serverLog) Debugf(format string, v ...any) { l.write(zerolog.DebugLevel, format, v) }
 

@@ -62,8 +62,8 @@ func baseOptions(storeDir string) *server.Options {
 		// for a login that claims many collectives.
 		MaxPayload:     protocol.MaxRequest + 4<<10,
 		MaxControlLine: 80 << 10,
-		MaxPending:     256 << 20,
-		WriteDeadline:  20 * time.Second,
+		MaxPending:     maxPendingPerCaller,
+		WriteDeadline:  writeTimeout,
 		// Most subjects are used only once, so the cache rarely helps, and every new
 		// subscription would have to search it.
 		NoSublistCache:   true,
@@ -142,17 +142,17 @@ func (s *natsServer) flush() error {
 	return nil
 }
 
-// routedServers returns the ids of the servers that this one has a route to.
-func (s *natsServer) routedServers() (ids []string) {
+// newestRoutes maps the id of each server that this one has a route to, to the
+// connection id of the newest such route.
+func (s *natsServer) newestRoutes() map[string]uint64 {
 	routes, _ := s.Routez(nil) // It has no way to fail.
-	seen := map[string]bool{"": true}
+	newest := map[string]uint64{}
 	for _, route := range routes.Routes {
-		if !seen[route.RemoteID] {
-			seen[route.RemoteID] = true
-			ids = append(ids, route.RemoteID)
+		if route.RemoteID != "" {
+			newest[route.RemoteID] = max(newest[route.RemoteID], route.Rid)
 		}
 	}
-	return ids
+	return newest
 }
 
 func (s *natsServer) close() {

@@ -72,10 +72,10 @@ func (b *Broker) exchangeReports() error {
 // have a whole copy of the store. A broker that has sent no report is taken to have
 // one, because earlier releases send none.
 func (b *Broker) countPeers() (reachable, whole int) {
-	routed := b.server.routedServers()
+	routed := b.server.newestRoutes()
 	b.peers.mu.Lock()
 	defer b.peers.mu.Unlock()
-	for _, id := range routed {
+	for id := range routed {
 		report, reported := b.peers.latest[id]
 		if reported && time.Since(report.received) > peerSilence {
 			continue

@@ -21,10 +21,10 @@ func (b *Broker) serveRoster() error {
 	}
 	if b.cluster != nil {
 		opts.Cluster = &roster.Cluster{
-			Conn:          b.brokersConn,
-			Server:        b.server.ID(),
-			RoutedServers: b.server.routedServers,
-			NamesFile:     b.state.path(namesFile),
+			Conn:      b.brokersConn,
+			Server:    b.server.ID(),
+			Routes:    b.server.newestRoutes,
+			NamesFile: b.state.path(namesFile),
 		}
 	}
 	b.roster = roster.New(opts)
@@ -38,7 +38,7 @@ func (b *Broker) serveRoster() error {
 		})
 	bus.Handle(b.mux, protocol.KindCaller, protocol.OpPresence, maxNameListSize,
 		func(_ context.Context, _ protocol.Peer, q protocol.PresenceQuery) (protocol.Presence, error) {
-			return b.roster.Presence(q.Names), nil
+			return b.roster.Presence(q), nil
 		})
 	bus.Handle(b.mux, protocol.KindCaller, protocol.OpForget, maxNameListSize,
 		func(ctx context.Context, from protocol.Peer, q protocol.Forget) (protocol.Forgotten, error) {

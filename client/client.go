@@ -35,16 +35,19 @@ type Options struct {
 	Passphrase func(prompt string) ([]byte, error)
 	// Warn receives warnings. It may be called concurrently.
 	Warn func(string)
+	// Alert, unless nil, receives instead of Warn the warnings that matter even if every
+	// target is ok: that a host was not called, because another has the same identity.
+	Alert func(string)
 }
 
 // A Client is a connection to a fleet as one caller. It is safe for concurrent
 // use, and reconnects by itself.
 type Client struct {
-	cfg       *config.Config
-	warn      func(string)
-	transport transport.Transport
-	locks     heldLocks
-	sent      atomic.Bool
+	cfg         *config.Config
+	warn, alert func(string)
+	transport   transport.Transport
+	locks       heldLocks
+	sent        atomic.Bool
 }
 
 // Connect reads the configuration and connects to a broker.
@@ -64,8 +67,8 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 }
 
 // ConnectWith is [Connect] for Muster's own commands, which have loaded the configuration
-// already. It resolves the secret references in cfg, and uses only Passphrase and Warn
-// from opts.
+// already. It resolves the secret references in cfg, and uses only Passphrase, Warn and
+// Alert from opts.
 func ConnectWith(ctx context.Context, cfg *config.Config, opts Options) (*Client, error) {
 	c := &Client{cfg: cfg, warn: opts.Warn}
 	if c.warn == nil {
@@ -74,6 +77,10 @@ func ConnectWith(ctx context.Context, cfg *config.Config, opts Options) (*Client
 	err := secrets.ResolveConfig(ctx, cfg)
 	if err != nil {
 		return nil, err
+	}
+	c.alert = opts.Alert
+	if c.alert == nil {
+		c.alert = c.warn
 	}
 	user := trust.Options{Passphrase: opts.Passphrase, Warn: c.warn}
 	if config.Connector.Get(cfg) == "nats" {

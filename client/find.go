@@ -44,11 +44,15 @@ func (s *Session) selectNodes(ctx context.Context, q transport.Query) (transport
 	found, err := s.transport.Select(ctx, q)
 	for _, e := range found.Nodes {
 		if e.Clones > 0 {
-			const format = "%d connected nodes have the identity %s; only the latest to register is called"
-			s.client.warn(fmt.Sprintf(format, e.Clones+1, e.Identity))
+			s.client.warnOfClones(e.Identity, e.Clones+1)
 		}
 	}
 	return found, err
+}
+
+func (c *Client) warnOfClones(identity string, instances int) {
+	const format = "%d connected nodes have the identity %s; only the latest to register is called"
+	c.alert(fmt.Sprintf(format, instances, identity))
 }
 
 // Found is the result of Find. Its lists are sorted.

@@ -74,6 +74,7 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 		Record: !req.NoRecord && !req.DryRun, MustRecord: p.detached() || p.queues(), ReadOnly: !p.Changing,
 	}
 	spec.Batched = obs.Admit != nil && !p.detached()
+	spec.OnClones = p.session.client.warnOfClones
 	spec.Call.Stream = obs.Output != nil && !p.detached()
 	for _, name := range p.sensitive {
 		spec.Sensitive[name] = req.Inputs[name]

@@ -35,13 +35,17 @@ func isFailover(err error) bool {
 	return isDisconnected(err) || isRefusal(err, protocol.CodeNoStore) || isRefusal(err, protocol.CodeBusy)
 }
 
-// askWhile repeats a question while it fails with a temporary error, up to failoverTimeout.
+// askWhile repeats a question while it fails with a temporary error, up to
+// failoverTimeout after the first failure.
 func askWhile[Q, A any](
 	ctx context.Context, c *Caller, op protocol.Op[Q, A], question Q, temporary func(error) bool,
 ) (A, error) {
-	deadline := time.Now().Add(failoverTimeout)
+	var deadline time.Time
 	for {
 		answer, err := bus.Ask(ctx, c.link, op, question)
+		if deadline.IsZero() {
+			deadline = time.Now().Add(failoverTimeout)
+		}
 		if !temporary(err) || time.Now().After(deadline) || !retry.Sleep(ctx, 100*time.Millisecond) {
 			return answer, err
 		}

@@ -2,12 +2,10 @@ package caller
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"sync"
 	"time"
 
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 	"example.org/muster/security"
@@ -31,13 +29,18 @@ type collector struct {
 	spool     *spool
 	copies    *replyCopies // Nil unless the call has a record.
 
-	mu       sync.Mutex
-	wake     *sync.Cond
-	targets  map[string]*target
-	ready    []*target // The targets that have work and are waiting for a worker.
-	working  int
-	batches  int
-	timeouts []batchTimeout // Those that have not timed out, oldest first.
+	mu      sync.Mutex
+	wake    *sync.Cond
+	targets map[string]*target
+	ready   []*target // The targets that have work and are waiting for a worker.
+	working int
+	batches int
+	// unconfirmed holds the targets whose requests the broker may not have read yet.
+	unconfirmed []*target
+	// earliest is zero, or no later than the deadline of any target that is waited for.
+	earliest time.Time
+	// incomplete names the targets whose result came without all of its pieces.
+	incomplete []string
 	// request is the digest of the broadcast, while it is listened to.
 	request *protocol.Digest
 }
@@ -54,14 +57,20 @@ type target struct {
 	scheduled bool // In ready, or with a worker.
 	done      bool
 
+	// dispatch has its request, and index is its place among the dispatch's targets.
+	dispatch *dispatch
+	index    int
+	// deadline is zero until the request has been sent.
+	deadline  time.Time
+	sentTwice bool
+	// lateResends and incompletes count towards maxRepeats.
+	lateResends, incompletes int
+
 	reply // Only the worker that has the target touches this.
 }
 
-// A batchTimeout is a batch that has been sent, and when its time is up.
-type batchTimeout struct {
-	targets  []protocol.Target
-	deadline time.Time
-}
+// waiting reports whether the target has no outcome yet.
+func (t *target) waiting() bool { return !t.done && t.fallback == nil }
 
 type receivedFrame struct {
 	frame spooled
@@ -91,9 +100,7 @@ func (c *collector) start(workers *sync.WaitGroup) {
 		workers.Go(c.work)
 	}
 	workers.Go(func() {
-		for retry.Sleep(c.ctx, 50*time.Millisecond) {
-			c.expire()
-		}
+		<-c.ctx.Done()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.wake.Broadcast()
@@ -107,23 +114,16 @@ func (c *collector) close() {
 }
 
 // expect starts taking frames from targets that are about to be sent a request.
-func (c *collector) expect(targets []protocol.Target, request protocol.Digest) {
-	now := time.Now()
-	all := make([]target, len(targets))
+func (c *collector) expect(d *dispatch) {
+	now, request := time.Now(), d.request.Digest()
+	all := make([]target, len(d.targets))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.batches++
-	for i, t := range targets {
-		all[i] = target{Target: t, sent: now, reply: reply{from: t, call: c.call, request: request}}
+	for i, t := range d.targets {
+		all[i] = target{Target: t, sent: now, dispatch: d, index: i, reply: reply{from: t, call: c.call, request: request}}
 		c.targets[t.Identity] = &all[i]
 	}
-}
-
-// sent starts the targets' timeouts.
-func (c *collector) sent(targets []protocol.Target) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.timeouts = append(c.timeouts, batchTimeout{targets, time.Now().Add(c.timeout)})
 }
 
 // listen starts taking frames from anyone, in answer to a broadcast.
@@ -213,21 +213,9 @@ func (c *collector) setFallback(identity string, outcome protocol.Outcome, reaso
 }
 
 func (c *collector) setFallbackLocked(t *target, outcome protocol.Outcome, reason string) {
-	if !t.done && t.fallback == nil {
+	if t.waiting() {
 		t.fallback = new(transport.Unanswered(t.Identity, outcome, reason))
 		c.schedule(t)
-	}
-}
-
-func (c *collector) expire() {
-	now := time.Now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for ; len(c.timeouts) > 0 && now.After(c.timeouts[0].deadline); c.timeouts = c.timeouts[1:] {
-		reason := fmt.Sprintf("no result within %v%s", c.timeout, mayHaveRun)
-		for _, t := range c.timeouts[0].targets {
-			c.setFallbackLocked(c.targets[t.Identity], protocol.Silent, reason)
-		}
 	}
 }
 
@@ -236,7 +224,7 @@ func (c *collector) waiting() (targets []protocol.Target) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, t := range c.targets {
-		if !t.done && t.fallback == nil {
+		if t.waiting() {
 			targets = append(targets, t.Target)
 		}
 	}

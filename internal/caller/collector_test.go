@@ -45,12 +45,12 @@ func node(name string) protocol.Target {
 func newBench(t *testing.T, names ...string) bench {
 	b := bench{newCollector(
 		t.Context(), named(""), protocol.Sum([]byte("call")), time.Hour, false,
-	), t, protocol.Sum([]byte("request"))}
+	), t, protocol.Request{}.Digest()}
 	var workers sync.WaitGroup
 	b.start(&workers)
 	t.Cleanup(func() { workers.Wait(); b.close() })
 	for _, name := range names {
-		b.expect([]protocol.Target{node(name)}, b.request)
+		b.expect(&dispatch{targets: []protocol.Target{node(name)}})
 	}
 	return b
 }

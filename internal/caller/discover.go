@@ -6,9 +6,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"example.org/muster/filter"
+	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
@@ -24,6 +26,11 @@ func (s *session) discover(ctx context.Context, q transport.Query) (matches tran
 		return matches, err
 	}
 	defer x.Close(nil, true)
+	if s.isBroker {
+		// The epoch lets a call find the targets that reconnect. Discovery works without it.
+		now, _ := bus.AskWithin(ctx, s.link, pollTimeout, protocol.OpPresence, protocol.PresenceQuery{})
+		matches.Epoch = now.Epoch
+	}
 	if err := x.broadcast(ctx); err != nil {
 		return matches, err
 	}
@@ -37,6 +44,7 @@ func (s *session) discover(ctx context.Context, q transport.Query) (matches tran
 	}
 	check := time.NewTimer(q.Wait)
 	defer check.Stop()
+	var caughtUp sync.Once
 	for listening := true; listening && (len(q.Names) == 0 || len(d.missing) > 0); {
 		select {
 		case <-ctx.Done():
@@ -46,7 +54,13 @@ func (s *session) discover(ctx context.Context, q transport.Query) (matches tran
 				d.add(event.Result)
 			}
 		case <-check.C:
-			// Answers that came in time count, however long they take to verify.
+			// Answers that reached the server in time count, however long they take to
+			// arrive and to verify.
+			caughtUp.Do(func() {
+				if conn, err := s.link.Current(); err == nil {
+					_ = conn.CatchUp(ctx, pollTimeout) // If the link has stalled, no more will come.
+				}
+			})
 			listening = x.replies.stopListening()
 			check.Reset(10 * time.Millisecond)
 		}

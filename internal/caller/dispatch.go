@@ -15,7 +15,8 @@ type dispatch struct {
 	request protocol.Request
 	targets []protocol.Target
 	tree    protocol.Tree
-	down    []string // Asked for, but no longer connected.
+	expires time.Time // No node starts the request after this.
+	down    []string  // Asked for, but no longer connected.
 }
 
 func (x *exchange) sign(ctx context.Context, d protocol.Dispatch, life time.Duration) (protocol.Request, error) {
@@ -42,6 +43,7 @@ func (x *exchange) prepare(ctx context.Context, identities []string) (d *dispatc
 	}
 	d.tree = saltedTree(d.targets)
 	d.request, err = x.sign(ctx, protocol.Dispatch{Targets: d.tree.Root()}, x.order.TTL)
+	d.expires = time.Now().Add(x.order.TTL)
 	return d, err
 }
 
@@ -55,28 +57,30 @@ func saltedTree(targets []protocol.Target) protocol.Tree {
 	return protocol.NewTree(targets)
 }
 
-// refresh learns of targets that restarted or went down since they were
+// refresh learns of targets that restarted, went down or got a clone since they were
 // selected, which in a rollout or after a prompt may be long ago.
 func (x *exchange) refresh(ctx context.Context, identities []string) error {
 	const fresh = 250 * time.Millisecond
 	if !x.isBroker || len(identities) == 0 || time.Since(x.order.Selected) < fresh {
 		return nil
 	}
-	for deadline := time.Now().Add(maxReconnectWait); ; {
+	for wait := (returnWait{}); ; {
 		now, err := Ask(ctx, x.Caller, protocol.OpPresence, protocol.PresenceQuery{Names: identities})
 		if err != nil {
 			return err
 		}
-		if len(now.Awaited) > 0 && time.Now().Before(deadline) && retry.Sleep(ctx, 100*time.Millisecond) {
+		if len(now.Awaited) > 0 && wait.continues(now.Returned) && retry.Sleep(ctx, 100*time.Millisecond) {
 			continue
 		}
 		for _, identity := range identities {
-			switch live := now.Instances[identity]; {
-			case slices.Contains(live, x.instances[identity]):
-			case len(live) > 0 && protocol.ValidID(live[0]):
-				x.instances[identity] = live[0]
-			default:
-				x.instances[identity] = ""
+			live := now.Instances[identity]
+			x.instances[identity] = ""
+			// As in a selection, the instance that registered last is called.
+			if len(live) > 0 && protocol.ValidID(live[len(live)-1]) {
+				x.instances[identity] = live[len(live)-1]
+			}
+			if len(live) > 1 && x.order.OnClones != nil {
+				x.order.OnClones(identity, len(live))
 			}
 		}
 		return ctx.Err()
@@ -84,12 +88,17 @@ func (x *exchange) refresh(ctx context.Context, identities []string) error {
 }
 
 func (d *dispatch) publish(conn *bus.Conn) error {
-	req := d.request
-	for i, t := range d.targets {
-		req.Proof = d.tree.Proof(i)
-		if err := conn.Publish(protocol.RequestSubject(t), req.Encode()); err != nil {
+	for i := range d.targets {
+		if err := d.publishTo(conn, i); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// publishTo sends the request to the target at an index.
+func (d *dispatch) publishTo(conn *bus.Conn, i int) error {
+	req := d.request
+	req.Proof = d.tree.Proof(i)
+	return conn.Publish(protocol.RequestSubject(d.targets[i]), req.Encode())
 }

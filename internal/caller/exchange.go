@@ -88,8 +88,8 @@ func (s *session) open(ctx context.Context, o transport.CallSpec, broadcast bool
 	}
 	x.leave = x.link.Subscribe(protocol.ReplySubject(s.inbox, o.Call.ID, "*"), replyBacklog, x.replies.receive)
 	x.replies.start(&x.workers)
-	if s.isBroker && !broadcast && !o.Call.Detached {
-		x.workers.Go(x.monitor)
+	if !broadcast && !o.Call.Detached {
+		x.startMonitor()
 	}
 	return x, nil
 }
@@ -127,7 +127,7 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 	if err != nil {
 		return nil, err
 	}
-	x.replies.expect(d.targets, d.request.Digest())
+	x.replies.expect(d)
 	for _, identity := range d.down {
 		x.replies.setFallback(identity, protocol.Down, goneDown)
 	}

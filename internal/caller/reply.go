@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -26,12 +27,18 @@ type reply struct {
 	size    int
 	lost    bool // Some output never came.
 	invalid int
+	// progress counts the signs that the result is arriving: one notice, and each piece.
+	progress int
+	// resent is true if the node may have received the request twice.
+	resent bool
 	// problem is why a frame was discarded, to explain a missing result.
 	problem error
 }
 
 // maxInvalid is how many invalid frames one sender may send before the rest are ignored.
 const maxInvalid = 64
+
+var errPieceLost = errors.New("a piece of it was lost")
 
 // decodeRelevant decodes a frame. It returns nil for one that is malformed, repeated, or
 // not for this reply, so that no time is spent verifying it.
@@ -82,6 +89,8 @@ func (r *reply) read(f *protocol.Frame, sp *spool, arrived time.Time) (event tra
 		}
 		r.lost = r.lost || f.Seq > r.next
 		r.next = f.Seq + 1
+	case protocol.FrameNotice:
+		r.progress = max(r.progress, 1)
 	case protocol.FramePiece:
 		if _, seen := r.pieces[f.Seq]; seen {
 			break
@@ -94,6 +103,7 @@ func (r *reply) read(f *protocol.Frame, sp *spool, arrived time.Time) (event tra
 			r.pieces = map[uint32]spooled{}
 		}
 		r.pieces[f.Seq] = sp.put(f.Data)
+		r.progress++
 	case protocol.FrameFinal:
 		event.Result, err = r.final(f, sp, arrived)
 	}
@@ -108,10 +118,13 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 	if f.Answers != r.call && head.Outcome != protocol.Denied && head.Outcome != protocol.Failed {
 		return nil, errors.New("it gives a result for a request that the node did not verify")
 	}
+	if r.resent && head.Clock != 0 && strings.HasSuffix(head.Message, protocol.MayHaveRunBefore) {
+		return nil, errors.New("it refuses a copy of the request, and the node no longer knows of the first")
+	}
 	first := f.Seq - head.Pieces
 	for seq := first; seq < f.Seq; seq++ {
 		if _, ok := r.pieces[seq]; !ok {
-			return nil, errors.New("a piece of it was lost")
+			return nil, errPieceLost
 		}
 	}
 	data := f.Data

@@ -13,10 +13,6 @@ import (
 	"example.org/muster/internal/wire/transport"
 )
 
-// maxReconnectWait bounds the wait for nodes that a broker expects back, whatever
-// that broker says.
-const maxReconnectWait = 15 * time.Second
-
 // Select implements [transport.Session].
 func (s *session) Select(ctx context.Context, q transport.Query) (transport.Matches, error) {
 	if !s.isBroker && !q.Broadcast {
@@ -38,14 +34,14 @@ func (s *session) Select(ctx context.Context, q transport.Query) (transport.Matc
 
 // askRoster asks until no selected node is still expected to reconnect.
 func (s *session) askRoster(ctx context.Context, q protocol.Query) (protocol.RosterAnswer, error) {
-	for deadline := time.Now().Add(maxReconnectWait); ; {
+	for wait := (returnWait{}); ; {
 		asked := time.Now()
 		found, err := Ask(ctx, s.Caller, protocol.OpSelect, q)
 		if err != nil {
 			return found, err
 		}
 		if !slices.ContainsFunc(found.Nodes, func(e protocol.Entry) bool { return e.Awaited }) ||
-			time.Now().After(deadline) {
+			!wait.continues(found.Returned) {
 			return found, checkEntries(found.Nodes, q)
 		}
 		// A large fleet is slow to list, and its broker is busy with handshakes.
@@ -87,6 +83,7 @@ func (s *session) askUndecided(
 	ctx context.Context, q transport.Query, matches transport.Matches,
 ) (transport.Matches, error) {
 	order := s.matchCall(q)
+	order.Epoch = matches.Epoch
 	for _, e := range matches.Nodes {
 		if e.Undecided && e.Instance != "" {
 			order.Fleet = append(order.Fleet, e.Identity)

@@ -1,6 +1,7 @@
 package caller
 
 import (
+	"errors"
 	"fmt"
 
 	"example.org/muster/internal/wire/transport"
@@ -45,6 +46,7 @@ func (c *collector) nextTurn() (turn, bool) {
 	}
 	t := turn{target: c.ready[0]}
 	c.ready = c.ready[1:]
+	t.resent = t.sentTwice
 	if len(t.inbox) == 0 {
 		t.fallback = t.target.fallback
 	} else {
@@ -72,10 +74,19 @@ func (c *collector) process(t turn) transport.Event {
 	if sealed == nil {
 		return transport.Event{}
 	}
+	progress, invalid := t.progress, t.invalid
 	unverified := sealed.Verify(c.nodes)
 	event := t.take(sealed, unverified, c.spool, t.at)
 	if unverified == nil {
 		c.copies.keep(&sealed.Frame, data, c.call, event.Result)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t.progress > progress {
+		c.extend(t.target, pieceTimeout)
+	}
+	if t.invalid > invalid && errors.Is(t.problem, errPieceLost) {
+		c.noteIncomplete(t.target)
 	}
 	if event.Result != nil {
 		event.Result.Elapsed = t.at.Sub(t.sent)
@@ -91,7 +102,7 @@ func (c *collector) retire(t *target) {
 		c.spool.drop(a.frame)
 	}
 	t.release(c.spool)
-	t.done, t.inbox = true, nil
+	t.done, t.inbox, t.dispatch = true, nil, nil
 	if c.broadcast {
 		t.Instance = t.from.Instance
 	}

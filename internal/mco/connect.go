@@ -15,7 +15,7 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.ConnectWith(ctx, cfg, client.Options{Passphrase: a.passphrase, Warn: a.warn})
+	c, err := client.ConnectWith(ctx, cfg, client.Options{Passphrase: a.passphrase, Warn: a.warn, Alert: a.alert})
 	if err != nil {
 		return nil, err
 	}

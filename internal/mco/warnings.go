@@ -8,7 +8,12 @@ import (
 
 // warn prints a warning, unless it has already printed the same text. It escapes the text, and may
 // be called concurrently.
-func (a *app) warn(text string) {
+func (a *app) warn(text string) { a.printWarning(text, true) }
+
+// alert is warn for a warning that is never held back.
+func (a *app) alert(text string) { a.printWarning(text, false) }
+
+func (a *app) printWarning(text string, mayHold bool) {
 	w := &a.warnings
 	w.Lock()
 	defer w.Unlock()
@@ -20,7 +25,7 @@ func (a *app) warn(text string) {
 	}
 	w.seen[text] = true
 	line := a.stderr.paint(yellow, "warning:") + " " + printable.Text(text)
-	if w.hold {
+	if w.hold && mayHold {
 		w.held = append(w.held, line)
 	} else {
 		fmt.Fprintln(a.stderr, line)

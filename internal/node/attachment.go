@@ -15,10 +15,14 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
+// maxFetches limits the chunks that a node asks for at once, so that they fit in the
+// buffer that a broker has for it, and requests do not wait long behind them.
+const maxFetches = 2
+
 func (n *Node) attachment(ctx context.Context, name protocol.Attachment) *agents.Attachment {
 	return &agents.Attachment{
 		Size: name.Size, SHA256: name.Digest.String(),
-		Reader: &download{ctx: ctx, link: n.link, name: name, sum: sha256.New()},
+		Reader: &download{ctx: ctx, link: n.link, slots: n.fetchSlots, name: name, sum: sha256.New()},
 	}
 }
 
@@ -27,6 +31,7 @@ func (n *Node) attachment(ctx context.Context, name protocol.Attachment) *agents
 type download struct {
 	ctx     context.Context
 	link    *bus.Link
+	slots   chan struct{}
 	name    protocol.Attachment
 	sum     hash.Hash
 	fetched int64
@@ -71,9 +76,11 @@ func (d *download) next() (chunk []byte, err error) {
 // or failover.
 func (d *download) fetch() ([]byte, error) {
 	const retryFor = time.Minute
-	for deadline := time.Now().Add(retryFor); ; {
-		query := protocol.ChunkQuery{Digest: d.name.Digest, Offset: d.fetched}
-		chunk, err := bus.Ask(d.ctx, d.link, protocol.OpFetch, query)
+	for deadline := (time.Time{}); ; {
+		chunk, err := d.ask()
+		if deadline.IsZero() {
+			deadline = time.Now().Add(retryFor)
+		}
 		refusal, refused := errors.AsType[*protocol.Refusal](err)
 		lasting := errors.Is(err, bus.ErrStockServer) ||
 			refused && refusal.Code != protocol.CodeBusy && refusal.Code != protocol.CodeNoStore
@@ -81,4 +88,16 @@ func (d *download) fetch() ([]byte, error) {
 			return chunk, err
 		}
 	}
+}
+
+func (d *download) ask() ([]byte, error) {
+	select {
+	case d.slots <- struct{}{}:
+		defer func() { <-d.slots }()
+	case <-d.ctx.Done():
+		return nil, d.ctx.Err()
+	}
+	const patience = 30 * time.Second
+	query := protocol.ChunkQuery{Digest: d.name.Digest, Offset: d.fetched}
+	return bus.AskWithin(d.ctx, d.link, patience, protocol.OpFetch, query)
 }

@@ -105,7 +105,7 @@ func (in *natsRequest) Output(stderr bool, data []byte) {
 			continue
 		}
 		if conn, err := in.node.link.Current(); err == nil {
-			_ = in.node.publish(conn, route, protocol.Frame{Seq: in.seq - 1, Kind: kind, Data: piece}, conn.Publish)
+			_ = in.node.publish(conn, route, protocol.Frame{Seq: in.seq - 1, Kind: kind, Data: piece}, conn.Stream)
 		}
 	}
 }
@@ -119,5 +119,6 @@ func (in *natsRequest) Reply(a Answer) {
 		}
 	}
 	result := &journal.Reply{Head: a.ResultHeader, Seq: in.seq, Data: a.Data}
-	in.node.send(&pendingResult{route: in.route(answers), key: a.Key, result: result})
+	repeatable := !a.Unverified && !in.contents.Dispatch.Broadcast
+	in.node.send(&pendingResult{route: in.route(answers), key: a.Key, result: result, repeatable: repeatable})
 }

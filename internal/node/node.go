@@ -66,6 +66,8 @@ type Node struct {
 	link       *bus.Link // It is nil on a node that uses only MCollective's middleware.
 	registrar  registrar
 	outbox     outbox
+	answers    recentAnswers
+	fetchSlots chan struct{} // A semaphore for chunks of attachments on their way here.
 	queue      queue
 	barred     barredRequests
 	stopLegacy func()
@@ -105,7 +107,8 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 		self: protocol.Target{Identity: config.Identity.Get(cfg), Instance: protocol.NewID()},
 		log:  opts.Log, started: time.Now(), factories: opts.Agents, observer: opts.Observer,
 		actionSlots: make(chan struct{}, maxActions), requestSlots: make(chan struct{}, maxRequests),
-		registrar: registrar{changed: make(chan struct{}, 1), joined: make(chan struct{})},
+		fetchSlots: make(chan struct{}, maxFetches),
+		registrar:  registrar{changed: make(chan struct{}, 1), joined: make(chan struct{})},
 	}
 	if !protocol.ValidName(n.self.Identity) {
 		return nil, fmt.Errorf("%q cannot be an identity: set one of letters, digits and _ . - in %s",

@@ -21,6 +21,8 @@ type pendingResult struct {
 	// stored the result.
 	key    journal.Key
 	result *journal.Reply // It is nil while the result is only on disk.
+	// repeatable is true if the result is sent again when its request comes again.
+	repeatable bool
 }
 
 // The outbox counts the results that are not delivered yet.
@@ -43,25 +45,42 @@ func (o *outbox) size() int {
 	return o.count
 }
 
-// drain waits, for at most limit, until every result has been delivered.
-func (o *outbox) drain(limit time.Duration) {
-	for deadline := time.Now().Add(limit); o.size() > 0 && time.Now().Before(deadline); {
+// drainTimeout is how long a node that is stopping waits while no result is moving.
+const drainTimeout = 2 * time.Second
+
+// drainOutbox waits until every result has reached a broker, or none is on its way.
+func (n *Node) drainOutbox() {
+	if n.link == nil {
+		return
+	}
+	for moved := time.Now(); n.outbox.size() > 0 && time.Since(moved) < drainTimeout; {
 		time.Sleep(10 * time.Millisecond)
+		if conn, err := n.link.Current(); err == nil && conn.Uploading() {
+			moved = time.Now()
+		}
+	}
+	// Results that need no acknowledgement may still be in the socket's buffer.
+	if conn, err := n.link.Current(); err == nil {
+		_ = conn.CatchUp(n.ctx, drainTimeout) // The node stops in any case.
 	}
 }
 
 // send delivers a result now if it can, and otherwise later.
 func (n *Node) send(p *pendingResult) {
-	size := 0
-	if p.key == "" {
-		if conn, err := n.link.Current(); err == nil && n.sendFrames(conn, p.route, p.result, conn.Publish) == nil {
-			return
-		}
-		size = len(p.result.Data)
-	} else if p.result != nil {
+	if p.key != "" && p.result != nil {
 		if err := n.journal.Finish(p.key, *p.result); err != nil {
 			n.log.Error().Err(err).Str("request", p.route.ID).Msg("cannot store a result; it is kept in memory")
 		}
+	}
+	if p.repeatable {
+		n.answers.keep(p.route, p.result)
+	}
+	size := 0
+	if p.key == "" {
+		if conn, err := n.link.Current(); err == nil && n.sendFrames(conn, p.route, p.result, conn.Send) == nil {
+			return
+		}
+		size = len(p.result.Data)
 	}
 
 	o := &n.outbox
@@ -127,24 +146,34 @@ func (n *Node) tryDelivery(ctx context.Context, conn *bus.Conn, p *pendingResult
 			result = &journal.Reply{Head: resultOf(err)}
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
 	return n.sendFrames(conn, p.route, result, func(subject string, data []byte) error {
 		if conn.IsBroker() && p.key != "" {
 			return conn.Deliver(ctx, subject, data)
 		}
-		return errors.Join(conn.Publish(subject, data), conn.Flush(ctx))
+		return errors.Join(conn.Send(subject, data), conn.Flush(ctx))
 	})
 }
 
-// sendFrames publishes a result's pieces, and then passes its final frame to final.
+// largeResult is the size from which a result may take seconds on a narrow link. A notice
+// goes ahead of such a result, so that the caller waits for it.
+const largeResult = 16 << 10
+
+// sendFrames publishes a result's pieces, as fast as the link takes them, and then passes
+// its final frame to final.
 func (n *Node) sendFrames(
 	conn *bus.Conn, route journal.Route, r *journal.Reply, final func(subject string, data []byte) error,
 ) error {
 	head, seq, data := r.Head, r.Seq, r.Data
+	if len(data) >= largeResult {
+		defer n.answers.markSending(route)()
+		notice := protocol.Frame{Seq: seq, Kind: protocol.FrameNotice}
+		if err := n.publish(conn, route, notice, conn.Publish); err != nil {
+			return err
+		}
+	}
 	for ; len(data) > protocol.PieceSize; data = data[protocol.PieceSize:] {
 		piece := protocol.Frame{Seq: seq, Kind: protocol.FramePiece, Data: data[:protocol.PieceSize]}
-		if err := n.publish(conn, route, piece, conn.Publish); err != nil {
+		if err := n.publish(conn, route, piece, conn.Stream); err != nil {
 			return err
 		}
 		seq++

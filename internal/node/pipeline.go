@@ -55,8 +55,12 @@ func (r *request) pass() (err error) {
 	}
 	r.key = journal.KeyOf(r.Caller, r.ID)
 	if !n.journal.MarkSeen(r.key, r.Expires) {
+		if r.Route != nil {
+			n.repeatAnswer(*r.Route)
+		}
 		return auditOnlyError{"the request is a replay of one that was seen before"}
 	}
+	defer n.journal.Hold(r.key)()
 	if r.Refused != nil && r.Refused() {
 		return auditOnlyError{"the request was refused before, when it could not be verified"}
 	}
@@ -69,7 +73,7 @@ func (r *request) pass() (err error) {
 	if err := r.checkTime(); err != nil {
 		n.counters.expired.Add(1)
 		if r.mayBeReplay {
-			err = timeError{err.Error() + "; if it came before, it may have run then"}
+			err = timeError{err.Error() + protocol.MayHaveRunBefore}
 		}
 		return err
 	}

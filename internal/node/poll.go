@@ -20,6 +20,7 @@ func (n *Node) poll() {
 		n.pollOnce()
 		if round%pruneEvery == 0 {
 			n.journal.Prune(time.Now())
+			n.answers.prune(time.Now())
 		}
 	}
 }

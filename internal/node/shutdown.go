@@ -25,7 +25,7 @@ func (n *Node) Close() {
 	n.stopping = true
 	n.mu.Unlock()
 	n.requests.Wait()
-	n.outbox.drain(2 * time.Second)
+	n.drainOutbox()
 
 	n.cancel()
 	if n.stopLegacy != nil {

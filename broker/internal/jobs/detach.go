@@ -119,5 +119,6 @@ func (s *Service) claimDetached(r *record, p *pass) (n note) {
 }
 
 func (s *Service) isConnected(identity, instance string) bool {
-	return slices.Contains(s.Roster.Presence([]string{identity}).Instances[identity], instance)
+	now := s.Roster.Presence(protocol.PresenceQuery{Names: []string{identity}})
+	return slices.Contains(now.Instances[identity], instance)
 }

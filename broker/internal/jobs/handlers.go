@@ -173,17 +173,28 @@ func (s *Service) replies(
 	page.Cursor = q.Cursor
 	size := 0
 	for e, err := range s.log.Scan(ctx, q.ID+".frames.*", q.Cursor) {
+		var frames [][]byte
 		if err == nil {
-			page.Frames, err = splitBatch(page.Frames, e.Value)
+			frames, err = splitBatch(nil, e.Value)
 		}
 		if err != nil {
 			return page, err
 		}
 		page.Cursor = e.Revision
-		size += len(e.Value)
+		for _, frame := range frames {
+			if len(q.Senders) == 0 || isFromOneOf(frame, q.Senders) {
+				page.Frames = append(page.Frames, frame)
+				size += len(frame)
+			}
+		}
 		if size >= pageSize {
 			break
 		}
 	}
 	return page, nil
+}
+
+func isFromOneOf(envelope []byte, senders []string) bool {
+	frame, err := protocol.DecodeFrame(envelope)
+	return err == nil && slices.Contains(senders, frame.From.Identity)
 }

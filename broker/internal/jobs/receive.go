@@ -67,8 +67,8 @@ func (s *Service) receive(m *nats.Msg) {
 		err = errors.New("its subject is not a reply's")
 	}
 	// The broker's in-process connection turns a carriage return into '?'. The
-	// original breaks the caller's connection, and may break a cluster's route, so
-	// the node is disconnected before it can send another.
+	// original may break a cluster's route, so the node is disconnected before it can
+	// send another.
 	if strings.ContainsRune(m.Reply, '?') {
 		err = errors.New("its reply subject is malformed")
 	}

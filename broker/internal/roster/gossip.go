@@ -17,8 +17,9 @@ type Cluster struct {
 	Conn *nats.Conn
 	// Server is this broker's id, which is new at each start.
 	Server string
-	// RoutedServers returns the ids of the brokers that this one has a route to.
-	RoutedServers func() []string
+	// Routes maps the id of each broker that this one has a route to, to a number that
+	// changes when one of those routes is replaced.
+	Routes func() map[string]uint64
 	// NamesFile keeps the nodes' names, for a start without a majority.
 	NamesFile string
 }
@@ -78,6 +79,9 @@ type peer struct {
 	number                        uint64
 	inSync                        bool
 	inSnapshot                    map[uint64]bool // The connections in the snapshot so far; nil outside one.
+	// route is as in Cluster.Routes, and rerouted is the roster's count of changes when it
+	// last changed.
+	route, rerouted uint64
 }
 
 // Peers returns the number of other brokers whose heartbeats are arriving.
@@ -203,7 +207,7 @@ func (r *Roster) receiveUpdate(m *nats.Msg) {
 	for _, c := range b.Changes {
 		s := c.Session
 		if !c.Left {
-			n := r.node(s.Identity)
+			n := r.connectedNode(s.Identity)
 			s.via = p
 			r.attach(n, &s)
 			r.scheduleFetch(n)
@@ -225,17 +229,22 @@ func (r *Roster) receiveUpdate(m *nats.Msg) {
 }
 
 // dropLostPeers removes the brokers that are unreachable, and starts a grace period
-// for their nodes to reconnect.
-func (r *Roster) dropLostPeers(now time.Time, routed []string) {
+// for their nodes to reconnect. It also notes the routes that were replaced.
+func (r *Roster) dropLostPeers(now time.Time, routes map[string]uint64) {
 	for server, p := range r.gossip.peers {
-		if slices.Contains(routed, server) && now.Sub(p.lastUpdate) < peerTimeout {
+		route, routed := routes[server]
+		if routed && now.Sub(p.lastUpdate) < peerTimeout {
+			if route != p.route {
+				r.changes++
+				p.route, p.rerouted = route, r.changes
+			}
 			continue
 		}
 		delete(r.gossip.peers, server)
-		lost := gracePeriod{until: now.Add(reconnectGrace)}
+		lost := &gracePeriod{until: now.Add(reconnectGrace)}
 		for _, n := range r.nodes {
 			if r.detach(n, func(s session) bool { return s.via == p }) {
-				n.awaitedUntil = lost.until
+				n.grace = lost
 				lost.nodes = append(lost.nodes, n)
 			}
 		}

@@ -36,10 +36,7 @@ func (r *Roster) Load(ctx context.Context) error {
 	// No node can connect before this, so the wait for them starts now.
 	r.mu.Lock()
 	r.started = time.Now()
-	r.gracePeriods[0].until = r.started.Add(reconnectGrace)
-	for _, n := range r.nodes {
-		n.awaitedUntil = r.gracePeriods[0].until
-	}
+	r.startGrace.until = r.started.Add(reconnectGrace)
 	r.mu.Unlock()
 	return r.finishLoad(ctx)
 }

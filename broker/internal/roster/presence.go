@@ -3,32 +3,26 @@ package roster
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"example.org/muster/internal/wire/protocol"
 )
 
-// reconnectGrace is how long nodes that lost their broker are waited for before
-// they count as down.
-const reconnectGrace = 10 * time.Second
-
-// A gracePeriod is a group of nodes that lost their broker, and the time by which
-// they must reconnect.
-type gracePeriod struct {
-	until time.Time
-	nodes []*node
-}
-
 // Presence says which of the named nodes are connected, to any broker.
-func (r *Roster) Presence(names []string) protocol.Presence {
+func (r *Roster) Presence(q protocol.PresenceQuery) protocol.Presence {
 	now := r.lockAndExpire()
 	defer r.mu.Unlock()
-	p := protocol.Presence{Epoch: r.epoch(), Instances: map[string][]string{}}
-	for _, name := range names {
+	p := protocol.Presence{Epoch: r.epoch(), Instances: map[string][]string{}, Returned: r.returned}
+	since := r.changesAt(q.Since)
+	for _, name := range q.Names {
 		switch n := r.nodes[name]; {
 		case n != nil && len(n.sessions) > 0:
 			p.Instances[name] = n.instances()
-		case n != nil && n.isAwaited(now), n == nil && now.Before(r.started.Add(reconnectGrace)):
+			if q.Since != "" && n.reconnectedAfter(since) {
+				p.Reconnected = append(p.Reconnected, name)
+			}
+		case n != nil && n.isAwaited(now), n == nil && now.Before(r.startGrace.until):
 			// Just after a start, an unknown node may be ephemeral or known only to
 			// another broker.
 			p.Awaited = append(p.Awaited, name)
@@ -37,42 +31,39 @@ func (r *Roster) Presence(names []string) protocol.Presence {
 	return p
 }
 
+// reconnectedAfter reports whether the way to a node is newer than a count of changes.
+func (n *node) reconnectedAfter(changes uint64) bool {
+	return slices.ContainsFunc(n.sessions, func(s session) bool {
+		return s.attached > changes || s.via != nil && s.via.rerouted > changes
+	})
+}
+
 // lockAndExpire locks r.mu, drops lost brokers, ends expired grace periods and
 // returns the current time. The caller must unlock r.mu.
 func (r *Roster) lockAndExpire() time.Time {
-	var routed []string
+	var routes map[string]uint64
 	if r.Cluster != nil {
-		routed = r.Cluster.RoutedServers()
+		routes = r.Cluster.Routes()
 	}
 	r.mu.Lock()
 	now := time.Now()
-	r.dropLostPeers(now, routed)
+	r.dropLostPeers(now, routes)
 	r.expire(now)
 	return now
-}
-
-// expire ends the wait for nodes that have not come back in time.
-func (r *Roster) expire(now time.Time) {
-	for len(r.gracePeriods) > 0 && !now.Before(r.gracePeriods[0].until) {
-		for _, n := range r.gracePeriods[0].nodes {
-			if r.nodes[n.identity] == n && len(n.sessions) == 0 && n.awaitedUntil.Equal(r.gracePeriods[0].until) {
-				if r.isCoordinator() {
-					r.announce("left", n)
-				}
-				r.removeIfUnlisted(n)
-			}
-		}
-		r.gracePeriods = r.gracePeriods[1:]
-		r.changes++
-	}
 }
 
 // epoch returns a value that changes whenever the set of connected or awaited nodes
 // does.
 func (r *Roster) epoch() string { return r.epochPrefix + "-" + strconv.FormatUint(r.changes, 36) }
 
-func (n *node) isAwaited(now time.Time) bool {
-	return len(n.sessions) == 0 && now.Before(n.awaitedUntil)
+// changesAt returns the count of changes at an epoch, or 0 if it is not this roster's.
+func (r *Roster) changesAt(epoch string) uint64 {
+	count, ours := strings.CutPrefix(epoch, r.epochPrefix+"-")
+	changes, err := strconv.ParseUint(count, 36, 64)
+	if !ours || err != nil {
+		return 0
+	}
+	return changes
 }
 
 // Local maps each named node, or every node if all is set, to its newest instance.

@@ -52,7 +52,9 @@ type Roster struct {
 	profiles      map[protocol.Digest]*profile
 	local         map[uint64]*node // By connection.
 	changes       uint64
-	gracePeriods  []gracePeriod // In the order of their ends.
+	startGrace    *gracePeriod   // It follows this broker's start.
+	gracePeriods  []*gracePeriod // Those that have not ended.
+	returned      uint64         // How many nodes have come back within a grace period.
 	unsaved       map[string]struct{}
 	lastSeenDirty bool // Whether a node has left since the last-seen times were stored.
 	gossip        gossip
@@ -62,11 +64,11 @@ type node struct {
 	identity string
 	// reg is nil if only the node's name is known, until its registration is read
 	// from the store or fetched from its broker.
-	reg          atomic.Pointer[registration]
-	sessions     []session // Oldest first.
-	seen         protocol.Millis
-	awaitedUntil time.Time       // The end of its grace period, if it has no session.
-	stored       protocol.Digest // Of the record in the store; zero if there is none.
+	reg      atomic.Pointer[registration]
+	sessions []session // Oldest first.
+	seen     protocol.Millis
+	grace    *gracePeriod    // Nil once it has connected.
+	stored   protocol.Digest // Of the record in the store; zero if there is none.
 }
 
 // New declares the roster's buckets. See Load and Run.
@@ -82,7 +84,8 @@ func New(opts Options) *Roster {
 		local: map[uint64]*node{}, unsaved: map[string]struct{}{},
 		gossip: newGossip(),
 	}
-	r.gracePeriods = []gracePeriod{{until: r.started.Add(reconnectGrace)}}
+	r.startGrace = &gracePeriod{until: r.started.Add(reconnectGrace)}
+	r.gracePeriods = []*gracePeriod{r.startGrace}
 	return r
 }
 
@@ -103,7 +106,7 @@ func (r *Roster) Run(ctx context.Context) {
 func (r *Roster) node(identity string) *node {
 	n := r.nodes[identity]
 	if n == nil {
-		n = &node{identity: identity, awaitedUntil: r.started.Add(reconnectGrace)}
+		n = &node{identity: identity, grace: r.startGrace}
 		r.nodes[identity], r.sorted = n, nil
 	}
 	return n

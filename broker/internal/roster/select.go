@@ -212,7 +212,8 @@ func (r *Roster) describe(sel *protocol.RosterAnswer, matches []match, q *protoc
 			size += len(s.text)
 		}
 	}
-	sel.Epoch, sel.Nodes = r.epoch(), make([]protocol.Entry, len(matches))
+	sel.Epoch, sel.Returned = r.epoch(), r.returned
+	sel.Nodes = make([]protocol.Entry, len(matches))
 	for i, m := range matches {
 		sel.Nodes[i] = r.entry(m, now, q.Detail)
 		switch {

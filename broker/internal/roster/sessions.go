@@ -18,7 +18,8 @@ type session struct {
 	Since      protocol.Millis `json:"since"`
 	Digest     protocol.Digest `json:"digest"`
 
-	via *peer // Nil on this broker.
+	via      *peer  // Nil on this broker.
+	attached uint64 // The roster's count of changes when it added this session.
 }
 
 // onConnection matches the session on one connection to a broker. A nil broker
@@ -74,7 +75,7 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 		return protocol.Welcome{}, nil
 	}
 
-	n := r.node(c.Identity)
+	n := r.connectedNode(c.Identity)
 	r.register(n, reg, given)
 	if n.stored != reg.Digest {
 		r.markUnsaved(n)
@@ -120,7 +121,7 @@ func (r *Roster) Leave(connection uint64) {
 // attach adds or renews a session, and reports whether the node was down.
 func (r *Roster) attach(n *node, s *session) (joined bool) {
 	if i := slices.IndexFunc(n.sessions, onConnection(s.via, s.Connection)); i >= 0 {
-		s.Since = n.sessions[i].Since
+		s.Since, s.attached = n.sessions[i].Since, n.sessions[i].attached
 		n.sessions[i] = *s
 		return false
 	}
@@ -129,10 +130,11 @@ func (r *Roster) attach(n *node, s *session) (joined bool) {
 	// is stale.
 	n.sessions = slices.DeleteFunc(n.sessions,
 		func(o session) bool { return o.via == s.via && o.Instance == s.Instance })
+	r.changes++
+	s.attached = r.changes
 	n.sessions = append(n.sessions, *s)
 	slices.SortStableFunc(n.sessions, func(a, b session) int { return cmp.Compare(a.Since, b.Since) })
-	n.awaitedUntil = time.Time{}
-	r.changes++
+	r.noteReturn(n)
 	return joined
 }
 
@@ -156,13 +158,14 @@ func (r *Roster) removeIfUnlisted(n *node) {
 	}
 }
 
-// instances lists the distinct live instances, oldest first.
+// instances lists the distinct live instances, in the order of their latest sessions.
 func (n *node) instances() (list []string) {
-	for _, s := range n.sessions {
+	for _, s := range slices.Backward(n.sessions) {
 		if !slices.Contains(list, s.Instance) {
 			list = append(list, s.Instance)
 		}
 	}
+	slices.Reverse(list)
 	return list
 }
 

@@ -34,7 +34,7 @@ const (
 )
 
 // retention is how long a request's id is kept after the request has expired. During
-// that time a copy of the request gets no answer.
+// that time a copy of the request is recognized as one.
 const retention = 2 * time.Minute
 
 // A Key identifies a request. It includes the caller, so that one caller cannot
@@ -86,6 +86,7 @@ type Journal struct {
 
 	mu   sync.Mutex
 	seen map[Key]record
+	held map[Key]bool // The requests that are being served.
 	// newestPruned is the newest expiry among the ids that were dropped. If the clock
 	// is later set back, requests that expire by then are still refused.
 	newestPruned     time.Time
@@ -110,7 +111,7 @@ func newRecord(expires time.Time, ext string) record {
 // still open. A request whose file cannot be read counts as seen for the duration
 // keepDamaged.
 func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
-	j := &Journal{dir: dir, seen: map[Key]record{}}
+	j := &Journal{dir: dir, seen: map[Key]record{}, held: map[Key]bool{}}
 	files, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
@@ -159,6 +160,27 @@ func (j *Journal) MarkSeen(key Key, expires time.Time) (first bool) {
 	}
 	j.seen[key] = newRecord(expires, "")
 	return true
+}
+
+// Hold keeps a request's id from being pruned until two minutes after release is called.
+// A copy of a request whose action outlasts its expiry is then still recognized.
+func (j *Journal) Hold(key Key) (release func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if time.Now().After(j.seen[key].expires) {
+		return func() {} // The request is about to be refused.
+	}
+	j.held[key] = true
+	return func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		delete(j.held, key)
+		s, until := j.seen[key], time.Now().Add(retention)
+		if s.monotonicExpiry.Before(until) {
+			s.monotonicExpiry = until
+			j.seen[key] = s
+		}
+	}
 }
 
 // Has reports whether a request has been seen and not yet pruned.

@@ -73,7 +73,7 @@ func (j *Journal) MayHavePruned(expires time.Time) bool {
 }
 
 // Prune drops the ids of requests that expired at least two minutes before now. It
-// keeps those whose results are still undelivered.
+// keeps those that are held, or whose results are still undelivered.
 func (j *Journal) Prune(now time.Time) {
 	var (
 		files  []Key
@@ -81,7 +81,7 @@ func (j *Journal) Prune(now time.Time) {
 	)
 	j.mu.Lock()
 	for key, s := range j.seen {
-		if s.ext == extOpen || now.Sub(s.expires) < retention || now.Before(s.monotonicExpiry) {
+		if s.ext == extOpen || j.held[key] || now.Sub(s.expires) < retention || now.Before(s.monotonicExpiry) {
 			continue
 		}
 		delete(j.seen, key)

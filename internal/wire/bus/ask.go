@@ -1,7 +1,9 @@
 package bus
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -11,14 +13,24 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// Deliver publishes a message and waits until the broker acknowledges it.
+// Deliver publishes a message as [Conn.Send] does, and waits until the broker
+// acknowledges it.
 func (c *Conn) Deliver(ctx context.Context, subject string, data []byte) error {
-	_, err := c.await(ctx, func(reply string) error { return c.nc.PublishRequest(subject, reply, data) })
+	_, err := c.await(ctx, answerTimeout, func(reply string) error {
+		return c.paceIfLarge(ctx, len(data), func() error { return c.nc.PublishRequest(subject, reply, data) })
+	})
 	return err
 }
 
-// answerTimeout bounds the wait for a broker's answer when the context does not.
-const answerTimeout = 30 * time.Second
+const (
+	// answerTimeout is how long a broker has for an answer. It does not include the time
+	// for which the question or the answer is on its way.
+	answerTimeout = 30 * time.Second
+	// A link counts as backed up if a round trip takes longer than slowRoundTrip, and as
+	// stalled if nothing arrives for stallTimeout meanwhile.
+	slowRoundTrip = 2 * time.Second
+	stallTimeout  = 3 * time.Second
+)
 
 // An answer collects the chunks that come back for one question.
 type answer struct {
@@ -27,14 +39,9 @@ type answer struct {
 }
 
 // await calls send with a new reply subject, and waits for the answer there.
-func (c *Conn) await(ctx context.Context, send func(reply string) error) ([]byte, error) {
+func (c *Conn) await(ctx context.Context, patience time.Duration, send func(reply string) error) ([]byte, error) {
 	if !c.IsBroker() {
 		return nil, ErrStockServer
-	}
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, answerTimeout)
-		defer cancel()
 	}
 	a := &answer{done: make(chan error, 1)}
 	c.mu.Lock()
@@ -48,17 +55,36 @@ func (c *Conn) await(ctx context.Context, send func(reply string) error) ([]byte
 		c.mu.Unlock()
 	}()
 
-	if err := send(reply); err != nil {
+	if err := send(reply); err != nil && ctx.Err() == nil {
 		return nil, fmt.Errorf("%w: %w", ErrDisconnected, err)
 	}
-	select {
-	case err := <-a.done:
-		return a.body, err
-	case <-c.ctx.Done():
-		return nil, context.Cause(c.ctx)
-	case <-ctx.Done():
-		return nil, fmt.Errorf("no answer from the broker at %s: %w", c.address, ctx.Err())
+	ctx, cancel := context.WithTimeout(ctx, maxBacklogWait)
+	defer cancel()
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	for {
+		select {
+		case err := <-a.done:
+			return a.body, err
+		case <-c.ctx.Done():
+			return nil, context.Cause(c.ctx)
+		case <-ctx.Done():
+			return nil, c.noAnswer(ctx.Err())
+		case <-timer.C:
+		}
+		// The question or its answer may be waiting behind other data.
+		started := time.Now()
+		err := c.CatchUp(ctx, stallTimeout)
+		backedUp := err == nil && time.Since(started) > slowRoundTrip
+		if !backedUp && len(a.done) == 0 && !errors.Is(err, ErrDisconnected) {
+			return nil, c.noAnswer(cmp.Or(ctx.Err(), context.DeadlineExceeded))
+		}
+		timer.Reset(patience)
 	}
+}
+
+func (c *Conn) noAnswer(cause error) error {
+	return fmt.Errorf("no answer from the broker at %s: %w", c.address, cause)
 }
 
 func (c *Conn) receive(m *nats.Msg) {
@@ -88,8 +114,20 @@ type Asker interface {
 func (c *Conn) Current() (*Conn, error) { return c, nil }
 
 // Ask sends a question to the broker and returns its answer. If the broker refuses,
-// the error is a *protocol.Refusal. If ctx has no deadline, Ask waits 30 s.
-func Ask[Q, A any](ctx context.Context, via Asker, op protocol.Op[Q, A], question Q) (answer A, err error) {
+// the error is a *protocol.Refusal. The broker has 30 s, as in [AskWithin], or until
+// the deadline of ctx if it has one.
+func Ask[Q, A any](ctx context.Context, via Asker, op protocol.Op[Q, A], question Q) (A, error) {
+	if _, bounded := ctx.Deadline(); bounded {
+		return AskWithin(ctx, via, maxBacklogWait, op, question)
+	}
+	return AskWithin(ctx, via, answerTimeout, op, question)
+}
+
+// AskWithin is Ask with a limit on the time that the broker takes. Unlike a deadline,
+// the limit does not expire while the answer may be waiting behind data that arrive.
+func AskWithin[Q, A any](
+	ctx context.Context, via Asker, patience time.Duration, op protocol.Op[Q, A], question Q,
+) (answer A, err error) {
 	c, err := via.Current()
 	if err != nil {
 		return answer, err
@@ -99,7 +137,11 @@ func Ask[Q, A any](ctx context.Context, via Asker, op protocol.Op[Q, A], questio
 		return answer, err
 	}
 	subject := protocol.AskSubject(c.server, c.peer, string(op))
-	body, err = c.await(ctx, func(reply string) error { return writeChunks(c.nc, subject, reply, body) })
+	body, err = c.await(ctx, patience, func(reply string) error {
+		return writeChunks(body, func(chunk []byte) error {
+			return c.paceIfLarge(ctx, len(chunk), func() error { return c.nc.PublishRequest(subject, reply, chunk) })
+		})
+	})
 	if err != nil {
 		return answer, err
 	}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/nats-io/nats.go"
-
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -22,17 +20,16 @@ const (
 	maxAnswer = 256 << 20
 )
 
-// writeChunks publishes body in chunks. The reply subject may be empty.
-func writeChunks(nc *nats.Conn, subject, reply string, body []byte) error {
-	msg := nats.Msg{Subject: subject, Reply: reply, Data: make([]byte, 0, 1+min(len(body), chunkSize))}
+// writeChunks passes body to publish in chunks, which publish must not keep.
+func writeChunks(body []byte, publish func(chunk []byte) error) error {
+	chunk := make([]byte, 0, 1+min(len(body), chunkSize))
 	for ; len(body) > chunkSize; body = body[chunkSize:] {
-		msg.Data = append(append(msg.Data[:0], chunkMore), body[:chunkSize]...)
-		if err := nc.PublishMsg(&msg); err != nil {
+		chunk = append(append(chunk[:0], chunkMore), body[:chunkSize]...)
+		if err := publish(chunk); err != nil {
 			return err
 		}
 	}
-	msg.Data = append(append(msg.Data[:0], chunkLast), body...)
-	return nc.PublishMsg(&msg)
+	return publish(append(append(chunk[:0], chunkLast), body...))
 }
 
 // readChunk adds a chunk to body, which may then share its memory.

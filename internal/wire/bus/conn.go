@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -28,6 +29,7 @@ type Conn struct {
 	server  string // The id of a Muster broker; empty for a stock server.
 	inbox   string
 	socket  *activityConn
+	pacer   pacer
 
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -38,13 +40,16 @@ type Conn struct {
 }
 
 func newConn(address string, peer protocol.Peer) *Conn {
-	c := &Conn{address: address, peer: peer, waiting: map[string]*answer{}}
+	c := &Conn{address: address, peer: peer, pacer: newPacer(), waiting: map[string]*answer{}}
 	c.inbox = protocol.Inbox(peer) + protocol.NewID()[:16] + "."
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
 }
 
 func (c *Conn) start() error {
+	c.socket.speakUp.Store(new(func() {
+		_ = c.nc.FlushTimeout(time.Millisecond) // Only the ping matters, and not its answer.
+	}))
 	if !strings.HasPrefix(c.nc.ConnectedServerName(), protocol.ServerPrefix) {
 		return nil
 	}

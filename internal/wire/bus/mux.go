@@ -19,9 +19,10 @@ const (
 	// SmallQuestion is a size limit for questions that hold no lists or data.
 	SmallQuestion = 256 << 10
 
-	maxOpen        = 128 // Questions being answered.
-	maxPartial     = 8   // Questions still arriving.
-	partialTimeout = time.Minute
+	maxOpen    = 128 // Questions being answered.
+	maxPartial = 8   // Questions still arriving.
+	// partialTimeout is how long the next chunk of a question may take.
+	partialTimeout = 2 * time.Minute
 )
 
 // A Mux answers questions on a broker. Register every handler before Serve.
@@ -166,7 +167,8 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 		defer cancel()
 		switch answer, err := r.serve(bounded, from, body); {
 		case err == nil:
-			_ = writeChunks(nc, msg.Reply, "", answer) // Fails only while the broker stops.
+			// This fails only while the broker stops.
+			_ = writeChunks(answer, func(chunk []byte) error { return nc.Publish(msg.Reply, chunk) })
 		case ctx.Err() == nil: // Otherwise the peer is about to be disconnected, and will ask another broker.
 			m.fail(nc, from, msg.Reply, err)
 		}
@@ -200,6 +202,8 @@ func (m *Mux) assemble(
 	case last:
 		p.expiry.Stop()
 		delete(load.partial, msg.Reply)
+	default:
+		p.expiry.Reset(partialTimeout)
 	}
 	if p.refused {
 		return nil, false, nil

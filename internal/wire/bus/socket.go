@@ -23,6 +23,9 @@ const (
 	// wait for ever.
 	greetingTimeout = 15 * time.Second
 	maxGreeting     = 1 << 20
+	// readBuffer is small because a lab has thousands of connections in one process.
+	// Larger reads bypass it.
+	readBuffer = 2 << 10
 )
 
 var errNoTLS = errors.New("it does not offer TLS, which is configured here")
@@ -72,7 +75,7 @@ func open(ctx context.Context, raw net.Conn, e Endpoint) (*preparedConn, error) 
 	}
 	if e.TLS == nil {
 		more, _ := in.Peek(in.Buffered()) // This only returns what is buffered, so it cannot fail.
-		return &preparedConn{Conn: socket, greeting: append(greeting, more...), activity: socket}, nil
+		return &preparedConn{Conn: Sanitize(socket, readBuffer), greeting: append(greeting, more...), activity: socket}, nil
 	}
 
 	// Any other plain text that the server sent is discarded.
@@ -89,5 +92,5 @@ func open(ctx context.Context, raw net.Conn, e Endpoint) (*preparedConn, error) 
 	if err := secure.HandshakeContext(ctx); err != nil {
 		return nil, err
 	}
-	return &preparedConn{Conn: secure, greeting: greeting, secure: true, activity: socket}, nil
+	return &preparedConn{Conn: Sanitize(secure, readBuffer), greeting: greeting, secure: true, activity: socket}, nil
 }

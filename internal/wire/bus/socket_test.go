@@ -64,7 +64,8 @@ func TestTLSCannotBeLeftOut(t *testing.T) {
 		"INFO {}\r\n":             errNoTLS,
 		"SSH-2.0-OpenSSH_9.2\r\n": nats.ErrNoInfoReceived,
 	} {
-		if _, socket, err := openToServer(t, greeting, func(net.Conn) {}); !errors.Is(err, want) || socket.writes > 0 {
+		_, socket, err := openToServer(t, greeting, func(c net.Conn) { _, _ = io.Copy(io.Discard, c) })
+		if !errors.Is(err, want) || socket.writes > 0 {
 			t.Errorf("after %q: %v, and %d writes", greeting, err, socket.writes)
 		}
 	}

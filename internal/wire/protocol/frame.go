@@ -12,10 +12,12 @@ import (
 type FrameKind byte
 
 // A reply is any number of output frames, then any number of pieces of the
-// result's data, then one final frame.
+// result's data, then one final frame. A notice comes before a large result, and says
+// only that it is on its way. A receiver ignores a kind that it does not know.
 const (
 	FrameStdout FrameKind = 'o'
 	FrameStderr FrameKind = 'e'
+	FrameNotice FrameKind = 'n'
 	FramePiece  FrameKind = 'p'
 	FrameFinal  FrameKind = 'f'
 )
@@ -27,7 +29,7 @@ type Frame struct {
 	// mistaken for the answer to the original.
 	Answers Digest
 	From    Target
-	Seq     uint32 // Counts a reply's frames from 0.
+	Seq     uint32 // Counts a reply's frames from 0. A notice has the number of the frame after it.
 	Kind    FrameKind
 	// Result is the JSON of a [ResultHeader] in the final frame, and otherwise empty.
 	Result []byte

@@ -179,6 +179,8 @@ type JobRecord struct {
 type JobRepliesQuery struct {
 	ID     string `json:"id"`
 	Cursor uint64 `json:"cursor,omitempty"`
+	// Senders, if any, are the only nodes whose frames are wanted.
+	Senders []string `json:"senders,omitempty"`
 }
 
 // JobReplies is a page of frames' envelopes, in the order of their arrival. It

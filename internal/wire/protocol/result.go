@@ -72,3 +72,7 @@ func (f *Frame) DecodeResult() (r ResultHeader, err error) {
 	}
 	return r, nil
 }
+
+// MayHaveRunBefore ends the message with which a node refuses an expired request, if the
+// node can no longer tell whether it received that request before.
+const MayHaveRunBefore = "; if it came before, it may have run then"

@@ -107,6 +107,8 @@ type RosterAnswer struct {
 	Capabilities []Capabilities `json:"capabilities,omitempty"`
 	// Epoch is as in Presence.
 	Epoch string `json:"epoch"`
+	// Returned is as in Presence.
+	Returned uint64 `json:"returned,omitempty"`
 	// Lacking counts the nodes that matched but for Query.Agent, by the reason
 	// for which it is inactive there, or "" if they do not have it at all. It
 	// holds at most ten reasons.
@@ -135,7 +137,8 @@ type Entry struct {
 	Clones  int  `json:"clones,omitempty"`
 	Unknown bool `json:"unknown,omitempty"`
 	// Awaited is true for a down node that is expected to reconnect soon: this broker
-	// started less than 10 s ago, or the node's own broker was just lost.
+	// has just started, or the node's own broker was just lost. It holds until no other
+	// such node has returned for 10 s.
 	Awaited bool `json:"awaited,omitempty"`
 	// Undecided means that only the node can tell whether it matches.
 	Undecided bool `json:"undecided,omitempty"`
@@ -163,17 +166,28 @@ type Detail struct {
 // A PresenceQuery may have no names, to learn the epoch alone.
 type PresenceQuery struct {
 	Names []string `json:"names,omitempty"`
+	// Since is an earlier epoch, and asks for Presence.Reconnected.
+	Since string `json:"since,omitempty"`
 }
 
 // Presence answers a PresenceQuery.
 type Presence struct {
-	// Epoch changes whenever a node connects, disconnects or stops being
-	// awaited, and differs between brokers and between their starts.
+	// Epoch changes whenever a node connects, disconnects or stops being awaited, or
+	// a route to another broker is replaced. It differs between brokers and between
+	// their starts.
 	Epoch string `json:"epoch"`
-	// Instances lists the live instances of each named node that has any.
+	// Instances lists the live instances of each named node that has any. The one
+	// that registered last comes last.
 	Instances map[string][]string `json:"instances,omitempty"`
 	// Awaited lists the named nodes for which Entry.Awaited holds.
 	Awaited []string `json:"awaited,omitempty"`
+	// Reconnected lists the named nodes whose connection, or whose broker's route to
+	// this one, is newer than PresenceQuery.Since. Messages to or from them may have
+	// been lost. If that epoch is not this broker's, it lists all that are connected.
+	Reconnected []string `json:"reconnected,omitempty"`
+	// Returned counts the awaited nodes that have come back, named or not. While it
+	// grows, the fleet is still returning.
+	Returned uint64 `json:"returned,omitempty"`
 }
 
 // Forget names the nodes to forget.

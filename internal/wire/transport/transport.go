@@ -90,6 +90,8 @@ type CallSpec struct {
 	Options []byte
 	// ReadOnly lets the call start before its record is stored.
 	ReadOnly bool
+	// OnClones, unless nil, is told when a target has several live instances.
+	OnClones func(identity string, instances int)
 }
 
 // An Exchange is one call in progress. Its methods are called from one goroutine.

@@ -1,0 +1,48 @@
+//go:build unix
+
+package delivery_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"example.org/muster/internal/testkit/fleettest"
+)
+
+const cloneWarning = "2 connected nodes have the identity "
+
+// startClone starts a second daemon with a node's identity, and waits until it is known.
+func startClone(t *testing.T, f *fleettest.Fleet, identity string) *fleettest.Process {
+	file := f.NodeFile(identity, "clone.cfg")
+	f.Append(file, fleettest.Read(t, f.NodeFile(identity, "server.cfg")), "statedir = clone")
+	clone := fleettest.Start(t, f.Command("mcod", "--config", file))
+	f.Broker.AwaitOutput("several live nodes have one identity")
+	return clone
+}
+
+func TestARolloutCallsTheNewerCloneAndWarns(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "2", "--agents", "shell")
+	mark := f.Mark()
+	call := f.StartMCO(mark.Hold("--all", "--batch", "1", "--batch-sleep", "1")...)
+	fleettest.Eventually(t, "the first batch runs", func() bool { return mark.Runs() != "" })
+	first, second := node1, node2
+	if mark.Runs() == node2 {
+		first, second = node2, node1
+	}
+	clone := startClone(t, f, second)
+	mark.Release()
+	call.Wait().Expect(0, cloneWarning+second)
+	mark.Expect(strconv.Itoa(clone.PID()), first)
+}
+
+func TestOnlyErrorsShowsTheCloneWarning(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1")
+	startClone(t, f, node1)
+	r := f.MCO("rpc", "rpcutil", "ping", "--all", "--only-errors").Expect(0)
+	if r.Stdout != "" || !strings.Contains(r.Stderr, cloneWarning+node1) {
+		t.Errorf("want only the warning from %v", r)
+	}
+}
