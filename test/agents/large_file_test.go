@@ -42,7 +42,7 @@ func TestLargeFileTakesBoundedMemory(t *testing.T) {
 	}
 
 	peaks := map[string]int64{}
-	for _, args := range [][]string{{"file", "put", local, remote}, {"file", "get", remote, dir, "-I", "node2.lab"}} {
+	for _, args := range [][]string{{"file", "put", local, remote, "--all"}, {"file", "get", remote, dir, "-I", "node2.lab"}} {
 		mco := f.StartMCO(args...)
 		for samples := time.Tick(20 * time.Millisecond); mco.Running(); <-samples {
 			peaks["mco "+args[1]] = max(peaks["mco "+args[1]], peakMemory(mco))
