@@ -88,6 +88,9 @@ func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err := p.checkScope(); err != nil {
 		return nil, err
 	}
+	if err := p.checkBatchBy(ctx); err != nil {
+		return nil, err
+	}
 	p.limitFailures()
 	p.ID, p.options = p.jobOptions().Seal()
 	if err := p.bindLocks(); err != nil {

@@ -1,10 +1,14 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"example.org/muster/filter"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // HasSteps reports whether the rollout holds some targets back until others have finished.
@@ -57,4 +61,27 @@ func (p *Plan) limitFailures() {
 	if p.Changing && r.HasSteps() && !r.MaxFailures.set {
 		r.MaxFailures = Count(0)
 	}
+}
+
+// checkBatchBy refuses to group by a fact that no node has. A mistyped name would otherwise put
+// every target in one batch.
+func (p *Plan) checkBatchBy(ctx context.Context) error {
+	fact := p.req.Rollout.BatchBy
+	if fact == "" {
+		return nil
+	}
+	live := slices.DeleteFunc(slices.Clone(p.matches.Nodes), func(e protocol.Entry) bool { return e.Instance == "" })
+	if len(live) < 2 || slices.ContainsFunc(live, func(e protocol.Entry) bool { return e.Group != live[0].Group }) {
+		return nil
+	}
+	q := p.query
+	q.Query = protocol.Query{Collective: q.Collective, Filter: filter.Spec{Facts: []string{fact + "=/./"}}}
+	found, err := p.session.transport.Select(ctx, q)
+	if err == nil && len(found.Nodes) == 0 {
+		err = errors.New("no node has a value for it, so all targets would be called at once")
+	}
+	if err != nil {
+		return fmt.Errorf("cannot batch by the fact %.80q: %w", fact, err)
+	}
+	return nil
 }

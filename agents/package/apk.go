@@ -56,12 +56,17 @@ func (m apk) offered(ctx context.Context, pattern string) ([]repoPackage, error)
 // outdated uses the short option, whose long form has had two spellings.
 func (m apk) outdated(ctx context.Context) ([]repoPackage, error) { return m.list(ctx, "-u") }
 
-func (m apk) change(op operation, asked string, to *repoPackage) runner.Command {
+func (m apk) change(op operation, in input, to *repoPackage) runner.Command {
+	asked := in.Package
+	remove := []string{"del"}
+	if in.AllowRemove {
+		remove = append(remove, "--rdepends")
+	}
 	switch {
 	case op == opUninstall:
-		return m.command("del", "--rdepends", "--", asked)
+		return m.command(append(remove, "--", asked)...)
 	case op == opPurge:
-		return m.command("del", "--rdepends", "--purge", "--", asked)
+		return m.command(append(remove, "--purge", "--", asked)...)
 	case op == opUpdate:
 		// Unlike "apk upgrade", this also removes the pin that installing a version sets.
 		return m.command("add", "--upgrade", "--", asked)

@@ -121,10 +121,14 @@ func (m apt) outdated(ctx context.Context) ([]repoPackage, error) {
 	return offers, err
 }
 
-func (m apt) change(op operation, asked string, to *repoPackage) runner.Command {
+func (m apt) change(op operation, in input, to *repoPackage) runner.Command {
+	asked := in.Package
 	args := map[operation][]string{
 		opInstall: {"install"}, opUpdate: {"install", "--only-upgrade"}, opUninstall: {"remove"}, opPurge: {"purge"},
 	}[op]
+	if !in.AllowRemove && (op == opInstall || op == opUpdate) {
+		args = append(args, "--no-remove")
+	}
 	if to != nil {
 		args, asked = append(args, "--allow-downgrades"), asked+"="+to.Version
 	}

@@ -55,6 +55,9 @@ func (a *agent) change(ctx context.Context, req *agents.Request, in input) (*cha
 	reply := &changeReply{report: a.describe(in.Package, in.Version, before)}
 	needed, to, err := a.plan(ctx, op, in, before)
 	if err == nil && needed {
+		err = a.checkDependants(ctx, op, in)
+	}
+	if err == nil && needed {
 		if in.Noop {
 			reply.Changed = true
 			return reply, nil
@@ -145,13 +148,13 @@ func (a *agent) apply(
 	ctx context.Context, req *agents.Request, in input, to *repoPackage, before []pkg, reply *changeReply,
 ) error {
 	op := operation(req.Action)
-	ran, runErr := a.execute(ctx, req, a.manager.change(op, in.Package, to))
+	ran, runErr := a.execute(ctx, req, a.manager.change(op, in, to))
 	reply.Output = ran.Output
 	after, err := a.find(ctx, in.Package)
 	if y, ok := a.manager.(yum); ok && y.program == "yum" && to != nil && runErr == nil && err == nil &&
 		!isSatisfied(op, in.Version, after) {
 		// yum, unlike the others, needs a separate command to install an older version.
-		ran, runErr = a.execute(ctx, req, y.change("downgrade", in.Package, to))
+		ran, runErr = a.execute(ctx, req, y.change("downgrade", in, to))
 		after, err = a.find(ctx, in.Package)
 	}
 	if err != nil {

@@ -53,10 +53,12 @@ type manager interface {
 	// too.
 	offered(ctx context.Context, pattern string) ([]repoPackage, error)
 	outdated(ctx context.Context) ([]repoPackage, error)
+	// dependants returns other packages that removing an installed one would remove.
+	dependants(ctx context.Context, asked string) ([]string, error)
 
 	// change returns the command for op. With opInstall, to is the wanted
 	// version, or nil for the manager's choice.
-	change(op operation, asked string, to *repoPackage) runner.Command
+	change(op operation, in input, to *repoPackage) runner.Command
 	refresh() runner.Command
 	// classify interprets the result of a command from change or refresh.
 	classify(r runner.Completed) commandOutcome

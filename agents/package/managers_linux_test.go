@@ -70,6 +70,18 @@ func testManager(t *testing.T, manager, lockFile string) {
 		OK("ensure=2.0-1")
 	a.Call("count").OK("output=2")
 
+	// No package that was not named is removed unless the caller allows it.
+	a.Call("install", "package=addon").OK("changed=true")
+	a.Call("uninstall", hello, "noop=true").Fails("need hello: addon")
+	a.Call("purge", hello).Fails("allow_remove")
+	a.Call("install", "package=rival").Fails("")
+	a.Call("count").OK("output=3")
+	a.Call("purge", hello, "allow_remove=true").OK("changed=true")
+	a.Call("count").OK("output=1")
+	a.Call("install", "package=addon").OK("changed=true")
+	a.Call("uninstall", "package=addon").OK("changed=true")
+	isSatisfied("opt/hello", "2.0\n")
+
 	// The lock is released only once the manager has complained of it.
 	unlock := lock(t, filepath.Join(root, lockFile))
 	complaint := onWrite(func(text string) {

@@ -72,11 +72,12 @@ func (a *agent) requireFamily(family string, run agents.Handler) agents.Handler 
 }
 
 type input struct {
-	Package string  `json:"package"`
-	Version string  `json:"version"`
-	Mode    string  `json:"mode"`
-	Timeout float64 `json:"timeout"`
-	Noop    bool    `json:"noop"`
+	Package     string  `json:"package"`
+	Version     string  `json:"version"`
+	Mode        string  `json:"mode"`
+	Timeout     float64 `json:"timeout"`
+	Noop        bool    `json:"noop"`
+	AllowRemove bool    `json:"allow_remove"`
 }
 
 type toolReply struct {

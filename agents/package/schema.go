@@ -31,7 +31,7 @@ func Schema() agents.Schema {
 			status,
 			install,
 			changeAction(opUpdate, "Move an installed package to its newest version"),
-			changeAction(opUninstall, "Remove a package, and those that depend on it"),
+			changeAction(opUninstall, "Remove a package"),
 			changeAction(opPurge, "Remove a package and its configuration files"),
 			{
 				Name:        "search",
@@ -94,6 +94,8 @@ func statusAction() agents.Action {
 func changeAction(op operation, description string) agents.Action {
 	a := statusAction()
 	a.Name, a.Description, a.Display, a.ReadOnly = string(op), description, "", false
+	a.Input["allow_remove"] = ddl.Optional(agents.Boolean, "Allow remove",
+		"Also remove the packages that depend on it or, with apt, conflict with it")
 	return timed(a)
 }
 

@@ -70,14 +70,15 @@ func parseYumTable(text string) []repoPackage {
 	return offers
 }
 
-func (m yum) change(op operation, asked string, to *repoPackage) runner.Command {
-	name, arch := withoutArch(asked)
+func (m yum) change(op operation, in input, to *repoPackage) runner.Command {
+	name, arch := withoutArch(in.Package)
 	if to != nil {
 		name += "-" + to.Version
 	}
 	switch op {
 	case opUninstall, opPurge:
-		op = "remove"
+		// By default dnf also removes the packages that only this one needed.
+		return m.command("--setopt=clean_requirements_on_remove=False", "remove", name+dotArch(arch))
 	case opUpdate:
 		op = "upgrade"
 	}

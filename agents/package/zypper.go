@@ -73,8 +73,8 @@ func (m zypper) outdated(ctx context.Context) ([]repoPackage, error) {
 	return m.query(ctx, "list-updates")
 }
 
-func (m zypper) change(op operation, asked string, to *repoPackage) runner.Command {
-	name, arch := withoutArch(asked)
+func (m zypper) change(op operation, in input, to *repoPackage) runner.Command {
+	name, arch := withoutArch(in.Package)
 	name += dotArch(arch)
 	switch {
 	case op == opUninstall, op == opPurge:

@@ -56,8 +56,8 @@ func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*
 	if err != nil {
 		return nil, err
 	}
-	if !f.typed("max-failures") && !c.CanStop(*req) {
-		req.Rollout.MaxFailures = client.Amount{} // An inherited limit applies only to rollouts.
+	if err := f.settleRollout(c, req); err != nil {
+		return nil, err
 	}
 	req.All = unfiltered // The plan runs only if confirmWholeFleet, below, allows it.
 	plan, err := c.Prepare(ctx, *req)

@@ -40,6 +40,10 @@ func newPackageCommand(a *app) *cobra.Command {
 	opts.addFlags(cmd)
 	opts.inputs.addNonEmpty("version", "", "install this `VERSION`")
 	opts.inputs.addNonEmpty("mode", "", "what yum_clean clears: all, metadata, packages or another `MODE`")
+	cmd.Flags().BoolFunc("allow-remove", "let the change remove packages that you did not name", func(text string) error {
+		opts.inputs.set("allow_remove", text)
+		return nil
+	})
 	opts.inputs.addNoop()
 	return cmd
 }

@@ -64,13 +64,17 @@ func newPuppetRunOnceCommand(a *app) *cobra.Command {
 		RunE:    runWith(a, &opts, runPuppetRunOnce),
 	}
 	opts.addFlags(cmd)
-	opts.inputs.addBool("wait", "wait for each run, and fail if it fails")
+	opts.inputs.addBool("wait", "wait for each run, and fail if it fails (default: only in a rollout)")
 	opts.inputs.addBool("skip_disabled", "succeed, without a run, where Puppet is disabled")
 	return cmd
 }
 
 func runPuppetRunOnce(ctx context.Context, a *app, opts puppetRunOptions, _ []string) error {
 	v := a.successes(textOutput("summary"))
+	// A run that has only started says nothing about whether the next batch is safe.
+	if opts.call.given.Rollout.HasSteps() && opts.inputs.values["wait"] == nil {
+		opts.inputs.set("wait", "true")
+	}
 	if opts.tail {
 		opts.inputs.set("wait", "true")
 		opts.call.noProgress = true
