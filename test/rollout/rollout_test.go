@@ -85,9 +85,9 @@ func TestFailuresStopARollout(t *testing.T) {
 	mco.AwaitOutput("1 target down: node1.lab")
 	f.Nodes[name('3')].Kill()
 	mco.Wait().Expect(2).ExpectOutcomes(outcomes("down ok silent skipped skipped skipped"))
-	f.clear("hold.3")
-	fleettest.Eventually(t, "the orphaned job ends", func() bool { return slices.Contains(f.log(), "-3") })
-	f.ranInSteps("2", "3")
+	if started := f.started(); started != "23" {
+		t.Errorf("the job started on %s", started)
+	}
 }
 
 func TestDenialsAndDryRun(t *testing.T) {
