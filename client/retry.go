@@ -48,7 +48,7 @@ func (j *Job) PlanRetry(ctx context.Context, opts RetryOptions) (Retry, error) {
 	var nodes, silent []string
 	for _, r := range summary.NotOK {
 		switch {
-		case r.Unmatched || r.Message == withheldAsUnmatched || r.Outcome == Queued:
+		case r.Unmatched || r.Message == withheldAsUnmatched || r.Outcome == Queued || r.Outcome == Running:
 		case r.Outcome == Silent && !repeatSilent:
 			silent = append(silent, r.Sender)
 		default:
