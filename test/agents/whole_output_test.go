@@ -65,13 +65,22 @@ func TestAStarvedDaemonReturnsWholeOutput(t *testing.T) {
 func TestACommandThatEndedInTimeHasNotTimedOut(t *testing.T) {
 	t.Parallel()
 	f, dir := fleettest.Up(t, "--nodes", "1", "--agents", "shell"), t.TempDir()
-	call := f.StartMCO("rpc", "shell", "run", "--all", "--json", "--timeout", "60", "timeout=2",
-		fmt.Sprintf("command=kill -STOP $PPID; echo done | tee %s/ended", dir))
-	fleettest.Eventually(t, "the command ends", func() bool { return fleettest.Read(t, dir+"/ended") != "" })
-	time.Sleep(2500 * time.Millisecond) // The daemon stays paused until the time limit has passed.
+	const commands, limit = 4, 10 * time.Second
+	var calls []*fleettest.Process
+	for range commands {
+		calls = append(calls, f.StartMCO("rpc", "shell", "run", "--all", "--json", "--timeout", "90",
+			fmt.Sprint("timeout=", limit.Seconds()),
+			fmt.Sprintf("command=echo >> %s/started; %s; echo done", dir, awaitFile(dir+"/go"))))
+	}
+	fleettest.Eventually(t, "every command runs", func() bool { return len(fleettest.Read(t, dir+"/started")) == commands })
+	f.Nodes[onlyNode].Signal(syscall.SIGSTOP)
+	f.Append(dir + "/go")
+	time.Sleep(limit) // The daemon stays paused until the time limit has passed.
 	f.Nodes[onlyNode].Signal(syscall.SIGCONT)
-	if got := stdoutOf(t, call.Wait().Expect(0)); got != "done\n" {
-		t.Errorf("got %q", got)
+	for _, call := range calls {
+		if got := stdoutOf(t, call.Wait().Expect(0)); got != "done\n" {
+			t.Errorf("got %q", got)
+		}
 	}
 }
 
