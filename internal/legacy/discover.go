@@ -52,7 +52,7 @@ func (c *Caller) Select(ctx context.Context, q transport.Query) (found transport
 		found.Nodes = append(found.Nodes, entry)
 	}
 	for _, name := range down {
-		found.Nodes = append(found.Nodes, protocol.Entry{Identity: name})
+		found.Nodes = append(found.Nodes, protocol.Entry{Identity: name, Unknown: true}) // There is no roster.
 	}
 	slices.SortFunc(found.Nodes, func(a, b protocol.Entry) int { return strings.Compare(a.Identity, b.Identity) })
 	found.Unsure = s.unsure

@@ -37,6 +37,7 @@ func TestMigratedNodeRunsRubyAgentsOverNATS(t *testing.T) {
 	plan := words("rpc deploy plan app=café count=21 share=1 -I new1")
 	expect(t, nats, plan, 0, "café x42 1.0 on web in eu", "Echoed: hello", "Summary of Plan")
 	expect(t, old.ours, plan, 0, "café x42 1.0 on web in eu")
+	expect(t, old.ours, words("rpc rpcutil ping -I /new/ -I ghost --online --json"), 2, `"down"`, `"ok"`)
 	expect(t, nats, words("rpc deploy script word=hi --json --all"), 0, `"word":"hi"`, `"action":"script"`)
 	expect(t, nats, words("rpc deploy refuse --all"), 2, "not today, cert")
 	expect(t, nats, words("rpc deploy plan app=Shop count=1"), 1, "must match")
