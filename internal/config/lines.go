@@ -38,7 +38,8 @@ func parseLines(path, text string) ([]Line, error) {
 	for line := range strings.Lines(text) {
 		number++
 		line = strings.TrimSpace(line)
-		if line == "" || line[0] == '#' {
+		// In a file whose lines end in CR alone, a comment would hide every later line.
+		if line == "" || line[0] == '#' && !strings.Contains(line, "\r") {
 			continue
 		}
 		key, value, found := strings.Cut(line, "=")

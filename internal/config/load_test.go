@@ -153,8 +153,9 @@ func TestAllProblemsAreReportedTogether(t *testing.T) {
 		"plugin.nats.pool.1 = a:4222":                            "f.cfg:1: plugin.nats.pool.1.host is missing",
 		"plugin.activemq.pool.1. = a\nconnector = activemq":      "f.cfg:1: plugin.activemq.pool.1.host is missing",
 		"plugin.nats.pool.size = 2\nplugin.nats.pool.1.host = a": "size is 2, but 1 of",
-		"a = 1\rb = 2":                 "control character",
-		strings.Repeat("junk\n", 1000): "too many problems",
+		"# Ours.\rb = 2":                                         "control character",
+		"a = 1\rb = 2":                                           "control character",
+		strings.Repeat("junk\n", 1000):                           "too many problems",
 	} {
 		if _, err := loadText(t, Node, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %s", text, err, want)
