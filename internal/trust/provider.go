@@ -41,7 +41,7 @@ func Provider(cfg *config.Config, opts Options) (p security.Provider, err error)
 	scheme := config.SecurityProvider.Get(cfg)
 	switch scheme {
 	case "psk":
-		p, err = pskProvider(cfg, node, opts)
+		p, err = pskProvider(cfg, node)
 	case "sshkey":
 		p, err = sshkeyProvider(cfg, node, opts)
 	case "ssl":
@@ -116,7 +116,7 @@ func sslProvider(cfg *config.Config, node string) (security.Provider, error) {
 	})
 }
 
-func pskProvider(cfg *config.Config, node string, opts Options) (security.Provider, error) {
+func pskProvider(cfg *config.Config, node string) (security.Provider, error) {
 	const shortKey = 16
 	if err := Require(cfg, config.PSK); err != nil {
 		return nil, err
@@ -128,9 +128,10 @@ func pskProvider(cfg *config.Config, node string, opts Options) (security.Provid
 	if err != nil {
 		return nil, fmt.Errorf("%s: plugin.psk: %w", cfg.Source(config.PSK), err)
 	}
+	// A client accepts a short key, so that it can reach nodes of earlier releases to replace it.
 	if node != "" && len(key) < shortKey {
-		const format = "%s: plugin.psk is shorter than %d characters, and the broker could guess it"
-		opts.Warn(fmt.Sprintf(format, cfg.Source(config.PSK), shortKey))
+		return nil, fmt.Errorf("%s: plugin.psk is shorter than %d characters, so the broker could guess it; "+
+			"make one with `head -c 24 /dev/urandom | base64`", cfg.Source(config.PSK), shortKey)
 	}
 	return p, nil
 }

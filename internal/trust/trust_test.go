@@ -162,3 +162,11 @@ func TestMissingSettingsAreNamed(t *testing.T) {
 		securitytest.Want(t, err, want)
 	}
 }
+
+func TestANodeRefusesAKeyThatCanBeGuessed(t *testing.T) {
+	for key, want := range map[string]string{"fifteen-letters": "shorter than 16", "sixteen-letters!": ""} {
+		settings := map[string]string{"securityprovider": "psk", "plugin.psk": key}
+		_, err := trust.Provider(configure(t, config.Node, settings), trust.Options{})
+		securitytest.Want(t, err, want)
+	}
+}

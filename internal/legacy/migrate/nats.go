@@ -50,8 +50,8 @@ func (m *migration) moveToNATS(s *configFile, role config.Role) {
 			s.set("legacy.psk", key)
 		}
 	case len(key) < 16:
-		m.decide(s.path, line, "plugin.psk is under 16 characters, "+
-			"and one captured message lets anyone test guesses at it; choose a longer one")
+		m.decide(s.path, line, "plugin.psk is under 16 characters, which a node on NATS refuses, "+
+			"because one captured message lets anyone test guesses at it; choose a longer one")
 	}
 	s.set("securityprovider", provider)
 
