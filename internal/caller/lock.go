@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"example.org/muster/internal/base/retry"
@@ -83,6 +84,11 @@ func (l *lease) renew(ctx context.Context, renewed time.Time) (kept bool) {
 		validFor = protocol.LockLease - time.Second
 		interval = protocol.LockLease / 5
 	)
+	// On a narrow link, a renewal's answer can wait behind replies for longer than the
+	// lease. So after a failure, renewals move to a connection of their own.
+	spare := l.caller.link.Twin()
+	defer spare.Close()
+	startSpare := sync.OnceFunc(spare.Start)
 	wait := interval
 	for retry.Sleep(ctx, wait) {
 		asked := time.Now()
@@ -93,10 +99,15 @@ func (l *lease) renew(ctx context.Context, renewed time.Time) (kept bool) {
 		// The request does not use ctx, because an abandoned renewal could reach the broker
 		// after the release.
 		attempt, cancel := context.WithTimeout(context.Background(), min(left, lockRequestTimeout))
-		state, err := bus.Ask(attempt, l.caller.link, protocol.OpLock, l.claim)
+		link := l.caller.link
+		if _, err := spare.Current(); err == nil {
+			link = spare
+		}
+		state, err := bus.Ask(attempt, link, protocol.OpLock, l.claim)
 		cancel()
 		switch {
 		case err != nil:
+			startSpare()
 			wait = 250 * time.Millisecond
 		case !state.Acquired:
 			return false

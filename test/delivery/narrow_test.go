@@ -5,6 +5,7 @@ package delivery_test
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -83,5 +84,18 @@ func TestAnOperatorOnANarrowLinkGetsEveryResult(t *testing.T) {
 	expectWhole(t, f, call.Wait(), size)
 	if n := link.Connections(); n != 1 {
 		t.Errorf("the operator had to connect %d times", n)
+	}
+}
+
+func TestAnOperatorOnANarrowLinkKeepsALock(t *testing.T) {
+	t.Parallel()
+	const size = 2_400_000 // It takes longer than a lock's lease.
+	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
+	f.LinkedUser("remote").SetRate(125_000)
+	f.User = "remote"
+	r := f.MCO(append(printing(size), "--lock", "deploy")...)
+	expectWhole(t, f, r, size)
+	if strings.Contains(r.Stderr, "lost the lock") {
+		t.Error(r.Stderr)
 	}
 }

@@ -58,6 +58,9 @@ func Dial(ctx context.Context, opts Options) (*Link, error) {
 	return l, nil
 }
 
+// Twin returns a new link to the same pool, which is not yet connected.
+func (l *Link) Twin() *Link { return NewLink(l.opts) }
+
 // Start connects in the background, however long it takes.
 func (l *Link) Start() { l.running.Go(func() { l.stayConnected(nil) }) }
 
