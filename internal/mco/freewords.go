@@ -43,6 +43,14 @@ func (arg argument) isFilter() bool {
 	return arg.isLong() || strings.HasPrefix(arg.typed[0], "-"+arg.flag.Shorthand)
 }
 
+// selects reports whether the argument says which nodes to call.
+func (arg argument) selects() bool { return arg.isFilter() || arg.is("all") || arg.is("nodes") }
+
+// isClassPattern reports whether the argument is -C with a value that starts with a slash.
+func (arg argument) isClassPattern() bool {
+	return arg.is("with-class") && strings.HasPrefix(strings.Join(arg.typed, ""), "-C/")
+}
+
 // splitArguments divides a command line as the flag parser would, without setting any flag.
 func splitArguments(flags *pflag.FlagSet, words []string) (args []argument) {
 	afterDashes := false
@@ -86,7 +94,8 @@ func lookupFlag(flags *pflag.FlagSet, word string) (flag *pflag.Flag, takesNext 
 }
 
 // checkFreeWords refuses a command line on which mco would take, as a flag of its own, a word that
-// may be meant for the program on the nodes. It runs before the flags are parsed.
+// may be meant for the program on the nodes, or whose words would not arrive whole. It runs before
+// the flags are parsed.
 func checkFreeWords(cmd *cobra.Command, words []string) error {
 	kind := cmd.Annotations[freeWordsKey]
 	if kind == "" {
@@ -105,6 +114,12 @@ func checkFreeWords(cmd *cobra.Command, words []string) error {
 		if kind == shellCommand && mayBelongToCommand(before, rest, i) || kind == checkCommand && isNegative(arg) {
 			return cmd.FlagErrorFunc()(cmd, ambiguityError(cmd.CommandPath(), kind, before, rest, i))
 		}
+	}
+	if kind != shellCommand {
+		return nil
+	}
+	if err := checkJoin(cmd.CommandPath(), args); err != nil {
+		return cmd.FlagErrorFunc()(cmd, err)
 	}
 	return nil
 }
@@ -128,9 +143,12 @@ func mayBelongToCommand(before, rest []argument, i int) bool {
 	if oneWord && strings.ContainsFunc(rest[0].typed[0], unicode.IsSpace) {
 		return false // The quotes show where the command ends.
 	}
-	// A command's option that is read as a filter matches no node, so nothing runs. That does not
-	// hold for a second -I, which adds to the first, or for --all beside a filter.
+	// A command's option that is read as a filter seldom matches a node, so nothing runs. That does
+	// not hold for a second -I, which adds to the first, for --all beside a filter, or for a
+	// directory after -C, which reads as a pattern.
 	switch {
+	case !oneWord && !arg.isLong() && (slices.ContainsFunc(before, argument.selects) || arg.isClassPattern()):
+		return true
 	case arg.is("with-identity") && !arg.isLong():
 		return !arg.isFilter() || slices.ContainsFunc(before, func(arg argument) bool { return arg.is("with-identity") })
 	case arg.is("all") && slices.ContainsFunc(before, argument.isFilter):
@@ -193,15 +211,4 @@ func (arg argument) withoutSecret() []string {
 		*last = prefix + mask.Marker
 	}
 	return shown
-}
-
-// joinCommand joins the words of a shell command with spaces. It refuses an empty word, which
-// would vanish and leave the next one in its place.
-func joinCommand(words []string) (string, error) {
-	i := slices.IndexFunc(words, func(word string) bool { return strings.TrimSpace(word) == "" })
-	if i >= 0 {
-		return "", usageError(fmt.Errorf("word %d of the command is empty, so the node's shell would not see it; "+
-			`to pass an empty argument, write "''"`, i+1))
-	}
-	return strings.Join(words, " "), nil
 }
