@@ -8,6 +8,7 @@ import (
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/security"
 )
 
 // entryOf returns the selected node with this identity.
@@ -36,6 +37,22 @@ func (p *Plan) queueLimits(identities []string) (groups []protocol.QueueLimit) {
 		groups[i].Targets = append(groups[i].Targets, identity)
 	}
 	return groups
+}
+
+// queueDeadline is like [protocol.AgeLimits.QueueDeadline], and also says if the caller's
+// certificate is what ends the wait.
+func queueDeadline(
+	limits protocol.AgeLimits, issued time.Time, life time.Duration, expiry security.Expiry,
+) (deadline time.Time, text string) {
+	deadline, text = limits.QueueDeadline(issued, issued.Add(life))
+	switch {
+	case expiry.At.IsZero() || deadline.Before(expiry.At):
+		return deadline, text
+	case expiry.Certain:
+		return deadline, text + "; the queue ends when your certificate expires"
+	}
+	return deadline, protocol.UntilText(expiry.At) + ", when your certificate expires; " +
+		"a node that lists your key itself accepts it " + text
 }
 
 // warnOfShortTTL warns if the request asks for a longer life than some targets allow. It says

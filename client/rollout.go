@@ -197,9 +197,16 @@ func (r *callRun) queue(ctx context.Context) {
 	r.toQueue = nil
 
 	groups, issued := r.queueLimits(identities), time.Now()
-	err := r.exchange.Queue(ctx, groups, r.req.Queue)
+	life, expiry := r.req.Queue, r.exchange.Expiry()
+	if expiry.Certain {
+		life = min(life, expiry.At.Sub(issued))
+	}
+	err := errors.New("your certificate has expired")
+	if life > 0 {
+		err = r.exchange.Queue(ctx, groups, life)
+	}
 	for _, group := range groups {
-		deadline, until := group.QueueDeadline(issued, issued.Add(r.req.Queue))
+		deadline, until := queueDeadline(group.AgeLimits, issued, life, expiry)
 		outcome, reason := protocol.Queued, "queued as job "+r.ID+" "+until
 		if _, maybe := errors.AsType[transport.MaybeQueuedError](err); maybe {
 			outcome, reason = protocol.Silent, "not connected; it may have been queued, and may then run: "+err.Error()

@@ -6,7 +6,10 @@
 // and sshkey.
 package security
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A Signature proves that a name signed a message.
 type Signature struct {
@@ -38,8 +41,8 @@ type Verifier interface {
 // caller and verifies nodes; on a node it signs as that node and verifies
 // callers.
 //
-// A provider may also implement [CallerVerifier]. A client's provider that has
-// state to save implements io.Closer, and is closed with the client.
+// A provider may also implement [CallerVerifier] and [Expirer]. A client's provider
+// that has state to save implements io.Closer, and is closed with the client.
 type Provider interface {
 	// Scheme names the provider on the wire: "x509", "psk" or "sshkey".
 	Scheme() string
@@ -54,4 +57,18 @@ type CallerVerifier interface {
 	// Callers returns a verifier that accepts the client's own signatures, and
 	// those of any other callers whose keys or CA the provider was given.
 	Callers() Verifier
+}
+
+// An Expirer is a provider whose signatures can expire with a certificate. It is optional.
+type Expirer interface {
+	// Expiry says when verifiers stop accepting sig, which is one of the provider's own.
+	Expiry(sig Signature) Expiry
+}
+
+// An Expiry is the end of the certificate that a signature carries.
+type Expiry struct {
+	// At is zero if the signature does not expire.
+	At time.Time
+	// Certain is false if a verifier that trusts the key itself accepts it after that.
+	Certain bool
 }

@@ -10,6 +10,7 @@ import (
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
+	"example.org/muster/security"
 )
 
 // An exchange signs and sends one call's dispatches.
@@ -180,6 +181,15 @@ func (x *exchange) Queue(ctx context.Context, groups []protocol.QueueLimit, life
 		return transport.MaybeQueuedError{Err: err}
 	}
 	return nil
+}
+
+// Expiry implements [transport.Exchange]. A call that may be queued always has a delegate.
+func (x *exchange) Expiry() security.Expiry {
+	expirer, ok := x.provider.(security.Expirer)
+	if !ok || x.delegate == nil {
+		return security.Expiry{}
+	}
+	return expirer.Expiry(x.delegate.Signature())
 }
 
 // Events implements [transport.Exchange].

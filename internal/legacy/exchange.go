@@ -12,6 +12,7 @@ import (
 	"example.org/muster/internal/legacy/wire"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
+	"example.org/muster/security"
 )
 
 func needsNATS(what string) error {
@@ -119,6 +120,8 @@ func (x *exchange) report(r transport.TargetResult) {
 func (x *exchange) Queue(context.Context, []protocol.QueueLimit, time.Duration) error {
 	return needsNATS("a queued call")
 }
+
+func (x *exchange) Expiry() security.Expiry { return security.Expiry{} }
 
 func (x *exchange) Events() <-chan transport.Event { return x.events }
 

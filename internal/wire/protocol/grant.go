@@ -48,6 +48,9 @@ func Delegation(ctx context.Context, caller security.Signer, grant Grant) (*Dele
 	return &Delegate{Grant: grant, signed: signed, key: key}, err
 }
 
+// Signature returns the caller's signature of the grant.
+func (del *Delegate) Signature() security.Signature { return del.signed.Signature }
+
 // Sign returns req with d as its dispatch, signed by the delegated key. The
 // dispatch ends no later than the grant.
 func (del *Delegate) Sign(req Request, d Dispatch) (Request, error) {

@@ -10,6 +10,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/security"
 )
 
 // A Transport is a connection to a fleet as one caller.
@@ -107,6 +108,8 @@ type Exchange interface {
 	// Queue stores the call on the broker for targets that are down. After a
 	// [MaybeQueuedError], the broker may have stored it.
 	Queue(ctx context.Context, targets []protocol.QueueLimit, life time.Duration) error
+	// Expiry says when the caller's signature of a queued call expires with its certificate.
+	Expiry() security.Expiry
 	// Events returns a channel that is never closed.
 	Events() <-chan Event
 	// Close ends the exchange, and adds to the job's record the outcomes that did not come
