@@ -154,3 +154,19 @@ func TestRefusalOfAnUnverifiedBatchIsRecorded(t *testing.T) {
 	call.ExpectOutcomes(want)
 	f.MCO("jobs", "show", f.NewestJob(), "--json").Expect(2).ExpectOutcomes(want)
 }
+
+func TestQueuedRequestBehindAnotherIsRunning(t *testing.T) {
+	f := up(t, "2")
+	f.Nodes[one].Kill()
+	f.Nodes[two].Kill()
+	f.AwaitOnline()
+	first, second := f.Mark(), f.Mark()
+	f.MCO(first.Hold("-I", one, "--queue", "1h")...).Expect(2, "1 queued")
+	f.MCO(second.Hold("--all", "--queue", "1h", "--timeout", "1")...).Expect(2, "2 queued")
+	id := f.NewestJob()
+	f.StartNode(one)
+	first.Await(one)
+	f.StartNode(two)
+	// The second node was given the request later, and has nothing to wait behind.
+	awaitRecord(t, f, id, outcomes{one: client.Running, two: client.Silent})
+}

@@ -15,10 +15,11 @@ func TestRecordsInAClusterOfBothReleases(t *testing.T) {
 	brokers := make([]*fleettest.Process, len(cluster.Ports))
 	for i, bin := range []string{f.newBin, f.oldBin, f.newBin} {
 		f.Bin = bin
+		f.Append(cluster.Config(i), "monitor.listen = "+monitorAddress(len(brokers)+i)) // Another test has the first ports.
 		brokers[i] = cluster.Launch(i)
 	}
 	for i := range brokers {
-		awaitHealthy(t, i)
+		awaitHealthy(t, len(brokers)+i)
 	}
 	f.Bin = f.oldBin
 	f.startNodes(node1, node2)
@@ -48,7 +49,7 @@ func TestRecordsInAClusterOfBothReleases(t *testing.T) {
 	t.Log("once the brokers are upgraded, a detached call reaches the old nodes")
 	brokers[1].Stop().Expect(0)
 	cluster.Launch(1)
-	awaitHealthy(t, 1)
+	awaitHealthy(t, len(brokers)+1)
 	f.awaitConnected(true, node1, node2)
 	runs := f.Mark()
 	id := f.detach(runs.Call("--all")...)
