@@ -171,6 +171,7 @@ func TestATamperedRequestRunsNothingAndIsAudited(t *testing.T) {
 					Agent: "shell", Action: "inventory", Filter: filter.Spec{Identities: []string{"web01.lab"}}, Inputs: inputs("os"),
 					Private: digest, PrivateNames: []string{"fact"}, Secrets: map[string]string{"fact": "sdb://a/b"}, Attachment: &protocol.Attachment{Size: 1},
 					Stream: true, Detached: true, Describe: true, GroupBy: "os",
+					Locks: []protocol.LockRef{{Name: "deploy", Fence: protocol.NewID()}},
 				}) {
 					bad := good
 					bad.Call = call
@@ -181,7 +182,7 @@ func TestATamperedRequestRunsNothingAndIsAudited(t *testing.T) {
 				}
 				for field, dispatch := range changes(t, good.Dispatch.Payload, protocol.Dispatch{
 					Call: digest, Targets: protocol.NewTree([]protocol.Target{c.target}).Root(), Broadcast: true, Queued: true, Fleet: digest,
-					Issued: protocol.At(now) - 1, Expires: protocol.At(now.Add(50 * time.Second)),
+					Immediate: true, Issued: protocol.At(now) - 1, Expires: protocol.At(now.Add(50 * time.Second)),
 				}) {
 					bad := good
 					bad.Dispatch.Payload = dispatch
