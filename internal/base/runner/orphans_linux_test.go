@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -74,6 +75,44 @@ func TestAnOrphansTemporaryDirectoryIsRemoved(t *testing.T) {
 	})
 	if r.running() {
 		t.Error("the program still runs")
+	}
+}
+
+func TestTheBackgroundOfAnExitedProgramSurvivesTheDaemon(t *testing.T) {
+	t.Parallel()
+	dir, temp := t.TempDir(), t.TempDir()
+	// Wait cannot return while the second line of the output is unread.
+	live, liveInput := io.Pipe()
+	defer live.Close()
+	p, err := Start(Track(t.Context(), dir), Command{
+		Path: "sh", Args: []string{"-c", "sleep 90 & echo $!; echo unread"}, Stdout: liveInput, TempDir: temp,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	path, watchdog := p.tracker.file.Name(), p.tracker.watchdog
+	go func() { _, _ = p.Wait(context.Background()) }()
+	var sleeper record
+	if _, err := fmt.Fscan(live, &sleeper.PID); err != nil {
+		t.Fatal(err)
+	}
+	sleeper.Started, _ = inspect(sleeper.PID)
+	defer syscall.Kill(sleeper.PID, syscall.SIGKILL)
+	await(t, "the exit is recorded", func() bool {
+		r, _ := readRecord(path)
+		return r.Outlive
+	})
+
+	watchdog.input.(io.Closer).Close() // The daemon's death does the same.
+	await(t, "the watchdog ends", func() bool {
+		_, ended := inspect(watchdog.cmd.Process.Pid)
+		return ended
+	})
+	if _, err := os.Stat(temp); !os.IsNotExist(err) {
+		t.Errorf("the temporary directory is left: %v", err)
+	}
+	if left := StopOrphans(dir); len(left) > 0 || !sleeper.running() {
+		t.Errorf("running is %v, and the orphans are %v", sleeper.running(), left)
 	}
 }
 

@@ -108,7 +108,6 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // or the timeout passes. Its results are those of [Run]. What a program leaves
 // in the background when it exits by itself goes on running.
 func (p *Process) Wait(ctx context.Context) (Completed, error) {
-	defer p.group.release()
 	if limit := p.command.Timeout; limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w after %v", ErrTimeout, limit))
@@ -124,8 +123,11 @@ func (p *Process) Wait(ctx context.Context) (Completed, error) {
 		defer cancel()
 		exited = p.awaitExit(patience)
 	}
+	// Collecting the output can take long, and the group's id may be reused meanwhile.
+	p.group.release()
 	r := Completed{ExitCode: -1}
 	if exited {
+		p.tracker.spareBackground()
 		r.ExitCode, r.Signal = exitStatus(p.cmd.ProcessState)
 		<-p.stdout.done
 		<-p.stderr.done

@@ -107,6 +107,15 @@ func (t *tracker) publish() {
 	}
 }
 
+// spareBackground lets the processes that an exited program left behind go on if this
+// process dies. It does nothing on a nil tracker.
+func (t *tracker) spareBackground() {
+	if t != nil {
+		t.record.Outlive = true
+		t.publish()
+	}
+}
+
 // release ends the tracking. It does nothing on a nil tracker.
 func (t *tracker) release() {
 	if t == nil {

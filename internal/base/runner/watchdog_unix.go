@@ -83,6 +83,7 @@ func Intercept() {
 	r.identify()
 	for r.Outlive && !r.overdue() {
 		if !r.running() {
+			r.removeTempDir()
 			os.Exit(0)
 		}
 		time.Sleep(time.Second)
