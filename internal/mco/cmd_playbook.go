@@ -122,9 +122,7 @@ func newPlaybookRunCommand(a *app) *cobra.Command {
 			return a.playbookError(err)
 		}
 		if err := printer.finish(summary); err != nil {
-			// Steps have run, so the exit code must not be 1.
-			a.printError(cmd, err)
-			return exit(max(summary.ExitCode(), 2))
+			return err
 		}
 		return exit(summary.ExitCode())
 	}

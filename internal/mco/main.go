@@ -63,7 +63,11 @@ func Main(args []string) int {
 }
 
 // printError prints the error that ended cmd. After a usage error it also points to cmd's help.
+// Like other programs, mco says nothing of a reader that has stopped reading.
 func (a *app) printError(cmd *cobra.Command, err error) {
+	if _, hungUp := errors.AsType[hangUpError](err); hungUp {
+		return
+	}
 	fmt.Fprintf(a.stderr, "%s %s\n", a.stderr.paint(red, "mco:"), printable.Text(err.Error()))
 	if _, isUsage := errors.AsType[badUsageError](err); isUsage {
 		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())

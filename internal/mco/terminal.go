@@ -69,12 +69,23 @@ func (s *stream) Write(p []byte) (int, error) {
 		s.screen.midLine = p[len(p)-1] != '\n'
 	}
 	n, err := s.file.Write(p)
-	if isHangUp(err) {
+	if isHangUp(err) && !s.isRegularFile() {
 		s.screen.onHangUp()
-	} else {
-		s.err = cmp.Or(s.err, err)
+		return n, hangUpError{err}
 	}
+	s.err = cmp.Or(s.err, err)
 	return n, err
+}
+
+// A hangUpError is the error of a write that nobody reads any more, as after "mco ... | head".
+type hangUpError struct{ error }
+
+func (e hangUpError) Unwrap() error { return e.error }
+
+// isRegularFile tells a failing disk from a terminal that has gone, which give the same error.
+func (s *stream) isRegularFile() bool {
+	info, err := s.file.Stat()
+	return err == nil && info.Mode().IsRegular()
 }
 
 // failure returns the first error from writing, other than a hang-up, or nil.
