@@ -3,10 +3,13 @@ package node
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/retry"
+	"example.org/muster/internal/base/runner"
+	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -61,7 +64,23 @@ func (r *request) dropLocks(refused bool) {
 	if len(r.Locks) == 0 {
 		return
 	}
-	n, locks, call := r.node, r.Locks, r.ID
+	select {
+	case <-r.node.dropHolds(r.Locks, r.ID, refused):
+	case <-time.After(lockDropWait):
+	}
+}
+
+// dropHoldsOfUnfinished ends the holds of a request that the previous run of the daemon left
+// open, unless one of its programs still runs.
+func (n *Node) dropHoldsOfUnfinished(e journal.Entry, orphans []runner.Orphan) {
+	running := slices.ContainsFunc(orphans, func(o runner.Orphan) bool { return o.Label == string(e.Key) })
+	if len(e.Locks) > 0 && !running && n.link != nil {
+		n.dropHolds(e.Locks, e.ID, false)
+	}
+}
+
+// dropHolds ends a call's holds in the background, and then closes the channel.
+func (n *Node) dropHolds(locks []protocol.LockRef, call string, refused bool) <-chan struct{} {
 	done := make(chan struct{})
 	n.background.Go(func() {
 		defer close(done)
@@ -72,10 +91,7 @@ func (r *request) dropLocks(refused bool) {
 			}
 		}
 	})
-	select {
-	case <-done:
-	case <-time.After(lockDropWait):
-	}
+	return done
 }
 
 // askUntilAnswered repeats a question until the broker accepts it or refuses it for good, or

@@ -30,7 +30,7 @@ func (r *request) persist() error {
 	}
 	err := r.node.journal.Begin(journal.Entry{
 		Key: r.key, ID: r.ID, Caller: r.Caller, Agent: r.Agent, Action: r.Action, Via: r.Via,
-		Issued: protocol.At(r.Issued), Expires: protocol.At(r.Expires), Route: r.Route,
+		Issued: protocol.At(r.Issued), Expires: protocol.At(r.Expires), Route: r.Route, Locks: r.Locks,
 	})
 	if err != nil {
 		r.node.log.Error().Err(err).Msg("cannot record a request")

@@ -19,6 +19,7 @@ import (
 // those in orphans.
 func (n *Node) resumeUnfinished(unfinished []journal.Entry, orphans []runner.Orphan) {
 	for _, e := range unfinished {
+		n.dropHoldsOfUnfinished(e, orphans)
 		p := &pendingResult{key: e.Key}
 		if _, err := n.journal.Result(e.Key); errors.Is(err, fs.ErrNotExist) {
 			head := resultOf(agents.Errorf(agents.OtherError, "%s", interruption(e.Key, orphans)))

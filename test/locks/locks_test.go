@@ -113,6 +113,19 @@ func TestADeadNodeKeepsALockOnlyForItsActionsLimit(t *testing.T) {
 	awaitFree(t, f, "deploy")
 }
 
+func TestARestartedNodeFreesTheLockOfAnInterruptedAction(t *testing.T) {
+	f := newFleet(t, "2")
+	f.StartAll()
+	m := f.Mark()
+	holder := f.StartMCO(m.Hold("-I", two, "--lock", "deploy")...) // Its time limit is far beyond the test's.
+	m.Await(two)
+	f.Nodes[two].Kill()
+	holder.Wait()
+	tryLock(f, "deploy").Expect(4, two)
+	f.StartNode(two)
+	awaitFree(t, f, "deploy")
+}
+
 func TestAStalledRolloutSendsNoBatchOnceItsLockHasPassedOn(t *testing.T) {
 	f := newFleet(t, "2")
 	link := f.LinkedUser("remote")
@@ -191,6 +204,27 @@ func TestALockIsKeptForWorkThatAnActionLeftRunning(t *testing.T) {
 	f.Append(f.NodeFile(one, "server.cfg"), "plugin.puppet.command = "+puppet, "plugin.puppet.statedir = .")
 	f.StartAll()
 	f.MCO("puppet", "runonce", "--wait", "--max-wait", "2", "--all", "--lock", "x").Expect(2, "which goes on")
+	tryLock(f, "x").Expect(4, one)
+}
+
+func TestARestartedNodeKeepsTheLockOfAProgramThatStillRuns(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "1", "--agents", "puppet")
+	puppet := f.Dir + "/puppet"
+	started := f.Dir + "/started"
+	f.Append(started)
+	run := "echo yes > " + started + "; while [ -e " + puppet + " ]; do sleep 0.1; done"
+	script := "#!/bin/sh\ncase \"$*\" in *--onetime*) " + run + " ;; *) exit 1 ;; esac\n"
+	fleettest.Check(t, os.WriteFile(puppet, []byte(script), 0o700))
+	f.Append(f.NodeFile(one, "server.cfg"), "plugin.puppet.command = "+puppet, "plugin.puppet.statedir = .")
+	f.StartAll()
+	holder := f.StartMCO("puppet", "runonce", "--wait", "--all", "--lock", "x")
+	fleettest.Eventually(t, "Puppet runs", func() bool { return strings.Contains(fleettest.Read(t, started), "yes") })
+	f.Nodes[one].Kill()
+	holder.Wait()
+	job := f.NewestJob()
+	f.StartNode(one)
+	fleettest.Eventually(t, "the job has its result", func() bool { return f.MCO("jobs", "show", job).Code == 2 })
 	tryLock(f, "x").Expect(4, one)
 }
 

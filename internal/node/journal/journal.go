@@ -59,6 +59,8 @@ type Entry struct {
 	Expires protocol.Millis `json:"expires"`
 	// Route is nil where a result cannot be delivered late.
 	Route *Route `json:"route,omitempty"`
+	// Locks are those on which the node may have a hold for the request.
+	Locks []protocol.LockRef `json:"locks,omitempty"`
 }
 
 // A Route holds what the node needs to address the reply to a call.
