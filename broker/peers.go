@@ -27,6 +27,8 @@ type peerReport struct {
 	Disk   diskspace.Usage `json:"disk"`
 	// Copying is true until the broker has had a whole copy of the store.
 	Copying bool `json:"copying,omitempty"`
+	// Logs has the length of the broker's Raft logs, by group.
+	Logs map[string]uint64 `json:"logs,omitempty"`
 
 	received time.Time
 }
@@ -62,24 +64,32 @@ func (b *Broker) exchangeReports() error {
 	})
 	b.every(peerReportInterval, func(context.Context) {
 		report := peerReport{Server: own, Disk: b.space.Own(), Copying: b.replica.copying.Load()}
+		report.Logs = b.server.logLengths()
 		data, _ := json.Marshal(report)           // Strings and numbers always encode.
 		_ = conn.Publish(peerReportSubject, data) // The next report replaces a lost one.
 	})
 	return err
 }
 
-// countPeers returns how many other brokers are in reach, and how many of those
-// have a whole copy of the store. A broker that has sent no report is taken to have
-// one, because earlier releases send none.
-func (b *Broker) countPeers() (reachable, whole int) {
+// reachablePeers returns a report for each other broker that is in reach. The report is
+// empty, and so claims a whole copy, if none has come. Earlier releases send none.
+func (b *Broker) reachablePeers() (reports []peerReport) {
 	routed := b.server.newestRoutes()
 	b.peers.mu.Lock()
 	defer b.peers.mu.Unlock()
 	for id := range routed {
 		report, reported := b.peers.latest[id]
-		if reported && time.Since(report.received) > peerSilence {
-			continue
+		if !reported || time.Since(report.received) <= peerSilence {
+			reports = append(reports, report)
 		}
+	}
+	return reports
+}
+
+// countPeers returns how many other brokers are in reach, and how many of those
+// have a whole copy of the store.
+func (b *Broker) countPeers() (reachable, whole int) {
+	for _, report := range b.reachablePeers() {
 		reachable++
 		if !report.Copying {
 			whole++

@@ -117,59 +117,6 @@ func (s *natsServer) ownRevisions() map[string]uint64 {
 	return revisions
 }
 
-// hasMetLeader reports whether this server knows a leader of the cluster, and so may
-// have received part of its state.
-func (s *natsServer) hasMetLeader() bool {
-	info, err := s.Jsz(nil)
-	return err == nil && (info.Streams > 0 || info.Meta != nil && info.Meta.Leader != "")
-}
-
-// electionIsSafe reports whether an election among the brokers in reach must choose
-// one that has every acknowledged write. That holds if all members take part, or if
-// those with a whole copy are a majority.
-func (b *Broker) electionIsSafe() bool {
-	reachable, whole := b.countPeers()
-	if !b.replica.copying.Load() {
-		whole++
-	}
-	members := len(b.cluster.members)
-	return 1+reachable == members || whole > members/2
-}
-
-// guardElections keeps a partial copy out of elections that it could decide.
-//
-// JetStream discounts the vote of a server whose log is empty, but not of one that
-// has copied a part. Two such servers would elect each other while the one with the
-// data is down, and it would drop its data when it returned.
-func (b *Broker) guardElections(ctx context.Context) {
-	r := b.replica
-	partial := r.resumed
-	for retry.Sleep(ctx, peerReportInterval) && r.copying.Load() {
-		partial = partial || b.server.hasMetLeader()
-		if partial && time.Since(r.started) > peerSilence && !b.electionIsSafe() {
-			b.abstain(ctx)
-			return
-		}
-	}
-}
-
-// abstain stops JetStream, and restarts the broker once it can safely vote.
-func (b *Broker) abstain(ctx context.Context) {
-	b.replica.abstaining.Store(true)
-	b.log.Warn().Msg(problemAbstaining)
-	if err := b.server.ShutdownJetStream(); err != nil {
-		b.end(fmt.Errorf("stopping a partial copy of the store: %w", err))
-		return
-	}
-	for retry.Sleep(ctx, peerReportInterval) {
-		if b.electionIsSafe() {
-			b.log.Info().Msg("the other brokers are back; restarting to finish the copy of the store")
-			b.restart()
-			return
-		}
-	}
-}
-
 // isStarting reports whether a service manager should still wait for this broker's
 // copy of the store.
 //

@@ -14,16 +14,19 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/wire/protocol"
 )
 
 const (
 	storeIsOpen = "the cluster's store is open"
-	bulkSize    = 24 << 20
+	// A broker copies a small file entry by entry from the cluster's log. For a large
+	// one, JetStream has replaced the log by a snapshot.
+	smallFile, largeFile = 4 << 20, 16 << 20
 )
 
 // storeBulk stores a job with a file, which takes a while to copy, and returns the job.
-func (c *testCluster) storeBulk() string {
-	source, content := filepath.Join(c.Dir, "bulk"), make([]byte, bulkSize)
+func (c *testCluster) storeBulk(size int64) string {
+	source, content := filepath.Join(c.Dir, "bulk"), make([]byte, size)
 	_, _ = rand.Read(content)
 	fleettest.Check(c.t, os.WriteFile(source, content, 0o600))
 	c.MCO("file", "put", source, source+".copy", "-I", one).Expect(0)
@@ -31,8 +34,13 @@ func (c *testCluster) storeBulk() string {
 }
 
 // copied returns the size of the buckets on a broker's own disk.
-func (c *testCluster) copied(i int) (size int64) {
-	dir := filepath.Join(c.stateDir(i), "broker", "cluster", "jetstream", "brokers", "streams")
+func (c *testCluster) copied(i int) int64 { return c.accountSize(i, "brokers") }
+
+// logged returns the size of the Raft logs on a broker's own disk.
+func (c *testCluster) logged(i int) int64 { return c.accountSize(i, "system") }
+
+func (c *testCluster) accountSize(i int, account string) (size int64) {
+	dir := filepath.Join(c.stateDir(i), "broker", "cluster", "jetstream", account)
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error { // Files come and go.
 		if err == nil {
 			if info, err := entry.Info(); err == nil {
@@ -44,7 +52,7 @@ func (c *testCluster) copied(i int) (size int64) {
 	return size
 }
 
-func (c *testCluster) expectBulk(job string) {
+func (c *testCluster) expectBulk(job string, bulkSize int64) {
 	c.t.Helper()
 	for i := range 3 {
 		c.via(i, "jobs", "show", job, "--json").Expect(0).ExpectOutcomes(outcomes{one: client.OK})
@@ -84,7 +92,8 @@ func (c *testCluster) launchManaged(i int) (await func(state string) string) {
 
 func TestEmptyingEachBrokerInTurn(t *testing.T) {
 	c := startTestCluster(t)
-	job := c.storeBulk()
+	const bulkSize = largeFile
+	job := c.storeBulk(bulkSize)
 	// An operator may wait for any of three signals.
 	for i, await := range []func(i int){
 		func(i int) { c.start(i) },
@@ -97,14 +106,15 @@ func TestEmptyingEachBrokerInTurn(t *testing.T) {
 			t.Errorf("broker %d was said to be ready with %d bytes", i, size)
 		}
 	}
-	c.expectBulk(job)
+	c.expectBulk(job, bulkSize)
 }
 
 func TestEmptiedBrokersDoNotOutvoteTheOneWithData(t *testing.T) {
 	c := startTestCluster(t)
-	job := c.storeBulk()
+	const bulkSize = smallFile
+	job := c.storeBulk(bulkSize)
 	fleettest.Eventually(t, "the first broker has the file", func() bool { return c.copied(0) >= bulkSize })
-	c.brokers[0].Stop()
+	c.brokers[0].Kill()
 	c.empty(1, 2)
 	c.launch(1, 2)
 	c.via(1, "jobs", "list").Expect(1, "store") // It tries for longer than an election takes.
@@ -112,17 +122,20 @@ func TestEmptiedBrokersDoNotOutvoteTheOneWithData(t *testing.T) {
 
 	// The broker with the data is lost again when the others have copied only a part.
 	c.launch(0)
-	for deadline := time.Now().Add(fleettest.Patience); min(c.copied(1), c.copied(2)) == 0; {
+	begun := func(i int) bool { return c.logged(i)+c.copied(i) >= protocol.ChunkSize }
+	for deadline := time.Now().Add(fleettest.Patience); !begun(1) || !begun(2); {
 		if time.Now().After(deadline) {
 			t.Fatal("the copying does not begin")
 		}
 		time.Sleep(time.Millisecond)
 	}
 	c.brokers[0].Kill()
-	c.via(1, "jobs", "list") // An election has its time.
+	t.Logf("the emptied brokers have %d and %d bytes", c.logged(1), c.logged(2))
 	c.brokers[2].Kill()
 	c.launch(2)
-	c.via(2, "jobs", "list")
+	// If they elect a leader, this write replaces the part of the log that they lack.
+	c.Append(filepath.Join(c.Dir, "small"), "small")
+	c.via(1, "file", "put", filepath.Join(c.Dir, "small"), filepath.Join(c.Dir, "small.copy"), "-I", one)
 	for i := 1; i < 3; i++ {
 		if strings.HasPrefix(c.monitors[i].Get("/healthz"), "200") && c.copied(i) < bulkSize {
 			t.Errorf("broker %d is healthy with a part of the store", i)
@@ -132,7 +145,7 @@ func TestEmptiedBrokersDoNotOutvoteTheOneWithData(t *testing.T) {
 	c.start(0)
 	c.brokers[1].AwaitOutput(storeIsOpen)
 	c.brokers[2].AwaitOutput(storeIsOpen)
-	c.expectBulk(job)
+	c.expectBulk(job, bulkSize)
 }
 
 func TestReadinessWaitsOnlyForWhatCanCome(t *testing.T) {
