@@ -61,10 +61,12 @@ type Found struct {
 	Nodes []string
 	// Down holds the nodes that would be targets, but are not connected.
 	Down []string
+	// Unknown holds those of Down that were asked for by name, and that the roster lacks.
+	Unknown []string
 	// Unsure holds the nodes that were asked to evaluate the filter, and said neither yes nor
 	// no.
 	Unsure []Result
-	// Explanation says why all three lists are empty, if that is known.
+	// Explanation says why all these lists are empty, if that is known.
 	Explanation string
 }
 
@@ -88,6 +90,9 @@ func (s *Session) Find(ctx context.Context, sel Selection) (Found, error) {
 			found.Nodes = append(found.Nodes, e.Identity)
 		} else {
 			found.Down = append(found.Down, e.Identity)
+		}
+		if e.Unknown {
+			found.Unknown = append(found.Unknown, e.Identity)
 		}
 	}
 	for _, r := range matches.Unsure {

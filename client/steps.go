@@ -63,7 +63,7 @@ func (p *Plan) limitFailures() {
 	}
 }
 
-// checkBatchBy refuses to group by a fact that no node has. A mistyped name would otherwise put
+// checkBatchBy refuses to group by a fact that no target has. A mistyped name would otherwise put
 // every target in one batch.
 func (p *Plan) checkBatchBy(ctx context.Context) error {
 	fact := p.req.Rollout.BatchBy
@@ -77,8 +77,10 @@ func (p *Plan) checkBatchBy(ctx context.Context) error {
 	q := p.query
 	q.Query = protocol.Query{Collective: q.Collective, Filter: filter.Spec{Facts: []string{fact + "=/./"}}}
 	found, err := p.session.transport.Select(ctx, q)
-	if err == nil && len(found.Nodes) == 0 {
-		err = errors.New("no node has a value for it, so all targets would be called at once")
+	// The targets all have the same value or all have none, so one of them tells for all.
+	hasFact := slices.ContainsFunc(found.Nodes, func(e protocol.Entry) bool { return e.Identity == live[0].Identity })
+	if err == nil && !hasFact {
+		err = errors.New("no target has a value for it, so all targets would be called at once")
 	}
 	if err != nil {
 		return fmt.Errorf("cannot batch by the fact %.80q: %w", fact, err)

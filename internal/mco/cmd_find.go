@@ -65,8 +65,14 @@ func runFind(ctx context.Context, a *app, opts findOptions, _ []string) error {
 	case len(found.Nodes) == 0:
 		return errors.New("no connected node matched")
 	case opts.json:
-		return a.printJSON(found.Nodes)
+		err = a.printJSON(found.Nodes)
+	default:
+		_, err = fmt.Fprintln(a.stdout, strings.Join(found.Nodes, "\n"))
 	}
-	_, err = fmt.Fprintln(a.stdout, strings.Join(found.Nodes, "\n"))
-	return err
+	if err != nil || len(found.Unknown) == 0 {
+		return err
+	}
+	// The list is often piped into a change, which would never hear of a mistyped name.
+	a.warn(fmt.Sprintf("left out %s: %s", count(len(found.Unknown), "unknown name"), someOf(found.Unknown)))
+	return exit(exitFailed)
 }
