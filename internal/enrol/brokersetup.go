@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.org/muster/internal/base/atomicfile"
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 )
@@ -46,18 +47,18 @@ func InitAdmin(o BrokerOptions, operator string) (made bool, err error) {
 		return false, fmt.Errorf("%s holds a broker; run this on the administrator's own machine", dir)
 	case dir.startsWith("client.cfg", adminHeader):
 		return false, dir.checkBroker(o.Address())
-	case dir.has("client.cfg"), dir.has(nodeCAFile) && !dir.has(callerCAKeyFile):
+	case dir.has("client.cfg"), (dir.has(nodeCAFile) || dir.has(BrokerSetupFile)) && !dir.has(callerCAKeyFile):
 		return false, fmt.Errorf("%s already holds a configuration that mco init did not write; "+
 			"move it away, or choose another with --dir", dir)
+	}
+	nodes, err := dir.setupAuthority()
+	if err != nil {
+		return false, err
 	}
 	if err := dir.make(); err != nil {
 		return false, err
 	}
 	callers, err := dir.authority(pki.Caller, callerCAFile, callerCAKeyFile)
-	if err != nil {
-		return false, err
-	}
-	nodes, err := pki.NewAuthority(pki.Node)
 	if err != nil {
 		return false, err
 	}
@@ -77,10 +78,31 @@ func InitAdmin(o BrokerOptions, operator string) (made bool, err error) {
 	if err := atomicfile.WritePrivate(dir.path(BrokerSetupFile), append(text, '\n')); err != nil {
 		return false, err
 	}
-	if err := dir.write(nodeCAFile, []byte(setup.NodeCA)); err != nil {
+	if err := dir.writeNew(nodeCAFile, []byte(setup.NodeCA)); err != nil {
 		return false, err
 	}
 	return true, dir.writeAdmin(adminHeader, callers, operator, o.Address())
+}
+
+// setupAuthority returns the node CA of the directory's [BrokerSetupFile], or a new one if the
+// directory has no node CA. It never replaces one, because a broker may already use it.
+func (f configDir) setupAuthority() (*pki.Authority, error) {
+	if !f.has(BrokerSetupFile) {
+		if f.has(nodeCAFile) {
+			return nil, fmt.Errorf("%s holds a fleet's keys, but no client.cfg; restore that or %s from a backup, "+
+				"or start another fleet with --dir", f, BrokerSetupFile)
+		}
+		return pki.NewAuthority(pki.Node)
+	}
+	text, err := textfile.Read(f.path(BrokerSetupFile))
+	if err != nil {
+		return nil, err
+	}
+	_, nodes, err := parseBrokerSetup(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path(BrokerSetupFile), err)
+	}
+	return nodes, nil
 }
 
 // checkBroker returns an error unless the directory's client.cfg lists the broker.

@@ -27,6 +27,7 @@ const (
 	brokerCertFile  = "broker/broker.pem"
 	brokerKeyFile   = "broker/broker.key"
 	callerCAKeyFile = "admin/caller-ca.key"
+	operatorKeyFile = "admin/operator.key"
 	nodeCertFile    = "node/node.pem"
 	nodeKeyFile     = "node/node.key"
 	defaultPolicy   = "default.policy"

@@ -86,7 +86,7 @@ func Init(o BrokerOptions, operator string) (made bool, err error) {
 
 // writeAdmin writes the first operator's key, certificate and policy, and lastly client.cfg.
 func (f configDir) writeAdmin(header string, callers *pki.Authority, operator, broker string) error {
-	certFile, keyFile := "admin/operator.pem", "admin/operator.key"
+	certFile, keyFile := "admin/operator.pem", operatorKeyFile
 	request := pki.Request{Role: pki.Caller, Name: operator, Lifetime: CallerLifetime}
 	if err := f.issue(callers, request, keyFile, certFile, "admin/"+issuedDir+operator+".pem"); err != nil {
 		return err
@@ -181,6 +181,11 @@ func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins []str
 func (f configDir) authority(role pki.Role, certFile, keyFile string) (*pki.Authority, error) {
 	if f.has(certFile) {
 		return pki.LoadAuthority(f.path(certFile), f.path(keyFile))
+	}
+	// An init that failed midway has made no operator yet. Any other key may be a fleet's only copy.
+	if f.has(keyFile) && f.has(operatorKeyFile) {
+		return nil, fmt.Errorf("%s is a fleet's key, but %s is missing; restore that from a backup or from the broker, "+
+			"or start another fleet with --dir", f.path(keyFile), f.path(certFile))
 	}
 	ca, err := pki.NewAuthority(role)
 	if err != nil {
