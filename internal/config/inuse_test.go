@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -33,6 +34,12 @@ func TestAnInvalidValueStopsOnlyAProgramThatUsesIt(t *testing.T) {
 		{Node, "plugin.service.provider = upstart", "plugin.service.activate_agent = 0", ""},
 		{Node, "plugin.package.provider = pacman", "agents = shell", "agents = package"},
 		{Node, "broker.port = http", "", "broker.embedded = true"},
+		{Node, "plugin.x509.crl =", "connector = redis", "securityprovider = psk"},
+		{Node, "securityprovider = psk\nplugin.x509.certname = a b", "", "plugin.sdb.v.auth = cert"},
+		{Client, "plugin.sdb.v.timeout = soon", "identity = sdb://vault/name", "identity = sdb://v/name"},
+		{Client, "plugin.sdb.v.driver = aws\nplugin.psk = sdb://v/psk", "", "securityprovider = psk"},
+		{Broker, "plugin.sdb.v.exact = maybe\nplugin.sdb.w.token = sdb://v/t\nplugin.sdb.v.token = sdb://w/t",
+			"plugin.psk = sdb://w/psk", "broker.password = sdb://w/password"},
 	} {
 		if _, err := loadText(t, c.role, c.line+"\n"+c.unused); err != nil {
 			t.Errorf("%q with %q: %v", c.line, c.unused, err)
@@ -46,7 +53,7 @@ func TestAnInvalidValueStopsOnlyAProgramThatUsesIt(t *testing.T) {
 func TestTheKeysOfOtherRolesAreIgnoredInSilence(t *testing.T) {
 	for role, text := range map[Role]string{
 		Client: "factsource = fixed\nloglevel = loud\nbroker.port = http",
-		Node:   "ttl = soon\ndefault_discovery_method = puppetdb",
+		Node:   "color = auto\nttl = soon\ndefault_discovery_method = puppetdb",
 		Broker: "collectives = eu\nmain_collective = us\nplugin.nats.pool.size = 3\nconnector = stomp",
 	} {
 		if warnings := must(t)(loadText(t, role, text)).Warnings(); len(warnings) > 0 {
@@ -91,5 +98,31 @@ func TestOnlyReferencesInUseAreFetchedAndTheirValuesAreValidated(t *testing.T) {
 	err = c.Resolve(func(string, string) (string, error) { return "hunter2 *", nil })
 	if err == nil || strings.Contains(err.Error()+Identity.Get(c), "hunter2") {
 		t.Errorf("the identity is %q: %v", Identity.Get(c), err)
+	}
+}
+
+func TestANodeUsesEveryProfile(t *testing.T) {
+	if _, err := loadText(t, Node, "plugin.sdb.v.timeout = soon"); err == nil {
+		t.Error("a profile that any caller can name was accepted with an invalid value")
+	}
+}
+
+func TestAnExternalAgentUsesTheKeysOfItsName(t *testing.T) {
+	const text = "libdir = lib\nagents = shell\nplugin.service.provider = upstart"
+	for agent, isUsed := range map[string]bool{"service.rb": true, "service": true, "services.rb": false} {
+		dir := tree(t, files{"f.cfg": text, "lib/mcollective/agent/" + agent: ""})
+		_, err := Load(Options{Role: Node, File: filepath.Join(dir, "f.cfg"), Getenv: environment()})
+		if (err != nil) != isUsed {
+			t.Errorf("with %s: %v", agent, err)
+		}
+	}
+}
+
+func TestAUserDirectoryWithNoMainFileHidesNothing(t *testing.T) {
+	home := tree(t, files{".muster/notes": "", ".mcollective": "", "etc/common.cfg": "ttl = 5"})
+	getenv := func(name string) string { return map[string]string{"HOME": home, "USERPROFILE": home}[name] }
+	dirs := []string{UserDir(getenv), filepath.Join(home, "etc")}
+	if c := must(t)(Load(Options{Role: Client, Dirs: dirs, Getenv: getenv})); TTL.Get(c).Seconds() != 5 {
+		t.Errorf("read only %q", c.Files())
 	}
 }

@@ -44,7 +44,7 @@ func clientKeys() []declaration {
 			Doc: "The pause between batches (`--batch-sleep`)."},
 		{Key: LimitMethod, Roles: Client, Choices: []string{"first", "random"}, Default: "first",
 			Doc: "Which nodes `--limit` keeps: the first by identity, or a random choice."},
-		{Key: Color, Default: "true; false on Windows",
+		{Key: Color, Roles: Client, Default: "true; false on Windows",
 			Derive: func(*Config) string { return strconv.FormatBool(runtime.GOOS != "windows") },
 			Doc:    "Use colour on a terminal. `NO_COLOR` also turns it off."},
 	}

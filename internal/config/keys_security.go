@@ -66,9 +66,11 @@ func inSSLDir(file string) func(*Config) string {
 func x509Keys() []declaration {
 	const both, puppet = Node | Client, "from `plugin.x509.ssldir`"
 	return []declaration{
-		{Key: X509Cert, Restart: always, Roles: both, Default: puppet, Derive: inSSLDir("certs/NAME.pem"),
+		{Key: X509Cert, When: usesOwnCertificate, Restart: always, Roles: both,
+			Default: puppet, Derive: inSSLDir("certs/NAME.pem"),
 			Doc: "This end's certificate, then any intermediate CAs. Under `x509` it is also presented to the broker."},
-		{Key: X509Key, Restart: always, Roles: both, Default: puppet, Derive: inSSLDir("private_keys/NAME.pem"),
+		{Key: X509Key, When: usesOwnCertificate, Restart: always, Roles: both,
+			Default: puppet, Derive: inSSLDir("private_keys/NAME.pem"),
 			Doc: "Its private key: Ed25519, ECDSA or RSA, with no passphrase."},
 		{Key: X509CallerCA, Restart: withBroker, Default: puppet, Derive: inSSLDir("certs/ca.pem"),
 			Doc: "The CAs of callers."},
@@ -79,7 +81,7 @@ func x509Keys() []declaration {
 			Doc: "The certificate names that are callers, with `*` and `?` as wildcards. " +
 				"Required when one CA issues to callers and nodes.",
 		},
-		{Key: X509CRL, Restart: withBroker, Default: puppet + ", if it is there",
+		{Key: X509CRL, When: usesCRL, Restart: withBroker, Default: puppet + ", if it is there",
 			Derive: func(c *Config) string {
 				if crl := inSSLDir("crl.pem")(c); crl != "" && exists(crl) {
 					return crl
@@ -89,7 +91,7 @@ func x509Keys() []declaration {
 			Doc: "The revocation lists of a site's own CAs. Those of `mco cert revoke` need no setting."},
 		{Key: X509SSLDir, Restart: always,
 			Doc: "Puppet's ssldir, which gives the defaults of the certificate, key, CAs and revocation list."},
-		{Key: X509CertName, Restart: always, Default: "`identity`, in lower case", Check: checkName,
+		{Key: X509CertName, When: usesOwnCertificate, Restart: always, Default: "`identity`, in lower case", Check: checkName,
 			Derive: func(c *Config) string { return strings.ToLower(Identity.Get(c)) },
 			Doc:    "The name of the certificate and key in the ssldir."},
 		{Key: X509Renew, Restart: always, Roles: Node, Default: "false",

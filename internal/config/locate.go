@@ -119,7 +119,8 @@ func locate(o Options, home string) (main, user string, err error) {
 			return path, user, nil
 		}
 		tried = append(tried, path)
-		if main == "" && exists(dir) {
+		// Without a main file, the user's directory must not hide the system's common.cfg.
+		if main == "" && exists(dir) && dir != UserDir(o.Getenv) {
 			main = path
 		}
 	}
