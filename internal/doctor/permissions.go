@@ -16,7 +16,7 @@ type exposure struct{ read, write bool }
 
 func (r *Report) permissions(cfg *config.Config) {
 	before := len(r.Findings)
-	private, _ := sensitiveFiles(cfg)
+	private, _ := sensitiveFiles(cfg, cfg.Settings())
 	for _, path := range private {
 		// The check that needs a file reports an error in examining it.
 		if exposed, err := exposureOf(path); err == nil && exposed.read {
@@ -37,8 +37,8 @@ func (r *Report) permissions(cfg *config.Config) {
 }
 
 // sensitiveFiles returns the files that other users must not read, and those that they must not
-// change.
-func sensitiveFiles(cfg *config.Config) (private, trusted []string) {
+// change, among the configuration's own files and those that the settings name.
+func sensitiveFiles(cfg *config.Config, settings []config.Setting) (private, trusted []string) {
 	endsWith := func(key string, suffixes []string) bool {
 		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(key, suffix) })
 	}
@@ -54,7 +54,7 @@ func sensitiveFiles(cfg *config.Config) (private, trusted []string) {
 		"_ca", ".ca", "ca_file", ".crl", "_dir", "known_hosts", "authorized_keys",
 		"libdir", "statedir", "plugin.yaml", "classesfile", "data.dir", ".revoked_keys",
 	}
-	for _, s := range cfg.Settings() {
+	for _, s := range settings {
 		switch {
 		case s.Value == config.Masked && endsWith(s.Key, secretValues):
 			if i := strings.LastIndex(s.Source, ":"); i > 0 {

@@ -24,7 +24,8 @@ func CheckTrusted(cfg *config.Config) error {
 }
 
 func (r *Report) trusted(cfg *config.Config) {
-	private, trusted := sensitiveFiles(cfg)
+	inUse := slices.DeleteFunc(cfg.Settings(), func(s config.Setting) bool { return !cfg.Uses(s) })
+	private, trusted := sensitiveFiles(cfg, inUse)
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(private, trusted)))) {
 		if info, err := os.Stat(path); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 			continue // Writing to a device such as /dev/null does not change what is read from it.

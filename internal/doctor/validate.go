@@ -38,6 +38,7 @@ func (r *Report) validate(cfg *config.Config) (login *bus.Options) {
 		}
 	}
 	if cfg.Role() == config.Node {
+		r.callerKeys(cfg)
 		r.policies(cfg)
 	}
 	return login

@@ -149,8 +149,10 @@ func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Pro
 		Warn: opts.Warn,
 	}
 	if node != "" {
-		if file := config.SSHDConfig.Get(cfg); filepath.Base(file) != "none" {
-			o.SSHDConfig = file
+		o.SSHDConfig = sshdConfig(cfg)
+		// A host need not have sshd, but a misspelt path would turn its revocations off.
+		if _, err := os.Stat(o.SSHDConfig); err != nil && o.SSHDConfig != "" && cfg.IsSet(config.SSHDConfig) {
+			return nil, fmt.Errorf("%s: %s must be a file, or none: %w", cfg.Source(config.SSHDConfig), config.SSHDConfig, err)
 		}
 		if o.PrivateKeyFile == "" {
 			o.PrivateKeyFile = hostKey()
@@ -188,6 +190,21 @@ func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Pro
 		o.KnownHosts = filepath.Join(home, ".ssh", "known_hosts")
 	}
 	return sshkey.New(o)
+}
+
+// sshdConfig returns the path of sshd's settings, or "" if the node is not to read them.
+func sshdConfig(cfg *config.Config) string {
+	if file := config.SSHDConfig.Get(cfg); filepath.Base(file) != "none" {
+		return file
+	}
+	return ""
+}
+
+// CheckRevokedSSHKeys returns an error if a node under sshkey cannot tell which keys are revoked.
+func CheckRevokedSSHKeys(cfg *config.Config) error {
+	return sshkey.CheckRevokedKeys(sshkey.Options{
+		SSHDConfig: sshdConfig(cfg), RevokedKeys: config.SSHKeyServer.RevokedKeys().Get(cfg),
+	})
 }
 
 // hostKey returns the path of sshd's Ed25519, ECDSA or RSA host key, in that order of

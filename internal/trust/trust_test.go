@@ -170,3 +170,15 @@ func TestANodeRefusesAKeyThatCanBeGuessed(t *testing.T) {
 		securitytest.Want(t, err, want)
 	}
 }
+
+func TestAMisspeltSSHDConfigIsRefused(t *testing.T) {
+	key := pkitest.Write(t, filepath.Join(t.TempDir(), "host_key"), pkitest.Must(pki.EncodeKey(pki.NewKey())))
+	for file, want := range map[string]string{"sshd_confg": "must be a file, or none", "none": ""} {
+		settings := map[string]string{
+			"securityprovider": "sshkey", "plugin.sshkey.server.private_key": key,
+			"plugin.sshkey.server.sshd_config": file,
+		}
+		_, err := trust.Provider(configure(t, config.Node, settings), trust.Options{})
+		securitytest.Want(t, err, want)
+	}
+}

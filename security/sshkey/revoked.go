@@ -102,10 +102,18 @@ func (r revokedKeys) cached() revokedKeys {
 	return revokedKeys{r.path, textfile.Watch(r.read, r.path).Get}
 }
 
-func (r revokedKeys) check(key ssh.PublicKey) error {
+func (r revokedKeys) load() (*revocationList, error) {
 	list, err := r.read()
 	if err != nil {
-		return fmt.Errorf("every key is refused until the revoked keys can be read: %w", err)
+		return nil, fmt.Errorf("every key is refused until the revoked keys can be read: %w", err)
+	}
+	return list, nil
+}
+
+func (r revokedKeys) check(key ssh.PublicKey) error {
+	list, err := r.load()
+	if err != nil {
+		return err
 	}
 	if list.contains(key) {
 		return fmt.Errorf("the key %s, its certificate or its authority is revoked in %s", fingerprintOf(key), r.path)

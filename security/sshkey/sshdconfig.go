@@ -46,13 +46,13 @@ func (s *sshdSettings) read(path, dir string, depth int) error {
 	for line := range strings.Lines(string(text)) {
 		keyword, arguments := splitSSHDLine(line)
 		for _, argument := range arguments {
+			// The sshd of Windows has this placeholder.
+			argument = strings.Replace(argument, "__PROGRAMDATA__", os.Getenv("ProgramData"), 1)
 			switch {
 			case keyword == "usepam" && s.usePAM == "":
 				s.usePAM = strings.ToLower(argument)
 			case keyword == "revokedkeys" && !strings.EqualFold(argument, "none"):
-				// The sshd of Windows has this placeholder.
-				file := strings.Replace(argument, "__PROGRAMDATA__", os.Getenv("ProgramData"), 1)
-				s.revokedKeys = append(s.revokedKeys, file)
+				s.revokedKeys = append(s.revokedKeys, argument)
 			case keyword == "include":
 				if err := s.include(argument, dir, depth+1); err != nil {
 					return err
