@@ -21,6 +21,7 @@ type authenticator struct {
 	accessControl *access.Controller
 	log           zerolog.Logger
 	accounts      map[string]*server.Account
+	serverID      string
 	// secret is the password of the broker's own connections, and backupSecret is
 	// that of the backup command.
 	secret, backupSecret string
@@ -92,7 +93,7 @@ func (a *authenticator) Check(c server.ClientAuthentication) bool {
 	}
 	c.RegisterUser(&server.User{
 		Username: conn.grant.Peer.Name, Account: a.accounts[fleetAccount], ConnectionDeadline: conn.grant.Until,
-		Permissions: conn.permissions(),
+		Permissions: conn.permissions(a.serverID),
 	})
 	return true
 }

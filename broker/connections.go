@@ -27,9 +27,17 @@ type connection struct {
 	closed   atomic.Bool
 }
 
-func (c *connection) permissions() *server.Permissions {
+// permissions lets the connection put questions only to the broker with the given id,
+// which is its own. Questions then never cross a route, which a malformed one would break.
+func (c *connection) permissions(serverID string) *server.Permissions {
+	publish := slices.Clone(c.grant.Publish)
+	for i, subject := range publish {
+		if _, op, ok := protocol.ParseAskSubject(subject); ok {
+			publish[i] = protocol.AskSubject(serverID, c.grant.Peer, op)
+		}
+	}
 	return &server.Permissions{
-		Publish:   &server.SubjectPermission{Allow: c.grant.Publish},
+		Publish:   &server.SubjectPermission{Allow: publish},
 		Subscribe: &server.SubjectPermission{Allow: c.grant.Subscribe},
 	}
 }

@@ -303,3 +303,20 @@ func TestManyOldJobsGoAtOnce(t *testing.T) {
 	eventually(t, "1", func() string { return fmt.Sprint(len(ask(t, c, protocol.OpJobList, protocol.JobListQuery{}))) })
 	equal(t, stays.counts(c), "map[]")
 }
+
+func TestRepliesCanBeReadForSomeSenders(t *testing.T) {
+	t.Parallel()
+	r := newTestBroker(t)
+	c := r.caller("op")
+	j := newJob(t, "a", "b", "c").open(c)
+	for _, identity := range j.targets {
+		j.deliver(r.node(identity, ""), final(protocol.OK, 0))
+	}
+	page := ask(t, c, protocol.OpJobReplies, protocol.JobRepliesQuery{ID: j.id, Senders: []string{"b"}})
+	if len(page.Frames) != 1 {
+		t.Fatalf("got %d frames, want 1", len(page.Frames))
+	}
+	if f, err := protocol.DecodeFrame(page.Frames[0]); err != nil || f.From.Identity != "b" {
+		t.Errorf("got a frame from %q (%v), want b's", f.From.Identity, err)
+	}
+}

@@ -106,4 +106,12 @@ func TestANodeIsConfinedToItsOwnSubjects(t *testing.T) {
 			t.Errorf("got %v, want a refused %s", err, act)
 		}
 	}
+
+	elsewhere := protocol.AskSubject("ANOTHERBROKER", claim.Peer, "health")
+	if err := errors.Join(nc.Publish(elsewhere, nil), nc.Publish(protocol.Notices, nil)); err != nil {
+		t.Fatal(err)
+	}
+	if err := <-refused; !strings.Contains(err.Error(), elsewhere) {
+		t.Errorf("got %v, want the refusal of a question to another broker", err)
+	}
 }

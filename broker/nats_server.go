@@ -80,6 +80,7 @@ func startNATSServer(
 	if err != nil {
 		return nil, err
 	}
+	auth.serverID = embedded.ID()
 	s := &natsServer{Server: embedded, auth: auth, log: log}
 	fatal := make(chan string, 1)
 	embedded.SetLoggerV2(serverLog{log, fatal}, false, false, false)

@@ -26,12 +26,12 @@ type rawNode struct {
 	server string
 }
 
-func connectAs(t *testing.T, f *fleettest.Fleet, identity string) *rawNode {
+func connectAs(t *testing.T, f *fleettest.Fleet, identity, address string) *rawNode {
 	cfg, err := config.Load(config.Options{Role: config.Node, File: f.NodeFile(identity, "server.cfg")})
 	fleettest.Check(t, err)
 	endpoints, err := trust.Endpoints(cfg)
 	fleettest.Check(t, err)
-	socket, err := net.Dial("tcp", f.Address())
+	socket, err := net.Dial("tcp", address)
 	fleettest.Check(t, err)
 	t.Cleanup(func() { socket.Close() })
 	greeting, err := bufio.NewReader(socket).ReadString('\n')
@@ -59,7 +59,8 @@ func TestACarriageReturnFromANodeLeavesTheCallerConnected(t *testing.T) {
 	call := f.StartMCO(mark.Hold("-I", node1, "--json", "--config", f.UserConfig("remote"))...)
 	mark.Await(node1)
 
-	connectAs(t, f, node2).send("PUB %s a\rb 0\r\n", protocol.ReplySubject(f.User, f.NewestJob(), node2))
+	n := connectAs(t, f, node2, f.Address())
+	n.send("PUB %s a\rb 0\r\n", protocol.ReplySubject(f.User, f.NewestJob(), node2))
 	f.Broker.AwaitOutput("disconnected for misbehaving")
 	mark.Release()
 	call.Wait().Expect(0).ExpectOutcomes(outcomes{node1: client.OK})
@@ -68,10 +69,32 @@ func TestACarriageReturnFromANodeLeavesTheCallerConnected(t *testing.T) {
 	}
 }
 
+// nats-server replaces a route that carries a carriage return in a subject, and the
+// messages on it are lost.
+func TestACallOutlastsTheReplacementOfARoute(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "2", "--agents", "shell")
+	cluster, brokers := startCluster(f)
+	f.Append(f.NodeFile(node1, "server.cfg"), "plugin.nats.pool.1.port = "+cluster.Ports[1])
+	f.StartNode(node1)
+	f.AwaitOnline(node1)
+	mark := f.Mark()
+	call := f.StartMCO(mark.Hold("-I", node1, "--json")...)
+	mark.Await(node1)
+
+	n := connectAs(t, f, node2, "127.0.0.1:"+cluster.Ports[1])
+	n.send("PUB %s aa\rb 0\r\n", protocol.ReplySubject(f.User, protocol.NewID(), node2))
+	brokers[1].AwaitOutput("disconnected for misbehaving")
+	awaitAudit(t, f, node1, "replay")
+	mark.Release()
+	call.Wait().Expect(0).ExpectOutcomes(outcomes{node1: client.OK})
+	mark.Expect(node1)
+}
+
 func TestANodeThatDoesNotReadCannotFillTheBrokersMemory(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "2")
-	n := connectAs(t, f, node2)
+	n := connectAs(t, f, node2, f.Address())
 	// Each answer is copied for every subscription, which makes about 60 MB in all.
 	inbox := protocol.Inbox(n.peer) + strings.Repeat("x", 500)
 	for id := range 1000 {

@@ -25,6 +25,18 @@ func linkedNode(t *testing.T) (*fleettest.Fleet, *fleettest.Link) {
 	return f, link
 }
 
+// startCluster starts three brokers, of which mco uses the first.
+func startCluster(f *fleettest.Fleet) (*fleettest.Cluster, []*fleettest.Process) {
+	cluster := f.Cluster()
+	cluster.Join()
+	f.Append(f.UserConfig(f.User), "plugin.nats.pool.1.port = "+cluster.Ports[0])
+	brokers := []*fleettest.Process{cluster.Launch(0), cluster.Launch(1), cluster.Launch(2)}
+	for _, broker := range brokers {
+		broker.AwaitOutput("the cluster's store is open")
+	}
+	return cluster, brokers
+}
+
 // callInto stalls a link, starts mco, and waits until the link holds a request or a reply.
 func callInto(
 	t *testing.T, f *fleettest.Fleet, link *fleettest.Link, d fleettest.Direction, args ...string,
@@ -72,14 +84,8 @@ func TestARequestLostWithTheBrokerIsSentAgain(t *testing.T) {
 func TestARequestLostWithAnotherBrokerIsSentAgain(t *testing.T) {
 	t.Parallel()
 	f := fleettest.New(t, "--nodes", "1")
-	cluster := f.Cluster()
-	cluster.Join()
-	f.Append(f.UserConfig(f.User), "plugin.nats.pool.1.port = "+cluster.Ports[0])
+	cluster, brokers := startCluster(f)
 	link := f.Link(f.NodeFile(node1, "server.cfg"), cluster.Ports[1], cluster.Ports[2])
-	brokers := []*fleettest.Process{cluster.Launch(0), cluster.Launch(1), cluster.Launch(2)}
-	for _, broker := range brokers {
-		broker.AwaitOutput("the cluster's store is open")
-	}
 	f.StartNode(node1)
 	f.AwaitOnline(node1)
 

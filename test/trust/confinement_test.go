@@ -36,7 +36,8 @@ func claim(kind protocol.Kind, name string) protocol.Claim {
 	}
 }
 
-// permitted tries "pub SUBJECT" or "sub SUBJECT" on a new connection.
+// permitted tries "pub SUBJECT" or "sub SUBJECT" on a new connection. The server id X in a
+// subject stands for that of the connection's broker.
 func permitted(t *testing.T, e bus.Endpoint, who protocol.Claim, attempt string) bool {
 	t.Helper()
 	nc, err := connect(t, e, who)
@@ -44,6 +45,7 @@ func permitted(t *testing.T, e bus.Endpoint, who protocol.Claim, attempt string)
 		t.Fatal(err)
 	}
 	defer nc.Close()
+	attempt = strings.Replace(attempt, ".X.", "."+nc.ConnectedServerId()+".", 1)
 	if verb, subject, _ := strings.Cut(attempt, " "); verb == "pub" {
 		err = nc.Publish(subject, nil)
 	} else {
