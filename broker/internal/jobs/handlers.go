@@ -135,6 +135,10 @@ func (s *Service) withJobByPrefix(ctx context.Context, from protocol.Peer, id st
 		if j.record.hidden(time.Now()) {
 			return notFound(id)
 		}
+		if s.droppedElsewhere(ctx, j) {
+			j.record, j.cursor = nil, 0
+			return notFound(id)
+		}
 		s.abandonIfLapsed(ctx, j)
 		return do(j)
 	})

@@ -78,6 +78,16 @@ func (s *Service) mayDrop(ctx context.Context, id string) bool {
 	return ended || errors.Is(err, store.ErrNotFound) || errors.Is(err, errDamaged)
 }
 
+// droppedElsewhere reports whether another broker has dropped a job that is in this
+// broker's cache. The store tells no one of a purge.
+func (s *Service) droppedElsewhere(ctx context.Context, j *job) bool {
+	if !s.Store.Clustered() || !j.record.ended(time.Now()) {
+		return false
+	}
+	headers, err := s.log.Keys(ctx, j.id+".open.>")
+	return err == nil && len(headers) == 0
+}
+
 // drop deletes jobs.
 func (s *Service) drop(ctx context.Context, expired []indexEntry) error {
 	truncated, err := s.truncate(ctx, expired)
