@@ -154,7 +154,8 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	}
 	opts := store.Options{Replicas: 1, Running: b.storeRunning}
 	if b.cluster != nil {
-		opts = b.cluster.storeOptions(b.server)
+		b.peers = &peerReports{latest: map[string]peerReport{}}
+		opts = store.Options{Replicas: b.members(), Majority: b.hasMajority}
 	}
 	opts.Admit = b.space.Admit
 	if b.observer != nil {

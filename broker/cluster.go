@@ -13,7 +13,6 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"example.org/muster/broker/internal/access"
-	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 )
@@ -109,8 +108,4 @@ func (c *cluster) verify(state tls.ConnectionState) error {
 func (c *cluster) Check(route server.ClientAuthentication) bool {
 	state := route.GetTLSConnectionState()
 	return state != nil && c.verify(*state) == nil
-}
-
-func (c *cluster) storeOptions(s *natsServer) store.Options {
-	return store.Options{Replicas: len(c.members), Majority: func() bool { return 1+s.NumRemotes() > len(c.members)/2 }}
 }

@@ -27,6 +27,8 @@ type peerReport struct {
 	Disk   diskspace.Usage `json:"disk"`
 	// Copying is true until the broker has had a whole copy of the store.
 	Copying bool `json:"copying,omitempty"`
+	// Stopped is true if the broker's store has stopped after a failed write.
+	Stopped bool `json:"stopped,omitempty"`
 	// Logs has the length of the broker's Raft logs, by group.
 	Logs map[string]uint64 `json:"logs,omitempty"`
 
@@ -49,8 +51,7 @@ func (b *Broker) exchangeReports() error {
 	if err != nil {
 		return err
 	}
-	peers, own := &peerReports{latest: map[string]peerReport{}}, b.server.ID()
-	b.peers = peers
+	peers, own := b.peers, b.server.ID()
 	_, err = conn.Subscribe(peerReportSubject, func(m *nats.Msg) {
 		report := peerReport{received: time.Now()}
 		if json.Unmarshal(m.Data, &report) != nil || report.Server == own {
@@ -64,11 +65,27 @@ func (b *Broker) exchangeReports() error {
 	})
 	b.every(peerReportInterval, func(context.Context) {
 		report := peerReport{Server: own, Disk: b.space.Own(), Copying: b.replica.copying.Load()}
-		report.Logs = b.server.logLengths()
+		report.Stopped, report.Logs = !b.storeRunning(), b.server.logLengths()
 		data, _ := json.Marshal(report)           // Strings and numbers always encode.
 		_ = conn.Publish(peerReportSubject, data) // The next report replaces a lost one.
 	})
 	return err
+}
+
+// hasMajority reports whether most members are in reach and have a store that runs.
+func (b *Broker) hasMajority() bool {
+	running := b.server.NumRemotes()
+	if b.storeRunning() {
+		running++
+	}
+	b.peers.mu.Lock()
+	defer b.peers.mu.Unlock()
+	for _, report := range b.peers.latest {
+		if report.Stopped && time.Since(report.received) <= peerSilence {
+			running--
+		}
+	}
+	return running > b.members()/2
 }
 
 // reachablePeers returns a report for each other broker that is in reach. The report is

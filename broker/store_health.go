@@ -77,7 +77,7 @@ func (h *storeHealth) get() (problem string, stopped bool) {
 	return h.problem, h.stopped
 }
 
-// storeRunning reports whether a standalone broker's store can take operations.
+// storeRunning reports whether this broker's copy of the store still takes writes.
 func (b *Broker) storeRunning() bool {
 	_, stopped := b.storeHealth.get()
 	return !stopped

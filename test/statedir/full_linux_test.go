@@ -218,9 +218,9 @@ func TestAClusterRecoversFromFullDisks(t *testing.T) {
 	for _, d := range s.disks {
 		d.fill(0)
 	}
-	for range 3 {
-		s.MCO("token", "create", "--identity", strings.Repeat("a", 60))
-	}
+	fleettest.Eventually(t, "the stores fail, and the reason is given", func() bool {
+		return strings.Contains(s.MCO("token", "create").Stderr, "working disk")
+	})
 	s.brokers[1].Kill()
 	s.disks[1].fill(0)
 	s.launch(1)

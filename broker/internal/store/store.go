@@ -122,7 +122,7 @@ func (s *Store) Check() error {
 
 func (s *Store) checkMajority() error {
 	if s.Clustered() && !s.opts.Majority() {
-		return unavailable("the store needs a majority of the brokers, and too few are in reach")
+		return unavailable("the store needs a majority of the brokers, and too few are in reach with a working disk")
 	}
 	return nil
 }
