@@ -4,9 +4,7 @@ package chaos_test
 
 import (
 	"fmt"
-	"io"
 	"math"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -28,13 +26,9 @@ func (u usage) within(limit usage) bool {
 
 // scrape returns a function that looks up a metric in one reading of a daemon's /metrics.
 func (s *site) scrape(daemon string) (metric func(name string) int) {
-	response, err := http.Get("http://" + s.monitors[daemon] + "/metrics")
-	fleettest.Check(s.t, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	fleettest.Check(s.t, err)
+	text := s.monitors[daemon].Get("/metrics")
 	return func(name string) int {
-		_, rest, found := strings.Cut(string(text), "\n"+name+" ")
+		_, rest, found := strings.Cut(text, "\n"+name+" ")
 		if !found {
 			s.t.Fatalf("the %s has no metric %s", daemon, name)
 		}

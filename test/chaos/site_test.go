@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 
-	"example.org/muster/internal/mcod/lab"
 	"example.org/muster/internal/testkit/fleettest"
 )
 
@@ -22,98 +20,162 @@ const (
 	denyingNode = "node3.lab"
 	// control is the host that mco runs on.
 	control = "control"
+
+	storeIsOpen = "the cluster's store is open"
 )
 
 // A site is three brokers and six nodes, all separate processes. Every
 // connection to a broker passes through its host's link.
 type site struct {
 	*fleettest.Fleet
-	t       *testing.T
-	cluster *fleettest.Cluster
-	brokers [3]*fleettest.Process
-	links   map[string]*link
-	// monitors holds the addresses of /metrics for the node and the broker that are never killed.
-	monitors map[string]string
+	t        *testing.T
+	cluster  *fleettest.Cluster
+	brokers  [3]*broker
+	links    map[string]*fleettest.Link
+	nodeDisk disk
+	// monitors holds the ports of the node and the broker that are never killed.
+	monitors map[string]fleettest.Monitor
+	// starts holds every process that each daemon has had.
+	starts map[string][]*fleettest.Process
 	// mcod is the program that nodes run.
 	mcod string
 }
 
-// None of the agent's actions is read-only. Each run appends its request to a file of markers.
+type broker struct {
+	*fleettest.Process
+	monitor fleettest.Monitor
+	disk    disk
+	// emptied is true from the loss of its state until it has copied the store.
+	emptied bool
+}
+
+// Each run of an action appends a start mark and an end mark to one file that all nodes share.
+// The order of its lines is therefore the order of events, and no clock is needed.
+//
+// The mark agent prints one line. The shell agent runs printProgram, which prints many.
 const (
-	markSchema = `{"metadata": {"name": "mark", "timeout": 20, "provider": "external"}, "actions": [
+	markSchema = `{"metadata": {"name": "mark", "timeout": 5, "provider": "external"}, "actions": [
   {"action": "quick", "input": {"tag": {"type": "string"}}},
   {"action": "slow", "input": {"tag": {"type": "string"}}},
   {"action": "guarded", "input": {"tag": {"type": "string"}}}]}`
-	markProgram = `#!/bin/sh
+	markProgram = `
 case $CHORIA_EXTERNAL_PROTOCOL in *activation*) echo '{"activate":true}' >"$2"; exit;; esac
 read -r request <"$1"
 [ -n "$request" ] || exit 1
-printf '%%s\n' "$request" >>'%s'
-case $request in *'"slow"'*) sleep 0.5;; esac
-echo '{"statuscode":0,"statusmsg":"OK","data":{}}' >"$2"`
+tag=${request#*'"tag":"'}
+tag=${tag%%'"'*}
+echo "start $tag $node" >>"$marks"
+case $request in *'"slow"'*) sleep 0.3;; esac
+echo "end $tag $node" >>"$marks"
+printf '{"statuscode":0,"statusmsg":"OK","data":{"stdout":"%s %s 1\\n"}}' "$tag" "$node" >"$2"`
+	printProgram = `
+echo "start $1 $node" >>"$marks"
+seq -f "$1 $node %.0f" "$2"
+echo "end $1 $node" >>"$marks"`
 )
 
-func newSite(t *testing.T, mcod string) *site {
-	s := &site{Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark"), t: t, links: map[string]*link{}, mcod: mcod}
+// newSite makes a site whose brokers' disks have room for the records of some calls.
+func newSite(t *testing.T, mcod string, calls int) *site {
+	s := &site{
+		Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark,shell"),
+		t:     t, links: map[string]*fleettest.Link{}, starts: map[string][]*fleettest.Process{}, mcod: mcod,
+	}
 	s.cluster = s.Cluster()
 	s.cluster.Join()
-	s.monitors = map[string]string{}
-	for daemon, file := range map[string]string{"node": s.NodeFile(survivor, "server.cfg"), "broker": s.cluster.Config(0)} {
-		port, err := lab.FreePort()
-		fleettest.Check(t, err)
-		s.monitors[daemon] = "127.0.0.1:" + port
-		s.Append(file, "monitor.listen = "+s.monitors[daemon])
+	for i := range s.brokers {
+		b := &broker{monitor: s.Monitor(s.cluster.Config(i))}
+		b.disk = newDisk(t, filepath.Join(s.Dir, fmt.Sprint("disk", i)), 160<<20+calls*(32<<10))
+		s.Append(s.cluster.Config(i), "statedir = "+b.stateDir())
+		s.brokers[i] = b
 	}
-	connect := func(host, file string) {
-		s.links[host] = &link{}
-		s.Append(file, "plugin.nats.randomize = true")
-		for i, port := range s.cluster.Ports {
-			s.Append(file, fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1\nplugin.nats.pool.%[1]d.port = %d", i+1, s.links[host].forward(t, "127.0.0.1:"+port)))
-		}
+	s.monitors = map[string]fleettest.Monitor{
+		"node": s.Monitor(s.NodeFile(survivor, "server.cfg")), "broker": s.brokers[0].monitor,
 	}
-	connect(control, s.UserConfig(s.User))
+	s.connect(control, s.UserConfig(s.User))
 	for _, node := range s.Names {
-		connect(node, s.NodeFile(node, "server.cfg"))
-		dir := s.NodeFile(node, "lib", "mcollective", "agent")
-		fleettest.Check(t, os.MkdirAll(dir, 0o755))
-		s.Append(filepath.Join(dir, "mark.json"), markSchema)
-		fleettest.Check(t, os.WriteFile(filepath.Join(dir, "mark"), fmt.Appendf(nil, markProgram, s.NodeFile(node, "markers")), 0o755))
-		s.Append(s.NodeFile(node, "server.cfg"), "libdir = lib", "plugin.rpcaudit.logfile = state/audit.log")
+		s.connect(node, s.NodeFile(node, "server.cfg"))
+		s.installActions(node)
 	}
 	policy := s.NodeFile(denyingNode, "policies", "mark.policy")
 	fleettest.Check(t, os.WriteFile(policy, []byte("deny\t*\tguarded\t*\t*\n"+fleettest.Read(t, policy)), 0o600))
-
-	disk := s.NodeFile(smallDiskNode, "state")
-	fleettest.Check(t, os.Mkdir(disk, 0o700))
-	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=48m,mode=700"); err != nil {
-		t.Fatalf("mounting a small disk: %v; `make chaos` gives the test a mount namespace of its own", err)
-	}
-	t.Cleanup(func() { fleettest.Check(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	s.nodeDisk = newDisk(t, s.NodeFile(smallDiskNode, "state"), 48<<20+calls*(1<<10))
 	return s
 }
 
-func (s *site) startBroker(i int) { s.brokers[i] = s.cluster.Launch(i) }
+func (s *site) connect(host, configFile string) {
+	s.Append(configFile, "plugin.nats.randomize = true")
+	s.links[host] = s.Link(configFile, s.cluster.Ports[:]...)
+}
+
+func (s *site) installActions(node string) {
+	dir := s.NodeFile(node, "lib", "mcollective", "agent")
+	fleettest.Check(s.t, os.MkdirAll(dir, 0o755))
+	header := fmt.Sprintf("#!/bin/sh\nnode=%s marks='%s'", node, s.marksFile())
+	s.Append(filepath.Join(dir, "mark.json"), markSchema)
+	fleettest.Check(s.t, os.WriteFile(filepath.Join(dir, "mark"), []byte(header+markProgram), 0o755))
+	fleettest.Check(s.t, os.WriteFile(s.NodeFile(node, "print"), []byte(header+printProgram), 0o755))
+	s.Append(s.NodeFile(node, "server.cfg"), "libdir = lib", "plugin.rpcaudit.logfile = state/audit.log")
+}
+
+func (s *site) marksFile() string { return filepath.Join(s.Dir, "marks") }
+
+func (b *broker) stateDir() string { return filepath.Join(b.disk.dir, "state") }
+
+func (s *site) startBroker(i int) {
+	name, p := fmt.Sprint("broker", i), s.cluster.Launch(i)
+	s.brokers[i].Process, s.starts[name] = p, append(s.starts[name], p)
+}
 
 func (s *site) startNode(node string) {
 	cmd := s.Command("mcod", "--config", s.NodeFile(node, "server.cfg"))
 	cmd.Path = s.mcod
+	cmd.Env = append(cmd.Env, "HOME="+s.NodeFile(node)) // A shell command finds printProgram there.
 	s.Nodes[node] = fleettest.Start(s.t, cmd)
+	s.starts[node] = append(s.starts[node], s.Nodes[node])
 }
 
-// start starts whatever is not running, and waits until the store is open and every node is connected.
+// start starts every daemon, and waits until the site is ready.
 func (s *site) start() {
-	for i, p := range s.brokers {
-		if p == nil || !p.Running() {
-			s.startBroker(i)
-		}
+	for i := range s.brokers {
+		s.startBroker(i)
 	}
 	for _, node := range s.Names {
-		if p := s.Nodes[node]; p == nil || !p.Running() {
-			s.startNode(node)
+		s.startNode(node)
+	}
+	s.awaitReady()
+}
+
+// awaitReady waits until the store is open and every node is connected.
+func (s *site) awaitReady() {
+	s.awaitStore()
+	s.AwaitOnline(s.Names...)
+}
+
+// awaitStore waits until every broker has its own copy of the store.
+func (s *site) awaitStore() {
+	for _, b := range s.brokers {
+		b.AwaitOutput(storeIsOpen)
+		b.monitor.Await("/healthz", "200 ok")
+		b.emptied = false
+	}
+}
+
+// awaitCopy waits for an emptied broker, as an operator must before stopping the next one.
+func (s *site) awaitCopy() {
+	for _, b := range s.brokers {
+		if b.emptied {
+			b.AwaitOutput(storeIsOpen)
+			b.emptied = false
 		}
 	}
-	for _, p := range s.brokers {
-		p.AwaitOutput("the cluster's store is open")
+}
+
+func (s *site) processes() (all []*fleettest.Process) {
+	for _, b := range s.brokers {
+		all = append(all, b.Process)
 	}
-	s.AwaitOnline(s.Names...)
+	for _, node := range s.Names {
+		all = append(all, s.Nodes[node])
+	}
+	return all
 }
