@@ -86,6 +86,7 @@ func withoutDown(entries []protocol.Entry, spec filter.Spec) []protocol.Entry {
 	names := plainNames(spec)
 	return slices.DeleteFunc(entries, func(e protocol.Entry) bool {
 		_, named := slices.BinarySearch(names, e.Identity)
-		return e.Instance == "" && !(e.Unknown && named)
+		mistyped := e.Unknown && named
+		return e.Instance == "" && !mistyped
 	})
 }

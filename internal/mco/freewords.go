@@ -154,7 +154,8 @@ func mayBelongToCommand(before, rest []argument, i int) bool {
 	case arg.is("all") && slices.ContainsFunc(before, argument.isFilter):
 		return true
 	}
-	return !arg.isFilter() && !(oneWord && arg.isLong())
+	belongsToMCO := arg.isFilter() || oneWord && arg.isLong()
+	return !belongsToMCO
 }
 
 // ambiguityError shows the command line both ways: with rest[i] as the program's, and as mco's.

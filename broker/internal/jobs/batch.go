@@ -113,7 +113,8 @@ func (s *Service) storeFrames(ctx context.Context, j *job, frames []bufferedFram
 		if t == nil || f.inbox != r.contents.Call.Inbox {
 			continue
 		}
-		hasResult := answered || t.answered() && !(t.partial && answers)
+		completesPartial := t.partial && answers
+		hasResult := answered || t.answered() && !completesPartial
 		repeatsRefusal := !answers && (refused || t.refusal)
 		if hasResult || repeatsRefusal {
 			continue

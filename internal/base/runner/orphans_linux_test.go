@@ -97,7 +97,7 @@ func TestTheBackgroundOfAnExitedProgramSurvivesTheDaemon(t *testing.T) {
 		t.Fatal(err)
 	}
 	sleeper.Started, _ = inspect(sleeper.PID)
-	defer syscall.Kill(sleeper.PID, syscall.SIGKILL)
+	defer func() { _ = syscall.Kill(sleeper.PID, syscall.SIGKILL) }()
 	await(t, "the exit is recorded", func() bool {
 		r, _ := readRecord(path)
 		return r.Outlive

@@ -178,8 +178,8 @@ func (s *stream) copyPipe(exited <-chan struct{}) (sizeAtExit int64, ended bool)
 		copied <- err
 	}()
 	select {
-	case <-copied:
-		return 0, true
+	case err := <-copied:
+		return 0, errors.Is(err, io.EOF)
 	case <-exited:
 	}
 	s.mu.Lock()
