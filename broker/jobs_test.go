@@ -165,11 +165,14 @@ func TestRecordHoldsOnlyItsTargetsResults(t *testing.T) {
 	j.send(outsider, final(protocol.OK, 0))
 	equal(t, j.stored(c), "a:p a:f")
 
-	// The refusal of a forged copy gives way to the real result, which needs its pieces.
+	// The refusal of a forged copy gives way to the real result. That result's outcome is
+	// kept even without its pieces, and a later copy that has them completes it.
 	refusal := final(protocol.Denied, 0)
 	refusal.Answers = protocol.Sum([]byte("forged"))
-	j.send(b, refusal, refusal, final(protocol.Failed, 1))
+	j.send(b, refusal, refusal)
 	equal(t, j.counts(c), "map[denied:1 ok:1]")
+	j.send(b, final(protocol.Failed, 1))
+	equal(t, j.counts(c), "map[failed:1 ok:1]")
 	j.send(b, piece)
 	j.deliver(b, final(protocol.Failed, 1))
 	ask(t, c, protocol.OpJobNote, protocol.JobNote{ID: j.id, Closed: true, Outcomes: []protocol.JobOutcome{
@@ -180,7 +183,7 @@ func TestRecordHoldsOnlyItsTargetsResults(t *testing.T) {
 	r.restart()
 	c = r.caller("op")
 	equal(t, j.counts(c), "map[down:1 failed:1 ok:1 silent:1]")
-	equal(t, j.stored(c), "a:p a:f b:f b:p b:f")
+	equal(t, j.stored(c), "a:p a:f b:f b:f b:p b:f")
 	equal(t, ask(t, c, protocol.OpJobGet, protocol.JobID{ID: strings.ToUpper(j.id[:6])}).ID, j.id)
 	refused(t, c, protocol.OpJobGet, protocol.JobID{ID: "*"}, "not_found")
 	refused(t, r.caller("other"), protocol.OpJobOpen,
