@@ -17,7 +17,7 @@ const (
 )
 
 // fetchMissed reads some targets' frames from the job's record, and passes them to the
-// collector. It returns the targets for which it found no final frame. It ignores
+// collector. It returns the targets for which it found no whole result. It ignores
 // errors, because the call does not depend on the store.
 func (x *exchange) fetchMissed(conn *bus.Conn, identities []string) (missing []string) {
 	if len(identities) == 0 || !x.record.stored() {
@@ -33,6 +33,7 @@ func (x *exchange) fetchMissed(conn *bus.Conn, identities []string) (missing []s
 	}
 	ctx, cancel := context.WithTimeout(x.ctx, maxRecordRead)
 	defer cancel()
+	pieces := storedPieces{}
 	for len(wanted) > 0 {
 		page, err := bus.AskWithin(ctx, conn, pollTimeout, protocol.OpJobReplies, query)
 		if err != nil || len(page.Frames) == 0 || page.Cursor <= query.Cursor {
@@ -45,7 +46,7 @@ func (x *exchange) fetchMissed(conn *bus.Conn, identities []string) (missing []s
 				continue
 			}
 			x.replies.enqueue(frame.From.Identity, data)
-			if frame.Kind == protocol.FrameFinal {
+			if pieces.add(&frame.Frame) {
 				delete(wanted, frame.From.Identity)
 			}
 		}
@@ -56,4 +57,33 @@ func (x *exchange) fetchMissed(conn *bus.Conn, identities []string) (missing []s
 		}
 	}
 	return missing
+}
+
+// storedPieces holds the pieces that were found in a record. A record may have a final
+// frame without them, if they were lost on the way to the broker or were too large to keep.
+type storedPieces map[pieceID]bool
+
+type pieceID struct {
+	sender string
+	seq    uint32
+}
+
+// add notes a frame, and reports whether it is the final frame of a whole result.
+func (s storedPieces) add(f *protocol.Frame) (whole bool) {
+	if f.Kind == protocol.FramePiece {
+		s[pieceID{f.From.Identity, f.Seq}] = true
+	}
+	if f.Kind != protocol.FrameFinal {
+		return false
+	}
+	head, err := f.DecodeResult()
+	if err != nil {
+		return false
+	}
+	for seq := f.Seq - head.Pieces; seq < f.Seq; seq++ {
+		if !s[pieceID{f.From.Identity, seq}] {
+			return false
+		}
+	}
+	return true
 }

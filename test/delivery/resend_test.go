@@ -120,6 +120,23 @@ func TestAnAnswerLostWithTheClientsConnectionIsRepeated(t *testing.T) {
 	call.Wait().Expect(0).ExpectOutcomes(outcomes{node1: client.OK})
 }
 
+func TestALostResultIsRepeatedIfTheRecordHasOnlyItsOutcome(t *testing.T) {
+	t.Parallel()
+	const size = 1_500_000
+	f := fleettest.New(t, "--nodes", "1", "--agents", "shell")
+	f.Append(f.BrokerConfig(), "broker.jobs.max_size = 1M")
+	nodeLink := f.Link(f.NodeFile(node1, "server.cfg"))
+	f.StartAll()
+	userLink := f.LinkedUser("remote")
+	f.User = "remote"
+	call := callInto(t, f, nodeLink, fleettest.Upstream, printing(size)...)
+	userLink.Stall(fleettest.Downstream)
+	nodeLink.Restore()
+	awaitDelivery(t, nodeLink, fleettest.Upstream, size)
+	reconnect(userLink)
+	expectWhole(t, f, call.Wait(), size)
+}
+
 func TestACopyOfARunningRequestIsHarmless(t *testing.T) {
 	f, link := linkedNode(t)
 	mark := f.Mark()
