@@ -137,7 +137,7 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	if err := b.state.prepare(ctx, b.cluster != nil, b.log); err != nil {
 		return err
 	}
-	b.replica = &replica{resumed: b.state.has(clusterDir)}
+	b.replica = &replica{resumed: b.state.hasClusterStore()}
 	b.replica.copying.Store(b.cluster != nil && b.state.has(copyingFile))
 	b.auth = newAuthenticator(b.accessControl, b.log)
 	b.peerLimiter = newPeerLimiter(b.auth, b.log)

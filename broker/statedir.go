@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/rs/zerolog"
 
 	"example.org/muster/internal/base/atomicfile"
@@ -94,6 +95,12 @@ func (s *stateDir) has(name string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
+// hasClusterStore reports whether a cluster member has begun a copy of the store. Its
+// directory alone proves nothing: it may have been emptied, or be a new disk's mount point.
+func (s *stateDir) hasClusterStore() bool {
+	return s.has(filepath.Join(clusterDir, server.JetStreamStoreDir))
+}
+
 func (s *stateDir) storeDir(clustered bool) string {
 	if clustered {
 		return s.path(clusterDir)
@@ -111,7 +118,7 @@ func (s *stateDir) prepare(ctx context.Context, clustered bool, log zerolog.Logg
 	case !clustered:
 		return nil
 	}
-	if !s.has(clusterDir) {
+	if !s.hasClusterStore() {
 		if err := atomicfile.Write(s.path(copyingFile), nil, 0o600); err != nil {
 			return err
 		}
