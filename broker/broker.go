@@ -180,11 +180,12 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	} else if err := b.openStandaloneStore(ctx); err != nil {
 		return err
 	}
-	b.background(b.watchStore)
 	// On a full disk the broker still relays calls, and watchStore writes this later.
-	if err := b.state.writeLocalLogin(b.localLogin()); err != nil && !b.space.Own().Full() {
-		return err
+	loginErr := b.state.writeLocalLogin(b.localLogin())
+	if loginErr != nil && !b.space.Own().Full() {
+		return loginErr
 	}
+	b.background(func(ctx context.Context) { b.watchStore(ctx, loginErr == nil) })
 	b.storeHealth.set("", false)
 	if err := b.mux.Serve(b.ctx, b.fleetConn, b.server.ID(), b.peerLimiter); err != nil {
 		return err

@@ -86,15 +86,16 @@ func (b *Broker) storeRunning() bool {
 // watchStore checks this broker's copy of the store, and restarts the broker if
 // that is the only way to open it again. After a failed write, JetStream takes no
 // more writes to the bucket, or stops altogether, even when the disk has recovered.
-func (b *Broker) watchStore(ctx context.Context) {
+//
+// Unless loginIsOnDisk, it also writes the backup command's login once there is room.
+func (b *Broker) watchStore(ctx context.Context, loginIsOnDisk bool) {
 	var (
-		failedChecks  int // In a row, while the disk had room.
-		wasFull       bool
-		wasShort      bool
-		failedAt      time.Time
-		restartPause  time.Duration
-		started       = time.Now()
-		loginIsOnDisk = b.state.has(localLoginFile)
+		failedChecks int // In a row, while the disk had room.
+		wasFull      bool
+		wasShort     bool
+		failedAt     time.Time
+		restartPause time.Duration
+		started      = time.Now()
 	)
 	for retry.Sleep(ctx, healthInterval) {
 		fault, full := b.server.storeFault(), b.space.Own().Full()

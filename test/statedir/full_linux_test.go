@@ -152,7 +152,6 @@ func TestALoneBrokerRecoversFromAFullDisk(t *testing.T) {
 	s.runJob()
 
 	s.brokers[0].Kill()
-	fleettest.Check(t, os.Remove(filepath.Join(s.disks[0].dir, "state", "broker", "running.json")))
 	s.disks[0].fill(0)
 	s.launch(0)
 	expectFull()
