@@ -90,7 +90,9 @@ func (s *Service) droppedElsewhere(ctx context.Context, j *job) bool {
 
 // drop deletes jobs.
 func (s *Service) drop(ctx context.Context, expired []indexEntry) error {
-	truncated, err := s.truncate(ctx, expired)
+	// A large header is written in parts, which come before its key by less than this.
+	const longestWrite = time.Minute
+	truncated, err := s.truncate(ctx, expired, longestWrite)
 	if err != nil {
 		return err
 	}
@@ -110,13 +112,9 @@ func (s *Service) drop(ctx context.Context, expired []indexEntry) error {
 // truncate cuts expired jobs off the start of the log, which is faster than searching the
 // log for each, and returns their ids. A later truncation removes any of their entries that
 // remain. It goes by the order in the store, because the brokers' clocks, which order the
-// list of jobs, can differ.
-func (s *Service) truncate(ctx context.Context, expired []indexEntry) (map[string]bool, error) {
-	const (
-		minBulkPurge = 8
-		// A large header is written in parts, which come before its key by less than this.
-		longestWrite = time.Minute
-	)
+// list of jobs, can differ. It spares what was written within margin of the first job that is kept.
+func (s *Service) truncate(ctx context.Context, expired []indexEntry, margin time.Duration) (map[string]bool, error) {
+	const minBulkPurge = 8
 	if len(expired) < minBulkPurge {
 		return nil, nil
 	}
@@ -138,7 +136,7 @@ func (s *Service) truncate(ctx context.Context, expired []indexEntry) (map[strin
 		e.Value = nil
 		leading = append(leading, e)
 	}
-	for len(leading) > 0 && firstKept.Sub(leading[len(leading)-1].Written) < longestWrite {
+	for len(leading) > 0 && firstKept.Sub(leading[len(leading)-1].Written) < margin {
 		leading = leading[:len(leading)-1]
 	}
 	if len(leading) < minBulkPurge {

@@ -1,0 +1,75 @@
+package jobs
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// serviceWithJobs stores a header and a note for each of count jobs, and returns the jobs in
+// the store's order. Their start times are in the opposite order.
+func serviceWithJobs(t *testing.T, count int) (*Service, []indexEntry) {
+	options := &server.Options{DontListen: true, NoSigs: true, JetStream: true, StoreDir: t.TempDir()}
+	srv := pkitest.Must(server.NewServer(options))
+	srv.Start()
+	t.Cleanup(srv.Shutdown)
+	nc := pkitest.Must(nats.Connect("", nats.InProcessServer(srv), nats.Timeout(time.Minute)))
+	t.Cleanup(nc.Close)
+	st := pkitest.Must(store.New(nc, store.Options{Replicas: 1}))
+	s := pkitest.Must(New(t.Context(), Options{Store: st, Fleet: nc}))
+	if err := st.Open(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	all := make([]indexEntry, count)
+	for i := range all {
+		all[i] = indexEntry{protocol.NewID(), "alice", protocol.Millis(count - i)}
+		pkitest.Must(s.log.Put(t.Context(), all[i].key(), []byte("{}")))
+		pkitest.Must(s.log.Put(t.Context(), entryKey(all[i].id, "note"), []byte("{}")))
+	}
+	return s, all
+}
+
+func TestTruncationStopsAtTheFirstJobThatIsKept(t *testing.T) {
+	for name, c := range map[string]struct {
+		kept   int
+		margin time.Duration
+		cuts   bool
+	}{
+		"an old job is kept":      {kept: 12, cuts: true},
+		"the oldest job is kept":  {kept: 0},
+		"all are within a margin": {kept: 12, margin: time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, all := serviceWithJobs(t, 20)
+			expired := slices.Delete(slices.Clone(all), c.kept, c.kept+1)
+			truncated := pkitest.Must(s.truncate(t.Context(), expired, c.margin))
+			if len(truncated) > 0 != c.cuts {
+				t.Errorf("%d jobs were cut off", len(truncated))
+			}
+			for i, l := range all {
+				keys := pkitest.Must(s.log.Keys(t.Context(), l.id+".>"))
+				if truncated[l.id] && len(keys) > 0 {
+					t.Errorf("job %d counts as cut off, and still has %q", i, keys)
+				}
+				if (i >= c.kept || !c.cuts) && len(keys) != 2 {
+					t.Errorf("job %d must be whole, and has %q", i, keys)
+				}
+			}
+			if err := s.drop(t.Context(), expired); err != nil {
+				t.Fatal(err)
+			}
+			left := pkitest.Must(s.log.Keys(t.Context(), ">"))
+			kept := pkitest.Must(s.log.Keys(t.Context(), all[c.kept].id+".>"))
+			if len(left) != 2 || len(kept) != 2 {
+				t.Errorf("the log has %q, and the kept job %q", left, kept)
+			}
+		})
+	}
+}
