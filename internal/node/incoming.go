@@ -35,6 +35,8 @@ type Decoded struct {
 	BoundToInstance bool
 	// Queued is true if the broker stored the request for later delivery.
 	Queued bool
+	// Immediate is true if a stored request is a detached call's, whose age max_ttl limits.
+	Immediate bool
 	// Route, if set, lets the result be delivered after a restart.
 	Route *journal.Route
 	// Refused, if set, reports whether the node refused an earlier copy of the request

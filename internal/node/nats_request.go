@@ -52,6 +52,7 @@ func (in *natsRequest) Open() (Decoded, error) {
 		Broadcast:       d.Broadcast,
 		BoundToInstance: !d.Queued,
 		Queued:          d.Queued,
+		Immediate:       d.Immediate,
 		Route:           new(in.route(in.contents.CallDigest)),
 	}
 	if d.Queued {

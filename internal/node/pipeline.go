@@ -158,7 +158,7 @@ func (r *request) unmatched(reason string) error {
 
 func (r *request) checkTime() error {
 	key := config.MaxTTL
-	if r.Queued {
+	if r.Queued && !r.Immediate {
 		key = config.MaxQueue
 	}
 	age, limit := r.received.Sub(r.Issued), key.Get(r.cfg)

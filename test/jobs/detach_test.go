@@ -68,6 +68,7 @@ func TestDetachedCallReachesNodesThatReconnectOrRestart(t *testing.T) {
 	t.Parallel()
 	f := fleettest.New(t, "--nodes", "3", "--agents", "shell")
 	link := f.Link(f.NodeFile(one, "server.cfg"))
+	f.Append(f.NodeFile(two, "server.cfg"), "max_queue = 0") // It does not apply to a detached call.
 	f.StartAll()
 	link.Stall(fleettest.Downstream)
 	f.Nodes[two].Signal(syscall.SIGSTOP)
