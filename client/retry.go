@@ -39,6 +39,11 @@ func (j *Job) Retry(ctx context.Context) (Request, error) {
 // out any that are still running or queued, and the silent ones of an action that can change
 // things. If no target is left, the error wraps [ErrNoTargets], and only Silent is set.
 func (j *Job) PlanRetry(ctx context.Context, opts RetryOptions) (Retry, error) {
+	// Otherwise an expired key and a dishonest broker could have a backdated call signed anew.
+	if j.stored.CallerExpired {
+		return Retry{}, fmt.Errorf("job %s cannot be retried, because the certificate that signed it has expired; "+
+			"check it with `mco jobs show`, and make the call again", j.ID)
+	}
 	summary, err := j.Results(ctx, nil)
 	if err != nil {
 		return Retry{}, err

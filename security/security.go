@@ -41,8 +41,8 @@ type Verifier interface {
 // caller and verifies nodes; on a node it signs as that node and verifies
 // callers.
 //
-// A provider may also implement [CallerVerifier] and [Expirer]. A client's provider
-// that has state to save implements io.Closer, and is closed with the client.
+// A provider may also implement [CallerVerifier], [PastVerifier] and [Expirer]. A client's
+// provider that has state to save implements io.Closer, and is closed with the client.
 type Provider interface {
 	// Scheme names the provider on the wire: "x509", "psk" or "sshkey".
 	Scheme() string
@@ -57,6 +57,14 @@ type CallerVerifier interface {
 	// Callers returns a verifier that accepts the client's own signatures, and
 	// those of any other callers whose keys or CA the provider was given.
 	Callers() Verifier
+}
+
+// A PastVerifier is a verifier that can check stored signatures, whose certificates may have
+// expired since they were made. It is optional.
+type PastVerifier interface {
+	// Since returns a verifier that also accepts a certificate that was valid at some time
+	// between start and now. It refuses one that has been revoked.
+	Since(start time.Time) Verifier
 }
 
 // An Expirer is a provider whose signatures can expire with a certificate. It is optional.

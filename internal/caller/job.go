@@ -10,6 +10,7 @@ import (
 	"example.org/muster/internal/trust"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
+	"example.org/muster/security"
 )
 
 // KeepsJobs implements [transport.Broker].
@@ -55,8 +56,11 @@ func (c *Caller) verifyJob(id string, record protocol.JobRecord) (*transport.Job
 	if err != nil {
 		return nil, err
 	}
-	if err := req.Verify(&j.Contents, callers); err != nil {
-		return nil, err
+	if req.Verify(&j.Contents, callers) != nil {
+		if err := req.Verify(&j.Contents, sinceIssue(j, callers)); err != nil {
+			return nil, err
+		}
+		j.CallerExpired = true
 	}
 	invalid := func(name string) bool { return !protocol.ValidName(name) }
 	switch {
@@ -72,4 +76,13 @@ func (c *Caller) verifyJob(id string, record protocol.JobRecord) (*transport.Job
 		j.Requests = append(j.Requests, queued.Digest())
 	}
 	return j, nil
+}
+
+// sinceIssue returns a verifier for a job's stored signatures, which accepts a certificate
+// that has expired since the job's caller signed it.
+func sinceIssue(j *transport.Job, present security.Verifier) security.Verifier {
+	if past, ok := present.(security.PastVerifier); ok {
+		return past.Since(j.Dispatch.Issued.Time())
+	}
+	return present
 }

@@ -10,20 +10,15 @@ import (
 	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
+	"example.org/muster/security"
 )
 
 // JobResults implements [transport.Broker].
 func (c *Caller) JobResults(
 	ctx context.Context, j *transport.Job, follow bool, see func(transport.TargetResult),
 ) error {
-	r := jobReader{
-		Job: j, caller: c, see: see, spool: &spool{},
-		open: make(map[string]*reply, len(j.Targets)), partial: map[string]transport.TargetResult{},
-	}
+	r := c.newJobReader(j, see)
 	defer r.spool.close()
-	for _, identity := range j.Targets {
-		r.open[identity] = &reply{from: protocol.Target{Identity: identity}, call: j.CallDigest}
-	}
 	var record protocol.JobRecord
 	for {
 		// The record is read before the replies. In the other order, a target whose reply arrived
@@ -53,12 +48,24 @@ func (c *Caller) JobResults(
 type jobReader struct {
 	*transport.Job
 	caller *Caller
+	nodes  security.Verifier
 	see    func(transport.TargetResult)
 	open   map[string]*reply // The targets that have not been reported yet.
 	// partial holds the results that lack their data. A whole copy may follow in the record.
 	partial map[string]transport.TargetResult
 	spool   *spool
 	cursor  uint64
+}
+
+func (c *Caller) newJobReader(j *transport.Job, see func(transport.TargetResult)) *jobReader {
+	r := &jobReader{
+		Job: j, caller: c, nodes: sinceIssue(j, c.provider), see: see, spool: &spool{},
+		open: make(map[string]*reply, len(j.Targets)), partial: map[string]transport.TargetResult{},
+	}
+	for _, identity := range j.Targets {
+		r.open[identity] = &reply{from: protocol.Target{Identity: identity}, call: j.CallDigest}
+	}
+	return r
 }
 
 func (r *jobReader) readReplies(ctx context.Context) error {
@@ -96,7 +103,7 @@ func (r *jobReader) readFrame(data []byte) {
 	if sealed == nil {
 		return
 	}
-	unverified := sealed.Verify(r.caller.provider)
+	unverified := sealed.Verify(r.nodes)
 	if result := reply.take(sealed, unverified, r.spool, time.Time{}).Result; result != nil {
 		r.report(*result)
 	} else if unverified == nil && sealed.Kind == protocol.FrameFinal && sealed.Answers == r.CallDigest {

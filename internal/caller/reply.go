@@ -146,7 +146,8 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 		Message: head.Message[:min(len(head.Message), protocol.MaxMessage)],
 	}
 	switch {
-	case len(data) == 0:
+	// A refusal has no data. A broker could name another call's digest as that of a job's request.
+	case len(data) == 0 || f.Answers != r.call:
 	case tooDeep(data):
 		result.Outcome, result.Status = protocol.Failed, agents.OtherError
 		result.Message = fmt.Sprintf("the node reported %s, but its reply is nested too deeply to use", head.Outcome)

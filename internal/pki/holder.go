@@ -50,8 +50,9 @@ func (t *Trust) CARemoved(h *Holder) bool {
 }
 
 // Check reports whether h has expired or been revoked. It checks no signature.
-func (t *Trust) Check(h *Holder) error {
-	now := time.Now()
+func (t *Trust) Check(h *Holder) error { return t.checkAt(h, time.Now()) }
+
+func (t *Trust) checkAt(h *Holder, now time.Time) error {
 	if now.After(h.NotAfter) {
 		return fmt.Errorf("the certificate of %.64q expired at %s", h.Name, h.NotAfter.UTC().Format(time.RFC3339))
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"example.org/muster/internal/base/textfile"
 )
@@ -155,6 +156,12 @@ func (t *Trust) Revocations() (Revocations, error) { return t.revoked.Fresh() }
 // Verify returns the holder of chain, leaf first, if it is valid in that role
 // now. No certificate is valid both as a caller's and as a node's.
 func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
+	return t.VerifyAt(role, chain, time.Now())
+}
+
+// VerifyAt is like Verify, but judges the certificates' dates at the given time. The CAs
+// and the revocations are still the present ones.
+func (t *Trust) VerifyAt(role Role, chain []*x509.Certificate, at time.Time) (*Holder, error) {
 	if len(chain) == 0 || len(chain) > MaxChain {
 		return nil, fmt.Errorf("expected 1 to %d certificates, got %d", MaxChain, len(chain))
 	}
@@ -174,7 +181,7 @@ func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
 	if err != nil {
 		return nil, err
 	}
-	verified, err := t.chainFor(role, r, chain)
+	verified, err := t.chainFor(role, r, chain, at)
 	if err != nil {
 		return nil, fmt.Errorf("the certificate of %.64q is not valid for a %s: %w", name, role, err)
 	}
@@ -203,16 +210,16 @@ func (t *Trust) Verify(role Role, chain []*x509.Certificate) (*Holder, error) {
 			h.NotAfter = cert.NotAfter
 		}
 	}
-	if err := t.Check(h); err != nil {
+	if err := t.checkAt(h, at); err != nil {
 		return nil, err
 	}
 	return h, nil
 }
 
-func (t *Trust) chainFor(role Role, r *roots, chain []*x509.Certificate) ([][]*x509.Certificate, error) {
+func (t *Trust) chainFor(role Role, r *roots, chain []*x509.Certificate, at time.Time) ([][]*x509.Certificate, error) {
 	listed := MatchAny(t.files.Callers, chain[0].Subject.CommonName)
 	issuedBy := func(b caSet) bool {
-		_, err := b.verify(chain, x509.ExtKeyUsageAny)
+		_, err := b.verify(chain, x509.ExtKeyUsageAny, at)
 		return err == nil
 	}
 	switch role {
@@ -223,18 +230,18 @@ func (t *Trust) chainFor(role Role, r *roots, chain []*x509.Certificate) ([][]*x
 		if !listed && issuedBy(r.nodes) {
 			return nil, errors.New("the node CA issued it")
 		}
-		return r.callers.verify(chain, x509.ExtKeyUsageClientAuth)
+		return r.callers.verify(chain, x509.ExtKeyUsageClientAuth, at)
 	case Node:
 		if listed && (t.files.CallerCA == "" || issuedBy(r.callers)) {
 			return nil, errors.New("plugin.x509.callers lists it as a caller's")
 		}
-		return r.nodes.verify(chain, x509.ExtKeyUsageClientAuth)
+		return r.nodes.verify(chain, x509.ExtKeyUsageClientAuth, at)
 	}
-	return r.nodes.verify(chain, x509.ExtKeyUsageServerAuth)
+	return r.nodes.verify(chain, x509.ExtKeyUsageServerAuth, at)
 }
 
-func (b caSet) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) ([][]*x509.Certificate, error) {
-	opts := x509.VerifyOptions{Roots: b.pool, KeyUsages: []x509.ExtKeyUsage{usage}}
+func (b caSet) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage, at time.Time) ([][]*x509.Certificate, error) {
+	opts := x509.VerifyOptions{Roots: b.pool, KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: at}
 	if len(chain) > 1 {
 		opts.Intermediates = x509.NewCertPool()
 		for _, cert := range chain[1:] {

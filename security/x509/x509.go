@@ -137,22 +137,24 @@ func (p *provider) Sign(_ context.Context, message []byte) (security.Signature, 
 }
 
 func (p *provider) Verify(name string, message []byte, sig security.Signature) error {
-	key, err := p.keyOf(name, sig.Credential)
+	key, err := p.keyOf(name, sig.Credential, p.holder)
 	if err != nil {
 		return err
 	}
 	return pki.Verify(key, message, sig.Value)
 }
 
-// keyOf returns the key that a chain proves to be name's now.
-func (p *provider) keyOf(name string, chain []byte) (_ crypto.PublicKey, err error) {
+// keyOf returns the key that a chain proves to be name's, once verify has accepted the chain.
+func (p *provider) keyOf(
+	name string, chain []byte, verify func(name string, chain []byte) (*pki.Holder, error),
+) (_ crypto.PublicKey, err error) {
 	if p.peers == pki.Caller {
 		name, err = callerName(name)
 		if err != nil {
 			return nil, err
 		}
 	}
-	holder, err := p.holder(name, chain)
+	holder, err := verify(name, chain)
 	if err != nil {
 		return nil, err
 	}

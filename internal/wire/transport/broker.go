@@ -45,6 +45,9 @@ type Job struct {
 	// Contents and Targets are what the caller signed.
 	protocol.Contents
 	Targets []string
+	// CallerExpired is set if the caller's certificate has expired since Dispatch.Issued. Only
+	// the holder of its key vouches for that time.
+	CallerExpired bool
 	// Options is nil unless the record has the ones that the caller signed.
 	Options *protocol.JobOptions
 	// Summary comes from the broker, and is not signed.
