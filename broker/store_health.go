@@ -121,6 +121,9 @@ func (b *Broker) watchStore(ctx context.Context, loginIsOnDisk bool) {
 			loginIsOnDisk = b.state.writeLocalLogin(b.localLogin()) == nil
 		}
 
+		if !stopped {
+			failedAt = time.Time{} // A fault that cleared by itself does not shorten the next pause.
+		}
 		switch {
 		case !stopped && time.Since(started) > longestRestartPause:
 			b.restartPauses.Reset()

@@ -69,10 +69,9 @@ func runFind(ctx context.Context, a *app, opts findOptions, _ []string) error {
 	default:
 		_, err = fmt.Fprintln(a.stdout, strings.Join(found.Nodes, "\n"))
 	}
-	if err != nil || len(found.Unknown) == 0 {
-		return err
+	// This is said even in a pipe, because the next command never hears of a mistyped name.
+	if len(found.Unknown) > 0 {
+		a.warn(fmt.Sprintf("left out %s: %s", count(len(found.Unknown), "unknown name"), someOf(found.Unknown)))
 	}
-	// The list is often piped into a change, which would never hear of a mistyped name.
-	a.warn(fmt.Sprintf("left out %s: %s", count(len(found.Unknown), "unknown name"), someOf(found.Unknown)))
-	return exit(exitFailed)
+	return err
 }
