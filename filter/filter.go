@@ -201,10 +201,16 @@ func (f *Filter) Assuming(match bool) *Filter {
 	if f == nil {
 		return nil
 	}
-	assumed := &Filter{root: f.root.clone(), calls: f.calls}
-	assumed.root.eachTest(false, func(test *expr, negated bool) {
-		test.comparison.inDoubt = test.comparison.operator != equal && match != negated
+	inDoubt := func(test *expr, negated bool) bool { return test.comparison.operator != equal && match != negated }
+	changes := false
+	f.root.eachTest(false, func(test *expr, negated bool) {
+		changes = changes || test.comparison.inDoubt != inDoubt(test, negated)
 	})
+	if !changes {
+		return f // A large policy has a filter for each rule, and most need no copy.
+	}
+	assumed := &Filter{root: f.root.clone(), calls: f.calls}
+	assumed.root.eachTest(false, func(test *expr, negated bool) { test.comparison.inDoubt = inDoubt(test, negated) })
 	return assumed
 }
 
