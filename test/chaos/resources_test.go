@@ -67,7 +67,7 @@ func (s *site) measureAll() map[string]usage {
 }
 
 // expectNoLeaks waits until those daemons are back near their usage at the start,
-// which takes until the broker's caches have expired.
+// which takes until their caches have expired. A node keeps its answers for two minutes.
 //
 // The limits allow for what differs between two quiet moments, such as which
 // broker has the nodes and leads the store. The heap may also grow with the calls:
@@ -81,10 +81,14 @@ func (s *site) expectNoLeaks(start map[string]usage, calls int) {
 			heapKB:     before.heapKB + heapGrowthKB[daemon],
 		}
 		s.t.Logf("the %s began with %v, and may end with %v", daemon, before, limit)
-		fleettest.Eventually(s.t, "the "+daemon+" is within its limits", func() bool {
-			now := s.measure(daemon)
-			s.t.Logf("the %s has %v", daemon, now)
+		var now usage
+		waitUpTo(2*time.Minute+fleettest.Patience, func() bool {
+			now = s.measure(daemon)
 			return now.within(limit)
 		})
+		s.t.Logf("the %s has %v", daemon, now)
+		if !now.within(limit) {
+			s.t.Errorf("the %s has not returned within its limits", daemon)
+		}
 	}
 }
