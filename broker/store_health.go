@@ -116,7 +116,13 @@ func (b *Broker) watchStore(ctx context.Context, loginIsOnDisk bool) {
 		default:
 			b.storeHealth.set("", false)
 		}
-		wasShort = b.logDiskSpace(wasShort)
+		short := b.logDiskSpace(wasShort)
+		if wasShort && !short {
+			// The pauses are for a disk that keeps failing. This cause of failure is gone.
+			b.restartPauses.Reset()
+			restartPause = 0
+		}
+		wasShort = short
 		if !loginIsOnDisk && !full {
 			loginIsOnDisk = b.state.writeLocalLogin(b.localLogin()) == nil
 		}

@@ -83,7 +83,10 @@ func TestACallOutlastsTheReplacementOfARoute(t *testing.T) {
 	mark.Await(node1)
 
 	n := connectAs(t, f, node2, "127.0.0.1:"+cluster.Ports[1])
-	n.send("PUB %s aa\rb 0\r\n", protocol.ReplySubject(f.User, protocol.NewID(), node2))
+	// A broker's parser drops the carriage return from a line that spans two reads, so one
+	// such line may not break the route.
+	malformed := fmt.Sprintf("PUB %s aa\rb 0\r\n\r\n", protocol.ReplySubject(f.User, protocol.NewID(), node2))
+	n.send("%sPING", strings.Repeat(malformed, 100))
 	brokers[1].AwaitOutput("disconnected for misbehaving")
 	awaitAudit(t, f, node1, "replay")
 	mark.Release()

@@ -232,3 +232,19 @@ func TestAClusterRecoversFromFullDisks(t *testing.T) {
 		s.MCO("jobs", "show", job).Expect(0)
 	}
 }
+
+// A broker pauses longer after each failure that it cannot explain. A disk that was full
+// and has been cleared must not add to that pause.
+func TestABrokerRecoversHoweverOftenItsDiskFills(t *testing.T) {
+	s := startSite(t, 48*mib, 48*mib, 48*mib)
+	for failures := range 9 {
+		s.disks[0].fill(0)
+		s.monitors[0].Await("/healthz", "503")
+		fleettest.Eventually(t, "the broker's store fails", func() bool {
+			s.MCO("shell", "run", "head -c 60000 /dev/urandom | base64", "-I", node, "--json")
+			return strings.Count(s.brokers[0].Stderr(), "the store has stopped") > failures
+		})
+		s.disks[0].clear()
+		s.awaitHealth()
+	}
+}

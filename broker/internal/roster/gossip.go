@@ -82,6 +82,8 @@ type peer struct {
 	// route is as in Cluster.Routes, and rerouted is the roster's count of changes when it
 	// last changed.
 	route, rerouted uint64
+	// routeSettles is when a new route is counted as a change for the second time, or zero.
+	routeSettles time.Time
 }
 
 // Peers returns the number of other brokers whose heartbeats are arriving.
@@ -234,10 +236,7 @@ func (r *Roster) dropLostPeers(now time.Time, routes map[string]uint64) {
 	for server, p := range r.gossip.peers {
 		route, routed := routes[server]
 		if routed && now.Sub(p.lastUpdate) < peerTimeout {
-			if route != p.route {
-				r.changes++
-				p.route, p.rerouted = route, r.changes
-			}
+			r.noteRoute(p, route, now)
 			continue
 		}
 		delete(r.gossip.peers, server)
@@ -254,6 +253,25 @@ func (r *Roster) dropLostPeers(now time.Time, routes map[string]uint64) {
 			Int("nodes", len(lost.nodes)).
 			Msg("lost touch with another broker; awaiting its nodes")
 	}
+}
+
+// routeSettleTime is the time allowed for a new route to exchange its subscriptions.
+const routeSettleTime = 3 * time.Second
+
+// noteRoute counts a replaced route as a change, so that clients send their requests again.
+// nats-server lists a route before the subscriptions have crossed it, and a request that is
+// sent in between is lost too. So the route is counted again once it has settled.
+func (r *Roster) noteRoute(p *peer, route uint64, now time.Time) {
+	switch {
+	case route != p.route:
+		p.route, p.routeSettles = route, now.Add(routeSettleTime)
+	case !p.routeSettles.IsZero() && now.After(p.routeSettles):
+		p.routeSettles = time.Time{}
+	default:
+		return
+	}
+	r.changes++
+	p.rerouted = r.changes
 }
 
 // declaredDigest returns the digest of the registration that a connected node
