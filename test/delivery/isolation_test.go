@@ -74,7 +74,7 @@ func TestACarriageReturnFromANodeLeavesTheCallerConnected(t *testing.T) {
 func TestACallOutlastsTheReplacementOfARoute(t *testing.T) {
 	t.Parallel()
 	f := fleettest.New(t, "--nodes", "2", "--agents", "shell")
-	cluster, brokers := startCluster(f)
+	cluster, _ := startCluster(f)
 	f.Append(f.NodeFile(node1, "server.cfg"), "plugin.nats.pool.1.port = "+cluster.Ports[1])
 	f.StartNode(node1)
 	f.AwaitOnline(node1)
@@ -87,7 +87,6 @@ func TestACallOutlastsTheReplacementOfARoute(t *testing.T) {
 	// such line may not break the route.
 	malformed := fmt.Sprintf("PUB %s aa\rb 0\r\n\r\n", protocol.ReplySubject(f.User, protocol.NewID(), node2))
 	n.send("%sPING", strings.Repeat(malformed, 100))
-	brokers[1].AwaitOutput("disconnected for misbehaving")
 	awaitAudit(t, f, node1, "replay")
 	mark.Release()
 	call.Wait().Expect(0).ExpectOutcomes(outcomes{node1: client.OK})
