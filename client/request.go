@@ -24,6 +24,9 @@ const (
 	PingAction = protocol.PingAction
 )
 
+// MaxReason is the most bytes that [Request.Reason] may have.
+const MaxReason = protocol.MaxReason
+
 // A Selection describes a set of nodes. The zero value selects every node of the main
 // collective, but not for an action that can change things; see All.
 type Selection struct {
@@ -56,6 +59,9 @@ type Request struct {
 	// "sdb://PROFILE/KEY", or "data://KEY" for one kept in the node's data.
 	Secrets    map[string]string
 	Attachment *Attachment
+	// Reason says why the call is made, in at most [MaxReason] bytes. It is signed, goes into the job
+	// record and each node's audit log, and a policy can require it.
+	Reason string
 
 	// Timeout limits the wait for each target. The default is the action's own limit plus 2 s.
 	Timeout time.Duration
@@ -146,6 +152,10 @@ func (c *Client) normalize(req *Request) error {
 		if _, err := secrets.ParseRef(ref); err != nil {
 			return fmt.Errorf("the secret for %q: %w", input, err)
 		}
+	}
+	req.Reason = strings.TrimSpace(req.Reason)
+	if err := protocol.CheckReason(req.Reason); err != nil {
+		return err
 	}
 	req.TTL = c.duration(req.TTL, config.TTL)
 	r := &req.Rollout

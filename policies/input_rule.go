@@ -117,10 +117,18 @@ func (v *inputReview) holds(r *rule, node *filter.Node) (bool, error) {
 	return match.holds, err
 }
 
+// holdsQuietly is like holds, but adds nothing to the explanation.
+func (v *inputReview) holdsQuietly(r *rule, node *filter.Node) (bool, error) {
+	note, noteIsClose := v.note, v.noteIsClose
+	holds, err := v.holds(r, node)
+	v.note, v.noteIsClose = note, noteIsClose
+	return holds, err
+}
+
 // explain adds what the review found to a decision.
 func (v *inputReview) explain(d Decision) Decision {
 	d.TestedInputs = v.tested
-	if !d.Allowed && !d.Doubt {
+	if !d.Allowed && !d.Doubt && d.Needs == (Needs{}) {
 		d.Reason += v.note
 	}
 	return d

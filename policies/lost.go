@@ -56,7 +56,7 @@ func (p policy) allowsByDefault() bool { return p.defaultLine != nil && p.defaul
 // mayAllow reports whether p allows a request on some node.
 func (p policy) mayAllow(caller, action string, members groups) bool {
 	for _, r := range p.rules {
-		if r.hasCaller(caller, members) && r.hasAction(action) && (r.allow || r.condition == nil) {
+		if r.hasCaller(Signer{ID: caller}, members) && r.hasAction(action) && (r.allow || r.condition == nil) {
 			return r.allow
 		}
 	}
@@ -68,6 +68,7 @@ func (p policy) mayAllow(caller, action string, members groups) bool {
 func (p policy) considers(caller, action string, members groups) bool {
 	return p.mayAllow(caller, action, members) || slices.ContainsFunc(p.rules, func(r rule) bool {
 		isCatchAll := slices.Contains(r.callers, wildcard) && slices.Contains(r.actions, wildcard)
-		return r.hasCaller(caller, members) && r.hasAction(action) && (!isCatchAll || caller == wildcard)
+		return r.hasCaller(Signer{ID: caller}, members) && r.hasAction(action) &&
+			(!isCatchAll || caller == wildcard)
 	})
 }

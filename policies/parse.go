@@ -67,6 +67,9 @@ func isName(s string) bool {
 // rule with such a word would silently match nobody.
 func checkCaller(word string) error {
 	kind, name, isID := strings.Cut(word, "=")
+	if isKey(word) {
+		return CheckKey(name)
+	}
 	if !isName(kind) || isID && !isName(name) {
 		return fmt.Errorf("%.64q is neither a caller, such as cert=alice, nor a group's name; "+
 			"put only spaces between them", word)
@@ -104,7 +107,7 @@ func parsePolicy(text string, report *report) policy {
 		}
 		r.line, r.text = number, line
 		p.rules = append(p.rules, r)
-		p.usesGroups = p.usesGroups || slices.ContainsFunc(r.callers, isGroup)
+		p.usesGroups = p.usesGroups || r.requires.group != "" || slices.ContainsFunc(r.callers, isGroup)
 	}
 	return p
 }
@@ -124,14 +127,11 @@ func parseRule(code, policyName string) (rule, error) {
 			fields = append(fields, field)
 		}
 	}
-	verb := strings.Fields(fields[0])[0]
-	allow, ok := parseVerb(verb)
-	switch {
-	case !ok:
-		return rule{}, fmt.Errorf("expected allow, deny or policy, found %.32q", verb)
-	case verb != fields[0]:
-		return rule{}, errors.New("the fields of a rule are separated by tabs, and this one has spaces")
-	case len(fields) < 4 || len(fields) > 5:
+	allow, requires, err := parseFirstField(fields)
+	if err != nil {
+		return rule{}, err
+	}
+	if len(fields) < 4 || len(fields) > 5 {
 		return rule{}, fmt.Errorf("a rule has 4 or 5 fields between tabs (allow or deny, callers, actions, facts, "+
 			"classes), and this one has %d", len(fields))
 	}
@@ -156,13 +156,38 @@ func parseRule(code, policyName string) (rule, error) {
 				"give * or exact names with only spaces between them", word)
 		}
 	}
-	var err error
 	r.condition, err = parseCondition(fields[3:])
 	if err != nil {
 		return rule{}, err
 	}
 	r.strict, r.inputTests = r.condition.Assuming(!allow), r.condition.InputTests()
+	if requires != (requirement{}) {
+		asDeny := r
+		asDeny.allow, asDeny.strict = false, r.condition.Assuming(true)
+		r.requires, r.asDeny = requires, &asDeny
+	}
 	return r, r.checkInputTests(policyName)
+}
+
+// parseFirstField reads "allow", "deny" or "allow with ...".
+func parseFirstField(fields []string) (allow bool, requires requirement, err error) {
+	words := strings.Fields(fields[0])
+	allow, ok := parseVerb(words[0])
+	hasWith := len(words) > 1 && strings.EqualFold(words[1], "with")
+	switch {
+	case !ok:
+		err = fmt.Errorf("expected allow, deny or policy, found %.32q", words[0])
+	case hasWith && !allow:
+		err = errors.New(`only an allow rule can have "with"`)
+	case hasWith && len(fields) > 1:
+		requires, err = parseRequirement(words[2:])
+	case len(words) > 1:
+		err = errors.New("the fields of a rule are separated by tabs, and this one has spaces")
+	case len(fields) > 1 && strings.HasPrefix(strings.ToLower(fields[1]), "with ") && allow:
+		// The words would otherwise pass for the names of groups.
+		err = errors.New(`put a space between "allow" and "with", and not a tab`)
+	}
+	return allow, requires, err
 }
 
 // parseCallers checks the rule's callers, and compiles those that are patterns.

@@ -38,6 +38,14 @@ type Options struct {
 // A Request asks whether a caller may run an action.
 type Request struct {
 	Caller, Agent, Action string
+	// CallerKey is the fingerprint of the caller's key, in the form of [Signer.Key]. If it is empty,
+	// no approval counts, and a key= caller matches in a deny rule and not in an allow rule.
+	CallerKey string
+	// Reason is the reason that the caller signed with the request.
+	Reason string
+	// Approvers lists those whose approvals of this request have been verified. It may hold the
+	// caller, or one person several times.
+	Approvers []Signer
 	// Node is what the rules' facts and classes are matched against. If it is
 	// nil, a rule that needs it denies.
 	Node *filter.Node
@@ -47,6 +55,8 @@ type Request struct {
 
 	isKill bool
 }
+
+func (r Request) signer() Signer { return Signer{ID: r.Caller, Key: r.CallerKey} }
 
 // A Decision is the answer to a request. The zero Decision denies.
 type Decision struct {
@@ -65,6 +75,8 @@ type Decision struct {
 	// TestedInputs is true if the request reached a rule on inputs. The action must then get
 	// the inputs that the rule saw, which are those of [agents.Action.Canonical].
 	TestedInputs bool
+	// Needs is not zero if the request was denied for want of approvals or a reason that it could get.
+	Needs Needs
 }
 
 // A Store decides requests by the policy files, and notices when they change. It is
@@ -110,9 +122,9 @@ func (s *Store) Decide(req Request) Decision {
 	return Decision{Reason: missing + ", and an agent with no policy is denied"}
 }
 
-// DecideSecret says whether a caller may have the node resolve the secret
-// "PROFILE/KEY". Only secrets.policy can allow that.
-func (s *Store) DecideSecret(caller, profileSlashKey string, node *filter.Node) Decision {
+// DecideSecret says whether a request may have the node resolve the secret "PROFILE/KEY". Only
+// secrets.policy can allow that. The request's agent, action and inputs play no part.
+func (s *Store) DecideSecret(req Request, profileSlashKey string) Decision {
 	steps := strings.FieldsFunc(profileSlashKey, func(r rune) bool { return r == '/' || r == '\\' })
 	if slices.Contains(steps, "..") || slices.Contains(steps, ".") {
 		return Decision{
@@ -125,7 +137,8 @@ func (s *Store) DecideSecret(caller, profileSlashKey string, node *filter.Node) 
 	if file == nil {
 		return Decision{Reason: "there is no " + path + ", and only that file can allow a secret"}
 	}
-	return s.apply(file, Request{Caller: caller, Action: profileSlashKey, Node: node}, false)
+	req.Action, req.Inputs = profileSlashKey, nil
+	return s.apply(file, req, false)
 }
 
 func (s *Store) path(name string) string { return filepath.Join(s.options.Dir, name+extension) }
@@ -148,43 +161,6 @@ func (s *Store) apply(file *parsed[policy], req Request, allowUndecided bool) De
 			return problem.denial()
 		}
 	}
-	review := inputReview{given: req.Inputs}
-	decision := firstMatch(file, req, members, &review, allowUndecided)
-	return review.explain(decision)
-}
-
-// firstMatch returns the decision of the first rule that matches, or else the file's default.
-func firstMatch(file *parsed[policy], req Request, members groups, review *inputReview, allowUndecided bool) Decision {
-	for i := range file.content.rules {
-		r := &file.content.rules[i]
-		if !r.hasCaller(req.Caller, members) || !r.covers(req) {
-			continue
-		}
-		holds, err := review.holds(r, req.Node)
-		if err != nil {
-			return Decision{
-				Doubt: true, File: file.path, Line: r.line, Rule: r.text,
-				Reason: fmt.Sprintf("%s:%d: denied, since the rule cannot be evaluated: %v", file.path, r.line, err),
-			}
-		}
-		if !holds {
-			continue
-		}
-		decision := r.decision(file.path, "by the rule at")
-		if !r.allow && len(r.inputTests) == 0 && r.holdsOnlyInDoubt(req.Node) {
-			decision.Reason += ", because a value that it compares is missing on this node or has no order"
-		}
-		return decision
-	}
-	if req.isKill {
-		return Decision{File: file.path, Reason: "no rule in " + file.path + " allows a kill of " + req.Action}
-	}
-	if defaultLine := file.content.defaultLine; defaultLine != nil {
-		return defaultLine.decision(file.path, "by the default, as no rule matches, at")
-	}
-	reason := "no rule in " + file.path + " matches, and it has no default line"
-	if allowUndecided {
-		reason += ", so allow_unconfigured allows it"
-	}
-	return Decision{Allowed: allowUndecided, File: file.path, Reason: reason}
+	m := matcher{file: file, req: req, members: members, review: inputReview{given: req.Inputs}}
+	return m.decide(allowUndecided)
 }

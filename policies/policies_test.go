@@ -226,7 +226,7 @@ func TestSecrets(t *testing.T) {
 	files := map[string]string{"default.policy": "policy default allow"}
 	decide := func(key string) policies.Decision {
 		options := policies.Options{Dir: write(t, files), AllowUnconfigured: true, EnableDefault: true}
-		return policies.Open(options).DecideSecret("cert=bob", key, bobPings(t).Node)
+		return policies.Open(options).DecideSecret(bobPings(t), key)
 	}
 	if got := decide("vault/db/x"); got.Allowed || !strings.Contains(got.Reason, "secrets.policy") {
 		t.Errorf("with no file: got %+v", got)

@@ -28,7 +28,7 @@ type ruleLine struct {
 
 type rule struct {
 	ruleLine
-	callers   []string       // callers holds caller ids, group names, /patterns/ or the wildcard.
+	callers   []string       // callers holds caller ids, keys, group names, /patterns/ or the wildcard.
 	actions   []string       // Only in secrets.policy and kill.policy can an action contain a wildcard.
 	condition *filter.Filter // condition is nil if the rule applies on every node.
 	// strict is the condition with every doubt settled against the caller.
@@ -37,6 +37,10 @@ type rule struct {
 	inputTests []filter.InputTest
 	// callerPatterns holds the compiled form of each /pattern/ in callers.
 	callerPatterns map[string]*regexp.Regexp
+	// requires is what follows "allow with". It is zero for other rules.
+	requires requirement
+	// asDeny is the deny rule with the same fields. It is nil unless the rule requires something.
+	asDeny *rule
 }
 
 // groups holds the members of each group.
@@ -53,15 +57,27 @@ func (r *ruleLine) decision(path, how string) Decision {
 	}
 }
 
-func (r *rule) hasCaller(caller string, members groups) bool {
+func (r *rule) hasCaller(caller Signer, members groups) bool {
 	return slices.ContainsFunc(r.callers, func(word string) bool {
 		if isGroup(word) {
-			return members[word][caller]
+			return caller.isIn(members[word])
 		}
-		if pattern := r.callerPatterns[word]; pattern != nil && pattern.MatchString(caller) {
+		if pattern := r.callerPatterns[word]; pattern != nil && pattern.MatchString(caller.ID) {
 			return true
 		}
-		return word == wildcard || word == caller
+		return word == wildcard || word == caller.ID || caller.Key != "" && word == keyPrefix+caller.Key
+	})
+}
+
+// namesAKey reports whether one of the rule's callers, or a member of one of its groups, is a key.
+func (r *rule) namesAKey(members groups) bool {
+	return slices.ContainsFunc(r.callers, func(word string) bool {
+		for member := range members[word] {
+			if isKey(member) {
+				return true
+			}
+		}
+		return isKey(word)
 	})
 }
 

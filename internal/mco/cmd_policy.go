@@ -53,7 +53,8 @@ type policyDecision struct {
 	Rule    string `json:"rule"`
 	Reason  string `json:"reason"`
 
-	TestedInputs bool `json:"tested_inputs"`
+	TestedInputs bool           `json:"tested_inputs"`
+	Needs        policies.Needs `json:"needs,omitzero"`
 }
 
 func newPolicyCommand(a *app) *cobra.Command {

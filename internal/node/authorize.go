@@ -11,9 +11,23 @@ import (
 // allowAction returns a deniedError unless the caller may run the request's action with its inputs.
 // It reports no unknown action or invalid input, because only an allowed caller may learn of those.
 func (r *request) allowAction() (err error) {
-	inputs := r.policyInputs(r.Agent, r.Action, r.Inputs, slices.Sorted(maps.Keys(r.Secrets)))
-	r.inputsTested, err = r.decide(r.Caller, r.Agent, r.Action, inputs)
+	request := r.policyRequest()
+	request.Inputs = r.policyInputs(r.Agent, r.Action, r.Inputs, slices.Sorted(maps.Keys(r.Secrets)))
+	r.inputsTested, err = r.decide(request)
 	return err
+}
+
+// policyRequest returns what the policies for the request's action, secrets and kill are told of it.
+func (r *request) policyRequest() policies.Request {
+	request := r.question(r.Caller, r.Agent, r.Action)
+	request.Reason = r.Reason
+	return request
+}
+
+// question returns a policy request for something that a caller reads on the side, such as a data
+// function in a filter. The call's reason and approvals do not extend to that.
+func (e *evaluator) question(caller, agent, action string) policies.Request {
+	return policies.Request{Caller: caller, Agent: agent, Action: action, Node: e.forPolicy()}
 }
 
 // checkInputs returns the inputs for the action. If a policy has tested them, they are in the form
@@ -28,7 +42,9 @@ func (r *request) checkInputs(action agents.Action, given agents.Inputs, later .
 
 // allow returns a deniedError unless the caller may run the action with these inputs.
 func (e *evaluator) allow(caller, agent, action string, values agents.Inputs) error {
-	_, err := e.decide(caller, agent, action, e.policyInputs(agent, action, values, nil))
+	request := e.question(caller, agent, action)
+	request.Inputs = e.policyInputs(agent, action, values, nil)
+	_, err := e.decide(request)
 	return err
 }
 
@@ -38,7 +54,7 @@ func (e *evaluator) allowFunction(caller, agent string, f agents.DataFunction, a
 	if f.Input != "" {
 		return e.allow(caller, agent, f.Action, agents.Inputs{f.Input: agents.Text(argument)})
 	}
-	_, err := e.decide(caller, agent, f.Action, nil)
+	_, err := e.decide(e.question(caller, agent, f.Action))
 	return err
 }
 
@@ -51,11 +67,10 @@ func (e *evaluator) policyInputs(agent, action string, values agents.Inputs, sec
 	return &policies.Inputs{Action: declared, Values: values, Secrets: secrets}
 }
 
-func (e *evaluator) decide(caller, agent, action string, inputs *policies.Inputs) (inputsTested bool, err error) {
+func (e *evaluator) decide(request policies.Request) (inputsTested bool, err error) {
 	if !e.authorize {
 		return false, nil
 	}
-	request := policies.Request{Caller: caller, Agent: agent, Action: action, Inputs: inputs, Node: e.forPolicy()}
 	decision := e.policies.Decide(request)
 	return decision.TestedInputs, e.enforce(decision)
 }

@@ -12,7 +12,6 @@ import (
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/protocol"
-	"example.org/muster/policies"
 )
 
 // answerKill answers a call that stops another request. It takes no slot, so it also works on a
@@ -47,7 +46,8 @@ func (r *request) allowKill() error {
 	if r.Kill.Caller == r.Caller {
 		return nil
 	}
-	request := policies.Request{Caller: r.Caller, Agent: r.Kill.Agent, Action: r.Kill.Action, Node: r.forPolicy()}
+	request := r.policyRequest()
+	request.Agent, request.Action = r.Kill.Agent, r.Kill.Action
 	return r.enforce(r.policies.DecideKill(request))
 }
 

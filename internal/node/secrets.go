@@ -29,7 +29,7 @@ func (r *request) allowSecrets() (map[string]secrets.Ref, error) {
 			return nil, agents.Errorf(agents.InvalidInput, "the secret for %q: %v", input, err)
 		}
 		refs[input], r.Secrets[input] = ref, ref.String()
-		if err := r.enforce(r.policies.DecideSecret(r.Caller, ref.Path(), r.forPolicy())); err != nil {
+		if err := r.enforce(r.policies.DecideSecret(r.policyRequest(), ref.Path())); err != nil {
 			return nil, err
 		}
 	}

@@ -65,7 +65,7 @@ func (q Query) Decide(store *policies.Store, schemas map[string]agents.Schema) (
 		if err != nil {
 			return policies.Decision{}, err
 		}
-		return store.DecideSecret(q.Caller, ref.Path(), q.Node), nil
+		return store.DecideSecret(request, ref.Path()), nil
 	case q.Secret != "" || q.Agent == "" || q.Action == "":
 		return policies.Decision{}, errors.New("give an agent and an action, or else a secret")
 	case q.Kill:

@@ -62,6 +62,9 @@ type Call struct {
 	Secrets    map[string]string `json:"secrets,omitempty"`
 	Attachment *Attachment       `json:"attachment,omitempty"`
 
+	// Reason says why the call is made, in the caller's words. See [CheckReason].
+	Reason string `json:"reason,omitempty"`
+
 	// Stream asks for live output.
 	Stream bool `json:"stream,omitempty"`
 	// Detached is true if no client waits for the result, so the node keeps it until a
@@ -125,6 +128,9 @@ func DecodeCall(data []byte) (Call, error) {
 
 func (c *Call) validate() error {
 	optional := func(name string) bool { return ValidName(name) || name == "" && c.Mode == ModeMatch }
+	if err := CheckReason(c.Reason); err != nil {
+		return err
+	}
 	switch {
 	case !ValidID(c.ID):
 		return errors.New("the call has no valid id")

@@ -19,6 +19,9 @@ const VersionOrder Feature = "version-order"
 // earlier node can only set a mode on new and existing files alike, so no input stands in for it.
 const sourceMode Feature = "source-mode"
 
+// reasonFeature is the feature of a node that reads [Call.Reason].
+const reasonFeature Feature = "reason"
+
 // MaxFeatures bounds the features that one node may declare.
 const MaxFeatures = 256
 
@@ -31,7 +34,7 @@ type featureRule struct {
 // featureRules lists every feature that this release's nodes have. To add a field
 // to [Call], make it absent from the JSON when it is not used, and add a line here:
 //
-//	{"reason", func(c *Call) bool { return c.Reason != "" }},
+//	{"locks", func(c *Call) bool { return len(c.Locks) > 0 }},
 //
 // Nodes then declare the feature, and clients send a call that needs it only to
 // those nodes. Everything in version 1 of the protocol needs no feature.
@@ -42,6 +45,7 @@ func featureRules() []featureRule {
 		{"file-trees", givesInput("filemgr", "tree", "recursive", "parts")},
 		{sourceMode, givesInput("filemgr", "new_mode")},
 		{"kill", func(c *Call) bool { return c.Kill != nil }},
+		{reasonFeature, func(c *Call) bool { return c.Reason != "" }},
 	}
 }
 
@@ -96,10 +100,13 @@ func (c Capabilities) Require(features []Feature) error {
 	return nil
 }
 
-// alternative ends a message with the way to do without a feature that the caller did not ask for.
+// alternative ends a message with the way to do without a feature, if there is one.
 func (f Feature) alternative() string {
-	if f == sourceMode {
+	switch f {
+	case sourceMode:
 		return ", or give the file's permissions with --mode"
+	case reasonFeature:
+		return ", or call it without a reason"
 	}
 	return ""
 }

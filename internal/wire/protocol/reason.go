@@ -1,0 +1,21 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+	"unicode/utf8"
+)
+
+// MaxReason is the most bytes that the reason for a call may have.
+const MaxReason = 1000
+
+// CheckReason returns an error if a call cannot carry this reason. It accepts an empty one.
+func CheckReason(reason string) error {
+	if len(reason) > MaxReason {
+		return fmt.Errorf("the reason has %d bytes, and the limit is %d", len(reason), MaxReason)
+	}
+	if !utf8.ValidString(reason) {
+		return errors.New("the reason is not valid UTF-8 text")
+	}
+	return nil
+}
