@@ -194,7 +194,7 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	}
 
 	services := []func() error{
-		b.serveRoster, b.serveJobs, b.serveEnrolment, b.serveHealth, b.watchConnections, b.exchangeReports,
+		b.serveRoster, b.serveJobs, b.serveEnrolment, b.serveHealth, b.serveRole, b.watchConnections, b.exchangeReports,
 	}
 	for _, serve := range services {
 		if err := serve(); err != nil {

@@ -19,15 +19,16 @@ func (b *Broker) serveJobs() error {
 		return err
 	}
 	b.jobs, err = jobs.New(b.ctx, jobs.Options{
-		Store:    b.store,
-		Roster:   b.roster,
-		Log:      b.log,
-		Fleet:    fleet,
-		Guard:    b.peerLimiter,
-		IsLocal:  b.auth.hasNode,
-		IsAdmin:  b.accessControl.IsAdmin,
-		Announce: func(e protocol.Event) { publish(b, protocol.JobEvents(e.Job.Owner), e) },
-		MaxAge:   config.BrokerJobsMaxAge.Get(b.cfg),
+		Store:      b.store,
+		Roster:     b.roster,
+		Log:        b.log,
+		Fleet:      fleet,
+		Guard:      b.peerLimiter,
+		IsLocal:    b.auth.hasNode,
+		IsAdmin:    b.accessControl.IsAdmin,
+		MayReadAll: b.accessControl.MayReadAll,
+		Announce:   func(e protocol.Event) { publish(b, protocol.JobEvents(e.Job.Owner), e) },
+		MaxAge:     config.BrokerJobsMaxAge.Get(b.cfg),
 		// On a small disk, old records must make way for new ones before the disk is full.
 		MaxSize: min(config.BrokerJobsMaxSize.Get(b.cfg), b.space.Own().Size/2),
 	})

@@ -70,7 +70,11 @@ func (c *Client) kill(ctx context.Context, sel Selection, target protocol.Kill, 
 // job itself, a target that was stopped is failed, with a message that names this caller.
 func (j *Job) Kill(ctx context.Context, see func(Result)) (Summary, error) {
 	c, start := j.client, time.Now()
-	if _, err := c.Cancel(ctx, j.ID); err != nil {
+	_, err := c.Cancel(ctx, j.ID)
+	if protocol.IsRefusal(err, protocol.CodeReadOnly) {
+		return Summary{}, err
+	}
+	if err != nil {
 		c.warn("the job was not cancelled on the broker: " + err.Error())
 	}
 	summary := newSummary(j.ID, len(j.Nodes))
@@ -83,7 +87,7 @@ func (j *Job) Kill(ctx context.Context, see func(Result)) (Summary, error) {
 	// The record is read afterwards, and only if it can add something, because that can take long.
 	open := map[string]Result{}
 	target := protocol.Kill{ID: j.ID, Caller: j.Caller, Agent: j.Agent, Action: j.Action}
-	_, err := c.kill(ctx, Selection{Collective: j.Collective, Nodes: j.Nodes}, target, func(r Result) {
+	_, err = c.kill(ctx, Selection{Collective: j.Collective, Nodes: j.Nodes}, target, func(r Result) {
 		if state := r.KillState(); state == KillUnknown || state == KillBlocked {
 			open[r.Sender] = r
 		} else {

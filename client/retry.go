@@ -44,6 +44,9 @@ func (j *Job) PlanRetry(ctx context.Context, opts RetryOptions) (Retry, error) {
 		return Retry{}, fmt.Errorf("job %s cannot be retried, because the certificate that signed it has expired; "+
 			"check it with `mco jobs show`, and make the call again", j.ID)
 	}
+	if err := j.client.refuseAuditor(ctx, "job "+j.ID, j.stored.Summary.Owner); err != nil {
+		return Retry{}, err
+	}
 	summary, err := j.Results(ctx, nil)
 	if err != nil {
 		return Retry{}, err

@@ -117,13 +117,16 @@ func (s *Session) record(ctx context.Context, run *Run, start RunStart, onStop f
 
 // AwaitRun reads a run once no process is running it. If the last one may have died, that takes
 // until its lease has lapsed, and waiting is called first. If it proves to be alive, the error is
-// a *RunHeldError.
+// a *RunHeldError. It refuses an auditor another caller's run, which that cannot resume.
 func (c *Client) AwaitRun(ctx context.Context, id string, waiting func(holder string)) (*Run, error) {
 	broker, err := c.runBroker()
 	if err != nil {
 		return nil, err
 	}
 	first, err := broker.RunSummary(ctx, id)
+	if err == nil {
+		err = c.refuseAuditor(ctx, "run "+first.ID, first.Owner)
+	}
 	if err == nil && first.Run.State == protocol.RunRunning {
 		waiting(first.Run.Holder)
 	}

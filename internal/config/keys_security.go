@@ -36,6 +36,7 @@ const (
 	BrokerNodeCAKey        Path     = "broker.node_ca_key"
 	BrokerNodeCertLifetime Duration = "broker.node_cert_lifetime"
 	BrokerAdmins           List     = "broker.admins"
+	BrokerAuditors         List     = "broker.auditors"
 	BrokerLogins           Path     = "broker.logins"
 	BrokerUser             Text     = "broker.user"
 	BrokerPassword         Text     = "broker.password"
@@ -272,6 +273,9 @@ func accessKeys() []declaration {
 		{Key: BrokerAdmins, Restart: always, Roles: Broker,
 			Check: func(s string) error { return checkName(strings.TrimPrefix(s, "cert=")) },
 			Doc:   "The callers, by certificate name or login, who may issue tokens, revoke, forget nodes, and free locks."},
+		{Key: BrokerAuditors, Restart: always, Roles: Broker,
+			Check: func(s string) error { return checkName(strings.TrimPrefix(s, "cert=")) },
+			Doc:   "The callers, by certificate name or login, who may read every job, proposal and node's facts."},
 		{
 			Key: BrokerLogins, Restart: always, Roles: Broker,
 			Doc: "A file of logins, one a line: `node`, `caller` or `shared`, then the name, " +

@@ -155,7 +155,7 @@ func InitFromSetup(text []byte, o BrokerOptions) (address string, made bool, err
 	if err != nil {
 		return "", false, err
 	}
-	return o.Address(), true, o.write(nodes, dir.stateDir("-broker"), []string{setup.Admin})
+	return o.Address(), true, o.write(nodes, dir.stateDir("-broker"), []string{setup.Admin}, nil)
 }
 
 // parseBrokerSetup also returns the node CA. Its errors never quote the text, which holds a key.

@@ -81,7 +81,7 @@ func Init(o BrokerOptions, operator string) (made bool, err error) {
 	if err := dir.writeAdmin(initHeader, callers, operator, o.Address()); err != nil {
 		return false, err
 	}
-	return true, o.write(nodes, dir.stateDir("-broker"), []string{operator})
+	return true, o.write(nodes, dir.stateDir("-broker"), []string{operator}, nil)
 }
 
 // writeAdmin writes the first operator's key, certificate and policy, and lastly client.cfg.
@@ -134,12 +134,12 @@ func InitBroker(first *config.Config, o BrokerOptions) error {
 	if !strings.HasPrefix(config.StateDir.Get(first), first.Dir()+string(os.PathSeparator)) {
 		state = config.StateDir.Get(first)
 	}
-	return o.write(nodes, state, config.BrokerAdmins.Get(first))
+	return o.write(nodes, state, config.BrokerAdmins.Get(first), config.BrokerAuditors.Get(first))
 }
 
 // write issues the broker's certificate and writes broker.cfg. That file is written last, because
 // it marks the directory as complete.
-func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins []string) error {
+func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins, auditors []string) error {
 	dir := configDir(o.Dir)
 	// The certificate lasts as long as the CA. A shorter life would add nothing, because the CA's key is on this host.
 	request := pki.Request{
@@ -174,6 +174,9 @@ func (o BrokerOptions) write(nodes *pki.Authority, stateDir string, admins []str
 	s.set("broker.node_ca_key", nodeCAKeyFile)
 	s.set("broker.caller_ca", callerCAFile)
 	s.set("broker.admins", strings.Join(admins, ","))
+	if len(auditors) > 0 {
+		s.set("broker.auditors", strings.Join(auditors, ","))
+	}
 	return dir.write("broker.cfg", s.bytes())
 }
 

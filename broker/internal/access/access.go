@@ -3,6 +3,7 @@
 package access
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -53,8 +54,8 @@ type Controller struct {
 	trust        *pki.Trust
 	acceptsCerts bool
 	accounts     *accounts
-	admins       []string
-	shared       []string // The names of shared certificates.
+	roles        map[string]protocol.Role // Those of administrators and auditors.
+	shared       []string                 // The names of shared certificates.
 	failures     *throttle
 	isToken      atomic.Pointer[func(secret string) error]
 }
@@ -98,12 +99,17 @@ func New(cfg *config.Config, log zerolog.Logger) (c *Controller, err error) {
 			Msg("this login is shared, so confinement and administrator rights are off for it: " +
 				"whoever has it can read others' requests and replies, and register as any node")
 	}
-	for _, name := range config.BrokerAdmins.Get(cfg) {
-		name = strings.TrimPrefix(name, pki.CallerPrefix)
-		if !slices.Contains(sharedNames, name) {
-			c.admins = append(c.admins, name)
+	c.roles = map[string]protocol.Role{}
+	assign := func(role protocol.Role, names []string) {
+		for _, name := range names {
+			name = strings.TrimPrefix(name, pki.CallerPrefix)
+			if !slices.Contains(sharedNames, name) {
+				c.roles[name] = role
+			}
 		}
 	}
+	assign(protocol.RoleAuditor, config.BrokerAuditors.Get(cfg))
+	assign(protocol.RoleAdministrator, config.BrokerAdmins.Get(cfg))
 	if !c.Authenticates() {
 		log.Warn().Msg("the broker has no logins, so confinement is off: " +
 			"every local user can connect as anyone, an administrator included")
@@ -140,11 +146,21 @@ func (c *Controller) Trust() *pki.Trust { return c.trust }
 // Authenticates reports whether connections need a credential.
 func (c *Controller) Authenticates() bool { return c.acceptsCerts || c.accounts.configured() }
 
-// IsAdmin reports whether the connected caller with that name is an administrator.
-// Admit does not let a shared login use an administrator's name.
-func (c *Controller) IsAdmin(caller string) bool {
-	return !c.Authenticates() || slices.Contains(c.admins, caller)
+// Role returns the role of the connected caller with that name. Admit does not let a shared
+// login use the name of an administrator or an auditor.
+func (c *Controller) Role(caller string) protocol.Role {
+	if !c.Authenticates() {
+		return protocol.RoleAdministrator
+	}
+	return cmp.Or(c.roles[caller], protocol.RoleOperator)
 }
+
+// IsAdmin reports whether a connected caller may change what is not its own.
+func (c *Controller) IsAdmin(caller string) bool { return c.Role(caller) == protocol.RoleAdministrator }
+
+// MayReadAll reports whether a connected caller may read every job, run, proposal, event and
+// node's facts, as administrators and auditors may.
+func (c *Controller) MayReadAll(caller string) bool { return c.Role(caller).MayReadAll() }
 
 // AllowJoining admits joining hosts whose password isToken accepts. Until it is
 // called, they are all refused.
@@ -172,11 +188,11 @@ func (c *Controller) Admit(l Login) (Grant, error) {
 	if err != nil {
 		return Grant{}, err
 	}
-	admin := l.Claim.Kind == protocol.KindCaller && c.IsAdmin(l.Claim.Name)
-	if admin && grant.Shared && c.Authenticates() {
-		return Grant{}, fmt.Errorf("a shared login cannot connect as the administrator %s", l.Claim.Name)
+	readsAll := l.Claim.Kind == protocol.KindCaller && c.MayReadAll(l.Claim.Name)
+	if readsAll && grant.Shared && c.Authenticates() {
+		return Grant{}, fmt.Errorf("a shared login cannot connect as the %s %s", c.Role(l.Claim.Name), l.Claim.Name)
 	}
-	grant.Publish, grant.Subscribe = l.Claim.Permissions(admin)
+	grant.Publish, grant.Subscribe = l.Claim.Permissions(readsAll)
 	return grant, nil
 }
 

@@ -174,6 +174,9 @@ func (s *Service) cancel(
 	ctx context.Context, from protocol.Peer, q protocol.JobID,
 ) (out protocol.JobRecord, err error) {
 	err = s.withJobByPrefix(ctx, from, q.ID, func(j *job) error {
+		if !s.mayChange(ctx, from, j.record) {
+			return protocol.ReadOnlyRefusal(from.Name, "job "+j.id, j.record.Owner)
+		}
 		if err := s.cancelJob(ctx, j, from.Name); err != nil {
 			return err
 		}

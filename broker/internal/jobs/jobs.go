@@ -33,8 +33,10 @@ type Options struct {
 	// Every broker of a cluster receives every reply, and stores only those of its
 	// local nodes.
 	IsLocal func(identity string) bool
-	// IsAdmin reports whether a caller may see everyone's jobs.
+	// IsAdmin reports whether a caller may cancel everyone's jobs, and resume their runs.
 	IsAdmin func(caller string) bool
+	// MayReadAll reports whether a caller may see everyone's jobs and runs.
+	MayReadAll func(caller string) bool
 	// Announce is told of each job's events, and must not block.
 	Announce func(protocol.Event)
 	MaxAge   time.Duration

@@ -108,7 +108,7 @@ func (s *Service) summaries(
 
 // visible lists the jobs that a caller may see.
 func (s *Service) visible(ctx context.Context, from protocol.Peer) ([]indexEntry, error) {
-	if s.IsAdmin(from.Name) {
+	if s.MayReadAll(from.Name) {
 		return s.list(ctx, "*")
 	}
 	return s.list(ctx, from.Name)

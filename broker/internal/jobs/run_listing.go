@@ -121,11 +121,16 @@ func (s *Service) runJobs(ctx context.Context, from protocol.Peer, q protocol.Ru
 // maySee reports whether a peer may read a job. The owner of a run may read the jobs of an
 // administrator who resumed it.
 func (s *Service) maySee(ctx context.Context, from protocol.Peer, job *record) bool {
+	return s.MayReadAll(from.Name) || s.mayChange(ctx, from, job)
+}
+
+// mayChange reports whether a peer may cancel a job.
+func (s *Service) mayChange(ctx context.Context, from protocol.Peer, job *record) bool {
 	if job.Owner == from.Name || s.IsAdmin(from.Name) {
 		return true
 	}
-	_, err := s.visibleRun(ctx, from, job.run)
-	return err == nil
+	r, err := s.loadRun(ctx, job.run)
+	return err == nil && r.Owner == from.Name
 }
 
 // collapseRuns returns a listing with each run in place of its jobs, or else with no runs.

@@ -54,10 +54,21 @@ func (s *Service) loadRun(ctx context.Context, id string) (*run, error) {
 // visibleRun loads a run that the peer may see.
 func (s *Service) visibleRun(ctx context.Context, from protocol.Peer, id string) (*run, error) {
 	r, err := s.loadRun(ctx, id)
-	if errors.Is(err, store.ErrNotFound) || err == nil && r.Owner != from.Name && !s.IsAdmin(from.Name) {
+	if errors.Is(err, store.ErrNotFound) || err == nil && r.Owner != from.Name && !s.MayReadAll(from.Name) {
 		return nil, notFound(id)
 	}
 	return r, err
+}
+
+// checkRunChange returns a refusal unless the peer may cancel or resume the run.
+func (s *Service) checkRunChange(from protocol.Peer, r *run) error {
+	switch {
+	case r.Owner == from.Name || s.IsAdmin(from.Name):
+		return nil
+	case s.MayReadAll(from.Name):
+		return protocol.ReadOnlyRefusal(from.Name, "run "+r.id, r.Owner)
+	}
+	return notFound(r.id)
 }
 
 // saveRun fails with store.ErrConflict if the run was changed after it was loaded.
@@ -130,11 +141,15 @@ func (s *Service) runToWrite(ctx context.Context, from protocol.Peer, q *protoco
 	switch {
 	case errors.Is(err, store.ErrNotFound) && q.Begin != nil && q.Number == 0:
 		return &run{Version: runVersion, id: q.ID, Owner: from.Name, RunOpen: *q.Begin, Started: protocol.At(time.Now())}, nil
-	case errors.Is(err, store.ErrNotFound), err == nil && r.Owner != from.Name && !s.IsAdmin(from.Name):
+	case errors.Is(err, store.ErrNotFound):
 		return nil, notFound(q.ID)
 	case err != nil:
 		return nil, err
-	case r.Attempt != q.Attempt && (q.Begin == nil || s.runState(r) == protocol.RunRunning):
+	}
+	if err := s.checkRunChange(from, r); err != nil {
+		return nil, err
+	}
+	if r.Attempt != q.Attempt && (q.Begin == nil || s.runState(r) == protocol.RunRunning) {
 		return nil, errTaken(r)
 	}
 	return r, nil
@@ -157,6 +172,9 @@ func (s *Service) storeEntry(ctx context.Context, r *run, q *protocol.RunWrite) 
 // cancelRun marks a running attempt as cancelled, and cancels its jobs except those that clean up.
 func (s *Service) cancelRun(ctx context.Context, from protocol.Peer, q protocol.JobID) (protocol.JobSummary, error) {
 	r, err := s.runByPrefix(ctx, from, q.ID)
+	if err == nil {
+		err = s.checkRunChange(from, r)
+	}
 	for err == nil && r.CancelledBy == "" && !r.Ended {
 		r.CancelledBy = from.Name
 		err = s.saveRun(ctx, r)

@@ -69,7 +69,7 @@ func Inbox(p Peer) string { return "muster.inbox." + string(p.Kind) + "." + Toke
 
 // Permissions returns the subjects that an admitted connection may use.
 // Neither list is ever empty, which nats-server would read as "everything".
-func (c Claim) Permissions(admin bool) (publish, subscribe []string) {
+func (c Claim) Permissions(readsAll bool) (publish, subscribe []string) {
 	subscribe = []string{Inbox(c.Peer) + ">"}
 	switch c.Kind {
 	case KindNode:
@@ -81,7 +81,7 @@ func (c Claim) Permissions(admin bool) (publish, subscribe []string) {
 	case KindCaller:
 		publish = []string{AskSubject("*", c.Peer, "*"), RequestSubject(Target{"*", "*"}), BroadcastSubject("*")}
 		subscribe = append(subscribe, ReplySubject(c.Name, "*", "*"), NodeEvents, JobEvents(c.Name))
-		if admin {
+		if readsAll {
 			subscribe = append(subscribe, AllJobEvents)
 		}
 	default:

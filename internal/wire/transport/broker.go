@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 type Broker interface {
 	// KeepsJobs reports whether the server stores job records, which a stock NATS server does not.
 	KeepsJobs() bool
+	// Role returns what the broker lets this caller do. It fails with [ErrNoRoles] on a broker that cannot say.
+	Role(ctx context.Context) (protocol.CallerRole, error)
 	// Nodes returns the roster's answer to a query. It asks no node.
 	Nodes(ctx context.Context, q protocol.Query) (protocol.RosterAnswer, error)
 	// Forget removes down nodes from the roster.
@@ -53,6 +56,9 @@ type Broker interface {
 	// with each event until ctx ends. Events during a reconnection are lost.
 	Watch(ctx context.Context, ready func(), see func(protocol.Event)) error
 }
+
+// ErrNoRoles means that the broker cannot say what role a caller has.
+var ErrNoRoles = errors.New("the broker runs an earlier release, which does not tell callers their roles")
 
 // A Job is a stored call whose caller's signature has been verified.
 type Job struct {
