@@ -32,6 +32,9 @@ func (p *Plan) checkInputs() error {
 			return err
 		}
 	}
+	if req.approved != nil {
+		p.sensitive = req.approved.PrivateNames
+	}
 	p.Timeout = cmp.Or(req.Timeout, limit+replyTime)
 	if p.detached() {
 		// The record expects a result for as long as the node lets the action run.

@@ -31,11 +31,12 @@ func treeAttachment(source *filetree.Source, noop bool) *Attachment {
 
 // attachment returns what to upload for the plan. For a large tree it first makes the same call
 // with noop, and leaves out the files that every target has. If a target does not say what it
-// needs, nothing is left out, so that a queued request or a retry has every file.
+// needs, nothing is left out, so that a queued request or a retry has every file. A proposal
+// names the digest of the whole tree.
 func (p *Plan) attachment(ctx context.Context) *Attachment {
 	whole := p.req.Attachment
 	connected := slices.Concat(p.Batches...)
-	if whole.tree == nil || len(connected) < len(p.Targets) {
+	if whole.tree == nil || p.req.approved != nil || len(connected) < len(p.Targets) {
 		return whole
 	}
 	survey := Request{

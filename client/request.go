@@ -81,6 +81,9 @@ type Request struct {
 
 	kill *protocol.Kill   // Set when the request stops another.
 	run  protocol.RunCall // See [RunRecorder.Mark].
+	// approved is set when the request is a call of a proposal. It supplies the reason, and decides
+	// which inputs are sensitive. The action, inputs, secrets and attachment must be the proposed ones.
+	approved *protocol.ApprovedCall
 }
 
 // An Attachment is a file that is sent with a request. It is uploaded once, and each node

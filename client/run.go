@@ -58,6 +58,9 @@ func (p *Plan) call() protocol.Call {
 		Inputs: maps.Clone(req.Inputs), Secrets: req.Secrets, Detached: p.detached(), Locks: p.locks,
 		Kill: req.kill, Reason: req.Reason,
 	}
+	if req.approved != nil {
+		call.Proposal, call.Reason = &req.approved.Ref, req.approved.Reason
+	}
 	if req.DryRun {
 		call.Mode = protocol.ModeCheck
 	}
@@ -77,6 +80,10 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 	spec.Batched = obs.Admit != nil && !p.detached()
 	spec.OnClones = p.session.client.warnOfClones
 	spec.Call.Stream = obs.Output != nil && !p.detached()
+	if a := req.approved; a != nil {
+		// A dry run uploads nothing, but must still name the proposed attachment.
+		spec.Salt, spec.Proposed, spec.Call.Attachment = a.Salt, a.Nodes, a.Attachment
+	}
 	for _, name := range p.sensitive {
 		spec.Sensitive[name] = req.Inputs[name]
 		delete(spec.Call.Inputs, name)

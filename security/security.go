@@ -41,8 +41,9 @@ type Verifier interface {
 // caller and verifies nodes; on a node it signs as that node and verifies
 // callers.
 //
-// A provider may also implement [CallerVerifier], [PastVerifier] and [Expirer]. A client's
-// provider that has state to save implements io.Closer, and is closed with the client.
+// A provider may also implement [CallerVerifier], [PastVerifier], [Expirer], [KeyVerifier],
+// [KeyLearner] and [KeyHolder]. A client's provider that has state to save implements io.Closer, and is
+// closed with the client.
 type Provider interface {
 	// Scheme names the provider on the wire: "x509", "psk" or "sshkey".
 	Scheme() string
@@ -65,6 +66,26 @@ type PastVerifier interface {
 	// Since returns a verifier that also accepts a certificate that was valid at some time
 	// between start and now. It refuses one that has been revoked.
 	Since(start time.Time) Verifier
+}
+
+// A KeyVerifier is a verifier that can tell which key made a signature. It is optional, and a node
+// whose provider is not one accepts no approvals.
+type KeyVerifier interface {
+	// VerifyKey is like Verify, and also returns the key's fingerprint: "SHA256:" and a digest in
+	// base64 without padding. A key has the same fingerprint in every certificate.
+	VerifyKey(name string, message []byte, sig Signature) (fingerprint string, err error)
+}
+
+// A KeyLearner is a verifier that may trust a key on first use. It is optional.
+type KeyLearner interface {
+	// LearnsKeys reports whether it does. A signature then does not prove who a new name is.
+	LearnsKeys() bool
+}
+
+// A KeyHolder is a signer that can name its keys without signing. It is optional.
+type KeyHolder interface {
+	// Fingerprints returns what a [KeyVerifier] would, for each key that may sign.
+	Fingerprints() []string
 }
 
 // An Expirer is a provider whose signatures can expire with a certificate. It is optional.

@@ -44,8 +44,10 @@ func (x *exchange) detachNote(ctx context.Context, targets []protocol.Target) (p
 		return protocol.JobNote{}, err
 	}
 	return protocol.JobNote{
-		Detach: &protocol.JobDetach{Request: request.Encode(), Restart: restart.Encode(), Targets: targets},
-		Wait:   (x.order.TTL + x.order.Timeout).Milliseconds(),
+		Detach: &protocol.JobDetach{
+			Request: request.Encode(), Restart: restart.Encode(), Targets: targets, Proposed: x.order.Proposed,
+		},
+		Wait: (x.order.TTL + x.order.Timeout).Milliseconds(),
 	}, nil
 }
 

@@ -12,11 +12,12 @@ import (
 
 // A dispatch is a signed request and the targets that it is for.
 type dispatch struct {
-	request protocol.Request
-	targets []protocol.Target
-	tree    protocol.Tree
-	expires time.Time // No node starts the request after this.
-	down    []string  // Asked for, but no longer connected.
+	request  protocol.Request
+	targets  []protocol.Target
+	tree     protocol.Tree
+	proposed protocol.ProposalProofs
+	expires  time.Time // No node starts the request after this.
+	down     []string  // Asked for, but no longer connected.
 }
 
 func (x *exchange) sign(ctx context.Context, d protocol.Dispatch, life time.Duration) (protocol.Request, error) {
@@ -33,7 +34,7 @@ func (x *exchange) prepare(ctx context.Context, identities []string) (d *dispatc
 	if err := x.refresh(ctx, identities); err != nil {
 		return nil, err
 	}
-	d = &dispatch{targets: make([]protocol.Target, 0, len(identities))}
+	d = &dispatch{targets: make([]protocol.Target, 0, len(identities)), proposed: x.proposed}
 	for _, identity := range identities {
 		if instance := x.instances[identity]; instance != "" {
 			d.targets = append(d.targets, protocol.Target{Identity: identity, Instance: instance})
@@ -101,6 +102,6 @@ func (d *dispatch) publish(conn *bus.Conn) error {
 // publishTo sends the request to the target at an index.
 func (d *dispatch) publishTo(conn *bus.Conn, i int) error {
 	req := d.request
-	req.Proof = d.tree.Proof(i)
+	req.Proof, req.ProposalProof = d.tree.Proof(i), d.proposed.For(d.targets[i].Identity)
 	return conn.Publish(protocol.RequestSubject(d.targets[i]), req.Encode())
 }

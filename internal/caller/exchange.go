@@ -20,6 +20,7 @@ type exchange struct {
 	request  protocol.Request // Not yet signed.
 	delegate *protocol.Delegate
 	fleet    protocol.Digest
+	proposed protocol.ProposalProofs
 	// single is the one dispatch of a call that is not batched. It is signed in Open.
 	single    *dispatch
 	instances map[string]string
@@ -51,8 +52,14 @@ func (s *session) open(ctx context.Context, o transport.CallSpec, broadcast bool
 	for i, t := range o.Live {
 		live[i], x.instances[t.Identity] = t.Identity, t.Instance
 	}
-	if x.request, err = protocol.Pack(o.Call, o.Sensitive); err != nil {
+	if x.request, err = protocol.PackSalted(o.Call, o.Sensitive, o.Salt); err != nil {
 		return nil, err
+	}
+	if o.Call.Proposal != nil {
+		if err := checkProposed(x.request); err != nil {
+			return nil, err
+		}
+		x.proposed = protocol.NewProposalProofs(o.Proposed)
 	}
 	if err := x.checkSize(x.request); err != nil {
 		return nil, err
@@ -95,12 +102,27 @@ func (s *session) open(ctx context.Context, o transport.CallSpec, broadcast bool
 	return x, nil
 }
 
+// checkProposed returns an error for a call that every node would refuse as other than its proposal.
+func checkProposed(req protocol.Request) error {
+	call, err := protocol.DecodeCall(req.Call)
+	if err != nil {
+		return err
+	}
+	if _, err := call.Proposed(); err != nil {
+		return fmt.Errorf("proposal %s: %w", call.ProposalID(), err)
+	}
+	return nil
+}
+
 // replyBacklog is the most bytes of replies that wait to be received. Few do in practice,
 // because receiving a frame only queues it.
 const replyBacklog = 1 << 30
 
 func (x *exchange) checkSize(req protocol.Request) error {
 	size := len(req.Encode()) + protocol.MaxProof
+	if x.order.Call.Proposal != nil {
+		size += protocol.MaxProof
+	}
 	if size > protocol.MaxRequest {
 		return protocol.ErrRequestTooLarge
 	}
@@ -170,7 +192,7 @@ func (x *exchange) Queue(ctx context.Context, groups []protocol.QueueLimit, life
 	if err != nil {
 		return err
 	}
-	queue := protocol.JobQueue{Request: req.Encode(), Targets: identities, Limits: groups}
+	queue := protocol.JobQueue{Request: req.Encode(), Targets: identities, Limits: groups, Proposed: x.order.Proposed}
 	note := protocol.JobNote{ID: x.order.Call.ID, Queue: &queue}
 	state, err := Ask(ctx, x.Caller, protocol.OpJobNote, note)
 	if err == nil && state.CancelledBy != "" {

@@ -8,6 +8,7 @@ import (
 	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/x509"
+	"encoding/base64"
 	"errors"
 	"fmt"
 )
@@ -57,6 +58,12 @@ func SameKey(a, b crypto.PublicKey) bool {
 func KeyDigest(key crypto.PublicKey) [sha256.Size]byte {
 	der, _ := x509.MarshalPKIXPublicKey(key) // Fails only for other kinds of key.
 	return sha256.Sum256(der)
+}
+
+// Fingerprint returns [KeyDigest] as text, in the form that policies use to name a key.
+func Fingerprint(key crypto.PublicKey) string {
+	digest := KeyDigest(key)
+	return "SHA256:" + base64.RawStdEncoding.EncodeToString(digest[:])
 }
 
 // Sign signs message with Ed25519, or its SHA-256 with ECDSA or RSA-PSS. The

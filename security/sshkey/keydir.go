@@ -47,17 +47,20 @@ func (d *keyDir) accept(name string, p proof, signed []byte) error {
 	return keyList{path: d.path(name), entries: entries, ofHosts: d.ofHosts}.accept(name, p, signed)
 }
 
-func (d *keyDir) acceptOrLearn(name string, proofs []proof, signed []byte) error {
-	refusal := acceptAny(d, name, proofs, signed)
+func (d *keyDir) acceptOrLearn(name string, proofs []proof, signed []byte) (fingerprint, error) {
+	signer, refusal := acceptAny(d, name, proofs, signed)
 	if refusal == nil {
-		return nil
+		return signer, nil
 	}
 	i := slices.IndexFunc(proofs, func(p proof) bool { return p.sent != nil && p.verify(plain(p.sent), signed) == nil })
 	if i < 0 {
-		return refusal
+		return signer, refusal
 	}
-	offered := proofs[i]
+	return proofs[i].signer, d.offer(name, proofs[i], signed, refusal)
+}
 
+// offer stores the key of a proof that verifies but was refused, if the settings allow that.
+func (d *keyDir) offer(name string, offered proof, signed []byte, refusal error) error {
 	d.learning.Lock()
 	defer d.learning.Unlock()
 	path := d.path(name)

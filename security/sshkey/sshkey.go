@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -150,16 +151,46 @@ func (p *provider) Sign(ctx context.Context, message []byte) (security.Signature
 }
 
 func (p *provider) Verify(name string, message []byte, sig security.Signature) error {
+	_, err := p.signerOf(name, message, sig)
+	return err
+}
+
+// VerifyKey implements [security.KeyVerifier]. Of several keys that signed, it names the first
+// that is trusted.
+func (p *provider) VerifyKey(name string, message []byte, sig security.Signature) (string, error) {
+	signer, err := p.signerOf(name, message, sig)
+	if err != nil {
+		return "", err
+	}
+	return signer.String(), nil
+}
+
+// LearnsKeys implements [security.KeyLearner].
+func (p *provider) LearnsKeys() bool { return p.keyDir != nil && p.keyDir.learn }
+
+// Fingerprints implements [security.KeyHolder].
+func (p *provider) Fingerprints() []string {
+	var all []string
+	for _, key := range p.own.publicKeys() {
+		if text := fingerprintOf(key).String(); !slices.Contains(all, text) {
+			all = append(all, text)
+		}
+	}
+	return all
+}
+
+// signerOf verifies a signature. The key that it returns means nothing after an error.
+func (p *provider) signerOf(name string, message []byte, sig security.Signature) (signer fingerprint, err error) {
 	bare, isCaller := strings.CutPrefix(name, callerPrefix)
 	if isCaller != p.isNode {
-		return fmt.Errorf("%.64q is not a name that the sshkey provider accepts here", name)
+		return signer, fmt.Errorf("%.64q is not a name that the sshkey provider accepts here", name)
 	}
 	if err := pki.CheckName(bare); err != nil {
-		return err
+		return signer, err
 	}
 	proofs, err := decodeProofs(sig)
 	if err != nil {
-		return err
+		return signer, err
 	}
 	for i := range proofs {
 		proofs[i].admit = func(key ssh.PublicKey) error { return p.admit(bare, key) }
@@ -172,16 +203,17 @@ func (p *provider) Verify(name string, message []byte, sig security.Signature) e
 	return acceptAny(p.peers, bare, proofs, signed)
 }
 
-func acceptAny(source keySource, name string, proofs []proof, signed []byte) error {
+// acceptAny returns the key of the first proof that the source accepts.
+func acceptAny(source keySource, name string, proofs []proof, signed []byte) (fingerprint, error) {
 	var reasons []string
 	for _, p := range proofs {
 		err := source.accept(name, p, signed)
 		if err == nil {
-			return nil
+			return p.signer, nil
 		}
 		if len(reasons) == 0 || reasons[len(reasons)-1] != err.Error() {
 			reasons = append(reasons, err.Error())
 		}
 	}
-	return errors.New(strings.Join(reasons, "; "))
+	return fingerprint{}, errors.New(strings.Join(reasons, "; "))
 }

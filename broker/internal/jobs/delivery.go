@@ -219,8 +219,8 @@ func (p *pass) needsSending(name string, t *target) bool {
 }
 
 // send publishes a request to the instance that has a target's claim.
-func (s *Service) send(name string, t *target, request protocol.Request, proof []byte) error {
-	request.Proof = proof
+func (s *Service) send(name string, t *target, request protocol.Request, proof, proposalProof []byte) error {
+	request.Proof, request.ProposalProof = proof, proposalProof
 	subject := protocol.RequestSubject(protocol.Target{Identity: name, Instance: t.claim})
 	if err := s.Fleet.Publish(subject, request.Encode()); err != nil {
 		return err

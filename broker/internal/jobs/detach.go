@@ -17,7 +17,8 @@ const detachedSuffix = ".detached"
 
 // detached is the request of a detached call, which the brokers deliver.
 type detached struct {
-	targets []protocol.Target
+	targets  []protocol.Target
+	proposed []string // See [protocol.JobDetach].
 	// request is for the instances in targets, and restart for any other.
 	request, restart protocol.Request
 	expires          time.Time
@@ -33,7 +34,7 @@ func (s *Service) detach(ctx context.Context, j *job, n note) error {
 
 // parseDetach checks a detached request that the broker got at the given time.
 func (r *record) parseDetach(d *protocol.JobDetach, at time.Time) (*detached, error) {
-	out := &detached{targets: d.Targets}
+	out := &detached{targets: d.Targets, proposed: d.Proposed}
 	var (
 		dispatch protocol.Dispatch
 		err      error
@@ -83,6 +84,7 @@ func (s *Service) deliverDetached(j *job, p *pass) (done bool, err error) {
 	}
 	instances := sync.OnceValue(func() protocol.Tree { return protocol.NewTree(d.targets) })
 	identities := sync.OnceValue(func() protocol.Tree { return protocol.NewIdentityTree(protocol.Identities(d.targets)) })
+	proposed := sync.OnceValue(func() protocol.ProposalProofs { return protocol.NewProposalProofs(d.proposed) })
 	for i, selected := range d.targets {
 		t := r.targets[selected.Identity]
 		if t.result != "" || !p.needsSending(selected.Identity, t) {
@@ -92,7 +94,7 @@ func (s *Service) deliverDetached(j *job, p *pass) (done bool, err error) {
 		if t.claim != selected.Instance {
 			request, tree = d.restart, identities
 		}
-		if err := s.send(selected.Identity, t, request, tree().Proof(i)); err != nil {
+		if err := s.send(selected.Identity, t, request, tree().Proof(i), proposed().For(selected.Identity)); err != nil {
 			return false, err
 		}
 	}

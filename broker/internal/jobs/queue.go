@@ -46,6 +46,7 @@ func (s *Service) deliverQueued(j *job, p *pass) (done bool, err error) {
 		}
 	}
 	tree := sync.OnceValue(func() protocol.Tree { return protocol.NewIdentityTree(r.queue.Targets) })
+	proposed := sync.OnceValue(func() protocol.ProposalProofs { return protocol.NewProposalProofs(r.queue.Proposed) })
 	for i, name := range r.queue.Targets {
 		t := r.targets[name]
 		if outcome, _ := r.outcome(t, now); outcome == "" {
@@ -54,7 +55,7 @@ func (s *Service) deliverQueued(j *job, p *pass) (done bool, err error) {
 		if t.result != "" || !p.needsSending(name, t) {
 			continue
 		}
-		if err := s.send(name, t, r.queue.request, tree().Proof(i)); err != nil {
+		if err := s.send(name, t, r.queue.request, tree().Proof(i), proposed().For(name)); err != nil {
 			return false, err
 		}
 	}

@@ -76,6 +76,9 @@ type Call struct {
 	// broker just before it starts the action.
 	Locks []LockRef `json:"locks,omitempty"`
 
+	// Proposal, if set, says that the call is one that others have approved.
+	Proposal *ProposalRef `json:"proposal,omitempty"`
+
 	// Kill, if set, makes the node stop another request, and run no action.
 	Kill *Kill `json:"kill,omitempty"`
 
@@ -100,9 +103,17 @@ type Private struct {
 }
 
 // Pack encodes a call and its sensitive inputs into an unsigned request.
-func Pack(call Call, sensitive agents.Inputs) (req Request, err error) {
+func Pack(call Call, sensitive agents.Inputs) (Request, error) {
+	return PackSalted(call, sensitive, "")
+}
+
+// PackSalted is like [Pack]. A salt, if given, is the one that a proposal's digest was made with.
+func PackSalted(call Call, sensitive agents.Inputs, salt string) (req Request, err error) {
 	if len(sensitive) > 0 {
-		req.Private, err = marshal(Private{Salt: NewID(), Inputs: sensitive})
+		if salt == "" {
+			salt = NewID()
+		}
+		req.Private, err = marshal(Private{Salt: salt, Inputs: sensitive})
 		if err != nil {
 			return req, err
 		}
@@ -146,6 +157,8 @@ func (c *Call) validate() error {
 		return fmt.Errorf("%.80q is not an action's name", c.Action)
 	case c.Mode != ModeRun && c.Mode != ModeCheck && c.Mode != ModeMatch:
 		return &UnsupportedError{fmt.Sprintf("the mode %.40q", c.Mode)}
+	case c.Proposal != nil:
+		return c.Proposal.validate(c)
 	case c.Kill != nil:
 		return c.Kill.validate(c)
 	}

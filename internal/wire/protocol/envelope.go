@@ -11,6 +11,8 @@ const (
 	kindRequest  = 'Q'
 	kindReply    = 'R'
 	kindRunEntry = 'E'
+	kindProposal = 'P'
+	kindDecision = 'D'
 )
 
 // A domain is a prefix of the signed bytes, so that a signature made for one purpose
@@ -22,6 +24,8 @@ const (
 	domainDispatch domain = "muster/1 dispatch\x00"
 	domainFrame    domain = "muster/1 frame\x00"
 	domainRunEntry domain = "muster/1 run entry\x00"
+	domainProposal domain = "muster/1 proposal\x00"
+	domainDecision domain = "muster/1 decision\x00"
 )
 
 func (d domain) message(payload []byte) []byte {

@@ -42,6 +42,7 @@ func featureRules() []featureRule {
 	return []featureRule{
 		// One line for each feature.
 		{"locks", func(c *Call) bool { return len(c.Locks) > 0 }},
+		{"approvals", func(c *Call) bool { return c.Proposal != nil }},
 		{"file-trees", givesInput("filemgr", "tree", "recursive", "parts")},
 		{sourceMode, givesInput("filemgr", "new_mode")},
 		{"kill", func(c *Call) bool { return c.Kill != nil }},

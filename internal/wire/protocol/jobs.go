@@ -68,6 +68,8 @@ type JobDetach struct {
 	// Restart is the same for the targets without their instances. Its dispatch is queued and
 	// immediate. It is for a node that has restarted since it was selected.
 	Restart []byte `json:"restart"`
+	// Proposed is as in [JobQueue].
+	Proposed []string `json:"proposed,omitempty"`
 }
 
 // A JobQueue is a request that the broker delivers to each target when it
@@ -80,6 +82,9 @@ type JobQueue struct {
 	Targets []string `json:"targets"`
 	// Limits shortens the wait for the targets whose max_queue ends before the dispatch does.
 	Limits []QueueLimit `json:"limits,omitempty"`
+	// Proposed is [ProposedCall.Nodes] if the call is made under a proposal. The broker makes each
+	// target's [Request.ProposalProof] from it.
+	Proposed []string `json:"proposed,omitempty"`
 }
 
 // A JobNote adds what only the client knows to a job's record.

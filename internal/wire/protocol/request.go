@@ -20,6 +20,9 @@ type Request struct {
 	Grant    Signed // A [Grant], or empty if the caller signed the dispatch.
 	Dispatch Signed // A [Dispatch].
 	Proof    []byte // A Merkle proof that the node is one of the dispatch's targets.
+	// ProposalProof is a Merkle proof that the call's proposal names the node. The envelope has
+	// this field only if it is not empty.
+	ProposalProof []byte
 }
 
 // Signed is a payload's exact bytes and their signature.
@@ -56,7 +59,9 @@ func (r Request) Sign(ctx context.Context, caller security.Signer, d Dispatch) (
 	return r, err
 }
 
-func sign[T Grant | Dispatch](ctx context.Context, signer security.Signer, d domain, v T) (s Signed, err error) {
+func sign[T Grant | Dispatch | ProposalHead | Decision](
+	ctx context.Context, signer security.Signer, d domain, v T,
+) (s Signed, err error) {
 	s.Payload, err = marshal(v)
 	if err != nil {
 		return s, err
@@ -67,9 +72,14 @@ func sign[T Grant | Dispatch](ctx context.Context, signer security.Signer, d dom
 
 // Encode returns the envelope's bytes.
 func (r Request) Encode() []byte {
-	return encodeEnvelope(kindRequest, r.Call, r.Private,
-		r.Grant.Payload, r.Grant.Credential, r.Grant.Value,
-		r.Dispatch.Payload, r.Dispatch.Credential, r.Dispatch.Value, r.Proof)
+	fields := [][]byte{
+		r.Call, r.Private, r.Grant.Payload, r.Grant.Credential, r.Grant.Value,
+		r.Dispatch.Payload, r.Dispatch.Credential, r.Dispatch.Value, r.Proof, r.ProposalProof,
+	}
+	if len(r.ProposalProof) == 0 {
+		fields = fields[:len(fields)-1]
+	}
+	return encodeEnvelope(kindRequest, fields...)
 }
 
 // ErrRequestTooLarge reports a request past MaxRequest.
@@ -80,15 +90,20 @@ func DecodeRequest(data []byte) (r Request, err error) {
 	if len(data) > MaxRequest {
 		return r, ErrRequestTooLarge
 	}
-	err = decodeEnvelope(data, kindRequest, &r.Call, &r.Private,
-		&r.Grant.Payload, &r.Grant.Credential, &r.Grant.Value,
-		&r.Dispatch.Payload, &r.Dispatch.Credential, &r.Dispatch.Value, &r.Proof)
+	fields := []*[]byte{
+		&r.Call, &r.Private, &r.Grant.Payload, &r.Grant.Credential, &r.Grant.Value,
+		&r.Dispatch.Payload, &r.Dispatch.Credential, &r.Dispatch.Value, &r.Proof, &r.ProposalProof,
+	}
+	err = decodeEnvelope(data, kindRequest, fields[:len(fields)-1]...)
+	if err != nil && decodeEnvelope(data, kindRequest, fields...) == nil && len(r.ProposalProof) > 0 {
+		return r, nil
+	}
 	return r, err
 }
 
-// Digest returns the digest of the request without its proof.
+// Digest returns the digest of the request without its proofs.
 func (r Request) Digest() Digest {
-	r.Proof = nil
+	r.Proof, r.ProposalProof = nil, nil
 	return Sum(r.Encode())
 }
 

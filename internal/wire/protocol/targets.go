@@ -27,6 +27,11 @@ func NewTree(targets []Target) Tree {
 	for i, t := range targets {
 		level[i] = leaf(t)
 	}
+	return treeOf(level)
+}
+
+// treeOf returns the tree whose leaves are level.
+func treeOf(level []Digest) Tree {
 	levels := [][]Digest{level}
 	for len(level) > 1 {
 		above := make([]Digest, 0, (len(level)+1)/2)
@@ -80,11 +85,13 @@ func (t Tree) Proof(i int) []byte {
 	return proof
 }
 
-func verifyProof(root Digest, t Target, proof []byte) bool {
+func verifyProof(root Digest, t Target, proof []byte) bool { return leadsTo(root, leaf(t), proof) }
+
+// leadsTo reports whether a proof leads from a leaf's sum to the root.
+func leadsTo(root, sum Digest, proof []byte) bool {
 	if len(proof) > MaxProof || len(proof)%sha256.Size != 0 {
 		return false
 	}
-	sum := leaf(t)
 	for sibling := range slices.Chunk(proof, sha256.Size) {
 		sum = parent(sum, Digest(sibling))
 	}

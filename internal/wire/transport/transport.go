@@ -69,6 +69,9 @@ type CallSpec struct {
 	Call protocol.Call
 	// Sensitive holds the inputs that must not be stored. They are not in Call.
 	Sensitive agents.Inputs
+	// Salt and Proposed are the Salt and the Nodes of a [protocol.ApprovedCall], if Call has a Proposal.
+	Salt     string
+	Proposed []string
 	// Fleet holds every target's identity, sorted. Live holds the connected targets.
 	Fleet []string
 	Live  []protocol.Target
