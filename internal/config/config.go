@@ -30,6 +30,11 @@ type Config struct {
 	home     string
 	values   map[string]value
 	warnings []string
+	// beforeFragments holds the values as they were before server.cfg.d was read.
+	beforeFragments map[string]value
+	// bundleDir is where the node's bundle is unpacked, and bundleParts lists the folders in it.
+	bundleDir   string
+	bundleParts []string
 }
 
 type value struct {

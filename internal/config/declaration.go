@@ -44,6 +44,9 @@ type declaration struct {
 	Doc string
 	// Restart says when a running daemon cannot take on a change of the value.
 	Restart restartRule
+	// InBundle lets a bundle set the key. Such a key needs no restart, and has no bearing on
+	// who the node is, whom it trusts, or whether it authorizes and audits.
+	InBundle bool
 
 	// Default is written as in a file. {dir} stands for the configuration
 	// directory and {statedir} for that setting.
@@ -90,8 +93,8 @@ func areas() []area {
 		{"Logging", loggingKeys()},
 		{"Security", securityKeys()},
 		{"Broker", brokerKeys()},
-		{"Facts and classes", factsKeys()},
-		{"Standard agents", usedByTheirAgents(agentKeys())},
+		{"Facts and classes", inBundles(factsKeys())},
+		{"Standard agents", inBundles(usedByTheirAgents(agentKeys()))},
 		{"Secrets and layered data", secretsKeys()},
 		{"Monitoring", monitoringKeys()},
 		{"MCollective's middleware and keys", legacyKeys()},

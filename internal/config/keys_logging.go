@@ -28,7 +28,7 @@ func loggingKeys() []declaration {
 				return "console"
 			},
 			Doc: "Where a daemon logs. The console is standard error."},
-		{Key: LogLevel, Roles: daemons, Choices: []string{"debug", "info", "warn", "error", "fatal"}, Default: "info",
+		{Key: LogLevel, InBundle: true, Roles: daemons, Choices: []string{"debug", "info", "warn", "error", "fatal"}, Default: "info",
 			Doc: "The least severe messages that are logged."},
 		{Key: LogFile, When: logsTo("file"), Roles: daemons, Default: "{statedir}/mcod.log", Doc: "The log, as JSON lines."},
 		{Key: MaxLogSize, When: logsTo("file"), Roles: daemons, Default: "2M",

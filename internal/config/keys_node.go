@@ -20,6 +20,8 @@ const (
 	AuditLogFile            Path     = "plugin.rpcaudit.logfile"
 	AuditMode               Mode     = "plugin.rpcaudit.mode"
 	AuditGroup              Text     = "plugin.rpcaudit.group"
+	BundleEnabled           Bool     = "bundle.enabled"
+	BundleConfirmTimeout    Duration = "bundle.confirm_timeout"
 )
 
 // ActivateAgent returns the key that turns an agent on or off. An agent with a
@@ -33,25 +35,25 @@ func ActivateAgent(agent string) Bool {
 
 func nodeKeys() []declaration {
 	return []declaration{
-		{Key: Ephemeral, Roles: Node, Default: "false",
+		{Key: Ephemeral, InBundle: true, Roles: Node, Default: "false",
 			Doc: "Leave the roster on disconnecting, instead of being listed as down."},
-		{Key: MaxTTL, Roles: Node, Default: "15m", Check: checkPositiveTime,
+		{Key: MaxTTL, InBundle: true, Roles: Node, Default: "15m", Check: checkPositiveTime,
 			Doc: "The longest life that the node accepts in a request."},
 		{Key: MaxQueue, Restart: always, Roles: Node, Default: "7d",
 			Doc: "The longest life that the node accepts in a queued request."},
-		{Key: SoftShutdown, Roles: Node, Default: "false",
+		{Key: SoftShutdown, InBundle: true, Roles: Node, Default: "false",
 			Doc: "On being stopped, let running actions finish."},
-		{Key: SoftShutdownTimeout, When: SoftShutdown.Get, Roles: Node,
+		{Key: SoftShutdownTimeout, InBundle: true, When: SoftShutdown.Get, Roles: Node,
 			Doc: "The longest that a soft shutdown waits."},
 		{
 			Key: LibDir, Roles: Node | Client, Accumulates: true,
 			Doc: "Directories with external agents in `mcollective/agent/`. Repeats add up, and later directories win.",
 		},
-		{Key: Agents, Roles: Node, Check: checkName,
+		{Key: Agents, InBundle: true, Roles: Node, Check: checkName,
 			Doc: "If set, only these of the compiled-in agents load, and `rpcutil`. External agents are not affected."},
-		{Key: ActivateAgents, Roles: Node, Default: "true",
+		{Key: ActivateAgents, InBundle: true, Roles: Node, Default: "true",
 			Doc: "Whether agents load unless their own setting says otherwise."},
-		{Key: ActivateAgent("AGENT"), Roles: Node, Default: "`activate_agents`",
+		{Key: ActivateAgent("AGENT"), InBundle: true, Roles: Node, Default: "`activate_agents`",
 			Derive: func(c *Config) string { return c.Text(ActivateAgents) },
 			Doc:    "Whether this agent loads."},
 
@@ -67,9 +69,9 @@ func nodeKeys() []declaration {
 		},
 		{Key: PolicyAllowUnconfigured, When: Authorization.Get, Roles: Node, Default: "false",
 			Doc: "Allow an agent that has no policy, and a call that no line of a policy decides."},
-		{Key: PolicyEnableDefault, When: Authorization.Get, Roles: Node, Default: "false",
+		{Key: PolicyEnableDefault, InBundle: true, When: Authorization.Get, Roles: Node, Default: "false",
 			Doc: "Judge an agent that has no policy by the default one."},
-		{Key: PolicyDefaultName, When: Authorization.Get, Roles: Node, Default: "default", Check: checkName,
+		{Key: PolicyDefaultName, InBundle: true, When: Authorization.Get, Roles: Node, Default: "default", Check: checkName,
 			Doc: "The default policy is `policies/NAME.policy`."},
 
 		{Key: Audit, Roles: Node, Default: "true",
@@ -81,5 +83,10 @@ func nodeKeys() []declaration {
 			Doc: "The permissions that it is created with. With a group, the default is `0640`."},
 		{Key: AuditGroup, When: Audit.Get, Roles: Node,
 			Doc: "The group that may read it, by name or number. Not on Windows."},
+
+		{Key: BundleEnabled, Roles: Node, Default: "true",
+			Doc: "Whether the node takes bundles. If not, it uses its own files, also if it has a bundle."},
+		{Key: BundleConfirmTimeout, When: BundleEnabled.Get, Roles: Node, Default: "1m", Check: checkPositiveTime,
+			Doc: "How long the node waits for a new bundle's confirmation, before it returns to the last one."},
 	}
 }

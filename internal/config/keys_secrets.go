@@ -109,7 +109,7 @@ func secretsKeys() []declaration {
 		{Key: DataDir, Roles: Node, Default: "{dir}/data",
 			Doc: "The directory of the node's layers and their `stack.cfg`. See [Layered data](data.md)."},
 		{
-			Key: DataValue("*"), Roles: Node,
+			Key: DataValue("*"), InBundle: true, Roles: Node,
 			Doc: "A value of the node's data, as text, which hides a fact or layer with that key: " +
 				"`data.value.role = db`.",
 		},

@@ -58,7 +58,11 @@ func Load(o Options) (*Config, error) {
 				l.read(path, "plugin."+strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))+".")
 			}
 		}
-		for _, path := range l.fragments(main + ".d") {
+		own := l.fragments(main + ".d")
+		if len(own) > 0 {
+			l.beforeFragments = maps.Clone(l.values)
+		}
+		for _, path := range own {
 			l.read(path, "")
 		}
 	}
@@ -156,12 +160,14 @@ func (l *loader) warnUnknown(source, name string) {
 	if len(l.warnings) >= 4*maxProblems {
 		return
 	}
-	hint := suggest.Hint(name, l.keys.near(name))
+	hint := l.spellingHint(name)
 	if parts := strings.SplitN(name, ".", 3); hint == "" && len(parts) == 3 && parts[0] == "plugin" {
 		hint = fmt.Sprintf("; if it is an external agent's, it belongs in plugin.d/%s.cfg", parts[1])
 	}
 	l.warn(source, "unknown key %s%s", name, hint)
 }
+
+func (l *loader) spellingHint(name string) string { return suggest.Hint(name, l.keys.near(name)) }
 
 // set validates and stores one value, whose relative paths start at base.
 func (l *loader) set(k *declaration, name, text, source, base string) {

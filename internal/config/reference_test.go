@@ -75,6 +75,9 @@ func meaning(k declaration) string {
 	if k.Env != "" {
 		text += " `" + strings.ReplaceAll(k.Env, "{N}", "N") + "` overrides it."
 	}
+	if k.InBundle {
+		text += " ¶"
+	}
 	return text + map[restartRule]string{
 		always: " †", refusesReload: " †", withBroker: " ‡", withLegacy: " §",
 	}[k.Restart]

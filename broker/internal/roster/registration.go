@@ -112,6 +112,8 @@ func parseHello(h *protocol.Hello) (rec record, schemas map[protocol.Digest][]by
 	for agent, reason := range d.Inactive {
 		d.Inactive[agent] = fmt.Sprintf("%.*s", maxReason, reason)
 	}
+	d.Bundle.Signer = fmt.Sprintf("%.*s", maxReason, d.Bundle.Signer)
+	d.Bundle.Behind = fmt.Sprintf("%.*s", protocol.MaxBundleBehind, d.Bundle.Behind)
 
 	schemas = map[protocol.Digest][]byte{}
 	total := 0

@@ -241,6 +241,7 @@ func (r *Roster) entry(m match, now time.Time, detail bool) protocol.Entry {
 			e.Detail.Version = m.reg.Registration.Version
 			e.Detail.Collectives = m.reg.Registration.Collectives
 			e.Detail.Agents = m.reg.subject.Agents
+			e.Detail.Bundle = m.reg.Registration.Bundle
 		}
 	}
 	if len(n.sessions) == 0 {

@@ -59,7 +59,7 @@ func locate(src Source) string {
 	built := fmt.Sprintf("-%s_%s", runtime.GOOS, runtime.GOARCH)
 	extensions := []string{""}
 	if runtime.GOOS == "windows" {
-		extensions = []string{".exe", ".bat", ".cmd"}
+		extensions = windowsExtensions()
 	}
 	for _, stem := range []string{beside, filepath.Join(beside, src.Name+built), beside + built} {
 		for _, extension := range extensions {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -97,8 +96,7 @@ func (e *entry) parse() error {
 	case !fs.ValidPath(shape) || shape == "." || strings.Contains(shape, ":"):
 		return errors.New("a line is one path below the data directory, with no \"..\" and no colon")
 	}
-	e.namesFiles = strings.ContainsAny(path.Base(shape), "*?[") ||
-		slices.Contains([]string{".yaml", ".yml", ".json", ".sls"}, strings.ToLower(path.Ext(shape)))
+	e.namesFiles = strings.ContainsAny(path.Base(shape), "*?[") || hasLayerExtension(shape)
 	return nil
 }
 

@@ -24,6 +24,7 @@ import (
 	"example.org/muster/internal/agent/builtin/dataagent"
 	"example.org/muster/internal/agent/builtin/rpcutil"
 	"example.org/muster/internal/agent/catalog"
+	"example.org/muster/internal/bundle"
 	"example.org/muster/internal/testkit/agenttest"
 )
 
@@ -36,6 +37,7 @@ func standard(t *testing.T) []agents.Schema {
 	}
 	agenttest.CheckCatalog(t, data.(agents.DataSource).DataFunctions())
 	return []agents.Schema{
+		bundle.Schema(),
 		data.Schema(), filemgr.Schema(), firewall.Schema(), firewall.IPTablesSchema(), nettest.Schema(), nrpe.Schema(),
 		packages.Schema(), process.Schema(), puppet.Schema(), rpcutil.Schema(), service.Schema(), shell.Schema(),
 		system.Schema(),

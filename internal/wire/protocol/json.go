@@ -30,7 +30,7 @@ func Invalid(err error) bool {
 
 // decodeStrict parses the named part of a request. If the only fault is an unknown
 // field, it fills in the known ones and returns an [UnsupportedError].
-func decodeStrict[T Call | Grant | Dispatch | Private | ProposalHead | ProposalBody | Decision](
+func decodeStrict[T Call | Grant | Dispatch | Private | ProposalHead | ProposalBody | Decision | BundleHeader | BundleRelease](
 	part string, data []byte, into *T,
 ) error {
 	decode := func(strict bool) error {

@@ -59,7 +59,7 @@ func (r Request) Sign(ctx context.Context, caller security.Signer, d Dispatch) (
 	return r, err
 }
 
-func sign[T Grant | Dispatch | ProposalHead | Decision](
+func sign[T Grant | Dispatch | ProposalHead | Decision | BundleHeader | BundleRelease](
 	ctx context.Context, signer security.Signer, d domain, v T,
 ) (s Signed, err error) {
 	s.Payload, err = marshal(v)

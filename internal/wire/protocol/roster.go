@@ -40,6 +40,8 @@ type Registration struct {
 	// Features and AgeLimits are left out for a broker that does not keep them; see [Welcome].
 	Features  []Feature `json:"features,omitempty"`
 	AgeLimits AgeLimits `json:"age_limits,omitzero"`
+	// Bundle is left out for the same brokers.
+	Bundle BundleStatus `json:"bundle,omitzero"`
 }
 
 // MaxInstances bounds Hello.Instances.
@@ -161,6 +163,8 @@ type Detail struct {
 	// Addresses has the remote address of each live connection.
 	Addresses []string `json:"addresses,omitempty"`
 	Broker    string   `json:"broker,omitempty"`
+	// Bundle is as the node last declared it.
+	Bundle BundleStatus `json:"bundle,omitzero"`
 }
 
 // A PresenceQuery may have no names, to learn the epoch alone.

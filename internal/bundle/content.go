@@ -1,0 +1,137 @@
+// Package bundle holds what mco and the nodes both know of a bundle: its files, their packed form,
+// their validation, and the actions of the bundle agent. The signed header is in package protocol.
+//
+// [Read] turns a folder into [Content], [Content.Check] validates that, and [Content.Pack] and
+// [Unpack] carry it. The digest of the packed bytes names the content.
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"example.org/muster/internal/config"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// The limits of a bundle, besides [protocol.MaxBundleSize].
+const (
+	MaxFiles = 4096
+	maxPath  = 255
+)
+
+var (
+	errTooLarge = fmt.Errorf("the bundle is larger than the limit of %d MiB", protocol.MaxBundleSize>>20)
+	errTooMany  = fmt.Errorf("the bundle has more than the limit of %d files", MaxFiles)
+)
+
+// Parts returns the folders that a bundle may have.
+func Parts() []string {
+	return []string{config.AgentsPart, config.DataPart, config.ModulesPart, config.PoliciesPart, config.SettingsPart}
+}
+
+// A File is one file of a bundle.
+type File struct {
+	// Path begins with a part, and has slashes.
+	Path       string
+	Executable bool
+	Data       []byte
+}
+
+// Content is a bundle's files, sorted by path. A bundle has a part if it has a file in it.
+type Content []File
+
+// Has reports whether the bundle has a part.
+func (c Content) Has(part string) bool {
+	return slices.ContainsFunc(c, func(f File) bool { return strings.HasPrefix(f.Path, part+"/") })
+}
+
+// checkPaths returns an error unless the files are in order, and every system can hold them all.
+func (c Content) checkPaths() error {
+	if len(c) > MaxFiles {
+		return errTooMany
+	}
+	// Windows and macOS do not tell letter case apart.
+	type use struct {
+		path  string
+		isDir bool
+	}
+	used := make(map[string]use, len(c))
+	for i, f := range c {
+		if err := checkPath(f.Path); err != nil {
+			return fmt.Errorf("%.300q: %w", f.Path, err)
+		}
+		if i > 0 && f.Path <= c[i-1].Path {
+			return fmt.Errorf("%s: it is out of order, or listed twice", f.Path)
+		}
+		for name := f.Path; name != "."; name = path.Dir(name) {
+			this := use{name, name != f.Path}
+			earlier, found := used[strings.ToLower(name)]
+			if found && earlier != this {
+				return fmt.Errorf("%s: some systems cannot hold both it and %s", f.Path, earlier.path)
+			}
+			if found {
+				break
+			}
+			used[strings.ToLower(name)] = this
+		}
+		if len(used) > 2*MaxFiles {
+			return fmt.Errorf("the bundle has more than the limit of %d files and folders together", 2*MaxFiles)
+		}
+	}
+	return nil
+}
+
+func checkPath(name string) error {
+	part, rest, _ := strings.Cut(name, "/")
+	isUnusable := func(r rune) bool { return unicode.IsControl(r) || strings.ContainsRune(`\:*?"<>|`, r) }
+	switch {
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, isUnusable):
+		return errors.New(`a name must be UTF-8 text without control characters or any of \ : * ? " < > |`)
+	case !fs.ValidPath(name):
+		return errors.New("the path leads out of the bundle, or is not in its shortest form")
+	case len(name) > maxPath:
+		return fmt.Errorf("the path is longer than the limit of %d bytes", maxPath)
+	case !slices.Contains(Parts(), part) || rest == "":
+		return fmt.Errorf("it is in none of %s", strings.Join(Parts(), ", "))
+	case strings.Contains(name+"/", "./") || strings.Contains(name+"/", " /"):
+		return errors.New("a name cannot end with a dot or a space, which Windows drops")
+	}
+	return nil
+}
+
+// Write makes the directory dir with the bundle's files. It syncs nothing.
+func (c Content) Write(dir string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	var made string
+	for _, f := range c {
+		local, err := filepath.Localize(f.Path)
+		if err != nil {
+			return fmt.Errorf("%s: this system cannot have a file of that name", f.Path)
+		}
+		local = filepath.Join(dir, local)
+		if parent := filepath.Dir(local); parent != made {
+			if err := os.MkdirAll(parent, 0o700); err != nil {
+				return err
+			}
+			made = parent
+		}
+		mode := fs.FileMode(0o600)
+		if f.Executable {
+			mode = 0o700
+		}
+		if err := os.WriteFile(local, f.Data, mode); err != nil {
+			return err
+		}
+	}
+	return nil
+}
