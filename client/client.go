@@ -48,6 +48,7 @@ type Client struct {
 	transport   transport.Transport
 	locks       heldLocks
 	sent        atomic.Bool
+	reason      atomic.Pointer[string]
 }
 
 // Connect reads the configuration and connects to a broker.

@@ -18,6 +18,7 @@ type JobSummary struct {
 	Caller  string    `json:"caller"`
 	Agent   string    `json:"agent"`
 	Action  string    `json:"action"`
+	Reason  string    `json:"reason,omitempty"`
 	Started time.Time `json:"started"`
 	Targets int       `json:"targets"`
 	// Counts leaves out the targets that are still running.
@@ -118,6 +119,7 @@ func (c *Client) Job(ctx context.Context, id string) (*Job, error) {
 	maps.Copy(j.Inputs, call.Inputs)
 	// The signed values replace those of the broker's summary.
 	j.ID, j.Caller, j.Agent, j.Action = call.ID, call.Caller, call.Agent, call.Action
+	j.Reason = call.Reason
 	j.Started, j.Targets = stored.Dispatch.Issued.Time(), len(stored.Targets)
 	return j, nil
 }

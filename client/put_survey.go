@@ -42,8 +42,8 @@ func (p *Plan) attachment(ctx context.Context) *Attachment {
 	survey := Request{
 		Selection: Selection{Collective: p.query.Collective, Nodes: connected, Online: new(false)},
 		Agent:     p.req.Agent, Action: p.req.Action, Inputs: maps.Clone(p.req.Inputs), Secrets: p.req.Secrets,
-		Attachment: treeAttachment(whole.tree, true),
-		Timeout:    min(p.Timeout, surveyTimeout), TTL: p.req.TTL, Rollout: Rollout{Batch: Percent(100)},
+		Attachment: treeAttachment(whole.tree, true), Reason: p.req.Reason,
+		Timeout: min(p.Timeout, surveyTimeout), TTL: p.req.TTL, Rollout: Rollout{Batch: Percent(100)},
 	}
 	survey.Inputs["noop"] = agents.Text("true")
 	needed, answers := filetree.NewEntrySet(whole.tree.Manifest), 0

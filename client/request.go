@@ -24,9 +24,6 @@ const (
 	PingAction = protocol.PingAction
 )
 
-// MaxReason is the most bytes that [Request.Reason] may have.
-const MaxReason = protocol.MaxReason
-
 // A Selection describes a set of nodes. The zero value selects every node of the main
 // collective, but not for an action that can change things; see All.
 type Selection struct {
@@ -60,7 +57,7 @@ type Request struct {
 	Secrets    map[string]string
 	Attachment *Attachment
 	// Reason says why the call is made, in at most [MaxReason] bytes. It is signed, goes into the job
-	// record and each node's audit log, and a policy can require it.
+	// record and each node's audit log, and a policy can require it. See also [Client.SetReason].
 	Reason string
 
 	// Timeout limits the wait for each target. The default is the action's own limit plus 2 s.
@@ -156,8 +153,7 @@ func (c *Client) normalize(req *Request) error {
 			return fmt.Errorf("the secret for %q: %w", input, err)
 		}
 	}
-	req.Reason = strings.TrimSpace(req.Reason)
-	if err := protocol.CheckReason(req.Reason); err != nil {
+	if err := c.settleReason(req); err != nil {
 		return err
 	}
 	req.TTL = c.duration(req.TTL, config.TTL)

@@ -49,6 +49,8 @@ type Result struct {
 	TrueSize int64 `json:"truncated_from,omitempty"`
 	// DataDropped is true if a job's record holds the node's outcome, but not its data.
 	DataDropped bool `json:"data_dropped,omitempty"`
+	// Needs is set if a policy denied the call for want of approvals or a reason.
+	Needs *Needs `json:"needs,omitempty"`
 
 	// Unmatched is true if the node skipped the action because it no longer matches the
 	// filter. That is not a failure of the call.
@@ -66,6 +68,7 @@ func newResult(agent, action string, r transport.TargetResult) Result {
 		TrueSize: r.Size, Unmatched: r.Unmatched || r.Replied && r.Outcome == protocol.Skipped, Elapsed: r.Elapsed,
 		OutputCut:   r.OutputCut,
 		DataDropped: r.DataDropped,
+		Needs:       r.Needs,
 	}
 	if out.Data == nil {
 		out.Data = json.RawMessage("{}")

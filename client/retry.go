@@ -17,7 +17,7 @@ type RetryOptions struct {
 
 // A Retry runs a job again.
 type Retry struct {
-	// Request has the job's steps, failure limit and timeout. The caller adds the inputs named
+	// Request has the job's reason, steps, failure limit and timeout. The caller adds the inputs named
 	// in [Job.Sensitive].
 	Request Request
 	// Silent holds the silent targets that were left out.
@@ -74,7 +74,7 @@ func (j *Job) PlanRetry(ctx context.Context, opts RetryOptions) (Retry, error) {
 	req := Request{
 		Selection: Selection{Collective: j.Collective, Filter: j.Filter, Nodes: nodes},
 		Agent:     j.Agent, Action: j.Action, Inputs: maps.Clone(j.Inputs), Secrets: maps.Clone(j.Secrets),
-		Rollout: Rollout{Concurrency: 1},
+		Rollout: Rollout{Concurrency: 1}, Reason: j.Reason,
 	}
 	if original != nil {
 		req.Rollout, req.Timeout = rolloutOf(original), original.Timeout

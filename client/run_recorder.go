@@ -78,6 +78,10 @@ func (s *Session) ResumeRun(
 }
 
 func (s *Session) record(ctx context.Context, run *Run, start RunStart, onStop func(string)) (*RunRecorder, error) {
+	start.Reason = s.client.Reason()
+	if err := protocol.CheckReason(start.Reason); err != nil {
+		return nil, err
+	}
 	c := s.client
 	broker, err := c.runBroker()
 	if err != nil {

@@ -29,6 +29,8 @@ type app struct {
 	yes               bool
 	connectionTimeout time.Duration
 
+	reason string // reason is the --reason of a command that calls nodes.
+
 	ctx          context.Context
 	gracefulStop atomic.Bool
 	// onInterrupt, if set, is taken and run by the first Ctrl-C, which then stops gracefully.

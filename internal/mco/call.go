@@ -48,6 +48,7 @@ func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*
 		unfiltered = sel.Nodes == nil
 	}
 	f.apply(req, sel)
+	override(&req.Reason, a.reason)
 
 	c, err := a.connect(ctx)
 	if err == nil && !req.DryRun {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
@@ -179,6 +180,9 @@ func jobHeading(j *client.Job) string {
 			rows = append(rows, [2]string{label, strings.Join(lines, "\n")})
 		}
 	}
+	if j.Reason != "" {
+		add("Reason", []string{printable.Line(j.Reason)})
+	}
 	var filters, inputs []string
 	for flag, items := range map[string][]string{
 		"-F": j.Filter.Facts,
@@ -214,7 +218,10 @@ func jobHeading(j *client.Job) string {
 	return labelled(rows)
 }
 
-type jobsCancelOptions struct{ json, kill bool }
+type jobsCancelOptions struct {
+	json, kill bool
+	flags      *pflag.FlagSet
+}
 
 func newJobsCancelCommand(a *app) *cobra.Command {
 	var opts jobsCancelOptions
@@ -232,12 +239,17 @@ their kill.policy allows.`,
 	}
 	cmd.Flags().BoolVarP(&opts.json, "json", "j", false, "print the job's summary as JSON, or with --kill each target's result")
 	cmd.Flags().BoolVar(&opts.kill, "kill", false, "also stop the action where it is running")
+	addReasonFlag(cmd)
+	opts.flags = cmd.Flags()
 	return cmd
 }
 
 func runJobsCancel(ctx context.Context, a *app, opts jobsCancelOptions, args []string) error {
 	if opts.kill {
 		return a.killJob(ctx, args[0], opts.json)
+	}
+	if opts.flags.Changed("reason") {
+		return usageError(errors.New("--reason goes to the nodes with --kill, and a plain cancel calls no node"))
 	}
 	c, err := a.connect(ctx)
 	if err != nil {

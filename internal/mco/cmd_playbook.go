@@ -99,6 +99,7 @@ func newPlaybookRunCommand(a *app) *cobra.Command {
 		"with --noop, also show diffs of files that not all users may read")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "noop")
 	cmd.Flags().Var(wordFlag{&lock}, "lock", "exit 4 if another run holds this name")
+	addReasonFlag(cmd)
 	only := addNarrowFlags(cmd)
 	fleet, output := addFleetFlags(cmd), addOutputFlags(cmd)
 	cmd.Flags().Lookup("sort").Hidden = true // Steps always print in order.

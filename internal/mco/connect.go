@@ -19,6 +19,7 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.SetReason(a.reason)
 	a.client = c
 	a.onClose(c.Close)
 	return c, nil

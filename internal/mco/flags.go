@@ -170,6 +170,7 @@ func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 		flags.Lookup(name).Hidden = true
 	}
 	end()
+	addReasonFlag(cmd)
 	f.outputFlags = addReplyFlags(cmd)
 	return f
 }

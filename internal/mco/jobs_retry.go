@@ -27,7 +27,7 @@ func newJobsRetryCommand(a *app) *cobra.Command {
 		Use:   "retry ID [INPUT=VALUE...]",
 		Short: "Run a job again on just the targets that were not ok",
 		Long: `Runs a job again, as a new job, on those of its signed targets that were not ok.
-It keeps the job's steps, failure limit, timeout and lock, except those that flags replace.
+It keeps the job's reason, steps, failure limit, timeout and lock, except those that flags replace.
 Targets that are running or queued are left out, and so are the silent ones of an action
 that can change things, because they may have run it.
 Sensitive inputs are not stored: give them as arguments or with --secret, or be asked.`,

@@ -145,6 +145,7 @@ func runHeading(run *client.Run) string {
 	add("Started", first.Started.Format(layout))
 	add("Resumed", resumed...)
 	add("Inputs", inputs...)
+	add("Reason", last.Reason)
 	add("Lock", first.Lock)
 	add("State", string(run.State))
 	add("Cause", last.Stopped)

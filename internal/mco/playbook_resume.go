@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,8 +34,8 @@ func newPlaybookResumeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume RUN [INPUT=VALUE...]",
 		Short: "Do what is left of a run that ended short",
-		Long: `Goes on with a run, with its inputs, flags, lock and nodes. A node that failed or
-was left part-way starts its group again, and finished nodes are left alone. It
+		Long: `Goes on with a run, with its inputs, flags, reason, lock and nodes. A node that failed
+or was left part-way starts its group again, and finished nodes are left alone. It
 first waits for the actions that the run left running. The start of an id is enough.
 Sensitive inputs are not stored: give them as arguments, or be asked.`,
 		Example: "  mco playbook resume 3f9a1c0b\n  mco playbook resume 3f9a1c0b --cleanup",
@@ -46,6 +47,7 @@ Sensitive inputs are not stored: give them as arguments, or be asked.`,
 	f.BoolVar(&opts.AllowChanges, "allow-changes", false, "go on though the playbook has changed")
 	f.BoolVar(&opts.CleanupOnly, "cleanup", false, "run only the clean-up steps")
 	f.BoolVar(&opts.IncludeSilent, "include-silent", false, "repeat an action or a local program that gave no result")
+	addReasonFlag(cmd)
 	opts.output = addOutputFlags(cmd)
 	for _, name := range []string{"sort", "no-progress"} {
 		f.Lookup(name).Hidden = true
@@ -81,6 +83,7 @@ func runPlaybookResume(ctx context.Context, a *app, opts playbookResumeOptions, 
 		}
 		return nil
 	}
+	c.SetReason(cmp.Or(a.reason, run.Attempts[len(run.Attempts)-1].Reason))
 	opts.Run, opts.TakeLock = run, a.retakeLock
 	options, err := opts.Options(given)
 	if err == nil && opts.file == "" {

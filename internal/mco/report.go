@@ -113,6 +113,7 @@ func (r *report) abandon() {
 
 // finish prints the summary. It returns only errors from writing; the exit code comes from s.
 func (r *report) finish(s client.Summary) error {
+	defer r.explainNeeds(s)
 	r.bar.end()
 	slices.SortFunc(r.held, func(a, b client.Result) int { return strings.Compare(a.Sender, b.Sender) })
 	if r.view.complete != nil {

@@ -79,6 +79,7 @@ func newRootCommand(a *app) *cobra.Command {
 	root.SilenceUsage = true
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
+	root.PersistentPreRun = a.readReason
 	root.SetFlagErrorFunc(flagError)
 	root.SetUsageFunc(printUsage)
 	a.addFlags(root.PersistentFlags())

@@ -36,6 +36,14 @@ type deniedError struct{ reason string }
 
 func (e deniedError) Error() string { return e.reason }
 
+// A needsError is a denial that approvals or a reason would lift.
+type needsError struct {
+	deniedError
+	needs protocol.Needs
+}
+
+func (e needsError) Unwrap() error { return e.deniedError }
+
 // resultOf converts an error from the pipeline or an action into the caller's result.
 func resultOf(err error) protocol.ResultHeader {
 	if err == nil {
@@ -44,6 +52,9 @@ func resultOf(err error) protocol.ResultHeader {
 	result := protocol.ResultHeader{Outcome: protocol.Failed, Status: agents.Failed, Message: clipMessage(err.Error())}
 	if e, ok := errors.AsType[*agents.Error](err); ok && e.Status != agents.OK {
 		result.Status = e.Status
+	}
+	if e, ok := errors.AsType[needsError](err); ok {
+		result.Needs = &e.needs
 	}
 	switch {
 	case is[deniedError](err), is[auditOnlyError](err):

@@ -13,6 +13,7 @@ import (
 	"example.org/muster/filter"
 	"example.org/muster/internal/base/suggest"
 	"example.org/muster/internal/data/factsource"
+	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/policies"
 )
 
@@ -96,6 +97,9 @@ func (e *evaluator) enforce(d policies.Decision) error {
 	}
 	if d.Doubt {
 		e.node.log.Error().Msg(d.Reason)
+	}
+	if d.Needs != (policies.Needs{}) {
+		return needsError{deniedError{d.Reason}, protocol.Needs(d.Needs)}
 	}
 	return deniedError{d.Reason}
 }

@@ -57,7 +57,7 @@ func (r *request) persist() error {
 
 func (r *request) auditRequest() error {
 	entry := r.entry(audit.Request)
-	entry.Data, entry.Secrets = r.maskedInputs(), r.Secrets
+	entry.Data, entry.Secrets, entry.CallReason = r.maskedInputs(), r.Secrets, r.Reason
 	if err := r.audit.Write(entry); err != nil {
 		r.node.log.Error().Err(err).Msg("cannot write the audit log")
 		return deniedError{"the request cannot be audited: " + err.Error()}
@@ -88,7 +88,7 @@ func (r *request) refuse(err error) {
 	entry := r.entry(audit.Refusal)
 	auditOnly := is[auditOnlyError](err)
 	if r.verified && !auditOnly && !r.mayBeReplay {
-		entry.Data, entry.Secrets = r.maskedInputs(), r.Secrets
+		entry.Data, entry.Secrets, entry.CallReason = r.maskedInputs(), r.Secrets, r.Reason
 		// A request that is not bound to this instance would be valid again after a
 		// restart. If the journal fails, persist logs that, and the refusal keeps its
 		// own reason. A detached request is given again to a node that has restarted.

@@ -47,6 +47,8 @@ type Entry struct {
 	Action     string `json:"action"`
 	// Run is the id of the playbook's run that the request is part of.
 	Run string `json:"run,omitempty"`
+	// CallReason is the reason that the caller signed, while Reason explains the outcome.
+	CallReason string `json:"call_reason,omitempty"`
 	// Data holds the inputs, already masked, and Secrets the references.
 	Data    map[string]json.RawMessage `json:"data,omitzero"`
 	Secrets map[string]string          `json:"secrets,omitempty"`

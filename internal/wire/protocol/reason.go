@@ -19,3 +19,14 @@ func CheckReason(reason string) error {
 	}
 	return nil
 }
+
+// Needs says what a call lacked for the policy rule that denied it.
+type Needs struct {
+	// Approvals is how many members of Group must approve the call, and Approved how many have. All
+	// three are zero if approvals are not what the call lacked.
+	Approvals int    `json:"approvals,omitempty"`
+	Approved  int    `json:"approved,omitempty"`
+	Group     string `json:"group,omitempty"`
+	// Reason is true if the rule requires a reason and the call gave none.
+	Reason bool `json:"reason,omitempty"`
+}

@@ -33,6 +33,8 @@ type ResultHeader struct {
 	// Clock is the node's time. It is set if the request had expired or was dated in
 	// the future.
 	Clock Millis `json:"clock,omitempty"`
+	// Needs is set if a policy denied the call for want of approvals or a reason.
+	Needs *Needs `json:"needs,omitempty"`
 }
 
 // A Match is the data of an ok result in ModeMatch.

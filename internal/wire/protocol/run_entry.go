@@ -68,6 +68,8 @@ type RunStart struct {
 	Inputs    map[string]string `json:"inputs,omitempty"`
 	Sensitive []string          `json:"sensitive,omitempty"`
 	Lock      string            `json:"lock,omitempty"`
+	// Reason is the reason that the attempt's calls give.
+	Reason string `json:"reason,omitempty"`
 	// Flags holds the command's other settings, in a form of its own.
 	Flags json.RawMessage `json:"flags,omitempty"`
 }

@@ -151,6 +151,8 @@ type TargetResult struct {
 	Data     json.RawMessage // An object, or nil.
 	// Size is the full size of Data if it was truncated, and otherwise 0.
 	Size int64
+	// Needs is set if a policy denied the call for want of approvals or a reason.
+	Needs *protocol.Needs
 	// OutputCut is true if the end of the live output did not arrive.
 	OutputCut bool
 	// DataDropped is true if a job's record holds the node's outcome without its data.
