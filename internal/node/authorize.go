@@ -21,13 +21,16 @@ func (r *request) allowAction() (err error) {
 func (r *request) policyRequest() policies.Request {
 	request := r.question(r.Caller, r.Agent, r.Action)
 	request.Reason = r.Reason
+	if r.proposal != nil {
+		request.Approvers = r.proposal.approvers
+	}
 	return request
 }
 
 // question returns a policy request for something that a caller reads on the side, such as a data
 // function in a filter. The call's reason and approvals do not extend to that.
 func (e *evaluator) question(caller, agent, action string) policies.Request {
-	return policies.Request{Caller: caller, Agent: agent, Action: action, Node: e.forPolicy()}
+	return policies.Request{Caller: caller, CallerKey: e.callerKey, Agent: agent, Action: action, Node: e.forPolicy()}
 }
 
 // checkInputs returns the inputs for the action. If a policy has tested them, they are in the form

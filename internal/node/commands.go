@@ -80,7 +80,7 @@ func (n *Node) renewHolds(holds commandHolds) (answered bool) {
 	defer cancel()
 	for _, lock := range holds.Locks {
 		hold := protocol.LockHold{LockRef: lock, Call: holds.Call, For: holdLength.Milliseconds()}
-		if err := askUntilAnswered(ctx, n.link, protocol.OpLockHold, hold); err != nil && ctx.Err() == nil {
+		if _, err := askUntilAnswered(ctx, n.link, protocol.OpLockHold, hold); err != nil && ctx.Err() == nil {
 			n.log.Warn().Err(err).Str("lock", lock.Name).Msg("cannot keep a lock for a command that is still running")
 		}
 	}

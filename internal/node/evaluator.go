@@ -27,6 +27,8 @@ type evaluator struct {
 	agentSet *agentSet
 	answers  map[[2]string]json.RawMessage
 	deadline time.Time
+	// callerKey is [Decoded.CallerKey], once the request has been verified.
+	callerKey string
 }
 
 // lookUpTimeout bounds the total time of one request's data functions.

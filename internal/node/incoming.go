@@ -24,6 +24,12 @@ type Incoming interface {
 type Decoded struct {
 	// Call holds all of the inputs, the private ones included.
 	protocol.Call
+	// CallerKey is the fingerprint of the key that the caller signed with, if the provider has such keys.
+	CallerKey string
+	// SignedCall is the call without its private inputs, and ProposalProof is the request's. Both are
+	// needed only if the call has a Proposal.
+	SignedCall    *protocol.Call
+	ProposalProof []byte
 	// Run is the id of the playbook's run that the call is part of, if any.
 	Run string
 	// Via names the transport, for the audit log.

@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/node/journal"
-	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -37,7 +35,7 @@ func (r *request) holdLocks(limit time.Duration) error {
 	length := lockConfirmTimeout + limit + lockStopTime
 	for _, lock := range r.Locks {
 		hold := protocol.LockHold{LockRef: lock, Call: r.ID, For: length.Milliseconds()}
-		err := askUntilAnswered(ctx, r.node.link, protocol.OpLockHold, hold)
+		_, err := askUntilAnswered(ctx, r.node.link, protocol.OpLockHold, hold)
 		if err == nil && time.Now().After(deadline) {
 			err = errors.New("the broker's answer came too late")
 		}
@@ -88,28 +86,10 @@ func (n *Node) dropHolds(locks []protocol.LockRef, call string, refused bool) <-
 		defer close(done)
 		for _, lock := range locks {
 			drop := protocol.LockDrop{LockRef: lock, Call: call, Refused: refused}
-			if err := askUntilAnswered(n.ctx, n.link, protocol.OpLockDrop, drop); err != nil {
+			if _, err := askUntilAnswered(n.ctx, n.link, protocol.OpLockDrop, drop); err != nil {
 				n.log.Warn().Err(err).Str("lock", lock.Name).Msg("cannot end a hold on a lock; it is left to expire")
 			}
 		}
 	})
 	return done
-}
-
-// askUntilAnswered repeats a question until the broker accepts it or refuses it for good, or
-// until ctx ends.
-func askUntilAnswered[Q any](ctx context.Context, link *bus.Link, op protocol.Op[Q, protocol.None], question Q) error {
-	backoff := retry.NewBackoff(100*time.Millisecond, 4*time.Second)
-	for {
-		conn, err := link.Await(ctx)
-		if err != nil {
-			return err
-		}
-		_, err = bus.Ask(ctx, conn, op, question)
-		refusal, refused := errors.AsType[*protocol.Refusal](err)
-		final := refused && refusal.Code != protocol.CodeNoStore && refusal.Code != protocol.CodeBusy
-		if err == nil || final || errors.Is(err, bus.ErrStockServer) || !backoff.Wait(ctx) {
-			return err
-		}
-	}
 }

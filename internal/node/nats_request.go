@@ -7,6 +7,7 @@ import (
 
 	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/security"
 )
 
 // A natsRequest is an [Incoming] request in Muster's own protocol.
@@ -48,6 +49,8 @@ func (in *natsRequest) Open() (Decoded, error) {
 	d := &in.contents.Dispatch
 	o := Decoded{
 		Call:            in.contents.Call,
+		SignedCall:      &in.contents.Call,
+		ProposalProof:   in.request.ProposalProof,
 		Run:             in.request.Run(),
 		Via:             "nats",
 		Issued:          d.Issued.Time(),
@@ -66,11 +69,12 @@ func (in *natsRequest) Open() (Decoded, error) {
 	if o.Scheme != provider.Scheme() {
 		return o, fmt.Errorf("it is signed by the provider %.20q, and this node uses %s", o.Scheme, provider.Scheme())
 	}
-	verifyErr := in.request.Verify(&in.contents, provider)
+	callers := keyRecorder{callers: provider}
+	verifyErr := in.request.Verify(&in.contents, &callers)
 	if protocol.Invalid(verifyErr) {
 		return o, verifyErr
 	}
-	o.Refused = in.refused
+	o.Refused, o.CallerKey = in.refused, callers.key
 	var inputsErr error
 	o.Inputs, inputsErr = in.request.Inputs(&o.Call)
 	if protocol.Invalid(inputsErr) {
@@ -82,6 +86,18 @@ func (in *natsRequest) Open() (Decoded, error) {
 		o.Inputs, o.Secrets = nil, nil
 	}
 	return o, nil
+}
+
+// A keyRecorder is a verifier that notes the key of the last signature that it checked.
+type keyRecorder struct {
+	callers security.Verifier
+	key     string
+}
+
+func (k *keyRecorder) Verify(name string, message []byte, sig security.Signature) error {
+	signer, err := protocol.VerifySignatory(k.callers, name, message, sig)
+	k.key = signer.Key
+	return err
 }
 
 func (in *natsRequest) route(answers protocol.Digest) journal.Route {

@@ -46,7 +46,7 @@ func (r *request) pass() (err error) {
 		n.counters.unvalidated.Add(1)
 		return deniedError{"the request could not be verified: " + err.Error()}
 	}
-	r.verified = true
+	r.verified, r.callerKey = true, r.CallerKey
 	n.counters.validated.Add(1)
 
 	// Check that the request is for this node, new and not expired. It is marked as
@@ -108,13 +108,18 @@ func (r *request) pass() (err error) {
 		return r.answerKill()
 	}
 
+	// Verify any proposal and its approvals.
+	if err := r.checkProposal(); err != nil {
+		return err
+	}
+
 	// Apply the policies for the action with its inputs, and for its secrets.
 	if err := r.allowAction(); err != nil {
-		return err
+		return r.proposal.explain(err)
 	}
 	refs, err := r.allowSecrets()
 	if err != nil {
-		return err
+		return r.proposal.explain(err)
 	}
 
 	// Check the inputs against the action's schema.
@@ -129,6 +134,9 @@ func (r *request) pass() (err error) {
 	if len(r.Locks) > 0 && action.RunsInBackground(inputs) {
 		return agents.Errorf(agents.OtherError, "not started: it returns while its work goes on, so a lock cannot cover it")
 	}
+	if err := r.confirmProposal(action); err != nil {
+		return err
+	}
 	if r.Mode == protocol.ModeCheck {
 		return r.answerDryRun()
 	}
@@ -138,7 +146,9 @@ func (r *request) pass() (err error) {
 	if err != nil {
 		return err
 	}
-	if !action.ReadOnly || !r.BoundToInstance || r.Detached {
+	if r.proposal != nil {
+		err = r.spendProposal()
+	} else if !action.ReadOnly || !r.BoundToInstance || r.Detached {
 		err = r.persist()
 	}
 	if err == nil {
@@ -146,10 +156,12 @@ func (r *request) pass() (err error) {
 	}
 	if err != nil {
 		release()
+		r.refundProposal()
 		return err
 	}
 	started := time.Now()
 	answer := r.run(agent, action, inputs, refs, release)
+	r.refundProposal()
 	if r.suspended {
 		return nil
 	}

@@ -22,6 +22,8 @@ type request struct {
 	persisted   bool
 	active      *activeRequest // It is nil until the request is known to be new.
 
+	// proposal is nil unless the request has one that could be read.
+	proposal *proposal
 	// inputsTested is true if the request reached a rule on inputs.
 	inputsTested bool
 	// started and limit are set once the action starts.
@@ -43,21 +45,30 @@ func (r *request) persist() error {
 	if r.persisted {
 		return nil
 	}
-	err := r.node.journal.Begin(journal.Entry{
-		Key: r.key, ID: r.ID, Caller: r.Caller, Agent: r.Agent, Action: r.Action, Via: r.Via, Run: r.Run,
-		Issued: protocol.At(r.Issued), Expires: protocol.At(r.Expires), Route: r.Route, Locks: r.Locks,
-	})
-	if err != nil {
-		r.node.log.Error().Err(err).Msg("cannot record a request")
-		return deniedError{"the request cannot be recorded, so it could run twice: " + err.Error()}
+	if err := r.node.journal.Begin(r.journalEntry()); err != nil {
+		return r.notRecorded(err)
 	}
 	r.persisted = true
 	return nil
 }
 
+func (r *request) journalEntry() journal.Entry {
+	return journal.Entry{
+		Key: r.key, ID: r.ID, Caller: r.Caller, Agent: r.Agent, Action: r.Action, Via: r.Via, Run: r.Run,
+		Issued: protocol.At(r.Issued), Expires: protocol.At(r.Expires), Route: r.Route, Locks: r.Locks,
+	}
+}
+
+// notRecorded logs a failure of the journal, and returns the request's refusal.
+func (r *request) notRecorded(err error) error {
+	r.node.log.Error().Err(err).Msg("cannot record a request")
+	return deniedError{"the request cannot be recorded, so it could run twice: " + err.Error()}
+}
+
 func (r *request) auditRequest() error {
 	entry := r.entry(audit.Request)
 	entry.Data, entry.Secrets, entry.CallReason = r.maskedInputs(), r.Secrets, r.Reason
+	r.proposal.describe(&entry)
 	if err := r.audit.Write(entry); err != nil {
 		r.node.log.Error().Err(err).Msg("cannot write the audit log")
 		return deniedError{"the request cannot be audited: " + err.Error()}
@@ -89,6 +100,7 @@ func (r *request) refuse(err error) {
 	auditOnly := is[auditOnlyError](err)
 	if r.verified && !auditOnly && !r.mayBeReplay {
 		entry.Data, entry.Secrets, entry.CallReason = r.maskedInputs(), r.Secrets, r.Reason
+		r.proposal.describe(&entry)
 		// A request that is not bound to this instance would be valid again after a
 		// restart. If the journal fails, persist logs that, and the refusal keeps its
 		// own reason. A detached request is given again to a node that has restarted.

@@ -49,6 +49,13 @@ type Entry struct {
 	Run string `json:"run,omitempty"`
 	// CallReason is the reason that the caller signed, while Reason explains the outcome.
 	CallReason string `json:"call_reason,omitempty"`
+	// Proposal is the id of the proposal that the call is made under. Approvers holds those whose
+	// approvals verified, ApproverKeys the fingerprint of each one's key, and Uncounted says why
+	// each other approval did not.
+	Proposal     string   `json:"proposal,omitempty"`
+	Approvers    []string `json:"approvers,omitempty"`
+	ApproverKeys []string `json:"approver_keys,omitempty"`
+	Uncounted    []string `json:"uncounted_approvals,omitempty"`
 	// Data holds the inputs, already masked, and Secrets the references.
 	Data    map[string]json.RawMessage `json:"data,omitzero"`
 	Secrets map[string]string          `json:"secrets,omitempty"`

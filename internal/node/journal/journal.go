@@ -9,6 +9,11 @@
 //	KEY.result  it has ended, and the result is still to be delivered
 //	KEY.done    what KEY.open is renamed to once nothing is left to deliver
 //	horizon     the newest expiry among the requests whose files were removed
+//
+// The same directory records which calls of proposals the node has started:
+//
+//	KEY.spent      one [ProposedCall], until its proposal has expired
+//	spent-horizon  the newest expiry among the proposals whose files were removed
 package journal
 
 import (
@@ -100,6 +105,9 @@ type Journal struct {
 	// is later set back, requests that expire by then are still refused.
 	newestPruned     time.Time
 	newestPrunedFile time.Time // The same for ids that had files. It survives a restart.
+
+	spent        map[Key]spentRecord
+	spentHorizon time.Time // Like newestPrunedFile, for spent.
 }
 
 // A record is what the journal keeps in memory about one request.
@@ -120,12 +128,17 @@ func newRecord(expires time.Time, ext string) record {
 // still open. A request whose file cannot be read counts as seen for the duration
 // keepDamaged.
 func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
-	j := &Journal{dir: dir, seen: map[Key]record{}, held: map[Key]bool{}}
+	j := &Journal{dir: dir, seen: map[Key]record{}, held: map[Key]bool{}, spent: map[Key]spentRecord{}}
 	files, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	}
-	if err := j.readNewestPruned(); err != nil {
+	j.newestPrunedFile, err = readHorizon(j.prunedPath())
+	if err != nil {
+		return nil, nil, err
+	}
+	j.spentHorizon, err = readHorizon(filepath.Join(dir, spentHorizonName))
+	if err != nil {
 		return nil, nil, err
 	}
 	var open []Entry
@@ -134,6 +147,11 @@ func Open(dir string, keepDamaged time.Duration) (*Journal, []Entry, error) {
 		key := Key(strings.TrimSuffix(file.Name(), ext))
 		if strings.HasPrefix(file.Name(), ".") {
 			os.Remove(filepath.Join(dir, file.Name())) // The daemon died while it was writing this file.
+		}
+		if protocol.ValidID(string(key)) && ext == extSpent {
+			if err := j.loadSpent(key); err != nil {
+				return nil, nil, err
+			}
 		}
 		if !protocol.ValidID(string(key)) || ext != extOpen && ext != extDone {
 			continue

@@ -21,23 +21,28 @@ type prunedFile struct {
 
 func (j *Journal) prunedPath() string { return filepath.Join(j.dir, "horizon") }
 
-func (j *Journal) readNewestPruned() error {
-	data, err := os.ReadFile(j.prunedPath())
+// readHorizon returns the zero time if there is no file.
+func readHorizon(path string) (time.Time, error) {
+	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return time.Time{}, nil
 	} else if err != nil {
-		return err
+		return time.Time{}, err
 	}
 	var file prunedFile
 	if json.Unmarshal(data, &file) != nil {
-		// The file is damaged. Only expired requests are pruned, so the present time
+		// The file is damaged. Only what has expired is pruned, so the present time
 		// is a safe bound.
 		file.Expires = protocol.At(time.Now())
 	} else if file.Version > formatVersion {
-		return errNewerFormat(j.prunedPath(), file.Version)
+		return time.Time{}, errNewerFormat(path, file.Version)
 	}
-	j.newestPrunedFile = file.Expires.Time()
-	return nil
+	return file.Expires.Time(), nil
+}
+
+func writeHorizon(path string, expires time.Time) error {
+	data, _ := json.Marshal(prunedFile{formatVersion, protocol.At(expires)}) // Numbers always encode.
+	return atomicfile.Write(path, data, 0o600)
 }
 
 // storeNewestPruned must succeed before the files of requests that expire by then are
@@ -46,8 +51,7 @@ func (j *Journal) storeNewestPruned(expires time.Time) error {
 	if j.MayHavePrunedFile(expires) {
 		return nil
 	}
-	data, _ := json.Marshal(prunedFile{formatVersion, protocol.At(expires)}) // Numbers always encode.
-	if err := atomicfile.Write(j.prunedPath(), data, 0o600); err != nil {
+	if err := writeHorizon(j.prunedPath(), expires); err != nil {
 		return err
 	}
 	j.mu.Lock()
@@ -73,8 +77,9 @@ func (j *Journal) MayHavePruned(expires time.Time) bool {
 }
 
 // Prune drops the ids of requests that expired at least two minutes before now. It
-// keeps those that are held, or whose results are still undelivered.
+// keeps those that are held, or whose results are still undelivered. It also drops expired proposals.
 func (j *Journal) Prune(now time.Time) {
+	j.pruneSpent(now)
 	var (
 		files  []Key
 		latest time.Time

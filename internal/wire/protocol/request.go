@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/pki"
@@ -179,6 +180,10 @@ func (r Request) Inputs(call *Call) (agents.Inputs, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	// Job records and proposals show only the names, so those must be the whole truth.
+	if !slices.Equal(slices.Sorted(maps.Keys(private.Inputs)), call.PrivateNames) {
+		return nil, errors.New("the sensitive inputs are not the ones that the call names")
 	}
 	all := make(agents.Inputs, len(call.Inputs)+len(private.Inputs))
 	maps.Copy(all, call.Inputs)
