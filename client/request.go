@@ -81,6 +81,11 @@ type Request struct {
 	// approved is set when the request is a call of a proposal. It supplies the reason, and decides
 	// which inputs are sensitive. The action, inputs, secrets and attachment must be the proposed ones.
 	approved *protocol.ApprovedCall
+	// proposal, if set, is told of the request's job.
+	proposal *Proposal
+	step     string // See [Request.ForStep].
+	// incomplete lets a dry run go to the nodes although their schemas refuse its inputs.
+	incomplete bool
 }
 
 // An Attachment is a file that is sent with a request. It is uploaded once, and each node

@@ -47,6 +47,10 @@ func (j *Job) PlanRetry(ctx context.Context, opts RetryOptions) (Retry, error) {
 	if err := j.client.refuseAuditor(ctx, "job "+j.ID, j.stored.Summary.Owner); err != nil {
 		return Retry{}, err
 	}
+	if id := j.stored.Call.ProposalID(); id != "" {
+		return Retry{}, fmt.Errorf("job %s ran a proposal, which a node runs only once; "+
+			"`mco approvals run %s` reaches the nodes that have not run it", j.ID, id)
+	}
 	summary, err := j.Results(ctx, nil)
 	if err != nil {
 		return Retry{}, err

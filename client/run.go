@@ -26,6 +26,9 @@ func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
 	if err := p.bindLocks(); err != nil {
 		return Summary{}, err
 	}
+	if err := p.noteProposalRun(ctx); err != nil {
+		return Summary{}, err
+	}
 	spec, err := p.callSpec(ctx, obs)
 	if err != nil {
 		return Summary{}, err

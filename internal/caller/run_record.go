@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"example.org/muster/internal/trust"
-	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 	"example.org/muster/security"
@@ -17,13 +16,7 @@ import (
 // askOfRun is [Ask] for a question that a broker of release 1.0 does not know.
 func askOfRun[Q, A any](ctx context.Context, c *Caller, op protocol.Op[Q, A], question Q) (A, error) {
 	answer, err := Ask(ctx, c, op, question)
-	switch {
-	case errors.Is(err, bus.ErrStockServer):
-		err = fmt.Errorf("%w: a stock NATS server stores nothing", transport.ErrNoRuns)
-	case protocol.IsRefusal(err, protocol.CodeForbidden):
-		err = fmt.Errorf("%w: the broker runs an earlier release; upgrade the brokers", transport.ErrNoRuns)
-	}
-	return answer, err
+	return answer, explainUnknownOp(err, transport.ErrNoRuns)
 }
 
 // SignRunEntry implements [transport.RunSigner].

@@ -15,6 +15,9 @@ const (
 	BrokerJobsMaxAge         Duration = "broker.jobs.max_age"
 	BrokerJobsMaxSize        Size     = "broker.jobs.max_size"
 	BrokerAttachmentsMaxSize Size     = "broker.attachments.max_size"
+	BrokerProposalsMaxAge    Duration = "broker.proposals.max_age"
+	BrokerProposalsMaxSize   Size     = "broker.proposals.max_size"
+	BrokerProposalsHook      Command  = "broker.proposals.hook"
 	BrokerClusterMembers     List     = "broker.cluster.members"
 	BrokerClusterHost        Text     = "broker.cluster.host"
 	BrokerClusterPort        Port     = "broker.cluster.port"
@@ -44,6 +47,12 @@ func brokerKeys() []declaration {
 			Doc: "The size of all job records, past which the oldest go. A job that is running or queued stays."},
 		{Key: BrokerAttachmentsMaxSize, Restart: always, Roles: Broker, Default: "8G",
 			Doc: "The size of all files that the broker holds for `mco file put`."},
+		{Key: BrokerProposalsMaxAge, Restart: always, Roles: Broker, Default: "400d", Check: checkPositiveTime,
+			Doc: "How long a proposal and its decisions stay readable after it has expired."},
+		{Key: BrokerProposalsMaxSize, Restart: always, Roles: Broker, Default: "1G",
+			Doc: "The size of all proposals, past which the oldest expired ones go. One that has yet to expire stays."},
+		{Key: BrokerProposalsHook, Restart: always, Roles: Broker,
+			Doc: "A command that is run, without a shell, for each new or decided proposal."},
 		{
 			Key: BrokerClusterMembers, Restart: always, Roles: Broker, Check: checkMember,
 			Doc: "Every broker of the cluster, this one included, as `HOST` or `HOST:PORT`: three or five. " +

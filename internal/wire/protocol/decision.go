@@ -19,6 +19,11 @@ const (
 	Withdraw Verdict = "withdraw"
 )
 
+// Past returns "approved", "rejected" or "withdrawn".
+func (v Verdict) Past() string {
+	return map[Verdict]string{Approve: "approved", Reject: "rejected", Withdraw: "withdrawn"}[v]
+}
+
 // MaxDecision bounds an encoded decision.
 const MaxDecision = 96 << 10
 

@@ -15,10 +15,32 @@ import (
 // field needs no [Feature].
 type ProposalBody struct {
 	Calls []ProposedCall `json:"calls"`
+	// Lock names a lock that the client takes before it runs the calls.
+	Lock     string            `json:"lock,omitempty"`
+	Playbook *ProposedPlaybook `json:"playbook,omitempty"`
+}
+
+// A ProposedPlaybook identifies the playbook whose steps make a proposal's calls. Only the client that
+// runs it compares these fields; nodes compare the calls.
+type ProposedPlaybook struct {
+	// Path is the playbook's file as it was typed. Digest covers its text, and that of its includes
+	// and templates.
+	Path   string `json:"path"`
+	Digest string `json:"digest"`
+	// Shipped has a digest of what each file step sends, by the step's key.
+	Shipped map[string]string `json:"shipped,omitempty"`
+	// Inputs holds the playbook's inputs as they were typed.
+	Inputs map[string]string `json:"inputs,omitempty"`
+	// Nodes, unless empty, holds the nodes to which the run is narrowed.
+	Nodes []string `json:"nodes,omitempty"`
+	// Online is the run's --online.
+	Online *bool `json:"online,omitempty"`
 }
 
 // A ProposedCall is one exact call, and the nodes that may each run it once.
 type ProposedCall struct {
+	// Step is the key of the playbook's step that makes the call.
+	Step   string        `json:"step,omitempty"`
 	Agent  string        `json:"agent"`
 	Action string        `json:"action"`
 	Inputs agents.Inputs `json:"inputs,omitempty"`

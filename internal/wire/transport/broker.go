@@ -12,6 +12,8 @@ import (
 // A Broker is what a Muster broker does besides carrying calls. If the connection is lost,
 // each method waits for a failover and asks again. It is safe for concurrent use.
 type Broker interface {
+	Proposals
+
 	// KeepsJobs reports whether the server stores job records, which a stock NATS server does not.
 	KeepsJobs() bool
 	// Role returns what the broker lets this caller do. It fails with [ErrNoRoles] on a broker that cannot say.
