@@ -39,6 +39,39 @@ func (t InputTest) Accepts(value facts.Value) (accepts, certain bool) {
 // WantsEqual reports whether the test is a plain = or =~, with no "not" above it.
 func (t InputTest) WantsEqual() bool { return t.comparison.operator == equal && !t.negated }
 
+// Excludes reports whether the test passes every value but some, as != does.
+func (t InputTest) Excludes() bool {
+	return !t.comparison.orders() && (t.comparison.operator == notEqual) != t.negated
+}
+
+// RepeatsAnyOf reports whether the test's pattern has a repeated part, such as .*, that can match one
+// of these characters.
+func (t InputTest) RepeatsAnyOf(characters string) bool {
+	if t.comparison.pattern == nil {
+		return false
+	}
+	tree, err := syntax.Parse(t.comparison.pattern.String(), syntax.Perl)
+	return err != nil || repeatsAnyOf(tree, characters, false)
+}
+
+func repeatsAnyOf(tree *syntax.Regexp, characters string, isRepeated bool) bool {
+	switch tree.Op {
+	case syntax.OpStar, syntax.OpPlus, syntax.OpRepeat:
+		isRepeated = true
+	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return isRepeated
+	case syntax.OpCharClass:
+		for ends := range slices.Chunk(tree.Rune, 2) {
+			if isRepeated && strings.ContainsFunc(characters, func(r rune) bool { return ends[0] <= r && r <= ends[1] }) {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(tree.Sub, func(sub *syntax.Regexp) bool {
+		return repeatsAnyOf(sub, characters, isRepeated)
+	})
+}
+
 // OpenPattern returns the test's pattern if that can match a part of a value, or else "".
 func (t InputTest) OpenPattern() string {
 	if t.comparison.pattern == nil {

@@ -42,9 +42,10 @@ func (s Site) Check(path string) (files []string, problems []Problem, err error)
 	if file := loadOnce(filepath.Join(dir, groupsName), parseGroups); file != nil {
 		members, files, problems = file.content, []string{file.path}, file.all()
 	}
+	beside := &folder{Site: s, dir: dir, members: members, policies: map[string]*parsed[policy]{}}
 	var fallback *parsed[policy]
 	if s.DefaultName != "" {
-		fallback = loadOnce(filepath.Join(dir, s.DefaultName+extension), parsePolicy)
+		fallback = beside.load(s.DefaultName)
 	}
 	for _, name := range names {
 		if name == groupsName {
@@ -55,7 +56,8 @@ func (s Site) Check(path string) (files []string, problems []Problem, err error)
 			warnOfUnreachable(file.content, &file.report)
 			agent := strings.TrimSuffix(name, extension)
 			s.warnOfUnknownNames(agent, file.content, &file.report)
-			s.warnOfInputMistakes(agent, file.content, &file.report)
+			beside.warnOfInputMistakes(agent, file.content, &file.report)
+			beside.warnOfApprovalMistakes(file.content, &file.report)
 			if agent == killName {
 				s.warnOfKillMistakes(file.content, &file.report)
 			} else if fallback != nil && agent != s.DefaultName && agent != secretsName && len(file.problems) == 0 {

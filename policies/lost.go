@@ -20,15 +20,12 @@ func (s Site) warnOfLostRights(agent string, own, fallback policy, members group
 		if len(lost) == 0 {
 			continue
 		}
-		who, what := caller, agent
-		if caller == wildcard {
-			who = "any caller"
-		}
+		what := agent
 		if isKnown && len(lost) < len(actions) {
 			what += " " + someOf(lost)
 		}
 		report.warn(0, "%s%s allows %s to use %s, and this file takes that away; add an allow or deny rule for %s",
-			s.DefaultName, extension, who, what, caller)
+			s.DefaultName, extension, describeCaller(caller), what, caller)
 	}
 }
 

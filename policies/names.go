@@ -21,6 +21,8 @@ type Site struct {
 	Functions map[string][]string
 	// DefaultName names the default policy. It is empty if the nodes use none.
 	DefaultName string
+	// AllowUnconfigured is the nodes' setting of that name.
+	AllowUnconfigured bool
 }
 
 // warnOfUnknownNames warns of the actions, data functions and fields in an agent's policy

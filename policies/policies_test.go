@@ -283,6 +283,7 @@ func TestCheck(t *testing.T) {
 func FuzzPolicy(f *testing.F) {
 	f.Add("policy default allow\ndeny|ops cert=a|ping|a='b #c' d|e or f # g\n")
 	f.Add("allow|/^cert=b/|ping|input('a').value=/^b$/ and not (input('c.d').exists=true or input('e').value>1)\n")
+	f.Add("allow with 2 of sre and reason|* key=" + keyOf("bob") + "|*|a!=b or not c\nallow|*|*|input('a').value!=/.+/\n")
 	request := bobPings(f)
 	request.Inputs = &policies.Inputs{
 		Action: agents.Action{OpenInputs: true}, Values: agents.Inputs{"a": agents.Text("b")}, Secrets: []string{"e"},

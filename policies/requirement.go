@@ -111,7 +111,7 @@ func (r *rule) denialFor(needs Needs, path string, req Request, members groups) 
 	switch {
 	case needs.Approvals == 0:
 	case members[needs.Group] == nil:
-		d.Doubt, d.Needs = true, Needs{}
+		d.Needs = Needs{}
 		d.Reason += "; there is no such group"
 	case req.CallerKey == "":
 		d.Needs = Needs{}

@@ -47,7 +47,10 @@ func diskAction() agents.Action {
 		Name: "disk", Description: "Report the use of each local file system",
 		Display: "always", ReadOnly: true, Timeout: 20,
 		Input: map[string]agents.Input{
-			"path": ddl.Optional(agents.String, "Path", "Report only the file system that holds this absolute path"),
+			"path": {
+				Type: agents.String, Prompt: "Path", Optional: true, Path: true,
+				Description: "Report only the file system that holds this absolute path",
+			},
 		},
 		Output: map[string]agents.Output{
 			"mounts": ddl.Output(agents.Array, "Mounts", "For each: mount, device, type, size, used and available "+

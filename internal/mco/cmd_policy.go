@@ -74,8 +74,9 @@ func newPolicyCheckCommand(a *app) *cobra.Command {
 		Use:   "check [PATH]",
 		Short: "Validate policy files, and show which line decides a request",
 		Long: `Validate a policy file or a folder of them; by default, those of this host's node.
-Warn of misspelt actions, inputs and data functions, of deny rules on inputs, and of
-callers who lose an agent because its own file replaces the default policy.
+Warn of misspelt actions, inputs and data functions, of rules on inputs and approvals
+that a caller can get round, and of callers who lose an agent because its own file
+replaces the default policy.
 Given a caller, also show which line decides its request. --config names a node's
 server.cfg, for its default policy and allow_unconfigured.
 
@@ -83,13 +84,16 @@ Exits 1 if a file is broken, and 2 if the request is denied.`,
 		Example: `  mco policy check policies/
   mco policy check policies/service.policy --caller cert=alice --action restart --facts facts.yaml
   mco policy check policies/service.policy --caller cert=deploy --action restart --input service=nginx
+  mco policy check policies/shell.policy --caller cert=bob --action run --approver cert=alice --reason INC-1
   mco policy check --caller cert=alice --secret sdb://vault/secret/db/password`,
 		Args: takes(0, 1),
 		RunE: runWith(a, &opts, runPolicyCheck),
 	}
 	q := &opts.query
 	flags := cmd.Flags()
-	flags.StringVar(&q.Caller, "caller", "", "the caller's `ID`, such as cert=alice")
+	flags.StringVar(&q.Caller, "caller", "", "the caller's `ID`, such as cert=alice, or 'cert=alice key=SHA256:...'")
+	flags.StringArrayVar(&q.Approvers, "approver", nil, "the `ID` of someone who has approved the call; may be repeated")
+	flags.StringVar(&q.Reason, "reason", "", "the call's reason, as `TEXT`")
 	flags.StringVar(&q.Agent, "agent", "", "the `AGENT` (default: by the name of PATH)")
 	flags.StringVar(&q.Action, "action", "", "the `ACTION`")
 	flags.StringArrayVar(&opts.inputs, "input", nil, "an input of the action, as `NAME=VALUE`; may be repeated")
@@ -111,6 +115,7 @@ func runPolicyCheck(ctx context.Context, a *app, opts policyCheckOptions, args [
 		return err
 	}
 	site := policies.Site{Actions: catalog.Actions(), Functions: catalog.Functions()}
+	site.AllowUnconfigured = options.AllowUnconfigured
 	site.Schemas, err = policytest.Schemas(opts.schemaFiles...)
 	if err != nil {
 		return err
@@ -216,8 +221,8 @@ func (a *app) policyOptions(path string) (string, policies.Options, error) {
 }
 
 func (q policyQuery) isGiven() bool {
-	texts := q.Caller + q.Agent + q.Action + q.Secret + q.identity + q.factsFile + q.classesFile
-	return texts != "" || q.Kill || len(q.Inputs)+len(q.SecretInputs) > 0
+	texts := q.Caller + q.Agent + q.Action + q.Secret + q.Reason + q.identity + q.factsFile + q.classesFile
+	return texts != "" || q.Kill || len(q.Inputs)+len(q.SecretInputs)+len(q.Approvers) > 0
 }
 
 func (q policyQuery) decide(store *policies.Store, schemas map[string]agents.Schema) (*policyDecision, error) {

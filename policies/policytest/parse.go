@@ -60,6 +60,8 @@ type nodeYAML struct {
 type caseYAML struct {
 	Name         string               `yaml:"name"`
 	Caller       string               `yaml:"caller"`
+	Approvers    []string             `yaml:"approvers"`
+	Reason       string               `yaml:"reason"`
 	Node         string               `yaml:"node"`
 	Agent        string               `yaml:"agent"`
 	Action       string               `yaml:"action"`
@@ -184,7 +186,7 @@ func parseFacts(part *yaml.Node) (facts.Set, error) {
 func (c *caseYAML) parse(nodes map[string]*filter.Node) (Case, error) {
 	parsed := Case{Name: c.Name, Allowed: strings.EqualFold(c.Expect, "allow"), Query: Query{
 		Caller: c.Caller, Agent: c.Agent, Action: c.Action, Inputs: agents.Inputs{}, SecretInputs: c.SecretInputs,
-		Kill: c.Kill, Secret: c.Secret, Node: nodes[c.Node],
+		Kill: c.Kill, Secret: c.Secret, Node: nodes[c.Node], Approvers: c.Approvers, Reason: c.Reason,
 	}}
 	if !parsed.Allowed && !strings.EqualFold(c.Expect, "deny") {
 		return parsed, errors.New(`a test needs "expect: allow" or "expect: deny"`)

@@ -18,8 +18,12 @@ import (
 
 // A Query is a request to run an action, to kill another caller's job, or to use a secret.
 type Query struct {
-	Caller, Agent, Action string
-	Inputs                agents.Inputs
+	// Caller and each of Approvers is "KIND=NAME", "key=SHA256:...", or both with a space between them.
+	Caller        string
+	Approvers     []string
+	Reason        string
+	Agent, Action string
+	Inputs        agents.Inputs
 	// SecretInputs names the inputs that are given as secrets.
 	SecretInputs []string
 	// Kill asks about a kill of another caller's Agent and Action.
@@ -53,11 +57,13 @@ func Schemas(files ...string) (map[string]agents.Schema, error) {
 // Decide returns the decision of a node that has these policies and agents. Inputs that the action
 // would refuse are an error, so that a misspelt input is not taken for a denial.
 func (q Query) Decide(store *policies.Store, schemas map[string]agents.Schema) (policies.Decision, error) {
-	request := policies.Request{Caller: q.Caller, Agent: q.Agent, Action: q.Action, Node: q.Node}
+	request, err := q.request()
 	hasInputs := len(q.Inputs)+len(q.SecretInputs) > 0
 	switch {
 	case !strings.Contains(q.Caller, "="):
 		return policies.Decision{}, errors.New("give the caller as KIND=NAME, such as cert=alice")
+	case err != nil:
+		return policies.Decision{}, err
 	case hasInputs && (q.Kill || q.Secret != ""):
 		return policies.Decision{}, errors.New("a kill or a secret is decided without inputs")
 	case q.Secret != "" && q.Agent+q.Action == "" && !q.Kill:
