@@ -36,6 +36,7 @@ func (r *Roster) share(reg *registration) {
 	p.users++
 	shared := p.declared
 	shared.Facts, shared.Classes = reg.Registration.Facts, reg.Registration.Classes
+	shared.Bundle = reg.Registration.Bundle
 	reg.Registration, reg.subject.Agents = shared, p.agents
 }
 

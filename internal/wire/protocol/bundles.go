@@ -54,6 +54,8 @@ func (id BundleID) String() string {
 type BundleHeader struct {
 	Version int    `json:"version"`
 	Signer  string `json:"signer"`
+	// SignerKey is not part of the header. Verifying sets it, as [Signatory.Key].
+	SignerKey string `json:"-"`
 	BundleID
 	// Size is that of the packed content.
 	Size int64 `json:"size"`
@@ -94,7 +96,9 @@ func OpenBundleHeader(s Signed, callers security.Verifier) (BundleHeader, error)
 	if err != nil {
 		return h, err
 	}
-	if err := callers.Verify(h.Signer, domainBundle.message(s.Payload), s.Signature); err != nil {
+	signer, err := VerifySignatory(callers, h.Signer, domainBundle.message(s.Payload), s.Signature)
+	h.SignerKey = signer.Key
+	if err != nil {
 		return h, fmt.Errorf("the bundle's signature could not be verified: %w", err)
 	}
 	return h, nil
@@ -113,7 +117,7 @@ func (h *BundleHeader) validate() error {
 	case !ValidName(h.Collective):
 		return fmt.Errorf("%.80q is not a collective's name", h.Collective)
 	}
-	return nil
+	return CheckReason(h.Reason)
 }
 
 // A BundleRelease is a pusher's statement that a push has succeeded, so that every node which the
@@ -131,8 +135,9 @@ type CurrentBundle struct {
 	// Header holds a [BundleHeader], and Release a [BundleRelease] by the same signer.
 	Header  Signed `json:"header"`
 	Release Signed `json:"release"`
-	// Approval holds the signed proposal of the push with its approvals, if it had any.
-	Approval []byte `json:"approval,omitempty"`
+	// Proposal is that of the call which installed the bundle, with its approvals, if it had one. That
+	// call must have had no inputs but the header and its signature.
+	Proposal *ProposalRef `json:"proposal,omitempty"`
 }
 
 // ReleaseBundle signs the release of a header that signer has signed.
@@ -142,13 +147,16 @@ func ReleaseBundle(ctx context.Context, signer security.Signer, header Signed, a
 	return CurrentBundle{Header: header, Release: signed}, err
 }
 
-// Open verifies the header and its release, but not the approval.
+// Open verifies the header and its release, but not the proposal.
 func (b CurrentBundle) Open(callers security.Verifier) (BundleHeader, error) {
 	h, err := OpenBundleHeader(b.Header, callers)
 	if err != nil {
 		return h, err
 	}
-	err = callers.Verify(h.Signer, domainBundleRelease.message(b.Release.Payload), b.Release.Signature)
+	signer, err := VerifySignatory(callers, h.Signer, domainBundleRelease.message(b.Release.Payload), b.Release.Signature)
+	if err == nil && signer.Key != h.SignerKey {
+		err = errors.New("another key signed the release")
+	}
 	if err != nil {
 		return h, fmt.Errorf("its signer has not released it: %w", err)
 	}
