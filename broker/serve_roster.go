@@ -36,6 +36,13 @@ func (b *Broker) serveRoster() error {
 		func(ctx context.Context, _ protocol.Peer, q protocol.Query) (protocol.RosterAnswer, error) {
 			return b.roster.Select(ctx, &q)
 		})
+	bus.Handle(b.mux, protocol.KindCaller, protocol.OpFacts, maxNameListSize,
+		func(ctx context.Context, from protocol.Peer, q protocol.FactsQuery) (protocol.FactsPage, error) {
+			if !b.accessControl.MayReadAll(from.Name) {
+				return protocol.FactsPage{Withheld: true}, nil
+			}
+			return b.roster.Facts(ctx, &q)
+		})
 	bus.Handle(b.mux, protocol.KindCaller, protocol.OpPresence, maxNameListSize,
 		func(_ context.Context, _ protocol.Peer, q protocol.PresenceQuery) (protocol.Presence, error) {
 			return b.roster.Presence(q), nil

@@ -24,30 +24,41 @@ type Node struct {
 // Nodes lists the roster's entries for a selection, sorted. If the selection names no
 // collective, it covers all of them. Down nodes are included unless sel.Online is true.
 func (c *Client) Nodes(ctx context.Context, sel Selection) ([]Node, error) {
+	nodes, _, err := c.listNodes(ctx, sel)
+	return nodes, err
+}
+
+// listNodes is [Client.Nodes]. It also returns the names in sel.Nodes that the roster lacks, which
+// count as down.
+func (c *Client) listNodes(ctx context.Context, sel Selection) (nodes []Node, unknown []string, err error) {
 	broker, err := c.transport.Broker()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	q, err := c.query(sel)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	q.Collective, q.Detail = sel.Collective, true
 	found, err := broker.Nodes(ctx, q.Query)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if found.Explanation != "" && !sel.Filter.IsZero() {
 		c.warn(found.Explanation)
 	}
 	c.warnOfTypos(found)
-	nodes := make([]Node, 0, len(found.Nodes))
+	nodes = make([]Node, 0, len(found.Nodes))
 	for _, e := range found.Nodes {
 		if e.Undecided {
-			return nil, errors.New("the roster cannot answer a filter with data functions; use find")
+			return nil, nil, errors.New("the roster cannot answer a filter with data functions; use find")
 		}
 		n := Node{Identity: e.Identity, Connected: e.Instance != ""}
-		if e.Detail == nil || !n.Connected && sel.Online != nil && *sel.Online {
+		if !n.Connected && sel.Online != nil && *sel.Online {
+			continue
+		}
+		if e.Detail == nil {
+			unknown = append(unknown, e.Identity)
 			continue
 		}
 		n.Version, n.Collectives, n.Agents = e.Detail.Version, e.Detail.Collectives, e.Detail.Agents
@@ -60,7 +71,7 @@ func (c *Client) Nodes(ctx context.Context, sel Selection) ([]Node, error) {
 		}
 		nodes = append(nodes, n)
 	}
-	return nodes, nil
+	return nodes, unknown, nil
 }
 
 // Forgotten reports what happened to each name that was given to Forget.

@@ -107,6 +107,7 @@ func (d *differ) addTo(ctx context.Context, r *Result) {
 var (
 	errDiffSize  = fmt.Errorf("larger than %d KiB", maxDiffFile>>10)
 	errDiffTotal = fmt.Errorf("the changed files have more than %d MiB", maxDiffTotal>>20)
+	errPrivate   = errors.New("a private file; --show-private shows it")
 	errNotText   = errors.New("not text")
 )
 
@@ -115,7 +116,7 @@ func (d *differ) localText(entry int, private bool, room *int64) ([]byte, error)
 	content := d.source.Content(entry)
 	switch {
 	case !d.ShowPrivate && (private || d.isPrivate(entry)):
-		return nil, errors.New("a private file; --show-private shows it")
+		return nil, errPrivate
 	case content.Size() > maxDiffFile:
 		return nil, errDiffSize
 	case content.Size() > *room:

@@ -103,3 +103,16 @@ func (s *Set) UnmarshalJSON(data []byte) error {
 	}
 	return err
 }
+
+// Pick returns the values at some dotted paths, as a Set in which each is named by its path. A
+// path that leads to nothing, or to null, is left out. The result shares no memory with s.
+func (s Set) Pick(paths []string) Set {
+	entries := make([]entry, 0, len(paths))
+	for _, path := range paths {
+		if value, _ := s.Lookup(path); value.Kind() != Null {
+			entries = append(entries, entry{path, value})
+		}
+	}
+	picked, _ := newSet(newMap(entries)) // It is a map.
+	return picked
+}

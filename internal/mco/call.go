@@ -63,7 +63,7 @@ func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*
 	req.All = unfiltered // The plan runs only if confirmWholeFleet, below, allows it.
 	plan, err := c.Prepare(ctx, *req)
 	if err == nil {
-		err = f.checkWhere(req, plan)
+		err = f.checkOutput(req, plan)
 	}
 	if err != nil {
 		return nil, err
@@ -147,7 +147,7 @@ func (a *app) run(
 	}
 	output := *f.outputFlags
 	if req.DryRun {
-		output.where = whereFlag{} // A dry run has no outputs to test.
+		output.where, output.table = whereFlag{}, tableFlags{} // A dry run has no outputs.
 	}
 	out := a.report(&output, v, plan.Action, len(plan.Targets))
 	recorded := !req.DryRun && a.cfg.LegacyConnector() == ""

@@ -20,10 +20,10 @@ const utilityAgent = "rpcutil"
 func newFactsCommand(a *app) *cobra.Command {
 	var opts actionOptions
 	cmd := &cobra.Command{
-		Use:     "facts FACT",
-		Short:   "Count the values of a fact across the fleet",
-		Example: "  mco facts os.family\n  mco facts kernelrelease -C role::web -v",
-		Args:    takes(1, 1),
+		Use:     "facts FACT...",
+		Short:   "Count the values of facts across the fleet",
+		Example: "  mco facts os.family\n  mco facts kernelrelease -C role::web -v\n  mco facts role datacenter",
+		Args:    takes(1, -1),
 		RunE:    runWith(a, &opts, runFacts),
 	}
 	opts.addFlags(cmd)
@@ -31,14 +31,54 @@ func newFactsCommand(a *app) *cobra.Command {
 }
 
 func runFacts(ctx context.Context, a *app, opts actionOptions, args []string) error {
+	if len(args) > 1 {
+		return a.countSeveralFacts(ctx, opts, args)
+	}
 	opts.inputs.set("fact", args[0])
-	v := a.valueCountsView("Report for fact: "+args[0], func(r client.Result) []string { return []string{factText(r)} })
+	v := a.factView(args[0], func(r client.Result) json.RawMessage {
+		return decode[struct{ Value json.RawMessage }](r).Value
+	})
 	return a.callAction(ctx, opts, utilityAgent, "get_fact", v)
 }
 
-// factText returns the value in a get_fact reply: text without its quotes, and anything else as JSON.
-func factText(r client.Result) string {
-	value := decode[struct{ Value json.RawMessage }](r).Value
+// countSeveralFacts makes one call, and prints a report for each fact.
+func (a *app) countSeveralFacts(ctx context.Context, opts actionOptions, paths []string) error {
+	if err := client.CheckFactPaths(paths); err != nil {
+		return usageError(err)
+	}
+	opts.inputs.set("facts", strings.Join(paths, ","))
+	var latest map[string]json.RawMessage // The values of the reply that is being counted.
+	var reports []view
+	var columns []string
+	for _, path := range paths {
+		reports = append(reports, a.factView(path, func(client.Result) json.RawMessage { return latest[path] }))
+		columns = append(columns, "values."+path)
+	}
+	if t := &opts.call.table; t.isSet() && len(t.columns) == 0 {
+		t.columns = columns
+	}
+	return a.callAction(ctx, opts, utilityAgent, "get_facts", view{
+		noAggregates: true,
+		result: func(r client.Result) {
+			latest = decode[struct{ Values map[string]json.RawMessage }](r).Values
+			for _, report := range reports {
+				report.result(r)
+			}
+		},
+		finish: func(s client.Summary) {
+			for _, report := range reports {
+				report.finish(s)
+			}
+		},
+	})
+}
+
+func (a *app) factView(path string, value func(client.Result) json.RawMessage) view {
+	return a.valueCountsView("Report for fact: "+path, func(r client.Result) []string { return []string{factText(value(r))} })
+}
+
+// factText returns a fact's value: text without its quotes, and anything else as JSON.
+func factText(value json.RawMessage) string {
 	if isNull(value) {
 		return notSet
 	}

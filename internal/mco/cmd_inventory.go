@@ -58,7 +58,7 @@ func runInventory(ctx context.Context, a *app, opts inventoryOptions, args []str
 	case wantsCollectives == wantsNode:
 		return usageError(errors.New("name one node, or else give --list-collectives or --collective-graph"))
 	case opts.graphFile != "" && (opts.call.machine() || opts.call.onlyErrors):
-		return usageError(errors.New("--collective-graph cannot go with --json, --jsonl or --only-errors"))
+		return usageError(errors.New("--collective-graph cannot go with --json, --jsonl, a table or --only-errors"))
 	case wantsCollectives:
 		return a.showCollectives(ctx, opts.call, opts.graphFile)
 	}
@@ -122,7 +122,7 @@ func (a *app) showInventory(ctx context.Context, flags *callFlags, node string) 
 	flags.apply(&req, sel)
 	plan, err := session.Prepare(ctx, req)
 	if err == nil {
-		err = flags.checkWhere(&req, plan)
+		err = flags.checkOutput(&req, plan)
 	}
 	if err != nil {
 		return err

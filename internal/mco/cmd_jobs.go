@@ -1,6 +1,7 @@
 package mco
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -132,8 +133,9 @@ func runJobsShow(ctx context.Context, a *app, opts jobsShowOptions, args []strin
 	if run != nil {
 		return a.showRun(ctx, run, opts)
 	}
-	if err == nil && flags.where.isSet() {
-		err = flags.where.check(j.Agent, j.Action, client.OutputsOf(a.jobSchemas(ctx, j), j.Agent, j.Action))
+	if err == nil && (flags.where.isSet() || flags.table.isSet()) {
+		outputs := client.OutputsOf(a.jobSchemas(ctx, j), j.Agent, j.Action)
+		err = cmp.Or(flags.where.check(j.Agent, j.Action, outputs), flags.checkTable(j.Agent, j.Action, outputs))
 	}
 	if err != nil {
 		return err

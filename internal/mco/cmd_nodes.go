@@ -17,27 +17,32 @@ import (
 func newNodesCommand(a *app) *cobra.Command {
 	cmd := newNodesListCommand(a)
 	cmd.Use = "nodes [list|forget]"
-	cmd.Short = "List the roster, down nodes included, or forget nodes"
+	cmd.Short = "List nodes and their facts, down ones included, or forget nodes"
 	cmd.AddCommand(newNodesListCommand(a), newNodesForgetCommand(a))
 	return cmd
 }
 
 type nodesListOptions struct {
 	targets        *selectFlags
+	inventory      inventoryFlags
 	onlyDown, json bool
 }
 
 func newNodesListCommand(a *app) *cobra.Command {
 	var opts nodesListOptions
 	cmd := &cobra.Command{
-		Use:     "list",
-		Short:   "List the roster, down nodes included",
-		Example: "  mco nodes list -F role=web\n  mco nodes list --down",
-		Args:    takes(0, 0),
-		RunE:    runWith(a, &opts, runNodesList),
+		Use:   "list",
+		Short: "List the roster, down nodes included",
+		Example: `  mco nodes list -F role=web
+  mco nodes list --down
+  mco nodes --facts role,os.release.full --sort-by os.release.full
+  mco nodes --facts role,datacenter --format ansible`,
+		Args: takes(0, 0),
+		RunE: runWith(a, &opts, runNodesList),
 	}
 	addJSONFlag(cmd, &opts.json)
 	cmd.Flags().BoolVar(&opts.onlyDown, "down", false, "list only the nodes that are down")
+	opts.inventory.add(cmd)
 	opts.targets = addSelectFlags(cmd)
 	return cmd
 }
@@ -46,6 +51,9 @@ func runNodesList(ctx context.Context, a *app, opts nodesListOptions, _ []string
 	sel, err := a.selection(ctx, opts.targets)
 	if err != nil {
 		return err
+	}
+	if opts.inventory.isSet() {
+		return a.listInventory(ctx, opts, sel)
 	}
 	c, err := a.connect(ctx)
 	if err != nil {
@@ -98,7 +106,11 @@ func (a *app) rosterText(nodes []client.Node) string {
 		}
 		rows = append(rows, row[:len(rows[0])])
 	}
-	return fmt.Sprintf("%s\n%s: %d up, %d down\n", a.headedTable(rows), count(len(nodes), "node"), up, len(nodes)-up)
+	return a.headedTable(rows) + "\n" + upAndDown(len(nodes), up)
+}
+
+func upAndDown(total, up int) string {
+	return fmt.Sprintf("%s: %d up, %d down\n", count(total, "node"), up, total-up)
 }
 
 func newNodesForgetCommand(a *app) *cobra.Command {

@@ -24,6 +24,7 @@ const (
 	exitNothingSent = 1
 	exitFailed      = 2
 	exitLocked      = 4
+	exitDiffers     = 5 // Only mco diff has it.
 )
 
 // exitCodeOf returns the exit code for an error that ended a command. Scripts run a command

@@ -78,6 +78,7 @@ type outputFlags struct {
 	noProgress, sort bool
 	display          string // "", "ok", "failed" or "all".
 	where            whereFlag
+	table            tableFlags
 }
 
 func addOutputFlags(cmd *cobra.Command) *outputFlags {
@@ -99,8 +100,8 @@ func addOutputFlags(cmd *cobra.Command) *outputFlags {
 	return f
 }
 
-// machine reports whether stdout is JSON for a program, and not text for a person.
-func (f *outputFlags) machine() bool { return f.json || f.jsonl }
+// machine reports whether stdout is JSON or a table, in place of the command's own text.
+func (f *outputFlags) machine() bool { return f.json || f.jsonl || f.table.isSet() }
 
 // callFlags are all the flags of a command that runs an action.
 type callFlags struct {

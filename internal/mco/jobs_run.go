@@ -40,6 +40,9 @@ func (a *app) showRun(ctx context.Context, run *client.Run, opts jobsShowOptions
 	if opts.output.where.isSet() {
 		return usageError(errors.New("--where chooses among the replies of one call; give the id of a step's job"))
 	}
+	if opts.output.table.isSet() {
+		return usageError(errors.New("a table holds the replies of one call; give the id of a step's job"))
+	}
 	var err error
 	for opts.live && run.State == protocol.RunRunning && retry.Sleep(ctx, time.Second) {
 		if run, err = a.client.Run(ctx, run.ID); err != nil {

@@ -9,10 +9,11 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
+	"example.org/muster/client/sheet"
 )
 
-// A report prints results, as JSON or through a view. For a person it ends with a summary: the
-// aggregates, the totals and the nodes that are not ok.
+// A report prints results, as JSON, as a table or through a view. For a person it ends with a
+// summary: the aggregates, the totals and the nodes that are not ok.
 type report struct {
 	*app
 	flags   *outputFlags
@@ -23,7 +24,8 @@ type report struct {
 	waits      waitList
 	seen       int64
 	where      whereTally
-	entries    *jsonWriter // Nil unless the output is JSON.
+	entries    *jsonWriter    // Nil unless the output is JSON.
+	rows       *sheet.Replies // Nil unless the output is a table or CSV.
 	aggregates []*aggregate
 	held       []client.Result // The results that --sort prints at the end.
 }
@@ -35,6 +37,10 @@ func (a *app) report(f *outputFlags, v view, action agents.Action, total int) *r
 	if !f.noProgress && !f.onlyErrors {
 		label := func(done int64) string { return fmt.Sprintf("%d / %d%s", done, total, &r.waits) }
 		r.bar = a.progress(int64(total), label)
+	}
+	if f.table.isSet() {
+		r.view, r.rows = view{complete: v.complete}, sheet.NewReplies(f.table.columns)
+		return r
 	}
 	if f.machine() {
 		r.view, r.entries = view{complete: v.complete}, a.jsonWriter(f)
@@ -65,9 +71,12 @@ func (r *report) result(result client.Result) {
 }
 
 func (r *report) print(result client.Result) {
-	if r.entries != nil {
+	switch {
+	case r.rows != nil:
+		r.rows.Add(result)
+	case r.entries != nil:
 		r.entries.add(result)
-	} else if r.view.result != nil {
+	case r.view.result != nil:
 		r.view.result(result)
 	}
 }
@@ -87,19 +96,24 @@ func (r *report) detached(plan *client.Plan, pending map[string]bool) {
 	}
 }
 
-// running adds a JSON entry for each of a job's targets that has no result yet.
+// running adds a JSON entry or a row for each of a job's targets that has no result yet.
 func (r *report) running(job, agent, action string, pending map[string]bool) {
-	if r.entries == nil || r.flags.onlyErrors || r.flags.where.isSet() {
+	if !r.flags.machine() || r.flags.onlyErrors || r.flags.where.isSet() {
 		return
 	}
 	for _, node := range slices.Sorted(maps.Keys(pending)) {
+		result := client.Result{
+			Agent: agent, Action: action, Sender: node, Outcome: client.Running,
+			Status: agents.OtherError, Message: "no result yet", Data: json.RawMessage("{}"),
+		}
+		if r.rows != nil {
+			r.rows.Add(result)
+			continue
+		}
 		r.entries.add(struct {
 			client.Result
 			Job string `json:"job"`
-		}{client.Result{
-			Agent: agent, Action: action, Sender: node, Outcome: client.Running,
-			Status: agents.OtherError, Message: "no result yet", Data: json.RawMessage("{}"),
-		}, job})
+		}{result, job})
 	}
 }
 
@@ -121,6 +135,9 @@ func (r *report) finish(s client.Summary) error {
 	}
 	for _, result := range r.held {
 		r.print(result)
+	}
+	if r.rows != nil {
+		return r.finishTable(s)
 	}
 	if r.entries != nil {
 		if s.Stopped != "" {

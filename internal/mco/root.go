@@ -29,6 +29,7 @@ func newRootCommand(a *app) *cobra.Command {
 	}
 	addGroup("inspect", "Inspect the fleet",
 		newDataCommand(a),
+		newDiffCommand(a),
 		newFactsCommand(a),
 		newFindCommand(a),
 		newInventoryCommand(a),

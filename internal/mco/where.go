@@ -21,7 +21,8 @@ type whereFlag struct {
 
 func (w *whereFlag) isSet() bool { return len(w.conditions) > 0 }
 
-// addReplyFlags is addOutputFlags with --where, for a command that prints one action's replies.
+// addReplyFlags is addOutputFlags with --where and --columns, for a command that prints one
+// action's replies.
 func addReplyFlags(cmd *cobra.Command) *outputFlags {
 	f := addOutputFlags(cmd)
 	defer section(cmd.Flags(), "Output")()
@@ -35,6 +36,7 @@ func addReplyFlags(cmd *cobra.Command) *outputFlags {
 		f.display = cmp.Or(f.display, "all")
 		return err
 	})
+	addTableFlags(cmd, &f.table)
 	return f
 }
 

@@ -22,9 +22,18 @@ import (
 
 // startLab runs a fleet as the floor does: the broker in one process and the
 // nodes in another, or in several where they would have too many files open.
-// Each node has 200 facts, some 10 KB, and ten of the nodes have picked=yes.
 func startLab(b *testing.B, nodes int) (f *fleettest.Fleet, emptyBroker int64) {
-	f = fleettest.New(b, "--nodes", fmt.Sprint(nodes))
+	f = writeLab(b, nodes)
+	f.StartBroker()
+	f.AwaitOnline()
+	emptyBroker = memoryOf(b, f.Broker, private)
+	startNodes(b, f)
+	return f, emptyBroker
+}
+
+// writeLab gives each node 200 facts, some 10 KB, and ten of the nodes picked=yes.
+func writeLab(b *testing.B, nodes int) *fleettest.Fleet {
+	f := fleettest.New(b, "--nodes", fmt.Sprint(nodes))
 	const ownFacts = 14
 	for i, name := range f.Names {
 		lines := []string{fmt.Sprintf("picked: %q", map[bool]string{true: "yes", false: "no"}[i%(nodes/10) == 0])}
@@ -33,16 +42,16 @@ func startLab(b *testing.B, nodes int) (f *fleettest.Fleet, emptyBroker int64) {
 		}
 		f.Append(f.NodeFile(name, "facts.yaml"), lines...)
 	}
-	f.StartBroker()
-	f.AwaitOnline()
-	emptyBroker = memoryOf(b, f.Broker, private)
+	return f
+}
+
+func startNodes(b *testing.B, f *fleettest.Fleet) {
 	const perProcess = 5000
-	shards := (nodes + perProcess - 1) / perProcess
+	shards := (len(f.Names) + perProcess - 1) / perProcess
 	for i := 1; i <= shards; i++ {
 		startUntilEOF(b, f.Command("mcod", "lab", "--dir", f.Dir, "--shard", fmt.Sprintf("%d/%d", i, shards)))
 	}
 	flushDisk()
-	return f, emptyBroker
 }
 
 func BenchmarkLab(b *testing.B) {

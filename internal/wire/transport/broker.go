@@ -9,6 +9,9 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
+// ErrNoFacts is wrapped by the error of [Broker.Facts] when the nodes must be asked instead.
+var ErrNoFacts = errors.New("the roster gives no facts")
+
 // A Broker is what a Muster broker does besides carrying calls. If the connection is lost,
 // each method waits for a failover and asks again. It is safe for concurrent use.
 type Broker interface {
@@ -20,6 +23,9 @@ type Broker interface {
 	Role(ctx context.Context) (protocol.CallerRole, error)
 	// Nodes returns the roster's answer to a query. It asks no node.
 	Nodes(ctx context.Context, q protocol.Query) (protocol.RosterAnswer, error)
+	// Facts calls see with what the roster knows of each node in q.Names, and with its index there.
+	// It fails with [ErrNoFacts] if the broker gives this caller no facts.
+	Facts(ctx context.Context, q protocol.FactsQuery, see func(i int, f protocol.NodeFacts)) error
 	// Forget removes down nodes from the roster.
 	Forget(ctx context.Context, identities []string) (protocol.Forgotten, error)
 

@@ -1,0 +1,52 @@
+//go:build linux
+
+package bench_test
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"example.org/muster/internal/testkit/fleettest"
+)
+
+// BenchmarkInventory compares a table of three facts with the cheapest call to the same nodes.
+func BenchmarkInventory(b *testing.B) {
+	const nodes = 10000
+	b.Run("1", func(b *testing.B) {
+		f, _ := startLab(b, nodes)
+		factsTable(b, f, "one broker")
+	})
+	b.Run("3", func(b *testing.B) {
+		f := writeLab(b, nodes)
+		cluster := f.Cluster()
+		cluster.Join()
+		f.Append(f.UserConfig(f.User), "plugin.nats.pool.1.port = "+cluster.Ports[0])
+		for i, node := range f.Names {
+			f.Append(f.NodeFile(node, "server.cfg"), "plugin.nats.pool.1.port = "+cluster.Ports[i%3])
+		}
+		for _, broker := range []*fleettest.Process{cluster.Launch(0), cluster.Launch(1), cluster.Launch(2)} {
+			broker.AwaitOutput("the cluster's store is open")
+		}
+		startNodes(b, f)
+		factsTable(b, f, "three brokers")
+	})
+}
+
+func factsTable(b *testing.B, f *fleettest.Fleet, brokers string) {
+	table := func() *exec.Cmd {
+		return f.Command("mco", "nodes", "--facts", "role,os.release.full,uptime_days", "--sort-by", "os.release.full")
+	}
+	fleettest.Eventually(b, "the table has every node's facts", func() bool {
+		out, err := table().Output()
+		text := string(out)
+		return err == nil && strings.Contains(text, fmt.Sprintf("%d up, 0 down", len(f.Names))) && !strings.Contains(text, " - ")
+	})
+	call := sample(b, ping(f, "--timeout", "60"))
+	took := sample(b, table)
+	atMost(fmt.Sprintf("three facts of %d nodes, %s", len(f.Names), brokers), took, "one call", call, 1)
+	if took >= call {
+		b.Error("the table took as long as a call")
+	}
+}
