@@ -22,6 +22,9 @@ type Host struct {
 	Identity string
 	// ConfigDir holds the node's configuration, plugin.d and policies.
 	ConfigDir string
+	// ModulesDir is the folder modules of the node's bundle or, if that has none, of ConfigDir. It
+	// need not exist. A new bundle makes the agent anew, and the folder stays until the old one is closed.
+	ModulesDir string
 	// StateDir is the agent's own directory for files that must survive a restart. The
 	// agent creates it when it needs it.
 	StateDir string

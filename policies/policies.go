@@ -54,6 +54,8 @@ type Request struct {
 	Inputs *Inputs
 
 	isKill bool
+	// isAtBest is true if the request is taken to have a reason and every approval that it could get.
+	isAtBest bool
 }
 
 func (r Request) signer() Signer { return Signer{ID: r.Caller, Key: r.CallerKey} }

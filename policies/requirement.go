@@ -83,13 +83,16 @@ var errRequirement = errors.New(`expected "allow with N of GROUP", "allow with r
 
 // lacking returns what a request lacks.
 func (r requirement) lacking(req Request, members groups) Needs {
-	needs := Needs{Reason: r.reason && IsBlank(req.Reason)}
+	needs := Needs{Reason: r.reason && !req.isAtBest && IsBlank(req.Reason)}
 	if r.approvals == 0 {
 		return needs
 	}
 	approved := 0
 	if req.CallerKey != "" { // Without it, an approver could be the caller under another name.
 		approved = countPersons(req.signer(), req.Approvers, members[r.group])
+		if req.isAtBest {
+			approved = countOthers(req.signer(), members[r.group])
+		}
 	}
 	if approved < r.approvals {
 		needs.Approvals, needs.Approved, needs.Group = r.approvals, approved, r.group

@@ -99,6 +99,11 @@ func (c Content) CheckWritten(
 		for _, err := range errs {
 			found.add(err)
 		}
+		for _, schema := range schemas {
+			if name := schema.Metadata.Name; site.Actions[name] != nil {
+				found.add(fmt.Errorf("%s/%s: a standard agent has that name", config.AgentsPart, name))
+			}
+		}
 		site = withAgents(site, schemas)
 	}
 	if c.Has(config.PoliciesPart) {

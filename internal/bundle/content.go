@@ -6,14 +6,17 @@
 package bundle
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"unicode"
 	"unicode/utf8"
 
@@ -129,9 +132,45 @@ func (c Content) Write(dir string) error {
 		if f.Executable {
 			mode = 0o700
 		}
-		if err := os.WriteFile(local, f.Data, mode); err != nil {
+		// A process that is forked meanwhile would hold the file open for writing until its exec. A
+		// program cannot start, and a policy is not trusted, while that is so.
+		syscall.ForkLock.RLock()
+		err = os.WriteFile(local, f.Data, mode)
+		syscall.ForkLock.RUnlock()
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// IsWrittenIn reports whether dir has the bundle's files, and no others but Python's caches.
+func (c Content) IsWrittenIn(dir string) bool {
+	found := 0
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		i, listed := slices.BinarySearchFunc(c, name, func(f File, name string) int { return strings.Compare(f.Path, name) })
+		switch {
+		case listed && c[i].isAt(filepath.Join(dir, name)):
+			found++
+		case listed || path.Base(path.Dir(name)) != pythonCache:
+			return fs.ErrInvalid
+		}
+		return nil
+	})
+	return err == nil && found == len(c)
+}
+
+func (f File) isAt(local string) bool {
+	info, err := os.Lstat(local)
+	if err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(f.Data)) {
+		return false
+	}
+	if runtime.GOOS != "windows" && f.Executable != (info.Mode()&0o100 != 0) {
+		return false
+	}
+	data, err := os.ReadFile(local)
+	return err == nil && bytes.Equal(data, f.Data)
 }

@@ -82,11 +82,13 @@ func partHint(name string) string {
 	return suggest.Hint(name, Parts())
 }
 
+const pythonCache = "__pycache__"
+
 // isLeftOut reports whether a name is that of a hidden file, a README, an editor's backup or a
 // cache. These are left out at any depth.
 func isLeftOut(name string) bool {
 	stem, _, _ := strings.Cut(name, ".")
-	return stem == "" || stem == "README" || strings.HasSuffix(name, "~") || name == "__pycache__"
+	return stem == "" || stem == "README" || strings.HasSuffix(name, "~") || name == pythonCache
 }
 
 // isRepositoryFile reports whether a name at the top of the folder is one that repositories

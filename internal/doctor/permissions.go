@@ -68,10 +68,10 @@ func sensitiveFiles(cfg *config.Config, settings []config.Setting) (private, tru
 		}
 	}
 	if cfg.Role() == config.Node {
-		trusted = append(trusted, policyDir(cfg))
-		entries, _ := os.ReadDir(policyDir(cfg)) // The check of policies reports a failure.
+		trusted = append(trusted, cfg.PolicyDir())
+		entries, _ := os.ReadDir(cfg.PolicyDir()) // The check of policies reports a failure.
 		for _, entry := range entries {
-			trusted = append(trusted, filepath.Join(policyDir(cfg), entry.Name()))
+			trusted = append(trusted, filepath.Join(cfg.PolicyDir(), entry.Name()))
 		}
 	}
 	return private, trusted

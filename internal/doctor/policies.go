@@ -3,13 +3,10 @@ package doctor
 import (
 	"errors"
 	"io/fs"
-	"path/filepath"
 
 	"example.org/muster/internal/config"
 	"example.org/muster/policies"
 )
-
-func policyDir(cfg *config.Config) string { return filepath.Join(cfg.Dir(), "policies") }
 
 func (r *Report) policies(cfg *config.Config) {
 	const check = "policies"
@@ -21,7 +18,7 @@ func (r *Report) policies(cfg *config.Config) {
 		)
 		return
 	}
-	dir, before := policyDir(cfg), len(r.Findings)
+	dir, before := cfg.PolicyDir(), len(r.Findings)
 	files, problems, err := policies.Check(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		r.Fail(check, err.Error(), "let the daemon's user read "+dir)

@@ -89,6 +89,9 @@ func (e *env) loadForDoctor(ctx context.Context, report *doctor.Report, role con
 			report.Fail("broker", err.Error(), "correct what it names; mcod init writes a broker's settings and keys")
 		}
 	}
+	if cfg != nil && role == config.Node {
+		return withStoredBundle(report, cfg)
+	}
 	return cfg
 }
 

@@ -13,6 +13,7 @@ import (
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/doctor"
 	"example.org/muster/policies"
 )
 
@@ -37,6 +38,9 @@ Run it as the daemon's account, and with its environment.`,
 			}
 			for _, warning := range cfg.Warnings() {
 				fmt.Fprintln(e.stderr, "warning:", printable.Line(warning))
+			}
+			if role == config.Node {
+				cfg = withStoredBundle(&doctor.Report{}, cfg) // mcod doctor reports a broken bundle.
 			}
 			c := secretsCheck{env: e, cfg: cfg, resolver: secrets.New(cfg)}
 			return c.run(cmd.Context(), references)
@@ -89,7 +93,7 @@ func (c *secretsCheck) fetch(ctx context.Context, subject, reference string) {
 }
 
 func (c *secretsCheck) checkPolicy() {
-	path := filepath.Join(c.cfg.Dir(), "policies", "secrets.policy")
+	path := filepath.Join(c.cfg.PolicyDir(), "secrets.policy")
 	if !textfile.Stat(path).Exists() {
 		fmt.Fprintf(c.stderr, "warning: there is no %s, so no caller can use a secret\n", printable.Line(path))
 		return

@@ -79,6 +79,7 @@ With broker.embedded = true it is the broker too. SIGHUP reloads the configurati
 
 	root.AddCommand(
 		newBrokerCommand(e),
+		newBundleCommand(e),
 		newDoctorCommand(e, "Find what is wrong with this host's node and broker", config.Node, config.Broker),
 		newInitCommand(e),
 		newJoinCommand(e),

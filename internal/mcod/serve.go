@@ -157,7 +157,9 @@ func (e *env) start(ctx context.Context, role config.Role) (_ *daemon, err error
 		if err != nil {
 			return nil, err
 		}
-		d.node, err = node.Start(ctx, node.Options{Config: own, Log: d.log, Agents: e.agents, Observer: d.metrics})
+		d.node, err = node.Start(ctx, node.Options{
+			Config: own, Log: d.log, Agents: e.agents, Observer: d.metrics, OnConfig: d.output.SetLevel,
+		})
 		if err != nil {
 			return nil, err
 		}

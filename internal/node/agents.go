@@ -23,7 +23,7 @@ func (c *components) loadAgents(ctx context.Context) error {
 	if err := c.compiled.add(c.newRPCUtil()); err != nil {
 		return err
 	}
-	for _, f := range append([]agents.Factory{dataagent.Factory(c.data)}, c.node.factories...) {
+	for _, f := range append([]agents.Factory{dataagent.Factory(c.data), c.bundleFactory()}, c.node.factories...) {
 		if reason := c.disabledReason(f.Name); reason != "" {
 			c.compiled.inactive[f.Name] = reason
 			continue
@@ -104,7 +104,7 @@ func (c *components) closeAgents() {
 func (c *components) host(name string) agents.Host {
 	n := c.node
 	return agents.Host{
-		Identity: n.self.Identity, ConfigDir: c.cfg.Dir(),
+		Identity: n.self.Identity, ConfigDir: c.cfg.Dir(), ModulesDir: c.cfg.ModulesDir(),
 		StateDir: filepath.Join(config.StateDir.Get(c.cfg), "agents", name),
 		Settings: c.cfg.AgentSettings(name),
 		Log:      n.log.With().Str("agent", name).Logger(),

@@ -19,21 +19,28 @@ import (
 // buffer that a broker has for it, and requests do not wait long behind them.
 const maxFetches = 2
 
+// chunkPatience is how long the node waits for one chunk.
+const chunkPatience = 30 * time.Second
+
 func (n *Node) attachment(ctx context.Context, name protocol.Attachment) *agents.Attachment {
-	source := chunkSource{ctx: ctx, link: n.link, slots: n.fetchSlots, name: name}
+	source := chunkSource{ctx: ctx, slots: n.fetchSlots, size: name.Size, get: func(offset int64) ([]byte, error) {
+		query := protocol.ChunkQuery{Digest: name.Digest, Offset: offset}
+		return bus.AskWithin(ctx, n.link, chunkPatience, protocol.OpFetch, query)
+	}}
 	return &agents.Attachment{
 		Size: name.Size, SHA256: name.Digest.String(),
-		Reader:     &download{chunkSource: source, sum: sha256.New()},
+		Reader:     &download{chunkSource: source, digest: name.Digest, sum: sha256.New()},
 		Unverified: &partReader{chunkSource: source},
 	}
 }
 
-// A chunkSource fetches the chunks of one attachment.
+// A chunkSource fetches the chunks of one attachment or bundle.
 type chunkSource struct {
 	ctx   context.Context
-	link  *bus.Link
 	slots chan struct{}
-	name  protocol.Attachment
+	size  int64
+	// get asks the broker once for the chunk at an offset.
+	get func(offset int64) ([]byte, error)
 }
 
 // A partReader reads any part of an attachment. It keeps the last chunk, so small parts
@@ -46,7 +53,7 @@ type partReader struct {
 
 func (r *partReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	for n < len(p) {
-		if offset < 0 || offset >= r.name.Size {
+		if offset < 0 || offset >= r.size {
 			return n, io.EOF
 		}
 		start := offset - offset%protocol.ChunkSize
@@ -68,6 +75,7 @@ func (r *partReader) ReadAt(p []byte, offset int64) (n int, err error) {
 // last chunk only if the whole file has the digest that the caller signed.
 type download struct {
 	chunkSource
+	digest  protocol.Digest
 	sum     hash.Hash
 	fetched int64
 	chunk   []byte
@@ -87,7 +95,7 @@ func (d *download) Read(p []byte) (int, error) {
 }
 
 func (d *download) next() (chunk []byte, err error) {
-	if d.fetched < d.name.Size {
+	if d.fetched < d.size {
 		chunk, err = d.chunkAt(d.fetched)
 		if err != nil {
 			return nil, err
@@ -96,9 +104,9 @@ func (d *download) next() (chunk []byte, err error) {
 		d.fetched += int64(len(chunk))
 	}
 	switch {
-	case d.fetched < d.name.Size:
+	case d.fetched < d.size:
 		return chunk, nil
-	case protocol.Digest(d.sum.Sum(nil)) != d.name.Digest:
+	case protocol.Digest(d.sum.Sum(nil)) != d.digest:
 		return nil, errors.New("the file from the broker is not the one that the caller signed")
 	}
 	return chunk, io.EOF
@@ -109,7 +117,7 @@ func (d chunkSource) chunkAt(offset int64) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fetching the file from the broker: %w", err)
 	}
-	if int64(len(chunk)) != min(protocol.ChunkSize, d.name.Size-offset) {
+	if int64(len(chunk)) != min(protocol.ChunkSize, d.size-offset) {
 		return nil, errors.New("the broker sent a part of the file with the wrong size")
 	}
 	return chunk, nil
@@ -140,7 +148,5 @@ func (d chunkSource) ask(offset int64) ([]byte, error) {
 	case <-d.ctx.Done():
 		return nil, d.ctx.Err()
 	}
-	const patience = 30 * time.Second
-	query := protocol.ChunkQuery{Digest: d.name.Digest, Offset: offset}
-	return bus.AskWithin(d.ctx, d.link, patience, protocol.OpFetch, query)
+	return d.get(offset)
 }

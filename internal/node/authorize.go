@@ -13,6 +13,11 @@ import (
 func (r *request) allowAction() (err error) {
 	request := r.policyRequest()
 	request.Inputs = r.policyInputs(r.Agent, r.Action, r.Inputs, slices.Sorted(maps.Keys(r.Secrets)))
+	if r.authorize && r.confirmsOwnInstall() {
+		decision := r.policies.DecideAtBest(request)
+		r.inputsTested = decision.TestedInputs
+		return r.enforce(decision)
+	}
 	r.inputsTested, err = r.decide(request)
 	return err
 }

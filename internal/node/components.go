@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -18,9 +17,10 @@ import (
 	"example.org/muster/security"
 )
 
-// components are everything that a node builds from one reading of its configuration.
-// A reload builds a new set, and closes the old one after its last user has finished.
+// components are everything that a node builds from its configuration and its bundle.
+// A reload or a new bundle builds a new set, and closes the old one after its last user has finished.
 type components struct {
+	origin
 	node        *Node
 	cfg         *config.Config
 	collectives []string
@@ -41,9 +41,10 @@ type components struct {
 }
 
 func (n *Node) newComponents(
-	ctx context.Context, cfg *config.Config, resolver *secrets.Resolver,
+	ctx context.Context, from origin, cfg *config.Config, resolver *secrets.Resolver,
 ) (c *components, err error) {
 	c = &components{
+		origin:      from,
 		node:        n,
 		cfg:         cfg,
 		secrets:     resolver,
@@ -61,7 +62,7 @@ func (n *Node) newComponents(
 		return nil, err
 	}
 	c.policies = policies.Open(policies.Options{
-		Dir:               filepath.Join(cfg.Dir(), "policies"),
+		Dir:               cfg.PolicyDir(),
 		AllowUnconfigured: config.PolicyAllowUnconfigured.Get(cfg),
 		EnableDefault:     config.PolicyEnableDefault.Get(cfg),
 		DefaultName:       config.PolicyDefaultName.Get(cfg),
@@ -79,6 +80,7 @@ func (n *Node) newComponents(
 		c.close()
 		return nil, err
 	}
+	n.bundles.users[c.bundle.Serial]++
 	return c, nil
 }
 

@@ -70,7 +70,7 @@ func (r *request) privateFindings() []protocol.Finding {
 
 // policyFindings returns the first error of each policy file that is in force.
 func (c *components) policyFindings() (found []protocol.Finding) {
-	path := filepath.Join(c.cfg.Dir(), "policies")
+	path := c.cfg.PolicyDir()
 	if !c.authorize {
 		path = filepath.Join(path, "secrets.policy")
 	}

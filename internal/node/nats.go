@@ -60,6 +60,7 @@ func (n *Node) listen(cfg *config.Config) {
 	n.link.OnConnect(func(conn *bus.Conn) {
 		n.log.Info().Str("broker", conn.Address()).Msg("connected")
 		updater.SyncRevocations(conn)
+		n.catchUpFirst(conn)
 		n.register(conn)
 	})
 	n.link.Start()

@@ -5,7 +5,9 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,7 +21,6 @@ import (
 	"example.org/muster/internal/agent/supervisor"
 	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/data/secrets"
 	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
@@ -30,7 +31,7 @@ type Options struct {
 	// Config may still hold references to secrets; the node resolves them.
 	Config *config.Config
 	Log    zerolog.Logger
-	// Agents are the compiled-in agents, in addition to rpcutil and data.
+	// Agents are the compiled-in agents, in addition to rpcutil, data and bundle.
 	Agents []agents.Factory
 	// Unlocked skips locking the state directory. That saves a file descriptor where
 	// no other daemon can know the directory, as in a temporary lab.
@@ -39,6 +40,8 @@ type Options struct {
 	Observer Observer
 	// Supervisor, unless nil, is shared with the other nodes of this process.
 	Supervisor *supervisor.Supervisor
+	// OnConfig, unless nil, is given each configuration that comes into force, with the bundle's settings.
+	OnConfig func(*config.Config)
 }
 
 // An Observer records durations for metrics. Its methods are called concurrently.
@@ -65,9 +68,11 @@ type Node struct {
 
 	// components is replaced by each reload.
 	components atomic.Pointer[components]
-	// reloading is held for the whole of Reload, and while Close marks the node as
-	// draining. So no reload is under way, or starts, once Close has begun.
+	// reloading is held for the whole of Reload or a change of bundle, and while Close marks the
+	// node as draining. So neither is under way, or starts, once Close has begun.
 	reloading sync.Mutex
+	bundles   bundles
+	onConfig  func(*config.Config)
 	// lastReload is nil until the daemon has tried to reload.
 	lastReload atomic.Pointer[ReloadReport]
 
@@ -118,7 +123,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	cfg := opts.Config
 	n := &Node{
 		self: protocol.Target{Identity: config.Identity.Get(cfg), Instance: protocol.NewID()},
-		log:  opts.Log, started: time.Now(), factories: opts.Agents, observer: opts.Observer,
+		log:  opts.Log, started: time.Now(), factories: opts.Agents, observer: opts.Observer, onConfig: opts.OnConfig,
 		actionSlots: make(chan struct{}, maxActions), requestSlots: make(chan struct{}, maxRequests),
 		fetchSlots: make(chan struct{}, maxFetches),
 		registrar:  registrar{changed: make(chan struct{}, 1), joined: make(chan struct{})},
@@ -146,8 +151,13 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 		return nil, err
 	}
 	orphans := runner.StopOrphans(processesDir(cfg))
-	resolver := secrets.New(cfg)
-	if err := resolver.ResolveConfig(ctx); err != nil {
+	undone, err := n.openBundles(opts.Config)
+	if err != nil {
+		return nil, err
+	}
+	from := origin{opts.Config, n.confirmedBundle(opts.Config)}
+	cfg, resolver, err := n.configure(ctx, from.own, from.bundle)
+	if err != nil {
 		return nil, err
 	}
 	if usesNATS(cfg) {
@@ -156,11 +166,14 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 			return nil, err
 		}
 	}
-	c, err := n.newComponents(ctx, cfg, resolver)
+	c, err := n.newComponents(ctx, from, cfg, resolver)
 	if err != nil {
 		return nil, err
 	}
-	n.components.Store(c)
+	n.switchTo(c)
+	if undone != nil {
+		n.auditUndone(*undone)
+	}
 	n.adoptAnsweredCommands(unfinished)
 	n.resumeUnfinished(unfinished, orphans)
 	if n.link != nil {
@@ -174,6 +187,16 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	return n, nil
 }
 
+func lockFile(cfg *config.Config) string { return filepath.Join(config.StateDir.Get(cfg), "mcod.lock") }
+
+// IsRunning reports whether a daemon may be running on the configuration's state directory.
+func IsRunning(cfg *config.Config) bool {
+	lock := flock.New(lockFile(cfg), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	locked, err := lock.TryLock()
+	return !locked && !errors.Is(err, fs.ErrNotExist)
+}
+
 // openState locks the state directory and opens the journal. It returns the requests
 // that the previous run of the daemon left unfinished.
 func (n *Node) openState(cfg *config.Config, unlocked bool) (unfinished []journal.Entry, err error) {
@@ -182,7 +205,7 @@ func (n *Node) openState(cfg *config.Config, unlocked bool) (unfinished []journa
 		return nil, fmt.Errorf("making the state directory: %w; set statedir to one that this user may write", err)
 	}
 	if !unlocked {
-		lock := flock.New(filepath.Join(dir, "mcod.lock"))
+		lock := flock.New(lockFile(cfg))
 		locked, err := lock.TryLock()
 		if err != nil {
 			return nil, fmt.Errorf("locking the state directory: %w", err)

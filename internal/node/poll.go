@@ -18,6 +18,10 @@ func (n *Node) poll() {
 		case <-tick.C:
 		}
 		n.pollOnce()
+		n.resetIfRequested(n.actionCtx)
+		if round%catchUpEvery == 0 {
+			n.catchUpSoon()
+		}
 		if round%pruneEvery == 0 {
 			n.journal.Prune(time.Now())
 			n.answers.prune(time.Now())

@@ -26,6 +26,10 @@ type registrar struct {
 	joined  chan struct{}
 	once    sync.Once
 	last    atomic.Pointer[cachedDigest]
+	// conn is the last connection on which the node has registered.
+	conn atomic.Pointer[bus.Conn]
+	// sending is held while a registration is sent, so that an older one cannot overtake it.
+	sending sync.Mutex
 }
 
 // A cachedDigest is the digest of the registration that was built from one snapshot of
@@ -34,6 +38,7 @@ type cachedDigest struct {
 	snapshot *factsource.Snapshot
 	set      *agentSet
 	features []protocol.Feature
+	bundle   protocol.BundleStatus
 	digest   protocol.Digest
 }
 
@@ -62,6 +67,7 @@ func (n *Node) register(conn *bus.Conn) {
 	backoff := retry.NewBackoff(time.Second, time.Minute)
 	for {
 		var err error
+		before := n.registrar.last.Load()
 		if conn.IsBroker() {
 			err = n.hello(ctx, conn)
 		} else {
@@ -76,6 +82,12 @@ func (n *Node) register(conn *bus.Conn) {
 			again = time.After(backoff.Next())
 		default:
 			backoff.Reset()
+			n.registrar.conn.Store(conn)
+			// Other facts or agents may put the node within a bundle's filter.
+			now := n.registrar.last.Load()
+			if now != nil && (before == nil || now.snapshot != before.snapshot || now.set != before.set) {
+				n.catchUpSoon()
+			}
 			n.registrar.once.Do(func() { close(n.registrar.joined) })
 		}
 		select {
@@ -92,6 +104,17 @@ func (n *Node) register(conn *bus.Conn) {
 	}
 }
 
+// registerNow returns once the broker has the node's registration, or leaves that to the loop in register.
+func (n *Node) registerNow(ctx context.Context) {
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn := n.registrar.conn.Load()
+	if conn == nil || !conn.IsBroker() || n.hello(ctx, conn) != nil {
+		n.registrar.notifyChange()
+	}
+}
+
 // errFeaturesNotKept reports a broker that predates features.
 var errFeaturesNotKept = errors.New("the broker does not keep features")
 
@@ -99,6 +122,8 @@ var errFeaturesNotKept = errors.New("the broker does not keep features")
 // without. The two registrations have different digests, so the broker asks for the
 // whole one once it has been upgraded.
 func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
+	n.registrar.sending.Lock()
+	defer n.registrar.sending.Unlock()
 	err := n.sendRegistration(ctx, conn, protocol.Features())
 	if errors.Is(err, errFeaturesNotKept) {
 		return n.sendRegistration(ctx, conn, nil)
@@ -117,22 +142,26 @@ func (n *Node) sendRegistration(ctx context.Context, conn *bus.Conn, features []
 		return welcome, err
 	}
 	c := n.components.Load()
-	snapshot, set := c.facts.Current(), c.agents.Load()
+	snapshot, set, bundle := c.facts.Current(), c.agents.Load(), c.bundleStatus()
 	hello := protocol.Hello{Instance: n.self.Instance, Instances: n.starts, Connection: conn.ID()}
 	// A node that reconnects unchanged does not need to encode its registration again.
 	last := n.registrar.last.Load()
-	if last != nil && last.snapshot == snapshot && last.set == set && slices.Equal(last.features, features) {
+	if last != nil && last.snapshot == snapshot && last.set == set && last.bundle == bundle &&
+		slices.Equal(last.features, features) {
 		hello.Digest = last.digest
 		if welcome, err := ask(hello); err != nil || welcome.Done() {
 			return err
 		}
 	}
-	registration, schemas, err := c.registration(snapshot, set, features)
+	registration, schemas, err := c.registration(snapshot, set, features, bundle)
 	if err != nil {
 		return err
 	}
 	hello.Digest = protocol.Sum(registration)
-	n.registrar.last.Store(&cachedDigest{snapshot, set, features, hello.Digest})
+	if last != nil && last.bundle != bundle {
+		hello.Registration = registration // The broker cannot have it, so this saves a round.
+	}
+	n.registrar.last.Store(&cachedDigest{snapshot, set, features, bundle, hello.Digest})
 	// Three rounds send the digest, the registration and the schemas. The fourth is a
 	// spare.
 	for range 4 {
@@ -157,9 +186,9 @@ func ageLimits(cfg *config.Config) protocol.AgeLimits {
 }
 
 // registration returns the encoded registration, and the schemas that it names. If features is
-// nil, it also leaves out the age limits, which the same brokers would drop.
+// nil, it also leaves out the age limits and the bundle, which the same brokers would drop.
 func (c *components) registration(
-	snapshot *factsource.Snapshot, set *agentSet, features []protocol.Feature,
+	snapshot *factsource.Snapshot, set *agentSet, features []protocol.Feature, bundle protocol.BundleStatus,
 ) (json.RawMessage, map[protocol.Digest]json.RawMessage, error) {
 	r := protocol.Registration{
 		Version: version.Release, Collectives: c.collectives, Facts: snapshot.Facts, Classes: snapshot.Classes,
@@ -167,7 +196,7 @@ func (c *components) registration(
 		Ephemeral: config.Ephemeral.Get(c.cfg), Features: features,
 	}
 	if features != nil {
-		r.AgeLimits = ageLimits(c.cfg)
+		r.AgeLimits, r.Bundle = ageLimits(c.cfg), bundle
 	}
 	schemas := map[protocol.Digest]json.RawMessage{}
 	for name, a := range set.active {

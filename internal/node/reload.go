@@ -4,39 +4,46 @@ import (
 	"context"
 
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/data/secrets"
 )
 
 // Reload applies a new configuration: its provider, policies, audit log, facts,
 // secrets and agents. Running actions finish under the old one. The identity, the
-// state directory, the collectives and the brokers stay as they are. If Reload fails,
-// nothing has changed. It fails once Close has been called.
-func (n *Node) Reload(ctx context.Context, cfg *config.Config) error {
+// state directory, the collectives and the brokers stay as they are, and so does the
+// bundle. If Reload fails, nothing has changed. It fails once Close has been called.
+func (n *Node) Reload(ctx context.Context, own *config.Config) error {
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
 	if n.counters.draining.Load() {
 		return errStopping
 	}
 	old := n.components.Load()
-	if err := old.cfg.CheckReload(cfg); err != nil {
+	if err := old.own.CheckReload(own); err != nil {
 		return err
 	}
-	resolver := secrets.New(cfg)
-	if err := resolver.ResolveConfig(ctx); err != nil {
-		return err
+	if config.BundleEnabled.Get(own) && !config.BundleEnabled.Get(old.own) {
+		// A node that has opted out starts even if its state cannot be read.
+		if _, err := n.bundles.store.Load(); err != nil {
+			return err
+		}
 	}
-	c, err := n.newComponents(ctx, cfg, resolver)
+	c, err := n.assemble(ctx, own, n.confirmedBundle(own))
 	if err != nil {
 		return err
 	}
-	n.mu.Lock()
-	n.components.Store(c)
-	n.mu.Unlock()
+	if t := n.bundles.trial; t != nil && config.BundleEnabled.Get(own) {
+		pending, err := n.assemble(ctx, own, old.bundle)
+		if err != nil {
+			n.discard(c)
+			return err
+		}
+		n.retire(t.fallback)
+		t.fallback, c = c, pending
+	} else if t != nil {
+		n.retire(n.endTrial())
+		n.saveReverted(n.bundles.state.Load().Reverted("the node opted out before it was confirmed"))
+	}
+	n.retire(n.switchTo(c))
 	n.registrar.notifyChange()
-	n.background.Go(func() {
-		old.inUse.Wait()
-		old.close()
-	})
 	return nil
 }
 

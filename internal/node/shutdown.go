@@ -15,6 +15,7 @@ var errStopping = agents.ErrStopping
 func (n *Node) Close() {
 	n.reloading.Lock()
 	n.counters.draining.Store(true)
+	fallback := n.endTrial()
 	n.reloading.Unlock()
 	n.startDraining()
 	c := n.components.Load()
@@ -40,6 +41,9 @@ func (n *Node) Close() {
 	n.outbox.senders.Wait()
 	if c != nil {
 		c.close()
+	}
+	if fallback != nil {
+		fallback.close()
 	}
 	if n.lock != nil {
 		n.lock.Close()

@@ -35,7 +35,11 @@ func loadProgram(ctx context.Context, src Source) (agents.Agent, error) {
 	case err != nil:
 		return nil, err
 	case path == "":
-		return nil, fmt.Errorf("%s has no program named %s beside it", src.Path, src.Name)
+		err := fmt.Errorf("%s has no program named %s beside it", src.Path, src.Name)
+		if len(programsBeside(src.Name, src.Path)) > 0 {
+			err = otherSystemError{err}
+		}
+		return nil, err
 	}
 	if err := normalizeSchema(src.Name, &schema, src.Host.Log); err != nil {
 		return nil, fmt.Errorf("%s: %w", src.Path, err)
@@ -52,6 +56,9 @@ func loadProgram(ctx context.Context, src Source) (agents.Agent, error) {
 	}
 	return p, nil
 }
+
+// An otherSystemError reports an agent that has programs only for other systems.
+type otherSystemError struct{ error }
 
 // locate returns the program that belongs to a description, or "".
 func locate(src Source) string {

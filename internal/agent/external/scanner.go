@@ -168,6 +168,20 @@ func (s *Scanner) Agents() (active []agents.Agent, inactive map[string]string) {
 	return active, inactive
 }
 
+// Failures returns the error of each inactive agent that is meant to work on this node.
+func (s *Scanner) Failures() map[string]error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	failures := map[string]error{}
+	for name, e := range s.entries {
+		_, isForOthers := errors.AsType[otherSystemError](e.err)
+		if e.err != nil && !isForOthers && !errors.Is(e.err, ErrDeclined) {
+			failures[name] = e.err
+		}
+	}
+	return failures
+}
+
 // find returns each name's candidates, the best first.
 func (s *Scanner) find() map[string][]candidate {
 	found := map[string][]candidate{}

@@ -64,7 +64,7 @@ func Start(ctx context.Context, files *Files, options Options) (_ *Lab, err erro
 			l.Close()
 		}
 	}()
-	cfg, log, err := l.configure(config.Broker, files.BrokerConfig())
+	cfg, log, _, err := l.configure(config.Broker, files.BrokerConfig())
 	if err != nil {
 		return nil, err
 	}
@@ -86,14 +86,14 @@ func open(files *Files, options Options) (*Lab, error) {
 	return &Lab{files: files, options: options, console: console}, err
 }
 
-func (l *Lab) configure(role config.Role, file string) (*config.Config, zerolog.Logger, error) {
+func (l *Lab) configure(role config.Role, file string) (*config.Config, zerolog.Logger, *logging.Output, error) {
 	cfg, err := config.Load(config.Options{Role: role, File: file})
 	if err != nil {
-		return nil, zerolog.Nop(), err
+		return nil, zerolog.Nop(), nil, err
 	}
 	log, output, err := logging.New(cfg, l.console)
 	if err != nil {
-		return nil, log, err
+		return nil, log, nil, err
 	}
 	l.mu.Lock()
 	l.outputs = append(l.outputs, output)
@@ -102,7 +102,7 @@ func (l *Lab) configure(role config.Role, file string) (*config.Config, zerolog.
 	for _, warning := range cfg.Warnings() {
 		log.Warn().Msg(warning)
 	}
-	return cfg, log, nil
+	return cfg, log, output, nil
 }
 
 func (l *Lab) startNodes(ctx context.Context, identities []string) error {
@@ -123,12 +123,13 @@ func (l *Lab) startNode(ctx context.Context, identity string) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	cfg, log, err := l.configure(config.Node, l.files.NodeConfig(identity))
+	cfg, log, output, err := l.configure(config.Node, l.files.NodeConfig(identity))
 	if err != nil {
 		return err
 	}
 	n, err := node.Start(ctx, node.Options{
 		Config: cfg, Log: log, Agents: l.options.Agents, Unlocked: l.options.Temporary, Supervisor: &l.supervisor,
+		OnConfig: output.SetLevel,
 	})
 	if err != nil {
 		return err

@@ -67,6 +67,14 @@ func (o *Output) Configure(cfg *config.Config) error {
 	return nil
 }
 
+// SetLevel switches to cfg's level alone.
+func (o *Output) SetLevel(cfg *config.Config) {
+	level, _ := zerolog.ParseLevel(config.LogLevel.Get(cfg)) // Each of the key's choices is a level.
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.level = level
+}
+
 // Write implements io.Writer.
 func (o *Output) Write(entry []byte) (int, error) { return o.WriteLevel(zerolog.NoLevel, entry) }
 
