@@ -14,7 +14,6 @@ import (
 	"example.org/muster/internal/node/audit"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
-	"example.org/muster/policies"
 )
 
 const (
@@ -225,62 +224,50 @@ func (c *components) take(b *released) error {
 
 // allowReleased applies the node's policy to the call that would install the offer, and returns that
 // call's audit entry.
-func (e *evaluator) allowReleased(o *offer, proposal *protocol.ProposalRef) (entry audit.Entry, err error) {
-	entry = bundleEntry(audit.Request, o.record())
-	entry.Action, entry.Via, entry.RequestTime = bundle.Install, viaCatchUp, o.Issued.Time()
+func (e *evaluator) allowReleased(o *offer, ref *protocol.ProposalRef) (entry audit.Entry, err error) {
 	request := e.question(o.Signer, bundle.Agent, bundle.Install)
 	request.CallerKey, request.Reason = o.SignerKey, o.Reason
 	request.Inputs = e.policyInputs(bundle.Agent, bundle.Install, bundle.InstallInputs(o.signed), nil)
-	var proposalErr error
-	if proposal != nil {
-		proposalErr = e.addApprovers(&request, &entry, o, proposal)
+	var p *proposal
+	if ref != nil {
+		p, err = e.openProposal(o, ref)
+		if err != nil {
+			return entry, fmt.Errorf("its proposal: %w", err)
+		}
+		request.Reason, request.Approvers = p.Reason, p.approvers
 	}
-	entry.CallReason = request.Reason
+	entry = bundleEntry(audit.Request, o.record())
+	entry.Action, entry.Via = bundle.Install, viaCatchUp
+	entry.RequestTime, entry.CallReason = o.Issued.Time(), request.Reason
+	p.describe(&entry)
 	_, err = e.decide(request)
-	if err != nil && proposalErr != nil {
-		err = fmt.Errorf("%w; %w", err, proposalErr)
-	}
-	return entry, err
+	return entry, p.explain(err)
 }
 
-// addApprovers adds those who approved the proposal to install exactly this header. It returns the
-// first reason for leaving one out. The proposal's list of nodes and its expiry do not apply, because
-// the header that was approved says which nodes the bundle is for.
-func (e *evaluator) addApprovers(
-	request *policies.Request, entry *audit.Entry, o *offer, ref *protocol.ProposalRef,
-) (first error) {
-	proposal, err := protocol.DecodeProposalHead(ref.Head)
-	if err == nil {
-		call := protocol.Call{
-			Caller: o.Signer, Collective: o.Collective, Reason: proposal.Reason, Proposal: ref,
-			Agent: bundle.Agent, Action: bundle.Install, Inputs: bundle.InstallInputs(o.signed),
-		}
-		_, err = call.Proposed()
-	}
-	var proposer protocol.Signatory
-	if err == nil {
-		proposer, err = proposal.Verify(e.provider)
-	}
-	if err == nil && proposer.Key != o.SignerKey {
-		err = errors.New("another key signed it than the bundle")
-	}
+// openProposal verifies the proposal to install exactly the offer's header, and finds its approvers.
+// Its list of nodes and its expiry do not apply, because the header that was approved says which
+// nodes the bundle is for.
+func (e *evaluator) openProposal(o *offer, ref *protocol.ProposalRef) (*proposal, error) {
+	signed, err := protocol.DecodeProposalHead(ref.Head)
 	if err != nil {
-		return fmt.Errorf("its proposal does not count: %w", err)
+		return nil, err
 	}
-	request.Reason = proposal.Reason
+	call := protocol.Call{
+		Caller: o.Signer, Collective: o.Collective, Reason: signed.Reason, Proposal: ref,
+		Agent: bundle.Agent, Action: bundle.Install, Inputs: bundle.InstallInputs(o.signed),
+	}
+	if _, err := call.Proposed(); err != nil {
+		return nil, err
+	}
+	p := &proposal{SignedProposal: signed}
+	proposer, err := p.verifyProposer(e.provider, o.SignerKey)
+	if err != nil {
+		return nil, err
+	}
 	for _, envelope := range ref.Approvals[:min(len(ref.Approvals), protocol.MaxApprovals)] {
-		var approver protocol.Signatory
-		decision, err := protocol.DecodeDecision(envelope)
-		if err == nil {
-			approver, err = decision.Verify(proposal, e.provider)
-		}
-		if err != nil {
-			first = cmp.Or(first, fmt.Errorf("an approval does not count: %w", err))
-		} else if decision.Verdict == protocol.Approve {
-			request.Approvers = append(request.Approvers, policies.Signer(approver))
-		}
+		p.addApproval(envelope, e.provider, proposer.Key, o.SignerKey)
 	}
-	return first
+	return p, nil
 }
 
 // installReleased makes a fetched offer the current bundle.

@@ -58,17 +58,28 @@ func (r *request) checkProposal() error {
 	return nil
 }
 
+// verifyProposer checks the proposer's signature. callerKey is the key that signed the call.
+func (p *proposal) verifyProposer(provider security.Provider, callerKey string) (protocol.Signatory, error) {
+	if callerKey == "" {
+		return protocol.Signatory{}, fmt.Errorf(
+			"the provider %s cannot tell callers apart, so this node accepts no approvals", provider.Scheme())
+	}
+	if learner, ok := provider.(security.KeyLearner); ok && learner.LearnsKeys() {
+		return protocol.Signatory{}, errors.New(
+			"with learn_public_keys anyone could be an approver, so this node accepts no approvals")
+	}
+	proposer, err := p.Verify(provider)
+	if err != nil {
+		return proposer, fmt.Errorf("its signature could not be verified: %w", err)
+	}
+	return proposer, nil
+}
+
 func (r *request) verifyProposal() error {
 	p := r.proposal
-	if r.CallerKey == "" {
-		return fmt.Errorf("the provider %s cannot tell callers apart, so this node accepts no approvals", r.Scheme)
-	}
-	if learner, ok := r.provider.(security.KeyLearner); ok && learner.LearnsKeys() {
-		return errors.New("with learn_public_keys anyone could be an approver, so this node accepts no approvals")
-	}
-	proposer, err := p.Verify(r.provider)
+	proposer, err := p.verifyProposer(r.provider, r.CallerKey)
 	if err != nil {
-		return fmt.Errorf("its signature could not be verified: %w", err)
+		return err
 	}
 	if !r.Proposal.Names(r.node.self.Identity, r.ProposalProof) {
 		return errors.New("it does not name this node")
