@@ -2,7 +2,6 @@ package enrol
 
 import (
 	"context"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -35,7 +34,7 @@ func (a *Admin) CreateToken(ctx context.Context, opts TokenOptions) (text string
 	if opts.PolicyDir != "" {
 		b.Policies, err = readPolicies(opts.PolicyDir, "")
 	} else {
-		b.Policies, err = readPolicies(filepath.Join(a.cfg.Dir(), "policies"), own[0].Subject.CommonName)
+		b.Policies, err = readPolicies(configDir(a.cfg.Dir()).firstPolicies(), own[0].Subject.CommonName)
 	}
 	if err != nil {
 		return "", made, err

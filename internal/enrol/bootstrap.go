@@ -28,6 +28,15 @@ type Bootstrap struct {
 	Policies map[string]string `json:"policies,omitempty"`
 }
 
+// firstPolicies returns the folder of the policies that an administrator's tokens carry by default:
+// policies/ if there is one, and otherwise those of the starter bundle.
+func (f configDir) firstPolicies() string {
+	if f.has("policies") {
+		return f.path("policies")
+	}
+	return f.path(StarterBundle + "/policies")
+}
+
 // readPolicies returns the policy files in dir, and its groups file. If dir does not exist and
 // operator is given, it returns a policy that allows only that operator.
 func readPolicies(dir, operator string) (map[string]string, error) {
@@ -68,13 +77,4 @@ func bootstrapOf(cfg *config.Config) (b Bootstrap, err error) {
 		NodeCA: string(pki.EncodeCertificates(nodes...)), CallerCA: string(pki.EncodeCertificates(callers...)),
 		Collectives: config.Collectives.Get(cfg),
 	}, err
-}
-
-// PolicyLine returns the policy rule that allows an operator everything.
-func PolicyLine(operator string) string { return "allow\t" + pki.CallerPrefix + operator + "\t*\t*\t*" }
-
-func firstPolicy(operator string) []byte {
-	return []byte("# Judges every agent that has no policy file of its own.\n" +
-		"# Fields are separated by tabs: callers, actions, facts, classes.\n" +
-		"policy default deny\n" + PolicyLine(operator) + "\n")
 }

@@ -78,20 +78,24 @@ func Init(o BrokerOptions, operator string) (made bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	// A node on this host reads these policies too, until it has a bundle.
+	if err := dir.writeNew("policies/"+defaultPolicy, firstPolicy(operator)); err != nil {
+		return false, err
+	}
 	if err := dir.writeAdmin(initHeader, callers, operator, o.Address()); err != nil {
 		return false, err
 	}
 	return true, o.write(nodes, dir.stateDir("-broker"), []string{operator}, nil)
 }
 
-// writeAdmin writes the first operator's key, certificate and policy, and lastly client.cfg.
+// writeAdmin writes the first operator's key, certificate and starter bundle, and lastly client.cfg.
 func (f configDir) writeAdmin(header string, callers *pki.Authority, operator, broker string) error {
 	certFile, keyFile := "admin/operator.pem", operatorKeyFile
 	request := pki.Request{Role: pki.Caller, Name: operator, Lifetime: CallerLifetime}
 	if err := f.issue(callers, request, keyFile, certFile, "admin/"+issuedDir+operator+".pem"); err != nil {
 		return err
 	}
-	if err := f.writeNew("policies/"+defaultPolicy, firstPolicy(operator)); err != nil {
+	if err := f.writeStarterBundle(operator); err != nil {
 		return err
 	}
 	client := newSettings(header)

@@ -163,9 +163,10 @@ func runCertIssue(ctx context.Context, a *app, opts certIssueOptions, args []str
 	}
 	fmt.Fprintf(a.stdout, `Issued cert=%[1]s, valid until %[2]s.
 Give %[1]s the folder %[3]s, to put the private key in as %[1]s.key and use its client.cfg.
-This line in the nodes' policies would allow %[1]s everything:
-%[4]s
-`, name, toMinute(cert.NotAfter), dir, enrol.PolicyLine(name))
+%[1]s may only ping until a policy allows more. For example, to allow checking and restarting
+nginx, add this line to your bundle's %[4]s and run mco bundle push:
+%[5]s
+`, name, toMinute(cert.NotAfter), dir, enrol.ServicePolicy, enrol.LimitedRule(name))
 	return nil
 }
 

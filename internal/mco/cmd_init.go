@@ -25,10 +25,10 @@ func newInitCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init BROKER...",
 		Short: "Start a fleet from the administrator's machine",
-		Long: `Makes the keys that command a new fleet, which stay on this machine, and the file
-broker.setup, from which "mcod init --from" sets up the first broker. Each BROKER
-is a name or an address of that broker, and nodes get the first. Running it again
-changes nothing.`,
+		Long: `Makes the keys that command a new fleet, which stay on this machine, a starter
+bundle of policies, and the file broker.setup, from which "mcod init --from" sets
+up the first broker. Each BROKER is a name or an address of that broker, and nodes
+get the first. Running it again changes nothing.`,
 		Example: "  mco init first.example.com --operator alice",
 		Args:    cobra.MinimumNArgs(1),
 		RunE:    runWith(a, &opts, runInit),
@@ -68,13 +68,14 @@ func runInit(_ context.Context, a *app, opts initOptions, hosts []string) error 
 	}
 	fmt.Fprintf(a.stdout, `Made a fleet for the broker %s, and its administrator, %s.
 %s commands the fleet. Back it up, and never copy it to a server.
+%s holds the fleet's policies. Edit them, then run mco bundle push.
 
 Next, copy only this file to the broker's host, over a secure channel:
   %s
 and run there, as root:
   mcod init --from %s
-`, broker.Address(), opts.operator, filepath.Join(dir, "admin"), filepath.Join(dir, enrol.BrokerSetupFile),
-		enrol.BrokerSetupFile)
+`, broker.Address(), opts.operator, filepath.Join(dir, "admin"), filepath.Join(dir, enrol.StarterBundle),
+		filepath.Join(dir, enrol.BrokerSetupFile), enrol.BrokerSetupFile)
 
 	file := filepath.Join(dir, "client.cfg")
 	found, err := config.Load(config.Options{Role: config.Client, Getenv: a.getenv})

@@ -71,7 +71,7 @@ that use it, and is a secret until it expires or is used up.`,
 		"a `HOST[:PORT]` for nodes to connect to, repeatable (default: your own pool)")
 	flags.StringSliceVar(&opts.Collectives, "collectives", nil, "the nodes' collectives, as `A,B` (default: your own)")
 	flags.StringVar(&opts.PolicyDir, "policies", "", "start nodes with the policies in `DIR` "+
-		"(default: policies/ beside your configuration, else one that allows only you)")
+		"(default: policies/ or bundle/policies/ beside your configuration, else one that allows only you)")
 	addJSONFlag(cmd, &opts.json)
 	return cmd
 }

@@ -25,8 +25,8 @@ func newInitCommand(e *env) *cobra.Command {
 on the administrator's machine. No key that can call then reaches this host.
 
 Without --from, sets up a trial on this one host: both CAs, the broker, the first
-operator and a policy that allows that operator everything. Whoever takes over
-the host then commands the fleet.
+operator and a starter bundle that allows that operator everything. Whoever takes
+over the host then commands the fleet.
 
 Running it again changes nothing.`,
 		Example: "  mcod init --from broker.setup\n  mcod init --host 127.0.0.1 --operator alice   # a trial",
@@ -110,6 +110,8 @@ func (e *env) initTrial(opts enrol.BrokerOptions, operator string) (err error) {
 		fmt.Fprintf(e.stdout, "This is for trials: whoever can read %s commands the fleet.\n"+
 			"For real servers, run mco init on your own machine, and mcod init --from here.\n",
 			filepath.Join(opts.Dir, "admin"))
+		fmt.Fprintf(e.stdout, "%s holds the fleet's policies. Edit them, then run mco bundle push.\n",
+			filepath.Join(opts.Dir, enrol.StarterBundle))
 	} else {
 		fmt.Fprintf(e.stdout, "%s already has a broker; nothing changed.\n", opts.Dir)
 	}
