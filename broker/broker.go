@@ -194,7 +194,8 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	}
 
 	services := []func() error{
-		b.serveRoster, b.serveJobs, b.serveEnrolment, b.serveHealth, b.serveRole, b.watchConnections, b.exchangeReports,
+		b.serveRoster, b.serveJobs, b.serveBundles,
+		b.serveEnrolment, b.serveHealth, b.serveRole, b.watchConnections, b.exchangeReports,
 		b.serveProposals,
 	}
 	for _, serve := range services {

@@ -109,6 +109,9 @@ func (c *Client) Sent() bool { return c.sent.Load() }
 // until [Plan.Run].
 func (c *Client) Prepare(ctx context.Context, req Request) (*Plan, error) {
 	scope := transport.Scope{Actions: []string{req.Agent + " " + req.Action}, Once: true}
+	if req.isPush() {
+		scope = pushScope()
+	}
 	session := &Session{client: c, transport: c.transport.Begin(scope)}
 	return session.Prepare(ctx, req)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/bundle"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
@@ -26,6 +27,8 @@ func noTargets(q transport.Query, found transport.Matches) error {
 	switch {
 	case len(why) > 0:
 		return fmt.Errorf("%w: %s", ErrNoTargets, strings.Join(why, "; "))
+	case len(found.Lacking) > 0 && q.Agent == bundle.Agent:
+		return fmt.Errorf("%w: %s", ErrNoTargets, noBundleAgent)
 	case len(found.Lacking) > 0:
 		return fmt.Errorf("%w: none has the agent %q%s", ErrNoTargets, q.Agent, suggest.Hint(q.Agent, found.Agents))
 	case found.Explanation != "":

@@ -44,6 +44,7 @@ type Plan struct {
 	locks     []protocol.LockRef
 	started   atomic.Bool
 	inFlight  inFlight
+	push      *push // Nil unless the plan installs a bundle.
 }
 
 const (
@@ -55,6 +56,13 @@ const (
 
 // Prepare is like [Client.Prepare].
 func (s *Session) Prepare(ctx context.Context, req Request) (*Plan, error) {
+	if req.isPush() {
+		return s.preparePush(ctx, req)
+	}
+	return s.prepare(ctx, req)
+}
+
+func (s *Session) prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err := s.client.normalize(&req); err != nil {
 		return nil, err
 	}

@@ -78,6 +78,9 @@ func (c *Client) propose(
 		} else if err == nil && a != nil {
 			call.Attachment, err = a.identify()
 		}
+		if err == nil {
+			err = plan.stageBundle(ctx, life)
+		}
 		if err != nil {
 			return nil, err
 		}

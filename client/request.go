@@ -76,8 +76,9 @@ type Request struct {
 	// NoRecord keeps no job record of a read-only action, such as a poll.
 	NoRecord bool
 
-	kill *protocol.Kill   // Set when the request stops another.
-	run  protocol.RunCall // See [RunRecorder.Mark].
+	bundle *Bundle          // See [Bundle.Push].
+	kill   *protocol.Kill   // Set when the request stops another.
+	run    protocol.RunCall // See [RunRecorder.Mark].
 	// approved is set when the request is a call of a proposal. It supplies the reason, and decides
 	// which inputs are sensitive. The action, inputs, secrets and attachment must be the proposed ones.
 	approved *protocol.ApprovedCall

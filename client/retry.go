@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 
+	"example.org/muster/internal/bundle"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -50,6 +51,10 @@ func (j *Job) PlanRetry(ctx context.Context, opts RetryOptions) (Retry, error) {
 	if id := j.stored.Call.ProposalID(); id != "" {
 		return Retry{}, fmt.Errorf("job %s ran a proposal, which a node runs only once; "+
 			"`mco approvals run %s` reaches the nodes that have not run it", j.ID, id)
+	}
+	if j.Agent == bundle.Agent && j.Action == bundle.Install {
+		return Retry{}, fmt.Errorf("job %s pushed a bundle; run mco bundle push again, which changes only the nodes "+
+			"that lack it", j.ID)
 	}
 	summary, err := j.Results(ctx, nil)
 	if err != nil {

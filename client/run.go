@@ -33,16 +33,21 @@ func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
+	if err := p.stageBundle(ctx, spec.Lifetime); err != nil {
+		return Summary{}, err
+	}
 	defer p.session.client.keepAttachment(ctx, &spec.Call)()
 	exchange, err := p.open(ctx, spec)
 	if err != nil {
 		return Summary{}, err
 	}
 	p.session.client.sent.Store(true)
+	exchange = p.confirming(ctx, exchange)
 	r := newCallRun(p, exchange, obs)
 	r.run(ctx)
 	exchange.Close(groupOutcomes(r.unrecorded), !p.detached())
 	r.summary.sortNotOK()
+	p.endPush(ctx, &r.summary)
 	r.summary.Elapsed = time.Since(start)
 	return r.summary, nil
 }

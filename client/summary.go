@@ -23,6 +23,8 @@ type Summary struct {
 	// Stopped says why the rollout ended early. It is empty if it did not.
 	Stopped string
 	Elapsed time.Duration
+	// Push is set if the call pushed a bundle.
+	Push *Pushed
 }
 
 // maxKeptMessage is the most bytes of a target's message that a summary keeps.

@@ -61,6 +61,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newWatchCommand(a),
 	)
 	addGroup("access", "Control access",
+		newBundleCommand(a),
 		newCertCommand(a),
 		newPolicyCommand(a),
 		newTokenCommand(a),

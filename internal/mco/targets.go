@@ -61,7 +61,7 @@ func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, 
 	if len(f.options) > 0 && method != "flatfile" && method != "stdin" {
 		return sel, errors.New("--disc-option names the file of --disc-method flatfile; --nodes FILE does both")
 	}
-	if file != "" {
+	if file != "" && sel.Nodes == nil {
 		sel.Nodes, err = a.readNodes(ctx, file)
 	}
 	return sel, err

@@ -87,9 +87,11 @@ type Revocations struct {
 	Lists []byte `json:"lists,omitempty"`
 }
 
-// A Notice is published on [Notices]. It only tells nodes to ask for the new lists.
+// A Notice is published on [Notices]. It only tells nodes to ask for the new lists or bundles.
 type Notice struct {
 	Revocations Digest `json:"revocations,omitzero"`
+	// Bundle is the serial of a bundle that has just been released. See [OpCurrentBundles].
+	Bundle uint64 `json:"bundle,omitempty"`
 }
 
 // A CertQuery lists the holders of one name, in any letter case, or else all.

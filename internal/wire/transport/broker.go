@@ -15,6 +15,7 @@ var ErrNoFacts = errors.New("the roster gives no facts")
 // A Broker is what a Muster broker does besides carrying calls. If the connection is lost,
 // each method waits for a failover and asks again. It is safe for concurrent use.
 type Broker interface {
+	BundleStore
 	Proposals
 
 	// KeepsJobs reports whether the server stores job records, which a stock NATS server does not.

@@ -1,0 +1,27 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"example.org/muster/broker/internal/bundles"
+	"example.org/muster/internal/wire/protocol"
+)
+
+func (b *Broker) serveBundles() error {
+	service := bundles.Serve(b.mux, bundles.Options{
+		Store: b.store, Roster: b.roster, Log: b.log, ReadsAll: b.accessControl.MayReadAll,
+		// In a cluster every broker says so, because a node that asks its own too early learns nothing.
+		Released: func(serial uint64) { publish(b, protocol.Notices, protocol.Notice{Bundle: serial}) },
+	})
+	b.background(service.Run)
+	b.every(time.Minute, func(ctx context.Context) {
+		if !b.roster.IsCoordinator() || b.store.Check() != nil {
+			return
+		}
+		if err := service.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			b.log.Warn().Err(err).Msg("cannot drop old bundles")
+		}
+	})
+	return nil
+}

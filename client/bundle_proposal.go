@@ -1,0 +1,52 @@
+package client
+
+import (
+	"context"
+	"fmt"
+
+	"example.org/muster/internal/bundle"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// PushesBundle reports whether the proposal is that of a push.
+func (p *Proposal) PushesBundle() bool {
+	calls := p.stored.Body.Calls
+	return len(calls) == 1 && calls[0].Agent == bundle.Agent && calls[0].Action == bundle.Install
+}
+
+// DiffBundle returns what a proposed push would change on the proposal's nodes. The content that it
+// compares has the digest that the proposer signed. The caller must be the proposer, an
+// administrator or an auditor, or be allowed "bundle get" on a node that has the bundle which the
+// push replaces.
+func (p *Proposal) DiffBundle(ctx context.Context) ([]BundleDiff, error) {
+	if !p.PushesBundle() {
+		return nil, fmt.Errorf("proposal %s does not push a bundle", p.stored.ID())
+	}
+	call := &p.stored.Body.Calls[0]
+	signed, h, err := bundleHeaderOf(call.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	sel := Selection{Collective: p.stored.Collective, Nodes: call.Nodes}
+	broker, entries, _, err := p.client.surveyBundles(ctx, sel)
+	if err != nil {
+		return nil, err
+	}
+	query := protocol.BundleReadQuery{BundleID: h.BundleID, Header: protocol.Sum(signed.Payload)}
+	packed, err := broker.ReadBundle(ctx, query, nil)
+	if protocol.IsRefusal(err, protocol.CodeForbidden) && h.Base.Serial > 0 {
+		var base *Bundle
+		base, err = p.client.fetchBundle(ctx, broker, h.Base, sel.Collective, entries)
+		if err == nil {
+			packed, err = broker.ReadBundle(ctx, query, base.packed)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the proposed bundle: %w", err)
+	}
+	proposed, err := unpackBundle(packed)
+	if err != nil {
+		return nil, err
+	}
+	return p.client.DiffBundle(ctx, proposed, sel)
+}
