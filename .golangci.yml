@@ -49,6 +49,8 @@ linters:
         # What a program that imports client links.
         client-side:
           files: ["${base-path}/client/**", "${base-path}/internal/caller/**", "${base-path}/internal/legacy/*.go", "!$test"]
+          list-mode: lax
+          allow: [example.org/muster/internal/agent/catalog] # The standard agents' names, for a bundle's warnings.
           deny:
             - {pkg: "example.org/muster/internal/mco", desc: only the commands import the commands}
             - {pkg: "example.org/muster/daemon", desc: only the commands import the commands}
