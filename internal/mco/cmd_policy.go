@@ -58,7 +58,8 @@ type policyDecision struct {
 }
 
 func newPolicyCommand(a *app) *cobra.Command {
-	return parent("policy", "Check and test policy files", newPolicyCheckCommand(a), newPolicyTestCommand(a))
+	return parent("policy", "Check and test policy files",
+		newPolicyCheckCommand(a), newPolicyTestCommand(a), newPolicyWhoamiCommand(a))
 }
 
 type policyCheckOptions struct {

@@ -43,10 +43,14 @@ func (a *app) readReason(cmd *cobra.Command, _ []string) {
 
 // explainNeeds follows a summary in which a policy asked for approvals or a reason.
 func (a *app) explainNeeds(s client.Summary) {
+	anyNeeds := func(test func(client.Needs) bool) bool {
+		return slices.ContainsFunc(s.NotOK, func(r client.Result) bool { return r.Needs != nil && test(*r.Needs) })
+	}
 	switch {
-	case slices.ContainsFunc(s.NotOK, func(r client.Result) bool { return r.Needs != nil && r.Needs.Approvals > 0 }):
+	case anyNeeds(func(n client.Needs) bool { return n.Approved > 0 }): // The call has been proposed.
+	case anyNeeds(func(n client.Needs) bool { return n.Approvals > 0 }):
 		fmt.Fprintln(a.stderr, "To ask for approval, run the command with --propose --reason TEXT.")
-	case slices.ContainsFunc(s.NotOK, func(r client.Result) bool { return r.Needs != nil && r.Needs.Reason }):
+	case anyNeeds(func(n client.Needs) bool { return n.Reason }):
 		fmt.Fprintln(a.stderr, "To give a reason, add --reason TEXT.")
 	}
 }

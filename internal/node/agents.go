@@ -129,7 +129,9 @@ func (c *components) newRPCUtil() agents.Agent {
 		Inactive:      func() map[string]string { return c.agents.Load().inactive },
 		DataFunctions: func() []string { return slices.Sorted(maps.Keys(c.agents.Load().functions)) },
 		Data: func(ctx context.Context, req *agents.Request, source, query string) (json.RawMessage, error) {
-			return c.newEvaluator(ctx).lookUpAs(req.Caller, source, query)
+			e := c.newEvaluator(ctx)
+			e.callerKey, _ = ctx.Value(callerKeyKey{}).(string)
+			return e.lookUpAs(req.Caller, source, query)
 		},
 	})
 }

@@ -8,6 +8,9 @@ import (
 	"example.org/muster/policies"
 )
 
+// callerKeyKey is the key under which an action's context holds the fingerprint of its caller's key.
+type callerKeyKey struct{}
+
 // allowAction returns a deniedError unless the caller may run the request's action with its inputs.
 // It reports no unknown action or invalid input, because only an allowed caller may learn of those.
 func (r *request) allowAction() (err error) {

@@ -75,6 +75,7 @@ func (r *request) execute(req *agents.Request, action agents.Action, release fun
 	}
 
 	ctx := supervisor.WithJob(runner.Label(r.ctx, string(r.key)), r.node.command(r.key))
+	ctx = context.WithValue(ctx, callerKeyKey{}, r.callerKey)
 	checkpoints, ctx := r.newCheckpointer(ctx, req)
 	if r.resumed != nil {
 		r.node.background.Go(func() {
