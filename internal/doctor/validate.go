@@ -11,6 +11,7 @@ import (
 	"example.org/muster/internal/trust"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/security"
 )
 
 // Validate checks what a node or a client reads when it starts: its keys, its pool of brokers and
@@ -74,7 +75,13 @@ func (r *Report) login(cfg *config.Config, warn func(string)) *bus.Options {
 		r.Fail("keys", err.Error(), fix)
 		return nil
 	}
-	r.OK("keys", fmt.Sprintf("signs as %s, under %s", provider.Name(), provider.Scheme()))
+	signs := fmt.Sprintf("signs as %s, under %s", provider.Name(), provider.Scheme())
+	if holder, ok := provider.(security.KeyHolder); ok && cfg.Role() == config.Client {
+		for _, fingerprint := range holder.Fingerprints() {
+			signs += ", with key=" + fingerprint
+		}
+	}
+	r.OK("keys", signs)
 	if len(endpoints) == 0 {
 		r.Fail("configuration", "no broker is configured", "set plugin.nats.pool.1.host in "+cfg.File())
 		return nil

@@ -167,6 +167,7 @@ Give %[1]s the folder %[3]s, to put the private key in as %[1]s.key and use its 
 nginx, add this line to your bundle's %[4]s and run mco bundle push:
 %[5]s
 `, name, toMinute(cert.NotAfter), dir, enrol.ServicePolicy, enrol.LimitedRule(name))
+	fmt.Fprintf(a.stdout, "A group can name %s by key, as key=%s\n", name, pki.Fingerprint(cert.PublicKey))
 	return nil
 }
 
