@@ -48,6 +48,8 @@ type call struct {
 	stderr string
 	job    string // The job's id, if mco printed it.
 	said   map[run]result
+	// attempts takes the place of said for a proposal, which is run several times.
+	attempts []map[run]result
 	// problem is set if mco hung, or if its output was malformed.
 	problem string
 }

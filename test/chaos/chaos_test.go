@@ -48,6 +48,9 @@ func TestChaos(t *testing.T) {
 	e := s.gather(calls)
 	outcomes, codes := map[client.Outcome]int{}, map[int]int{}
 	for _, c := range calls {
+		if c.isProposal() {
+			continue // It is not a run of mco.
+		}
 		codes[c.code]++
 		for _, said := range c.said {
 			outcomes[said.outcome]++

@@ -95,6 +95,8 @@ func (k *checker) checkCall(c *call) {
 	switch {
 	case c.problem != "":
 		k.report(c, "bad run", "%s", c.problem)
+	case c.isProposal():
+		k.checkProposal(c)
 	case !c.killed && (c.code < 0 || c.code > 4 || c.code == 4 && c.lock == ""):
 		k.report(c, "bad run", "it crashed, or has an exit code that it cannot have")
 	case c.sentNothing():

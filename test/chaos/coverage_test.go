@@ -36,6 +36,12 @@ func trials() []trial {
 			stopped := strings.Contains(c.stderr, "Interrupted") && k.started[run{c.tag("work"), last}] == 0
 			return c.kind == hungUpPlaybook && stopped && k.ended[run{c.tag(alwaysStep), last}] > 0
 		}},
+		{"a proposal that ran, and was then refused as spent", func(k *checker, c *call) bool {
+			return c.kind == proposed && k.refusedAs(c, 1, "it is spent")
+		}},
+		{"a proposal that was refused for want of an approval", func(k *checker, c *call) bool {
+			return c.kind == unapproved && k.refusedAs(c, 0, "needs the approval")
+		}},
 		{"a frozen holder that lost its lock", func(_ *checker, c *call) bool {
 			return c.kind == frozenHolder && c.printed(client.OK) && c.printed(client.Skipped)
 		}},

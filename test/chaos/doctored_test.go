@@ -17,6 +17,7 @@ type history struct {
 	evidence
 	calls                                           []*call
 	printer, first, second, barred, job, dead, book *call
+	proposal                                        *call
 }
 
 func newHistory() *history {
@@ -33,6 +34,10 @@ func newHistory() *history {
 	h.job = h.add("job", func(c *call) { c.asRPC("quick", []string{nodeA}, "--detach") })
 	h.job.said[h.job.on(nodeA)] = result{outcome: client.Running}
 	h.book = h.add("book", func(c *call) { c.asPlaybook([]string{nodeA}) })
+
+	h.proposal = h.add("proposal", func(c *call) { c.asProposal([]string{nodeA}) })
+	spent := map[run]result{h.proposal.on(nodeA): {outcome: client.Denied}}
+	h.proposal.kind, h.proposal.attempts = proposed, []map[run]result{h.proposal.said, spent}
 
 	h.barred = &call{name: "barred", code: 4}
 	lockedCall(h.barred)
@@ -99,6 +104,12 @@ func TestCheckerOnDoctoredEvidence(t *testing.T) {
 	}{
 		{"nothing is doctored", "", func(*history) {}},
 		{"a second run", "ran twice", func(h *history) { h.ran(h.printer.on(nodeA)) }},
+		{"a proposal that ran twice", "ran twice", func(h *history) { h.ran(h.proposal.on(nodeA)) }},
+		{"a proposal that ran without approval", "ran unapproved", func(h *history) { h.proposal.kind = unapproved }},
+		{"a proposal that is ok twice", "false outcome", func(h *history) { h.proposal.attempts[1] = h.proposal.said }},
+		{"a proposal that ran though every attempt was denied", "false outcome", func(h *history) {
+			h.proposal.attempts = h.proposal.attempts[1:]
+		}},
 		{"no audit line", "not audited", func(h *history) { delete(h.audited, h.printer.on(nodeA)) }},
 		{"another node", "not a target", func(h *history) { h.ran(h.printer.on(nodeB)) }},
 		{"a crash", "bad run", func(h *history) { h.printer.code = -1 }},

@@ -26,6 +26,8 @@ const (
 	hungUpRollout  kind = "hung-up rollout"
 	hungUpPlaybook kind = "hung-up playbook"
 	frozenHolder   kind = "frozen holder of a lock"
+	proposed       kind = "approved proposal"
+	unapproved     kind = "proposal without approval"
 	// A rival asks for the lock of a frozen holder.
 	rival kind = "rival for a lock"
 	// Faults make these calls.
@@ -43,7 +45,7 @@ func shuffledKinds(r *rand.Rand) (deck []kind) {
 		calls int
 	}{
 		{guarded, 8}, {printing, 8}, {rollout, 8}, {queued, 8}, {detached, 8}, {locked, 10}, {playbook, 3},
-		{killedRollout, 2}, {hungUpRollout, 1}, {hungUpPlaybook, 2}, {frozenHolder, 1},
+		{killedRollout, 2}, {hungUpRollout, 1}, {hungUpPlaybook, 2}, {frozenHolder, 1}, {proposed, 4}, {unapproved, 1},
 	} {
 		deck = append(deck, slices.Repeat([]kind{share.kind}, share.calls)...)
 	}
@@ -108,6 +110,8 @@ func plan(seed uint64, n int, nodes []string) *call {
 		c.asPlaybook(some(3))
 		c.signal = syscall.SIGHUP
 		c.underLock(c.name)
+	case proposed, unapproved:
+		c.asProposal(few)
 	case frozenHolder:
 		c.asSignalledRollout(some(4), syscall.SIGSTOP)
 		c.underLock(c.name)

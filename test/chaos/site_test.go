@@ -57,6 +57,7 @@ const (
 	markSchema = `{"metadata": {"name": "mark", "timeout": 5, "provider": "external"}, "actions": [
   {"action": "quick", "input": {"tag": {"type": "string"}}},
   {"action": "slow", "input": {"tag": {"type": "string"}}},
+  {"action": "approved", "input": {"tag": {"type": "string"}}},
   {"action": "guarded", "input": {"tag": {"type": "string"}}}]}`
 	markProgram = `
 case $CHORIA_EXTERNAL_PROTOCOL in *activation*) echo '{"activate":true}' >"$2"; exit;; esac
@@ -77,7 +78,7 @@ echo "end $1 $node" >>"$marks"`
 // newSite makes a site whose brokers' disks have room for the records of some calls.
 func newSite(t *testing.T, mcod string, calls int) *site {
 	s := &site{
-		Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark,shell"),
+		Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark,shell", "--user", "operator", "--user", approver),
 		t:     t, links: map[string]*fleettest.Link{}, starts: map[string][]*fleettest.Process{}, mcod: mcod,
 	}
 	s.cluster = s.Cluster()
@@ -92,9 +93,11 @@ func newSite(t *testing.T, mcod string, calls int) *site {
 		"node": s.Monitor(s.NodeFile(survivor, "server.cfg")), "broker": s.brokers[0].monitor,
 	}
 	s.connect(control, s.UserConfig(s.User))
+	s.connect(approver, s.UserConfig(approver))
 	for _, node := range s.Names {
 		s.connect(node, s.NodeFile(node, "server.cfg"))
 		s.installActions(node)
+		s.requireApproval(node)
 	}
 	policy := s.NodeFile(denyingNode, "policies", "mark.policy")
 	fleettest.Check(t, os.WriteFile(policy, []byte("deny\t*\tguarded\t*\t*\n"+fleettest.Read(t, policy)), 0o600))

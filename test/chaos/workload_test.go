@@ -106,7 +106,11 @@ func (w *workload) collect(c *call, onFirstResult func(*os.Process)) {
 	if w.ctx.Err() != nil {
 		return // The test has failed.
 	}
-	w.execute(c, onFirstResult)
+	if c.isProposal() {
+		w.runProposal(w.ctx, c)
+	} else {
+		w.execute(c, onFirstResult)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.ended = append(w.ended, c)
