@@ -32,8 +32,8 @@ func startLab(b *testing.B, nodes int) (f *fleettest.Fleet, emptyBroker int64) {
 }
 
 // writeLab gives each node 200 facts, some 10 KB, and ten of the nodes picked=yes.
-func writeLab(b *testing.B, nodes int) *fleettest.Fleet {
-	f := fleettest.New(b, "--nodes", fmt.Sprint(nodes))
+func writeLab(b *testing.B, nodes int, flags ...string) *fleettest.Fleet {
+	f := fleettest.New(b, append([]string{"--nodes", fmt.Sprint(nodes)}, flags...)...)
 	const ownFacts = 14
 	for i, name := range f.Names {
 		lines := []string{fmt.Sprintf("picked: %q", map[bool]string{true: "yes", false: "no"}[i%(nodes/10) == 0])}
