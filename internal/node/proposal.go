@@ -111,7 +111,7 @@ func (p *proposal) checkTime() error {
 func (p *proposal) addApproval(envelope []byte, callers security.Verifier, proposerKeys ...string) {
 	decision, err := protocol.DecodeDecision(envelope)
 	if err != nil {
-		p.uncounted = append(p.uncounted, fmt.Sprintf("an approval does not count: %.200v", err))
+		p.uncounted = append(p.uncounted, fmt.Sprintf("an approval does not count: %.1000v", err))
 		return
 	}
 	approver, err := decision.Verify(p.SignedProposal, callers)
@@ -125,7 +125,7 @@ func (p *proposal) addApproval(envelope []byte, callers security.Verifier, propo
 		p.approvers = append(p.approvers, policies.Signer(approver))
 		return
 	}
-	p.uncounted = append(p.uncounted, fmt.Sprintf("the approval of %s does not count: %.200v", decision.By, err))
+	p.uncounted = append(p.uncounted, fmt.Sprintf("the approval of %s does not count: %.1000v", decision.By, err))
 }
 
 // explain adds the approvals that did not count to a policy's denial. It accepts a nil proposal.

@@ -159,3 +159,22 @@ func TestSSHKeygenVerifiesASignature(t *testing.T) {
 	o.run("sshkey=alice\x00hello", "ssh-keygen", "-Y", "verify", "-I", "alice", "-n", "muster-caller",
 		"-f", pkitest.Write(t, o.path("signers"), "alice "+k.line+"\n"), "-s", pkitest.Write(t, o.path("sig"), armoured))
 }
+
+func TestFingerprintsAreThoseOfSSHKeygen(t *testing.T) {
+	o := newOpenSSH(t)
+	o.keygen("ca", "ed25519")
+	o.keygen("id", "ecdsa")
+	printed := pkitest.Must(exec.Command("ssh-keygen", "-l", "-f", o.path("id.pub")).Output())
+	o.run("", "ssh-keygen", "-q", "-s", "ca", "-I", "alice", "-n", "alice", "id.pub")
+	alice := pkitest.Must(sshkey.New(sshkey.Options{
+		User: "alice", PrivateKeyFile: o.path("id"), AuthorizedKeys: o.path("ca.pub"),
+	}))
+	pkitest.Write(t, o.path("keys/alice"), `cert-authority `+o.read("ca.pub"))
+	node := pkitest.Must(sshkey.New(sshkey.Options{
+		Node: "web1", PrivateKeyFile: o.path("ca"), AuthorizedKeys: o.path("keys/%u"),
+	}))
+	got, err := node.(security.KeyVerifier).VerifyKey(alice.Name(), nil, securitytest.Sign(t, alice, nil))
+	if want := strings.Fields(string(printed))[1]; err != nil || got != want {
+		t.Errorf("a certificate's signature gave %q, %v, and its key is %s", got, err, want)
+	}
+}

@@ -37,10 +37,14 @@ type injector struct {
 }
 
 func (l *lab) injector(identity string) *injector {
-	link := dial(l.t, l.userConfig("alice"), claim(protocol.KindCaller, "alice"))
-	c := &injector{t: l.t, conn: pkitest.Must(link.Current()), audit: config.AuditLogFile.Get(l.nodeConfig(identity))}
+	return newInjector(l.t, l.userConfig("alice"), l.nodeConfig(identity))
+}
+
+func newInjector(t *testing.T, alice, node *config.Config) *injector {
+	link, identity := dial(t, alice, claim(protocol.KindCaller, "alice")), config.Identity.Get(node)
+	c := &injector{t: t, conn: pkitest.Must(link.Current()), audit: config.AuditLogFile.Get(node)}
 	presence := pkitest.Must(
-		bus.Ask(l.t.Context(), link, protocol.OpPresence, protocol.PresenceQuery{Names: []string{identity}}),
+		bus.Ask(t.Context(), link, protocol.OpPresence, protocol.PresenceQuery{Names: []string{identity}}),
 	)
 	c.target = protocol.Target{Identity: identity, Instance: presence.Instances[identity][0]}
 	c.read = len(c.entries())

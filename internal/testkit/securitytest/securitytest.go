@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"example.org/muster/policies"
 	"example.org/muster/security"
 )
 
@@ -28,6 +29,26 @@ func Run(t *testing.T, newFleet func(t *testing.T) Fleet) {
 		"replies":  {signer: f.Web, sibling: f.DB, impostor: otherFleet.Web, verifier: f.Alice, wrongSide: f.Bob},
 	} {
 		t.Run(name, d.run)
+	}
+	if keys, ok := f.Web.(security.KeyVerifier); ok {
+		t.Run("fingerprints", func(t *testing.T) { checkFingerprints(t, f, keys) })
+	}
+}
+
+// checkFingerprints requires that a node finds the key which the caller says that it has.
+func checkFingerprints(t *testing.T, f Fleet, node security.KeyVerifier) {
+	message, found := []byte("a message"), map[string]bool{}
+	for _, caller := range []security.Provider{f.Alice, f.Bob} {
+		sig := Sign(t, caller, message)
+		key, err := node.VerifyKey(caller.Name(), message, sig)
+		own := caller.(security.KeyHolder).Fingerprints()
+		if err != nil || policies.CheckKey(key) != nil || !slices.Contains(own, key) || found[key] {
+			t.Errorf("%s has the keys %v, and the node found %q, %v", caller.Name(), own, key, err)
+		}
+		found[key] = true
+		if key, err := node.VerifyKey(caller.Name(), []byte("another"), sig); err == nil || key != "" {
+			t.Errorf("a bad signature gave %q, %v", key, err)
+		}
 	}
 }
 
