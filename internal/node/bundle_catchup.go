@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,9 +18,9 @@ import (
 )
 
 const (
-	// catchUpEvery is the number of polls between two questions of a connected node, which makes a
-	// minute. It may have joined after a push chose its targets and before the release.
-	catchUpEvery = 15
+	// catchUpEvery is the number of polls between two questions of a connected node, which makes two
+	// minutes. It may have lost a notice, or been unable to take a bundle.
+	catchUpEvery = 30
 	// catchUpPatience is how long catching up may delay a registration.
 	catchUpPatience = 10 * time.Second
 	// refetchAfter is how long the node waits before it fetches a bundle again that it found invalid.
@@ -72,7 +73,12 @@ func (n *Node) catchUpFirst(conn *bus.Conn) {
 // catchUpSoon catches up in the background.
 func (n *Node) catchUpSoon() {
 	u := &n.bundles.catchUp
-	if !n.components.Load().takesBundles() || !u.waiting.CompareAndSwap(false, true) {
+	c := n.acquireComponents() // Close does not wait for the background until this is released.
+	if c == nil {
+		return
+	}
+	defer n.releaseComponents(c)
+	if !c.takesBundles() || !u.waiting.CompareAndSwap(false, true) {
 		return
 	}
 	n.background.Go(func() {
@@ -84,6 +90,14 @@ func (n *Node) catchUpSoon() {
 			n.takeMissedBundles(conn)
 		}
 	})
+}
+
+// noteRelease handles a notice from the broker, which may say that a bundle has been released.
+func (n *Node) noteRelease(_ string, data []byte) {
+	var notice protocol.Notice
+	if json.Unmarshal(data, &notice) == nil && notice.Bundle > n.bundles.state.Load().Current.Serial {
+		n.catchUpSoon()
+	}
 }
 
 // takeMissedBundles asks the broker for released bundles, and takes the latest that it can. That may

@@ -29,9 +29,7 @@ type offer struct {
 }
 
 func (o *offer) record() bundlestore.Record {
-	return bundlestore.Record{
-		BundleID: o.BundleID, Signer: o.Signer, Header: protocol.Sum(o.signed.Payload), Installed: protocol.At(time.Now()),
-	}
+	return bundlestore.Record{BundleID: o.BundleID, Signer: o.Signer, Installed: protocol.At(time.Now())}
 }
 
 // isFor reports whether the signed header selects this node.
@@ -42,6 +40,7 @@ func (e *evaluator) isFor(o *offer) (bool, error) {
 	if e.snapshot.Incomplete && !o.Filter.IsZero() {
 		return false, errors.New("a source of facts has never loaded, so the node cannot tell whether the bundle is for it")
 	}
+	e.callerKey = o.SignerKey
 	return e.matches(o.Signer, o.Filter)
 }
 
@@ -50,7 +49,7 @@ func (o *offer) checkSerial(state *bundlestore.State) error {
 	switch {
 	case state.Pending.Serial != 0:
 		return fmt.Errorf("%v from %s awaits its confirmation here", state.Pending.BundleID, state.Pending.Signer)
-	case o.released && o.Serial == state.Highest && protocol.Sum(o.signed.Payload) == state.Unconfirmed:
+	case o.released && o.Serial == state.Highest && o.Digest == state.Unconfirmed:
 		return nil
 	case o.Serial <= state.Highest:
 		return fmt.Errorf("its serial is %d, and this node has already had serial %d; push again", o.Serial, state.Highest)
@@ -210,9 +209,10 @@ func (c *components) install(ctx context.Context, o *offer, noop bool) (changed 
 	return true, nil
 }
 
-// hasInstalled reports whether the offer is the bundle that is in force.
+// hasInstalled reports whether the offer is the bundle that is in force. A push that is repeated for
+// other nodes has another header.
 func (n *Node) hasInstalled(o *offer) bool {
-	return n.components.Load().bundle.Header == protocol.Sum(o.signed.Payload)
+	return n.components.Load().bundle.BundleID == o.BundleID
 }
 
 func (n *Node) storeBundle(o *offer, state bundlestore.State) error {

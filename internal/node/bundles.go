@@ -208,6 +208,7 @@ func (n *Node) revert(t *trial, why string) {
 	n.saveReverted(next)
 	n.auditUndone(undoneEntry("revert", state, next))
 	n.registrar.notifyChange()
+	n.catchUpSoon() // A release that came during the trial was passed over.
 }
 
 // resetIfRequested carries out `mcod bundle reset`.

@@ -17,6 +17,7 @@ const (
 	connectTimeout = 40 * time.Second
 	// requestBacklog is how many bytes of requests may wait to enter the pipeline.
 	requestBacklog = 16 << 20
+	noticeBacklog  = 64 << 10
 )
 
 func (n *Node) newLink(cfg *config.Config) (*bus.Link, error) {
@@ -56,6 +57,7 @@ func (n *Node) listen(cfg *config.Config) {
 	for _, collective := range config.Collectives.Get(cfg) {
 		n.link.Subscribe(protocol.BroadcastSubject(collective), requestBacklog, n.receive)
 	}
+	n.link.Subscribe(protocol.Notices, noticeBacklog, n.noteRelease)
 	updater := trust.NewUpdater(cfg, n.log, n.link)
 	n.link.OnConnect(func(conn *bus.Conn) {
 		n.log.Info().Str("broker", conn.Address()).Msg("connected")

@@ -74,7 +74,8 @@ func partsReplaceOwn(f *fleet) {
 	if log := f.Nodes[f.node].Stderr(); strings.Contains(log, "is confirmed") {
 		f.t.Errorf("the bundle's loglevel has no effect:\n%s", log)
 	}
-	f.expect(f.install(one), client.OK, `"changed":false`)
+	again := f.signPacked("alice", 1, []byte(fleettest.Read(f.t, filepath.Join(f.folder, one.Digest.String()))))
+	f.expect(f.install(again), client.OK, `"changed":false`)
 	f.expect(f.confirm(one), client.OK, `"changed":false`)
 	f.mcod("bundle", "status").Expect(0, "bundle 1", f.text("@alice"))
 	f.mcod("--check").Expect(0)

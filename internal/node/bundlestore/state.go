@@ -34,9 +34,7 @@ const (
 // own files.
 type Record struct {
 	protocol.BundleID
-	Signer string `json:"signer"`
-	// Header is the digest of the signed header's payload.
-	Header    protocol.Digest `json:"header"`
+	Signer    string          `json:"signer"`
 	Installed protocol.Millis `json:"installed"`
 }
 
@@ -50,7 +48,7 @@ type State struct {
 	Previous Record `json:"previous,omitzero"`
 	// Pending awaits its confirmation. It is in force only in the daemon that installed it.
 	Pending Record `json:"pending,omitzero"`
-	// Unconfirmed is the header's digest of the bundle with the serial Highest, if the node undid
+	// Unconfirmed is the digest of the bundle with the serial Highest, if the node undid
 	// that for lack of a confirmation. Its signer's release can still stand for one.
 	Unconfirmed protocol.Digest `json:"unconfirmed,omitzero"`
 	// Undone says why the node no longer has the bundle with the serial Highest.
@@ -78,7 +76,7 @@ func (s State) Confirmed() State {
 
 // Reverted returns the state without the pending bundle. why ends a sentence about that bundle.
 func (s State) Reverted(why string) State {
-	s.Unconfirmed, s.Undone = s.Pending.Header, fmt.Sprintf("%v was undone, because %s", s.Pending.BundleID, why)
+	s.Unconfirmed, s.Undone = s.Pending.Digest, fmt.Sprintf("%v was undone, because %s", s.Pending.BundleID, why)
 	s.Pending = Record{}
 	return s
 }

@@ -9,13 +9,13 @@ const digest = `"010000000000000000000000000000000000000000000000000000000000000
 
 // stored is a state as release 1.1 writes it.
 const stored = `{"version":1,"highest":3,"current":{"serial":2,"digest":` + digest + `,"signer":"cert=alice",` +
-	`"header":` + digest + `,"installed":5},"unconfirmed":` + digest + `,"undone":"why"}`
+	`"installed":5},"unconfirmed":` + digest + `,"undone":"why"}`
 
 func TestVersions(t *testing.T) {
 	state, err := decodeState([]byte(stored))
 	report := state.Report()
 	if err != nil || report.Serial != 2 || report.Digest[0] != 1 || report.Highest != 3 || report.Behind != "why" ||
-		report.Signer != "cert=alice" || state.Unconfirmed != state.Current.Header {
+		report.Signer != "cert=alice" || state.Unconfirmed != state.Current.Digest {
 		t.Errorf("got %+v, %v", state, err)
 	}
 	for text, want := range map[string]string{`{"version":2,"highest":"x"}`: "later release", `{}`: "damaged", ``: "damaged"} {
