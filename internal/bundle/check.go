@@ -73,18 +73,22 @@ func (c Content) Check(site policies.Site) (warnings []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	_, warnings, err = c.CheckWritten(dir, bare, site)
+	_, warnings, err = c.CheckWritten(dir, "", bare, site)
 	return warnings, err
 }
 
 // CheckWritten is Check for a bundle that [Content.Write] has put in dir. It also returns the
-// configuration that a node whose own is own would have under the bundle.
+// configuration that a node whose own is own would have under the bundle. checked, unless it is
+// empty, is the directory of another bundle that has passed.
 func (c Content) CheckWritten(
-	dir string, own *config.Config, site policies.Site,
+	dir, checked string, own *config.Config, site policies.Site,
 ) (cfg *config.Config, warnings []string, err error) {
 	found := problems{dir: dir}
 	for _, f := range c {
-		found.add(checkFile(f))
+		// Parsing data is most of the work, and few files differ from one bundle to the next.
+		if checked == "" || !strings.HasPrefix(f.Path, config.DataPart+"/") || !f.isAt(filepath.Join(checked, f.Path)) {
+			found.add(checkFile(f))
+		}
 	}
 	cfg, err = own.WithBundle(dir)
 	if invalid, ok := errors.AsType[*config.InvalidError](err); ok {

@@ -110,7 +110,11 @@ func (c *components) prepare(ctx context.Context, o *offer) (next *components, e
 	if err := n.bundles.store.Unpack(o.Serial, content); err != nil {
 		return nil, err
 	}
-	cfg, _, err := content.CheckWritten(dir, now.own, policies.Site{})
+	var checked string
+	if now.bundle.Serial != 0 {
+		checked = n.bundles.store.Dir(now.bundle.Serial)
+	}
+	cfg, _, err := content.CheckWritten(dir, checked, now.own, policies.Site{})
 	if err != nil {
 		return nil, err
 	}
