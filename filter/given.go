@@ -1,6 +1,10 @@
 package filter
 
-import "example.org/muster/facts"
+import (
+	"slices"
+
+	"example.org/muster/facts"
+)
 
 // Given returns the filter's verdict on the nodes that match another filter: Yes if they all match,
 // No if none does, and otherwise Unknown. It compares the two term by term, and takes each fact to
@@ -29,38 +33,38 @@ func (e *expr) conjuncts() []*expr {
 }
 
 func (e *expr) given(known []*expr) Verdict {
+	settled := e.settledBy(known)
+	return settled.withoutData(nil)
+}
+
+// settledBy returns a copy of e in which each test is either settled by what is known, or Unknown.
+func (e *expr) settledBy(known []*expr) expr {
 	for _, k := range known {
 		if verdict := e.givenOne(k); verdict != Unknown {
-			return verdict
+			return expr{kind: settledTest, result: verdict == Yes}
 		}
 	}
-	switch e.kind {
-	case and, or:
-		decisive, verdict := verdictOf(e.kind == or), verdictOf(e.kind == and)
-		for i := range e.operands {
-			switch e.operands[i].given(known) {
-			case decisive:
-				return decisive
-			case Unknown:
-				verdict = Unknown
-			}
-		}
-		return verdict
-	case not:
-		if verdict := e.operands[0].given(known); verdict != Unknown {
-			return verdictOf(verdict == No)
-		}
+	if e.kind != and && e.kind != or && e.kind != not {
+		return expr{kind: dataTest}
 	}
-	return Unknown
+	settled := expr{kind: e.kind}
+	for i := range e.operands {
+		settled.operands = append(settled.operands, e.operands[i].settledBy(known))
+	}
+	return settled
 }
 
 // givenOne returns the verdict of e on the nodes where k holds.
 func (e *expr) givenOne(k *expr) Verdict {
 	switch {
 	case k.kind == or && len(k.operands) > 0:
-		verdict := e.given(k.operands[0].conjuncts())
+		// An "or" within an alternative is left out, or the work would grow exponentially with the depth.
+		givenAlternative := func(i int) Verdict {
+			return e.given(slices.DeleteFunc(k.operands[i].conjuncts(), func(part *expr) bool { return part.kind == or }))
+		}
+		verdict := givenAlternative(0)
 		for i := 1; i < len(k.operands) && verdict != Unknown; i++ {
-			if e.given(k.operands[i].conjuncts()) != verdict {
+			if givenAlternative(i) != verdict {
 				return Unknown
 			}
 		}

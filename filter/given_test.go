@@ -1,6 +1,7 @@
 package filter_test
 
 import (
+	"strings"
 	"testing"
 
 	"example.org/muster/filter"
@@ -38,6 +39,8 @@ func TestGiven(t *testing.T) {
 		{"env=a", "env=b or env=a", filter.Unknown},
 		{"env=c", "env=b or env=a", filter.No},
 		{"not role::db", "role::db", filter.No},
+		{strings.Repeat("(a=1 or b=1 and ", 20) + "c=1" + strings.Repeat(")", 20),
+			strings.Repeat("(", 20) + "f=1" + strings.Repeat(" and d=1 or e=1)", 20), filter.Unknown},
 		{"role::web", "role::db", filter.Unknown},
 		{"input('a').value=x", "input('a').value=x", filter.Unknown},
 	} {

@@ -96,7 +96,8 @@ func (f *folder) warnOfSmallGroup(r *rule, report *report) {
 		report.warn(r.line, "there is no group %s, so nobody can approve%s",
 			name, suggest.Hint(name, slices.Collect(maps.Keys(f.members))))
 	case len(group) < needed:
-		report.warn(r.line, "the rule needs %d of %s, and that group has %d, so it allows nothing", needed, name, len(group))
+		report.warn(r.line, "the rule needs %d of %s, and that group has %d, so it allows nothing",
+			needed, name, len(group))
 	case len(group) == needed && len(callers) > 0:
 		report.warn(r.line, "the rule needs all of %s, and nobody can approve their own call, so it allows nothing to %s",
 			name, someOf(callers))

@@ -63,7 +63,8 @@ func TestWarningsOfWaysRoundAnApproval(t *testing.T) {
 		got := warningsOf(t, policies.Site{DefaultName: "default"}, "service.policy", files)
 		expectWarning(t, c.rules, got, c.want)
 	}
-	got := warningsOf(t, policies.Site{AllowUnconfigured: true}, "service.policy", map[string]string{"service.policy": guarded})
+	files := map[string]string{"service.policy": guarded}
+	got := warningsOf(t, policies.Site{AllowUnconfigured: true}, "service.policy", files)
 	expectWarning(t, guarded, got, "because allow_unconfigured allows shell run")
 }
 
@@ -89,6 +90,7 @@ func TestWarningsOfRulesThatDoLessThanTheySeemTo(t *testing.T) {
 		`allow|devs|run|input('command').value=/^ls \S+$/`:                              "lets through a further command",
 		`allow|devs|run|input('command').value=/^ls [\w.-]+$/`:                          "",
 	} {
-		expectWarning(t, rules, warningsOf(t, policies.Site{}, "shell.policy", map[string]string{"shell.policy": rules}), want)
+		got := warningsOf(t, policies.Site{}, "shell.policy", map[string]string{"shell.policy": rules})
+		expectWarning(t, rules, got, want)
 	}
 }

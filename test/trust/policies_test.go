@@ -35,7 +35,8 @@ func installPolicy(t *testing.T, f *fleettest.Fleet, name, text string) {
 // the caller ids differs between the providers.
 func TestTheManualLimitsAnOperator(t *testing.T) {
 	const manual = "../../docs/policies.md"
-	policy := regexp.MustCompile("(?s)## Limiting an operator\n.*?```\n(.*?)```").FindStringSubmatch(fleettest.Read(t, manual))
+	policy := regexp.MustCompile("(?s)## Limiting an operator\n.*?```\n(.*?)```").
+		FindStringSubmatch(fleettest.Read(t, manual))
 	steps := slices.DeleteFunc(readGuide(manual), func(s step) bool { return s.host == "" })
 	if policy == nil || len(steps) < 5 {
 		t.Fatal("the manual has no walk")
