@@ -26,6 +26,7 @@ import (
 	"example.org/muster/broker/internal/access"
 	"example.org/muster/broker/internal/attachments"
 	"example.org/muster/broker/internal/diskspace"
+	"example.org/muster/broker/internal/events"
 	"example.org/muster/broker/internal/jobs"
 	"example.org/muster/broker/internal/registrar"
 	"example.org/muster/broker/internal/roster"
@@ -44,6 +45,7 @@ type Broker struct {
 	cluster       *cluster // Nil for a standalone broker.
 	state         *stateDir
 	space         *diskspace.Guard
+	events        *events.Queue
 	address       string // It stays the same across restarts, even if the system chose the port.
 
 	// listening is closed when the broker first accepts clients.
@@ -115,7 +117,7 @@ func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(ho
 // If a full disk keeps the broker from starting, StartWith returns it all the same, so that
 // mcod can report why. The broker then starts listening once there is room.
 func StartWith(ctx context.Context, cfg *config.Config, log zerolog.Logger, observer Observer) (_ *Broker, err error) {
-	b := &Broker{cfg: cfg, log: log, observer: observer, listening: make(chan struct{})}
+	b := &Broker{cfg: cfg, log: log, observer: observer, events: events.NewQueue(), listening: make(chan struct{})}
 	if b.accessControl, b.cluster, err = configure(cfg, log); err != nil {
 		return nil, err
 	}
@@ -196,7 +198,7 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	services := []func() error{
 		b.serveRoster, b.serveJobs, b.serveBundles,
 		b.serveEnrolment, b.serveHealth, b.serveRole, b.watchConnections, b.exchangeReports,
-		b.serveProposals,
+		b.serveProposals, b.serveEvents,
 	}
 	for _, serve := range services {
 		if err := serve(); err != nil {

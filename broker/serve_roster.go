@@ -17,7 +17,7 @@ const maxNameListSize = 32 << 20
 func (b *Broker) serveRoster() error {
 	opts := roster.Options{
 		Store: b.store, Log: b.log, Broker: b.name(), ForgetAfter: config.BrokerForgetAfter.Get(b.cfg),
-		Announce: func(e protocol.Event) { publish(b, protocol.NodeEvents, e) },
+		Announce: func(e protocol.Event) { b.announce(protocol.NodeEvents, e) },
 	}
 	if b.cluster != nil {
 		opts.Cluster = &roster.Cluster{

@@ -12,6 +12,7 @@ const (
 	BrokerPort               Port     = "broker.port"
 	BrokerMaxConnections     Int      = "broker.max_connections"
 	BrokerForgetAfter        Duration = "broker.forget_after"
+	BrokerEventsMaxAge       Duration = "broker.events.max_age"
 	BrokerJobsMaxAge         Duration = "broker.jobs.max_age"
 	BrokerJobsMaxSize        Size     = "broker.jobs.max_size"
 	BrokerAttachmentsMaxSize Size     = "broker.attachments.max_size"
@@ -41,6 +42,8 @@ func brokerKeys() []declaration {
 			Doc: "The most connections to this broker. Each also takes one of the process's open files."},
 		{Key: BrokerForgetAfter, Restart: always, Roles: Broker, Default: "30d",
 			Doc: "How long a down node stays in the roster; 0 keeps it until `mco nodes forget`."},
+		{Key: BrokerEventsMaxAge, Restart: always, Roles: Broker, Default: "7d", Check: checkPositiveTime,
+			Doc: "How long the events of `mco watch` are kept, within 32 MiB."},
 		{Key: BrokerJobsMaxAge, Restart: always, Roles: Broker, Default: "30d", Check: checkPositiveTime,
 			Doc: "How long a job's record is kept."},
 		{Key: BrokerJobsMaxSize, Restart: always, Roles: Broker, Default: "1G",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,10 @@ import (
 	"example.org/muster/internal/base/printable"
 )
 
-type watchOptions struct{ jsonl bool }
+type watchOptions struct {
+	jsonl bool
+	from  string
+}
 
 func newWatchCommand(a *app) *cobra.Command {
 	var opts watchOptions
@@ -20,11 +24,16 @@ func newWatchCommand(a *app) *cobra.Command {
 		Use:   "watch",
 		Short: "Follow nodes joining and leaving, and jobs",
 		Long: `Prints a line as each node joins or leaves and each job starts or ends, until
-Ctrl-C. An administrator sees everyone's jobs, and others their own.`,
-		Args: takes(0, 0),
-		RunE: runWith(a, &opts, runWatch),
+Ctrl-C. Administrators and auditors see everyone's jobs, and others their own.
+After a reconnection it goes on where it was. Each event in JSON has a position,
+from which a later mco watch can go on. A "gap" stands for events that are lost.`,
+		Example: "  mco watch\n  mco watch --jsonl --from 01a0d6f3c2e87b19f4a0-2",
+		Args:    takes(0, 0),
+		RunE:    runWith(a, &opts, runWatch),
 	}
 	cmd.Flags().BoolVar(&opts.jsonl, "jsonl", false, "print each event as a line of JSON")
+	cmd.Flags().BoolVarP(&opts.jsonl, "json", "j", false, "the same as --jsonl")
+	cmd.Flags().Var(wordFlag{&opts.from}, "from", "begin after the event with this `POSITION`, or with the oldest")
 	return cmd
 }
 
@@ -33,12 +42,20 @@ func runWatch(ctx context.Context, a *app, opts watchOptions, _ []string) error 
 	if err != nil {
 		return err
 	}
-	ready := func() {
+	ready := func(position client.Position) {
+		from := ""
+		if position != "" {
+			from = " from " + printable.Line(string(position))
+		}
 		if !a.quiet {
-			fmt.Fprintln(a.stderr, "Watching nodes and jobs. Ctrl-C stops.")
+			fmt.Fprintf(a.stderr, "Watching nodes and jobs%s. Ctrl-C stops.\n", from)
 		}
 	}
-	return c.Watch(ctx, ready, func(e client.Event) {
+	watch := client.WatchOptions{From: client.Position(strings.TrimSpace(opts.from)), Ready: ready}
+	return c.WatchWith(ctx, watch, func(e client.Event) {
+		if opts.jsonl && e.Type == "gap" {
+			a.warn("events may be missing: " + e.Message)
+		}
 		if !opts.jsonl {
 			fmt.Fprintln(a.stdout, a.eventLine(e))
 		} else if line, err := json.Marshal(e); err == nil {
@@ -52,12 +69,21 @@ func (a *app) eventLine(e client.Event) string {
 	switch e.Type {
 	case "joined":
 		kind = a.stdout.paint(green, kind)
-	case "left", "cancelled":
+	case "left", "cancelled", "gap":
 		kind = a.stdout.paint(red, kind)
 	}
-	line := e.Time.Local().Format(time.TimeOnly) + "  " + kind + "  "
+	layout := time.TimeOnly
+	if time.Since(e.Time) > 12*time.Hour {
+		layout = time.DateTime
+	}
+	line := e.Time.Local().Format(layout) + "  " + kind + "  "
 	j := e.Job
-	if j == nil {
+	switch {
+	case e.Type == "gap":
+		return line + printable.Line("events may be missing: "+e.Message)
+	case e.Arrival == client.FirstArrival:
+		return line + printable.Line(e.Identity) + " (first time)"
+	case j == nil:
 		return line + printable.Line(e.Identity)
 	}
 	line += printable.Line(fmt.Sprintf("job %s  %s %s by %s: ", j.ID, j.Agent, j.Action, j.Caller))

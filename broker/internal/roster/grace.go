@@ -15,7 +15,7 @@ const reconnectGrace = 10 * time.Second
 // reconnects.
 type gracePeriod struct {
 	until time.Time
-	// nodes is empty in the period that follows this broker's start.
+	// nodes holds those to report as having left. After a broker's start, others are awaited too.
 	nodes []*node
 }
 

@@ -14,6 +14,9 @@ type lastSeenTimes map[string]protocol.Millis
 
 const (
 	lastSeenKey = "all"
+	// savedAtName is no node's name. Its time is that of the write, which the nodes that were
+	// connected then have too.
+	savedAtName = "*"
 	// lastSeenInterval is how often the times are stored. They are also stored at
 	// the first sweep after a node disconnects.
 	lastSeenInterval = 10 * time.Minute
@@ -22,6 +25,7 @@ const (
 func (r *Roster) saveLastSeen(ctx context.Context) error {
 	r.mu.Lock()
 	now, seen := protocol.At(time.Now()), make(lastSeenTimes, len(r.nodes))
+	seen[savedAtName] = now
 	for identity, n := range r.nodes {
 		if reg := n.reg.Load(); reg != nil && reg.Registration.Ephemeral {
 			continue

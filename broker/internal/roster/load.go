@@ -119,6 +119,10 @@ func (r *Roster) finishLoad(ctx context.Context) error {
 		if n.reg.Load() == nil && len(n.sessions) == 0 {
 			r.remove(n)
 		}
+		// In a cluster the other brokers report the nodes that do not come back.
+		if savedAt := seen.Value[savedAtName]; r.Cluster == nil && savedAt != 0 && seen.Value[n.identity] == savedAt {
+			r.startGrace.nodes = append(r.startGrace.nodes, n)
+		}
 	}
 	return nil
 }

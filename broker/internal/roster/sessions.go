@@ -75,6 +75,7 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 		return protocol.Welcome{}, nil
 	}
 
+	arrival := r.arrivalOf(c.Identity)
 	n := r.connectedNode(c.Identity)
 	r.register(n, reg, given)
 	if n.stored != reg.Digest {
@@ -90,7 +91,7 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 	}
 	r.local[c.ID] = n
 	if r.attach(n, &s) {
-		r.announce("joined", n)
+		r.Announce(protocol.Event{Time: s.Since, Type: "joined", Identity: n.identity, Arrival: arrival})
 	}
 	if instances := n.instances(); len(instances) > 1 {
 		r.Log.Warn().
@@ -100,6 +101,18 @@ func (r *Roster) Hello(c Connection, h *protocol.Hello) (protocol.Welcome, error
 	}
 	r.queueChange(change{Session: s})
 	return protocol.Welcome{}, nil
+}
+
+// arrivalOf says whether a node that is joining is new. Until the stored nodes are read, that the
+// roster lacks it proves nothing.
+func (r *Roster) arrivalOf(identity string) protocol.Arrival {
+	switch {
+	case r.nodes[identity] != nil:
+		return protocol.ArrivalReturn
+	case r.isLoaded():
+		return protocol.ArrivalFirst
+	}
+	return ""
 }
 
 // Leave notes that a connection has closed.

@@ -83,6 +83,18 @@ func (b *Bucket[T]) get(ctx context.Context, key string, allowStale bool) (Entry
 	return b.decode(raw)
 }
 
+// Last returns the entry that was written last, or ErrNotFound if that was a deletion or there is none.
+func (b *Bucket[T]) Last(ctx context.Context) (Entry[T], error) {
+	if err := b.stream.store.Check(); err != nil {
+		return Entry[T]{}, err
+	}
+	m, err := b.stream.last(ctx, b.stream.subject("key", ">"), false)
+	if err != nil {
+		return Entry[T]{}, err
+	}
+	return b.Get(ctx, strings.TrimPrefix(m.subject, b.stream.subject("key", "")))
+}
+
 // Put writes a value, and returns its revision.
 func (b *Bucket[T]) Put(ctx context.Context, key string, value T) (uint64, error) {
 	data, err := b.encode(value)

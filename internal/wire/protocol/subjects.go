@@ -13,6 +13,8 @@ const (
 	NodeEvents = "muster.event.node"
 	// AllJobEvents matches every caller's JobEvents.
 	AllJobEvents = "muster.event.job.*"
+	// EventsStored carries an empty message whenever [OpEvents] has more to give.
+	EventsStored = "muster.event.stored"
 	// Notices carries what the broker tells every node, such as that there is a new
 	// revocation list. The broker is not trusted, so a notice must be signed or be
 	// only a hint.
@@ -80,7 +82,7 @@ func (c Claim) Permissions(readsAll bool) (publish, subscribe []string) {
 		}
 	case KindCaller:
 		publish = []string{AskSubject("*", c.Peer, "*"), RequestSubject(Target{"*", "*"}), BroadcastSubject("*")}
-		subscribe = append(subscribe, ReplySubject(c.Name, "*", "*"), NodeEvents, JobEvents(c.Name))
+		subscribe = append(subscribe, ReplySubject(c.Name, "*", "*"), NodeEvents, JobEvents(c.Name), EventsStored)
 		if readsAll {
 			subscribe = append(subscribe, AllJobEvents)
 		}

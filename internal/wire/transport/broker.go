@@ -61,9 +61,18 @@ type Broker interface {
 	ReserveLock(ctx context.Context, r protocol.LockReservation) error
 	// FreeLock ends some nodes' holds on a lock.
 	FreeLock(ctx context.Context, q protocol.LockFree) (protocol.LockFreed, error)
-	// Watch calls ready once it has subscribed to the broker's events, and then calls see
-	// with each event until ctx ends. Events during a reconnection are lost.
-	Watch(ctx context.Context, ready func(), see func(protocol.Event)) error
+	// Watch follows the broker's events, also across reconnections, until ctx ends.
+	Watch(ctx context.Context, w Watch) error
+}
+
+// A Watch says where to begin following events, and what receives them. No function may be nil.
+type Watch struct {
+	// From is empty to begin with the events that have yet to happen.
+	From protocol.Position
+	// Ready is called once before See, with the position where the watch began, if there is one.
+	Ready func(protocol.Position)
+	See   func(protocol.Event)
+	Warn  func(string)
 }
 
 // ErrNoRoles means that the broker cannot say what role a caller has.
