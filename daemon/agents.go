@@ -15,7 +15,7 @@ import (
 )
 
 // StandardAgents returns the agents that every mcod has, beside the built-in
-// rpcutil, data and bundle.
+// rpcutil, data, audit and bundle.
 func StandardAgents() []agents.Factory {
 	return []agents.Factory{
 		filemgr.Factory(),

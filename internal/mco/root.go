@@ -55,6 +55,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newSystemCommand(a),
 	)
 	addGroup("monitor", "Monitor and troubleshoot",
+		newAuditCommand(a),
 		newDoctorCommand(a),
 		newNettestCommand(a),
 		newNRPECommand(a),

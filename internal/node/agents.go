@@ -23,7 +23,7 @@ func (c *components) loadAgents(ctx context.Context) error {
 	if err := c.compiled.add(c.newRPCUtil()); err != nil {
 		return err
 	}
-	for _, f := range append([]agents.Factory{dataagent.Factory(c.data), c.bundleFactory()}, c.node.factories...) {
+	for _, f := range append([]agents.Factory{dataagent.Factory(c.data), c.auditFactory(), c.bundleFactory()}, c.node.factories...) {
 		if reason := c.disabledReason(f.Name); reason != "" {
 			c.compiled.inactive[f.Name] = reason
 			continue

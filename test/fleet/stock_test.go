@@ -18,7 +18,7 @@ import (
 
 func TestStockServer(t *testing.T) {
 	t.Parallel()
-	f := fleettest.New(t, "--nodes", "3")
+	f := fleettest.New(t, "--nodes", "3", "--agents", "audit")
 	cfg, err := config.Load(config.Options{Role: config.Broker, File: f.BrokerConfig()})
 	fleettest.Check(t, err)
 	pair, err := tls.LoadX509KeyPair(config.BrokerTLSCert.Get(cfg), config.BrokerTLSKey.Get(cfg))
@@ -56,6 +56,8 @@ func TestStockServer(t *testing.T) {
 	ping(f, "--nodes", list, "--dt", "5").Expect(2).
 		ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK, node3: client.Down})
 	ping(f, "--detach").Expect(1, "Muster broker")
+	f.MCO("watch", "--from", "oldest").Expect(1, "Muster broker")
+	f.MCO("audit", "-I", node1, "--dt", "5").Expect(0, "discovery ping", "Searched 1 / 1 logs")
 
 	book := f.NodeFile(node1, "book.yaml")
 	f.Append(book, "steps: [{nodes: {names: "+node1+"}, action: rpcutil.ping, until: pong<0}]")

@@ -7,6 +7,7 @@ import "strings"
 // Actions returns the actions of each standard agent.
 func Actions() map[string][]string {
 	return split(map[string]string{
+		"audit":    "read_log",
 		"bundle":   "confirm get install status",
 		"data":     "explain get",
 		"filemgr":  "get put remove status touch",

@@ -99,7 +99,7 @@ func (w *writer) applyDefaults(isNew bool) (err error) {
 			return fmt.Errorf("%q cannot name a user or an agent: use letters, digits and _ . -", name)
 		}
 	}
-	known := append([]string{"rpcutil", "data", "bundle"}, w.Known...)
+	known := append([]string{"rpcutil", "data", protocol.AuditAgent, "bundle"}, w.Known...)
 	for _, name := range w.Agents {
 		if !slices.Contains(known, name) {
 			w.warn(fmt.Sprintf("%s is not a built-in agent, so it only gets a policy%s", name, suggest.Hint(name, known)))

@@ -21,6 +21,7 @@ import (
 	"example.org/muster/agents/service"
 	"example.org/muster/agents/shell"
 	"example.org/muster/agents/system"
+	"example.org/muster/internal/agent/builtin/auditagent"
 	"example.org/muster/internal/agent/builtin/dataagent"
 	"example.org/muster/internal/agent/builtin/rpcutil"
 	"example.org/muster/internal/agent/catalog"
@@ -37,6 +38,7 @@ func standard(t *testing.T) []agents.Schema {
 	}
 	agenttest.CheckCatalog(t, data.(agents.DataSource).DataFunctions())
 	return []agents.Schema{
+		auditagent.Schema(),
 		bundle.Schema(),
 		data.Schema(), filemgr.Schema(), firewall.Schema(), firewall.IPTablesSchema(), nettest.Schema(), nrpe.Schema(),
 		packages.Schema(), process.Schema(), puppet.Schema(), rpcutil.Schema(), service.Schema(), shell.Schema(),
