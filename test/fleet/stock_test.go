@@ -57,7 +57,7 @@ func TestStockServer(t *testing.T) {
 		ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK, node3: client.Down})
 	ping(f, "--detach").Expect(1, "Muster broker")
 	f.MCO("watch", "--from", "oldest").Expect(1, "Muster broker")
-	f.MCO("audit", "-I", node1, "--dt", "5").Expect(0, "discovery ping", "Searched 1 / 1 logs")
+	f.MCO("audit", "-I", node1, "--dt", "5").Expect(0, "rpcutil ping", "Searched 1 / 1 logs")
 
 	book := f.NodeFile(node1, "book.yaml")
 	f.Append(book, "steps: [{nodes: {names: "+node1+"}, action: rpcutil.ping, until: pong<0}]")
