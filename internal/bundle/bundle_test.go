@@ -88,6 +88,8 @@ func TestBadFoldersAreRefused(t *testing.T) {
 		"a.cfg:1: soft_shutdown_timeout":           {"server.cfg.d/a.cfg": "soft_shutdown_timeout = soon\n"},
 		"agents/greet.json:2: ":                    {"agents/greet.json": "{\n,}", "agents/greet": program},
 		"agents/greet.json: there is no program":   {"agents/greet.json": description},
+		"agents: it has no agent":                  {"agents/greet": program},
+		"agents/greet.ddl: a Ruby agent":           {"agents/greet.rb": "", "agents/greet.ddl": ""},
 		"agents/greet is not executable":           {"agents/greet.json": description, "agents/greet": "x"},
 		"agents/shell: a standard agent has that name": {
 			"agents/shell.json": strings.ReplaceAll(description, "greet", "shell"), "agents/shell": program,

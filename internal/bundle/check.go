@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"example.org/muster/agents"
@@ -109,6 +110,9 @@ func (c Content) CheckWritten(
 			}
 		}
 		site = withAgents(site, schemas)
+		if len(schemas)+len(errs) == 0 && !slices.ContainsFunc(c, isRubyAgent) {
+			found.add(fmt.Errorf("%s: it has no agent; each program needs its NAME.json beside it", config.AgentsPart))
+		}
 	}
 	if c.Has(config.PoliciesPart) {
 		_, all, err := site.Check(filepath.Join(dir, config.PoliciesPart))
@@ -134,12 +138,19 @@ func checkFile(f File) error {
 		return fmt.Errorf("%s: nodes read only NAME.policy and groups in %s; tests belong in tests", f.Path, part)
 	case part == config.SettingsPart && (!isFlat || !strings.EqualFold(path.Ext(name), ".cfg")):
 		return fmt.Errorf("%s: nodes read only NAME.cfg in %s", f.Path, part)
+	case part == config.AgentsPart && isFlat && path.Ext(name) == ".ddl":
+		return fmt.Errorf("%s: a Ruby agent and its DDL belong in %s/mcollective/agent", f.Path, part)
 	case part == config.DataPart:
 		if err := layers.CheckFile(name, f.Data); err != nil {
 			return fmt.Errorf("%s/%w", part, err)
 		}
 	}
 	return nil
+}
+
+func isRubyAgent(f File) bool {
+	return strings.HasPrefix(f.Path, config.AgentsPart+"/") && path.Base(path.Dir(f.Path)) == "agent" &&
+		path.Ext(f.Path) == ".rb"
 }
 
 // withAgents adds a bundle's own agents to a site that knows of any.

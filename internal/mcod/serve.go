@@ -15,6 +15,7 @@ import (
 	"example.org/muster/internal/base/version"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/secrets"
+	"example.org/muster/internal/doctor"
 	"example.org/muster/internal/mcod/logging"
 	"example.org/muster/internal/mcod/monitor"
 	"example.org/muster/internal/node"
@@ -158,7 +159,8 @@ func (e *env) start(ctx context.Context, role config.Role) (_ *daemon, err error
 			return nil, err
 		}
 		d.node, err = node.Start(ctx, node.Options{
-			Config: own, Log: d.log, Agents: e.agents, Observer: d.metrics, OnConfig: d.output.SetLevel,
+			Config: own, Log: d.log, Agents: e.agents, Observer: d.metrics,
+			OnConfig: d.output.SetLevel, CheckBundle: doctor.CheckTrusted,
 		})
 		if err != nil {
 			return nil, err

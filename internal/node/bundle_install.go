@@ -115,6 +115,9 @@ func (c *components) prepare(ctx context.Context, o *offer) (next *components, e
 		checked = n.bundles.store.Dir(now.bundle.Serial)
 	}
 	cfg, _, err := content.CheckWritten(dir, checked, now.own, policies.Site{})
+	if err == nil && n.bundles.check != nil {
+		err = n.bundles.check(cfg)
+	}
 	if err != nil {
 		return nil, err
 	}

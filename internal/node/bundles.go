@@ -20,6 +20,7 @@ import (
 // bundles is what a node knows of its bundles. Changing it takes Node.reloading.
 type bundles struct {
 	store bundlestore.Store
+	check func(*config.Config) error // It may be nil.
 	state atomic.Pointer[bundlestore.State]
 	// trial is nil unless a bundle awaits its confirmation.
 	trial *trial

@@ -42,6 +42,8 @@ type Options struct {
 	Supervisor *supervisor.Supervisor
 	// OnConfig, unless nil, is given each configuration that comes into force, with the bundle's settings.
 	OnConfig func(*config.Config)
+	// CheckBundle, unless nil, can refuse the configuration that a new bundle would bring.
+	CheckBundle func(*config.Config) error
 }
 
 // An Observer records durations for metrics. Its methods are called concurrently.
@@ -132,6 +134,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 		return nil, fmt.Errorf("%q cannot be an identity: set one of letters, digits and _ . - in %s",
 			n.self.Identity, cfg.File())
 	}
+	n.bundles.check = opts.CheckBundle
 	n.supervisor = cmp.Or(opts.Supervisor, &supervisor.Supervisor{})
 	n.commandsDir, err = filepath.Abs(filepath.Join(config.StateDir.Get(cfg), "commands"))
 	if err != nil {

@@ -99,7 +99,11 @@ func badBundlesChangeNothing(f *fleet) {
 	f.StartAll()
 	f.push(f.sign("alice", 1, version("one")))
 	two := func(path, text string) files { return version("two").with(path, text) }
+	exposed := filepath.Join(f.folder, "facts.yaml")
+	f.write(exposed, "")
+	fleettest.Check(f.t, os.Chmod(exposed, 0o666))
 	for want, fs := range map[string]files{
+		"any user can change":                             two("server.cfg.d/x.cfg", "plugin.yaml = "+exposed),
 		"policies/shell.policy:2:":                        two("policies/shell.policy", "\nallow @alice * * *\n"),
 		"data/common.yaml:2:":                             two("data/common.yaml", "a: 1\na: 2\n"),
 		"x.cfg:1: a bundle may not set rpcauthorization":  two("server.cfg.d/x.cfg", "rpcauthorization = false\n"),
