@@ -38,6 +38,8 @@ type Options struct {
 	// Alert, unless nil, receives instead of Warn the warnings that matter even if every
 	// target is ok: that a host was not called, because another has the same identity.
 	Alert func(string)
+	// ProposeOnly makes [Plan.Run] refuse every call that can change things.
+	ProposeOnly bool
 }
 
 // A Client is a connection to a fleet as one caller. It is safe for concurrent
@@ -48,6 +50,7 @@ type Client struct {
 	transport   transport.Transport
 	locks       heldLocks
 	sent        atomic.Bool
+	proposeOnly bool
 	reason      atomic.Pointer[string]
 }
 
@@ -68,10 +71,10 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 }
 
 // ConnectWith is [Connect] for Muster's own commands, which have loaded the configuration
-// already. It resolves the secret references in cfg, and uses only Passphrase, Warn and
-// Alert from opts.
+// already. It resolves the secret references in cfg, and ignores ConfigFile, Settings
+// and Getenv in opts.
 func ConnectWith(ctx context.Context, cfg *config.Config, opts Options) (*Client, error) {
-	c := &Client{cfg: cfg, warn: opts.Warn}
+	c := &Client{cfg: cfg, warn: opts.Warn, proposeOnly: opts.ProposeOnly}
 	if c.warn == nil {
 		c.warn = func(string) {}
 	}

@@ -90,7 +90,7 @@ func (p *Plan) readSchemas() (limit time.Duration, refusal error) {
 			p.Schema, p.Action, accepted = schema, action, true
 		}
 	}
-	if accepted || req.incomplete {
+	if accepted || req.probe {
 		return limit, nil
 	}
 	return 0, refusal

@@ -121,10 +121,11 @@ func (p *Proposal) cover(req *Request, index int) (err error) {
 // shows that even of a node that is down now. The others are asked, with a dry run.
 func (p *Proposal) spent(ctx context.Context, req Request) (map[string]bool, error) {
 	spent := map[string]bool{}
-	if len(p.stored.Runs) == 0 {
-		return spent, nil
+	latest, err := p.broker.Proposal(ctx, p.stored.ID()) // It may have run since it was read.
+	if err != nil || len(latest.Runs) == 0 {
+		return spent, err
 	}
-	for _, id := range p.stored.Runs {
+	for _, id := range latest.Runs {
 		job, err := p.client.Job(ctx, id)
 		if IsNotFound(err) || err == nil && job.stored.Call.ProposalID() != p.stored.ID() {
 			continue
@@ -144,13 +145,17 @@ func (p *Proposal) spent(ctx context.Context, req Request) (map[string]bool, err
 	if len(req.Nodes) == 0 {
 		return spent, nil
 	}
-	req.DryRun, req.Rollout, req.Timeout = true, Rollout{}, matchTimeout
-	_, err := p.client.Call(ctx, req, Observer{Result: func(r Result) {
+	_, err = p.client.Call(ctx, asProbe(req), Observer{Result: func(r Result) {
 		if r.Outcome == Denied && strings.HasPrefix(r.Message, "proposal "+p.stored.ID()+": "+protocol.SpentText) {
 			spent[r.Sender] = true
 		}
 	}})
 	return spent, err
+}
+
+func asProbe(req Request) Request {
+	req.DryRun, req.probe, req.Rollout, req.Timeout = true, true, Rollout{}, matchTimeout
+	return req
 }
 
 // noteProposalRun tells the broker that the plan's job runs a proposal. That fails if the proposal has
@@ -203,8 +208,7 @@ func sameInputs(a, b agents.Inputs) bool {
 // NeedsApproval is for mco. It reports whether a target's policy asks for approvals of a request, and
 // whether any target answered. The request may lack inputs that are not known yet.
 func (s *Session) NeedsApproval(ctx context.Context, req Request) (needed, answered bool, err error) {
-	req.DryRun, req.incomplete, req.Rollout, req.Timeout = true, true, Rollout{}, matchTimeout
-	_, err = s.Call(ctx, req, Observer{Result: func(r Result) {
+	_, err = s.Call(ctx, asProbe(req), Observer{Result: func(r Result) {
 		needed = needed || r.Needs != nil && r.Needs.Approvals > 0
 		answered = answered || r.Outcome != Down && r.Outcome != Silent
 	}})

@@ -85,8 +85,9 @@ type Request struct {
 	// proposal, if set, is told of the request's job.
 	proposal *Proposal
 	step     string // See [Request.ForStep].
-	// incomplete lets a dry run go to the nodes although their schemas refuse its inputs.
-	incomplete bool
+	// probe marks a dry run that the client makes for itself. It is sent even if the schemas refuse its
+	// inputs, and does not count for [Client.Sent].
+	probe bool
 }
 
 // An Attachment is a file that is sent with a request. It is uploaded once, and each node

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -18,6 +19,9 @@ import (
 // nothing was sent and the observer received no result. If ctx ends after the call was
 // sent, Run returns the summary so far, with no error.
 func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
+	if p.session.client.proposeOnly && p.Changing && !p.req.DryRun {
+		return Summary{}, fmt.Errorf("%s %s cannot be proposed in this way, and was not run", p.req.Agent, p.req.Action)
+	}
 	if p.started.Swap(true) {
 		return Summary{}, errors.New("this plan has run already")
 	}
@@ -41,7 +45,9 @@ func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	p.session.client.sent.Store(true)
+	if c := p.session.client; !p.req.probe && !c.proposeOnly {
+		c.sent.Store(true)
+	}
 	exchange = p.confirming(ctx, exchange)
 	r := newCallRun(p, exchange, obs)
 	r.run(ctx)

@@ -55,7 +55,7 @@ func brokerKeys() []declaration {
 		{Key: BrokerProposalsMaxSize, Restart: always, Roles: Broker, Default: "1G",
 			Doc: "The size of all proposals, past which the oldest expired ones go. One that has yet to expire stays."},
 		{Key: BrokerProposalsHook, Restart: always, Roles: Broker,
-			Doc: "A command that is run, without a shell, for each new or decided proposal."},
+			Doc: "A command that is run, without a shell, for each new or decided [proposal](approvals.md#telling-the-team)."},
 		{
 			Key: BrokerClusterMembers, Restart: always, Roles: Broker, Check: checkMember,
 			Doc: "Every broker of the cluster, this one included, as `HOST` or `HOST:PORT`: three or five. " +

@@ -30,6 +30,9 @@ type app struct {
 	connectionTimeout time.Duration
 
 	reason string // reason is the --reason of a command that calls nodes.
+	// proposing is set by --propose. underProposal is the id of the proposal that is being run.
+	proposing     bool
+	underProposal string
 
 	ctx          context.Context
 	gracefulStop atomic.Bool

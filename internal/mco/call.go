@@ -13,6 +13,9 @@ import (
 // It returns the error that ends the command with the right exit code. req needs only its agent,
 // action and inputs.
 func (a *app) call(ctx context.Context, f *callFlags, req client.Request, v view) error {
+	if a.proposing {
+		return a.propose(ctx, f, req)
+	}
 	plan, err := a.prepare(ctx, f, &req)
 	if err != nil {
 		return err
@@ -132,6 +135,9 @@ func (a *app) run(
 	plan *client.Plan,
 	v view,
 ) (client.Summary, error) {
+	if a.proposing {
+		return client.Summary{}, errSeveralCalls // A command of one call proposes it before it gets here.
+	}
 	isRollout := len(plan.Batches) > 1 || req.Rollout.Concurrency > 0
 	if req.DryRun {
 		v, isRollout = a.dryRunView(plan), false

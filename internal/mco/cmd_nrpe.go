@@ -89,6 +89,9 @@ func (a *app) runChecks(ctx context.Context, opts actionOptions, args []string) 
 	if err != nil {
 		return client.Summary{}, err
 	}
+	if a.proposing {
+		return client.Summary{}, a.propose(ctx, opts.call, req)
+	}
 	plan, err := a.prepare(ctx, opts.call, &req)
 	if err != nil {
 		return client.Summary{}, err

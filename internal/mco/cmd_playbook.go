@@ -100,6 +100,9 @@ func newPlaybookRunCommand(a *app) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "noop")
 	cmd.Flags().Var(wordFlag{&lock}, "lock", "exit 4 if another run holds this name")
 	addReasonFlag(cmd)
+	var propose proposeFlags
+	propose.add(cmd)
+	cmd.MarkFlagsMutuallyExclusive("propose", "noop")
 	only := addNarrowFlags(cmd)
 	fleet, output := addFleetFlags(cmd), addOutputFlags(cmd)
 	cmd.Flags().Lookup("sort").Hidden = true // Steps always print in order.
@@ -122,6 +125,13 @@ func newPlaybookRunCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if propose.on {
+			p, err := book.Propose(ctx, a.client, options, client.ProposeOptions{Life: propose.life, Lock: lock})
+			if err != nil {
+				return a.playbookError(err)
+			}
+			return a.printProposed(p, output)
+		}
 		options.DryRun, options.Noop, options.Record.Lock = *dryRun, *noop, lock
 		options.ShowPrivate = *showPrivate
 		return a.runPlaybook(ctx, book, options, output)
@@ -132,6 +142,9 @@ func newPlaybookRunCommand(a *app) *cobra.Command {
 // runPlaybook runs a playbook, or resumes it, on the app's connection.
 func (a *app) runPlaybook(ctx context.Context, book *playbook.Playbook, options playbook.Options, output *outputFlags) error {
 	a.enableGracefulStop()
+	if options.Proposal != nil {
+		a.underProposal = options.Proposal.ID
+	}
 	adviseResume := a.recordRun(&options, output)
 	printer := a.playbookPrinter(output, book, options)
 	options.Stop, options.Observer = a.stop, printer
@@ -141,6 +154,7 @@ func (a *app) runPlaybook(ctx context.Context, book *playbook.Playbook, options 
 		return a.playbookError(err)
 	}
 	defer adviseResume(summary)
+	defer a.explainNeeds(summary.Summary)
 	if err := printer.finish(summary); err != nil {
 		return err
 	}

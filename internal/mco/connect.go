@@ -15,7 +15,9 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.ConnectWith(ctx, cfg, client.Options{Passphrase: a.passphrase, Warn: a.warn, Alert: a.alert})
+	c, err := client.ConnectWith(ctx, cfg, client.Options{
+		Passphrase: a.passphrase, Warn: a.warn, Alert: a.alert, ProposeOnly: a.proposing,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -25,9 +27,9 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	return c, nil
 }
 
-// lock holds the named lock until mco ends. An empty name takes none.
+// lock holds the named lock until mco ends. An empty name takes none, and neither does --propose.
 func (a *app) lock(ctx context.Context, name string) error {
-	if name == "" {
+	if name == "" || a.proposing {
 		return nil
 	}
 	c, err := a.connect(ctx)

@@ -86,6 +86,9 @@ func runFilePut(ctx context.Context, a *app, opts filePutOptions, args []string)
 // upload is [app.call] with progress bars for the upload, and with diffs under --noop.
 func (a *app) upload(ctx context.Context, opts filePutOptions, upload *client.Upload) error {
 	flags, req, noop := opts.call, upload.Request, opts.inputs.noop()
+	if a.proposing {
+		return a.propose(ctx, flags, req)
+	}
 	plan, err := a.prepare(ctx, flags, &req)
 	if err != nil {
 		return err

@@ -108,8 +108,9 @@ type callFlags struct {
 	*selectFlags
 	*outputFlags
 	// given holds the request fields that flags set: the rollout, timeouts, secrets and job options.
-	given client.Request
-	lock  string
+	given   client.Request
+	lock    string
+	propose proposeFlags
 }
 
 // addCallFlags gives cmd the flags that [app.call] reads.
@@ -172,6 +173,7 @@ func addRunFlags(cmd *cobra.Command, selection *selectFlags) *callFlags {
 	}
 	end()
 	addReasonFlag(cmd)
+	f.propose.add(cmd)
 	f.outputFlags = addReplyFlags(cmd)
 	return f
 }

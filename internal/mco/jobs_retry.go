@@ -74,6 +74,9 @@ func runJobsRetry(ctx context.Context, a *app, opts jobsRetryOptions, args []str
 			return err
 		}
 	}
+	if a.proposing && opts.call.lock == "" && len(retry.Locks) > 0 {
+		opts.call.lock = retry.Locks[0]
+	}
 	for _, name := range retry.Locks {
 		if name != opts.call.lock && !opts.call.typed("lock") && !opts.call.given.DryRun {
 			if err := a.lock(ctx, name); err != nil {

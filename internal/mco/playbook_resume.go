@@ -86,6 +86,9 @@ func runPlaybookResume(ctx context.Context, a *app, opts playbookResumeOptions, 
 	c.SetReason(cmp.Or(a.reason, run.Attempts[len(run.Attempts)-1].Reason))
 	opts.Run, opts.TakeLock = run, a.retakeLock
 	options, err := opts.Options(given)
+	if err == nil {
+		err = a.resumeProposal(ctx, &options)
+	}
 	if err == nil && opts.file == "" {
 		opts.file, err = findResumed(run)
 	}

@@ -108,6 +108,8 @@ func runPuppetRunAll(ctx context.Context, a *app, opts puppetRunAllOptions, args
 	switch {
 	case err != nil || concurrency < 1:
 		return usageError(fmt.Errorf("runall takes the number of nodes to run at a time, from 1 up, not %q", args[0]))
+	case opts.rerun > 0 && a.proposing:
+		return usageError(errors.New("--rerun cannot be proposed, because a node runs a proposal only once"))
 	case opts.rerun > 0 && (flags.json || flags.given.DryRun):
 		return usageError(errors.New("--rerun never ends, so it cannot go with --json or --dry-run; --jsonl streams"))
 	}
@@ -121,6 +123,9 @@ func runPuppetRunAll(ctx context.Context, a *app, opts puppetRunAllOptions, args
 	if flags.given.Rollout.Canary > 0 {
 		// A disabled node would pass as a canary without having run Puppet.
 		base.Filter.Select = []string{"puppet().enabled=true"}
+	}
+	if a.proposing {
+		return a.propose(ctx, flags, base)
 	}
 	for {
 		nextPass := time.After(opts.rerun)

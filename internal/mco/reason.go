@@ -47,6 +47,8 @@ func (a *app) explainNeeds(s client.Summary) {
 		return slices.ContainsFunc(s.NotOK, func(r client.Result) bool { return r.Needs != nil && test(*r.Needs) })
 	}
 	switch {
+	case a.underProposal != "" && anyNeeds(func(n client.Needs) bool { return n.Approvals > 0 }):
+		fmt.Fprintln(a.stderr, "An approver can sign it with: mco approvals approve "+a.underProposal)
 	case anyNeeds(func(n client.Needs) bool { return n.Approved > 0 }): // The call has been proposed.
 	case anyNeeds(func(n client.Needs) bool { return n.Approvals > 0 }):
 		fmt.Fprintln(a.stderr, "To ask for approval, run the command with --propose --reason TEXT.")

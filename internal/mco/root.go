@@ -62,6 +62,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newWatchCommand(a),
 	)
 	addGroup("access", "Control access",
+		newApprovalsCommand(a),
 		newBundleCommand(a),
 		newCertCommand(a),
 		newPolicyCommand(a),
@@ -82,7 +83,10 @@ func newRootCommand(a *app) *cobra.Command {
 	root.SilenceUsage = true
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	root.PersistentPreRun = a.readReason
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
+		a.readReason(cmd, args)
+		return a.readPropose(cmd)
+	}
 	root.SetFlagErrorFunc(flagError)
 	root.SetUsageFunc(printUsage)
 	a.addFlags(root.PersistentFlags())

@@ -30,6 +30,7 @@ type series struct {
 func addSeriesFlags(cmd *cobra.Command) *callFlags {
 	f := &callFlags{selectFlags: addSelectFlags(cmd), outputFlags: addReplyFlags(cmd)}
 	addReasonFlag(cmd)
+	refuseProposing(cmd)
 	defer section(cmd.Flags(), "Call")()
 	cmd.Flags().VarP(durationFlag{&f.given.Timeout}, "timeout", "t", "how long to wait for each reply")
 	cmd.Flags().Var(amountFlag{&f.given.Rollout.Limit}, "limit", "call only this many of the matching nodes (--ln)")

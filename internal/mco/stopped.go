@@ -11,6 +11,10 @@ func (a *app) explainHowToGoOn(s client.Summary) {
 	if s.Stopped == "" {
 		return
 	}
+	if a.underProposal != "" {
+		fmt.Fprintf(a.stderr, "To go on with the nodes that have not run it: mco approvals run %s\n", a.underProposal)
+		return
+	}
 	if a.client.KeepsJobs() {
 		fmt.Fprintf(a.stderr, "To go on with the targets that are not ok: mco jobs retry %s\n", s.ID)
 	} else {

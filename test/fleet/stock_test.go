@@ -58,6 +58,8 @@ func TestStockServer(t *testing.T) {
 	ping(f, "--detach").Expect(1, "Muster broker")
 	f.MCO("watch", "--from", "oldest").Expect(1, "Muster broker")
 	f.MCO("audit", "-I", node1, "--dt", "5").Expect(0, "rpcutil ping", "Searched 1 / 1 logs")
+	ping(f, "-I", node1, "--propose", "--reason", "x").Expect(1, "proposals cannot be stored here: a stock NATS server")
+	f.MCO("approvals", "list").Expect(1, "proposals cannot be stored here: a stock NATS server")
 
 	book := f.NodeFile(node1, "book.yaml")
 	f.Append(book, "steps: [{nodes: {names: "+node1+"}, action: rpcutil.ping, until: pong<0}]")

@@ -40,14 +40,27 @@ type flags struct {
 	Filter filter.Spec `json:"filter,omitzero"`
 	Nodes  []string    `json:"nodes"`
 	Limit  string      `json:"limit,omitempty"`
+	// Proposal is the id of the proposal that the run is made under.
+	Proposal string `json:"proposal,omitempty"`
 }
 
 func flagsOf(o Options) flags {
 	fleet := o.Fleet
-	return flags{
+	f := flags{
 		Collective: fleet.Collective, Online: fleet.Online, Broadcast: fleet.Broadcast,
 		DiscoveryTimeout: fleet.DiscoveryTimeout, Filter: o.Only.Filter, Nodes: o.Only.Nodes, Limit: o.Only.Limit.String(),
 	}
+	if o.Proposal != nil {
+		f.Proposal = o.Proposal.ID
+	}
+	return f
+}
+
+// ProposalID returns the id of the proposal that the run was started under, or "".
+func (r *Resume) ProposalID() string {
+	var f flags
+	_ = json.Unmarshal(r.Run.Attempts[0].Flags, &f) // Options reports flags that cannot be read.
+	return f.Proposal
 }
 
 // Options returns the options with which the run was started. given holds its sensitive inputs,

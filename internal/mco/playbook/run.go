@@ -39,6 +39,8 @@ type Options struct {
 	Record Recording
 	// Resume, unless nil, makes this an attempt to go on with an earlier run.
 	Resume *Resume
+	// Proposal, unless nil, has the approvals of the steps that need them; see [ProposedOptions].
+	Proposal *client.Proposal
 }
 
 // A run is the state of one run of a playbook.
@@ -75,9 +77,43 @@ type run struct {
 // signature of the caller. If it returns an error, no action was sent.
 func (b *Playbook) Run(ctx context.Context, fleet *client.Client, o Options) (_ Summary, err error) {
 	start := time.Now()
-	inputs, settings, err := b.prepare(ctx, fleet, o, true)
+	top, err := b.newRun(ctx, fleet, o)
 	if err != nil {
 		return Summary{}, err
+	}
+	r := top.run
+	if err := r.beginProposed(ctx, b); err != nil {
+		return Summary{}, err
+	}
+	defer func() {
+		if err != nil {
+			r.closeRecord(ctx, err.Error())
+		}
+	}()
+	if o.Resume != nil {
+		if err := top.takeOver(ctx, b); err != nil {
+			return Summary{}, err
+		}
+	}
+	if err := top.selectNodes(ctx, b); err != nil {
+		return Summary{}, err
+	}
+	if top.interrupted(ctx) {
+		return Summary{}, errors.New("interrupted before the first step")
+	}
+	if err := top.perform(ctx, b); err != nil {
+		r.summary.Stopped = err.Error()
+	}
+	r.summary.Unfinished = top.account(ctx)
+	r.summary.Elapsed = time.Since(start)
+	return r.summary, nil
+}
+
+// newRun checks the playbook, and returns the top scope of a run that has yet to select its nodes.
+func (b *Playbook) newRun(ctx context.Context, fleet *client.Client, o Options) (*scope, error) {
+	inputs, settings, err := b.prepare(ctx, fleet, o, true)
+	if err != nil {
+		return nil, err
 	}
 	actions := map[string]bool{client.PingAgent + " " + client.PingAction: true}
 	for _, action := range b.readActions() {
@@ -106,44 +142,28 @@ func (b *Playbook) Run(ctx context.Context, fleet *client.Client, o Options) (_ 
 		// The file, or the agents that the fleet has now, may no longer say so.
 		r.sensitive = append(r.sensitive, o.Resume.Run.Attempts[0].Sensitive...)
 	}
-	top := &scope{run: r, results: results{}, cohort: openCohort()}
-	defer func() {
-		if err != nil {
-			r.closeRecord(ctx, err.Error())
-		}
-	}()
-	if o.Resume != nil {
-		if err := top.takeOver(ctx, b); err != nil {
-			return Summary{}, err
-		}
-	}
+	return &scope{run: r, results: results{}, cohort: openCohort()}, nil
+}
+
+// selectNodes selects the named sets, and the nodes to which the run is narrowed.
+func (sc *scope) selectNodes(ctx context.Context, b *Playbook) (err error) {
 	c := &checker{sources: b.sources}
 	for _, name := range slices.Sorted(maps.Keys(b.sets)) {
 		set := b.sets[name]
 		if set.name == "" {
 			continue // No step uses the set.
 		}
-		r.sets[set], err = top.find(ctx, set, nil)
+		sc.sets[set], err = sc.find(ctx, set, nil)
 		if err != nil {
 			c.fail(set.line, "the node set %s: %v", name, err)
 		}
 	}
-	r.listSets(ctx, b, c)
+	sc.listSets(ctx, b, c)
 	if err := c.err(); err != nil {
-		return Summary{}, err
+		return err
 	}
-	if r.kept, err = top.keepAgain(ctx, b.body.steps); err != nil {
-		return Summary{}, err
-	}
-	if top.interrupted(ctx) {
-		return Summary{}, errors.New("interrupted before the first step")
-	}
-	if err := top.perform(ctx, b); err != nil {
-		r.summary.Stopped = err.Error()
-	}
-	r.summary.Unfinished = top.account(ctx)
-	r.summary.Elapsed = time.Since(start)
-	return r.summary, nil
+	sc.kept, err = sc.keepAgain(ctx, b.body.steps)
+	return err
 }
 
 // block runs a block's steps, then its rescue steps on the nodes that failed, then every always

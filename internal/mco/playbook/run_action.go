@@ -127,7 +127,13 @@ func (k *task) plan(ctx context.Context, nodes []string) (*client.Plan, error) {
 
 // prepare plans one call. Every call of the step's action goes through it.
 func (k *task) prepare(ctx context.Context, req client.Request) (*client.Plan, error) {
-	plan, err := k.session.Prepare(ctx, k.withNoop(k.withTimeout(req)))
+	req = k.withNoop(k.withTimeout(req))
+	if k.Proposal != nil {
+		if err := k.Proposal.CoverStep(&req, k.step.key); err != nil {
+			return nil, err
+		}
+	}
+	plan, err := k.session.Prepare(ctx, req)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,96 @@
+//go:build unix
+
+package approvals_test
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"example.org/muster/internal/testkit/fleettest"
+)
+
+const deploy = `inputs:
+  version: {}
+nodes:
+  web: {facts: [environment=production]}
+steps:
+  - name: ship
+    nodes: web
+    file: {from: release, to: "DIR/${{ node.identity }}.release"}
+  - nodes: web
+    batch: 1
+    steps:
+      - name: announce
+        nodes: {names: dev1}
+        action: shell.run
+        inputs: {command: "echo announce >>DIR/log"}
+      - name: install
+        action: shell.run
+        for_each: [a, b]
+        inputs:
+          command: 'echo "$WHAT" >>DIR/log'
+          env: {WHAT: "${{ node.identity }} ${{ item }} ${{ inputs.version }}"}
+`
+
+func (m *team) playbook(text string) string {
+	return m.write("book.yaml", strings.ReplaceAll(text, "DIR", m.Dir))
+}
+
+func TestAPlaybookIsProposedRunAndResumed(t *testing.T) {
+	m := startTeam(t)
+	book, release, log := m.playbook(deploy), m.write("release", "1.4"), m.write("log", "")
+	m.MCO("playbook", "run", book, "version=1.4").Expect(2, "denied", "--propose")
+	id := m.approved("playbook", "run", book, "version=1.4")
+	r := m.MCO("approvals", "show", id).Expect(0, "version=1.4", "6 of 6, for the step install", "web2 b 1.4")
+	if strings.Contains(r.Stdout, "announce") {
+		t.Errorf("a step that needs no approval was proposed: %v", r)
+	}
+
+	m.playbook(deploy + "# changed\n")
+	m.MCO("approvals", "run", id).Expect(1, "is not what proposal")
+	m.playbook(deploy)
+	m.write(release, "1.5")
+	m.MCO("approvals", "run", id).Expect(1, "what the step ship sends")
+	m.write(release, "1.4")
+	m.MCO("approvals", "run", id, "--dry-run").Expect(0)
+
+	m.stopWeb2()
+	r = m.MCO("approvals", "run", id).Expect(2, "down")
+	run := regexp.MustCompile(`playbook resume (\w+)`).FindStringSubmatch(r.Stderr)[1]
+	m.startWeb2()
+	m.MCO("approvals", "run", id).Expect(1, "mco playbook resume "+run)
+	m.playbook(deploy + "# changed\n")
+	m.MCO("playbook", "resume", run, "--allow-changes").Expect(1, "is not what proposal")
+	m.playbook(deploy)
+	m.MCO("playbook", "resume", run).Expect(0)
+	const want = "announce\nweb1 a 1.4\nweb1 b 1.4\nannounce\nweb2 a 1.4\nweb2 b 1.4\n"
+	if got := fleettest.Read(t, log) + fleettest.Read(t, m.Dir+"/web2.release"); got != want+"1.4" {
+		t.Errorf("the steps wrote %q", got)
+	}
+}
+
+func TestAPlaybookThatCannotBeProposedNamesTheLine(t *testing.T) {
+	m := startTeam(t)
+	const first = "steps:\n  - {name: first, nodes: {names: dev1}, action: shell.run, inputs: {command: touch DIR/ran}}\n"
+	for _, c := range []struct{ step, want string }{
+		{
+			`{nodes: {names: web1}, action: shell.run, inputs: {command: env, env: {A: "${{ steps.first.shared.stdout }}"}}}`,
+			"book.yaml:3: this step needs approval, but ${{ steps.first.shared.stdout }} is known only while",
+		},
+		{`{nodes: {names: web1}, action: shell.run, inputs: {command: "echo ${{ run.id }}"}}`, "book.yaml:3: "},
+		{`{nodes: {names: web1}, action: shell.run, inputs: {command: id}, until: exitcode=0, retry: {count: 2}}`, "repeats"},
+		{`{nodes: {all: true}, batch: 1, steps: [{nodes: {names: web1}, action: shell.run, inputs: {command: id}}]}`, "repeats"},
+		{`{nodes: {names: web1}, action: filemgr.put, inputs: {file: DIR/key, content: hunter2}}`, "is sensitive"},
+		{`{nodes: {names: dev1}, action: shell.run, inputs: {command: "echo ${{ run.id }}"}}`, "nothing to propose"},
+	} {
+		m.MCO("playbook", "run", m.playbook(first+"  - "+c.step), "--propose", "--reason", "why").Expect(1, c.want)
+	}
+	book := m.playbook("inputs: {token: {sensitive: true}}\n" + first)
+	m.MCO("playbook", "run", book, "token=hunter2", "--propose", "--reason", "why").Expect(1, "book.yaml:1: ", "is sensitive")
+	m.MCO("approvals", "list", "--all").Expect(0, "no such proposals")
+	if _, err := os.Stat(m.Dir + "/ran"); err == nil {
+		t.Error("proposing ran a step")
+	}
+}
