@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"example.org/muster/filter"
 	"example.org/muster/internal/bundle"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -49,4 +50,25 @@ func (p *Proposal) DiffBundle(ctx context.Context) ([]BundleDiff, error) {
 		return nil, err
 	}
 	return p.client.DiffBundle(ctx, proposed, sel)
+}
+
+// A ProposedBundle is what the inputs of a proposed push say of its bundle.
+type ProposedBundle struct {
+	Serial uint64 `json:"serial"`
+	SHA256 string `json:"sha256"`
+	// Filter selects the nodes that fetch the bundle once it is current, also ones that the proposal
+	// does not name.
+	Filter filter.Spec `json:"filter"`
+}
+
+// proposedBundle returns nil for a call that installs no bundle.
+func proposedBundle(call *protocol.ProposedCall) *ProposedBundle {
+	if call.Agent != bundle.Agent || call.Action != bundle.Install {
+		return nil
+	}
+	_, h, err := bundleHeaderOf(call.Inputs)
+	if err != nil {
+		return nil // No node takes it.
+	}
+	return &ProposedBundle{Serial: h.Serial, SHA256: h.Digest.String(), Filter: h.Filter}
 }

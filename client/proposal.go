@@ -68,7 +68,9 @@ type ProposedCall struct {
 	// Hidden names the inputs of which the proposal has only a digest. This package proposes none.
 	Hidden []string      `json:"hidden,omitempty"`
 	File   *ProposedFile `json:"file,omitempty"`
-	Nodes  []string      `json:"nodes"`
+	// Bundle is set if the call pushes a bundle; see [Proposal.DiffBundle].
+	Bundle *ProposedBundle `json:"bundle,omitempty"`
+	Nodes  []string        `json:"nodes"`
 	// Limits are kept by the client that runs the call. Nodes cannot enforce them.
 	Limits ProposalLimits `json:"limits"`
 }
@@ -114,7 +116,7 @@ func (c *Client) newProposal(broker transport.Broker, stored *transport.Proposal
 		shown := ProposedCall{
 			Step: call.Step, Agent: call.Agent, Action: call.Action, Inputs: agents.Inputs{},
 			Secrets: maps.Clone(call.Secrets), Hidden: slices.Clone(call.PrivateNames), Nodes: slices.Clone(call.Nodes),
-			Limits: call.Limits,
+			Limits: call.Limits, Bundle: proposedBundle(&call),
 		}
 		maps.Copy(shown.Inputs, call.Inputs)
 		if a := call.Attachment; a != nil {

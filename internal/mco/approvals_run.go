@@ -87,6 +87,9 @@ func runApprovalsRun(ctx context.Context, a *app, opts approvalsRunOptions, args
 		return err
 	}
 	v := a.jobView(&client.Job{JobSummary: client.JobSummary{Agent: req.Agent, Action: req.Action}, Inputs: req.Inputs})
+	if p.PushesBundle() {
+		v = a.pushView(isTrue(req.Inputs, "noop"))
+	}
 	if opts.tail && !f.onlyErrors {
 		f.noProgress = true
 		v = a.tailedProposal(req, v)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.org/muster/client"
+	"example.org/muster/filter"
 	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -55,6 +56,11 @@ func describeProposal(p *client.Proposal, width int) string {
 		if call.File != nil {
 			add("File", fmt.Sprintf("sha256 %s (%d bytes)", call.File.SHA256, call.File.Size))
 		}
+		if b := call.Bundle; b != nil {
+			add("Bundle", fmt.Sprintf("serial %d, sha256 %s", b.Serial, b.SHA256),
+				"To read its changes: mco bundle diff --proposal "+p.ID)
+			add("Later for", describeBundleFilter(b.Filter))
+		}
 		add("Nodes", names(call.Nodes))
 		if p.Playbook == nil {
 			add("Limits", describeLimits(call.Limits))
@@ -95,6 +101,15 @@ func describeProposedInputs(call client.ProposedCall) []string {
 		lines = append(lines, inputName(name)+" is HIDDEN: the proposal has only its digest")
 	}
 	return lines
+}
+
+// describeBundleFilter says which nodes fetch a proposed bundle when they return or join.
+func describeBundleFilter(spec filter.Spec) string {
+	if spec.IsZero() {
+		return "every node that returns or joins"
+	}
+	encoded, _ := json.Marshal(spec) // Lists of text always encode.
+	return "any node that returns or joins, and matches " + printable.ASCII(string(encoded))
 }
 
 func describeLimits(l client.ProposalLimits) string {

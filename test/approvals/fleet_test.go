@@ -20,7 +20,8 @@ const dev1, web1, web2 = "dev1", "web1", "web2"
 
 type outcomes = map[string]client.Outcome
 
-// A team is a fleet with the groups and the policy that the manual shows, for shell and filemgr.
+// A team is a fleet with the groups and the policy that the manual shows, for shell, filemgr
+// and bundle.
 type team struct {
 	*fleettest.Fleet
 	t *testing.T
@@ -41,7 +42,7 @@ func newTeam(t *testing.T, provider string) *team {
 		fleettest.Check(t, os.WriteFile(filepath.Join(nodes, node, "facts.yaml"), []byte("environment: "+environment), 0o600))
 	}
 	m := &team{t: t, callerKind: map[string]string{"x509": "cert=", "sshkey": "sshkey=", "psk": "identity="}[provider]}
-	m.Fleet = fleettest.New(t, "--fleet", nodes, "--security", provider, "--agents", "shell,filemgr",
+	m.Fleet = fleettest.New(t, "--fleet", nodes, "--security", provider, "--agents", "shell,filemgr,bundle",
 		"--user", "carol", "--user", "alice", "--user", "bob")
 	m.User = "alice"
 	for _, file := range regexp.MustCompile("(?s)\n`(policies/[a-z.]+)`[^\n]*:\n\n```\n(.*?)```").FindAllStringSubmatch(manual(t), -1) {
@@ -49,6 +50,7 @@ func newTeam(t *testing.T, provider string) *team {
 			m.write(m.NodeFile(node, file[1]), strings.ReplaceAll(file[2], "cert=", m.callerKind))
 			if file[1] == "policies/shell.policy" {
 				m.write(m.NodeFile(node, "policies/filemgr.policy"), strings.Replace(file[2], "run start", "put", 1))
+				m.write(m.NodeFile(node, "policies/bundle.policy"), strings.Replace(file[2], "run start", "install", 1))
 			}
 		}
 	}
