@@ -138,15 +138,15 @@ func comparisonVerdict(found *client.FileComparison) string {
 	for _, g := range found.Groups {
 		have += len(g.Nodes)
 	}
-	var facts []string
+	var parts []string
 	if have > 0 {
-		facts = append(facts, count(len(found.Groups), "version")+" on "+count(have, "node"))
+		parts = append(parts, count(len(found.Groups), "version")+" on "+count(have, "node"))
 	}
 	if n := len(found.Missing); n > 0 {
-		facts = append(facts, "missing on "+count(n, "node"))
+		parts = append(parts, "missing on "+count(n, "node"))
 	}
 	if n := len(found.NotOK); n > 0 {
-		facts = append(facts, "unknown on "+count(n, "node"))
+		parts = append(parts, "unknown on "+count(n, "node"))
 	}
-	return printable.Line(found.Path) + ": " + strings.Join(facts, ", ")
+	return printable.Line(found.Path) + ": " + strings.Join(parts, ", ")
 }

@@ -88,8 +88,7 @@ func (a *app) rosterText(nodes []client.Node) string {
 		}
 		if n.Connections > 1 {
 			state = fmt.Sprintf("up x%d", n.Connections)
-			a.warn(fmt.Sprintf("%d connections claim to be %s (%s); give each host its own identity",
-				n.Connections, n.Identity, strings.Join(n.Addresses, ", ")))
+			a.warnOfClones(n)
 		}
 		if !n.Since.IsZero() {
 			since = n.Since.Local().Format(time.DateTime)
@@ -107,6 +106,11 @@ func (a *app) rosterText(nodes []client.Node) string {
 		rows = append(rows, row[:len(rows[0])])
 	}
 	return a.headedTable(rows) + "\n" + upAndDown(len(nodes), up)
+}
+
+func (a *app) warnOfClones(n client.Node) {
+	a.warn(fmt.Sprintf("%d connections claim to be %s (%s); give each host its own identity",
+		n.Connections, n.Identity, strings.Join(n.Addresses, ", ")))
 }
 
 func upAndDown(total, up int) string {

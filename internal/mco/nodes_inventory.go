@@ -151,12 +151,15 @@ func inRowOrder(nodes []client.InventoryNode, t *sheet.Table) []client.Inventory
 	return ordered
 }
 
-// warnOfGaps warns of the nodes that have a problem, which not every format can show, and of a fact
-// that no node has, which may be misspelt.
+// warnOfGaps warns of the nodes that have a problem, or share an identity, which not every format can
+// show. It also warns of a fact that no node has, which may be misspelt.
 func (a *app) warnOfGaps(nodes []client.InventoryNode, paths []string) {
 	var incomplete []string
 	first := ""
 	for _, n := range nodes {
+		if n.Connections > 1 {
+			a.warnOfClones(n.Node)
+		}
 		if n.Problem != "" {
 			incomplete = append(incomplete, n.Identity)
 			first = cmp.Or(first, n.Identity+": "+n.Problem)
