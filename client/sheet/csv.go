@@ -1,7 +1,6 @@
 package sheet
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/csv"
 	"io"
@@ -19,8 +18,7 @@ import (
 // a spreadsheet would take for a formula gets an apostrophe before it, and so does text that starts
 // with one. Control characters other than tab, LF and CR are escaped.
 func (t *Table) WriteCSV(w io.Writer) error {
-	out := bufio.NewWriter(w)
-	var field bytes.Buffer
+	var out, field bytes.Buffer
 	encoder := csv.NewWriter(&field)
 	write := func(row []facts.Value) {
 		for i, cell := range row {
@@ -51,7 +49,8 @@ func (t *Table) WriteCSV(w io.Writer) error {
 	for _, row := range t.Rows {
 		write(row)
 	}
-	return out.Flush() // It reports the first error of any write.
+	_, err := out.WriteTo(w)
+	return err
 }
 
 // formulaStarts holds the characters that can start a formula, and their full-width forms.
