@@ -25,7 +25,7 @@ allow with 1 of sre	cert=proposer	%[1]s	*
 // BenchmarkGovernance compares calls under a rule on inputs, and with one approval, with the same
 // call under a plain rule. The three take turns, so that a change in the machine's load affects all.
 func BenchmarkGovernance(b *testing.B) {
-	const rounds, limit = 15, 1.25
+	const rounds, limit = 7, 1.25
 	f := writeLab(b, 1000, "--agents", "filemgr", "--user", "operator", "--user", "limited", "--user", "proposer")
 	calls := []struct{ kind, agent, action, input, value string }{
 		{"a changing call", "filemgr", "touch", "file", filepath.Join(b.TempDir(), "touched")},

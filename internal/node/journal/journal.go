@@ -12,7 +12,7 @@
 //
 // The same directory records which calls of proposals the node has started:
 //
-//	KEY.spent      one [ProposedCall], until its proposal has expired
+//	KEY.spent      the [Entry] that spent a [ProposedCall], until the proposal has expired
 //	spent-horizon  the newest expiry among the proposals whose files were removed
 package journal
 
@@ -71,6 +71,8 @@ type Entry struct {
 	Route *Route `json:"route,omitempty"`
 	// Locks are those on which the node may have a hold for the request.
 	Locks []protocol.LockRef `json:"locks,omitempty"`
+	// Proposed is the call of a proposal that the request spends, if any.
+	Proposed ProposedCall `json:"proposed,omitzero"`
 }
 
 // A Route holds what the node needs to address the reply to a call.
@@ -219,14 +221,17 @@ func (j *Journal) Has(key Key) bool {
 }
 
 // Begin syncs an accepted request to disk, before its action runs.
-func (j *Journal) Begin(e Entry) error { return j.write(e, extOpen) }
+func (j *Journal) Begin(e Entry) error { return j.write(e, extOpen, atomicfile.Write) }
 
 // Block syncs to disk that a request was seen and must never run.
 func (j *Journal) Block(key Key, expires protocol.Millis) error {
-	return j.write(Entry{Key: key, Expires: expires}, extDone)
+	return j.write(Entry{Key: key, Expires: expires}, extDone, atomicfile.Write)
 }
 
-func (j *Journal) write(e Entry, ext string) error {
+// A fileWriter replaces a file, and syncs it to disk.
+type fileWriter func(path string, data []byte, mode fs.FileMode) error
+
+func (j *Journal) write(e Entry, ext string, writeFile fileWriter) error {
 	e.Version = formatVersion
 	data, err := json.Marshal(e)
 	if err != nil {
@@ -235,7 +240,7 @@ func (j *Journal) write(e Entry, ext string) error {
 	if err := j.syncDir(); err != nil {
 		return err
 	}
-	if err := atomicfile.Write(j.path(e.Key, ext), data, 0o600); err != nil {
+	if err := writeFile(j.path(e.Key, ext), data, 0o600); err != nil {
 		return fmt.Errorf("writing %s: %w", j.path(e.Key, ext), err)
 	}
 	j.mu.Lock()

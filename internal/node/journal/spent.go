@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,8 +14,7 @@ import (
 )
 
 const (
-	spentVersion = 1
-	extSpent     = ".spent"
+	extSpent = ".spent"
 	// spentHorizonName is the file with the newest expiry among the proposals whose files were removed.
 	// It is apart from that of requests, so that a wrong clock cannot let a long proposal block those.
 	spentHorizonName = "spent-horizon"
@@ -30,14 +28,6 @@ type ProposedCall struct {
 }
 
 func (c ProposedCall) key() Key { return KeyOf(c.Proposal.String(), strconv.Itoa(c.Index)) }
-
-// A spentFile is the content of KEY.spent. The file's name alone makes the call spent.
-type spentFile struct {
-	Version int `json:"version"`
-	ProposedCall
-	// Request is the id of the request that spent the call.
-	Request string `json:"request"`
-}
 
 // A SpentError reports a proposed call that the node has started before.
 type SpentError struct {
@@ -63,16 +53,16 @@ type spentRecord struct {
 
 // loadSpent reads one KEY.spent. A file that cannot be read is kept for as long as any proposal lasts.
 func (j *Journal) loadSpent(key Key) error {
-	var file spentFile
-	err := j.read(key, extSpent, &file)
-	if file.Version > spentVersion {
-		return errNewerFormat(j.path(key, extSpent), file.Version)
+	var e Entry
+	err := j.read(key, extSpent, &e)
+	if e.Version > formatVersion {
+		return errNewerFormat(j.path(key, extSpent), e.Version)
 	}
-	if err != nil || file.key() != key {
+	if err != nil || e.Proposed.key() != key {
 		longest := time.Now().Add(protocol.MaxProposalLife + protocol.MaxSkew)
-		file = spentFile{ProposedCall: ProposedCall{Expires: protocol.At(longest)}}
+		e = Entry{Proposed: ProposedCall{Expires: protocol.At(longest)}}
 	}
-	j.spent[key] = spentRecord{newRecord(file.Expires.Time(), extSpent), file.Request}
+	j.spent[key] = spentRecord{newRecord(e.Proposed.Expires.Time(), extSpent), e.ID}
 	return nil
 }
 
@@ -106,26 +96,35 @@ func (j *Journal) BeginProposed(e Entry, call ProposedCall) error {
 	if err != nil {
 		return err
 	}
-	// Begin syncs the directory, and with it the name of this file. A crash may lose its content.
-	err = j.createSpent(spentFile{spentVersion, call, e.ID})
-	if err == nil {
-		err = j.Begin(e)
-	}
-	if err != nil {
+	e.Proposed = call
+	if err := j.write(e, extOpen, j.writeSpending(call)); err != nil {
 		return errors.Join(err, j.Unspend(call))
 	}
 	return nil
 }
 
-func (j *Journal) createSpent(file spentFile) error {
-	data, err := json.Marshal(file)
-	if err != nil {
-		return err
+// writeSpending returns a writer that also gives a request's file the name of the call that it
+// spends. One file with two names takes no more syncs than a request without a proposal.
+func (j *Journal) writeSpending(call ProposedCall) fileWriter {
+	return func(path string, data []byte, mode fs.FileMode) error {
+		f, err := atomicfile.Create(j.dir, ".spending-")
+		if err != nil {
+			return err
+		}
+		defer f.Discard()
+		_, err = f.Write(data)
+		if err := errors.Join(err, f.Chmod(mode)); err != nil {
+			return err
+		}
+		if err := f.Commit(path); err != nil {
+			return err
+		}
+		spent := j.path(call.key(), extSpent)
+		if os.Link(path, spent) != nil {
+			return atomicfile.Write(spent, data, mode) // Some file systems have no hard links.
+		}
+		return atomicfile.SyncDir(j.dir)
 	}
-	if err := j.syncDir(); err != nil {
-		return err
-	}
-	return os.WriteFile(j.path(file.key(), extSpent), data, 0o600)
 }
 
 // Unspend undoes [Journal.BeginProposed] for a request whose action was not started. After an error
