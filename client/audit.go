@@ -108,8 +108,14 @@ func (c *Client) Audit(ctx context.Context, q AuditQuery) (*AuditReport, error) 
 		}
 		report.add(Result{Sender: node, Outcome: Down, Message: message}, q.Limit)
 	}
-	if len(found.Nodes) > 0 {
-		if err := c.callAudited(ctx, q, found.Nodes, report); err != nil {
+	old := c.nodesOfFirstRelease(ctx, found.Nodes)
+	for node, version := range old {
+		message := "it runs mcod " + version + ", and searching its log needs mcod 1.1 or later"
+		report.add(Result{Sender: node, Outcome: Failed, Message: message}, q.Limit)
+	}
+	able := slices.DeleteFunc(found.Nodes, func(node string) bool { return old[node] != "" })
+	if len(able) > 0 {
+		if err := c.callAudited(ctx, q, able, report); err != nil {
 			return nil, err
 		}
 	}
@@ -162,6 +168,21 @@ func (c *Client) expandShortNames(ctx context.Context, q AuditQuery) ([]string, 
 	return names, nil
 }
 
+// nodesOfFirstRelease returns the versions of those among some sorted nodes that run release 1.0. Asked to
+// search, such a node would say that it lacks a policy, and adding one would not help.
+func (c *Client) nodesOfFirstRelease(ctx context.Context, names []string) map[string]string {
+	// Where there is no roster, the nodes answer for themselves.
+	nodes, _ := c.Nodes(ctx, Selection{Nodes: append([]string{}, names...)})
+	versions := map[string]string{}
+	for _, n := range nodes {
+		_, selected := slices.BinarySearch(names, n.Identity)
+		if selected && strings.HasPrefix(n.Version, "1.0.") {
+			versions[n.Identity] = n.Version
+		}
+	}
+	return versions
+}
+
 // callAudited adds a result to the report for each of some connected nodes. They are called by name,
 // so one that lacks the agent is a target too.
 func (c *Client) callAudited(ctx context.Context, q AuditQuery, nodes []string, report *AuditReport) error {
@@ -170,13 +191,7 @@ func (c *Client) callAudited(ctx context.Context, q AuditQuery, nodes []string, 
 		Timeout: q.Timeout, NoRecord: true,
 	}
 	req.Nodes, req.Filter, req.Online = nodes, filter.Spec{}, new(false)
-	_, err := c.Call(ctx, req, Observer{Result: func(r Result) {
-		// A node that has the agent but has turned it off says so itself.
-		if r.Status == agents.UnknownAction && !strings.Contains(r.Message, "inactive") {
-			r.Message = "it has no agent audit, which needs mcod 1.1 or later"
-		}
-		report.add(r, q.Limit)
-	}})
+	_, err := c.Call(ctx, req, Observer{Result: func(r Result) { report.add(r, q.Limit) }})
 	return err
 }
 

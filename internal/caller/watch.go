@@ -131,6 +131,10 @@ func (w *watcher) follow(ctx context.Context, conn *bus.Conn) {
 // reconnect waits for the next connection, and returns nil if ctx ends or the caller is closed first.
 func (w *watcher) reconnect(ctx context.Context) *bus.Conn {
 	conn, err := w.link.Await(ctx)
+	// The link can still hold a connection for a moment after it was lost.
+	for err == nil && conn.Context().Err() != nil && retry.Sleep(ctx, 10*time.Millisecond) {
+		conn, err = w.link.Await(ctx)
+	}
 	if err != nil || ctx.Err() != nil {
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/testkit/fleettest"
 )
@@ -133,4 +134,34 @@ func TestAuditAccountsForEveryNode(t *testing.T) {
 	f.MCO("audit", "--node", "node5").Expect(3, "1 down")
 	f.MCO("audit", "--node", "node1,typo").Expect(2, "no node has that name\n    typo")
 	f.MCO("audit", "-I", "node1.lab", "--online").Expect(0, "Found 0 requests")
+}
+
+func TestAuditNamesTheApprovers(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "1", "--agents", "shell,audit", "--user", "alice", "--user", "bob")
+	policy := []byte("allow with 1 of sre\tcert=alice\trun\t*\n")
+	fleettest.Check(t, os.WriteFile(f.NodeFile("node1.lab", "policies", "shell.policy"), policy, 0o600))
+	f.Append(f.NodeFile("node1.lab", "policies", "groups"), "sre cert=bob")
+	f.StartAll()
+	alice := f.Client()
+	proposal, err := alice.Propose(t.Context(), client.Request{
+		Selection: client.Selection{All: true}, Reason: "OPS-9",
+		Agent: "shell", Action: "run", Inputs: agents.Inputs{"command": agents.Text("true")},
+	}, client.ProposeOptions{})
+	fleettest.Check(t, err)
+	f.User = "bob"
+	proposal, err = f.Client().Proposal(t.Context(), proposal.ID)
+	fleettest.Check(t, err)
+	fleettest.Check(t, proposal.Approve(t.Context(), ""))
+	proposal, err = alice.Proposal(t.Context(), proposal.ID)
+	fleettest.Check(t, err)
+	_, err = proposal.Run(t.Context(), client.Observer{})
+	fleettest.Check(t, err)
+
+	f.MCO("audit", "--changing").Expect(0, `command=true reason: "OPS-9" approved by: cert=bob`)
+	report, err := alice.Audit(t.Context(), client.AuditQuery{Search: client.Search{Changing: true}})
+	fleettest.Check(t, err)
+	if len(report.Entries) != 1 || report.Entries[0].Proposal != proposal.ID || report.Summary.ExitCode() != 0 {
+		t.Errorf("the report is %+v", report)
+	}
 }

@@ -1,14 +1,17 @@
 package trust_test
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
+	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/testkit/fleettest"
+	"example.org/muster/internal/testkit/securitytest"
 )
 
 // auditedFleet writes a lab whose administrator is alice. Bob and carol are operators.
@@ -19,9 +22,10 @@ func auditedFleet(t *testing.T, logins string) *fleettest.Fleet {
 	}
 	file := filepath.Join(f.Dir, "logins")
 	f.Append(f.BrokerConfig(), "broker.logins = "+file)
-	for _, name := range []string{"alice", "bob", "carol"} {
-		f.Append(file, "caller login-"+name+" pw-"+name)
-		f.Append(f.UserConfig(name), "plugin.nats.pool.1.user = login-"+name, "plugin.nats.pool.1.password = pw-"+name)
+	// A role goes by the login, and not by the certificate. Bob proposes, for which the two must agree.
+	for name, login := range map[string]string{"alice": "login-alice", "bob": "bob", "carol": "login-carol"} {
+		f.Append(file, "caller "+login+" pw-"+name)
+		f.Append(f.UserConfig(name), "plugin.nats.pool.1.user = "+login, "plugin.nats.pool.1.password = pw-"+name)
 	}
 	f.Append(f.BrokerConfig(), "broker.admins = login-alice")
 	return f
@@ -42,6 +46,7 @@ func TestAnAuditorReadsEverythingAndAdministersNothing(t *testing.T) {
 			t.Parallel()
 			f := auditedFleet(t, logins)
 			f.Append(f.BrokerConfig(), "broker.auditors = "+prefix+"carol, "+prefix+"alice")
+			fleettest.Check(t, os.Remove(f.NodeFile("node1.lab", "policies", "rpcutil.policy")))
 			f.StartBroker()
 			f.StartNode("node1.lab")
 			f.AwaitOnline("node1.lab")
@@ -60,8 +65,20 @@ func TestAnAuditorReadsEverythingAndAdministersNothing(t *testing.T) {
 			book := filepath.Join(f.Dir, "fails.yaml")
 			f.Append(book, "version: 1", "steps:", "  - {nodes: {names: node1.lab}, action: shell.run, inputs: {command: 'false'}}")
 			run := regexp.MustCompile(`Run (\w+)`).FindStringSubmatch(f.MCO("playbook", "run", book).Expect(2).Stderr)[1]
+			proposed, err := f.Client().Propose(t.Context(), client.Request{
+				Selection: client.Selection{Nodes: []string{"node1.lab"}}, Reason: "bob's reason",
+				Agent: "shell", Action: "run", Inputs: agents.Inputs{"command": agents.Text("true")},
+			}, client.ProposeOptions{})
+			fleettest.Check(t, err)
+			if facts := f.MCO("nodes", "--facts", "role", "--format", "csv"); strings.Contains(facts.Stdout, ",web") {
+				t.Errorf("an operator has read facts that the node's policy denies: %v", facts)
+			}
 
 			f.User = "carol"
+			f.MCO("nodes", "--facts", "role", "--format", "csv").Expect(0, ",web")
+			proposal, err := f.Client().Proposal(t.Context(), proposed.ID)
+			fleettest.Check(t, err)
+			securitytest.Want(t, proposal.Withdraw(t.Context(), ""), "only its proposer")
 			watch.AwaitOutput(failed[:8])
 			f.MCO("jobs", "list").Expect(0, running[:8], failed[:8], run[:8])
 			f.MCO("jobs", "show", failed[:8]).Expect(2, "bobs-output")
