@@ -25,6 +25,7 @@ import (
 
 	"example.org/muster/broker/internal/access"
 	"example.org/muster/broker/internal/attachments"
+	"example.org/muster/broker/internal/bundles"
 	"example.org/muster/broker/internal/diskspace"
 	"example.org/muster/broker/internal/events"
 	"example.org/muster/broker/internal/jobs"
@@ -75,6 +76,7 @@ type Broker struct {
 	jobs                   *jobs.Service
 	registrar              *registrar.Registrar
 	attachments            *attachments.Service
+	bundles                *bundles.Service
 
 	// ctx ends with life, or when restart is called.
 	ctx     context.Context

@@ -9,17 +9,17 @@ import (
 )
 
 func (b *Broker) serveBundles() error {
-	service := bundles.Serve(b.mux, bundles.Options{
+	b.bundles = bundles.Serve(b.mux, bundles.Options{
 		Store: b.store, Roster: b.roster, Log: b.log, ReadsAll: b.accessControl.MayReadAll,
 		// In a cluster every broker says so, because a node that asks its own too early learns nothing.
 		Released: func(serial uint64) { publish(b, protocol.Notices, protocol.Notice{Bundle: serial}) },
 	})
-	b.background(service.Run)
+	b.background(b.bundles.Run)
 	b.every(time.Minute, func(ctx context.Context) {
 		if !b.roster.IsCoordinator() || b.store.Check() != nil {
 			return
 		}
-		if err := service.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
+		if err := b.bundles.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
 			b.log.Warn().Err(err).Msg("cannot drop old bundles")
 		}
 	})
