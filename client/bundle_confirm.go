@@ -134,6 +134,12 @@ func (c *confirmer) confirm(ctx context.Context, group map[string]installation) 
 	}
 	settle := func(answer Result) {
 		node := group[answer.Sender]
+		// A node may have been busy, or have died while it confirmed. Its agent then has no report.
+		var report bundle.Report
+		_ = json.Unmarshal(answer.Data, &report) // Without a report, it stays empty.
+		if answer.Outcome == Failed && report.Highest == 0 {
+			answer.Outcome = Silent
+		}
 		node.unsure = node.unsure || answer.Outcome == Silent
 		group[answer.Sender] = node
 		unreached := answer.Outcome == Silent || answer.Outcome == Down

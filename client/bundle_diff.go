@@ -95,7 +95,7 @@ func (c *Client) bundleOfNode(ctx context.Context, id protocol.BundleID, collect
 	req := Request{
 		Selection: Selection{Collective: collective, Nodes: []string{node}},
 		Agent:     bundle.Agent, Action: bundle.Get, Inputs: agents.Inputs{"digest": agents.Text(id.Digest.String())},
-		NoRecord: true,
+		NoRecord: true, probe: true,
 	}
 	var result Result
 	if _, err := c.Call(ctx, req, Observer{Result: func(r Result) { result = r }}); err != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/filter"
 	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/bundle"
 	"example.org/muster/internal/config"
@@ -169,6 +170,9 @@ func (p *Plan) signBundle(ctx context.Context, list bundleList) (err error) {
 	// The filter alone would select nodes that the operator has left out, and they would catch up.
 	if p.req.Nodes != nil || p.req.Rollout.Limit.set {
 		h.Filter.Identities = p.Targets
+		if _, err := filter.Parse(h.Filter); err != nil {
+			return fmt.Errorf("a bundle cannot name %d nodes; select them with a filter, or push to fewer", len(p.Targets))
+		}
 	}
 	targets, err := declaredBundles(ctx, p.push.store, p.Targets)
 	if err != nil {

@@ -85,7 +85,7 @@ type Request struct {
 	// proposal, if set, is told of the request's job.
 	proposal *Proposal
 	step     string // See [Request.ForStep].
-	// probe marks a dry run that the client makes for itself. It is sent even if the schemas refuse its
+	// probe marks a dry run or a read that the client makes for itself. It is sent even if the schemas refuse its
 	// inputs, and does not count for [Client.Sent].
 	probe bool
 }

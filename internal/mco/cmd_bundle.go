@@ -39,7 +39,7 @@ func (a *app) readBundle(dir string) (*client.Bundle, error) {
 		return nil, err
 	}
 	for _, warning := range b.Warnings {
-		a.warn(warning)
+		a.warn(strings.Replace(warning, ": warning: ", ": ", 1))
 	}
 	return b, nil
 }

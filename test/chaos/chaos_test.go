@@ -37,8 +37,10 @@ func TestChaos(t *testing.T) {
 	before := s.measureAll()
 
 	began := time.Now()
+	finishPushing := s.startPushing()
 	calls, injected := s.runWorkload(*callCount, *faultCount)
 	t.Logf("seed %d: %d calls in %v", *seed, len(calls), time.Since(began).Round(time.Second))
+	finishPushing()
 	s.awaitReady()
 	fleettest.Eventually(t, "the nodes have delivered every result", func() bool {
 		open, err := filepath.Glob(s.NodeFile("*", "state", "requests", "*.open"))

@@ -78,7 +78,7 @@ echo "end $1 $node" >>"$marks"`
 // newSite makes a site whose brokers' disks have room for the records of some calls.
 func newSite(t *testing.T, mcod string, calls int) *site {
 	s := &site{
-		Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark,shell", "--user", "operator", "--user", approver),
+		Fleet: fleettest.New(t, "--nodes", "6", "--agents", "mark,shell,bundle", "--user", "operator", "--user", approver),
 		t:     t, links: map[string]*fleettest.Link{}, starts: map[string][]*fleettest.Process{}, mcod: mcod,
 	}
 	s.cluster = s.Cluster()

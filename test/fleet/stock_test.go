@@ -60,6 +60,7 @@ func TestStockServer(t *testing.T) {
 	f.MCO("audit", "-I", node1, "--dt", "5").Expect(0, "rpcutil ping", "Searched 1 / 1 logs")
 	ping(f, "-I", node1, "--propose", "--reason", "x").Expect(1, "proposals cannot be stored here: a stock NATS server")
 	f.MCO("approvals", "list").Expect(1, "proposals cannot be stored here: a stock NATS server")
+	f.MCO("bundle", "status").Expect(1, "bundles need mcod broker")
 
 	book := f.NodeFile(node1, "book.yaml")
 	f.Append(book, "steps: [{nodes: {names: "+node1+"}, action: rpcutil.ping, until: pong<0}]")

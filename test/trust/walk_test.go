@@ -70,6 +70,8 @@ func TestGettingStarted(t *testing.T) {
 			args = append(args, "--dir", dir)
 		case starts("mco init"):
 			args = append(args, "--port", port)
+		case starts("printf "):
+			args = []string{"sh", "-c", line}
 		case starts("scp "):
 			args[0] = "cp"
 			remote := strings.NewReplacer("root@localhost:", hosts["first"].dir+"/", "laptop:", hosts["laptop"].dir+"/")
@@ -81,7 +83,8 @@ func TestGettingStarted(t *testing.T) {
 			node.AwaitOutput("renewed this node's certificate")
 		}
 
-		r, refused := h.run(args[0], args[1:]...), strings.Contains(strings.Join(s.output, ""), "refused")
+		r := h.run(args[0], args[1:]...)
+		refused := regexp.MustCompile("refused|denied").MatchString(strings.Join(s.output, ""))
 		if line == "mco ping" && r.Code != 0 { // The node may still be connecting.
 			fleettest.Eventually(t, "the node answers",
 				func() bool { r = h.run(args[0], args[1:]...); return r.Code == 0 })
@@ -98,7 +101,7 @@ func TestGettingStarted(t *testing.T) {
 	}
 	for _, command := range []string{
 		"mco init", "mcod init --from", "mco token create", "mcod join", "mco rpc",
-		"mco cert issue", "mco cert renew", "mco cert revoke",
+		"mco cert issue", "mco bundle push", "mco cert renew", "mco cert revoke",
 	} {
 		if !slices.ContainsFunc(ran, func(line string) bool { return strings.HasPrefix(line, command) }) {
 			t.Errorf("the guide no longer runs %s", command)
