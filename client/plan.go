@@ -84,6 +84,7 @@ func (s *Session) prepare(ctx context.Context, req Request) (*Plan, error) {
 		return nil, err
 	}
 	p.warnOfOmissions()
+	p.failUnselected()
 	if s.client.onlineOnly(req.Selection) {
 		p.matches.Nodes = withoutDown(p.matches.Nodes, req.Filter)
 	}

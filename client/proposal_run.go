@@ -12,6 +12,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // A ProposalRun is what is left to do of a proposal.
@@ -156,6 +157,19 @@ func (p *Proposal) spent(ctx context.Context, req Request) (map[string]bool, err
 func asProbe(req Request) Request {
 	req.DryRun, req.probe, req.Rollout, req.Timeout = true, true, Rollout{}, matchTimeout
 	return req
+}
+
+// failUnselected gives an outcome to each node of a proposal's run that the roster left out.
+func (p *Plan) failUnselected() {
+	if p.req.proposal == nil {
+		return
+	}
+	for _, node := range p.query.Names {
+		if _, selected := p.entryOf(node); !selected {
+			reason := "not sent: the agent " + p.req.Agent + " is not active there"
+			p.matches.Unsure = append(p.matches.Unsure, transport.Unanswered(node, protocol.Failed, reason))
+		}
+	}
 }
 
 // noteProposalRun tells the broker that the plan's job runs a proposal. That fails if the proposal has

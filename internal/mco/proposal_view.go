@@ -46,6 +46,9 @@ func describeProposal(p *client.Proposal, width int) string {
 		add("Playbook", printable.ASCII(book.Path))
 		add("Digest", printable.ASCII(book.Digest))
 		add("With", assignments(book.Inputs, "=")...)
+		if len(book.Nodes) > 0 {
+			add("Only on", printable.ASCII(strings.Join(book.Nodes, " ")))
+		}
 	}
 	for i, call := range p.Calls {
 		if len(p.Calls) > 1 || call.Step != "" {

@@ -83,6 +83,15 @@ func TestARunGoesOnPastTheNodeThatFailed(t *testing.T) {
 	m.MCO("approvals", "run", m.approved("shell", "run", "echo live", "-I", web1), "--tail").Expect(0, "web1", "live")
 }
 
+func TestANodeThatHasLostTheAgentFails(t *testing.T) {
+	m := startTeam(t)
+	id := m.approved("shell", "run", "true", "-F", "environment=production")
+	m.stopWeb2()
+	m.Append(m.NodeFile(web2, "server.cfg"), "agents = rpcutil")
+	m.startWeb2()
+	m.MCO("approvals", "run", id, "--json").Expect(2).ExpectOutcomes(outcomes{web1: client.OK, web2: client.Failed})
+}
+
 func TestWhatCannotBeProposedRunsNothing(t *testing.T) {
 	m := startTeam(t)
 	mark := m.Mark()

@@ -89,6 +89,9 @@ func TestAPlaybookThatCannotBeProposedNamesTheLine(t *testing.T) {
 	}
 	book := m.playbook("inputs: {token: {sensitive: true}}\n" + first)
 	m.MCO("playbook", "run", book, "token=hunter2", "--propose", "--reason", "why").Expect(1, "book.yaml:1: ", "is sensitive")
+	book = m.playbook("inputs: {token: {sensitive: true, default: hunter2}}\n" + first +
+		`  - {nodes: {names: web1}, action: shell.run, inputs: {command: env, env: {A: "${{ inputs.token }}"}}}`)
+	m.MCO("playbook", "run", book, "--propose", "--reason", "why").Expect(1, "book.yaml:4: ", "is sensitive")
 	m.MCO("approvals", "list", "--all").Expect(0, "no such proposals")
 	if _, err := os.Stat(m.Dir + "/ran"); err == nil {
 		t.Error("proposing ran a step")

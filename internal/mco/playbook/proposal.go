@@ -261,6 +261,11 @@ func (p *proposer) requests(ctx context.Context, k *task) (requests []client.Req
 	if i := slices.IndexFunc(s.inputUses(), needsRun); i >= 0 {
 		return nil, fmt.Errorf("%s is known only while the playbook runs", s.inputUses()[i])
 	}
+	for name, v := range s.inputs {
+		if p.holdsSensitive(&v) || s.forEach != nil && p.holdsSensitive(s.forEach) {
+			return nil, fmt.Errorf("its input %q is sensitive, and every caller can read a proposal", name)
+		}
+	}
 	if s.until != nil && k.retries > 0 || p.repeatsInEachBatch(s) {
 		return nil, errRepeats
 	}
