@@ -85,7 +85,8 @@ func TestARunGoesOnPastTheNodeThatFailed(t *testing.T) {
 
 func TestANodeThatHasLostTheAgentFails(t *testing.T) {
 	m := startTeam(t)
-	id := m.approved("shell", "run", "true", "-F", "environment=production")
+	m.MCO("shell", "run", "true", "--all").Expect(2, "1 ok, 2 denied")
+	id := m.approved("jobs", "retry", m.NewestJob())
 	m.stopWeb2()
 	m.Append(m.NodeFile(web2, "server.cfg"), "agents = rpcutil")
 	m.startWeb2()
@@ -136,7 +137,8 @@ func TestHiddenCharactersAreShown(t *testing.T) {
 	fleettest.Check(t, json.Unmarshal([]byte(r.Stdout), &p))
 	for _, command := range [][]string{{"show", p.ID}, {"approve", p.ID, "--yes"}} {
 		r := m.as("bob", append([]string{"approvals"}, command...)...).Expect(0,
-			`command="restart ng\u0456nx\u200b #\u202e\r\x1b[2K\n \x20`, `"routine\n \x20`, "env.TOKEN is the secret sdb://vault/app")
+			`command="restart ng\u0456nx\u200b #\u202e\r\x1b[2K\n \x20`, `"routine\n \x20`,
+			"env.TOKEN is the secret sdb://vault/app")
 		if strings.ContainsFunc(r.Stdout+r.Stderr, func(c rune) bool { return c > '~' || c < ' ' && c != '\n' }) {
 			t.Errorf("not all is visible: %v", r)
 		}

@@ -45,7 +45,8 @@ func newTeam(t *testing.T, provider string) *team {
 	m.Fleet = fleettest.New(t, "--fleet", nodes, "--security", provider, "--agents", "shell,filemgr,bundle",
 		"--user", "carol", "--user", "alice", "--user", "bob")
 	m.User = "alice"
-	for _, file := range regexp.MustCompile("(?s)\n`(policies/[a-z.]+)`[^\n]*:\n\n```\n(.*?)```").FindAllStringSubmatch(manual(t), -1) {
+	shownFile := regexp.MustCompile("(?s)\n`(policies/[a-z.]+)`[^\n]*:\n\n```\n(.*?)```")
+	for _, file := range shownFile.FindAllStringSubmatch(manual(t), -1) {
 		for _, node := range m.Names {
 			m.write(m.NodeFile(node, file[1]), strings.ReplaceAll(file[2], "cert=", m.callerKind))
 			if file[1] == "policies/shell.policy" {

@@ -81,14 +81,18 @@ func TestAPlaybookThatCannotBeProposedNamesTheLine(t *testing.T) {
 		},
 		{`{nodes: {names: web1}, action: shell.run, inputs: {command: "echo ${{ run.id }}"}}`, "book.yaml:3: "},
 		{`{nodes: {names: web1}, action: shell.run, inputs: {command: id}, until: exitcode=0, retry: {count: 2}}`, "repeats"},
-		{`{nodes: {all: true}, batch: 1, steps: [{nodes: {names: web1}, action: shell.run, inputs: {command: id}}]}`, "repeats"},
+		{
+			`{nodes: {all: true}, batch: 1, steps: [{nodes: {names: web1}, action: shell.run, inputs: {command: id}}]}`,
+			"repeats",
+		},
 		{`{nodes: {names: web1}, action: filemgr.put, inputs: {file: DIR/key, content: hunter2}}`, "is sensitive"},
 		{`{nodes: {names: dev1}, action: shell.run, inputs: {command: "echo ${{ run.id }}"}}`, "nothing to propose"},
 	} {
 		m.MCO("playbook", "run", m.playbook(first+"  - "+c.step), "--propose", "--reason", "why").Expect(1, c.want)
 	}
 	book := m.playbook("inputs: {token: {sensitive: true}}\n" + first)
-	m.MCO("playbook", "run", book, "token=hunter2", "--propose", "--reason", "why").Expect(1, "book.yaml:1: ", "is sensitive")
+	m.MCO("playbook", "run", book, "token=hunter2", "--propose", "--reason", "why").
+		Expect(1, "book.yaml:1: ", "is sensitive")
 	book = m.playbook("inputs: {token: {sensitive: true, default: hunter2}}\n" + first +
 		`  - {nodes: {names: web1}, action: shell.run, inputs: {command: env, env: {A: "${{ inputs.token }}"}}}`)
 	m.MCO("playbook", "run", book, "--propose", "--reason", "why").Expect(1, "book.yaml:4: ", "is sensitive")

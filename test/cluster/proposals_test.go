@@ -34,7 +34,9 @@ func TestProposalsAreSharedAndAnnouncedOnce(t *testing.T) {
 	c.via(2, "approvals", "list").Expect(0, kept, withdrawn)
 	c.via(2, "approvals", "withdraw", withdrawn[:8]).Expect(0)
 	c.via(0, "approvals", "run", withdrawn).Expect(1, "withdrawn")
-	fleettest.Eventually(t, "the hook has run", func() bool { return strings.Contains(fleettest.Read(t, events), `"withdrawn"`) })
+	fleettest.Eventually(t, "the hook has run", func() bool {
+		return strings.Contains(fleettest.Read(t, events), `"withdrawn"`)
+	})
 
 	backup := filepath.Join(c.Dir, "proposals.backup")
 	c.Run("mcod", "broker", "backup", backup, "--config", c.cluster.Config(1)).Expect(0)
