@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.org/muster/broker/internal/attachments"
+	"example.org/muster/broker/internal/history"
 	"example.org/muster/broker/internal/jobs"
 	"example.org/muster/broker/internal/locks"
 	"example.org/muster/internal/config"
@@ -30,7 +31,14 @@ func (b *Broker) serveJobs() error {
 		Announce:   func(e protocol.Event) { b.announce(protocol.JobEvents(e.Job.Owner), e) },
 		MaxAge:     config.BrokerJobsMaxAge.Get(b.cfg),
 		// On a small disk, old records must make way for new ones before the disk is full.
-		MaxSize: min(config.BrokerJobsMaxSize.Get(b.cfg), b.space.Own().Size/2),
+		MaxSize:  min(config.BrokerJobsMaxSize.Get(b.cfg), b.space.Own().Size/2),
+		MaxCount: config.BrokerJobsMaxCount.Get(b.cfg),
+		// A job is listed for at least as long as it has a record.
+		History: history.Limits{
+			MaxAge:         max(config.BrokerHistoryMaxAge.Get(b.cfg), config.BrokerJobsMaxAge.Get(b.cfg)),
+			ReadOnlyMaxAge: max(config.BrokerHistoryReadOnlyMaxAge.Get(b.cfg), config.BrokerJobsMaxAge.Get(b.cfg)),
+			MaxSize:        min(config.BrokerHistoryMaxSize.Get(b.cfg), b.space.Own().Size/8),
+		},
 	})
 	if err != nil {
 		return err

@@ -2,11 +2,8 @@ package client
 
 import (
 	"context"
-	"maps"
 	"time"
 
-	"example.org/muster/agents"
-	"example.org/muster/filter"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
@@ -55,8 +52,8 @@ func (c *Client) KeepsJobs() bool {
 	return err == nil && broker.KeepsJobs()
 }
 
-// Jobs lists the newest jobs, at most limit and at most 1,000: the caller's own,
-// or everyone's for an administrator.
+// Jobs lists the newest jobs that have records, at most limit and at most 1,000: the caller's own,
+// or everyone's for an administrator. [Client.History] searches them all.
 func (c *Client) Jobs(ctx context.Context, limit int) ([]JobSummary, error) {
 	return c.listJobs(ctx, protocol.JobListQuery{Limit: limit})
 }
@@ -84,15 +81,8 @@ func (c *Client) listJobs(ctx context.Context, q protocol.JobListQuery) ([]JobSu
 // CancelledBy.
 type Job struct {
 	JobSummary
-	Collective string        `json:"collective"`
-	Filter     filter.Spec   `json:"filter"`
-	Inputs     agents.Inputs `json:"inputs"`
-	// Sensitive names the inputs that were not stored.
-	Sensitive []string          `json:"sensitive,omitempty"`
-	Secrets   map[string]string `json:"secrets,omitempty"`
-	Nodes     []string          `json:"nodes"`
-	// Run is the id of the playbook's run that made the call, if one did.
-	Run string `json:"run,omitempty"`
+	CallDetails
+	Nodes []string `json:"nodes"`
 
 	client *Client
 	broker transport.Broker
@@ -112,11 +102,10 @@ func (c *Client) Job(ctx context.Context, id string) (*Job, error) {
 	}
 	call := stored.Call
 	j := &Job{
-		JobSummary: newJobSummary(stored.Summary), Collective: call.Collective, Filter: call.Filter,
-		Inputs: agents.Inputs{}, Sensitive: call.PrivateNames, Secrets: call.Secrets, Nodes: stored.Targets,
-		Run: stored.Run, client: c, broker: broker, stored: stored,
+		JobSummary: newJobSummary(stored.Summary), Nodes: stored.Targets,
+		CallDetails: newCallDetails(&call, stored.Run, stored.UnverifiedApprovers),
+		client:      c, broker: broker, stored: stored,
 	}
-	maps.Copy(j.Inputs, call.Inputs)
 	// The signed values replace those of the broker's summary.
 	j.ID, j.Caller, j.Agent, j.Action = call.ID, call.Caller, call.Agent, call.Action
 	j.Reason = call.Reason

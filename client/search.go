@@ -25,6 +25,12 @@ type Search struct {
 	Text string
 }
 
+// IsZero reports whether the search matches every call.
+func (s Search) IsZero() bool {
+	return len(s.Nodes)+len(s.Callers)+len(s.Actions)+len(s.Outcomes) == 0 &&
+		!s.Changing && s.Since.IsZero() && s.Until.IsZero() && s.Text == ""
+}
+
 // Validate reports what is wrong with a search.
 func (s Search) Validate() error { return new(s.wire()).Validate() }
 

@@ -71,6 +71,7 @@ func (c *Caller) verifyJob(id string, record protocol.JobRecord) (*transport.Job
 	case j.Dispatch.Fleet != protocol.FleetDigest(j.Targets) || slices.ContainsFunc(j.Targets, invalid):
 		return nil, errors.New("its targets are not the ones that were signed")
 	}
+	j.UnverifiedApprovers = unverifiedApprovers(&j.Call, sinceIssue(j, callers))
 	j.Options = protocol.OpenJobOptions(j.Call.ID, record.Options)
 	if queued, err := protocol.DecodeRequest(record.QueueRequest); err == nil {
 		j.Requests = append(j.Requests, queued.Digest())
@@ -81,8 +82,5 @@ func (c *Caller) verifyJob(id string, record protocol.JobRecord) (*transport.Job
 // sinceIssue returns a verifier for a job's stored signatures, which accepts a certificate
 // that has expired since the job's caller signed it.
 func sinceIssue(j *transport.Job, present security.Verifier) security.Verifier {
-	if past, ok := present.(security.PastVerifier); ok {
-		return past.Since(j.Dispatch.Issued.Time())
-	}
-	return present
+	return validSince(j.Dispatch.Issued, present)
 }

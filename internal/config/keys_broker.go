@@ -24,6 +24,14 @@ const (
 	BrokerClusterPort        Port     = "broker.cluster.port"
 )
 
+// The keys that limit the history, and the number of records.
+const (
+	BrokerJobsMaxCount          Int      = "broker.jobs.max_count"
+	BrokerHistoryMaxAge         Duration = "broker.history.max_age"
+	BrokerHistoryReadOnlyMaxAge Duration = "broker.history.read_only_max_age"
+	BrokerHistoryMaxSize        Size     = "broker.history.max_size"
+)
+
 func brokerKeys() []declaration {
 	return []declaration{
 		{
@@ -45,9 +53,17 @@ func brokerKeys() []declaration {
 		{Key: BrokerEventsMaxAge, Restart: always, Roles: Broker, Default: "7d", Check: checkPositiveTime,
 			Doc: "How long the events of `mco watch` are kept, within 32 MiB."},
 		{Key: BrokerJobsMaxAge, Restart: always, Roles: Broker, Default: "30d", Check: checkPositiveTime,
-			Doc: "How long a job's record is kept."},
+			Doc: "How long a job's record, with its outputs, is kept."},
 		{Key: BrokerJobsMaxSize, Restart: always, Roles: Broker, Default: "1G",
-			Doc: "The size of all job records, past which the oldest go. A job that is running or queued stays."},
+			Doc: "The size of all job records, past which some go. A job that is running or queued stays."},
+		{Key: BrokerJobsMaxCount, Restart: always, Roles: Broker, Default: "20000",
+			Doc: "The number of job records, past which some go. Each takes about 2 KB of the broker's memory."},
+		{Key: BrokerHistoryMaxAge, Restart: always, Roles: Broker, Default: "365d", Check: checkPositiveTime,
+			Doc: "How long the history keeps a changing call: who made it, its inputs and each node's outcome."},
+		{Key: BrokerHistoryReadOnlyMaxAge, Restart: always, Roles: Broker, Default: "30d", Check: checkPositiveTime,
+			Doc: "How long the history keeps a read-only call."},
+		{Key: BrokerHistoryMaxSize, Restart: always, Roles: Broker, Default: "1G",
+			Doc: "The size of the history, past which read-only calls go, then polls, then the oldest changing calls."},
 		{Key: BrokerAttachmentsMaxSize, Restart: always, Roles: Broker, Default: "8G",
 			Doc: "The size of all files that the broker holds for `mco file put`."},
 		{Key: BrokerProposalsMaxAge, Restart: always, Roles: Broker, Default: "400d", Check: checkPositiveTime,

@@ -5,17 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
-	"example.org/muster/internal/base/table"
-	"example.org/muster/internal/wire/protocol"
 )
 
 func newJobsCommand(a *app) *cobra.Command {
@@ -29,67 +25,12 @@ func newJobsCommand(a *app) *cobra.Command {
 	)
 }
 
-type jobsListOptions struct {
-	limit uint16
-	json  bool
-}
-
-func newJobsListCommand(a *app) *cobra.Command {
-	var opts jobsListOptions
-	cmd := &cobra.Command{
-		Use:   "list",
-		Short: "List the newest jobs: yours, or everyone's for an administrator",
-		Args:  takes(0, 0),
-		RunE:  runWith(a, &opts, runJobsList),
-	}
-	cmd.Flags().Uint16Var(&opts.limit, "limit", 20, "list at most `N` jobs; 0 is up to 1,000")
-	cmd.Flags().BoolVarP(&opts.json, "json", "j", false, "print a JSON array")
-	return cmd
-}
-
-func runJobsList(ctx context.Context, a *app, opts jobsListOptions, _ []string) error {
-	c, err := a.connect(ctx)
-	if err != nil {
-		return err
-	}
-	jobs, err := c.JobsAndRuns(ctx, int(opts.limit))
-	switch {
-	case err != nil:
-		return err
-	case opts.json:
-		return a.printJSON(jobs)
-	case len(jobs) == 0:
-		_, err = fmt.Fprintln(a.stderr, "There are no jobs.")
-		return err
-	}
-	rows := [][]string{{"ID", "STARTED", "CALLER", "ACTION", "OUTCOMES"}}
-	for _, j := range jobs {
-		shortID := fmt.Sprintf("%.12s", j.ID)
-		rows = append(rows, []string{shortID, j.Started.Format(time.DateTime), j.Caller, j.Agent + " " + j.Action, ""})
-	}
-	// The outcomes have colours, so they are filled in after the cells have been escaped.
-	layout := table.Layout{Style: func(row, column int, text string) string {
-		if row > 0 && rows[0][column] == "OUTCOMES" {
-			return a.jobOutcomes(jobs[row-1])
-		}
-		return text
-	}}
-	_, err = fmt.Fprint(a.stdout, layout.Format(rows))
-	return err
-}
-
 func (a *app) jobOutcomes(j client.JobSummary) string {
 	texts := a.counts(j.Counts)
 	if j.Running > 0 {
 		texts = append(texts, fmt.Sprintf("%d %s", j.Running, client.Running))
 	}
-	if j.State != "" && j.State != protocol.RunFinished {
-		texts = append(texts, printable.Line(string(j.State)))
-	}
-	if j.CancelledBy != "" {
-		texts = append(texts, "cancelled by "+printable.Line(j.CancelledBy))
-	}
-	return strings.Join(texts, ", ")
+	return strings.Join(append(texts, jobStates(j)...), ", ")
 }
 
 func (a *app) job(ctx context.Context, id string) (*client.Job, error) {
@@ -118,7 +59,8 @@ func newJobsShowCommand(a *app, name, short string, read jobReader) *cobra.Comma
 		Short: short,
 		Long: short + `.
 The caller's and the nodes' signatures are verified. It exits as the call would,
-and with 2 if a target is still running. The start of an id is enough.`,
+and with 2 if a target is still running, or the outputs were dropped.
+The start of an id is enough.`,
 		Args: takes(1, 1),
 		RunE: runWith(a, &opts, runJobsShow),
 	}
@@ -133,6 +75,10 @@ func runJobsShow(ctx context.Context, a *app, opts jobsShowOptions, args []strin
 	if run != nil {
 		return a.showRun(ctx, run, opts)
 	}
+	dropped, err := a.droppedEntry(ctx, args[0], err)
+	if dropped != nil {
+		return a.showDropped(dropped, flags)
+	}
 	if err == nil && (flags.where.isSet() || flags.table.isSet()) {
 		outputs := client.OutputsOf(a.jobSchemas(ctx, j), j.Agent, j.Action)
 		err = cmp.Or(flags.where.check(j.Agent, j.Action, outputs), flags.checkTable(j.Agent, j.Action, outputs))
@@ -144,6 +90,7 @@ func runJobsShow(ctx context.Context, a *app, opts jobsShowOptions, args []strin
 		fmt.Fprint(a.stdout, jobHeading(j))
 	}
 	out := a.jobReport(ctx, flags, j, opts.live)
+	out.call = newShownCall(j.JobSummary, j.CallDetails, false)
 	pending := make(map[string]bool, len(j.Nodes))
 	for _, node := range j.Nodes {
 		pending[node] = true
@@ -170,54 +117,6 @@ func runJobsShow(ctx context.Context, a *app, opts jobsShowOptions, args []strin
 		return exit(2)
 	}
 	return exit(summary.ExitCode())
-}
-
-func jobHeading(j *client.Job) string {
-	rows := [][2]string{
-		{"Job", j.ID}, {"Caller", j.Caller}, {"Started", j.Started.Format(time.DateTime + " MST")},
-		{"Action", j.Agent + " " + j.Action}, {"Targets", count(j.Targets, "node") + " in " + j.Collective},
-	}
-	add := func(label string, lines []string) {
-		if len(lines) > 0 {
-			rows = append(rows, [2]string{label, strings.Join(lines, "\n")})
-		}
-	}
-	if j.Reason != "" {
-		add("Reason", []string{printable.Line(j.Reason)})
-	}
-	var filters, inputs []string
-	for flag, items := range map[string][]string{
-		"-F": j.Filter.Facts,
-		"-C": j.Filter.Classes,
-		"-A": j.Filter.Agents,
-		"-I": j.Filter.Identities,
-		"-W": j.Filter.With,
-		"-S": j.Filter.Select,
-	} {
-		for _, item := range items {
-			filters = append(filters, flag+" "+printable.Line(item))
-		}
-	}
-	for name, value := range j.Inputs {
-		inputs = append(inputs, printable.Line(name)+"="+valueText(value))
-	}
-	for name, reference := range j.Secrets {
-		inputs = append(inputs, printable.Line(name+" from "+reference))
-	}
-	for _, name := range j.Sensitive {
-		inputs = append(inputs, printable.Line(name)+" (sensitive, not stored)")
-	}
-	slices.Sort(filters)
-	slices.Sort(inputs)
-	if j.Run != "" {
-		add("Run", []string{j.Run})
-	}
-	add("Filter", filters)
-	add("Inputs", inputs)
-	if j.CancelledBy != "" {
-		add("Cancelled by", []string{printable.Line(j.CancelledBy)})
-	}
-	return labelled(rows)
 }
 
 type jobsCancelOptions struct {

@@ -17,7 +17,7 @@ func (a *app) killJob(ctx context.Context, id string, json bool) error {
 		return a.killRun(ctx, run, json)
 	}
 	if err != nil {
-		return err
+		return a.explainDropped(ctx, id, err)
 	}
 	if !json {
 		fmt.Fprintf(a.stdout, "Job %s: %s\n", j.ID, printable.Line(j.Agent+" "+j.Action+" by "+j.Caller))

@@ -51,7 +51,7 @@ func runJobsRetry(ctx context.Context, a *app, opts jobsRetryOptions, args []str
 		return fmt.Errorf("%s is the run of a playbook; mco playbook resume %[1]s does what is left of it", run.ID)
 	}
 	if err != nil {
-		return err
+		return a.explainDropped(ctx, args[0], err)
 	}
 	retry, err := j.PlanRetry(ctx, opts.RetryOptions)
 	if len(retry.Silent) > 0 {

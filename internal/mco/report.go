@@ -19,6 +19,7 @@ type report struct {
 	flags   *outputFlags
 	view    view
 	showJob bool
+	call    shownCall // It is set for a stored job.
 
 	bar        *progress
 	waits      waitList
@@ -75,7 +76,10 @@ func (r *report) print(result client.Result) {
 	case r.rows != nil:
 		r.rows.Add(result)
 	case r.entries != nil:
-		r.entries.add(result)
+		r.entries.add(struct {
+			client.Result
+			Call json.RawMessage `json:"call,omitempty"`
+		}{result, r.call.next()})
 	case r.view.result != nil:
 		r.view.result(result)
 	}
@@ -112,8 +116,9 @@ func (r *report) running(job, agent, action string, pending map[string]bool) {
 		}
 		r.entries.add(struct {
 			client.Result
-			Job string `json:"job"`
-		}{result, job})
+			Job  string          `json:"job"`
+			Call json.RawMessage `json:"call,omitempty"`
+		}{result, job, r.call.next()})
 	}
 }
 

@@ -44,12 +44,13 @@ func TestUnfinishedJobsOutlastTheSizeLimit(t *testing.T) {
 				c.MCO("rpc", "shell", "run", `command=head -c 200000 /dev/zero | tr '\0' x`, "-I", two, "--json").Expect(0)
 				return c.NewestJob()
 			}
+			// These are large, and so go before the older job.
 			newer := fill()
 			fleettest.Eventually(t, "a newer job is dropped", func() bool {
 				fill()
-				return c.MCO("jobs", "show", newer).Code == 1
+				return strings.Contains(c.MCO("jobs", "show", newer).Stderr, "outputs were dropped")
 			})
-			c.MCO("jobs", "show", ended).Expect(1, "no job")
+			c.MCO("jobs", "show", ended).Expect(0, "3 ok")
 			c.MCO("jobs", "show", queued, "--json").Expect(2).ExpectOutcomes(outcomes{three: client.Queued})
 			c.MCO("jobs", "show", running).Expect(2, "1 running")
 		})

@@ -30,6 +30,8 @@ func (s *Service) Serve(m *bus.Mux) {
 	bus.Handle(m, protocol.KindCaller, protocol.OpJobGet, bus.SmallQuestion, s.get)
 	bus.Handle(m, protocol.KindCaller, protocol.OpJobReplies, bus.SmallQuestion, s.replies)
 	bus.Handle(m, protocol.KindCaller, protocol.OpJobCancel, bus.SmallQuestion, s.cancel)
+	bus.Handle(m, protocol.KindCaller, protocol.OpHistorySearch, bus.SmallQuestion, s.search)
+	bus.Handle(m, protocol.KindCaller, protocol.OpHistoryGet, bus.SmallQuestion, s.getEntry)
 	bus.Handle(m, protocol.KindCaller, protocol.OpRunWrite, protocol.MaxJobOpen, s.writeRun)
 	bus.Handle(m, protocol.KindCaller, protocol.OpRunGet, bus.SmallQuestion, s.getRun)
 	bus.Handle(m, protocol.KindCaller, protocol.OpRunJobs, bus.SmallQuestion, s.runJobs)
@@ -137,7 +139,11 @@ func (s *Service) completeID(ctx context.Context, from protocol.Peer, prefix str
 	case 1:
 		return all[0].id, nil
 	}
-	return "", fmt.Errorf("the ids of %d jobs start with %s; give more of it", len(all), prefix)
+	return "", errAmbiguous(len(all), prefix)
+}
+
+func errAmbiguous(jobs int, prefix string) error {
+	return fmt.Errorf("the ids of %d jobs start with %s; give more of it", jobs, prefix)
 }
 
 // withJobByPrefix is withJob for an id or a unique prefix of one. It first waits

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"example.org/muster/broker/internal/history"
 	"example.org/muster/broker/internal/roster"
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/wire/bus"
@@ -39,8 +40,11 @@ type Options struct {
 	MayReadAll func(caller string) bool
 	// Announce is told of each job's events, and must not block.
 	Announce func(protocol.Event)
+	// MaxAge, MaxSize and MaxCount limit the records.
 	MaxAge   time.Duration
 	MaxSize  int64
+	MaxCount int
+	History  history.Limits
 }
 
 // A Service is safe for concurrent use.
@@ -54,6 +58,10 @@ type Service struct {
 	written  atomic.Int64 // Bytes since the last sweep.
 	sweep    chan struct{}
 	delivery deliveryState
+
+	history   *history.History
+	archiving sync.Mutex
+	behind    chan struct{} // Signalled when a search has found the history far behind the log.
 
 	mu   sync.Mutex
 	jobs map[string]*job
@@ -70,7 +78,11 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 		log:     store.Declare[[]byte](opts.Store, store.Spec{Name: "jobs", Format: 1}),
 		pending: store.Declare[protocol.Millis](opts.Store, store.Spec{Name: "queues", Format: 1}),
 		sweep:   make(chan struct{}, 1), delivery: newDeliveryState(), jobs: map[string]*job{},
-		known: newBudget(256 << 20), unknown: newBudget(96 << 20),
+		known: newBudget(256 << 20), unknown: newBudget(96 << 20), behind: make(chan struct{}, 1),
+	}
+	var err error
+	if s.history, err = history.New(opts.Store, opts.History); err != nil {
+		return nil, err
 	}
 	sub, err := opts.Fleet.Subscribe(protocol.AllReplies, s.receive)
 	if err != nil {
@@ -79,10 +91,11 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 	return s, sub.SetPendingLimits(-1, 256<<20)
 }
 
-// Run delivers queued requests and drops old records, until the service ends.
+// Run delivers queued requests, keeps the history and drops old records, until the service ends.
 func (s *Service) Run() {
 	s.tasks.Go(s.watchQueues)
 	s.tasks.Go(s.deliveryLoop)
+	s.tasks.Go(s.archiveLoop)
 	s.retentionLoop()
 	s.mu.Lock() // Taking the lock waits for any spawn that is about to start a task.
 	defer s.tasks.Wait()

@@ -70,7 +70,7 @@ func (s *Service) listKeys(ctx context.Context, pattern string) ([]indexEntry, e
 	}), nil
 }
 
-// summaries answers `mco jobs list`.
+// summaries lists the newest jobs that have records.
 func (s *Service) summaries(
 	ctx context.Context, from protocol.Peer, q protocol.JobListQuery,
 ) ([]protocol.JobSummary, error) {

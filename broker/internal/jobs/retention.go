@@ -3,15 +3,16 @@ package jobs
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"example.org/muster/broker/internal/history"
 	"example.org/muster/broker/internal/store"
 )
 
-// retentionLoop evicts idle jobs from memory, and deletes records beyond MaxAge and
-// MaxSize.
+// retentionLoop evicts idle jobs from memory, and deletes records and history beyond their limits.
 func (s *Service) retentionLoop() {
 	ticker := time.NewTicker(min(cacheIdleTimeout, max(s.MaxAge/2, time.Second)))
 	defer ticker.Stop()
@@ -37,43 +38,90 @@ func (s *Service) retentionLoop() {
 	}
 }
 
-// dropOld drops the records that are too old, then the oldest until the rest fit.
+// dropOld drops the records that are too old, and then others until the rest fit. It drops none
+// whose latest changes the history lacks.
 func (s *Service) dropOld(ctx context.Context) error {
+	// A full disk fails this, and dropping what is in the history already may then make room.
+	archiveErr := s.archive(ctx)
+	if errors.Is(archiveErr, store.ErrConflict) {
+		return nil // The next sweep has a history that can say which records should go.
+	}
 	all, err := s.list(ctx, "*")
 	if err != nil {
 		return err
 	}
-	pending, err := s.pending.List(ctx, "*")
+	view, err := s.history.View(ctx)
 	if err != nil {
 		return err
 	}
-	for len(all) > 0 {
-		count := slices.IndexFunc(all, func(l indexEntry) bool { return time.Since(l.started.Time()) < s.MaxAge })
-		if count < 0 {
-			count = len(all)
-		} else if count == 0 {
-			if size, err := s.log.Size(ctx); err != nil || size <= s.MaxSize {
-				return err
-			}
-			count = 1 + len(all)/20
-		}
+	busy, err := s.busyJobs(ctx, view)
+	if err == nil && busy != nil {
+		err = s.dropUnits(ctx, unitsOf(all, view, busy), len(all))
+	}
+	return errors.Join(archiveErr, err, s.trimHistory(ctx, view))
+}
+
+// busyJobs returns the jobs and runs that have not ended, have a request to deliver, or have changed
+// since a view was written. It returns nil if the history is too far behind to say.
+func (s *Service) busyJobs(ctx context.Context, view *history.View) (map[string]bool, error) {
+	changed, err := s.changesSince(ctx, view)
+	if err != nil || changed.partial {
+		return nil, err
+	}
+	pending, err := s.pending.List(ctx, "*")
+	busy := map[string]bool{}
+	for _, id := range slices.AppendSeq(changed.ids, maps.Keys(pending)) {
+		busy[id] = true
+	}
+	return busy, err
+}
+
+// dropUnits drops some of the units that may go. count is the number of all records.
+func (s *Service) dropUnits(ctx context.Context, units []*unit, count int) error {
+	mustStay := func(l indexEntry) bool { return !s.mayDrop(ctx, l) }
+	drop := func(units []*unit) error {
 		var expired []indexEntry
-		for _, l := range all[:count] {
-			if _, queued := pending[l.id]; !queued && s.mayDrop(ctx, l) {
-				expired = append(expired, l)
+		for _, u := range units {
+			if !u.busy && (u.archived || !slices.ContainsFunc(u.parts, mustStay)) {
+				expired = append(expired, u.parts...)
 			}
 		}
-		if err := s.drop(ctx, expired); err != nil {
+		count -= len(expired)
+		return s.drop(ctx, expired)
+	}
+	old, rest := tooOld(units, s.MaxAge)
+	if err := drop(old); err != nil {
+		return err
+	}
+	for order := evictionOrder(rest, s.MaxSize); len(order) > 0; {
+		size, err := s.log.Size(ctx)
+		if err != nil || size <= s.MaxSize && count <= s.MaxCount {
 			return err
 		}
-		all = all[count:]
+		// Weights leave out headers, notes and the replies that release 1.0 stored, so the size is
+		// measured again after at most a twentieth of the units.
+		n, bytes, records := 0, size-s.MaxSize, count-s.MaxCount
+		for ; n < len(order) && (records > 0 || bytes > 0 && n <= len(order)/20); n++ {
+			bytes, records = bytes-order[n].Size, records-len(order[n].parts)
+		}
+		if err := drop(order[:n]); err != nil {
+			return err
+		}
+		order = order[n:]
 	}
 	return nil
 }
 
-// mayDrop reports whether a job has ended. It reads the job from the store, because a job
-// can run without being in this broker's cache. A job that cannot be read just now is kept.
-// A run that is running is kept too, and so are its jobs.
+func (s *Service) trimHistory(ctx context.Context, view *history.View) error {
+	dropped, err := view.Trim(ctx)
+	if dropped > 0 {
+		s.Log.Warn().Int("jobs", dropped).Msg("the history is at broker.history.max_size, and has dropped jobs early")
+	}
+	return err
+}
+
+// mayDrop reports whether a job or a run that is not in the history has ended. One that cannot be read
+// just now is kept.
 func (s *Service) mayDrop(ctx context.Context, l indexEntry) bool {
 	if l.isRun {
 		return !s.runIsAlive(ctx, l.id)
@@ -82,7 +130,7 @@ func (s *Service) mayDrop(ctx context.Context, l indexEntry) bool {
 		return false
 	}
 	ended, err := s.ended(ctx, &job{id: l.id})
-	return ended || errors.Is(err, store.ErrNotFound) || errors.Is(err, errDamaged)
+	return ended || isUnreadable(err)
 }
 
 // droppedElsewhere reports whether another broker has dropped a job that is in this
@@ -97,7 +145,7 @@ func (s *Service) droppedElsewhere(ctx context.Context, j *job) bool {
 
 // drop deletes jobs.
 func (s *Service) drop(ctx context.Context, expired []indexEntry) error {
-	// A large header is written in parts, which come before its key by less than this.
+	// The parts of a large header, and a run's first entry, come before their keys by less than this.
 	const longestWrite = time.Minute
 	truncated, err := s.truncate(ctx, expired, longestWrite)
 	if err != nil {
@@ -119,7 +167,8 @@ func (s *Service) drop(ctx context.Context, expired []indexEntry) error {
 // truncate cuts expired jobs off the start of the log, which is faster than searching the
 // log for each, and returns their ids. A later truncation removes any of their entries that
 // remain. It goes by the order in the store, because the brokers' clocks, which order the
-// list of jobs, can differ. It spares what was written within margin of the first job that is kept.
+// list of jobs, can differ. It spares what was written within margin of the first run that is kept,
+// and of the first such job if that may have a header in parts.
 func (s *Service) truncate(ctx context.Context, expired []indexEntry, margin time.Duration) (map[string]bool, error) {
 	const minBulkPurge = 8
 	if len(expired) < minBulkPurge {
@@ -130,16 +179,17 @@ func (s *Service) truncate(ctx context.Context, expired []indexEntry, margin tim
 		isExpired[l.id] = true
 	}
 	var leading []store.Entry[[]byte]
-	firstKept, err := s.firstKeptRun(ctx, isExpired)
+	spared, err := s.firstKeptRun(ctx, isExpired)
 	if err != nil {
 		return nil, err
 	}
+	firstKept := time.Now()
 	for e, err := range s.log.Scan(ctx, "*.open.>", 0) {
 		if err != nil {
 			return nil, err
 		}
 		e.Key, _, _ = strings.Cut(e.Key, ".")
-		if e.Written.After(firstKept) {
+		if !spared.IsZero() && e.Written.After(spared) {
 			break
 		}
 		if !isExpired[e.Key] {
@@ -149,7 +199,14 @@ func (s *Service) truncate(ctx context.Context, expired []indexEntry, margin tim
 		e.Value = nil
 		leading = append(leading, e)
 	}
-	for len(leading) > 0 && firstKept.Sub(leading[len(leading)-1].Written) < margin {
+	hasParts, err := s.log.HasParts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if hasParts && (spared.IsZero() || firstKept.Before(spared)) {
+		spared = firstKept
+	}
+	for len(leading) > 0 && !spared.IsZero() && spared.Sub(leading[len(leading)-1].Written) < margin {
 		leading = leading[:len(leading)-1]
 	}
 	if len(leading) < minBulkPurge {
@@ -164,7 +221,7 @@ func (s *Service) truncate(ctx context.Context, expired []indexEntry, margin tim
 	return truncated, s.log.PurgeThrough(ctx, leading[cut].Revision)
 }
 
-// firstKeptRun returns when the oldest run that has not expired was stored, or else the present.
+// firstKeptRun returns when the oldest run that has not expired was stored, or else the zero time.
 func (s *Service) firstKeptRun(ctx context.Context, isExpired map[string]bool) (time.Time, error) {
 	for e, err := range s.log.Scan(ctx, "*.run.>", 0) {
 		id, _, _ := strings.Cut(e.Key, ".")
@@ -172,5 +229,5 @@ func (s *Service) firstKeptRun(ctx context.Context, isExpired map[string]bool) (
 			return e.Written, err
 		}
 	}
-	return time.Now(), nil
+	return time.Time{}, nil
 }

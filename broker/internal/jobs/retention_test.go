@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"example.org/muster/broker/internal/roster"
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/testkit/pkitest"
 	"example.org/muster/internal/wire/protocol"
@@ -23,8 +25,9 @@ func serviceWithJobs(t *testing.T, count int) (*Service, []indexEntry) {
 	nc := pkitest.Must(nats.Connect("", nats.InProcessServer(srv), nats.Timeout(time.Minute)))
 	t.Cleanup(nc.Close)
 	st := pkitest.Must(store.New(nc, store.Options{Replicas: 1}))
-	s := pkitest.Must(New(t.Context(), Options{Store: st, Fleet: nc}))
-	if err := st.Open(t.Context()); err != nil {
+	nodes := roster.New(roster.Options{Store: st})
+	s := pkitest.Must(New(t.Context(), Options{Store: st, Fleet: nc, Roster: nodes}))
+	if err := errors.Join(st.Open(t.Context()), nodes.Load(t.Context())); err != nil {
 		t.Fatal(err)
 	}
 	all := make([]indexEntry, count)
@@ -38,16 +41,20 @@ func serviceWithJobs(t *testing.T, count int) (*Service, []indexEntry) {
 
 func TestTruncationStopsAtTheFirstJobThatIsKept(t *testing.T) {
 	for name, c := range map[string]struct {
-		kept   int
-		margin time.Duration
-		cuts   bool
+		kept        int
+		margin      time.Duration
+		parts, cuts bool
 	}{
 		"an old job is kept":      {kept: 12, cuts: true},
 		"the oldest job is kept":  {kept: 0},
-		"all are within a margin": {kept: 12, margin: time.Hour},
+		"all are within a margin": {kept: 12, margin: time.Hour, parts: true},
+		"no header is in parts":   {kept: 12, margin: time.Hour, cuts: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, all := serviceWithJobs(t, 20)
+			if c.parts {
+				pkitest.Must(s.log.Put(t.Context(), all[19].key(), make([]byte, 1<<20)))
+			}
 			expired := slices.Delete(slices.Clone(all), c.kept, c.kept+1)
 			truncated := pkitest.Must(s.truncate(t.Context(), expired, c.margin))
 			if len(truncated) > 0 != c.cuts {

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
+	"example.org/muster/agents"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -18,6 +20,9 @@ type schema struct {
 	text   []byte // Nil while it is missing.
 	users  int
 	stored bool
+
+	parse    sync.Once
+	readOnly map[[2]string]bool // By agent and action. It is set by parse.
 }
 
 // missingSchemas lists the schemas of a registration that are in neither the roster
@@ -80,7 +85,9 @@ func (r *Roster) readMissingSchemas(ctx context.Context) {
 	for digest, s := range missing {
 		if e, err := r.schemaTexts.GetFixed(ctx, digest.String()); err == nil {
 			r.mu.Lock()
-			s.text = e.Value
+			if s.text == nil { // ReadOnlyActions reads a text without the lock.
+				s.text = e.Value
+			}
 			r.mu.Unlock()
 		}
 	}
@@ -109,4 +116,34 @@ func (r *Roster) dropUnusedSchemas(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// ReadOnlyActions returns whether each agent's action is read-only in all the schemas that have it.
+func (r *Roster) ReadOnlyActions() map[[2]string]bool {
+	r.mu.Lock()
+	var known []*schema
+	for _, s := range r.schemas {
+		if s.text != nil {
+			known = append(known, s)
+		}
+	}
+	r.mu.Unlock()
+	readOnly := map[[2]string]bool{}
+	for _, s := range known {
+		s.parse.Do(s.readActions)
+		for name, declared := range s.readOnly {
+			others, seen := readOnly[name]
+			readOnly[name] = declared && (others || !seen)
+		}
+	}
+	return readOnly
+}
+
+func (s *schema) readActions() {
+	var parsed agents.Schema
+	_ = json.Unmarshal(s.text, &parsed) // It was checked when its node registered.
+	s.readOnly = map[[2]string]bool{}
+	for _, action := range parsed.Actions {
+		s.readOnly[[2]string{parsed.Metadata.Name, action.Name}] = action.ReadOnly
+	}
 }

@@ -168,6 +168,9 @@ func (s *Store) restore(ctx context.Context, path string) error {
 		if into == nil {
 			return errors.New("it is damaged: an entry belongs to no bucket")
 		}
+		if l.Key == into.Unrestored {
+			return nil
+		}
 		revision := restored[l.Key]
 		revision, err := into.put(ctx, l.Key, l.Value, &revision)
 		if errors.Is(err, ErrConflict) {

@@ -28,7 +28,7 @@ type Entry[T any] struct {
 	// Revision grows with each write to the bucket.
 	Revision uint64
 	Written  time.Time
-	// Deleted is set only by Watch.
+	// Deleted is set only by Watch and Changes.
 	Deleted bool
 }
 
@@ -178,6 +178,15 @@ func (b *Bucket[T]) Scan(ctx context.Context, pattern string, after uint64) iter
 	}
 }
 
+// Changes is like Scan, but also yields deletions.
+func (b *Bucket[T]) Changes(ctx context.Context, pattern string, after uint64) iter.Seq2[Entry[T], error] {
+	return func(yield func(Entry[T], error) bool) {
+		if err := b.scan(ctx, pattern, after, func(e Entry[T]) bool { return yield(e, nil) }); err != nil {
+			yield(Entry[T]{}, err)
+		}
+	}
+}
+
 func (b *Bucket[T]) scan(ctx context.Context, pattern string, after uint64, visit func(Entry[T]) bool) error {
 	if err := b.stream.store.Check(); err != nil {
 		return err
@@ -225,6 +234,24 @@ func (b *Bucket[T]) Size(ctx context.Context) (int64, error) {
 	}
 	state, err := b.stream.state(ctx)
 	return int64(state.Bytes), err
+}
+
+// Revision returns the revision of the bucket's latest write.
+func (b *Bucket[T]) Revision(ctx context.Context) (uint64, error) {
+	if err := b.stream.store.Check(); err != nil {
+		return 0, err
+	}
+	state, err := b.stream.state(ctx)
+	return state.LastSeq, err
+}
+
+// HasParts reports whether some value is so large that it was written in parts, before its key.
+func (b *Bucket[T]) HasParts(ctx context.Context) (bool, error) {
+	_, err := b.stream.last(ctx, b.stream.subject("part", ">"), true)
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return true, err
 }
 
 // Purge drops every key that starts with prefix and a dot. Watchers are not told.

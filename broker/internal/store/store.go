@@ -65,6 +65,8 @@ type Spec struct {
 	MaxAge time.Duration
 	// Priority says how much of the disk the bucket may use.
 	Priority diskspace.Priority
+	// Unrestored names a key that a restore leaves out, because its value holds revisions.
+	Unrestored string
 }
 
 // A Store is a set of buckets. Declare them all, then call Open. Until that has

@@ -67,28 +67,42 @@ func (s *Search) Validate() error {
 	return nil
 }
 
-// matchesAny reports whether a search's list is empty, or has one of the spellings.
-func matchesAny(wanted []string, spellings ...string) bool {
-	return len(wanted) == 0 || slices.ContainsFunc(wanted, func(item string) bool {
+// NodeSpellings returns the items of Search.Nodes that match an identity.
+func NodeSpellings(identity string) []string {
+	host, _, _ := strings.Cut(identity, ".")
+	return []string{identity, host}
+}
+
+// CallerSpellings returns the items of Search.Callers that match a caller's id.
+func CallerSpellings(caller string) []string {
+	_, name, _ := strings.Cut(caller, "=")
+	return []string{caller, name}
+}
+
+// ActionSpellings returns the items of Search.Actions that match an agent's action.
+func ActionSpellings(agent, action string) []string {
+	return []string{agent, action, agent + " " + action, agent + "." + action, agent + "/" + action}
+}
+
+func matchesAny(wanted, spellings []string) bool {
+	return slices.ContainsFunc(wanted, func(item string) bool {
 		return slices.ContainsFunc(spellings, func(s string) bool { return strings.EqualFold(item, s) })
 	})
 }
 
 // MatchesNode tests an identity against Nodes.
 func (s *Search) MatchesNode(identity string) bool {
-	host, _, _ := strings.Cut(identity, ".")
-	return matchesAny(s.Nodes, identity, host)
+	return len(s.Nodes) == 0 || matchesAny(s.Nodes, NodeSpellings(identity))
 }
 
 // MatchesCaller tests a caller's id against Callers.
 func (s *Search) MatchesCaller(caller string) bool {
-	_, name, _ := strings.Cut(caller, "=")
-	return matchesAny(s.Callers, caller, name)
+	return len(s.Callers) == 0 || matchesAny(s.Callers, CallerSpellings(caller))
 }
 
 // MatchesAction tests an agent's action against Actions.
 func (s *Search) MatchesAction(agent, action string) bool {
-	return len(s.Actions) == 0 || matchesAny(s.Actions, agent, action, agent+" "+action, agent+"."+action, agent+"/"+action)
+	return len(s.Actions) == 0 || matchesAny(s.Actions, ActionSpellings(agent, action))
 }
 
 // MatchesOutcome tests a target's outcome against Outcomes.

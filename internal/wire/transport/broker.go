@@ -32,6 +32,10 @@ type Broker interface {
 
 	// Jobs lists the newest jobs.
 	Jobs(ctx context.Context, q protocol.JobListQuery) ([]protocol.JobSummary, error)
+	// History searches the history, and HistoryEntry reads the entry whose id starts with id. They fail
+	// with [ErrNoHistory] on a broker that keeps none.
+	History(ctx context.Context, q protocol.HistoryQuery) (HistoryPage, error)
+	HistoryEntry(ctx context.Context, id string) (HistoryEntry, error)
 	// Job reads the job whose id starts with id, and verifies its caller's signature.
 	Job(ctx context.Context, id string) (*Job, error)
 	// JobResults calls see once for each target of the job that has an outcome. With follow,
@@ -88,6 +92,8 @@ type Job struct {
 	// CallerExpired is set if the caller's certificate has expired since Dispatch.Issued. Only
 	// the holder of its key vouches for that time.
 	CallerExpired bool
+	// UnverifiedApprovers are those of Call.Approvers whose approvals do not verify.
+	UnverifiedApprovers []string
 	// Options is nil unless the record has the ones that the caller signed.
 	Options *protocol.JobOptions
 	// Summary comes from the broker, and is not signed.
