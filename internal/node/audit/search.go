@@ -137,7 +137,7 @@ func (s *search) matchesNames(r *Record) bool {
 		return false
 	}
 	r.Changing = !r.DryRun && s.IsChanging(r.Agent, r.Action)
-	return s.MatchesCaller(r.Caller) && s.MatchesAction(r.Agent, r.Action) && (r.Changing || !s.Search.Changing)
+	return s.MatchesCaller(r.Caller) && s.MatchesAction(r.Agent, r.Action) && (r.Changing || !s.Changing)
 }
 
 // matchesRequest tests what only a request's line has.
