@@ -117,7 +117,7 @@ func (c *Client) checkPush(ctx context.Context, req *Request) (transport.Broker,
 	case req.Detach:
 		return nil, bundleList{}, errors.New("a push cannot be detached, because the client must confirm each node")
 	case req.Queue > 0:
-		return nil, bundleList{}, errors.New("a push needs no queue: a node that is down fetches the bundle when it returns")
+		return nil, bundleList{}, errors.New("a push needs no queue: a down node fetches the bundle when it returns")
 	}
 	return c.bundles(ctx, protocol.BundleListQuery{})
 }
@@ -339,7 +339,9 @@ func (p *Plan) awaitRoster(ctx context.Context, s *Summary) {
 	for len(waiting) > 0 {
 		declared, err := declaredBundles(ctx, p.push.store, waiting)
 		before := len(waiting)
-		waiting = slices.DeleteFunc(waiting, func(node string) bool { return declared[node].Serial >= p.push.header.Serial })
+		waiting = slices.DeleteFunc(waiting, func(node string) bool {
+			return declared[node].Serial >= p.push.header.Serial
+		})
 		if len(waiting) < before {
 			progress = time.Now()
 		}

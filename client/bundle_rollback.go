@@ -30,7 +30,7 @@ func (c *Client) EarlierBundle(ctx context.Context, sel Selection, serial uint64
 	}
 	k, found := list.find(serial)
 	if !found {
-		return nil, fmt.Errorf("the broker does not have bundle %d; mco bundle status --history lists those that it has", serial)
+		return nil, fmt.Errorf("the broker does not have bundle %d; mco bundle status --history lists its bundles", serial)
 	}
 	if err := broker.VerifyBundle(k.Header); err != nil {
 		return nil, fmt.Errorf("%v, by %s, cannot be trusted here, so push it from version control: %w",

@@ -41,7 +41,8 @@ func (s *Service) fetch(ctx context.Context, from protocol.Peer, q protocol.Bund
 	}
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		return nil, notFound(fmt.Sprintf("the broker does not have %v for this node, or no longer; push it again", q.BundleID))
+		const format = "the broker does not have %v for this node, or no longer; push it again"
+		return nil, notFound(fmt.Sprintf(format, q.BundleID))
 	case err != nil:
 		return nil, err
 	case q.Offset < 0 || q.Offset >= int64(len(packed)) || q.Offset%protocol.ChunkSize != 0:

@@ -122,7 +122,9 @@ type stagedBundle struct {
 }
 
 // findStaged returns the bundle that was staged under a header. It must be the one with this id.
-func (s *Service) findStaged(ctx context.Context, headerDigest protocol.Digest, id protocol.BundleID) (stagedBundle, error) {
+func (s *Service) findStaged(
+	ctx context.Context, headerDigest protocol.Digest, id protocol.BundleID,
+) (stagedBundle, error) {
 	e, err := s.stagings.GetFixed(ctx, headerDigest.String())
 	if err != nil {
 		return stagedBundle{}, err
