@@ -166,7 +166,7 @@ func (r *request) confirmProposal(action agents.Action) error {
 	status, err := askUntilAnswered(ctx, r.node.link, protocol.OpProposalStatus, protocol.ProposalQuery{ID: p.ID()})
 	switch {
 	case err != nil:
-		err = fmt.Errorf("the broker did not confirm that it still stands: %.300v", err)
+		err = fmt.Errorf("the broker did not confirm that it still stands: %.300s", err.Error())
 	case status.WithdrawnBy != "":
 		err = fmt.Errorf("it was withdrawn by %.300s", status.WithdrawnBy)
 	case status.RejectedBy != "":
