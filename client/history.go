@@ -51,7 +51,7 @@ type CallDetails struct {
 	// Proposal is the id of the proposal that the call was made under, if any. Approvers approved it.
 	Proposal  string   `json:"proposal,omitempty"`
 	Approvers []string `json:"approvers,omitempty"`
-	// UnverifiedApprovers are named by the call, but their approvals do not verify, as after a revocation.
+	// UnverifiedApprovers are named by the call, but their approvals do not verify.
 	UnverifiedApprovers []string `json:"unverified_approvers,omitempty"`
 }
 
@@ -73,7 +73,7 @@ type HistoryEntry struct {
 	Changing bool `json:"changing"`
 	// Poll is true if the caller had made the same call at least ten times within a day.
 	Poll bool `json:"poll,omitempty"`
-	// Unverified says why the caller's signature does not verify, as after a revocation.
+	// Unverified says why the caller's signature does not verify.
 	Unverified string `json:"unverified,omitempty"`
 	// Nodes has the outcomes of the nodes that the search names, or of all from [Client.HistoryEntry].
 	Nodes map[string]Outcome `json:"node_outcomes,omitempty"`

@@ -44,7 +44,7 @@ func (c *Caller) HistoryEntry(ctx context.Context, id string) (transport.History
 }
 
 // openEntries reads and verifies the items' requests. An item that fails is kept, because the history
-// must still show what a caller did whose certificate has since been revoked.
+// must still show what a caller did who is no longer trusted.
 func (c *Caller) openEntries(items []protocol.HistoryItem) []transport.HistoryEntry {
 	if len(items) == 0 {
 		return nil
@@ -57,6 +57,12 @@ func (c *Caller) openEntries(items []protocol.HistoryItem) []transport.HistoryEn
 	for i, item := range items {
 		e := &entries[i]
 		e.Item, e.Steps = item, c.openEntries(item.Steps)
+		for n := range item.Results {
+			// Outcomes are printed as they are, so the broker may not invent one.
+			if outcome := &item.Results[n].Outcome; !protocol.KnownOutcome(*outcome) {
+				*outcome = protocol.Silent
+			}
+		}
 		if item.Run != nil {
 			e.Problem = openRunStart(e, callers)
 		} else {

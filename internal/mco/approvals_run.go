@@ -86,7 +86,10 @@ func runApprovalsRun(ctx context.Context, a *app, opts approvalsRunOptions, args
 	if err != nil {
 		return err
 	}
-	v := a.jobView(&client.Job{JobSummary: client.JobSummary{Agent: req.Agent, Action: req.Action}, CallDetails: client.CallDetails{Inputs: req.Inputs}})
+	v := a.jobView(&client.Job{
+		JobSummary:  client.JobSummary{Agent: req.Agent, Action: req.Action},
+		CallDetails: client.CallDetails{Inputs: req.Inputs},
+	})
 	if p.PushesBundle() {
 		v = a.pushView(isTrue(req.Inputs, "noop"))
 	}

@@ -78,6 +78,8 @@ func TestARunGoesOnPastTheNodeThatFailed(t *testing.T) {
 	held.Release()
 	m.MCO("approvals", "run", id).Expect(2, "1 skipped, 1 failed", "mco approvals run "+id)
 	m.MCO("approvals", "run", id, "--json").Expect(0, "left out 1 node").ExpectOutcomes(outcomes{web2: client.OK})
+	m.MCO("jobs", "list", "--node", web2, "--outcome", "ok").Expect(0, "(approved by cert=bob) command=")
+	m.MCO("jobs", "show", m.NewestJob(), "--json").Expect(0, `"approvers":["cert=bob"]`, `"proposal":"`+id)
 	m.stopWeb2()
 	m.MCO("approvals", "run", id).Expect(1, "every node of proposal "+id+" has run it")
 	m.MCO("approvals", "run", m.approved("shell", "run", "echo live", "-I", web1), "--tail").Expect(0, "web1", "live")

@@ -65,6 +65,7 @@ func TestAPlaybookIsProposedRunAndResumed(t *testing.T) {
 	m.MCO("playbook", "resume", run, "--allow-changes").Expect(1, "is not what proposal")
 	m.playbook(deploy)
 	m.MCO("playbook", "resume", run).Expect(0)
+	m.MCO("jobs", "list", "--limit", "1").Expect(0, run[:12], "(approved by cert=bob) version=1.4")
 	const want = "announce\nweb1 a 1.4\nweb1 b 1.4\nannounce\nweb2 a 1.4\nweb2 b 1.4\n"
 	if got := fleettest.Read(t, log) + fleettest.Read(t, m.Dir+"/web2.release"); got != want+"1.4" {
 		t.Errorf("the steps wrote %q", got)

@@ -271,3 +271,18 @@ func TestTheListingShowsNoSecretAndKeepsTextAsText(t *testing.T) {
 	f.MCO("jobs", "list", "-v").Expect(0, `file='/`, `\x1b[2J (approved by cert=bob)' mode=0600 content=(sensitive)`)
 	f.MCO("jobs", "list", "--search", "hunter2").Expect(0, "No job that you may see matches")
 }
+
+func TestAJobThatDoesNotVerifyStaysListed(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell", "--user", "admin", "--user", "alice")
+	f.User = "alice"
+	f.MCO("shell", "run", "echo before", "--all").Expect(0)
+	f.User = "admin"
+	if listed := f.MCO("jobs", "list", "--caller", "alice").Expect(0); strings.Contains(listed.Stdout, "unverified") {
+		t.Errorf("got %v", listed)
+	}
+	// The administrator trusts the callers of another site.
+	otherCA := filepath.Join(fleettest.New(t, "--nodes", "1").Dir, "credentials", "caller-ca.pem")
+	f.Append(f.UserConfig("admin"), "plugin.x509.caller_ca = "+otherCA)
+	f.MCO("jobs", "list", "--caller", "alice").Expect(0, "cert=alice", "(unverified) command='echo before'")
+}

@@ -29,7 +29,8 @@ type changes struct {
 
 // changesSince returns the jobs and runs that were written to after a view's mark, or are open in
 // it. Reading the log finds what any broker wrote, one of release 1.0 included, and costs a call nothing.
-func (s *Service) changesSince(ctx context.Context, view *history.View) (c changes, err error) {
+// It reads at most limit headers, notes or runs, unless that is 0.
+func (s *Service) changesSince(ctx context.Context, view *history.View, limit int) (c changes, err error) {
 	if c.through, err = s.log.Revision(ctx); err != nil {
 		return c, err
 	}
@@ -50,7 +51,7 @@ func (s *Service) changesSince(ctx context.Context, view *history.View) (c chang
 			id, _, _ := strings.Cut(e.Key, ".")
 			ids[id] = true
 			read++
-			if read == maxChanges && e.Revision < c.through {
+			if read == limit && e.Revision < c.through {
 				c.through, c.partial = e.Revision, true
 			}
 			if e.Revision >= c.through {
@@ -65,35 +66,31 @@ func (s *Service) changesSince(ctx context.Context, view *history.View) (c chang
 	return c, nil
 }
 
-// archive brings the history up to date. It returns [store.ErrConflict] if another broker, which is
-// doing the same, keeps coming first.
-func (s *Service) archive(ctx context.Context) error {
+// archive adds some of the log's changes to the history, and reports whether more are left. It returns
+// [store.ErrConflict] if another broker, which is doing the same, keeps coming first.
+func (s *Service) archive(ctx context.Context) (more bool, err error) {
 	select {
 	case <-s.Roster.Loaded(): // The roster says which of the older jobs were read-only.
 	case <-ctx.Done():
-		return ctx.Err()
+		return false, ctx.Err()
 	}
 	s.archiving.Lock()
 	defer s.archiving.Unlock()
-	for triesLeft := 3; ; {
+	for triesLeft := 3; ; triesLeft-- {
 		view, err := s.history.View(ctx)
 		if err != nil {
-			return err
+			return false, err
 		}
-		c, err := s.changesSince(ctx, view)
+		c, err := s.changesSince(ctx, view, maxChanges)
 		if err != nil {
-			return err
+			return false, err
 		}
 		fresh, err := s.entries(ctx, view, c.ids)
 		if err == nil {
 			err = view.Commit(ctx, fresh, c.through)
 		}
-		if errors.Is(err, store.ErrConflict) && triesLeft > 0 && !c.partial {
-			triesLeft--
-			continue
-		}
-		if err != nil || !c.partial {
-			return err
+		if !errors.Is(err, store.ErrConflict) || triesLeft == 0 || c.partial {
+			return c.partial, err
 		}
 	}
 }
@@ -113,7 +110,9 @@ func (s *Service) archiveLoop() {
 		}
 		view, err := s.history.View(s.ctx)
 		if err == nil && (s.Roster.IsCoordinator() || view.Through == seen) {
-			err = s.archive(s.ctx)
+			for more := true; more && err == nil; {
+				more, err = s.archive(s.ctx)
+			}
 		} else if err == nil {
 			seen = view.Through
 		}

@@ -16,7 +16,7 @@ func (s *Service) presentHistory(ctx context.Context) (*history.View, []*history
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := s.changesSince(ctx, view)
+	c, err := s.changesSince(ctx, view, maxChanges)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -42,9 +42,12 @@ func (s *Service) retentionLoop() {
 // whose latest changes the history lacks.
 func (s *Service) dropOld(ctx context.Context) error {
 	// A full disk fails this, and dropping what is in the history already may then make room.
-	archiveErr := s.archive(ctx)
+	behind, archiveErr := s.archive(ctx)
 	if errors.Is(archiveErr, store.ErrConflict) {
-		return nil // The next sweep has a history that can say which records should go.
+		if !behind {
+			return nil // The next sweep has a history that can say which records should go.
+		}
+		archiveErr = nil
 	}
 	all, err := s.list(ctx, "*")
 	if err != nil {
@@ -55,17 +58,17 @@ func (s *Service) dropOld(ctx context.Context) error {
 		return err
 	}
 	busy, err := s.busyJobs(ctx, view)
-	if err == nil && busy != nil {
+	if err == nil {
 		err = s.dropUnits(ctx, unitsOf(all, view, busy), len(all))
 	}
 	return errors.Join(archiveErr, err, s.trimHistory(ctx, view))
 }
 
 // busyJobs returns the jobs and runs that have not ended, have a request to deliver, or have changed
-// since a view was written. It returns nil if the history is too far behind to say.
+// since a view was written.
 func (s *Service) busyJobs(ctx context.Context, view *history.View) (map[string]bool, error) {
-	changed, err := s.changesSince(ctx, view)
-	if err != nil || changed.partial {
+	changed, err := s.changesSince(ctx, view, 0)
+	if err != nil {
 		return nil, err
 	}
 	pending, err := s.pending.List(ctx, "*")

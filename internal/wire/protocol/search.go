@@ -12,6 +12,11 @@ import (
 // Running is what a [Search] calls a target that has no outcome yet. No reply or record holds it.
 const Running Outcome = "running"
 
+// KnownOutcome reports whether an outcome is [Running], or one that a target can have.
+func KnownOutcome(outcome Outcome) bool {
+	return slices.Contains([]Outcome{OK, Failed, Denied, Skipped, Silent, Down, Queued, Running}, outcome)
+}
+
 // The limits of a Search.
 const (
 	maxSearchItems = 64
@@ -60,7 +65,7 @@ func (s *Search) Validate() error {
 		}
 	}
 	for _, outcome := range s.Outcomes {
-		if !slices.Contains([]Outcome{OK, Failed, Denied, Skipped, Silent, Down, Queued, Running}, outcome) {
+		if !KnownOutcome(outcome) {
 			return fmt.Errorf("%.40q is not an outcome: ok, failed, denied, silent, down, skipped, queued or running", outcome)
 		}
 	}
