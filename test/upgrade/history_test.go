@@ -39,7 +39,7 @@ func (f *fleet) makeOldJobs() oldJobs {
 func (f *fleet) expectFound(j oldJobs) {
 	f.t.Helper()
 	for flags, want := range map[string][]string{
-		"--caller admin --since 1h --until 0s": {j.echo, j.failed, j.read},
+		"--caller operator --since 1h --until 0s": {j.echo, j.failed, j.read},
 		"--node node2 --limit 2":               {j.failed, j.read},
 		"--action get_fact --limit 1":          {j.read},
 		"--outcome failed --limit 1":           {j.failed},
