@@ -28,8 +28,8 @@ type InventoryQuery struct {
 	Timeout time.Duration
 }
 
-// An InventoryNode is a node with its facts. Where there is no roster, only Identity, Connected
-// and, with AllFacts, Agents are set in its Node.
+// An InventoryNode is a node with its facts. Where there is no roster, its Node has Identity and
+// Connected. It also has Version, Collectives and Agents, unless only some facts were asked for.
 type InventoryNode struct {
 	Node
 	// Facts holds each chosen fact under its path, or else all facts. A chosen fact that the node

@@ -134,16 +134,18 @@ func (a factAsker) read(r Result) InventoryNode {
 		return n
 	}
 	var reply struct {
-		Values, Facts   facts.Set
-		Classes, Agents []string
+		Values, Facts                facts.Set
+		Version                      string
+		Classes, Agents, Collectives []string
 	}
 	if err := json.Unmarshal(r.Data, &reply); err != nil {
 		n.Problem = "its reply cannot be read: " + err.Error()
 		return n
 	}
+	n.Version, n.Collectives, n.Agents = reply.Version, reply.Collectives, reply.Agents
 	switch {
 	case a.AllFacts:
-		n.Facts, n.Agents = reply.Facts, reply.Agents
+		n.Facts = reply.Facts
 	case r.Action == allFactsAction:
 		n.Facts = reply.Facts.Pick(a.Facts)
 	default:

@@ -18,9 +18,20 @@ import (
 // a spreadsheet would take for a formula gets an apostrophe before it, and so does text that starts
 // with one. Control characters other than tab, LF and CR are escaped.
 func (t *Table) WriteCSV(w io.Writer) error {
+	heading := make([]facts.Value, len(t.Columns))
+	for i, name := range t.Columns {
+		heading[i] = facts.NewText(name)
+	}
+	return writeRecords(w, append([][]facts.Value{heading}, t.Rows...))
+}
+
+// AppendCSV is [Table.WriteCSV] without the headings, for adding rows to a file that has them.
+func (t *Table) AppendCSV(w io.Writer) error { return writeRecords(w, t.Rows) }
+
+func writeRecords(w io.Writer, rows [][]facts.Value) error {
 	var out, field bytes.Buffer
 	encoder := csv.NewWriter(&field)
-	write := func(row []facts.Value) {
+	for _, row := range rows {
 		for i, cell := range row {
 			if i > 0 {
 				out.WriteByte(',')
@@ -39,15 +50,6 @@ func (t *Table) WriteCSV(w io.Writer) error {
 			out.WriteString(encoded)
 		}
 		out.WriteByte('\n')
-	}
-
-	heading := make([]facts.Value, len(t.Columns))
-	for i, name := range t.Columns {
-		heading[i] = facts.NewText(name)
-	}
-	write(heading)
-	for _, row := range t.Rows {
-		write(row)
 	}
 	_, err := out.WriteTo(w)
 	return err

@@ -25,7 +25,7 @@ type reply struct {
 	outputs       facts.Set
 }
 
-// NewReplies starts a table of the outputs at some names or dotted paths. If there are none, the
+// NewReplies starts a table of the outputs at some names or dotted paths. If paths is nil, the
 // table has the outputs that the replies hold: at most 256, the most common first.
 func NewReplies(paths []string) *Replies { return &Replies{paths: paths} }
 
@@ -44,7 +44,7 @@ func (r *Replies) Add(result client.Result) {
 	if note != "" {
 		added.message = strings.TrimPrefix(added.message+"; "+note, "; ")
 	}
-	if len(r.paths) > 0 {
+	if r.paths != nil {
 		added.outputs = added.outputs.Pick(r.paths)
 	}
 	r.replies = append(r.replies, added)
@@ -54,7 +54,7 @@ func (r *Replies) Add(result client.Result) {
 // node. An output that is named like one of the others is headed "data.NAME".
 func (r *Replies) Table() *Table {
 	paths := r.paths
-	if len(paths) == 0 {
+	if paths == nil {
 		paths = r.foundOutputs()
 	}
 	t := &Table{Columns: headings([]string{NodeColumn, OutcomeColumn}, paths, MessageColumn, "data.")}

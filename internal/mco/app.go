@@ -18,8 +18,9 @@ import (
 // configuration and the connection.
 type app struct {
 	stdin          *os.File
-	stdout, stderr *stream // Results go to stdout, and everything else to stderr.
-	stdoutMarked   bool    // Another mco that reads stdout can tell that it is mco's.
+	stdout, stderr *stream  // Results go to stdout, and everything else to stderr.
+	stdoutMarked   bool     // Another mco that reads stdout can tell that it is mco's.
+	csvColumns     []string // The columns of the CSV that stdout has so far.
 	getenv         func(string) string
 	args           []string // args is the command line, flags included.
 

@@ -81,7 +81,7 @@ func runApprovalsRun(ctx context.Context, a *app, opts approvalsRunOptions, args
 	req.DryRun, req.TTL, req.Detach, req.Queue = f.given.DryRun, f.given.TTL, f.given.Detach, f.given.Queue
 	plan, err := a.client.Prepare(ctx, req)
 	if err == nil {
-		err = f.checkWhere(&req, plan)
+		err = f.checkOutput(&req, plan)
 	}
 	if err != nil {
 		return err
@@ -115,7 +115,7 @@ func (a *app) tailedProposal(req client.Request, v view) view {
 
 func (a *app) runProposedPlaybook(ctx context.Context, p *client.Proposal, opts approvalsRunOptions) error {
 	f := opts.call
-	for _, name := range []string{"tail", "ttl", "detach", "queue", "where"} {
+	for _, name := range []string{"tail", "ttl", "detach", "queue", "where", "columns", "format", "sort-by"} {
 		if f.typed(name) {
 			return usageError(fmt.Errorf("--%s is not for the proposal of a playbook", name))
 		}

@@ -39,6 +39,7 @@ file is unknown.`,
 	cmd.Flags().BoolVar(&opts.showPrivate, "show-private", false, "also show a file that some users may not read")
 	cmd.Flags().VarP(durationFlag{&opts.timeout}, "timeout", "t", "how long to wait for each reply")
 	opts.targets = addSelectFlags(cmd)
+	addReasonFlag(cmd)
 	return cmd
 }
 
@@ -71,6 +72,7 @@ func runDiff(ctx context.Context, a *app, opts diffOptions, args []string) error
 	if err != nil {
 		return err
 	}
+	a.explainNeeds(client.Summary{NotOK: found.NotOK})
 	return exit(comparisonExitCode(found))
 }
 

@@ -43,6 +43,7 @@ func newNodesListCommand(a *app) *cobra.Command {
 	addJSONFlag(cmd, &opts.json)
 	cmd.Flags().BoolVar(&opts.onlyDown, "down", false, "list only the nodes that are down")
 	opts.inventory.add(cmd)
+	addReasonFlag(cmd)
 	opts.targets = addSelectFlags(cmd)
 	return cmd
 }

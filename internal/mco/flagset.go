@@ -38,12 +38,16 @@ func allowShortForms(flags *pflag.FlagSet) {
 		if slices.Contains(names, aliases[typed]) {
 			return pflag.NormalizedName(aliases[typed])
 		}
-		matches := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, typed) })
+		matches := withPrefix(names, typed)
 		if len(matches) == 1 {
 			return pflag.NormalizedName(matches[0])
 		}
 		return pflag.NormalizedName(typed)
 	})
+}
+
+func withPrefix(names []string, prefix string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, prefix) })
 }
 
 // prepareFlags readies a command's flags for parsing, and applies MCOLLECTIVE_EXTRA_OPTS. The
@@ -84,11 +88,16 @@ func prepareFlags(cmd *cobra.Command, getenv func(string) string) error {
 	return nil
 }
 
-// flagError turns a flag parser's error into a usage error, and suggests a name for a mistyped flag.
+// flagError turns a flag parser's error into a usage error. It lists the flags that a shortened one
+// could be, or suggests a name for a mistyped one.
 func flagError(cmd *cobra.Command, err error) error {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if ok && unknown.GetSpecifiedShortnames() == "" {
-		nearest := suggest.Nearest(unknown.GetSpecifiedName(), flagNames(cmd.Flags()))
+		typed, names := unknown.GetSpecifiedName(), flagNames(cmd.Flags())
+		if matches := withPrefix(names, typed); len(matches) > 1 {
+			return usageError(fmt.Errorf("--%s is ambiguous; write out one of --%s", typed, strings.Join(matches, ", --")))
+		}
+		nearest := suggest.Nearest(typed, names)
 		if nearest != "" {
 			err = fmt.Errorf("%w; did you mean --%s?", err, nearest)
 		}

@@ -42,6 +42,12 @@ func (a *app) showDropped(e *client.HistoryEntry, flags *outputFlags) error {
 	if flags.where.isSet() {
 		return errors.New("--where tests outputs, and the broker has dropped those of this job")
 	}
+	if flags.table.isSet() && e.State != "" {
+		return usageError(errTableOfRun)
+	}
+	if err := flags.checkTable(e.Agent, e.Action, nil); err != nil {
+		return err
+	}
 	a.warn("the outputs were dropped, with the nodes' signatures, so the outcomes are the broker's word")
 	if e.Unverified != "" {
 		a.warn("the caller's signature does not verify: " + e.Unverified)

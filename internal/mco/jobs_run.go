@@ -41,7 +41,7 @@ func (a *app) showRun(ctx context.Context, run *client.Run, opts jobsShowOptions
 		return usageError(errors.New("--where chooses among the replies of one call; give the id of a step's job"))
 	}
 	if opts.output.table.isSet() {
-		return usageError(errors.New("a table holds the replies of one call; give the id of a step's job"))
+		return usageError(errTableOfRun)
 	}
 	var err error
 	for opts.live && run.State == protocol.RunRunning && retry.Sleep(ctx, time.Second) {

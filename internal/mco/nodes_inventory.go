@@ -70,8 +70,7 @@ func (f *inventoryFlags) check() error {
 	return nil
 }
 
-// listInventory is mco nodes with facts, or in another format. It exits 0 even if some nodes gave
-// nothing, because Ansible discards the whole inventory after any other exit code.
+// listInventory is mco nodes with facts, or in another format.
 func (a *app) listInventory(ctx context.Context, opts nodesListOptions, sel client.Selection) error {
 	f := opts.inventory
 	if opts.json {
@@ -94,6 +93,19 @@ func (a *app) listInventory(ctx context.Context, opts nodesListOptions, sel clie
 		return err
 	}
 	a.warnOfGaps(nodes, f.facts)
+	if err := a.printInventory(nodes, f); err != nil {
+		return err
+	}
+	// Ansible discards an inventory after any exit code but 0, and Prometheus needs a node as a
+	// target even if it gave no facts.
+	listsHosts := f.format == ansibleFormat || f.format == prometheusFormat
+	if !listsHosts && slices.ContainsFunc(nodes, func(n client.InventoryNode) bool { return n.Problem != "" }) {
+		return exitCode(exitFailed)
+	}
+	return nil
+}
+
+func (a *app) printInventory(nodes []client.InventoryNode, f inventoryFlags) error {
 	t := sheet.OfNodes(nodes, f.facts)
 	if err := t.Sort(f.sortBy...); err != nil {
 		return err
@@ -117,7 +129,7 @@ func (a *app) listInventory(ctx context.Context, opts nodesListOptions, sel clie
 		}
 		return a.printJSON(targets)
 	}
-	_, err = fmt.Fprint(a.stdout, a.inventoryTable(nodes, t, len(f.facts) > 0))
+	_, err := fmt.Fprint(a.stdout, a.inventoryTable(nodes, t, len(f.facts) > 0))
 	return err
 }
 

@@ -45,7 +45,7 @@ func (a *app) readPropose(cmd *cobra.Command) error {
 	case a.reason == "":
 		return usageError(errors.New("--propose needs --reason TEXT, which the approvers will read"))
 	}
-	for _, name := range []string{"dry-run", "detach", "queue", "ttl"} {
+	for _, name := range []string{"dry-run", "detach", "queue", "ttl", "columns", "format", "sort-by"} {
 		if flags.Changed(name) {
 			return usageError(fmt.Errorf("--%s cannot go with --propose; give it to mco approvals run", name))
 		}

@@ -24,13 +24,17 @@ const (
 	csvFormat   = "csv"
 )
 
+var errTableOfRun = errors.New("a table holds the replies of one call; give the id of a step's job")
+
 // tableFlags are the flags that print results as a table or as CSV.
 type tableFlags struct {
-	columns, sortBy []string
-	format          string
+	// columns is nil until some are named or chosen. It is empty if only the fixed columns were named.
+	columns []string
+	sortBy  []string
+	format  string
 }
 
-func (f *tableFlags) isSet() bool { return len(f.columns)+len(f.sortBy) > 0 || f.format != "" }
+func (f *tableFlags) isSet() bool { return f.columns != nil || len(f.sortBy) > 0 || f.format != "" }
 
 // addTableFlags adds the flags of a command that prints one action's replies.
 func addTableFlags(cmd *cobra.Command, f *tableFlags) {
@@ -90,10 +94,10 @@ func (f *outputFlags) checkTable(agent, action string, outputs []string) error {
 			return fmt.Errorf("--columns: %s %s has %w", agent, action, err)
 		}
 	}
-	if len(f.table.columns) == 0 {
+	if f.table.columns == nil && len(outputs) > 0 {
 		f.table.columns = outputs
 	}
-	if len(f.table.columns) == 0 && len(f.table.sortBy) > 0 {
+	if f.table.columns == nil && len(f.table.sortBy) > 0 {
 		return fmt.Errorf("--sort-by needs --columns, because the outputs of %s %s are not known", agent, action)
 	}
 	if err := sheet.NewReplies(f.table.columns).Table().Sort(f.table.sortBy...); err != nil {
@@ -134,13 +138,19 @@ func (r *report) finishTable(s client.Summary) error {
 	return r.paragraph(r.tableText(t) + "\n" + r.totals(s))
 }
 
-// printCSV prints a table as CSV. On a terminal, a carriage return is escaped as well.
+// printCSV prints a table as CSV, or adds its rows to the last one if that has the same columns. On a
+// terminal, a carriage return is escaped as well.
 func (a *app) printCSV(t *sheet.Table) error {
+	write := t.WriteCSV
+	if slices.Equal(a.csvColumns, t.Columns) {
+		write = t.AppendCSV
+	}
+	a.csvColumns = t.Columns
 	if !a.stdout.terminal {
-		return t.WriteCSV(a.stdout)
+		return write(a.stdout)
 	}
 	var text strings.Builder
-	_ = t.WriteCSV(&text) // A Builder takes every write.
+	_ = write(&text) // A Builder takes every write.
 	_, err := fmt.Fprint(a.stdout, printable.Text(text.String()))
 	return err
 }

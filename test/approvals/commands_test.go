@@ -43,6 +43,8 @@ func TestDeciding(t *testing.T) {
 	m.as("carol", "approvals", "list", "--waiting").Expect(0, id, "open, 1 approval")
 	m.as("bob", "approvals", "run", id).Expect(1, "only its proposer")
 	m.MCO("approvals", "run", id, "--batch", "2").Expect(1, "unknown flag")
+	m.MCO("approvals", "run", id, "--columns", "stdot").Expect(1, `did you mean "stdout"`)
+	m.MCO("approvals", "run", id, "--format", "csv", "--sort-by", "stdot").Expect(1, "has no column")
 	m.MCO("approvals", "run", id, "--dry-run", "--json").Expect(0).ExpectOutcomes(outcomes{web1: client.OK, web2: client.OK})
 
 	// A rejection stops a request that the broker has already queued.

@@ -54,6 +54,7 @@ func TestAPlaybookIsProposedRunAndResumed(t *testing.T) {
 	m.write(release, "1.5")
 	m.MCO("approvals", "run", id).Expect(1, "what the step ship sends")
 	m.write(release, "1.4")
+	m.MCO("approvals", "run", id, "--format", "csv").Expect(1, "--format is not for the proposal of a playbook")
 	m.MCO("approvals", "run", id, "--dry-run").Expect(0)
 
 	m.stopWeb2()

@@ -5,6 +5,7 @@ package bench_test
 import (
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,8 +42,14 @@ func factsTable(b *testing.B, f *fleettest.Fleet, brokers string) {
 	fleettest.Eventually(b, "the table has every node's facts", func() bool {
 		out, err := table().Output()
 		text := string(out)
-		return err == nil && strings.Contains(text, fmt.Sprintf("%d up, 0 down", len(f.Names))) && !strings.Contains(text, " - ")
+		allUp := strings.Contains(text, fmt.Sprintf("%d up, 0 down", len(f.Names)))
+		return err == nil && allUp && !slices.Contains(strings.Fields(text), "-")
 	})
+	// The timed calls discard their output, so this one names the nodes that do not answer.
+	check := f.Command("mco", "rpc", "rpcutil", "ping", "--only-errors", "--timeout", "60")
+	if out, err := check.CombinedOutput(); err != nil {
+		b.Fatalf("not every node answers a call: %v\n%.2000s", err, out)
+	}
 	call := sample(b, ping(f, "--timeout", "60"))
 	took := sample(b, table)
 	atMost(fmt.Sprintf("three facts of %d nodes, %s", len(f.Names), brokers), took, "one call", call, 1)

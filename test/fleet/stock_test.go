@@ -52,7 +52,7 @@ func TestStockServer(t *testing.T) {
 	f.MCO("rpc", "rpcutil", "get_fact", "fcat=role", "--nodes", list, "--dt", "3600").Expect(1, `did you mean "fact"`)
 	f.Append(list, node3)
 	f.MCO("nodes", "--facts", "role", "--format", "csv", "--nodes", list, "--dt", "5").
-		Expect(0, "node1.lab,up,,web,\nnode2.lab,up,,db,\nnode3.lab,down,,,down: ")
+		Expect(2, "node1.lab,up,,web,\nnode2.lab,up,,db,\nnode3.lab,down,,,down: ")
 	ping(f, "--nodes", list, "--dt", "5").Expect(2).
 		ExpectOutcomes(outcomes{node1: client.OK, node2: client.OK, node3: client.Down})
 	ping(f, "--detach").Expect(1, "Muster broker")

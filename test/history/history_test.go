@@ -172,6 +172,8 @@ func TestEveryFlagFindsJobsBeforeAndAfterTheirRecordsGo(t *testing.T) {
 		s.awaitDropped(mixed)
 		check()
 		s.MCO("jobs", "show", mixed[:6]).Expect(2, "Reason: Ticket OPS-12", "failed: the node's reply was dropped\n    "+two)
+		s.MCO("jobs", "show", mixed, "--columns", "stdout", "--json").Expect(1, "cannot go with --json")
+		s.MCO("jobs", "show", run, "--format", "csv").Expect(1, "give the id of a step's job")
 		s.MCO("jobs", "show", run).Expect(2, "command='echo fetching'", "rpcutil get_fact", three)
 		s.MCO("jobs", "retry", mixed).Expect(1, "has dropped the record")
 

@@ -12,10 +12,15 @@ import (
 	"example.org/muster/internal/testkit/fleettest"
 )
 
-// expectRoles checks each node's state, role and the start of its problem, as "up|web|".
+// expectRoles checks each node's state, role and the start of its problem, as "up|web|". The
+// exit code must be 2 if any has a problem.
 func expectRoles(t *testing.T, r fleettest.Result, want ...string) {
 	t.Helper()
-	rows, err := csv.NewReader(strings.NewReader(r.Expect(0).Stdout)).ReadAll()
+	code := 0
+	if slices.ContainsFunc(want, func(row string) bool { return !strings.HasSuffix(row, "|") }) {
+		code = 2
+	}
+	rows, err := csv.NewReader(strings.NewReader(r.Expect(code).Stdout)).ReadAll()
 	fleettest.Check(t, err)
 	matches := func(row []string, want string) bool {
 		got := row[1] + "|" + row[3] + "|" + row[4]
@@ -57,9 +62,12 @@ func TestWhoGetsWhichFacts(t *testing.T) {
 		}
 
 		f.User = "bob"
-		expectRoles(t, roles().Expect(0, "incomplete for node2.lab node4.lab"),
+		expectRoles(t, roles().Expect(2, "incomplete for node2.lab node4.lab"),
 			"up|web|", "up||denied: ", "up|web|",
 			"down||not connected, and the roster gives no facts except to administrators and auditors", "up|web|")
+		for format, code := range map[string]int{"table": 2, "json": 2, "ansible": 0, "prometheus": 0} {
+			roles("--format", format).Expect(code, node4, "incomplete")
+		}
 		nodes, err := f.Client().Inventory(t.Context(), client.InventoryQuery{Facts: []string{"role"}, Classes: true})
 		fleettest.Check(t, err)
 		if n := nodes[0]; n.Facts.Len() != 1 || !slices.Contains(n.Classes, "role::web") || n.Problem != "" {
