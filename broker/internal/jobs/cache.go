@@ -58,12 +58,15 @@ func (s *Service) lockJob(id string) (j *job, release func()) {
 	}
 }
 
-func (s *Service) evictIdle() {
+// evictIdle returns how many jobs it took out of memory.
+func (s *Service) evictIdle() (evicted int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, j := range s.jobs {
 		if j.users == 0 && !j.draining && time.Since(j.used) > cacheIdleTimeout {
 			delete(s.jobs, id)
+			evicted++
 		}
 	}
+	return evicted
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -16,13 +18,19 @@ import (
 func (s *Service) retentionLoop() {
 	ticker := time.NewTicker(min(cacheIdleTimeout, max(s.MaxAge/2, time.Second)))
 	defer ticker.Stop()
+	inBurst := false
 	for {
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-s.sweep:
 		case <-ticker.C:
-			s.evictIdle()
+			const burst = 1000
+			wasInBurst := inBurst
+			inBurst = s.evictIdle() >= burst
+			if wasInBurst && !inBurst {
+				releaseMemory()
+			}
 			s.delivery.forgetDeparted(s.IsLocal)
 			if !s.Roster.IsCoordinator() {
 				continue
@@ -36,6 +44,13 @@ func (s *Service) retentionLoop() {
 			s.Log.Warn().Err(err).Msg("cannot drop old job records")
 		}
 	}
+}
+
+// releaseMemory returns to the system what a burst of jobs has used. An idle process would take many
+// minutes over that.
+func releaseMemory() {
+	runtime.GC() // The store's pooled buffers outlast one collection.
+	debug.FreeOSMemory()
 }
 
 // dropOld drops the records that are too old, and then others until the rest fit. It drops none
