@@ -17,7 +17,7 @@ func (b *Broker) serveProposals() error {
 	}
 	b.background(hook.Run)
 	service := proposals.New(proposals.Options{
-		Store: b.store, Announce: hook.Announce,
+		Store: b.store, Announce: hook.Announce, IsAdmin: b.accessControl.IsAdmin,
 		MaxAge: config.BrokerProposalsMaxAge.Get(b.cfg), MaxSize: config.BrokerProposalsMaxSize.Get(b.cfg),
 	})
 	service.Serve(b.mux)

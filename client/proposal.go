@@ -18,7 +18,7 @@ import (
 var ErrNoProposals = transport.ErrNoProposals
 
 // A ProposalState says whether a proposal can still be approved and run. Only the nodes know whether
-// an open one has enough approvals.
+// an open one has enough approvals, or a rejection that counts.
 type ProposalState string
 
 // The states of a proposal.
@@ -140,7 +140,8 @@ func (c *Client) newProposal(broker transport.Broker, stored *transport.Proposal
 // because nodes take the broker's word for it.
 func ending(p *transport.Proposal) *transport.Decision {
 	for i, d := range p.Decisions {
-		if d.Verdict != protocol.Approve {
+		final := p.Ended && i == len(p.Decisions)-1
+		if d.Verdict == protocol.Withdraw || d.Verdict == protocol.Reject && final {
 			return &p.Decisions[i]
 		}
 	}
@@ -193,7 +194,7 @@ func (c *Client) Proposal(ctx context.Context, id string) (*Proposal, error) {
 type ProposalQuery struct {
 	// All includes those that were withdrawn or rejected, or have expired.
 	All bool
-	// Waiting keeps only the open proposals of others that this caller has not approved. Only the nodes'
+	// Waiting keeps only the open proposals of others that this caller has not decided. Only the nodes'
 	// policies say whose approval counts.
 	Waiting bool
 	// Mine keeps only this caller's proposals.
@@ -263,7 +264,8 @@ func (p *Proposal) Approve(ctx context.Context, comment string) error {
 	return p.decide(ctx, protocol.Approve, comment)
 }
 
-// Reject ends a proposal, whatever approvals it has. Any caller may do that.
+// Reject stops a proposal, whatever approvals it has, on the nodes where this caller's approval would
+// count. An administrator's rejection ends it on all. A rejection cannot be undone.
 func (p *Proposal) Reject(ctx context.Context, comment string) error {
 	return p.decide(ctx, protocol.Reject, comment)
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/wire/protocol"
@@ -147,7 +146,7 @@ func (p *Proposal) spent(ctx context.Context, req Request) (map[string]bool, err
 		return spent, nil
 	}
 	_, err = p.client.Call(ctx, asProbe(req), Observer{Result: func(r Result) {
-		if r.Outcome == Denied && strings.HasPrefix(r.Message, "proposal "+p.stored.ID()+": "+protocol.SpentText) {
+		if r.Outcome == Denied && r.Spent {
 			spent[r.Sender] = true
 		}
 	}})
@@ -219,12 +218,24 @@ func sameInputs(a, b agents.Inputs) bool {
 	})
 }
 
-// NeedsApproval is for mco. It reports whether a target's policy asks for approvals of a request, and
-// whether any target answered. The request may lack inputs that are not known yet.
-func (s *Session) NeedsApproval(ctx context.Context, req Request) (needed, answered bool, err error) {
+// An ApprovalProbe is for mco. It holds what a request's targets say of approvals.
+type ApprovalProbe struct {
+	// Needed is true if a target's policy asks for approvals, and Answered if any target answered.
+	Needed, Answered bool
+	// Refusal, unless nil, is the result of a target that would not run the request for another reason.
+	Refusal *Result
+}
+
+// ProbeApproval is for mco. The request may lack inputs that are not known yet, so their absence is no refusal.
+func (s *Session) ProbeApproval(ctx context.Context, req Request) (probe ApprovalProbe, err error) {
 	_, err = s.Call(ctx, asProbe(req), Observer{Result: func(r Result) {
-		needed = needed || r.Needs != nil && r.Needs.Approvals > 0
-		answered = answered || r.Outcome != Down && r.Outcome != Silent
+		switch {
+		case r.Needs != nil && r.Needs.Approvals > 0:
+			probe.Needed = true
+		case r.Outcome == Denied, r.Outcome == Failed && r.Status != agents.MissingInput:
+			probe.Refusal = &r
+		}
+		probe.Answered = probe.Answered || r.Outcome != Down && r.Outcome != Silent
 	}})
-	return needed, answered, err
+	return probe, err
 }

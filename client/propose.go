@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // ProposeOptions hold what a proposal has besides its request.
@@ -48,6 +49,20 @@ func (c *Client) ProposePlaybook(
 // ForStep is for mco. It marks a request as one of the step of a playbook that has this key.
 func (r *Request) ForStep(key string) { r.step = key }
 
+// CheckProposals returns an error if the server or the security provider allows no proposals.
+func (c *Client) CheckProposals(ctx context.Context) error {
+	_, err := c.proposalBroker(ctx)
+	return err
+}
+
+func (c *Client) proposalBroker(ctx context.Context) (transport.Broker, error) {
+	broker, err := c.transport.Broker()
+	if err != nil {
+		return nil, err
+	}
+	return broker, broker.CheckProposals(ctx)
+}
+
 func (c *Client) propose(
 	ctx context.Context, plans []*Plan, book *ProposedPlaybook, opts ProposeOptions,
 ) (*Proposal, error) {
@@ -62,10 +77,7 @@ func (c *Client) propose(
 	case opts.Lock != "" && !protocol.ValidName(opts.Lock):
 		return nil, fmt.Errorf("%.80q is not a lock's name: use letters, digits and _ . -", opts.Lock)
 	}
-	broker, err := c.transport.Broker()
-	if err == nil {
-		err = broker.CheckProposals(ctx)
-	}
+	broker, err := c.proposalBroker(ctx)
 	if err != nil {
 		return nil, err
 	}

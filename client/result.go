@@ -51,6 +51,8 @@ type Result struct {
 	DataDropped bool `json:"data_dropped,omitempty"`
 	// Needs is set if a policy denied the call for want of approvals or a reason.
 	Needs *Needs `json:"needs,omitempty"`
+	// Spent is true if the call was denied because the node has started its proposed call before.
+	Spent bool `json:"spent,omitempty"`
 
 	// Unmatched is true if the node skipped the action because it no longer matches the
 	// filter. That is not a failure of the call.
@@ -69,6 +71,7 @@ func newResult(agent, action string, r transport.TargetResult) Result {
 		OutputCut:   r.OutputCut,
 		DataDropped: r.DataDropped,
 		Needs:       r.Needs,
+		Spent:       r.Spent,
 	}
 	if out.Data == nil {
 		out.Data = json.RawMessage("{}")

@@ -46,6 +46,8 @@ type Request struct {
 	// Approvers lists those whose approvals of this request have been verified. It may hold the
 	// caller, or one person several times.
 	Approvers []Signer
+	// Rejecter, unless zero, has rejected this request. No approval then counts for a group that names them.
+	Rejecter Signer
 	// Node is what the rules' facts and classes are matched against. If it is
 	// nil, a rule that needs it denies.
 	Node *filter.Node

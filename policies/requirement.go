@@ -88,7 +88,8 @@ func (r requirement) lacking(req Request, members groups) Needs {
 		return needs
 	}
 	approved := 0
-	if req.CallerKey != "" { // Without it, an approver could be the caller under another name.
+	// Without the caller's key, an approver could be the caller under another name.
+	if req.CallerKey != "" && !req.Rejecter.isIn(members[r.group]) {
 		approved = countPersons(req.signer(), req.Approvers, members[r.group])
 		if req.isAtBest {
 			approved = countOthers(req.signer(), members[r.group])

@@ -143,7 +143,7 @@ func (c *Caller) verifyProposal(stored protocol.StoredProposal) (*transport.Prop
 	if past, ok := present.(security.PastVerifier); ok {
 		since = past.Since(decoded.Created.Time())
 	}
-	p := &transport.Proposal{Proposal: decoded}
+	p := &transport.Proposal{Proposal: decoded, Ended: stored.Ended}
 	proposer, err := decoded.Verify(present)
 	if err != nil {
 		p.ProposerExpired = true

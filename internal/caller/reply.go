@@ -157,7 +157,7 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 
 	result := &transport.TargetResult{
 		Identity: f.From.Identity, Outcome: head.Outcome, Status: head.Status, Size: head.Size, Replied: true,
-		Needs:   head.Needs,
+		Needs: head.Needs, Spent: head.Spent,
 		Message: head.Message[:min(len(head.Message), protocol.MaxMessage)],
 	}
 	switch {

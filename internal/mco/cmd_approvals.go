@@ -21,8 +21,9 @@ func newApprovalsCommand(a *app) *cobra.Command {
 		newDecideCommand(a, protocol.Approve, "Show another's proposal, and sign it",
 			`Shows a proposal, asks, and signs exactly what it showed. It takes the whole id.
 Without a terminal it needs --yes.`),
-		newDecideCommand(a, protocol.Reject, "End a proposal, so that it cannot run",
-			"Ends a proposal, whatever approvals it has. Any caller may do that, and the decision names them."),
+		newDecideCommand(a, protocol.Reject, "Stop a proposal that you could approve",
+			`Stops a proposal, whatever approvals it has, on the nodes where your approval would count.
+An administrator's rejection ends it on all. A rejection cannot be undone.`),
 		newDecideCommand(a, protocol.Withdraw, "End your own proposal",
 			"Ends your own proposal. An action that has started goes on; mco jobs cancel --kill stops it."),
 		newApprovalsRunCommand(a),
@@ -49,7 +50,7 @@ func newApprovalsListCommand(a *app) *cobra.Command {
 		RunE:  runWith(a, &opts, runApprovalsList),
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&opts.query.Waiting, "waiting", false, "only those of others that you have not approved")
+	flags.BoolVar(&opts.query.Waiting, "waiting", false, "only those of others that you have not decided")
 	flags.BoolVar(&opts.query.Mine, "mine", false, "only your own")
 	flags.BoolVar(&opts.query.All, "all", false, "also those that were withdrawn or rejected, or have expired")
 	flags.Uint16Var(&opts.limit, "limit", 50, "list at most `N` proposals; 0 is all")
@@ -109,8 +110,13 @@ func (a *app) proposal(ctx context.Context, id string) (*client.Proposal, error)
 	return c.Proposal(ctx, id)
 }
 
+type approvalsShowOptions struct {
+	compare []string
+	json    bool
+}
+
 func newApprovalsShowCommand(a *app) *cobra.Command {
-	var opts jsonOptions
+	var opts approvalsShowOptions
 	cmd := &cobra.Command{
 		Use:   "show ID",
 		Short: "Show exactly what a proposal would run, where, and who has decided",
@@ -120,25 +126,31 @@ or non-ASCII characters is quoted, with those escaped. The first 8 digits of an 
 		ValidArgsFunction: a.completeProposals(client.ProposalQuery{All: true}),
 		RunE:              runWith(a, &opts, runApprovalsShow),
 	}
+	addCompareFlag(cmd, &opts.compare)
 	addJSONFlag(cmd, &opts.json)
 	return cmd
 }
 
-func runApprovalsShow(ctx context.Context, a *app, opts jsonOptions, args []string) error {
+func runApprovalsShow(ctx context.Context, a *app, opts approvalsShowOptions, args []string) error {
 	p, err := a.proposal(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	compared, err := compareProposal(ctx, p, opts.compare)
 	if err != nil {
 		return err
 	}
 	if opts.json {
 		return a.printJSON(p)
 	}
-	_, err = fmt.Fprint(a.stdout, describeProposal(p, a.stdout.width()))
+	_, err = fmt.Fprint(a.stdout, describeProposal(p, a.stdout.width()), compared)
 	return err
 }
 
 type decideOptions struct {
 	verdict client.Verdict
 	comment string
+	compare []string
 	json    bool
 }
 
@@ -152,6 +164,9 @@ func newDecideCommand(a *app, verdict client.Verdict, short, long string) *cobra
 		RunE:              runWith(a, &opts, runDecide),
 	}
 	cmd.Flags().StringVar(&opts.comment, "comment", "", "sign this `TEXT` with the decision")
+	if verdict == protocol.Approve {
+		addCompareFlag(cmd, &opts.compare)
+	}
 	addJSONFlag(cmd, &opts.json)
 	return cmd
 }
@@ -166,11 +181,11 @@ func runDecide(ctx context.Context, a *app, opts decideOptions, args []string) e
 	}
 	switch opts.verdict {
 	case protocol.Approve:
-		if err = a.confirmApproval(ctx, p, args[0]); err == nil {
+		if err = a.confirmApproval(ctx, p, args[0], opts.compare); err == nil {
 			err = p.Approve(ctx, opts.comment)
 		}
 	case protocol.Reject:
-		err = p.Reject(ctx, opts.comment)
+		err = a.reject(ctx, p, opts.comment)
 	default:
 		err = p.Withdraw(ctx, opts.comment)
 	}
@@ -188,15 +203,31 @@ func runDecide(ctx context.Context, a *app, opts decideOptions, args []string) e
 	}{p.ID, opts.verdict, a.client.Caller()})
 }
 
+// reject rejects a proposal, and warns if that has not ended it.
+func (a *app) reject(ctx context.Context, p *client.Proposal, comment string) error {
+	if err := p.Reject(ctx, comment); err != nil {
+		return err
+	}
+	latest, err := a.client.Proposal(ctx, p.ID)
+	if err != nil || latest.State == client.ProposalOpen {
+		a.warn("only the nodes where your approval would count will refuse it; an administrator can end it on all")
+	}
+	return nil
+}
+
 // confirmApproval shows what is about to be signed, and asks. It goes to stderr with the question, so
 // that redirecting stdout cannot hide it.
-func (a *app) confirmApproval(ctx context.Context, p *client.Proposal, typed string) error {
+func (a *app) confirmApproval(ctx context.Context, p *client.Proposal, typed string, compare []string) error {
 	// A proposer can make two proposals whose ids start alike, and a broker could show one and then
 	// hand over the other. The message omits the id, which would be the other one's.
 	if !strings.EqualFold(strings.TrimSpace(typed), p.ID) {
 		return errors.New("approving takes the whole id, of 32 digits, as mco approvals show printed it")
 	}
-	if _, err := fmt.Fprint(a.stderr, describeProposal(p, a.stderr.width())); err != nil {
+	compared, err := compareProposal(ctx, p, compare)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Fprint(a.stderr, describeProposal(p, a.stderr.width()), compared); err != nil {
 		return err
 	}
 	if !a.yes && !a.interactive() {

@@ -57,7 +57,8 @@ func describeProposal(p *client.Proposal, width int) string {
 		add("Action", call.Agent+" "+call.Action)
 		add("Inputs", describeProposedInputs(call)...)
 		if call.File != nil {
-			add("File", fmt.Sprintf("sha256 %s (%d bytes)", call.File.SHA256, call.File.Size))
+			add("File", fmt.Sprintf("sha256 %s (%d bytes)", call.File.SHA256, call.File.Size),
+				"To check your own copy: --compare PATH")
 		}
 		if b := call.Bundle; b != nil {
 			add("Bundle", fmt.Sprintf("serial %d, sha256 %s", b.Serial, b.SHA256),
@@ -153,15 +154,21 @@ func describeDecisions(decisions []client.Decision) (lines []string) {
 	return lines
 }
 
-// proposalState returns a text such as "open, 1 approval, 2 jobs". It counts only verified approvals.
+// proposalState returns a text such as "open, 1 approval, 2 jobs". It counts only verified decisions.
 func proposalState(p *client.Proposal) string {
-	approvers := map[string]bool{}
+	approvers, rejecters := map[string]bool{}, map[string]bool{}
 	for _, d := range p.Decisions {
 		if d.Verdict == protocol.Approve && d.Unverified == "" && d.Key != p.Key {
 			approvers[d.Key] = true
 		}
+		if d.Verdict == protocol.Reject && d.Unverified == "" {
+			rejecters[d.Key] = true
+		}
 	}
 	state := string(p.State) + ", " + count(len(approvers), "approval")
+	if len(rejecters) > 0 && p.State != client.ProposalRejected {
+		state += ", " + count(len(rejecters), "rejection")
+	}
 	if len(p.Jobs) > 0 {
 		state += ", " + count(len(p.Jobs), "job")
 	}

@@ -30,7 +30,7 @@ func (r *request) policyRequest() policies.Request {
 	request := r.question(r.Caller, r.Agent, r.Action)
 	request.Reason = r.Reason
 	if r.proposal != nil {
-		request.Approvers = r.proposal.approvers
+		request.Approvers, request.Rejecter = r.proposal.approvers, r.proposal.rejecter
 	}
 	return request
 }

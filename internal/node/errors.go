@@ -44,6 +44,11 @@ type needsError struct {
 
 func (e needsError) Unwrap() error { return e.deniedError }
 
+// A spentError denies a proposed call that the node has started before.
+type spentError struct{ deniedError }
+
+func (e spentError) Unwrap() error { return e.deniedError }
+
 // resultOf converts an error from the pipeline or an action into the caller's result.
 func resultOf(err error) protocol.ResultHeader {
 	if err == nil {
@@ -56,6 +61,7 @@ func resultOf(err error) protocol.ResultHeader {
 	if e, ok := errors.AsType[needsError](err); ok {
 		result.Needs = &e.needs
 	}
+	result.Spent = is[spentError](err)
 	switch {
 	case is[deniedError](err), is[auditOnlyError](err):
 		result.Outcome = protocol.Denied

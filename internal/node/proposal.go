@@ -28,13 +28,19 @@ type proposal struct {
 	// approvers holds those whose approvals verified, and uncounted says why each other one did not.
 	approvers []policies.Signer
 	uncounted []string
+	// rejecter is the signer of the rejection that the policies are being asked about, if any.
+	rejecter policies.Signer
 	// spent is true once this request has spent the call.
 	spent bool
 }
 
 // denial returns the refusal of a request because of its proposal.
 func (p *proposal) denial(cause error) error {
-	return deniedError{fmt.Sprintf("proposal %s: %v", p.ID(), cause)}
+	denied := deniedError{fmt.Sprintf("proposal %s: %v", p.ID(), cause)}
+	if is[journal.SpentError](cause) {
+		return spentError{denied}
+	}
+	return denied
 }
 
 // checkProposal verifies the request's proposal, if it has one, and finds its approvers. Whether they
@@ -177,7 +183,45 @@ func (r *request) confirmProposal(action agents.Action) error {
 	if err != nil {
 		return cmp.Or(r.notStarted(), p.denial(err))
 	}
+	for _, envelope := range status.Rejections[:min(len(status.Rejections), protocol.MaxApprovals)] {
+		if err := r.checkRejection(envelope); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+// checkRejection denies a request that the policies have allowed, if a rule needs the approval of a
+// group and one of its members has signed this rejection.
+func (r *request) checkRejection(envelope []byte) error {
+	p := r.proposal
+	p.rejecter = p.rejecterOf(envelope, r.provider)
+	if p.rejecter.ID == "" {
+		return nil
+	}
+	defer func() { p.rejecter = policies.Signer{} }()
+	err := r.allowAction()
+	if err == nil {
+		_, err = r.allowSecrets()
+	}
+	if is[needsError](err) {
+		return p.denial(errors.New("it was rejected by " + p.rejecter.ID))
+	}
+	return err
+}
+
+// rejecterOf returns the zero Signer unless the envelope holds a rejection of this proposal that verifies.
+// A rejection outlasts its signer's certificate, so that a proposer cannot wait for that to expire.
+func (p *proposal) rejecterOf(envelope []byte, callers security.Verifier) policies.Signer {
+	decision, err := protocol.DecodeDecision(envelope)
+	if err != nil || decision.Verdict != protocol.Reject {
+		return policies.Signer{}
+	}
+	if past, ok := callers.(security.PastVerifier); ok {
+		callers = past.Since(p.Created.Time())
+	}
+	signer, _ := decision.Verify(p.SignedProposal, callers) // It is zero after an error.
+	return policies.Signer(signer)
 }
 
 // spendProposal is like persist, and also syncs to the journal that the proposed call has run.

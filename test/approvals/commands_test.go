@@ -70,6 +70,27 @@ func TestDeciding(t *testing.T) {
 	mark.Expect(web1)
 }
 
+func TestAnApprovedRestartOfTheOneServiceThatARuleAllows(t *testing.T) {
+	m := newTeam(t, "x509")
+	log := m.write("restarts", "")
+	for _, service := range []string{"nginx", "postgresql"} {
+		m.write("init.d/"+service, "#!/bin/sh\ncase $1 in\nstatus) ;;\n*) echo "+service+" $1 >>"+log+" ;;\nesac\n")
+	}
+	m.Append(m.NodeFile(web1, "server.cfg"), "agents = rpcutil, service",
+		"plugin.service.init_dir = "+filepath.Join(m.Dir, "init.d"), "plugin.service.settle = 10ms")
+	m.write(m.NodeFile(web1, "policies/service.policy"),
+		"policy default deny\nallow with 1 of sre\tdevelopers\trestart\tinput('service').value=nginx\n")
+	m.StartAll()
+	m.MCO("service", "restart", "nginx", "-I", web1).Expect(2, "1 denied", "--propose")
+	m.MCO("approvals", "run", m.approved("service", "restart", "postgresql", "-I", web1)).Expect(2, "1 denied")
+	id := m.approved("service", "restart", "nginx", "-I", web1)
+	m.MCO("approvals", "show", id).Expect(0, "Action: service restart", "service=nginx")
+	m.MCO("approvals", "run", id).Expect(0, "1 ok")
+	if got := fleettest.Read(t, log); got != "nginx restart\n" {
+		t.Errorf("the scripts were called with %q", got)
+	}
+}
+
 func TestARunGoesOnPastTheNodeThatFailed(t *testing.T) {
 	m := startTeam(t)
 	id := m.approved("shell", "run", "test $"+fleettest.NodeVariable+" != web1", "-F", "environment=production",
@@ -131,6 +152,8 @@ func TestUnderPSKNothingIsProposed(t *testing.T) {
 	m := newTeam(t, "psk")
 	m.StartAll()
 	m.MCO("shell", "run", "true", "--all", "--propose", "--reason", "why").Expect(1, "use x509 or sshkey")
+	book := m.playbook("steps: [{nodes: {names: web1}, action: shell.run, inputs: {command: id}}]")
+	m.MCO("playbook", "run", book, "--propose", "--reason", "why").Expect(1, "use x509 or sshkey")
 }
 
 func TestHiddenCharactersAreShown(t *testing.T) {
@@ -162,7 +185,13 @@ func TestAProposedFileIsTheOneThatIsWritten(t *testing.T) {
 	if _, err := os.Stat(source + ".copy"); err == nil {
 		t.Error("proposing wrote the file")
 	}
+	m.as("bob", "approvals", "approve", file, "--yes", "--compare", source).Expect(0, "app.conf is the file of call 1")
+	m.as("bob", "approvals", "show", folder, "--compare", tree).Expect(0, "tree is the file of call 1")
 	m.write(source, "swapped")
+	m.write("tree/small", "swapped")
+	m.as("carol", "approvals", "approve", file, "--yes", "--compare", source).Expect(1, "differs from every file")
+	m.as("carol", "approvals", "approve", folder, "--yes", "--compare", tree).Expect(1, "differs from every file")
+	m.MCO("approvals", "show", file).Expect(0, "open, 1 approval")
 	fleettest.Check(t, os.RemoveAll(tree))
 	m.Broker.Stop()
 	m.StartBroker()

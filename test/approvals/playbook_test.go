@@ -48,7 +48,11 @@ func TestAPlaybookIsProposedRunAndResumed(t *testing.T) {
 		t.Errorf("a step that needs no approval was proposed: %v", r)
 	}
 
+	m.MCO("approvals", "show", id, "--compare", book, "--compare", release).
+		Expect(0, "book.yaml is the playbook", "release is the file of call 1, 2")
+
 	m.playbook(deploy + "# changed\n")
+	m.MCO("approvals", "show", id, "--compare", book).Expect(1, "differs from every file")
 	m.MCO("approvals", "run", id).Expect(1, "is not what proposal")
 	m.playbook(deploy)
 	m.write(release, "1.5")
@@ -92,6 +96,9 @@ func TestAPlaybookThatCannotBeProposedNamesTheLine(t *testing.T) {
 	} {
 		m.MCO("playbook", "run", m.playbook(first+"  - "+c.step), "--propose", "--reason", "why").Expect(1, c.want)
 	}
+	m.write(m.NodeFile(web2, "policies/shell.policy"), "policy default deny\n")
+	m.MCO("playbook", "run", m.playbook(first+"  - {nodes: {names: web2}, action: shell.run, inputs: {command: id}}"),
+		"--propose", "--reason", "why").Expect(1, "would not run on web2: ", "denied by the default")
 	book := m.playbook("inputs: {token: {sensitive: true}}\n" + first)
 	m.MCO("playbook", "run", book, "token=hunter2", "--propose", "--reason", "why").
 		Expect(1, "book.yaml:1: ", "is sensitive")

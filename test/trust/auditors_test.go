@@ -22,8 +22,8 @@ func auditedFleet(t *testing.T, logins string) *fleettest.Fleet {
 	}
 	file := filepath.Join(f.Dir, "logins")
 	f.Append(f.BrokerConfig(), "broker.logins = "+file)
-	// A role goes by the login, and not by the certificate. Bob proposes, for which the two must agree.
-	for name, login := range map[string]string{"alice": "login-alice", "bob": "bob", "carol": "login-carol"} {
+	// A role goes by the login, and not by the certificate.
+	for name, login := range map[string]string{"alice": "login-alice", "bob": "login-bob", "carol": "login-carol"} {
 		f.Append(file, "caller "+login+" pw-"+name)
 		f.Append(f.UserConfig(name), "plugin.nats.pool.1.user = "+login, "plugin.nats.pool.1.password = pw-"+name)
 	}
@@ -79,6 +79,8 @@ func TestAnAuditorReadsEverythingAndAdministersNothing(t *testing.T) {
 			proposal, err := f.Client().Proposal(t.Context(), proposed.ID)
 			fleettest.Check(t, err)
 			securitytest.Want(t, proposal.Withdraw(t.Context(), ""), "only its proposer")
+			fleettest.Check(t, proposal.Reject(t.Context(), ""))
+			f.MCO("approvals", "list").Expect(0, "open, 0 approvals, 1 rejection")
 			watch.AwaitOutput(failed[:8])
 			f.MCO("jobs", "list").Expect(0, running[:8], failed[:8], run[:8])
 			f.MCO("jobs", "show", failed[:8]).Expect(2, "bobs-output")

@@ -65,7 +65,7 @@ func TestABrokerThatLiesAboutProposals(t *testing.T) {
 		c.expectRun(g.attempt(approved, 0, "bob").request(c))
 		run.Request.DryRun = true
 		again := pkitest.Must(alice.Call(t.Context(), run.Request, client.Observer{}))
-		if len(again.NotOK) != 1 || !strings.Contains(again.NotOK[0].Message, "it is spent") {
+		if len(again.NotOK) != 1 || !again.NotOK[0].Spent {
 			t.Errorf("a second run gave %+v", again)
 		}
 		g.mark.Expect(node1)

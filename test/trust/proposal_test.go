@@ -11,8 +11,10 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
+	"example.org/muster/internal/config"
 	"example.org/muster/internal/testkit/fleettest"
 	"example.org/muster/internal/testkit/pkitest"
+	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -176,6 +178,36 @@ func TestAnEndedProposalRunsNothing(t *testing.T) {
 			c.expectRefusal("an ended proposal", g.attempt(p, 0, "bob").request(c), verdict.Past()+" by "+g.id(user))
 		}
 		g.mark.Expect()
+	})
+}
+
+func TestOnlyAnApproversRejectionStopsARun(t *testing.T) {
+	forEachScheme(t, func(t *testing.T, g *governedFleet) {
+		g.setGroup(node2, g.id("bob"))
+		g.StartAll()
+		one, two := g.injector(node1), g.injector(node2)
+		p := g.propose(g.markCall(node1, node2))
+		g.as("dave", "approvals", "reject", p.ID()).Expect(0, "only the nodes where your approval would count")
+		forged := bytes.Replace(g.decide("bob", p, protocol.Reject).Encode(), []byte(`"at":1`), []byte(`"at":2`), 1)
+		g.tell("twin", protocol.OpProposalDecide, forged)
+		dry := g.attempt(p, 0, "bob")
+		dry.Mode = protocol.ModeCheck
+		one.expectRun(dry.request(one))
+
+		// carol is an approver on node1 only.
+		g.as("carol", "approvals", "reject", p.ID()).Expect(0)
+		if g.scheme == "x509" {
+			// Her rejection outlasts her certificate.
+			link := dial(t, load(config.Client, g.UserConfig("carol")), claim(protocol.KindCaller, "carol"))
+			defer link.Close()
+			end := g.certify("carol", 3*time.Second)
+			_, err := bus.Ask(t.Context(), link, protocol.OpProposalDecide, g.decide("carol", p, protocol.Reject).Encode())
+			fleettest.Check(t, err)
+			fleettest.Eventually(t, "carol's certificate has expired", func() bool { return time.Now().After(end) })
+		}
+		one.expectRefusal("a rejected proposal", g.attempt(p, 0, "bob").request(one), "rejected by "+g.id("carol"))
+		two.expectRun(g.attempt(p, 0, "bob").request(two))
+		g.mark.Expect(node2)
 	})
 }
 

@@ -2,7 +2,10 @@
 
 package upgrade_test
 
-import "testing"
+import (
+	"path/filepath"
+	"testing"
+)
 
 func TestABrokerOfTheLastReleaseStoresNoProposal(t *testing.T) {
 	f := newFleet(t, 1, "shell")
@@ -15,4 +18,16 @@ func TestABrokerOfTheLastReleaseStoresNoProposal(t *testing.T) {
 	f.MCO(m.Call("--all", "--propose", "--reason", "why")...).Expect(1, message)
 	f.MCO("approvals", "list").Expect(1, message)
 	m.Expect()
+}
+
+func TestAPlaybookForNodesOfTheLastReleaseIsNotProposed(t *testing.T) {
+	f := newFleet(t, 1, "shell")
+	f.Bin = f.newBin
+	f.StartBroker()
+	f.Bin = f.oldBin
+	f.startNodes(node1)
+	f.Bin = f.newBin
+	book := filepath.Join(f.Dir, "book.yaml")
+	f.Append(book, "steps: [{nodes: {all: true}, action: shell.run, inputs: {command: id}}]")
+	f.MCO("playbook", "run", book, "--propose", "--reason", "why").Expect(1, "not sent", "upgrade")
 }

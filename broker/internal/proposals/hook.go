@@ -25,9 +25,11 @@ const (
 type Event struct {
 	Version int `json:"version"`
 	// Event is proposed, approved, rejected or withdrawn. By and Comment are those of a decision.
-	Event    string    `json:"event"`
-	By       string    `json:"by"`
-	Comment  string    `json:"comment,omitempty"`
+	Event   string `json:"event"`
+	By      string `json:"by"`
+	Comment string `json:"comment,omitempty"`
+	// Login is the login that stored the event. Unlike By, the broker has checked it.
+	Login    string    `json:"login"`
 	ID       string    `json:"id"`
 	Proposer string    `json:"proposer"`
 	Reason   string    `json:"reason"`
@@ -38,9 +40,9 @@ type Event struct {
 }
 
 // newEvent describes a decision or, if that is nil, the new proposal.
-func newEvent(p *protocol.Proposal, d *protocol.Decision) Event {
+func newEvent(login string, p *protocol.Proposal, d *protocol.Decision) Event {
 	e := Event{
-		Version: 1, Event: "proposed", By: p.Proposer,
+		Version: 1, Event: "proposed", By: p.Proposer, Login: login,
 		ID: p.ID(), Proposer: p.Proposer, Reason: p.Reason, Expires: p.Expires.Time().UTC().Truncate(time.Second),
 	}
 	if d != nil {
@@ -73,7 +75,7 @@ func NewHook(command string, log zerolog.Logger) (*Hook, error) {
 
 // Announce hands an event to Run, and does not wait.
 func (h *Hook) Announce(e Event) {
-	h.log.Info().Str("proposal", e.ID).Str("by", e.By).Msg("a call was " + e.Event)
+	h.log.Info().Str("proposal", e.ID).Str("by", e.By).Str("login", e.Login).Msg("a call was " + e.Event)
 	if len(h.words) == 0 {
 		return
 	}

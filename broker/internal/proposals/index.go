@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"example.org/muster/broker/internal/store"
-	"example.org/muster/internal/wire/protocol"
 )
 
 // An index keeps in memory what listings and limits need to know of every record. It does not learn
@@ -24,7 +23,7 @@ type index struct {
 }
 
 type indexEntry struct {
-	id, proposer string
+	id, login string
 	// position sorts proposals by age, and is the cursor of a listing.
 	position        string
 	stored, expires time.Time
@@ -45,9 +44,9 @@ func (x *index) current(ctx context.Context) ([]indexEntry, error) {
 		}
 		r := &e.Value
 		entry := indexEntry{
-			id: e.Key, proposer: r.Proposer, position: fmt.Sprintf("%016d-%s", r.Stored, e.Key),
+			id: e.Key, login: r.Login, position: fmt.Sprintf("%016d-%s", r.Stored, e.Key),
 			stored: r.Stored.Time(), expires: r.Expires.Time(), size: r.Size,
-			decided: len(r.Decisions) > 0, ended: r.status() != protocol.ProposalStatus{},
+			decided: len(r.Decisions) > 0, ended: r.ended(),
 		}
 		for _, d := range r.Decisions {
 			entry.size += int64(len(d.Envelope))

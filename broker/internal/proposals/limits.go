@@ -44,7 +44,7 @@ func checkQuota(all []indexEntry, r record) error {
 	now := r.Stored.Time()
 	open, daily, dailyBytes := 0, 0, r.Size
 	for _, e := range all {
-		if nameOf(e.proposer) != nameOf(r.Proposer) {
+		if e.login != r.Login {
 			continue
 		}
 		if e.isOpen(now) {

@@ -1,7 +1,8 @@
 // Package proposals stores proposals, the decisions on them, and the ids of the jobs that ran them.
 //
 // It checks no signature, because it need not have the callers' keys: clients and nodes verify what
-// they read. It only keeps a caller from storing anything in another's name, or too much.
+// they read. It goes by logins, whose names may differ from the signers', and keeps one login from
+// changing what another has stored, or from storing too much.
 package proposals
 
 import (
@@ -9,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +33,8 @@ type Options struct {
 	// proposals together may take.
 	MaxAge  time.Duration
 	MaxSize int64
+	// IsAdmin reports whether a login's rejection ends a proposal.
+	IsAdmin func(login string) bool
 	// Announce is called once for each proposal and each decision, by the broker that stored it. It
 	// must not block.
 	Announce func(Event)
@@ -52,29 +54,37 @@ type Service struct {
 // A record is the part of a stored proposal that changes. It is written before the proposal's
 // envelope and deleted after it, so that a crash leaves no envelope without a record.
 type record struct {
-	Proposer string          `json:"proposer"`
-	Stored   protocol.Millis `json:"stored"`
-	Expires  protocol.Millis `json:"expires"`
+	// Login is the login that stored the proposal.
+	Login   string          `json:"login"`
+	Stored  protocol.Millis `json:"stored"`
+	Expires protocol.Millis `json:"expires"`
 	// Size is that of the envelope.
 	Size int64 `json:"size"`
-	// Decisions holds at most one approval for each caller, and then at most one other verdict.
+	// Decisions holds at most one approval and one rejection for each login. Only the last can be final.
 	Decisions []decision `json:"decisions,omitempty"`
 	Runs      []string   `json:"runs,omitempty"`
 }
 
 type decision struct {
+	Login    string           `json:"login"`
 	By       string           `json:"by"`
 	Verdict  protocol.Verdict `json:"verdict"`
 	Envelope []byte           `json:"envelope"`
+	// Final is true of a withdrawal, and of a rejection by an administrator or the proposer.
+	Final bool `json:"final,omitempty"`
 }
+
+func (r *record) ended() bool { return len(r.Decisions) > 0 && r.Decisions[len(r.Decisions)-1].Final }
 
 func (r *record) status() (status protocol.ProposalStatus) {
 	for _, d := range r.Decisions {
-		switch d.Verdict {
-		case protocol.Withdraw:
+		switch {
+		case d.Verdict == protocol.Withdraw:
 			status.WithdrawnBy = d.By
-		case protocol.Reject:
+		case d.Final:
 			status.RejectedBy = d.By
+		case d.Verdict == protocol.Reject:
+			status.Rejections = append(status.Rejections, d.Envelope)
 		}
 	}
 	return status
@@ -117,20 +127,6 @@ func (s *Service) Serve(m *bus.Mux) {
 	bus.Handle(m, protocol.KindNode, protocol.OpProposalStatus, bus.SmallQuestion, s.Status)
 }
 
-// checkName refuses a caller id whose name is not the one that the peer logged in with.
-func checkName(from protocol.Peer, id string) error {
-	if nameOf(id) != from.Name {
-		return fmt.Errorf("you are logged in to the broker as %s, so it stores nothing from you in the name of %s",
-			from.Name, id)
-	}
-	return nil
-}
-
-func nameOf(caller string) string {
-	_, name, _ := strings.Cut(caller, "=")
-	return name
-}
-
 func notFound(id string) error {
 	return &protocol.Refusal{Code: protocol.CodeNotFound, Message: fmt.Sprintf("there is no proposal %.40s", id)}
 }
@@ -141,15 +137,12 @@ func (s *Service) Propose(ctx context.Context, from protocol.Peer, envelope []by
 	if err != nil {
 		return none, err
 	}
-	if err := checkName(from, p.Proposer); err != nil {
-		return none, err
-	}
 	now := time.Now()
 	if p.Created.Time().After(now.Add(maxClockLead)) || !p.Expires.Time().After(now) {
 		return none, fmt.Errorf("the proposal is not valid at the broker's time, %s; check your clock",
 			now.UTC().Format(time.RFC3339))
 	}
-	r := record{Proposer: p.Proposer, Stored: protocol.At(now), Expires: p.Expires, Size: int64(len(envelope))}
+	r := record{Login: from.Name, Stored: protocol.At(now), Expires: p.Expires, Size: int64(len(envelope))}
 	if err := s.admit(ctx, p.ID(), r); err != nil {
 		return none, err
 	}
@@ -161,7 +154,7 @@ func (s *Service) Propose(ctx context.Context, from protocol.Peer, envelope []by
 		return none, nil // The caller has asked again after a failover.
 	}
 	if err == nil {
-		s.Announce(newEvent(p, nil))
+		s.Announce(newEvent(from.Name, p, nil))
 	}
 	return none, err
 }
@@ -192,9 +185,6 @@ func (s *Service) Decide(ctx context.Context, from protocol.Peer, envelope []byt
 	if err != nil {
 		return none, err
 	}
-	if err := checkName(from, d.By); err != nil {
-		return none, err
-	}
 	id := protocol.ProposalID(d.Proposal)
 	proposed, err := s.envelope(ctx, id)
 	if err != nil {
@@ -207,14 +197,21 @@ func (s *Service) Decide(ctx context.Context, from protocol.Peer, envelope []byt
 	if err := d.Concerns(&p.SignedProposal); err != nil {
 		return none, err
 	}
-	changed, err := s.modify(ctx, id, func(r *record) error { return r.add(decision{d.By, d.Verdict, envelope}) })
+	changed, err := s.modify(ctx, id, func(r *record) error {
+		own := from.Name == r.Login && d.By == p.Proposer
+		if d.Verdict == protocol.Withdraw && !own {
+			return fmt.Errorf("only the login that stored the proposal, %s, may withdraw it", r.Login)
+		}
+		final := d.Verdict != protocol.Approve && (own || s.IsAdmin(from.Name))
+		return r.add(decision{Login: from.Name, By: d.By, Verdict: d.Verdict, Envelope: envelope, Final: final})
+	})
 	if changed {
-		s.Announce(newEvent(p, &d.Decision))
+		s.Announce(newEvent(from.Name, p, &d.Decision))
 	}
 	return none, err
 }
 
-// add adds a decision. It replaces the caller's earlier approval, whose key may have been revoked.
+// add adds a decision. It replaces the login's earlier one with that verdict, whose key may have been revoked.
 func (r *record) add(d decision) error {
 	if slices.ContainsFunc(r.Decisions, func(old decision) bool { return slices.Equal(old.Envelope, d.Envelope) }) {
 		return errUnchanged
@@ -222,13 +219,37 @@ func (r *record) add(d decision) error {
 	if err := r.checkOpen(); err != nil {
 		return err
 	}
-	if d.Verdict == protocol.Approve {
-		r.Decisions = slices.DeleteFunc(r.Decisions, func(old decision) bool { return nameOf(old.By) == nameOf(d.By) })
-		if len(r.Decisions) >= protocol.MaxApprovals {
-			return fmt.Errorf("the proposal has %d approvals, which is the limit", len(r.Decisions))
+	if !d.Final {
+		if err := r.makeRoomFor(d); err != nil {
+			return err
 		}
 	}
 	r.Decisions = append(r.Decisions, d)
+	return nil
+}
+
+func (r *record) makeRoomFor(d decision) error {
+	var kept []decision
+	alike := 0
+	for _, old := range r.Decisions {
+		switch {
+		case old.Login != d.Login:
+		case old.By != d.By:
+			return fmt.Errorf("the login %s has decided as %s, and each person needs a login of their own", d.Login, old.By)
+		case old.Verdict == d.Verdict:
+			continue
+		case old.Verdict == protocol.Reject:
+			return errors.New("you have rejected the proposal, and that cannot be undone")
+		}
+		if old.Verdict == d.Verdict {
+			alike++
+		}
+		kept = append(kept, old)
+	}
+	if alike >= protocol.MaxApprovals {
+		return fmt.Errorf("%d callers have %s the proposal, which is the limit", alike, d.Verdict.Past())
+	}
+	r.Decisions = kept
 	return nil
 }
 
@@ -238,8 +259,8 @@ func (s *Service) NoteRun(ctx context.Context, from protocol.Peer, q protocol.Pr
 		switch err := r.checkOpen(); {
 		case err != nil:
 			return err
-		case nameOf(r.Proposer) != from.Name:
-			return fmt.Errorf("only its proposer, %s, may run the proposal", r.Proposer)
+		case r.Login != from.Name:
+			return fmt.Errorf("only the login that stored the proposal, %s, may run it", r.Login)
 		case !protocol.ValidID(q.Job):
 			return errors.New("the proposal's job has no valid id")
 		case slices.Contains(r.Runs, q.Job):

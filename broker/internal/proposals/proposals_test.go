@@ -51,6 +51,7 @@ func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t}
 	f.Service = New(Options{
 		Store: pkitest.Must(store.New(nc, store.Options{Replicas: 1})), MaxAge: time.Hour, MaxSize: 1 << 30,
+		IsAdmin:  func(login string) bool { return login == "admin" },
 		Announce: func(e Event) { f.events = append(f.events, e.Event+" "+e.By) },
 	})
 	f.expect(f.Store.Open(t.Context()), "")
@@ -115,18 +116,38 @@ func (f *fixture) expire(p *protocol.Proposal) {
 	f.expect(err, "")
 }
 
-func TestACallerStoresOnlyInItsOwnName(t *testing.T) {
+func TestALoginChangesOnlyItsOwnDecisions(t *testing.T) {
 	f := newFixture(t)
 	p := f.sign(alice, time.Now(), 1)
-	f.expect(f.submit(bob, p), "nothing from you in the name of cert=alice")
+	f.expect(f.submit("login-alice", p), "")
+	genuine := f.decision(bob, protocol.Approve, p)
+	f.expect(f.decide("login-bob", genuine), "")
+	f.expect(f.decide("cron", f.decision(bob, protocol.Approve, p)), "")
+	f.expect(f.decide("cron", f.decision("carol", protocol.Approve, p)), "a login of their own")
+	f.expect(f.decide("intern", f.decision(alice, protocol.Reject, p)), "")
+	f.expect(f.decide("carol", f.decision("carol", protocol.Reject, p)), "")
+	f.expect(f.decide("carol", f.decision("carol", protocol.Approve, p)), "cannot be undone")
+	stored := pkitest.Must(f.get(p.ID()))
+	if stored.Ended || len(stored.Decisions) != 4 || !slices.Equal(stored.Decisions[0], genuine) {
+		t.Errorf("the proposal has %d decisions, and ended is %v", len(stored.Decisions), stored.Ended)
+	}
+	f.expect(f.decide("admin", f.decision("root", protocol.Reject, p)), "")
+	if status := pkitest.Must(f.status(p.ID())); status.RejectedBy != "cert=root" || len(status.Rejections) != 2 {
+		t.Errorf("a node is told %+v", status)
+	}
+}
+
+func TestOnlyItsLoginWithdrawsOrRunsAProposal(t *testing.T) {
+	f := newFixture(t)
+	p := f.sign(alice, time.Now(), 1)
 	f.expect(f.decide(bob, f.decision(bob, protocol.Approve, p)), "there is no proposal")
 	f.expect(f.submit(alice, p), "")
-	f.expect(f.decide(alice, f.decision(bob, protocol.Approve, p)), "in the name of cert=bob")
-	f.expect(f.decide(bob, f.decision(alice, protocol.Withdraw, p)), "in the name of cert=alice")
+	f.expect(f.submit(bob, p), "") // That does not make it bob's.
+	f.expect(f.decide(bob, f.decision(alice, protocol.Withdraw, p)), "only the login that stored")
 	f.expect(f.decide(bob, f.decision(bob, protocol.Withdraw, p)), "only the proposer")
 	f.expect(f.decide(alice, f.decision(alice, protocol.Approve, p)), "their own")
 	_, err := f.NoteRun(t.Context(), bob.peer(), protocol.ProposalRun{ID: p.ID(), Job: protocol.NewID()})
-	f.expect(err, "only its proposer")
+	f.expect(err, "only the login that stored")
 	f.expect(f.submit(alice, f.sign(alice, time.Now().Add(time.Hour), 1)), "check your clock")
 	f.expect(f.submit(alice, f.sign(alice, time.Now().Add(-2*time.Hour), 1)), "check your clock")
 	if stored, err := f.get(p.ID()[:8]); err != nil || len(stored.Decisions)+len(stored.Runs) > 0 {
@@ -144,7 +165,7 @@ func TestARepeatedQuestionChangesNothing(t *testing.T) {
 		f.expect(f.submit(alice, p), "")
 	}
 	f.expect(f.decide(bob, f.decision(bob, protocol.Reject, p)), "withdrawn by cert=alice")
-	if status, err := f.status(p.ID()); err != nil || status != (protocol.ProposalStatus{WithdrawnBy: "cert=alice"}) {
+	if status, err := f.status(p.ID()); err != nil || status.WithdrawnBy != "cert=alice" || status.RejectedBy != "" {
 		t.Errorf("a node is told %+v, %v", status, err)
 	}
 	if want := []string{"proposed cert=alice", "approved cert=bob", "withdrawn cert=alice"}; !slices.Equal(f.events, want) {

@@ -35,7 +35,7 @@ func (s *Service) load(ctx context.Context, id string) (stored protocol.StoredPr
 	if err != nil {
 		return stored, err
 	}
-	stored.Runs = e.Value.Runs
+	stored.Runs, stored.Ended = e.Value.Runs, e.Value.ended()
 	for _, d := range e.Value.Decisions {
 		stored.Decisions = append(stored.Decisions, d.Envelope)
 	}

@@ -19,6 +19,9 @@ import (
 func (b *Playbook) Propose(
 	ctx context.Context, fleet *client.Client, o Options, opts client.ProposeOptions,
 ) (*client.Proposal, error) {
+	if err := fleet.CheckProposals(ctx); err != nil {
+		return nil, err
+	}
 	top, err := b.newRun(ctx, fleet, o)
 	if err != nil {
 		return nil, err
@@ -63,7 +66,8 @@ func (b *Playbook) Propose(
 		return nil, err
 	}
 	if len(plans) == 0 {
-		return nil, errors.New("no node's policy asks for approval of any step, so there is nothing to propose")
+		return nil, cmp.Or(p.refusal,
+			errors.New("no node's policy asks for approval of any step, so there is nothing to propose"))
 	}
 	return fleet.ProposePlaybook(ctx, book, plans, opts)
 }
@@ -115,6 +119,8 @@ type proposer struct {
 	nodes     map[*step][]string
 	all       []string
 	shipments []*shipment
+	// refusal is the first refusal of a step that approvals would not lift.
+	refusal error
 }
 
 func (p *proposer) closeShipments() {
@@ -223,11 +229,15 @@ func (p *proposer) planStep(ctx context.Context, s *step) (plans []*client.Plan,
 	}
 	needed, answered := false, false
 	for i := 0; i < len(requests) && !needed; i++ {
-		needs, answers, err := p.session.NeedsApproval(ctx, k.withTimeout(requests[i]))
+		probe, err := p.session.ProbeApproval(ctx, k.withTimeout(requests[i]))
 		if err != nil && !errors.Is(err, client.ErrNoTargets) {
 			return nil, fmt.Errorf("cannot be tried: %w", err)
 		}
-		needed, answered = needs, answered || answers
+		needed, answered = probe.Needed, answered || probe.Answered
+		if r := probe.Refusal; r != nil && p.refusal == nil {
+			p.refusal = fmt.Errorf("no step can be proposed, and the step %s would not run on %s: %s",
+				s.name, r.Sender, r.Message)
+		}
 	}
 	switch {
 	case needed && obstacle != nil:

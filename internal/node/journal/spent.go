@@ -37,9 +37,9 @@ type SpentError struct {
 
 func (e SpentError) Error() string {
 	if e.Request == "" {
-		return protocol.SpentText + ": this node may have run it already"
+		return "it is spent: this node may have run it already"
 	}
-	return protocol.SpentText + ": this node started it as job " + e.Request
+	return "it is spent: this node started it as job " + e.Request
 }
 
 // ErrClockSetBack reports a proposal whose record may have been pruned.

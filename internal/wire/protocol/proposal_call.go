@@ -6,10 +6,6 @@ import (
 	"slices"
 )
 
-// SpentText follows "proposal ID: " in the denial of a node that has started the proposed call before.
-// A client that runs a proposal again leaves those nodes out.
-const SpentText = "it is spent"
-
 // MaxApprovals bounds the approvals that one call carries.
 const MaxApprovals = 32
 

@@ -3,7 +3,7 @@ package protocol
 // The questions about stored proposals. Any caller may read them, and each question is safe to repeat.
 const (
 	// OpPropose stores the envelope of a [Proposal], and OpProposalDecide that of a [SignedDecision].
-	// The name in the signer's id must be the one that the caller logged in with.
+	// Only the login that stored a proposal can store its withdrawal.
 	OpPropose        Op[[]byte, None] = "propose"
 	OpProposalDecide Op[[]byte, None] = "proposal-decide"
 	// OpProposalRun notes a job that is about to run a proposal. It fails unless the proposal is open.
@@ -19,10 +19,14 @@ const (
 // not signed, so it may only ever keep a call from running.
 const OpProposalStatus Op[ProposalQuery, ProposalStatus] = "proposal-status"
 
-// A ProposalStatus says who has ended a proposal. Both fields are empty if nobody has.
+// A ProposalStatus says who has withdrawn or rejected a proposal.
 type ProposalStatus struct {
+	// WithdrawnBy names the proposer, and RejectedBy an administrator. Either ends the proposal.
 	WithdrawnBy string `json:"withdrawn_by,omitempty"`
 	RejectedBy  string `json:"rejected_by,omitempty"`
+	// Rejections holds the envelopes of other callers' rejections. A node heeds those whose signer
+	// could have approved.
+	Rejections [][]byte `json:"rejections,omitempty"`
 }
 
 // A ProposalQuery names a proposal by its id. For [OpProposalGet] the start of the id is enough.
@@ -41,6 +45,8 @@ type StoredProposal struct {
 	Proposal  []byte   `json:"proposal"`
 	Decisions [][]byte `json:"decisions,omitempty"`
 	Runs      []string `json:"runs,omitempty"`
+	// Ended is true if the last decision has ended the proposal.
+	Ended bool `json:"ended,omitempty"`
 }
 
 // A ProposalListQuery asks for one page of proposals.

@@ -35,6 +35,8 @@ type ResultHeader struct {
 	Clock Millis `json:"clock,omitempty"`
 	// Needs is set if a policy denied the call for want of approvals or a reason.
 	Needs *Needs `json:"needs,omitempty"`
+	// Spent is true if the call was denied because the node has started its proposed call before.
+	Spent bool `json:"spent,omitempty"`
 }
 
 // A Match is the data of an ok result in ModeMatch.

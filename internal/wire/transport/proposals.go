@@ -35,6 +35,8 @@ type Proposal struct {
 	// ProposerExpired is set if the proposer's certificate has expired since Created.
 	ProposerExpired bool
 	Decisions       []Decision
+	// Ended is true if the broker says that the last decision has ended the proposal.
+	Ended bool
 	// Runs holds the ids of its jobs. It comes from the broker, and is not signed.
 	Runs []string
 }

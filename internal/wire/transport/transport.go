@@ -153,6 +153,8 @@ type TargetResult struct {
 	Size int64
 	// Needs is set if a policy denied the call for want of approvals or a reason.
 	Needs *protocol.Needs
+	// Spent is true if the node has started the proposed call before.
+	Spent bool
 	// OutputCut is true if the end of the live output did not arrive.
 	OutputCut bool
 	// DataDropped is true if a job's record holds the node's outcome without its data.
