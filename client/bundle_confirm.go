@@ -44,9 +44,12 @@ type installation struct {
 	unsure bool
 }
 
+// confirms reports whether the plan installs a bundle, which each node must then be told to keep.
+func (p *Plan) confirms() bool { return p.push != nil && !p.push.noop && !p.req.DryRun }
+
 // confirming returns the exchange itself, unless the plan installs a bundle.
 func (p *Plan) confirming(ctx context.Context, exchange transport.Exchange) transport.Exchange {
-	if p.push == nil || p.push.noop || p.req.DryRun {
+	if !p.confirms() {
 		return exchange
 	}
 	// Each target has one result, so no node's confirmation waits for the observer.
@@ -130,7 +133,8 @@ func (c *confirmer) confirm(ctx context.Context, group map[string]installation) 
 		Selection: Selection{Collective: p.query.Collective, Nodes: slices.Collect(maps.Keys(group)), Online: new(false)},
 		Agent:     bundle.Agent, Action: bundle.Confirm, Inputs: bundle.ConfirmInputs(p.push.header.BundleID),
 		Reason: p.req.Reason, Timeout: confirmTimeout, TTL: p.req.TTL,
-		Rollout: Rollout{Batch: Count(0)}, // In place of default_batch_size.
+		Rollout:  Rollout{Batch: Count(0)}, // In place of default_batch_size.
+		NoRecord: true, confirmation: true,
 	}
 	settle := func(answer Result) {
 		node := group[answer.Sender]
@@ -176,6 +180,7 @@ func (node installation) outcome(answer Result) *transport.TargetResult {
 		r.Outcome = protocol.Failed
 		r.Message = fmt.Sprintf("it undoes the bundle, which could not be confirmed: %s", answer.Message)
 	}
-	r.Status, r.Data = agents.OtherError, nil
+	// The node's reply said ok, so the job's record must get this outcome from the client.
+	r.Status, r.Data, r.Replied = agents.OtherError, nil, false
 	return &r
 }

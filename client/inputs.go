@@ -49,7 +49,7 @@ func (p *Plan) checkInputs() error {
 		const format = "the input %q is sensitive, so the broker cannot store it for a detached call; " +
 			"pass it as a secret, or wait for the results"
 		return fmt.Errorf(format, p.sensitive[0])
-	case req.NoRecord && p.Changing:
+	case req.NoRecord && p.Changing && !req.confirmation:
 		p.req.NoRecord = false
 	}
 	return nil

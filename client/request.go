@@ -79,6 +79,8 @@ type Request struct {
 	bundle *Bundle          // See [Bundle.Push].
 	kill   *protocol.Kill   // Set when the request stops another.
 	run    protocol.RunCall // See [RunRecorder.Mark].
+	// confirmation is true for a call that confirms a push. The push's job records its outcome.
+	confirmation bool
 	// approved is set when the request is a call of a proposal. It supplies the reason, and decides
 	// which inputs are sensitive. The action, inputs, secrets and attachment must be the proposed ones.
 	approved *protocol.ApprovedCall

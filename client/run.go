@@ -91,6 +91,7 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 		TTL: req.TTL, Timeout: p.Timeout,
 		Record: !req.NoRecord && !req.DryRun, MustRecord: p.detached() || p.queues(), ReadOnly: !p.Changing,
 	}
+	spec.Confirms = p.confirms()
 	spec.Batched = obs.Admit != nil && !p.detached()
 	spec.OnClones = p.session.client.warnOfClones
 	spec.Call.Stream = obs.Output != nil && !p.detached()

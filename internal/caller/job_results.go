@@ -27,6 +27,7 @@ func (c *Caller) JobResults(
 		latest, err := Ask(ctx, c, protocol.OpJobGet, protocol.JobID{ID: j.Call.ID})
 		seenBefore := slices.Collect(maps.Keys(r.partial))
 		if err == nil {
+			r.confirms = latest.Confirms
 			err = r.readReplies(ctx)
 		}
 		if err == nil {
@@ -43,7 +44,7 @@ func (c *Caller) JobResults(
 			r.reportPartial(seenBefore)
 		}
 		ended := isFinished(record) && !record.AwaitsOutput
-		if !follow || len(r.open) == 0 || ended || !retry.Sleep(ctx, pollInterval) {
+		if !follow || len(r.open)+len(r.held) == 0 || ended || !retry.Sleep(ctx, pollInterval) {
 			break
 		}
 	}
@@ -61,13 +62,17 @@ type jobReader struct {
 	open   map[string]*reply // The targets that have not been reported yet.
 	// partial holds the results that lack their data. A whole copy may follow in the record.
 	partial map[string]transport.TargetResult
-	spool   *spool
-	cursor  uint64
+	// held holds the ok results of a job whose client confirms them, until the record says which stand.
+	held     map[string]transport.TargetResult
+	confirms bool
+	spool    *spool
+	cursor   uint64
 }
 
 func (c *Caller) newJobReader(j *transport.Job, see func(transport.TargetResult)) *jobReader {
 	r := &jobReader{
 		Job: j, caller: c, nodes: sinceIssue(j, c.provider), see: see, spool: &spool{},
+		held: map[string]transport.TargetResult{},
 		open: make(map[string]*reply, len(j.Targets)), partial: map[string]transport.TargetResult{},
 	}
 	for _, identity := range j.Targets {
@@ -142,6 +147,10 @@ func (r *jobReader) report(result transport.TargetResult) {
 	r.open[result.Identity].release(r.spool)
 	delete(r.open, result.Identity)
 	delete(r.partial, result.Identity)
+	if r.confirms && result.Outcome == protocol.OK {
+		r.held[result.Identity] = result
+		return
+	}
 	r.see(result)
 }
 
@@ -166,13 +175,20 @@ func (r *jobReader) finish(record protocol.JobRecord) {
 			group.Outcome = protocol.Silent
 		}
 		for _, identity := range group.Targets {
-			if r.open[identity] != nil {
-				r.report(transport.Unanswered(identity, group.Outcome, group.Reason))
+			result := transport.Unanswered(identity, group.Outcome, group.Reason)
+			if _, held := r.held[identity]; held {
+				delete(r.held, identity)
+				r.see(result)
+			} else if r.open[identity] != nil {
+				r.report(result)
 			}
 		}
 	}
 	for _, identity := range r.Targets {
+		result, held := r.held[identity]
 		switch reply := r.open[identity]; {
+		case held && isFinished(record):
+			r.see(result)
 		case reply == nil:
 		case reply.problem != nil:
 			reason := fmt.Sprintf("the stored reply was discarded (%v)%s", reply.problem, mayHaveRun)

@@ -45,7 +45,7 @@ func (x *exchange) openRecord(ctx context.Context, request protocol.Request) (*r
 	r.open = protocol.JobOpen{
 		Request: request.Encode(), Targets: o.Fleet, Options: o.Options,
 		Tracked: o.MustRecord, Provisional: !o.MustRecord,
-		Note: protocol.JobNote{Outcomes: o.Known, Wait: r.wait.Milliseconds()},
+		Note: protocol.JobNote{Outcomes: o.Known, Wait: r.wait.Milliseconds(), Confirms: o.Confirms},
 	}
 	if o.MustRecord {
 		return r, r.mustOpen(ctx, o.Call.Detached)

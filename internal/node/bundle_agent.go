@@ -63,7 +63,7 @@ func (a bundleAgent) runInstall(ctx context.Context, req *agents.Request, in ins
 }
 
 func (a bundleAgent) openOffer(ctx context.Context, req *agents.Request, in installInputs) (o *offer, err error) {
-	o = &offer{}
+	o = &offer{request: req.ID}
 	o.signed, err = bundle.SignedHeader(in.Header, in.Signature)
 	if err != nil {
 		return nil, err

@@ -24,12 +24,16 @@ type offer struct {
 	signed protocol.Signed
 	// released is true if its signer's release stands for a confirmation.
 	released bool
+	// request is the id of the call that brought it, if one did.
+	request string
 	// packed is set by fetch.
 	packed []byte
 }
 
 func (o *offer) record() bundlestore.Record {
-	return bundlestore.Record{BundleID: o.BundleID, Signer: o.Signer, Installed: protocol.At(time.Now())}
+	return bundlestore.Record{
+		BundleID: o.BundleID, Signer: o.Signer, Installed: protocol.At(time.Now()), Request: o.request,
+	}
 }
 
 // isFor reports whether the signed header selects this node.

@@ -40,8 +40,8 @@ type trial struct {
 
 // openBundles reads the state, and makes the files of the confirmed bundle ready. A bundle that was
 // pending when the last daemon ended is not used, because it may be what ended it. The result is
-// the audit entry of a bundle that was undone.
-func (n *Node) openBundles(own *config.Config) (undone *audit.Entry, err error) {
+// the audit entries of a bundle that was undone.
+func (n *Node) openBundles(own *config.Config) (undone []audit.Entry, err error) {
 	b := &n.bundles
 	b.store, b.users = bundlestore.Of(own), map[uint64]int{}
 	state, err := b.store.Load()
@@ -54,11 +54,11 @@ func (n *Node) openBundles(own *config.Config) (undone *audit.Entry, err error) 
 	}
 	switch {
 	case b.store.ResetRequested():
-		undone = new(undoneEntry("reset", state, state.Reset()))
+		undone = undoneEntries("reset", state, state.Reset())
 		err = n.saveReset()
 	case state.Pending.Serial != 0:
 		next := state.Reverted("the daemon stopped before it was confirmed")
-		undone = new(undoneEntry("revert", state, next))
+		undone = undoneEntries("revert", state, next)
 		n.saveReverted(next)
 	}
 	n.pruneBundles()
@@ -207,7 +207,7 @@ func (n *Node) revert(t *trial, why string) {
 	state := *n.bundles.state.Load()
 	next := state.Reverted(why)
 	n.saveReverted(next)
-	n.auditUndone(undoneEntry("revert", state, next))
+	n.auditUndone(undoneEntries("revert", state, next))
 	n.registrar.notifyChange()
 	n.catchUpSoon() // A release that came during the trial was passed over.
 }
@@ -234,18 +234,26 @@ func (n *Node) resetIfRequested(ctx context.Context) {
 	state := *n.bundles.state.Load()
 	n.bundles.state.Store(new(state.Reset()))
 	n.bundles.catchUp.refusal.Store(nil)
-	n.auditUndone(undoneEntry("reset", state, state.Reset()))
+	n.auditUndone(undoneEntries("reset", state, state.Reset()))
 	n.registrar.notifyChange()
 	if err := n.saveReset(); err != nil {
 		n.log.Error().Err(err).Msg("cannot record the reset")
 	}
 }
 
-func undoneEntry(action string, before, after bundlestore.State) audit.Entry {
+// undoneEntries returns the audit entry of a revert or a reset. If that undid a pending bundle, a second
+// entry replaces the result of the call which installed it.
+func undoneEntries(action string, before, after bundlestore.State) []audit.Entry {
 	entry := bundleEntry(audit.Result, cmp.Or(before.Pending, before.Current))
 	entry.Action, entry.Caller, entry.Via = action, "", "node"
 	entry.Outcome, entry.Reason = string(protocol.OK), after.Undone
-	return entry
+	if before.Pending.Request == "" {
+		return []audit.Entry{entry}
+	}
+	install := bundleEntry(audit.Result, before.Pending)
+	install.RequestID, install.Action, install.Via = before.Pending.Request, bundle.Install, entry.Via
+	install.Outcome, install.Reason = string(protocol.Failed), after.Undone
+	return []audit.Entry{entry, install}
 }
 
 // bundleEntry returns the audit entry for something that the node does to a bundle without a request.
@@ -256,9 +264,11 @@ func bundleEntry(event audit.Event, r bundlestore.Record) audit.Entry {
 	}
 }
 
-func (n *Node) auditUndone(entry audit.Entry) {
-	n.log.Warn().Msg(entry.Reason)
-	n.auditBundle(entry)
+func (n *Node) auditUndone(entries []audit.Entry) {
+	n.log.Warn().Msg(entries[0].Reason)
+	for _, entry := range entries {
+		n.auditBundle(entry)
+	}
 }
 
 // auditBundle audits something that has already happened, so a failure can only be logged.

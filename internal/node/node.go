@@ -175,7 +175,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	}
 	n.switchTo(c)
 	if undone != nil {
-		n.auditUndone(*undone)
+		n.auditUndone(undone)
 	}
 	n.adoptAnsweredCommands(unfinished)
 	n.resumeUnfinished(unfinished, orphans)

@@ -40,7 +40,10 @@ func (n *Node) Reload(ctx context.Context, own *config.Config) error {
 		t.fallback, c = c, pending
 	} else if t != nil {
 		n.retire(n.endTrial())
-		n.saveReverted(n.bundles.state.Load().Reverted("the node opted out before it was confirmed"))
+		state := *n.bundles.state.Load()
+		next := state.Reverted("the node opted out before it was confirmed")
+		n.saveReverted(next)
+		n.auditUndone(undoneEntries("revert", state, next))
 	}
 	n.retire(n.switchTo(c))
 	n.registrar.notifyChange()

@@ -44,6 +44,7 @@ func (s *Service) open(ctx context.Context, from protocol.Peer, q protocol.JobOp
 		Outcomes: q.Note.Outcomes,
 		Wait:     min(q.Note.Wait, maxWait),
 		Closed:   q.Note.Closed,
+		Confirms: q.Note.Confirms,
 	}
 	r, err := newRecord(header{
 		Owner: from.Name, Request: q.Request, Targets: q.Targets, Options: q.Options, Note: first,

@@ -18,6 +18,11 @@ func (t *target) speaksForItself() bool {
 	return t.answered() || t.refusal && (t.noted == nil || t.queued || t.detached)
 }
 
+// unconfirmed reports whether a target's ok reply needs a confirmation that the client has not reported.
+func (r *record) unconfirmed(t *target) bool {
+	return r.Note.Confirms && t.result == protocol.OK && (t.noted != nil || !r.closed)
+}
+
 // unaccounted reports whether the record holds nothing about a target's fate.
 func (t *target) unaccounted() bool {
 	return t.result == "" && t.noted == nil && !t.queued && !t.detached
@@ -30,6 +35,12 @@ func (r *record) unsent(t *target) bool { return r.tracked && !t.sent && t.unacc
 // is empty for a target that replied, because the reply has its own.
 func (r *record) outcome(t *target, now time.Time) (outcome protocol.Outcome, reason string) {
 	switch {
+	case r.unconfirmed(t) && t.noted != nil:
+		return t.noted.Outcome, t.noted.Reason
+	case r.unconfirmed(t) && (r.abandoned || now.After(r.until)):
+		return protocol.Silent, "it undoes the change unless that was confirmed, and " + abandonedReason
+	case r.unconfirmed(t):
+		return "", ""
 	case t.speaksForItself():
 		return t.result, ""
 	case t.queued:

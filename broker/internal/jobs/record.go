@@ -32,6 +32,7 @@ type note struct {
 	Queue    *protocol.JobQueue    `json:"queue,omitempty"`
 	Wait     int64                 `json:"wait,omitempty"`
 	Closed   bool                  `json:"closed,omitempty"`
+	Confirms bool                  `json:"confirms,omitempty"`
 	Cancel   string                `json:"cancel,omitempty"`
 	Sending  []string              `json:"sending,omitempty"`
 	Detach   *protocol.JobDetach   `json:"detach,omitempty"`
@@ -272,6 +273,7 @@ func (r *record) summary(now time.Time) protocol.JobSummary {
 
 func (r *record) export(now time.Time) protocol.JobRecord {
 	out := protocol.JobRecord{JobSummary: r.summary(now), Request: r.Request, Names: r.Targets, Options: r.Options}
+	out.Confirms = r.Note.Confirms
 	if r.queue != nil {
 		out.QueueRequest = r.queue.Request
 	}
@@ -282,7 +284,7 @@ func (r *record) export(now time.Time) protocol.JobRecord {
 	for _, name := range r.Targets {
 		t := r.targets[name]
 		outcome, reason := r.outcome(t, now)
-		if outcome == "" || t.speaksForItself() {
+		if outcome == "" || t.speaksForItself() && !r.unconfirmed(t) {
 			continue
 		}
 		key := [2]string{string(outcome), reason}

@@ -36,6 +36,8 @@ type Record struct {
 	protocol.BundleID
 	Signer    string          `json:"signer"`
 	Installed protocol.Millis `json:"installed"`
+	// Request is the id of the call that installed it. It is empty if the node caught up.
+	Request string `json:"request,omitempty"`
 }
 
 // A State says which bundles a node has.

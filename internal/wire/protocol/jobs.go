@@ -93,6 +93,9 @@ type JobNote struct {
 	// Outcomes are for targets without a reply. A reply overrides them, even a late
 	// one.
 	Outcomes []JobOutcome `json:"outcomes,omitempty"`
+	// Confirms, in a job's first note, says that the client confirms each ok reply with a further
+	// call. Such a reply stands only once the job is closed without an outcome for its target.
+	Confirms bool `json:"confirms,omitempty"`
 	// Queue holds the request for targets that are down, and replaces their
 	// outcomes. It comes after a rollout's last batch, so that a rollout that
 	// stops queues nothing. A job has at most one: a repeat changes nothing, and
@@ -182,6 +185,8 @@ type JobRecord struct {
 	// Unanswered gives the present outcome of each target that has no stored
 	// final frame, and leaves out those whose result is still expected.
 	Unanswered []JobOutcome `json:"unanswered,omitempty"`
+	// Confirms is [JobNote.Confirms]. Unanswered then also has the targets whose ok replies do not stand.
+	Confirms bool `json:"confirms,omitempty"`
 	// AwaitsOutput is true while a result that is stored without its pieces may still be
 	// replaced by a whole one.
 	AwaitsOutput bool `json:"awaits_output,omitempty"`

@@ -90,6 +90,8 @@ type CallSpec struct {
 	Lifetime time.Duration
 	// Record asks for a job record. With MustRecord, Open fails if it cannot store one.
 	Record, MustRecord bool
+	// Confirms is [protocol.JobNote.Confirms].
+	Confirms bool
 	// Options holds the encoded [protocol.JobOptions] for the record.
 	Options []byte
 	// ReadOnly lets the call start before its record is stored.
