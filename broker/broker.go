@@ -29,6 +29,7 @@ import (
 	"example.org/muster/broker/internal/diskspace"
 	"example.org/muster/broker/internal/events"
 	"example.org/muster/broker/internal/jobs"
+	"example.org/muster/broker/internal/proposals"
 	"example.org/muster/broker/internal/registrar"
 	"example.org/muster/broker/internal/roster"
 	"example.org/muster/broker/internal/store"
@@ -77,6 +78,7 @@ type Broker struct {
 	registrar              *registrar.Registrar
 	attachments            *attachments.Service
 	bundles                *bundles.Service
+	proposals              *proposals.Service
 
 	// ctx ends with life, or when restart is called.
 	ctx     context.Context
@@ -198,9 +200,9 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	}
 
 	services := []func() error{
-		b.serveRoster, b.serveJobs, b.serveBundles,
+		b.serveRoster, b.serveJobs, b.serveProposals, b.serveBundles,
 		b.serveEnrolment, b.serveHealth, b.serveRole, b.watchConnections, b.exchangeReports,
-		b.serveProposals, b.serveEvents,
+		b.serveEvents,
 	}
 	for _, serve := range services {
 		if err := serve(); err != nil {

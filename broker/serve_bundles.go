@@ -11,6 +11,7 @@ import (
 func (b *Broker) serveBundles() error {
 	b.bundles = bundles.Serve(b.mux, bundles.Options{
 		Store: b.store, Roster: b.roster, Log: b.log, ReadsAll: b.accessControl.MayReadAll,
+		CheckProposal: b.proposals.CheckOpen,
 		// In a cluster every broker says so, because a node that asks its own too early learns nothing.
 		Released: func(serial uint64) { publish(b, protocol.Notices, protocol.Notice{Bundle: serial}) },
 	})

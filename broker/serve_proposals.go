@@ -20,6 +20,7 @@ func (b *Broker) serveProposals() error {
 		Store: b.store, Announce: hook.Announce, IsAdmin: b.accessControl.IsAdmin,
 		MaxAge: config.BrokerProposalsMaxAge.Get(b.cfg), MaxSize: config.BrokerProposalsMaxSize.Get(b.cfg),
 	})
+	b.proposals = service
 	service.Serve(b.mux)
 	b.every(min(max(service.MaxAge/2, time.Second), time.Hour), func(ctx context.Context) {
 		if b.store.Check() != nil {

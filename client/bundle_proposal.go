@@ -15,20 +15,19 @@ func (p *Proposal) PushesBundle() bool {
 	return len(calls) == 1 && calls[0].Agent == bundle.Agent && calls[0].Action == bundle.Install
 }
 
-// DiffBundle returns what a proposed push would change on the proposal's nodes. The content that it
-// compares has the digest that the proposer signed. The caller must be the proposer, an
-// administrator or an auditor, or be allowed "bundle get" on a node that has the bundle which the
-// push replaces.
+// DiffBundle returns what a proposed push would change on every node that its signed filter selects,
+// whether or not the proposal names it. The content has the digest that the proposer signed. The caller
+// must be the proposer, an administrator or an auditor, or be allowed "bundle get" on a node that has
+// the bundle which the push replaces.
 func (p *Proposal) DiffBundle(ctx context.Context) ([]BundleDiff, error) {
 	if !p.PushesBundle() {
 		return nil, fmt.Errorf("proposal %s does not push a bundle", p.stored.ID())
 	}
-	call := &p.stored.Body.Calls[0]
-	signed, h, err := bundleHeaderOf(call.Inputs)
+	signed, h, err := bundleHeaderOf(p.stored.Body.Calls[0].Inputs)
 	if err != nil {
 		return nil, err
 	}
-	sel := Selection{Collective: p.stored.Collective, Nodes: call.Nodes}
+	sel := Selection{Collective: h.Collective, Filter: h.Filter}
 	broker, entries, _, err := p.client.surveyBundles(ctx, sel)
 	if err != nil {
 		return nil, err

@@ -49,7 +49,7 @@ func (a *app) diffBundle(ctx context.Context, opts bundleDiffOptions, args []str
 	if opts.proposal == "" {
 		b, err = a.readBundle(args[0])
 	} else if !sel.Filter.IsZero() || sel.Nodes != nil {
-		err = usageError(errors.New("--proposal takes no filter, because the proposal names its nodes"))
+		err = usageError(errors.New("--proposal takes no filter, because the proposal has its own"))
 	}
 	if err != nil {
 		return nil, err

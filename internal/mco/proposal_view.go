@@ -63,9 +63,11 @@ func describeProposal(p *client.Proposal, width int) string {
 		if b := call.Bundle; b != nil {
 			add("Bundle", fmt.Sprintf("serial %d, sha256 %s", b.Serial, b.SHA256),
 				"To read its changes: mco bundle diff --proposal "+p.ID)
-			add("Later for", describeBundleFilter(b.Filter))
 		}
 		add("Nodes", names(call.Nodes))
+		if b := call.Bundle; b != nil {
+			add("Also for", describeBundleFilter(b.Filter))
+		}
 		if p.Playbook == nil {
 			add("Limits", describeLimits(call.Limits))
 		}
@@ -107,13 +109,13 @@ func describeProposedInputs(call client.ProposedCall) []string {
 	return lines
 }
 
-// describeBundleFilter says which nodes fetch a proposed bundle when they return or join.
+// describeBundleFilter says which nodes take a proposed bundle although the proposal does not name them.
 func describeBundleFilter(spec filter.Spec) string {
 	if spec.IsZero() {
-		return "every node that returns or joins"
+		return "EVERY OTHER NODE of the collective, now or when it connects"
 	}
 	encoded, _ := json.Marshal(spec) // Lists of text always encode.
-	return "any node that returns or joins, and matches " + printable.ASCII(string(encoded))
+	return "every other node, now or when it connects, that matches " + printable.ASCII(string(encoded))
 }
 
 func describeLimits(l client.ProposalLimits) string {

@@ -259,8 +259,8 @@ func (e *evaluator) allowReleased(o *offer, ref *protocol.ProposalRef) (entry au
 }
 
 // openProposal verifies the proposal to install exactly the offer's header, and finds its approvers.
-// Its list of nodes and its expiry do not apply, because the header that was approved says which
-// nodes the bundle is for.
+// Its list of nodes does not apply, because the header that was approved says which nodes the bundle
+// is for. The broker has checked that it was still open when the bundle was released.
 func (e *evaluator) openProposal(o *offer, ref *protocol.ProposalRef) (*proposal, error) {
 	signed, err := protocol.DecodeProposalHead(ref.Head)
 	if err != nil {

@@ -5,20 +5,63 @@ package bundles_test
 import (
 	"strings"
 	"testing"
+
+	"example.org/muster/client"
+	"example.org/muster/internal/testkit/fleettest"
 )
+
+// newGuardedTeam returns a team with two running nodes, on which bob's pushes need carol's approval.
+// Its folder has a change that is yet to be pushed.
+func newGuardedTeam(t *testing.T, security string) *team {
+	m := newTeam(t, security, "3")
+	m.write("policies/groups", []byte("sre "+m.id("carol")+"\n"))
+	m.write("policies/bundle.policy", []byte("policy default deny\n"+
+		"allow\t"+m.id("alice")+"\t*\t*\n"+
+		"allow\tsre\tget\t*\n"+
+		"allow with 1 of sre\t"+m.id("bob")+"\tinstall confirm\t*\n"))
+	m.start(node1, node2)
+	m.push("alice", "--all").Expect(0)
+	m.write("policies/rpcutil.policy", m.allowing("alice", "bob"))
+	return m
+}
+
+// proposeWithoutNode2 stops node2, and proposes a push that is signed for all nodes and names only node1.
+func (m *team) proposeWithoutNode2() (id string) {
+	m.Nodes[node2].Stop()
+	m.AwaitOnline(node1)
+	return strings.TrimSpace(m.push("bob", "--all", "--online", "--propose", "--reason", "One node").Expect(0).Stdout)
+}
+
+func TestAnApproverSeesEveryNodeThatWouldTakeTheBundle(t *testing.T) {
+	t.Parallel()
+	m := newGuardedTeam(t, "x509")
+	id := m.proposeWithoutNode2()
+	m.as("carol", "bundle", "diff", "--proposal", id).Expect(0, node1, node2)
+	m.as("carol", "approvals", "show", id).Expect(0, "1 node", m.shown("Also for"), "EVERY OTHER NODE")
+}
+
+func TestAWithdrawnPushDoesNotBecomeCurrent(t *testing.T) {
+	t.Parallel()
+	m := newGuardedTeam(t, "x509")
+	id := m.proposeWithoutNode2()
+	m.as("carol", "approvals", "approve", id, "--yes").Expect(0)
+	m.User = "bob"
+	proposal, err := m.Client().Proposal(t.Context(), id)
+	fleettest.Check(t, err)
+	withdraw := func(client.Result) { m.as("bob", "approvals", "withdraw", id).Expect(0) }
+	summary, err := proposal.Run(t.Context(), client.Observer{Result: withdraw})
+	fleettest.Check(t, err)
+	if summary.Counts[client.OK] != 1 || summary.Push.Current || !strings.Contains(summary.Stopped, "withdrawn") {
+		t.Errorf("the push ended as %+v, with %+v", summary, summary.Push)
+	}
+	m.StartNode(node2)
+	m.AwaitOnline(node1, node2)
+	m.as("bob", "rpc", "rpcutil", "ping", "-I", node2).Expect(2, "1 denied")
+}
 
 func TestAProposedPush(t *testing.T) {
 	underEachProvider(t, func(t *testing.T, security string) {
-		m := newTeam(t, security, "3")
-		m.write("policies/groups", []byte("sre "+m.id("carol")+"\n"))
-		m.write("policies/bundle.policy", []byte("policy default deny\n"+
-			"allow\t"+m.id("alice")+"\t*\t*\n"+
-			"allow\tsre\tget\t*\n"+
-			"allow with 1 of sre\t"+m.id("bob")+"\tinstall confirm\t*\n"))
-		m.start(node1, node2)
-		m.push("alice", "--all").Expect(0)
-
-		m.write("policies/rpcutil.policy", m.allowing("alice", "bob"))
+		m := newGuardedTeam(t, security)
 		m.push("bob", "--all").Expect(2, "2 denied")
 		id := strings.TrimSpace(m.push("bob", "--all", "--propose", "--reason", "Let me in").Expect(0).Stdout)
 		m.as("carol", "bundle", "diff", "--proposal", id).Expect(0, "+allow\t"+m.id("bob"))

@@ -125,11 +125,27 @@ func (s *Service) tryEndPush(ctx context.Context, from protocol.Peer, end protoc
 	r := k.record
 	r.Ended = true
 	if end.Release != nil {
+		if err := s.checkProposal(ctx, end.Release.Proposal); err != nil {
+			return err
+		}
 		if r.Releases, err = k.withRelease(*end.Release); err != nil {
 			return err
 		}
 	}
 	return s.write(ctx, k.Serial, r, k.revision)
+}
+
+// checkProposal refuses a release whose proposal has ended. A node may catch up long after that, so
+// it cannot make this check itself.
+func (s *Service) checkProposal(ctx context.Context, ref *protocol.ProposalRef) error {
+	if ref == nil {
+		return nil
+	}
+	p, err := protocol.DecodeProposalHead(ref.Head)
+	if err != nil {
+		return err
+	}
+	return s.CheckProposal(ctx, p.ID())
 }
 
 // withRelease returns the bundle's releases with one more, which replaces any of the same scope.

@@ -25,6 +25,18 @@ func (s *Service) Status(
 	}
 }
 
+// CheckOpen returns an error if a proposal is unknown, was withdrawn or rejected, or has expired.
+func (s *Service) CheckOpen(ctx context.Context, id string) error {
+	e, err := s.records.Get(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return notFound(id)
+	}
+	if err != nil {
+		return err
+	}
+	return e.Value.checkOpen()
+}
+
 func (s *Service) readStatus(ctx context.Context, id string) (protocol.ProposalStatus, error) {
 	e, err := s.records.Get(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
