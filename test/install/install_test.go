@@ -263,6 +263,12 @@ func damagedFiles(f *fleet) {
 
 	f.Nodes[f.node].Stop()
 	f.Append(dir+".bundle", "x")
+	f.restart()
+	f.expectInForce("one")
+
+	// The node's own policies may allow more, so it does not start without a whole copy.
+	f.Nodes[f.node].Stop()
+	f.write(filepath.Join(dir, "policies", "rpcutil.policy"), "")
 	f.mcod("--check").Expect(1, "is damaged")
 	f.mcod().Expect(1, "is damaged", "mcod bundle reset")
 	f.mcod("bundle", "reset").Expect(0)

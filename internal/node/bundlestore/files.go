@@ -52,8 +52,22 @@ func (s Store) Keep(serial uint64, packed []byte) error {
 	return file.Commit(s.Dir(serial) + packedExtension)
 }
 
-// Packed reads a stored bundle, and checks it against its digest.
+// Packed reads a stored bundle, and checks it against its digest. If the packed form is lost or
+// damaged, the unpacked files stand in for it, provided that they have that digest.
 func (s Store) Packed(id protocol.BundleID) ([]byte, error) {
+	packed, err := s.readPacked(id)
+	if err == nil {
+		return packed, nil
+	}
+	content, readErr := bundle.Read(s.Dir(id.Serial))
+	packed, packErr := content.Pack()
+	if readErr != nil || packErr != nil || protocol.Sum(packed) != id.Digest {
+		return nil, err
+	}
+	return packed, nil
+}
+
+func (s Store) readPacked(id protocol.BundleID) ([]byte, error) {
 	path := s.Dir(id.Serial) + packedExtension
 	packed, err := os.ReadFile(path)
 	if err == nil && protocol.Sum(packed) != id.Digest {
