@@ -230,7 +230,7 @@ func (l bundleList) nextSerial(targets map[string]protocol.BundleStatus) (serial
 	return serial + 1
 }
 
-// reusable returns the kept bundle with this digest, if pushing it again under its serial has the
+// reusable returns this caller's kept bundle with a digest, if pushing it again under its serial has the
 // effect that a new serial would. The targets that have it then change nothing. released is true
 // if it is current for the scope already.
 func (l bundleList) reusable(
@@ -239,6 +239,9 @@ func (l bundleList) reusable(
 	for i, k := range slices.Backward(l.kept) {
 		if k.Digest != digest {
 			continue
+		}
+		if !k.Owned {
+			break // Only its pusher can release it, and nodes may no longer trust that caller.
 		}
 		for _, has := range targets {
 			if has.BundleID != k.BundleID && has.Highest >= k.Serial {
@@ -249,7 +252,7 @@ func (l bundleList) reusable(
 			return k.BundleID, true
 		}
 		// A node that joins later takes the highest serial that is for it.
-		if k.Owned && i == len(l.kept)-1 && len(k.Released) < protocol.MaxBundleScopes {
+		if i == len(l.kept)-1 && len(k.Released) < protocol.MaxBundleScopes {
 			return k.BundleID, false
 		}
 		break
@@ -278,13 +281,11 @@ func (p *Plan) endPush(ctx context.Context, s *Summary) {
 		return
 	}
 	p.awaitRoster(ctx, s)
-	if p.push.released {
-		return
-	}
+	// A bundle that is current already is released again, because the earlier signature may have expired.
 	if p.reachedAll(ctx, s) {
 		err := p.release(ctx)
-		s.Push.Current = err == nil
 		if err == nil {
+			s.Push.Current = true
 			return
 		}
 		s.Stopped = fmt.Sprintf("the connected nodes have the bundle, but it could not be made current: %v", err)

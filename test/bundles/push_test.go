@@ -3,7 +3,9 @@
 package bundles_test
 
 import (
+	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,14 +36,58 @@ func TestANodeThatIsNotConfirmedIsNotOK(t *testing.T) {
 	m := newTeam(t, "x509", "2")
 	m.Append(m.NodeFile(node2, "server.cfg"), "bundle.confirm_timeout = 1ms")
 	m.start(m.Names...)
-	m.push("alice", "--all", "--json").Expect(2, "could not be confirmed").
-		ExpectOutcomes(outcomes{node1: client.OK, node2: client.Failed})
+	want := outcomes{node1: client.OK, node2: client.Failed}
+	m.push("alice", "--all", "--json").Expect(2, "could not be confirmed").ExpectOutcomes(want)
+	job := m.onlyJob()
+	m.MCO("jobs", "show", job, "--json").Expect(2, "could not be confirmed").ExpectOutcomes(want)
+	m.MCO("jobs", "list").Expect(0, "1 ok", "1 failed")
+	fleettest.Eventually(t, "the audit log says that the install failed", func() bool {
+		lines := strings.Split(fleettest.Read(t, m.NodeFile(node2, "audit.log")), "\n")
+		return slices.ContainsFunc(lines, func(line string) bool {
+			return strings.Contains(line, job) && strings.Contains(line, `"outcome":"failed"`)
+		})
+	})
 	fleettest.Eventually(t, "status gives the node's reason", func() bool {
 		return strings.Contains(m.status().Nodes[1].Reason, "was undone")
 	})
 	if state := m.status().Bundles[0].State; state != client.BundleIncomplete {
 		t.Errorf("the bundle is %s", state)
 	}
+}
+
+// onlyJob returns the id of the one job that the broker has.
+func (m *team) onlyJob() string {
+	m.t.Helper()
+	var jobs []struct{ ID string }
+	listed := m.MCO("jobs", "list", "--json").Expect(0)
+	fleettest.Check(m.t, json.Unmarshal([]byte(listed.Stdout), &jobs))
+	if len(jobs) != 1 {
+		m.t.Fatalf("want one job: %v", listed)
+	}
+	return jobs[0].ID
+}
+
+func TestPushingAgainReplacesARevokedSigner(t *testing.T) {
+	t.Parallel()
+	m := newTeam(t, "x509", "2")
+	m.write("policies/bundle.policy", m.allowing("alice", "bob"))
+	for _, node := range m.Names {
+		m.Append(m.NodeFile(node, "policies", "bundle.policy"), "allow\t"+m.id("bob")+"\t*\t*")
+	}
+	m.start(node1)
+	m.push("bob", "--all").Expect(0, "Current: bundle 1 (")
+	m.MCO("cert", "revoke", "bob", "--yes").Expect(0)
+	m.StartNode(node2).AwaitOutput("cannot take bundle 1")
+	m.AwaitOnline(m.Names...)
+	fleettest.Eventually(t, "status gives the node's reason", func() bool {
+		return strings.Contains(m.status().Nodes[1].Reason, "revoked")
+	})
+
+	m.Nodes[node2].Stop()
+	m.AwaitOnline(node1)
+	m.push("alice", "--all", "--online").Expect(0, "Current: bundle 2 (")
+	m.StartNode(node2)
+	m.awaitSerial(2, 2)
 }
 
 func TestABundleIsOnlyForTheNodesThatWereChosen(t *testing.T) {
