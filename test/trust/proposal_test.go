@@ -183,10 +183,15 @@ func TestAnEndedProposalRunsNothing(t *testing.T) {
 
 func TestOnlyAnApproversRejectionStopsARun(t *testing.T) {
 	forEachScheme(t, func(t *testing.T, g *governedFleet) {
+		g.setGroup(node1, g.id("bob"), "key="+g.key("carol"))
 		g.setGroup(node2, g.id("bob"))
 		g.StartAll()
 		one, two := g.injector(node1), g.injector(node2)
 		p := g.propose(g.markCall(node1, node2))
+		g.as("bob", "approvals", "approve", p.ID(), "--yes").Expect(0)
+		g.as("dave", "approvals", "approve", p.ID(), "--yes").Expect(0)
+		g.as("dave", "approvals", "show", p.ID()).Expect(0, "open, 2 approvals")
+		g.as("dave", "approvals", "show", p.ID(), "--json").Expect(0, g.key("bob"))
 		g.as("dave", "approvals", "reject", p.ID()).Expect(0, "only the nodes where your approval would count")
 		forged := bytes.Replace(g.decide("bob", p, protocol.Reject).Encode(), []byte(`"at":1`), []byte(`"at":2`), 1)
 		g.tell("twin", protocol.OpProposalDecide, forged)
