@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
 	"example.org/muster/internal/wire/protocol"
 )
@@ -22,14 +24,29 @@ const (
 
 // writeChunks passes body to publish in chunks, which publish must not keep.
 func writeChunks(body []byte, publish func(chunk []byte) error) error {
-	chunk := make([]byte, 0, 1+min(len(body), chunkSize))
+	return new(chunkWriter).write(body, publish)
+}
+
+// A chunkWriter builds every chunk in the same buffer. It is safe for concurrent use.
+type chunkWriter struct {
+	mu     sync.Mutex
+	buffer []byte
+}
+
+func (w *chunkWriter) write(body []byte, publish func(chunk []byte) error) error {
 	for ; len(body) > chunkSize; body = body[chunkSize:] {
-		chunk = append(append(chunk[:0], chunkMore), body[:chunkSize]...)
-		if err := publish(chunk); err != nil {
+		if err := w.writeChunk(chunkMore, body[:chunkSize], publish); err != nil {
 			return err
 		}
 	}
-	return publish(append(append(chunk[:0], chunkLast), body...))
+	return w.writeChunk(chunkLast, body, publish)
+}
+
+func (w *chunkWriter) writeChunk(mark byte, data []byte, publish func(chunk []byte) error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.buffer = slices.Grow(w.buffer[:0], 1+len(data))
+	return publish(append(append(w.buffer, mark), data...))
 }
 
 // readChunk adds a chunk to body, which may then share its memory.

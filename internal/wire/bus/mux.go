@@ -34,6 +34,8 @@ type Mux struct {
 	routes   map[routeKey]route
 	handlers sync.WaitGroup
 	guard    Guard
+	// answers saves a copy for each handler that waits for the connection, which sends one chunk at a time.
+	answers chunkWriter
 
 	mu    sync.Mutex
 	peers map[protocol.Peer]*peerLoad
@@ -168,7 +170,7 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 		switch answer, err := r.serve(bounded, from, body); {
 		case err == nil:
 			// This fails only while the broker stops.
-			_ = writeChunks(answer, func(chunk []byte) error { return nc.Publish(msg.Reply, chunk) })
+			_ = m.answers.write(answer, func(chunk []byte) error { return nc.Publish(msg.Reply, chunk) })
 		case ctx.Err() == nil: // Otherwise the peer is about to be disconnected, and will ask another broker.
 			m.fail(nc, from, msg.Reply, err)
 		}
