@@ -13,7 +13,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/filter"
+	"example.org/muster/internal/bundle"
 	"example.org/muster/internal/mcod/lab/labtrust"
+	"example.org/muster/internal/testkit/pkitest"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -101,6 +103,33 @@ func newBundleBroker(t *testing.T) *testBroker {
 	r.settings = r.credentials.Broker.Lines()
 	r.start()
 	return r
+}
+
+func TestADeltaIsOnlyBetweenBundlesThatAreForTheNode(t *testing.T) {
+	t.Parallel()
+	r := newBundleBroker(t)
+	alice, web, db := r.caller("alice"), r.node("web", "role: web"), r.node("db", "role: db")
+	packed := func(text string) string {
+		return string(pkitest.Must(bundle.Content{{Path: "modules/a", Data: []byte(text)}}.Pack()))
+	}
+	shared := strings.Repeat("x", 1000)
+	delta := func(base, b *testBundle) protocol.BundleDeltaQuery {
+		return protocol.BundleDeltaQuery{BundleChunkQuery: b.chunk(true), Base: base.BundleID}
+	}
+	forWeb := newTestBundle(t, 1, packed(shared+"web"), "role=web").push(alice, web)
+	forAll := newTestBundle(t, 2, packed(shared+"all")).from(forWeb)
+	ask(t, alice, protocol.OpStageBundle, forAll.staged())
+
+	answer := ask(t, web, protocol.OpFetchBundleDelta, delta(forWeb, forAll))
+	made := pkitest.Must(bundle.ApplyDelta(bytes.NewReader(forWeb.content), answer, forAll.Size))
+	equal(t, string(made), string(forAll.content))
+	equal(t, fmt.Sprint(keptBundles(t, alice)), "2") // Asking for the delta claims the serial.
+	equal(t, string(ask(t, db, protocol.OpFetchBundleDelta, delta(forWeb, forAll))), "")
+	if _, err := bus.Ask(t.Context(), db, protocol.OpFetchBundleDelta, delta(forAll, forWeb)); err == nil {
+		t.Error("a node got the delta to a bundle that is not for it")
+	}
+	large := newTestBundle(t, 3, packed(strings.Repeat("y", protocol.ChunkSize))).from(forAll).push(alice, web)
+	equal(t, string(ask(t, web, protocol.OpFetchBundleDelta, delta(forAll, large))), "")
 }
 
 func TestACallerWhomNoNodeAllowsAffectsNoOtherBundle(t *testing.T) {

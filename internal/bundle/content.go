@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -111,7 +112,11 @@ func checkPath(name string) error {
 }
 
 // Write makes the directory dir with the bundle's files. It syncs nothing.
-func (c Content) Write(dir string) error {
+func (c Content) Write(dir string) error { return c.WriteBeside(dir, "") }
+
+// WriteBeside is Write, but makes hard links to the files that are the same in the directory
+// earlier, unless that is empty.
+func (c Content) WriteBeside(dir, earlier string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
@@ -128,20 +133,38 @@ func (c Content) Write(dir string) error {
 			}
 			made = parent
 		}
-		mode := fs.FileMode(0o600)
-		if f.Executable {
-			mode = 0o700
+		if earlier != "" && f.link(filepath.Join(earlier, f.Path), local) {
+			continue
 		}
 		// A process that is forked meanwhile would hold the file open for writing until its exec. A
 		// program cannot start, and a policy is not trusted, while that is so.
 		syscall.ForkLock.RLock()
-		err = os.WriteFile(local, f.Data, mode)
+		err = os.WriteFile(local, f.Data, f.mode())
 		syscall.ForkLock.RUnlock()
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (f File) mode() fs.FileMode {
+	if f.Executable {
+		return 0o700
+	}
+	return 0o600
+}
+
+// link gives the file at earlier the name local too, if it is just as Write would make it.
+func (f File) link(earlier, local string) bool {
+	if runtime.GOOS == "windows" { // It cannot remove any name of a program that is running.
+		return false
+	}
+	info, err := os.Lstat(earlier)
+	if err != nil || info.Mode() != f.mode() || !f.isAt(earlier) {
+		return false
+	}
+	return os.Link(earlier, local) == nil
 }
 
 // IsWrittenIn reports whether dir has the bundle's files, and no others but Python's caches.
@@ -171,6 +194,18 @@ func (f File) isAt(local string) bool {
 	if runtime.GOOS != "windows" && f.Executable != (info.Mode()&0o100 != 0) {
 		return false
 	}
-	data, err := os.ReadFile(local)
-	return err == nil && bytes.Equal(data, f.Data)
+	file, err := os.Open(local)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	const bufferSize = 64 << 10
+	buffer := make([]byte, min(len(f.Data), bufferSize))
+	for want := range slices.Chunk(f.Data, bufferSize) {
+		got := buffer[:len(want)]
+		if _, err := io.ReadFull(file, got); err != nil || !bytes.Equal(got, want) {
+			return false
+		}
+	}
+	return true
 }

@@ -15,6 +15,7 @@ import (
 const (
 	magic       = "muster bundle\n"
 	packVersion = 1
+	packHead    = len(magic) + 1
 	fileHead    = 1 + 1 + 4
 )
 
@@ -25,9 +26,9 @@ func (c Content) Pack() ([]byte, error) {
 	if err := c.checkPaths(); err != nil {
 		return nil, err
 	}
-	size := len(magic) + 1
+	size := packHead
 	for _, f := range c {
-		size += fileHead + len(f.Path) + len(f.Data)
+		size += f.packedSize()
 	}
 	if size > protocol.MaxBundleSize {
 		return nil, errTooLarge
@@ -44,6 +45,8 @@ func (c Content) Pack() ([]byte, error) {
 	}
 	return packed, nil
 }
+
+func (f File) packedSize() int { return fileHead + len(f.Path) + len(f.Data) }
 
 // Unpack is the inverse of Pack. The files share the memory of packed. It checks the paths and the
 // limits, but not what the files say.

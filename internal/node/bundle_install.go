@@ -13,7 +13,6 @@ import (
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/secrets"
 	"example.org/muster/internal/node/bundlestore"
-	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/policies"
 )
@@ -64,28 +63,6 @@ func (o *offer) checkSerial(state *bundlestore.State) error {
 	return nil
 }
 
-// fetch gets the offer's content from the broker, and checks it against the signed digest.
-func (n *Node) fetch(ctx context.Context, o *offer, installing bool) error {
-	query := protocol.BundleChunkQuery{BundleID: o.BundleID, Header: protocol.Sum(o.signed.Payload), Installing: installing}
-	source := chunkSource{ctx: ctx, slots: n.fetchSlots, size: o.Size, get: func(offset int64) ([]byte, error) {
-		query.Offset = offset
-		return bus.AskWithin(ctx, n.link, chunkPatience, protocol.OpFetchBundle, query)
-	}}
-	packed := make([]byte, 0, o.Size)
-	for int64(len(packed)) < o.Size {
-		chunk, err := source.chunkAt(int64(len(packed)))
-		if err != nil {
-			return err
-		}
-		packed = append(packed, chunk...)
-	}
-	if protocol.Sum(packed) != o.Digest {
-		return errors.New("the bundle from the broker is not the one that was signed")
-	}
-	o.packed = packed
-	return nil
-}
-
 // prepare unpacks and validates a fetched offer, and returns the components that the node would have
 // under it. c must be the components that allowed the offer. The caller holds Node.reloading.
 func (c *components) prepare(ctx context.Context, o *offer) (next *components, err error) {
@@ -111,12 +88,12 @@ func (c *components) prepare(ctx context.Context, o *offer) (next *components, e
 			err = errors.New(bundle.Relative(dir, err.Error()))
 		}
 	}()
-	if err := n.bundles.store.Unpack(o.Serial, content); err != nil {
-		return nil, err
-	}
 	var checked string
 	if now.bundle.Serial != 0 {
 		checked = n.bundles.store.Dir(now.bundle.Serial)
+	}
+	if err := n.bundles.store.Unpack(o.Serial, content, checked); err != nil {
+		return nil, err
 	}
 	cfg, _, err := content.CheckWritten(dir, checked, now.own, policies.Site{})
 	if err == nil && n.bundles.check != nil {
@@ -129,7 +106,8 @@ func (c *components) prepare(ctx context.Context, o *offer) (next *components, e
 	if err := resolver.ResolveConfig(ctx); err != nil {
 		return nil, err
 	}
-	next, err = n.newComponents(ctx, origin{now.own, o.record()}, cfg, resolver)
+	// A bundle may set none of the provider's keys.
+	next, err = n.newComponents(ctx, origin{now.own, o.record()}, cfg, resolver, now.provider)
 	if err != nil {
 		return nil, err
 	}

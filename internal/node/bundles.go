@@ -96,7 +96,7 @@ func (n *Node) restoreBundle(own *config.Config, record bundlestore.Record) (*co
 		if err != nil {
 			return nil, err
 		}
-		if err := store.Unpack(record.Serial, content); err != nil {
+		if err := store.Unpack(record.Serial, content, ""); err != nil {
 			return nil, err
 		}
 	}
@@ -109,7 +109,7 @@ func (n *Node) assemble(ctx context.Context, own *config.Config, record bundlest
 	if err != nil {
 		return nil, err
 	}
-	return n.newComponents(ctx, origin{own, record}, cfg, resolver)
+	return n.newComponents(ctx, origin{own, record}, cfg, resolver, nil)
 }
 
 // An origin is what a set of components was built from.

@@ -40,18 +40,20 @@ type components struct {
 	cancel context.CancelFunc
 }
 
+// newComponents loads the security provider from cfg, unless it is given one.
 func (n *Node) newComponents(
-	ctx context.Context, from origin, cfg *config.Config, resolver *secrets.Resolver,
+	ctx context.Context, from origin, cfg *config.Config, resolver *secrets.Resolver, provider security.Provider,
 ) (c *components, err error) {
 	c = &components{
 		origin:      from,
 		node:        n,
 		cfg:         cfg,
+		provider:    provider,
 		secrets:     resolver,
 		collectives: config.Collectives.Get(cfg),
 		authorize:   config.Authorization.Get(cfg),
 	}
-	if n.link != nil {
+	if n.link != nil && provider == nil {
 		c.provider, err = trust.Provider(cfg, trust.Options{Warn: func(w string) { n.log.Warn().Msg(w) }})
 		if err != nil {
 			return nil, err
@@ -74,7 +76,11 @@ func (n *Node) newComponents(
 
 	var lifetime context.Context
 	lifetime, c.cancel = context.WithCancel(n.ctx)
-	c.facts = factsource.Open(lifetime, cfg, n.log)
+	var earlierFacts *factsource.Source
+	if earlier := n.components.Load(); earlier != nil {
+		earlierFacts = earlier.facts
+	}
+	c.facts = factsource.Reopen(lifetime, cfg, n.log, earlierFacts)
 	c.data = layers.New(cfg, func() facts.Set { return c.facts.Current().Facts })
 	if err := c.loadAgents(n.supervisor.Track(ctx, processesDir(cfg))); err != nil {
 		c.close()

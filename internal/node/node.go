@@ -169,7 +169,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 			return nil, err
 		}
 	}
-	c, err := n.newComponents(ctx, from, cfg, resolver)
+	c, err := n.newComponents(ctx, from, cfg, resolver, nil)
 	if err != nil {
 		return nil, err
 	}

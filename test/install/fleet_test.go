@@ -41,6 +41,10 @@ func build(t *testing.T) string {
 						text, _ := os.ReadFile(dir + "current")
 						return a, json.Unmarshal(text, &a)
 					})
+				bus.Handle(m, protocol.KindNode, protocol.OpFetchBundleDelta, bus.SmallQuestion,
+					func(_ context.Context, _ protocol.Peer, q protocol.BundleDeltaQuery) ([]byte, error) {
+						return os.ReadFile(dir + q.Digest.String() + ".delta")
+					})
 				bus.Handle(m, protocol.KindNode, protocol.OpFetchBundle, bus.SmallQuestion,
 					func(_ context.Context, _ protocol.Peer, q protocol.BundleChunkQuery) ([]byte, error) {
 						packed, err := os.ReadFile(dir + q.Digest.String())
@@ -60,6 +64,7 @@ func build(t *testing.T) string {
 				}
 			}`},
 		{File: "internal/bundle/content.go", Old: "syscall.ForkLock.RUnlock()", New: "syscall.ForkLock.RUnlock(); Step()"},
+		{File: "internal/bundle/content.go", Old: "return os.Link(", New: "defer Step(); return os.Link("},
 		{File: "internal/node/bundlestore/files.go", Old: "return file.Commit(", New: "bundle.Step(); return file.Commit("},
 		{File: "internal/node/bundlestore/state.go", Old: save, New: "bundle.Step(); defer bundle.Step(); " + save},
 	}, "mcod")

@@ -28,6 +28,7 @@ func TestBundles(t *testing.T) {
 		"killed at each step":          killedAtEachStep,
 		"reset and opting out":         resetAndOptingOut,
 		"damaged files":                damagedFiles,
+		"deltas":                       deltas,
 		"catching up":                  catchingUp,
 		"lying broker":                 lyingBroker,
 		"approvals":                    approvals,

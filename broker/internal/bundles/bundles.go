@@ -50,6 +50,7 @@ type Service struct {
 	stagings *store.Bucket[staging]
 	contents *store.Bucket[[]byte]
 	cache    contentCache
+	deltas   contentCache
 	index    index
 
 	staging, claiming sync.Mutex
@@ -63,6 +64,8 @@ func Serve(m *bus.Mux, opts Options) *Service {
 		records:  store.Declare[record](opts.Store, store.Spec{Name: "bundles", Format: 1}),
 		stagings: store.Declare[staging](opts.Store, store.Spec{Name: "stagedbundles", Format: 1}),
 		contents: store.Declare[[]byte](opts.Store, store.Spec{Name: "bundlecontents", Format: 1}),
+		cache:    contentCache{limit: cachedContents},
+		deltas:   contentCache{limit: cachedDeltas},
 		index:    index{loaded: make(chan struct{})},
 	}
 	const maxNameList, maxRelease = 32 << 20, 4 << 20
@@ -72,6 +75,7 @@ func Serve(m *bus.Mux, opts Options) *Service {
 	bus.Handle(m, protocol.KindCaller, protocol.OpReadBundle, bus.SmallQuestion, s.read)
 	bus.Handle(m, protocol.KindNode, protocol.OpCurrentBundles, bus.SmallQuestion, s.current)
 	bus.Handle(m, protocol.KindNode, protocol.OpFetchBundle, bus.SmallQuestion, s.fetch)
+	bus.Handle(m, protocol.KindNode, protocol.OpFetchBundleDelta, bus.SmallQuestion, s.fetchDelta)
 	return s
 }
 

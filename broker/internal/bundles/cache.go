@@ -8,12 +8,16 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// cachedContents is how many packed bundles stay in memory.
-const cachedContents = 4
+// These say how many packed bundles and how many deltas stay in memory.
+const (
+	cachedContents = 4
+	cachedDeltas   = 32
+)
 
 // A contentCache holds the contents that were read last, because every target of a push asks for
 // the same one at once. The value of a key never changes.
 type contentCache struct {
+	limit int
 	reads singleflight.Group
 
 	mu     sync.Mutex
@@ -39,21 +43,29 @@ func (c *contentCache) get(key string) []byte {
 func (c *contentCache) add(key string, packed []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.latest = slices.Insert(c.latest[:min(len(c.latest), cachedContents-1)], 0, cachedContent{key, packed})
+	c.latest = slices.Insert(c.latest[:min(len(c.latest), c.limit-1)], 0, cachedContent{key, packed})
+}
+
+// load returns the value of a key, and calls read if the cache lacks it.
+func (c *contentCache) load(key string, read func() ([]byte, error)) ([]byte, error) {
+	if packed := c.get(key); packed != nil {
+		return packed, nil
+	}
+	value, err, _ := c.reads.Do(key, func() (any, error) {
+		packed, err := read()
+		if err == nil {
+			c.add(key, packed)
+		}
+		return packed, err
+	})
+	packed, _ := value.([]byte)
+	return packed, err
 }
 
 // content returns a packed bundle, which must not be changed.
 func (s *Service) content(ctx context.Context, key string) ([]byte, error) {
-	if packed := s.cache.get(key); packed != nil {
-		return packed, nil
-	}
-	read, err, _ := s.cache.reads.Do(key, func() (any, error) {
+	return s.cache.load(key, func() ([]byte, error) {
 		e, err := s.contents.GetFixed(ctx, key)
-		if err == nil {
-			s.cache.add(key, e.Value)
-		}
 		return e.Value, err
 	})
-	packed, _ := read.([]byte)
-	return packed, err
 }

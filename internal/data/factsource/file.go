@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"example.org/muster/internal/base/textfile"
@@ -37,11 +38,30 @@ type file[T any] struct {
 	health
 	content T
 	text    []byte // text is what content was parsed from.
+	// parsed is the last text that parsed, or nil. Another Source may read it.
+	parsed atomic.Pointer[parsedText[T]]
 
 	polled  bool
 	stamp   textfile.Stamp
 	since   time.Time // When stamp was first seen.
 	settled bool      // settled is true if the file need not be read again until its stamp changes.
+}
+
+type parsedText[T any] struct {
+	text    []byte
+	content T
+}
+
+// parseOnce parses text, unless it is the last that parsed.
+func (f *file[T]) parseOnce(text []byte) (T, error) {
+	if last := f.parsed.Load(); last != nil && bytes.Equal(text, last.text) {
+		return last.content, nil
+	}
+	content, err := f.parse(text)
+	if err == nil {
+		f.parsed.Store(&parsedText[T]{text, content})
+	}
+	return content, err
 }
 
 // poll reads the file if it may have changed, and reports whether it did read it.
@@ -132,7 +152,7 @@ func (f *file[T]) accept(text []byte) error {
 	var content T
 	if text != nil {
 		var err error
-		content, err = f.parse(text)
+		content, err = f.parseOnce(text)
 		if err != nil {
 			return err
 		}

@@ -47,6 +47,12 @@ type Source struct {
 // Open reads the files and starts the command if it is due. ctx bounds the life
 // of the command's runs.
 func Open(ctx context.Context, cfg *config.Config, log zerolog.Logger) *Source {
+	return Reopen(ctx, cfg, log, nil)
+}
+
+// Reopen is Open, but does not parse a file of facts whose text earlier has parsed. earlier may be
+// nil, and may be in use.
+func Reopen(ctx context.Context, cfg *config.Config, log zerolog.Logger, earlier *Source) *Source {
 	s := &Source{
 		log:        log,
 		identity:   config.Identity.Get(cfg),
@@ -56,11 +62,25 @@ func Open(ctx context.Context, cfg *config.Config, log zerolog.Logger) *Source {
 		cacheTime:  config.FactCacheTime.Get(cfg),
 	}
 	for _, path := range config.FactFiles.Get(cfg) {
-		s.files = append(s.files, factsFile(path, !cfg.IsSet(config.FactFiles)))
+		f := factsFile(path, !cfg.IsSet(config.FactFiles))
+		f.parsed.Store(earlier.lastParsed(path))
+		s.files = append(s.files, f)
 	}
 	s.current.Store(&Snapshot{})
 	s.Poll(ctx)
 	return s
+}
+
+func (s *Source) lastParsed(path string) *parsedText[facts.Set] {
+	if s == nil {
+		return nil
+	}
+	for _, f := range s.files {
+		if f.path == path {
+			return f.parsed.Load()
+		}
+	}
+	return nil
 }
 
 // Current returns the latest snapshot. It may be called concurrently with Poll.

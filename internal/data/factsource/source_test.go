@@ -81,6 +81,19 @@ func (b *bench) await(done func() bool) {
 	}
 }
 
+func TestReopeningReadsTheFilesAgain(t *testing.T) {
+	b := newBench(t)
+	cfg, err := config.Of(config.Node, b.dir, map[string]string{"facts.builtin": "false", "classesfile": "classes.txt"})
+	b.must(err)
+	for _, role := range []string{"web", "web", "db"} {
+		b.write("facts.yaml", "role: "+role+"\n")
+		b.Source = Reopen(t.Context(), cfg, zerolog.Nop(), b.Source)
+		if want := `{"role":"` + role + `"}`; b.state() != want {
+			t.Fatalf("got %s, want %s", b.state(), want)
+		}
+	}
+}
+
 func TestFilesMergeAndChange(t *testing.T) {
 	b := newBench(t)
 	b.write("a.yaml", "role: web\nzone: 1\n")

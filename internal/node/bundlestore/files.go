@@ -20,8 +20,9 @@ const packedExtension = ".bundle"
 // Dir returns the directory of a bundle's files.
 func (s Store) Dir(serial uint64) string { return filepath.Join(s.dir, strconv.FormatUint(serial, 10)) }
 
-// Unpack makes the bundle's directory hold exactly its files.
-func (s Store) Unpack(serial uint64, content bundle.Content) error {
+// Unpack makes the bundle's directory hold exactly its files. It shares those that are the same in
+// the directory earlier, which may be empty.
+func (s Store) Unpack(serial uint64, content bundle.Content, earlier string) error {
 	err := os.Mkdir(s.dir, 0o700)
 	if err == nil {
 		err = atomicfile.SyncDir(filepath.Dir(s.dir))
@@ -36,7 +37,7 @@ func (s Store) Unpack(serial uint64, content bundle.Content) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	return content.Write(dir)
+	return content.WriteBeside(dir, earlier)
 }
 
 // Keep stores a packed bundle, and syncs it. The next [Store.Save] makes its name durable.
@@ -74,6 +75,16 @@ func (s Store) readPacked(id protocol.BundleID) ([]byte, error) {
 		return nil, fmt.Errorf("%s is damaged: it does not match its digest", path)
 	}
 	return packed, err
+}
+
+// ApplyDelta returns what a delta makes from a stored bundle. It checks no digest.
+func (s Store) ApplyDelta(base uint64, delta []byte, size int64) ([]byte, error) {
+	file, err := os.Open(s.Dir(base) + packedExtension)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return bundle.ApplyDelta(file, delta, size)
 }
 
 // Content is Packed, unpacked in memory.

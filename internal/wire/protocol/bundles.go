@@ -16,6 +16,9 @@ const (
 	OpCurrentBundles Op[CurrentBundlesQuery, CurrentBundles] = "bundles-current"
 	// OpFetchBundle returns the chunk of a packed bundle at an offset.
 	OpFetchBundle Op[BundleChunkQuery, []byte] = "bundles-fetch"
+	// OpFetchBundleDelta returns what makes a packed bundle from one that the node has. The answer is
+	// empty if the broker lacks that one, or if the delta is larger than [ChunkSize].
+	OpFetchBundleDelta Op[BundleDeltaQuery, []byte] = "bundles-delta"
 )
 
 const (
@@ -191,6 +194,13 @@ type BundleChunkQuery struct {
 	// Installing is true if the node's policy has allowed a call that installs the bundle. It is
 	// false for a call with noop, and for a node that is catching up.
 	Installing bool `json:"installing,omitempty"`
+}
+
+// A BundleDeltaQuery names a bundle as the query for its first chunk does, and has the same effects.
+type BundleDeltaQuery struct {
+	BundleChunkQuery
+	// Base is the bundle that the node has.
+	Base BundleID `json:"base"`
 }
 
 // A BundleStatus says which bundle a node has.
