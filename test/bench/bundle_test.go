@@ -14,8 +14,11 @@ import (
 	"example.org/muster/internal/testkit/fleettest"
 )
 
-// BenchmarkBundle times whole pushes, confirmations included. Every node fetches, validates and
-// stores each bundle, because no file is the same in two of them.
+const bundleSize = 1_000_000
+
+// BenchmarkBundle times whole pushes, confirmations included. In the first row every node fetches,
+// validates and stores each bundle, because no file is the same in two of them. In the last, each
+// push changes one line.
 func BenchmarkBundle(b *testing.B) {
 	const rounds, limit = 3, 5
 	f := writeLab(b, 1000, "--agents", "bundle")
@@ -24,29 +27,41 @@ func BenchmarkBundle(b *testing.B) {
 	startNodes(b, f)
 	timed(b, ping(f)()) // An operator's first call verifies every node's certificate.
 	call := sample(b, ping(f))
-	var pushes [rounds]time.Duration
-	for round := range rounds {
-		dir := writeBundle(b)
+	var dir string
+	push := func() time.Duration {
 		flushDisk()
-		pushes[round] = timed(b, f.Command("mco", "bundle", "push", dir, "--all", "--json"))
+		return timed(b, f.Command("mco", "bundle", "push", dir, "--all", "--json"))
+	}
+	var fresh, edited [rounds]time.Duration
+	for round := range rounds {
+		dir = writeBundle(b)
+		fresh[round] = push()
+	}
+	for round := range rounds {
+		f.Append(filepath.Join(dir, "policies", "service.policy"), fmt.Sprintf("allow\tcert=%s\tstatus\t*", rand.Text()))
+		edited[round] = push()
 	}
 	status, err := f.Client().BundleStatus(b.Context(), client.Selection{})
 	fleettest.Check(b, err)
 	for _, n := range status.Nodes {
-		if n.Serial != rounds {
+		if n.Serial != 2*rounds {
 			b.Fatalf("%s has bundle %d", n.Identity, n.Serial)
 		}
 	}
-	push := median(pushes[:])
-	atMost("a bundle of 1 MB to 1000 lab nodes", push, "a call", call, limit)
-	if push > limit*call {
+	bare := bareTransfer(b, f, bundleSize, rounds)
+	whole, edit := median(fresh[:]), median(edited[:])
+	atMost("a bundle of 1 MB to 1000 lab nodes", whole, "a call", call, limit)
+	atMost("bare TLS, a hash and a synced write of 1 MB, to 1000", bare, "a call", call, limit)
+	fmt.Printf("%-52s %10.2fx\n", "the bundle, as a multiple of that", float64(whole)/float64(bare))
+	atMost("one edit in a bundle of 1 MB to 1000 lab nodes", edit, "a call", call, limit)
+	if max(whole, edit) > limit*call {
 		b.Fail()
 	}
 }
 
 // writeBundle writes 1 MB: six policies, four files of data, and a random module.
 func writeBundle(b *testing.B) string {
-	dir, left := b.TempDir(), 1_000_000
+	dir, left := b.TempDir(), bundleSize
 	write := func(name, text string) {
 		fleettest.Check(b, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
 		fleettest.Check(b, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))

@@ -141,9 +141,9 @@ func findAll(f *fleettest.Fleet) *exec.Cmd {
 	return f.Command("mco", "find", "--connection-timeout", "60")
 }
 
-// handshakes times one mutual TLS handshake for each node, on loopback, with the
-// lab's certificates and Go's defaults.
-func handshakes(b *testing.B, f *fleettest.Fleet) time.Duration {
+// listenTLS listens on loopback for mutual TLS, with the lab's certificates and Go's defaults. It
+// also returns the configuration with which a node connects.
+func listenTLS(b *testing.B, f *fleettest.Fleet) (net.Listener, *tls.Config) {
 	load := func(role config.Role, file string, cert, key config.Path) []tls.Certificate {
 		cfg, err := config.Load(config.Options{Role: role, File: file})
 		fleettest.Check(b, err)
@@ -162,6 +162,12 @@ func handshakes(b *testing.B, f *fleettest.Fleet) time.Duration {
 		ClientCAs: ca, ClientAuth: tls.RequireAndVerifyClientCert, Certificates: load(config.Broker, f.BrokerConfig(), config.BrokerTLSCert, config.BrokerTLSKey),
 	})
 	fleettest.Check(b, err)
+	return listener, node
+}
+
+// handshakes times one mutual TLS handshake for each node.
+func handshakes(b *testing.B, f *fleettest.Fleet) time.Duration {
+	listener, node := listenTLS(b, f)
 	defer listener.Close()
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
