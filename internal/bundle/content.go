@@ -133,19 +133,22 @@ func (c Content) WriteBeside(dir, earlier string) error {
 			}
 			made = parent
 		}
-		if earlier != "" && f.link(filepath.Join(earlier, f.Path), local) {
-			continue
-		}
-		// A process that is forked meanwhile would hold the file open for writing until its exec. A
-		// program cannot start, and a policy is not trusted, while that is so.
-		syscall.ForkLock.RLock()
-		err = os.WriteFile(local, f.Data, f.mode())
-		syscall.ForkLock.RUnlock()
-		if err != nil {
+		if err := f.write(local, earlier); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (f File) write(local, earlierDir string) error {
+	if earlierDir != "" && f.link(filepath.Join(earlierDir, f.Path), local) {
+		return nil
+	}
+	// A process that is forked meanwhile would hold the file open for writing until its exec. A
+	// program cannot start, and a policy is not trusted, while that is so.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return os.WriteFile(local, f.Data, f.mode())
 }
 
 func (f File) mode() fs.FileMode {

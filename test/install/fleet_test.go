@@ -63,8 +63,7 @@ func build(t *testing.T) string {
 					os.WriteFile(path, []byte{left[0] - 1}, 0o600)
 				}
 			}`},
-		{File: "internal/bundle/content.go", Old: "syscall.ForkLock.RUnlock()", New: "syscall.ForkLock.RUnlock(); Step()"},
-		{File: "internal/bundle/content.go", Old: "return os.Link(", New: "defer Step(); return os.Link("},
+		{File: "internal/bundle/content.go", Old: "earlierDir string) error {", New: "earlierDir string) error { defer Step()"},
 		{File: "internal/node/bundlestore/files.go", Old: "return file.Commit(", New: "bundle.Step(); return file.Commit("},
 		{File: "internal/node/bundlestore/state.go", Old: save, New: "bundle.Step(); defer bundle.Step(); " + save},
 	}, "mcod")
