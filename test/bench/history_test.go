@@ -114,7 +114,7 @@ func memoryAtRest(b *testing.B, f *fleettest.Fleet, brokers []*fleettest.Process
 		}
 		return total
 	}
-	time.Sleep(2 * window) // A broker keeps a job in memory for up to a minute.
+	time.Sleep(4 * window) // A broker keeps a job in memory for up to a minute, and then frees that in steps.
 	for deadline := time.Now().Add(10 * time.Minute); ; {
 		before := busyTime()
 		time.Sleep(window)

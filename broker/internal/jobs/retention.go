@@ -18,17 +18,19 @@ import (
 func (s *Service) retentionLoop() {
 	ticker := time.NewTicker(min(cacheIdleTimeout, max(s.MaxAge/2, time.Second)))
 	defer ticker.Stop()
-	inBurst := false
+	releasesLeft := 0
 	for {
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-s.sweep:
 		case <-ticker.C:
-			const burst = 1000
-			wasInBurst := inBurst
-			inBurst = s.evictIdle() >= burst
-			if wasInBurst && !inBurst {
+			// The store's own caches empty over the next ticks, so one release is not enough.
+			const burst, releases = 1000, 4
+			if s.evictIdle() >= burst {
+				releasesLeft = releases
+			} else if releasesLeft > 0 {
+				releasesLeft--
 				releaseMemory()
 			}
 			s.delivery.forgetDeparted(s.IsLocal)
