@@ -16,15 +16,21 @@ const maxEventsSize = 32 << 20
 // serveEvents must follow the services that announce events, because their last writes can add some.
 func (b *Broker) serveEvents() error {
 	maxAge := config.BrokerEventsMaxAge.Get(b.cfg)
+	writer := events.Writer{
+		ID: b.server.ID(), Name: b.name(), IsCoordinator: b.roster.IsCoordinator, OwesEvents: b.roster.OwesEvents,
+	}
+	if b.cluster != nil {
+		writer.Peers = b.roster.Cluster.Routes
+	}
 	log := events.New(events.Options{
-		Store: b.store, Queue: b.events, Log: b.log, MayReadAll: b.accessControl.MayReadAll,
+		Store: b.store, Queue: b.events, Writer: writer, Log: b.log, MayReadAll: b.accessControl.MayReadAll,
 		// Watchers also poll, so this may be lost.
 		Written: func() { _ = b.fleetConn.Publish(protocol.EventsStored, nil) },
 		MaxAge:  maxAge, MaxSize: min(maxEventsSize, b.space.Own().Size/32),
 	})
 	bus.Handle(b.mux, protocol.KindCaller, protocol.OpEvents, bus.SmallQuestion, log.Read)
 	b.background(log.Run)
-	b.flushes = append(b.flushes, log.Flush)
+	b.flushes = append(b.flushes, log.Close)
 	b.every(min(30*time.Second, max(maxAge/2, time.Second)), func(ctx context.Context) {
 		if !b.roster.IsCoordinator() || b.store.Check() != nil {
 			return

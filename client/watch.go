@@ -32,7 +32,8 @@ type Event struct {
 	Position Position  `json:"position,omitempty"`
 	Time     time.Time `json:"time"`
 	// Type is "joined", "left" or "forgotten" for a node, and "started", "finished" or "cancelled"
-	// for a job. It is "gap" where events may be missing. Later releases may add others.
+	// for a job or a run, whose Job has a State. It is "gap" where events may be missing. Later
+	// releases may add others.
 	Type     string `json:"type"`
 	Identity string `json:"identity,omitempty"`
 	// Arrival is set for "joined", unless the broker cannot tell.

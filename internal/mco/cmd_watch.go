@@ -86,9 +86,15 @@ func (a *app) eventLine(e client.Event) string {
 	case j == nil:
 		return line + printable.Line(e.Identity)
 	}
-	line += printable.Line(fmt.Sprintf("job %s  %s %s by %s: ", j.ID, j.Agent, j.Action, j.Caller))
+	noun, detail := "job", ": "+a.jobOutcomes(*j)
 	if e.Type == "started" {
-		return line + count(j.Targets, "target")
+		detail = ": " + count(j.Targets, "target")
 	}
-	return line + a.jobOutcomes(*j)
+	if j.State != "" {
+		noun = "run"
+	}
+	if j.State != "" && e.Type == "started" {
+		detail = "" // A run's nodes are not known until its steps select them.
+	}
+	return line + printable.Line(fmt.Sprintf("%s %s  %s %s by %s", noun, j.ID, j.Agent, j.Action, j.Caller)) + detail
 }

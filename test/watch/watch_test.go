@@ -52,7 +52,7 @@ func (w feed) expect(want ...string) []client.Event {
 	for _, e := range events {
 		about := e.Identity + " " + string(e.Arrival)
 		if e.Job != nil {
-			about = e.Job.Caller
+			about = e.Job.Caller + " " + string(e.Job.State)
 		}
 		got = append(got, strings.TrimSpace(e.Type+" "+about))
 		if e.Position == "" {
@@ -123,7 +123,15 @@ func TestWatchGoesOnAfterTheBrokerRestarts(t *testing.T) {
 
 	f.Broker.Kill()
 	f.StartBroker()
-	w.expect(first1, first2, started, finished, return1, left2, return1)
+	w.expect(first1, first2, started, finished, return1, left2, "gap", return1)
+
+	// This broker stops while it waits for node1, and the next does not know of that.
+	f.Broker.Stop()
+	f.Nodes["node1.lab"].Stop()
+	f.StartBroker()
+	f.Broker.Stop()
+	f.StartBroker()
+	w.expect(first1, first2, started, finished, return1, left2, "gap", return1, "gap")
 }
 
 func TestAScriptGoesOnFromAnyPosition(t *testing.T) {
@@ -144,11 +152,11 @@ func TestAScriptGoesOnFromAnyPosition(t *testing.T) {
 	f.Run("mcod", "broker", "restore", backup, "--config", f.BrokerConfig()).Expect(0)
 	f.StartBroker()
 	f.StartNode("node1.lab")
-	want = append(want, return1)
+	want = append(want, "gap", return1)
 	for i, e := range events {
 		watch(t, f, "alice", "--from", string(e.Position)).expect(want[i+1:]...)
 	}
-	watch(t, f, "alice", "--from", string(afterBackup[0].Position)).expect("gap", return1)
+	watch(t, f, "alice", "--from", string(afterBackup[0].Position)).expect("gap", "gap", return1)
 
 	f.MCO("watch", "--from", "12").Expect(1, `"12" is not the position of an event`)
 	f.MCO("watch", "--from", "").Expect(1, "it is empty")
@@ -210,13 +218,14 @@ func TestWatchGoesOnAtAnotherBroker(t *testing.T) {
 	link.Cut()
 	brokers[0].Kill()
 	witness := watch(t, f, "alice", "--from", "oldest")
+	witness.expect(first1, "gap")
 	f.StartNode("node2.lab")
-	witness.expect(first1, first2)
+	witness.expect(first1, "gap", first2)
 	call(f)
 	link.Restore()
-	w.expect(first1, first2, started, finished)
+	w.expect(first1, "gap", first2, started, finished)
 	f.Nodes["node2.lab"].Stop()
-	want := []string{first1, first2, started, finished, left2}
+	want := []string{first1, "gap", first2, started, finished, left2}
 	samePosition := func(a, b client.Event) bool { return a.Position == b.Position }
 	if !slices.EqualFunc(w.expect(want...), witness.expect(want...), samePosition) {
 		t.Errorf("two brokers give different positions:\n%s\n%s", w.Stdout(), witness.Stdout())
@@ -232,5 +241,82 @@ func TestWatchGoesOnAtAnotherBroker(t *testing.T) {
 	f.Nodes["node1.lab"].Stop()
 	unstored.AwaitOutput(`"type":"left","identity":"node1.lab"`)
 	cluster.Launch(0)
-	w.expect(append(want, left1)...)
+	w.AwaitOutput(`"type":"left","identity":"node1.lab"`)
+	fleettest.Eventually(t, "the second loss leaves a gap", func() bool { return strings.Count(w.Stdout(), `"gap"`) > 1 })
+}
+
+func TestAJobWhoseQueuedRequestExpiresEndsOnce(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1", "--user", "alice")
+	f.Nodes["node1.lab"].Stop()
+	w := watch(t, f, "alice", "--from", "oldest")
+	w.expect(first1, left1)
+	f.MCO("rpc", "rpcutil", "ping", "-I", "node1.lab", "--queue", "3s").Expect(2)
+	end := w.expect(first1, left1, started, finished)[3]
+	if end.Job.Counts[client.Down] != 1 {
+		t.Errorf("the job ended as %+v", end.Job)
+	}
+	f.MCO("jobs", "list").Expect(0)
+	f.StartNode("node1.lab")
+	w.expect(first1, left1, started, finished, return1)
+}
+
+func TestARunHasEventsOfItsOwn(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1", "--user", "alice", "--user", "bob", "--agents", "shell")
+	alice, bob := watch(t, f, "alice"), watch(t, f, "bob")
+	playbook := func(command string) string {
+		path := filepath.Join(t.TempDir(), "play.yaml")
+		text := "version: 1\nnodes:\n  one: {identities: [node1.lab]}\nsteps:\n" +
+			"  - {name: work, nodes: one, action: shell.run, inputs: {command: " + command + "}}\n"
+		fleettest.Check(t, os.WriteFile(path, []byte(text), 0o600))
+		return path
+	}
+	f.User = "alice"
+	f.MCO("playbook", "run", playbook("id")).Expect(0)
+	want := []string{started + " running", started, finished, finished + " finished"}
+	alice.expect(want...)
+
+	command, awaitBegun, release := heldCommand(t)
+	doomed := f.StartMCO("playbook", "run", playbook(command))
+	awaitBegun()
+	doomed.Kill()
+	want = append(want, started+" running", started, finished+" abandoned")
+	alice.expect(want...)
+	release()
+	alice.expect(append(want, finished)...)
+
+	f.MCO("jobs", "list").Expect(0)
+	f.Nodes["node1.lab"].Stop()
+	alice.expect(append(want, finished, left1)...)
+	bob.expect(left1)
+}
+
+// heldCommand returns a command that runs until it is released, or the test ends.
+func heldCommand(t *testing.T) (command string, awaitBegun, release func()) {
+	mark := filepath.Join(t.TempDir(), "mark")
+	awaitBegun = func() {
+		fleettest.Eventually(t, "the command has begun", func() bool {
+			_, err := os.Stat(mark)
+			return err == nil
+		})
+	}
+	release = func() { fleettest.Check(t, os.Remove(mark)) }
+	return "touch " + mark + "; while test -e " + mark + "; do sleep 0.2; done", awaitBegun, release
+}
+
+func TestAJobWhoseClientAndNodeDieHasAnEnd(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1", "--user", "alice", "--agents", "shell")
+	w := watch(t, f, "alice")
+	command, awaitBegun, _ := heldCommand(t)
+	f.User = "alice"
+	doomed := f.StartMCO("rpc", "shell", "run", "command="+command, "--all", "--timeout", "5")
+	awaitBegun()
+	doomed.Kill()
+	f.Nodes["node1.lab"].Kill()
+	end := w.expect(started, left1, finished)[2]
+	if end.Job.Counts[client.Silent] != 1 {
+		t.Errorf("the job ended as %+v", end.Job)
+	}
 }

@@ -23,9 +23,10 @@ const gatherTime = 25 * time.Millisecond
 
 // Options configure a Log.
 type Options struct {
-	Store *store.Store
-	Queue *Queue
-	Log   zerolog.Logger
+	Store  *store.Store
+	Queue  *Queue
+	Writer Writer
+	Log    zerolog.Logger
 	// MayReadAll reports whether a caller may see the events of everyone's jobs.
 	MayReadAll func(caller string) bool
 	// Written is called after each batch has been stored.
@@ -38,19 +39,38 @@ type Options struct {
 type Log struct {
 	Options
 	batches *store.Bucket[[]json.RawMessage]
+	writers *store.Bucket[string] // Each writer's name, by its id.
+	started time.Time
+	absent  map[string]bool // The writers that were out of reach at the last check.
 }
 
-// New declares the log's bucket.
+// New declares the log's buckets.
 func New(opts Options) *Log {
-	return &Log{Options: opts, batches: store.Declare[[]json.RawMessage](opts.Store, store.Spec{Name: "events", Format: 1})}
+	return &Log{
+		Options: opts, started: time.Now(),
+		batches: store.Declare[[]json.RawMessage](opts.Store, store.Spec{Name: "events", Format: 1}),
+		writers: store.Declare[string](opts.Store, store.Spec{Name: "writers", Format: 1}),
+	}
 }
 
 // Run stores the queue's events until ctx ends.
 func (l *Log) Run(ctx context.Context) {
 	const warnAfter = 30 * time.Second
+	check := time.NewTicker(writersInterval)
+	defer check.Stop()
+	isListed := false
+	write := func() error {
+		if !isListed {
+			if err := l.checkWriters(ctx); err != nil {
+				return err
+			}
+			isListed = true
+		}
+		return l.Flush(ctx)
+	}
 	for {
 		began, warned := time.Now(), false
-		for err := l.Flush(ctx); err != nil; err = l.Flush(ctx) {
+		for err := write(); err != nil; err = write() {
 			if !retry.Sleep(ctx, 250*time.Millisecond) {
 				return
 			}
@@ -62,6 +82,8 @@ func (l *Log) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-check.C:
+			_ = l.checkWriters(ctx) // The next check tries again.
 		case <-l.Queue.added:
 			retry.Sleep(ctx, gatherTime)
 		}

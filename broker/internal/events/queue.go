@@ -40,7 +40,7 @@ func NewQueue() *Queue { return &Queue{added: make(chan struct{}, 1)} }
 
 // Add queues an event. It never waits for the store.
 func (q *Queue) Add(e protocol.Event) {
-	encoded, _ := json.Marshal(e) // Strings and numbers always encode.
+	encoded := encode(e)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	full := q.size+len(encoded) > maxQueued
@@ -48,13 +48,18 @@ func (q *Queue) Add(e protocol.Event) {
 		return
 	}
 	if full {
-		encoded, _ = json.Marshal(gap("a broker dropped events while it could not store them"))
+		encoded = encode(gap("a broker dropped events while it could not store them"))
 	}
 	q.events, q.size, q.overflowed = append(q.events, encoded), q.size+len(encoded), full
 	select {
 	case q.added <- struct{}{}:
 	default:
 	}
+}
+
+func encode(e protocol.Event) json.RawMessage {
+	encoded, _ := json.Marshal(e) // Strings and numbers always encode.
+	return encoded
 }
 
 func gap(why string) protocol.Event {

@@ -23,7 +23,8 @@ type job struct {
 	mu     sync.Mutex // Held across the store's operations.
 	record *record
 	cursor uint64
-	stored int64 // The bytes of frames that this broker has stored, and no note has counted.
+	unread map[string]bool // The keys of the notes that this broker has written, and not yet read back.
+	stored int64           // The bytes of frames that this broker has stored, and no note has counted.
 }
 
 // cachedJob returns the job with an id, and adds it to the cache if it is missing.

@@ -86,7 +86,7 @@ func (s *Service) storeHeader(ctx context.Context, r *record, queue *protocol.Jo
 		}
 		j.record = r
 		s.announce("started", r)
-		if queue == nil && r.finished(time.Now()) {
+		if queue == nil && r.finishedInLog() {
 			s.announce("finished", r)
 		}
 	case err != nil:

@@ -86,11 +86,13 @@ func (s *Service) jobEntry(
 	if !hidden {
 		s.abandonIfLapsed(ctx, j)
 	}
+	announced := s.noteExpiry(ctx, j, now)
 	e = &history.Entry{
 		JobSummary: r.summary(now), Changing: r.isChanging(readOnly()), Series: r.series(), Request: r.Request,
 		Open: !hidden && (!r.ended(now) || !r.confirmed && r.anyTarget((*target).unaccounted)), Hidden: hidden,
 		Approved: r.contents.Call.Proposal != nil, Size: r.stored + int64(len(r.Request)),
 	}
+	e.Open = e.Open || !announced
 	e.SetResults(r.Targets, func(name string) (protocol.Outcome, string) { return r.outcome(r.targets[name], now) })
 	return e, r.run, nil
 }
@@ -179,7 +181,7 @@ func (s *Service) runEntries(
 // describeRun fills in a run's entry, apart from its steps.
 func (s *Service) describeRun(ctx context.Context, r *run, e *history.Entry) error {
 	e.JobSummary = s.runSummary(r)
-	e.Open = e.Run.State == protocol.RunRunning
+	e.Open = e.Run.State == protocol.RunRunning || !s.noteLapse(ctx, r)
 	if e.Request == nil {
 		first, err := s.log.GetFixed(ctx, r.id+".entry.0")
 		if err != nil && !errors.Is(err, store.ErrNotFound) {

@@ -42,7 +42,7 @@ func (s *Service) refresh(ctx context.Context, j *job) error {
 		if err := json.Unmarshal(e.Value, &n); err != nil {
 			return fmt.Errorf("%w: %w", errDamaged, err)
 		}
-		j.record.apply(&n)
+		s.applyNote(j, e.Key, &n)
 		j.cursor = e.Revision
 	}
 	return nil
@@ -65,25 +65,15 @@ func entryKey(id, kind string) string { return id + "." + kind + "." + protocol.
 // appendNote appends a note to the log of an existing job, and updates the job's
 // record.
 func (s *Service) appendNote(ctx context.Context, j *job, n note) error {
-	now := time.Now()
-	n.At = protocol.At(now)
+	n.At = protocol.At(time.Now())
 	value, _ := json.Marshal(n) // Strings and numbers always encode.
-	revision, err := s.write(ctx, entryKey(j.id, "note"), value)
-	if err != nil {
+	key := entryKey(j.id, "note")
+	if j.unread == nil {
+		j.unread = map[string]bool{}
+	}
+	j.unread[key] = true // A write that fails may be stored all the same.
+	if _, err := s.write(ctx, key, value); err != nil {
 		return err
 	}
-	finished := j.record.finished(now)
-	if err := s.refresh(ctx, j); err != nil {
-		return err
-	}
-	// If another broker has appended a later note, that broker announces the end.
-	if !finished && j.cursor == revision && j.record.cancelledBy == "" && j.record.finished(now) {
-		s.announce("finished", j.record)
-	}
-	return nil
-}
-
-func (s *Service) announce(what string, r *record) {
-	now := time.Now()
-	s.Announce(protocol.Event{Time: protocol.At(now), Type: what, Job: new(r.summary(now))})
+	return s.refresh(ctx, j)
 }

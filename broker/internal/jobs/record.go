@@ -80,6 +80,7 @@ type record struct {
 	detached    *detached
 	stored      int64 // The bytes of its frames, as far as notes have counted them.
 
+	written   protocol.Millis // The time of its latest note.
 	heard     protocol.Millis // When the client last renewed its lease.
 	confirmed bool            // Whether the client has added a note, and so knows of the record.
 	tracked   bool            // Whether each target is noted before it is sent to.
@@ -183,6 +184,7 @@ func (r *record) each(names []string, do func(*target)) {
 
 // apply adds a note to the record.
 func (r *record) apply(n *note) {
+	r.written = max(r.written, n.At)
 	r.applyClient(n)
 	r.cancelledBy = cmp.Or(r.cancelledBy, n.Cancel)
 	r.abandoned = r.abandoned || n.Abandon != 0 && n.Abandon == r.heard

@@ -26,7 +26,7 @@ func serviceWithJobs(t *testing.T, count int) (*Service, []indexEntry) {
 	t.Cleanup(nc.Close)
 	st := pkitest.Must(store.New(nc, store.Options{Replicas: 1}))
 	nodes := roster.New(roster.Options{Store: st})
-	s := pkitest.Must(New(t.Context(), Options{Store: st, Fleet: nc, Roster: nodes}))
+	s := pkitest.Must(New(t.Context(), Options{Store: st, Fleet: nc, Roster: nodes, Announce: func(protocol.Event) {}}))
 	if err := errors.Join(st.Open(t.Context()), nodes.Load(t.Context())); err != nil {
 		t.Fatal(err)
 	}

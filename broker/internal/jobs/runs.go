@@ -27,6 +27,8 @@ type run struct {
 	Attempt string          `json:"attempt"`
 	Started protocol.Millis `json:"started"`
 	Heard   protocol.Millis `json:"heard"`
+	// Lapsed is true from when the run is announced as abandoned until its next write.
+	Lapsed bool `json:"lapsed,omitempty"`
 
 	id       string
 	revision uint64
@@ -118,15 +120,23 @@ func (s *Service) writeRun(ctx context.Context, from protocol.Peer, q protocol.R
 		if err != nil {
 			return protocol.JobState{}, err
 		}
-		if q.Begin != nil && r.Attempt != q.Attempt {
+		isNewAttempt := q.Begin != nil && r.Attempt != q.Attempt
+		starts := isNewAttempt || r.Lapsed
+		if isNewAttempt {
 			r.Attempt, r.Holder, r.JobState = q.Attempt, q.Begin.Holder, protocol.JobState{}
 		} else if r.Ended {
 			return r.JobState, nil // A write that was delayed does not revive the attempt.
 		}
-		r.RunStatus, r.Heard = q.Status, protocol.At(time.Now())
+		r.RunStatus, r.Heard, r.Lapsed = q.Status, protocol.At(time.Now()), false
 		err = s.saveRun(ctx, r)
 		if errors.Is(err, store.ErrConflict) {
 			continue
+		}
+		if err == nil && starts {
+			s.announceSummary("started", s.runSummary(r))
+		}
+		if err == nil && r.Ended {
+			s.announceSummary("finished", s.runSummary(r))
 		}
 		if err == nil && q.Begin != nil && q.Number == 0 {
 			_, err = s.write(ctx, indexEntry{id: r.id, owner: r.Owner, started: r.Started, isRun: true}.key(), []byte("{}"))
@@ -178,6 +188,9 @@ func (s *Service) cancelRun(ctx context.Context, from protocol.Peer, q protocol.
 	for err == nil && r.CancelledBy == "" && !r.Ended {
 		r.CancelledBy = from.Name
 		err = s.saveRun(ctx, r)
+		if err == nil {
+			s.announceSummary("cancelled", s.runSummary(r))
+		}
 		if errors.Is(err, store.ErrConflict) {
 			r, err = s.loadRun(ctx, r.id)
 		}

@@ -65,3 +65,24 @@ func (r *Roster) expire(now time.Time) {
 		return true
 	})
 }
+
+// OwesEvents reports whether a node might get no "left" event if this broker stopped. A broker
+// that starts does not know which nodes were awaited, nor any ephemeral node.
+func (r *Roster) OwesEvents() bool {
+	now := r.lockAndExpire()
+	defer r.mu.Unlock()
+	if len(r.gossip.peers) > 0 {
+		return false
+	}
+	for _, period := range r.gracePeriods {
+		if slices.ContainsFunc(period.nodes, func(n *node) bool { return n.isAwaited(now) }) {
+			return true
+		}
+	}
+	for _, n := range r.local {
+		if reg := n.reg.Load(); reg != nil && reg.Registration.Ephemeral {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,56 @@
+package jobs
+
+import (
+	"context"
+	"time"
+
+	"example.org/muster/internal/wire/protocol"
+)
+
+func (s *Service) announce(what string, r *record) { s.announceSummary(what, r.summary(time.Now())) }
+
+func (s *Service) announceSummary(what string, summary protocol.JobSummary) {
+	s.Announce(protocol.Event{Time: protocol.At(time.Now()), Type: what, Job: &summary})
+}
+
+// applyNote adds a stored note to a job's record. The first note at whose time the job is finished
+// ends it, and the broker that wrote that note announces the end. The log alone decides which note
+// that is, so brokers that write at once announce it once.
+func (s *Service) applyNote(j *job, key string, n *note) {
+	r := j.record
+	mayEnd := j.unread[key] && !r.finishedInLog()
+	delete(j.unread, key)
+	r.apply(n)
+	if mayEnd && r.cancelledBy == "" && r.finishedInLog() {
+		s.announce("finished", r)
+	}
+}
+
+// finishedInLog reports whether the job was finished when its latest note was written.
+func (r *record) finishedInLog() bool { return r.finished(r.written.Time()) }
+
+// noteExpiry appends an empty note to a job that time alone has finished, so that its end is
+// announced. It returns false while the job's end is still to be announced.
+func (s *Service) noteExpiry(ctx context.Context, j *job, now time.Time) bool {
+	r := j.record
+	if r.cancelledBy != "" || r.finishedInLog() {
+		return true
+	}
+	// Clients and nodes could not add to the job while this broker was away.
+	justStarted := now.Sub(s.started) < protocol.JobLease/2
+	return !justStarted && r.finished(now) && s.appendNote(ctx, j, note{}) == nil
+}
+
+// noteLapse announces, once, the end of a run whose client has gone. It returns false if that is
+// still to be done.
+func (s *Service) noteLapse(ctx context.Context, r *run) bool {
+	if r.Lapsed || s.runState(r) != protocol.RunAbandoned {
+		return true
+	}
+	r.Lapsed = true
+	if s.saveRun(ctx, r) != nil {
+		return false
+	}
+	s.announceSummary("finished", s.runSummary(r))
+	return true
+}
