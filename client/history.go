@@ -77,7 +77,8 @@ type HistoryEntry struct {
 	Unverified string `json:"unverified,omitempty"`
 	// Nodes has the outcomes of the nodes that the search names, or of all from [Client.HistoryEntry].
 	Nodes map[string]Outcome `json:"node_outcomes,omitempty"`
-	// Steps has a run's calls, oldest first. A search gives only the first 20 to the nodes that it names.
+	// Steps has a run's calls, oldest first. A search gives only those to the nodes that it names: the
+	// first 20, and each later one that gives such a node a new outcome.
 	Steps []HistoryEntry `json:"steps,omitempty"`
 
 	results []protocol.JobOutcome

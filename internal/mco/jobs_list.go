@@ -68,6 +68,7 @@ func runJobsList(ctx context.Context, a *app, opts jobsListOptions, _ []string) 
 		err = a.printJSON(listing.Entries)
 	case len(listing.Entries) > 0:
 		_, err = fmt.Fprint(a.stdout, a.historyTable(listing.Entries))
+	case listing.Folded: // Polls may match.
 	case opts.search.IsZero() && opts.cursor == "":
 		fmt.Fprintln(a.stderr, "There are no jobs.")
 	default:

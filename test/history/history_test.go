@@ -4,6 +4,7 @@
 package history_test
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -212,6 +213,28 @@ func TestTwoLargeCallsEvictNoOtherJob(t *testing.T) {
 		s.MCO("jobs", "show", small, "--json").Expect(0, `"stdout":"kept\n"`)
 		s.MCO("jobs", "show", first, "--json").Expect(2, `"outputs_dropped":true`).
 			ExpectOutcomes(outcomes{one: client.OK, two: client.OK, three: client.OK})
+	})
+}
+
+func TestAFloodOfChangingCallsEvictsNoOtherCallersHistory(t *testing.T) {
+	settings := []string{"broker.history.max_size = 12K", "broker.jobs.max_age = 1s"}
+	onOneAndThree(t, settings, func(t *testing.T, s *site) {
+		s.User = "alice"
+		hers := s.run(0, "shell", "run", "echo by hand", "-I", one)
+		s.User = "admin"
+		const flood = 20
+		c := s.Client()
+		for range flood {
+			noise := make([]byte, 450)
+			rand.Read(noise)
+			_, err := c.Call(t.Context(), client.Request{
+				Agent: "shell", Action: "run", Selection: client.Selection{Nodes: []string{one}},
+				Inputs: map[string]json.RawMessage{"command": fmt.Appendf(nil, `": %x"`, noise)},
+			}, client.Observer{})
+			fleettest.Check(t, err)
+		}
+		fleettest.Eventually(t, "the flood makes room", func() bool { return len(s.list("--caller", "admin")) < flood })
+		s.expect("--caller alice", hers)
 	})
 }
 

@@ -40,13 +40,13 @@ func (f *fleet) expectFound(j oldJobs) {
 	f.t.Helper()
 	for flags, want := range map[string][]string{
 		"--caller operator --since 1h --until 0s": {j.echo, j.failed, j.read},
-		"--node node2 --limit 2":               {j.failed, j.read},
-		"--action get_fact --limit 1":          {j.read},
-		"--outcome failed --limit 1":           {j.failed},
-		"--search needle --limit 1":            {j.echo},
-		"--changing --action rpcutil":          nil,
-		"--changing --limit 2":                 {j.echo, j.failed},
-		"--until 1h":                           nil,
+		"--node node2 --limit 2":                  {j.failed, j.read},
+		"--action get_fact --limit 1":             {j.read},
+		"--outcome failed --limit 1":              {j.failed},
+		"--search needle --limit 1":               {j.echo},
+		"--changing --action rpcutil":             nil,
+		"--changing --limit 2":                    {j.echo, j.failed},
+		"--until 1h":                              nil,
 	} {
 		args := append([]string{"jobs", "list", "--json", "--limit", "3"}, strings.Fields(flags)...)
 		var got []string

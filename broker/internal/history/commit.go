@@ -146,14 +146,27 @@ func (v *View) write(ctx context.Context, d *draft) error {
 	}
 	value, _ := json.Marshal(s) // Strings and numbers always encode.
 	_, err = h.bucket.Update(ctx, d.name+".summary", value, revision)
-	unused := d.old
+	// After any other error the summary may have been written all the same, so both versions stay.
 	if errors.Is(err, store.ErrConflict) {
-		unused = s
-	} else if err != nil {
-		return err // The summary may have been written all the same, so both versions stay.
-	}
-	if unused != nil {
-		_ = h.bucket.Purge(ctx, d.name+"."+unused.Block) // Otherwise it goes when the block is dropped.
+		h.discardLoser(ctx, s, revision)
+	} else if err == nil && d.old != nil {
+		h.discard(ctx, d.old)
 	}
 	return err
+}
+
+// discardLoser discards a version whose summary could not replace that of a revision. After a
+// failover the conflict may have been with the same write's first attempt, so the version stays unless
+// another write has won.
+func (h *History) discardLoser(ctx context.Context, s *summary, revision uint64) {
+	latest, err := h.latest(ctx, s.name)
+	dropped := errors.Is(err, store.ErrNotFound) && revision != 0
+	if dropped || err == nil && latest.revision != revision && latest.Block != s.Block {
+		h.discard(ctx, s)
+	}
+}
+
+// discard deletes one version of a block. If that fails, it goes when the block is dropped.
+func (h *History) discard(ctx context.Context, s *summary) {
+	_ = h.bucket.Purge(ctx, s.name+"."+s.Block)
 }

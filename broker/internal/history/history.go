@@ -122,6 +122,15 @@ func (h *History) apply(e store.Entry[[]byte]) error {
 	return err
 }
 
+// latest reads a block's present summary from the store.
+func (h *History) latest(ctx context.Context, name string) (*summary, error) {
+	stored, err := h.bucket.Get(ctx, name+".summary")
+	if err != nil {
+		return nil, err
+	}
+	return decodeSummary(name, stored.Revision, stored.Value)
+}
+
 // read returns a summary's block, or its next version if that has replaced it. The block of a
 // summary that was dropped has no entries.
 func (v *View) read(ctx context.Context, s *summary) (*block, error) {
@@ -130,16 +139,14 @@ func (v *View) read(ctx context.Context, s *summary) (*block, error) {
 	for v.blocks[s.key()] == nil {
 		stored, err := h.bucket.GetFixed(ctx, s.key())
 		if errors.Is(err, store.ErrNotFound) {
-			latest, err := h.bucket.Get(ctx, s.name+".summary")
-			if errors.Is(err, store.ErrNotFound) || err == nil && latest.Revision == s.revision {
+			latest, err := h.latest(ctx, s.name)
+			if errors.Is(err, store.ErrNotFound) || err == nil && latest.revision == s.revision {
 				return &block{}, nil
-			}
-			if err == nil {
-				s, err = decodeSummary(s.name, latest.Revision, latest.Value)
 			}
 			if err != nil {
 				return nil, err
 			}
+			s = latest
 			continue
 		}
 		if err != nil {

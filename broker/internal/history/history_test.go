@@ -138,11 +138,13 @@ func TestTrimming(t *testing.T) {
 	}
 	h.limits.ReadOnlyMaxAge = 10 * day
 	trim(15)
-	// Each step takes one block: the read-only call, the three polls, the old change, and the nine others.
-	for _, want := range []int{14, 11, 10, 1} {
+	// Each step takes one block: the read-only call, the three polls, cron's nine others, and the old change.
+	for _, want := range []int{14, 11, 2, 1} {
 		h.limits.MaxSize = -1
 		for _, s := range pkitest.Must(h.View(t.Context())).summaries {
-			h.limits.MaxSize += int64(s.Size + s.ownSize)
+			if len(s.Open) == 0 {
+				h.limits.MaxSize += s.storedSize()
+			}
 		}
 		trim(want)
 	}

@@ -110,13 +110,31 @@ func (m *matcher) item(e *Entry) protocol.HistoryItem {
 	if len(m.Nodes) > 0 {
 		item.Results = e.results(m.MatchesNode)
 	}
-	hasApprovals := false
+	hasApprovals, listed := false, map[nodeOutcome]bool{}
 	for _, step := range e.Steps {
-		isNamed := len(m.Nodes) > 0 && len(item.Steps) < mostSteps && m.matchesPart(step, e)
+		// A later step is listed if it gives a node a new outcome, so a late failure does not pass for ok.
+		isNamed := len(m.Nodes) > 0 && m.matchesPart(step, e) &&
+			(m.noteOutcomes(step, listed) || len(item.Steps) < mostSteps)
 		if isNamed || step.Approved && !hasApprovals {
 			item.Steps = append(item.Steps, m.item(step))
 			hasApprovals = hasApprovals || step.Approved
 		}
 	}
 	return item
+}
+
+type nodeOutcome struct {
+	node    string
+	outcome protocol.Outcome
+}
+
+// noteOutcomes adds the outcomes of the nodes that the search names to a set, and reports whether it grew.
+func (m *matcher) noteOutcomes(e *Entry, set map[nodeOutcome]bool) bool {
+	before := len(set)
+	for _, result := range e.results(m.MatchesNode) {
+		for _, node := range result.Targets {
+			set[nodeOutcome{node, result.Outcome}] = true
+		}
+	}
+	return len(set) > before
 }

@@ -1,11 +1,13 @@
 package history
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"strings"
 	"time"
 
+	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -17,42 +19,66 @@ func (h *History) expired(class Class, started protocol.Millis) bool {
 	return time.Since(started.Time()) > maxAge
 }
 
-// Trim drops the blocks whose entries are all too old, and then the oldest of the lowest classes until
-// the rest fit. It keeps a block with an open entry. It returns how many entries it dropped for room.
+// Trim drops the blocks whose entries are all too old, and then makes the rest fit; see planCuts. A block
+// with an open entry stays, and does not count. Trim returns how many entries it dropped for room.
 func (v *View) Trim(ctx context.Context) (forRoom int, err error) {
 	h := v.history
-	var size int64
+	var kept []*summary
 	for _, s := range v.summaries {
-		size += int64(s.Size + s.ownSize)
-	}
-	rank := func(s *summary) Class {
-		if h.expired(s.Class, s.Latest) {
-			return -1
-		}
-		return s.Class
-	}
-	order := slices.Clone(v.summaries)
-	slices.SortFunc(order, func(a, b *summary) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Latest, b.Latest))
-	})
-	for _, s := range order {
-		expired := rank(s) < 0
-		if len(s.Open) > 0 || !expired && size <= h.limits.MaxSize {
+		if len(s.Open) > 0 {
 			continue
 		}
-		// The deletion comes second, because it is what tells the other brokers.
-		if err := h.bucket.Purge(ctx, s.name); err != nil {
-			return forRoom, err
-		}
-		if err := h.bucket.Delete(ctx, s.name+".summary"); err != nil {
-			return forRoom, err
-		}
-		size -= int64(s.Size + s.ownSize)
-		if !expired {
-			forRoom += len(s.Rows)
+		if !h.expired(s.Class, s.Latest) {
+			kept = append(kept, s)
+		} else if err := h.drop(ctx, s); err != nil && !errors.Is(err, store.ErrConflict) {
+			return 0, err
 		}
 	}
-	return forRoom, nil
+	var failure error
+	for s, owners := range planCuts(kept, h.limits.MaxSize) {
+		// A full disk fails a rewrite, and dropping the other blocks then makes room.
+		removed, err := v.cut(ctx, s, owners)
+		if err == nil {
+			forRoom += removed
+		} else if !errors.Is(err, store.ErrConflict) {
+			failure = err
+		}
+	}
+	return forRoom, failure
+}
+
+// cut removes some owners' entries from a block, and returns their number.
+func (v *View) cut(ctx context.Context, s *summary, owners []string) (int, error) {
+	if len(owners) >= len(s.Shares) {
+		return len(s.Rows), v.history.drop(ctx, s)
+	}
+	b, err := v.read(ctx, s)
+	if err != nil {
+		return 0, err
+	}
+	d := &draft{old: s, name: s.name, class: s.Class}
+	for _, e := range b.Entries {
+		if slices.Contains(owners, e.Owner) {
+			d.remove = append(d.remove, e)
+		}
+	}
+	return len(d.remove), v.write(ctx, d)
+}
+
+// drop deletes a block. It returns [store.ErrConflict] if another broker has changed or dropped it.
+func (h *History) drop(ctx context.Context, s *summary) error {
+	// The versions are listed first, because a new block may take the name as soon as it is free.
+	versions, err := h.bucket.Keys(ctx, s.name+".*.block")
+	if err != nil {
+		return err
+	}
+	if err := h.bucket.DeleteAt(ctx, s.name+".summary", s.revision); err != nil {
+		return err
+	}
+	for _, key := range versions {
+		err = errors.Join(err, h.bucket.Purge(ctx, strings.TrimSuffix(key, ".block")))
+	}
+	return err
 }
 
 // A Weight is what the history knows of a job's record, or of those of a run and its jobs.

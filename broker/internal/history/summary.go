@@ -30,6 +30,8 @@ type summary struct {
 	// Latest is when the last entry or step started.
 	Latest protocol.Millis `json:"latest"`
 	Rows   []row           `json:"rows"`
+	// Shares divides the block's size among the owners of its entries.
+	Shares []share `json:"shares"`
 	// Steps has the short ids of the entries' steps, and Open the ids of the open entries and steps.
 	Steps []uint32 `json:"steps,omitempty"`
 	Open  []string `json:"open,omitempty"`
@@ -112,7 +114,7 @@ func summarise(b *block, class Class) *summary {
 		r.KiB = uint32(min(size>>10, math.MaxUint32))
 		s.Rows, s.Latest = append(s.Rows, r), max(s.Latest, top.latest())
 	}
-	s.Nodes, s.Terms = encodeBloom(nodes), encodeBloom(terms)
+	s.Nodes, s.Terms, s.Shares = encodeBloom(nodes), encodeBloom(terms), sharesOf(b)
 	return s
 }
 
@@ -147,7 +149,7 @@ func decodeSummary(name string, revision uint64, data []byte) (*summary, error) 
 		return nil, fmt.Errorf("reading %s.summary of the stored history: %w", name, err)
 	}
 	s.nodes, s.terms, s.Nodes, s.Terms = newBloom(s.Nodes), newBloom(s.Terms), nil, nil
-	s.Rows = slices.Clone(s.Rows) // Decoding leaves spare capacity.
+	s.Rows, s.Shares = slices.Clone(s.Rows), slices.Clone(s.Shares) // Decoding leaves spare capacity.
 	for _, r := range s.Rows {
 		s.first, s.last = min(s.first, r.Started), max(s.last, r.Started)
 		if s.Class.isPoll() && !slices.Contains(s.series, r.Series) {

@@ -138,7 +138,7 @@ func (s *Service) completeID(ctx context.Context, from protocol.Peer, prefix str
 	case 0:
 		return "", notFound(prefix)
 	case 1:
-		return all[0].id, nil
+		return all[0].id, s.checkUniqueInHistory(ctx, from, prefix, all[0].id)
 	}
 	return "", errAmbiguous(len(all), prefix)
 }

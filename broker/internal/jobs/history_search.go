@@ -9,6 +9,10 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
+// A prefix of an id that is shorter than shortestPrefix fits so many entries that most of the history
+// would be read.
+const shortestPrefix = 4
+
 // presentHistory returns the stored history, and the entries that have changed since it was written.
 func (s *Service) presentHistory(ctx context.Context) (*history.View, []*history.Entry, error) {
 	s.flushCluster(ctx, "")
@@ -47,10 +51,8 @@ func (s *Service) search(
 
 // getEntry returns the one job, run or step in the history whose id starts with a prefix.
 func (s *Service) getEntry(ctx context.Context, from protocol.Peer, q protocol.JobID) (protocol.HistoryItem, error) {
-	// A shorter prefix fits so many entries that most of the history would be read.
-	const shortest = 4
 	prefix := strings.ToLower(q.ID)
-	if len(prefix) < shortest {
+	if len(prefix) < shortestPrefix {
 		return protocol.HistoryItem{}, notFound(q.ID)
 	}
 	view, fresh, err := s.presentHistory(ctx)
@@ -61,14 +63,7 @@ func (s *Service) getEntry(ctx context.Context, from protocol.Peer, q protocol.J
 	if err != nil {
 		return protocol.HistoryItem{}, err
 	}
-	var found []*history.Entry
-	seen := map[string]bool{}
-	for _, e := range slices.Concat(fresh, stored) {
-		if !seen[e.ID] && (e.Owner == from.Name || s.MayReadAll(from.Name)) {
-			found = append(found, e.WithID(prefix)...)
-		}
-		seen[e.ID] = true
-	}
+	found := s.visibleWithID(from, prefix, slices.Concat(fresh, stored))
 	switch len(found) {
 	case 0:
 		return protocol.HistoryItem{}, notFound(q.ID)
@@ -76,4 +71,38 @@ func (s *Service) getEntry(ctx context.Context, from protocol.Peer, q protocol.J
 		return found[0].Whole(), nil
 	}
 	return protocol.HistoryItem{}, errAmbiguous(len(found), prefix)
+}
+
+// visibleWithID returns the entries and steps that a caller may see, and whose ids start with a prefix.
+// Of two entries with one id, the first counts.
+func (s *Service) visibleWithID(from protocol.Peer, prefix string, entries []*history.Entry) (found []*history.Entry) {
+	seen := map[string]bool{}
+	for _, e := range entries {
+		if !seen[e.ID] && (e.Owner == from.Name || s.MayReadAll(from.Name)) {
+			found = append(found, e.WithID(prefix)...)
+		}
+		seen[e.ID] = true
+	}
+	return found
+}
+
+// checkUniqueInHistory returns an error if the prefix of a record's id also fits a job whose record was
+// dropped. The caller may have taken it from that job's line, and must not retry or cancel another job.
+func (s *Service) checkUniqueInHistory(ctx context.Context, from protocol.Peer, prefix, id string) error {
+	if len(prefix) < shortestPrefix {
+		return nil
+	}
+	view, err := s.history.View(ctx)
+	if err != nil {
+		return err
+	}
+	stored, err := view.Find(ctx, prefix)
+	if err != nil {
+		return err
+	}
+	others := slices.DeleteFunc(s.visibleWithID(from, prefix, stored), func(e *history.Entry) bool { return e.ID == id })
+	if len(others) > 0 {
+		return errAmbiguous(len(others)+1, prefix)
+	}
+	return nil
 }

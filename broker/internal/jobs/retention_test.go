@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"example.org/muster/broker/internal/history"
 	"example.org/muster/broker/internal/roster"
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/testkit/pkitest"
@@ -26,7 +27,10 @@ func serviceWithJobs(t *testing.T, count int) (*Service, []indexEntry) {
 	t.Cleanup(nc.Close)
 	st := pkitest.Must(store.New(nc, store.Options{Replicas: 1}))
 	nodes := roster.New(roster.Options{Store: st})
-	s := pkitest.Must(New(t.Context(), Options{Store: st, Fleet: nc, Roster: nodes, Announce: func(protocol.Event) {}}))
+	s := pkitest.Must(New(t.Context(), Options{
+		Store: st, Fleet: nc, Roster: nodes, Announce: func(protocol.Event) {},
+		History: history.Limits{MaxAge: time.Hour, ReadOnlyMaxAge: time.Hour},
+	}))
 	if err := errors.Join(st.Open(t.Context()), nodes.Load(t.Context())); err != nil {
 		t.Fatal(err)
 	}
