@@ -214,7 +214,7 @@ func (c *components) take(b *released) error {
 	if !selected {
 		return errNotOffered
 	}
-	entry, err := e.allowReleased(o, b.Proposal)
+	entry, err := e.allowReleased(o, b.CurrentBundle)
 	if err != nil {
 		return err
 	}
@@ -238,13 +238,13 @@ func (c *components) take(b *released) error {
 
 // allowReleased applies the node's policy to the call that would install the offer, and returns that
 // call's audit entry.
-func (e *evaluator) allowReleased(o *offer, ref *protocol.ProposalRef) (entry audit.Entry, err error) {
+func (e *evaluator) allowReleased(o *offer, b protocol.CurrentBundle) (entry audit.Entry, err error) {
 	request := e.question(o.Signer, bundle.Agent, bundle.Install)
 	request.CallerKey, request.Reason = o.SignerKey, o.Reason
 	request.Inputs = e.policyInputs(bundle.Agent, bundle.Install, bundle.InstallInputs(o.signed), nil)
 	var p *proposal
-	if ref != nil {
-		p, err = e.openProposal(o, ref)
+	if b.Proposal != nil {
+		p, err = e.openProposal(o, b.Proposal)
 		if err != nil {
 			return entry, fmt.Errorf("its proposal: %w", err)
 		}
@@ -255,7 +255,16 @@ func (e *evaluator) allowReleased(o *offer, ref *protocol.ProposalRef) (entry au
 	entry.RequestTime, entry.CallReason = o.Issued.Time(), request.Reason
 	p.describe(&entry)
 	_, err = e.decide(request)
-	return entry, p.explain(err)
+	if err != nil || p == nil {
+		return entry, p.explain(err)
+	}
+	for _, envelope := range b.Rejections[:min(len(b.Rejections), protocol.MaxApprovals)] {
+		request.Rejecter = p.rejecterOf(envelope, e.provider)
+		if _, err := e.decide(request); err != nil {
+			return entry, p.rejection(request.Rejecter, err)
+		}
+	}
+	return entry, nil
 }
 
 // openProposal verifies the proposal to install exactly the offer's header, and finds its approvers.

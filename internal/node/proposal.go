@@ -204,10 +204,15 @@ func (r *request) checkRejection(envelope []byte) error {
 	if err == nil {
 		_, err = r.allowSecrets()
 	}
-	if is[needsError](err) {
-		return p.denial(errors.New("it was rejected by " + p.rejecter.ID))
+	return p.rejection(p.rejecter, err)
+}
+
+// rejection rewords the policies' answer to a request that they allowed without this rejecter.
+func (p *proposal) rejection(rejecter policies.Signer, answer error) error {
+	if is[needsError](answer) {
+		return p.denial(errors.New("it was rejected by " + rejecter.ID))
 	}
-	return err
+	return answer
 }
 
 // rejecterOf returns the zero Signer unless the envelope holds a rejection of this proposal that verifies.

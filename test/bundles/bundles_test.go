@@ -33,7 +33,7 @@ type team struct {
 
 func newTeam(t *testing.T, security, nodes string) *team {
 	f := fleettest.New(t, "--security", security, "--nodes", nodes, "--agents", "bundle",
-		"--user", "alice", "--user", "bob", "--user", "carol")
+		"--user", "alice", "--user", "bob", "--user", "carol", "--user", "dave")
 	m := &team{Fleet: f, t: t, kind: strings.Replace(security, "x509", "cert", 1), bundle: t.TempDir()}
 	for _, node := range f.Names {
 		fleettest.Check(t, os.WriteFile(f.NodeFile(node, "policies", "bundle.policy"), m.allowing("alice"), 0o600))

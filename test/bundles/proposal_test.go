@@ -59,6 +59,35 @@ func TestAWithdrawnPushDoesNotBecomeCurrent(t *testing.T) {
 	m.as("bob", "rpc", "rpcutil", "ping", "-I", node2).Expect(2, "1 denied")
 }
 
+func TestANodeThatCatchesUpHeedsOnlyAnApproversRejection(t *testing.T) {
+	t.Parallel()
+	for rejecter, taken := range map[string]bool{"carol": false, "dave": true} {
+		t.Run(rejecter, func(t *testing.T) {
+			t.Parallel()
+			m := newGuardedTeam(t, "x509")
+			id := m.proposeWithoutNode2()
+			m.as("carol", "approvals", "approve", id, "--yes").Expect(0)
+			m.User = "bob"
+			proposal, err := m.Client().Proposal(t.Context(), id)
+			fleettest.Check(t, err)
+			reject := func(client.Result) {
+				m.as(rejecter, "approvals", "reject", id).Expect(0, "only the nodes where your approval would count")
+			}
+			_, err = proposal.Run(t.Context(), client.Observer{Result: reject})
+			fleettest.Check(t, err)
+			m.StartNode(node2)
+			m.AwaitOnline(node1, node2)
+			ping := m.as("bob", "rpc", "rpcutil", "ping", "-I", node2)
+			if taken {
+				ping.Expect(0)
+				return
+			}
+			ping.Expect(2, "1 denied")
+			m.Nodes[node2].AwaitOutput("it was rejected by " + m.id("carol"))
+		})
+	}
+}
+
 func TestAProposedPush(t *testing.T) {
 	underEachProvider(t, func(t *testing.T, security string) {
 		m := newGuardedTeam(t, security)

@@ -36,8 +36,8 @@ type Options struct {
 	Log    zerolog.Logger
 	// ReadsAll reports whether a caller may read every bundle's content.
 	ReadsAll func(caller string) bool
-	// CheckProposal returns an error unless the proposal with an id is open.
-	CheckProposal func(ctx context.Context, id string) error
+	// CheckProposal returns an error unless the proposal with an id is open, and else its rejections.
+	CheckProposal func(ctx context.Context, id string) (rejections [][]byte, err error)
 	// Released is called when this broker learns that a bundle has been released. It must not block.
 	Released func(serial uint64)
 }

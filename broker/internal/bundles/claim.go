@@ -125,25 +125,27 @@ func (s *Service) tryEndPush(ctx context.Context, from protocol.Peer, end protoc
 	r := k.record
 	r.Ended = true
 	if end.Release != nil {
-		if err := s.checkProposal(ctx, end.Release.Proposal); err != nil {
+		release := *end.Release
+		release.Rejections, err = s.checkProposal(ctx, release.Proposal)
+		if err != nil {
 			return err
 		}
-		if r.Releases, err = k.withRelease(*end.Release); err != nil {
+		if r.Releases, err = k.withRelease(release); err != nil {
 			return err
 		}
 	}
 	return s.write(ctx, k.Serial, r, k.revision)
 }
 
-// checkProposal refuses a release whose proposal has ended. A node may catch up long after that, so
-// it cannot make this check itself.
-func (s *Service) checkProposal(ctx context.Context, ref *protocol.ProposalRef) error {
+// checkProposal refuses a release whose proposal has ended, and returns the rejections of one that is
+// open. A node may catch up long after the proposal has been deleted, so it cannot ask for either.
+func (s *Service) checkProposal(ctx context.Context, ref *protocol.ProposalRef) (rejections [][]byte, err error) {
 	if ref == nil {
-		return nil
+		return nil, nil
 	}
 	p, err := protocol.DecodeProposalHead(ref.Head)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	return s.CheckProposal(ctx, p.ID())
 }

@@ -25,16 +25,17 @@ func (s *Service) Status(
 	}
 }
 
-// CheckOpen returns an error if a proposal is unknown, was withdrawn or rejected, or has expired.
-func (s *Service) CheckOpen(ctx context.Context, id string) error {
+// CheckOpen returns an error if a proposal is unknown, has been ended, or has expired. Otherwise it
+// returns the rejections that each node must judge.
+func (s *Service) CheckOpen(ctx context.Context, id string) (rejections [][]byte, err error) {
 	e, err := s.records.Get(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
-		return notFound(id)
+		return nil, notFound(id)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return e.Value.checkOpen()
+	return e.Value.status().Rejections, e.Value.checkOpen()
 }
 
 func (s *Service) readStatus(ctx context.Context, id string) (protocol.ProposalStatus, error) {

@@ -141,6 +141,8 @@ type CurrentBundle struct {
 	// Proposal is that of the call which installed the bundle, with its approvals, if it had one. That
 	// call must have had no inputs but the header and its signature.
 	Proposal *ProposalRef `json:"proposal,omitempty"`
+	// Rejections is what [ProposalStatus.Rejections] held at the release. The broker sets it.
+	Rejections [][]byte `json:"rejections,omitempty"`
 }
 
 // ReleaseBundle signs the release of a header that signer has signed.
