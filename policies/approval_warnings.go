@@ -21,8 +21,9 @@ type power struct {
 
 func powers() []power {
 	return []power{
-		{"shell", "run", []string{"command"}},
-		{"shell", "start", []string{"command"}},
+		// A variable such as BASH_ENV turns one command into any.
+		{"shell", "run", []string{"command", "env"}},
+		{"shell", "start", []string{"command", "env"}},
 		{"filemgr", "put", []string{"file"}},
 		{"filemgr", "remove", []string{"file"}}, // It can remove a policy or a file of facts.
 		{"bundle", "install", nil},

@@ -50,6 +50,8 @@ func TestWarningsOfWaysRoundAnApproval(t *testing.T) {
 		{"shell", "allow|devs|run|input('command').value=/uptime/", "allows shell run without"},
 		{"shell", "allow|devs|run|input('command').value!=reboot", "allows shell run without"},
 		{"shell", "allow|devs|run|input('command').exists=true", "allows shell run without"},
+		{"shell", "allow|devs|run|input('command').value=id and input('env').exists=true", "allows shell run without"},
+		{"shell", "allow|devs|run|input('command').value=id and input('env.LANG').exists=true", ""},
 		{"filemgr", "allow|devs|put remove get|*", "allows filemgr put, filemgr remove without"},
 		{"filemgr", `allow|devs|put|input('file').value=/^\/srv\/.+$/`, ""},
 		{"bundle", "allow|devs|*|*", "allows bundle install without"},
@@ -91,6 +93,16 @@ func TestWarningsOfRulesThatDoLessThanTheySeemTo(t *testing.T) {
 		`allow|devs|run|input('command').value=/^ls [\w.-]+$/`:                          "",
 	} {
 		got := warningsOf(t, policies.Site{}, "shell.policy", map[string]string{"shell.policy": rules})
+		expectWarning(t, rules, got, want)
+	}
+}
+
+func TestWarningOfApprovalsForAKill(t *testing.T) {
+	for rules, want := range map[string]string{
+		"allow with 1 of sre|devs|*/*|*": "a kill cannot be proposed",
+		"allow with reason|devs|*/*|*":   "",
+	} {
+		got := warningsOf(t, policies.Site{}, "kill.policy", map[string]string{"kill.policy": rules})
 		expectWarning(t, rules, got, want)
 	}
 }

@@ -47,6 +47,9 @@ func (s Site) warnOfKillMistakes(p policy, report *report) {
 		report.warn(p.defaultLine.line, "a default line lets nobody kill; write an allow rule")
 	}
 	for _, r := range p.rules {
+		if r.requires.approvals > 0 {
+			report.warn(r.line, "a kill cannot be proposed, so this rule denies each kill that it matches")
+		}
 		for _, word := range r.actions {
 			agent, action, _ := strings.Cut(word, "/")
 			actions, isKnown := s.Actions[agent]

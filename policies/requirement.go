@@ -89,7 +89,7 @@ func (r requirement) lacking(req Request, members groups) Needs {
 	}
 	approved := 0
 	// Without the caller's key, an approver could be the caller under another name.
-	if req.CallerKey != "" && !req.Rejecter.isIn(members[r.group]) {
+	if req.CallerKey != "" && !req.isKill && !req.Rejecter.isIn(members[r.group]) {
 		approved = countPersons(req.signer(), req.Approvers, members[r.group])
 		if req.isAtBest {
 			approved = countOthers(req.signer(), members[r.group])
@@ -114,6 +114,9 @@ func (r *rule) denialFor(needs Needs, path string, req Request, members groups) 
 	d.Reason = fmt.Sprintf("denied by the rule at %s:%d, which needs %s", path, r.line, needs)
 	switch {
 	case needs.Approvals == 0:
+	case req.isKill:
+		d.Needs = Needs{}
+		d.Reason += "; a kill cannot be proposed"
 	case members[needs.Group] == nil:
 		d.Needs = Needs{}
 		d.Reason += "; there is no such group"

@@ -169,10 +169,16 @@ func TestRequirementsOfKillsAndSecrets(t *testing.T) {
 	for _, approvers := range []string{"", "ann"} {
 		req := signedRequest(t, "bob", approvers)
 		req.Reason = "INC-1"
-		for _, got := range []policies.Decision{store.DecideKill(req), store.DecideSecret(req, "x/password")} {
-			if got.Allowed != (approvers != "") || !got.Allowed && got.Needs.Group != "sre" {
-				t.Errorf("approved by %q: got %+v", approvers, got)
-			}
+		got := store.DecideSecret(req, "x/password")
+		if got.Allowed != (approvers != "") || !got.Allowed && got.Needs.Group != "sre" {
+			t.Errorf("a secret that is approved by %q: got %+v", approvers, got)
+		}
+		got = store.DecideKill(req)
+		if got.Allowed || got.Needs != (policies.Needs{}) || !strings.Contains(got.Reason, "a kill cannot be proposed") {
+			t.Errorf("a kill that is approved by %q: got %+v", approvers, got)
+		}
+		if got := storeWithTeam(t, "allow with reason|*|x/*|*").DecideKill(req); !got.Allowed {
+			t.Errorf("a kill with a reason: got %+v", got)
 		}
 	}
 }

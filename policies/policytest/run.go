@@ -2,10 +2,13 @@ package policytest
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/suggest"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/policies"
 )
@@ -29,15 +32,15 @@ func Run(path string) ([]Outcome, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	store, schemas, err := suite.open(filepath.Dir(path))
+	site, err := suite.open(filepath.Dir(path))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	var outcomes []Outcome
 	for _, c := range suite.Cases {
-		decision, err := c.Decide(store, schemas)
-		if schema, isKnown := schemas[c.Agent]; isKnown && err == nil {
-			_, err = schema.Action(c.Action) // A misspelt action would pass for a denied one.
+		decision, err := c.Decide(site.store, site.schemas)
+		if err == nil && c.Secret == "" {
+			err = site.checkNames(c.Agent, c.Action)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: line %d: %w", path, c.Line, err)
@@ -47,8 +50,36 @@ func Run(path string) ([]Outcome, error) {
 	return outcomes, nil
 }
 
+// A site holds what a suite's cases are decided by.
+type site struct {
+	store   *policies.Store
+	schemas map[string]agents.Schema
+	// names holds the agents that have a schema or a policy file.
+	names []string
+}
+
+// checkNames refuses a misspelt agent or action, which would pass for a denied one.
+func (s *site) checkNames(agent, action string) error {
+	if schema, isKnown := s.schemas[agent]; isKnown {
+		_, err := schema.Action(action)
+		return err
+	}
+	if slices.Contains(s.names, agent) {
+		return nil
+	}
+	search := suggest.NewSearch(agent)
+	for _, name := range slices.Sorted(slices.Values(s.names)) {
+		search.Offer(name, name)
+	}
+	if meant := search.Best(); meant != "" {
+		return fmt.Errorf(`there is no policy or schema for the agent %.64q; did you mean %q? `+
+			`If not, list its schema under "schemas"`, agent, meant)
+	}
+	return nil
+}
+
 // open checks the suite's policies and reads its schemas. dir is the folder of the suite's file.
-func (s *Suite) open(dir string) (*policies.Store, map[string]agents.Schema, error) {
+func (s *Suite) open(dir string) (*site, error) {
 	locate := func(path string) string {
 		if filepath.IsAbs(path) {
 			return path
@@ -59,15 +90,15 @@ func (s *Suite) open(dir string) (*policies.Store, map[string]agents.Schema, err
 	options.Dir = locate(options.Dir)
 	files, problems, err := policies.Check(options.Dir)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	isPolicy := func(file string) bool { return filepath.Ext(file) == ".policy" && file != options.Dir }
 	if !slices.ContainsFunc(files, isPolicy) {
-		return nil, nil, fmt.Errorf(`%s is not a folder of policy files; name one with "policies"`, options.Dir)
+		return nil, fmt.Errorf(`%s is not a folder of policy files; name one with "policies"`, options.Dir)
 	}
 	for _, problem := range problems {
 		if !problem.Warning {
-			return nil, nil, fmt.Errorf("a policy is broken: %v", problem)
+			return nil, fmt.Errorf("a policy is broken: %v", problem)
 		}
 	}
 	var schemaFiles []string
@@ -75,7 +106,13 @@ func (s *Suite) open(dir string) (*policies.Store, map[string]agents.Schema, err
 		schemaFiles = append(schemaFiles, locate(file))
 	}
 	schemas, err := Schemas(schemaFiles...)
-	return policies.Open(options), schemas, err
+	names := slices.Collect(maps.Keys(schemas))
+	for _, file := range files {
+		if isPolicy(file) {
+			names = append(names, strings.TrimSuffix(filepath.Base(file), ".policy"))
+		}
+	}
+	return &site{store: policies.Open(options), schemas: schemas, names: names}, err
 }
 
 // failure does not accept an error for an expected denial, because that proves nothing of the rules.
