@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"example.org/muster/client"
 	"example.org/muster/internal/testkit/fleettest"
@@ -253,7 +254,7 @@ func TestAJobWhoseQueuedRequestExpiresEndsOnce(t *testing.T) {
 	w.expect(first1, left1)
 	f.MCO("rpc", "rpcutil", "ping", "-I", "node1.lab", "--queue", "3s").Expect(2)
 	end := w.expect(first1, left1, started, finished)[3]
-	if end.Job.Counts[client.Down] != 1 {
+	if end.Job.Counts[client.Down] != 1 || end.Time.Sub(end.Job.Started) < time.Second {
 		t.Errorf("the job ended as %+v", end.Job)
 	}
 	f.MCO("jobs", "list").Expect(0)

@@ -21,13 +21,17 @@ func (s *Service) applyNote(j *job, key string, n *note) {
 	mayEnd := j.unread[key] && !r.finishedInLog()
 	delete(j.unread, key)
 	r.apply(n)
+	r.hasNotes = true
 	if mayEnd && r.cancelledBy == "" && r.finishedInLog() {
 		s.announce("finished", r)
 	}
 }
 
-// finishedInLog reports whether the job was finished when its latest note was written.
-func (r *record) finishedInLog() bool { return r.finished(r.written.Time()) }
+// finishedInLog reports whether the job was finished when its latest note was written. The header
+// of a tracked job does not finish it, because its client may go on to queue for its down targets.
+func (r *record) finishedInLog() bool {
+	return (r.hasNotes || !r.Tracked) && r.finished(r.written.Time())
+}
 
 // noteExpiry appends an empty note to a job that time alone has finished, so that its end is
 // announced. It returns false while the job's end is still to be announced.

@@ -3,7 +3,6 @@ package jobs
 import (
 	"context"
 	"slices"
-	"time"
 
 	"example.org/muster/internal/wire/protocol"
 )
@@ -47,7 +46,7 @@ func (s *Service) addNote(ctx context.Context, j *job, q *protocol.JobNote) erro
 	case len(n.Outcomes) > 0 || len(n.Sending) > 0 || n.Wait > 0:
 		return s.appendNote(ctx, j, n)
 	// Most jobs are closed without a write, because their last replies have finished them.
-	case n.Closed && (!j.record.finished(time.Now()) || s.awaitsOutput(j) || j.record.Note.Confirms):
+	case n.Closed && (!j.record.finishedInLog() || s.awaitsOutput(j) || j.record.Note.Confirms):
 		return s.appendNote(ctx, j, n)
 	}
 	return nil

@@ -85,6 +85,7 @@ type record struct {
 	confirmed bool            // Whether the client has added a note, and so knows of the record.
 	tracked   bool            // Whether each target is noted before it is sent to.
 	abandoned bool
+	hasNotes  bool // Whether any note follows the header.
 }
 
 type queue struct {
