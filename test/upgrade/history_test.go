@@ -87,6 +87,25 @@ func TestTheLastReleasesJobsEnterTheHistory(t *testing.T) {
 	f.MCO("jobs", "show", jobs.failed, "--json").Expect(2, "exit 3").ExpectOutcomes(outcomes{node2: client.Failed})
 }
 
+func TestTheLimitOnRecordsSparesTheLastReleasesJobs(t *testing.T) {
+	f := newFleet(t, 2, "shell")
+	f.StartBroker()
+	f.startNodes(node1, node2)
+	jobs := f.makeOldJobs()
+
+	f.Bin = f.newBin
+	f.Broker.Stop().Expect(0)
+	// A sweep follows the writing of a small part of the size.
+	f.Append(f.BrokerConfig(), "broker.jobs.max_count = 1", "broker.jobs.max_size = 512K")
+	f.StartBroker()
+	f.MCO("rpc", "shell", "run", "command=echo first", "-I", node1).Expect(0)
+	first := f.newestJob()
+	f.MCO("rpc", "shell", "run", "command=seq 10000", "-I", node1).Expect(0)
+	f.awaitDropped(first)
+	f.MCO("jobs", "show", jobs.read).Expect(0)
+	f.MCO("jobs", "show", jobs.echo).Expect(0, "needle")
+}
+
 func TestTheHistoryOfAClusterThatIsBeingUpgraded(t *testing.T) {
 	const firstMonitor = 60 // Other tests have the ports before it.
 	f := newFleet(t, 4, "shell")

@@ -6,8 +6,8 @@
 // A block is never changed: its next version is written under a new key, and takes effect when the
 // summary is updated to name it. That update is conditional, so brokers need no lock between them.
 //
-// The keys are NAME.summary, NAME.VERSION.block and the mark, which says how much of the jobs' log
-// the history has taken in.
+// The keys are NAME.summary, NAME.VERSION.block, the time at which the history began, and the mark,
+// which says how much of the jobs' log the history has taken in.
 package history
 
 import (
@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -25,9 +26,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/wire/protocol"
 )
 
-const markKey = "mark"
+const markKey, beganKey = "mark", "began"
 
 // Limits say how much a History keeps.
 type Limits struct {
@@ -58,6 +60,21 @@ func New(s *store.Store, limits Limits) (*History, error) {
 	h.encoder, encoderErr = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 	h.decoder, decoderErr = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxDecoded))
 	return h, errors.Join(encoderErr, decoderErr)
+}
+
+// Began returns when the store first had a broker that keeps a history. If the store does not say yet,
+// that is started, the start of this broker.
+func (h *History) Began(ctx context.Context, started time.Time) (began protocol.Millis, err error) {
+	stored, err := h.bucket.Get(ctx, beganKey)
+	if errors.Is(err, store.ErrNotFound) {
+		began = protocol.At(started)
+		_, err = h.bucket.Update(ctx, beganKey, strconv.AppendInt(nil, int64(began), 10), 0)
+		return began, err
+	}
+	if err == nil {
+		err = json.Unmarshal(stored.Value, &began)
+	}
+	return began, err
 }
 
 type mark struct {

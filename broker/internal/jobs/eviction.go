@@ -103,3 +103,22 @@ func tooOld(units []*unit, maxAge time.Duration) (old, rest []*unit) {
 	}
 	return units[:count], units[count:]
 }
+
+// tooMany splits units, which are oldest first, into those past a number of records and the rest. Only
+// units from the time since count. Earlier ones were stored by a release without that limit.
+func tooMany(units []*unit, since protocol.Millis, maxCount int, maxSize int64) (surplus, rest []*unit) {
+	counted := slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return u.started() < since })
+	count := 0
+	for _, u := range counted {
+		count += len(u.parts)
+	}
+	goes := map[*unit]bool{}
+	for _, u := range evictionOrder(counted, maxSize) {
+		if count <= maxCount {
+			break
+		}
+		surplus, goes[u] = append(surplus, u), true
+		count -= len(u.parts)
+	}
+	return surplus, slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return goes[u] })
+}

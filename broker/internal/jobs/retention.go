@@ -76,7 +76,7 @@ func (s *Service) dropOld(ctx context.Context) error {
 	}
 	busy, err := s.busyJobs(ctx, view)
 	if err == nil {
-		err = s.dropUnits(ctx, unitsOf(all, view, busy), len(all))
+		err = s.dropUnits(ctx, unitsOf(all, view, busy))
 	}
 	return errors.Join(archiveErr, err, s.trimHistory(ctx, view))
 }
@@ -96,8 +96,8 @@ func (s *Service) busyJobs(ctx context.Context, view *history.View) (map[string]
 	return busy, err
 }
 
-// dropUnits drops some of the units that may go. count is the number of all records.
-func (s *Service) dropUnits(ctx context.Context, units []*unit, count int) error {
+// dropUnits drops some of the units that may go.
+func (s *Service) dropUnits(ctx context.Context, units []*unit) error {
 	mustStay := func(l indexEntry) bool { return !s.mayDrop(ctx, l) }
 	drop := func(units []*unit) error {
 		var expired []indexEntry
@@ -106,30 +106,38 @@ func (s *Service) dropUnits(ctx context.Context, units []*unit, count int) error
 				expired = append(expired, u.parts...)
 			}
 		}
-		count -= len(expired)
 		return s.drop(ctx, expired)
 	}
 	old, rest := tooOld(units, s.MaxAge)
 	if err := drop(old); err != nil {
 		return err
 	}
+	// A full disk can fail this, and must not keep the limit on size from making room.
+	began, beganErr := s.history.Began(ctx, s.started)
+	if beganErr == nil {
+		var surplus []*unit
+		surplus, rest = tooMany(rest, began, s.MaxCount, s.MaxSize)
+		if err := drop(surplus); err != nil {
+			return err
+		}
+	}
 	for order := evictionOrder(rest, s.MaxSize); len(order) > 0; {
 		size, err := s.log.Size(ctx)
-		if err != nil || size <= s.MaxSize && count <= s.MaxCount {
+		if err != nil || size <= s.MaxSize {
 			return err
 		}
 		// Weights leave out headers, notes and the replies that release 1.0 stored, so the size is
 		// measured again after at most a twentieth of the units.
-		n, bytes, records := 0, size-s.MaxSize, count-s.MaxCount
-		for ; n < len(order) && (records > 0 || bytes > 0 && n <= len(order)/20); n++ {
-			bytes, records = bytes-order[n].Size, records-len(order[n].parts)
+		n, bytes := 0, size-s.MaxSize
+		for ; n < len(order) && bytes > 0 && n <= len(order)/20; n++ {
+			bytes -= order[n].Size
 		}
 		if err := drop(order[:n]); err != nil {
 			return err
 		}
 		order = order[n:]
 	}
-	return nil
+	return beganErr
 }
 
 func (s *Service) trimHistory(ctx context.Context, view *history.View) error {
