@@ -32,6 +32,16 @@ func (m *team) proposeWithoutNode2() (id string) {
 	return strings.TrimSpace(m.push("bob", "--all", "--online", "--propose", "--reason", "One node").Expect(0).Stdout)
 }
 
+// approvedWithoutNode2 has carol approve such a push, and returns it as bob's client reads it.
+func (m *team) approvedWithoutNode2() (id string, proposal *client.Proposal) {
+	id = m.proposeWithoutNode2()
+	m.as("carol", "approvals", "approve", id, "--yes").Expect(0)
+	m.User = "bob"
+	proposal, err := m.Client().Proposal(m.t.Context(), id)
+	fleettest.Check(m.t, err)
+	return id, proposal
+}
+
 func TestAnApproverSeesEveryNodeThatWouldTakeTheBundle(t *testing.T) {
 	t.Parallel()
 	m := newGuardedTeam(t, "x509")
@@ -43,11 +53,7 @@ func TestAnApproverSeesEveryNodeThatWouldTakeTheBundle(t *testing.T) {
 func TestAWithdrawnPushDoesNotBecomeCurrent(t *testing.T) {
 	t.Parallel()
 	m := newGuardedTeam(t, "x509")
-	id := m.proposeWithoutNode2()
-	m.as("carol", "approvals", "approve", id, "--yes").Expect(0)
-	m.User = "bob"
-	proposal, err := m.Client().Proposal(t.Context(), id)
-	fleettest.Check(t, err)
+	id, proposal := m.approvedWithoutNode2()
 	withdraw := func(client.Result) { m.as("bob", "approvals", "withdraw", id).Expect(0) }
 	summary, err := proposal.Run(t.Context(), client.Observer{Result: withdraw})
 	fleettest.Check(t, err)
@@ -65,15 +71,11 @@ func TestANodeThatCatchesUpHeedsOnlyAnApproversRejection(t *testing.T) {
 		t.Run(rejecter, func(t *testing.T) {
 			t.Parallel()
 			m := newGuardedTeam(t, "x509")
-			id := m.proposeWithoutNode2()
-			m.as("carol", "approvals", "approve", id, "--yes").Expect(0)
-			m.User = "bob"
-			proposal, err := m.Client().Proposal(t.Context(), id)
-			fleettest.Check(t, err)
+			id, proposal := m.approvedWithoutNode2()
 			reject := func(client.Result) {
 				m.as(rejecter, "approvals", "reject", id).Expect(0, "only the nodes where your approval would count")
 			}
-			_, err = proposal.Run(t.Context(), client.Observer{Result: reject})
+			_, err := proposal.Run(t.Context(), client.Observer{Result: reject})
 			fleettest.Check(t, err)
 			m.StartNode(node2)
 			m.AwaitOnline(node1, node2)
