@@ -25,6 +25,9 @@ func BuildPatched(t testing.TB, patches []Patch, programs ...string) string {
 	replace := map[string]string{}
 	for i, patch := range patches {
 		original := filepath.Join(root, filepath.FromSlash(patch.File))
+		if replace[original] != "" {
+			t.Fatalf("%s has more than one patch", original)
+		}
 		source := Read(t, original)
 		if strings.Count(source, patch.Old) != 1 {
 			t.Fatalf("%s must have the text %q exactly once", original, patch.Old)
