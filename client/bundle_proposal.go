@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"example.org/muster/agents"
 	"example.org/muster/filter"
 	"example.org/muster/internal/bundle"
 	"example.org/muster/internal/wire/protocol"
@@ -60,12 +61,17 @@ type ProposedBundle struct {
 	Filter filter.Spec `json:"filter"`
 }
 
-// proposedBundle returns nil for a call that installs no bundle.
-func proposedBundle(call *protocol.ProposedCall) *ProposedBundle {
-	if call.Agent != bundle.Agent || call.Action != bundle.Install {
+// PushedBundle returns what the entry's inputs say of the bundle that it pushed, or nil if it is no push.
+func (e *HistoryEntry) PushedBundle() *ProposedBundle {
+	return installedBundle(e.Agent, e.Action, e.Inputs)
+}
+
+// installedBundle returns nil for a call that installs no bundle.
+func installedBundle(agent, action string, inputs agents.Inputs) *ProposedBundle {
+	if agent != bundle.Agent || action != bundle.Install {
 		return nil
 	}
-	_, h, err := bundleHeaderOf(call.Inputs)
+	_, h, err := bundleHeaderOf(inputs)
 	if err != nil {
 		return nil // No node takes it.
 	}

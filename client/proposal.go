@@ -116,7 +116,7 @@ func (c *Client) newProposal(broker transport.Broker, stored *transport.Proposal
 		shown := ProposedCall{
 			Step: call.Step, Agent: call.Agent, Action: call.Action, Inputs: agents.Inputs{},
 			Secrets: maps.Clone(call.Secrets), Hidden: slices.Clone(call.PrivateNames), Nodes: slices.Clone(call.Nodes),
-			Limits: call.Limits, Bundle: proposedBundle(&call),
+			Limits: call.Limits, Bundle: installedBundle(call.Agent, call.Action, call.Inputs),
 		}
 		maps.Copy(shown.Inputs, call.Inputs)
 		if a := call.Attachment; a != nil {

@@ -15,3 +15,8 @@ func (c *Caller) Role(ctx context.Context) (protocol.CallerRole, error) {
 	}
 	return role, err
 }
+
+// Holders implements [transport.Broker].
+func (c *Caller) Holders(ctx context.Context) ([]protocol.Holder, error) {
+	return Ask(ctx, c, protocol.OpCertList, protocol.CertQuery{})
+}

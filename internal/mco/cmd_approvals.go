@@ -11,6 +11,7 @@ import (
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/base/table"
+	"example.org/muster/internal/mco/calltext"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -86,20 +87,12 @@ func runApprovalsList(ctx context.Context, a *app, opts approvalsListOptions, _ 
 	rows := [][]string{{"ID", "PROPOSED", "BY", "ACTION", "NODES", "STATE", "REASON"}}
 	for _, p := range proposals {
 		rows = append(rows, []string{
-			p.ID, toMinute(p.Created), p.Proposer, proposedAction(p), fmt.Sprint(len(proposedNodes(p))),
-			proposalState(p), shortText(printable.ASCII(p.Reason), 48),
+			p.ID, toMinute(p.Created), p.Proposer, calltext.ProposedAction(p), fmt.Sprint(len(calltext.ProposedNodes(p))),
+			calltext.ProposalState(p), calltext.Short(printable.ASCII(p.Reason), 48),
 		})
 	}
 	_, err = fmt.Fprint(a.stdout, table.Format(rows))
 	return err
-}
-
-// shortText cuts ASCII text to a width, and marks the cut.
-func shortText(text string, width int) string {
-	if len(text) > width {
-		return text[:width-3] + "..."
-	}
-	return text
 }
 
 func (a *app) proposal(ctx context.Context, id string) (*client.Proposal, error) {
@@ -234,7 +227,7 @@ func (a *app) confirmApproval(ctx context.Context, p *client.Proposal, typed str
 		return errors.New("there is no terminal on which to confirm; add --yes to approve it")
 	}
 	return a.confirm(ctx, fmt.Sprintf("Approve %s by %s on %s?",
-		proposedAction(p), p.Proposer, count(len(proposedNodes(p)), "node")))
+		calltext.ProposedAction(p), p.Proposer, count(len(calltext.ProposedNodes(p)), "node")))
 }
 
 // completeProposals completes the ids of the newest proposals that match a query.
@@ -248,7 +241,7 @@ func (a *app) completeProposals(q client.ProposalQuery) cobra.CompletionFunc {
 		if c, err := a.connect(ctx); err == nil && len(args) == 0 {
 			proposals, _ := c.Proposals(ctx, q) // Without a broker there are no candidates.
 			for _, p := range proposals {
-				words.add(p.ID, proposedAction(p)+" by "+p.Proposer)
+				words.add(p.ID, calltext.ProposedAction(p)+" by "+p.Proposer)
 			}
 		}
 		return words.complete(typed, "", ""), cobra.ShellCompDirectiveNoFileComp

@@ -12,6 +12,7 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/mco/calltext"
 )
 
 func newJobsCommand(a *app) *cobra.Command {
@@ -30,7 +31,7 @@ func (a *app) jobOutcomes(j client.JobSummary) string {
 	if j.Running > 0 {
 		texts = append(texts, fmt.Sprintf("%d %s", j.Running, client.Running))
 	}
-	return strings.Join(append(texts, jobStates(j)...), ", ")
+	return strings.Join(append(texts, calltext.States(j)...), ", ")
 }
 
 func (a *app) job(ctx context.Context, id string) (*client.Job, error) {

@@ -11,6 +11,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/mco/calltext"
 )
 
 // droppedEntry returns the history's entry for an id that has no record. If there is none, or
@@ -82,7 +83,7 @@ func (a *app) droppedText(e *client.HistoryEntry, onlyErrors bool) string {
 	var text strings.Builder
 	text.WriteString(callHeading(e.JobSummary, e.CallDetails) + "\n" + outcomes(e))
 	for _, step := range e.Steps {
-		title := fmt.Sprintf("%.12s  %s %s  %s", step.ID, step.Agent, step.Action, callLine(step, a.verbose))
+		title := fmt.Sprintf("%.12s  %s %s  %s", step.ID, step.Agent, step.Action, calltext.Line(step, a.verbose))
 		text.WriteString(a.stdout.paint(bold, printable.Line(title)) + "\n" + indented(outcomes(&step), "  "))
 	}
 	return text.String() + "\n" + a.jobOutcomes(e.JobSummary) + "\n"

@@ -15,6 +15,7 @@ import (
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/base/table"
+	"example.org/muster/internal/mco/calltext"
 )
 
 type jobsListOptions struct {
@@ -118,7 +119,7 @@ func (a *app) historyTable(entries []client.HistoryEntry) string {
 	for _, e := range entries {
 		rows = append(rows, []string{
 			fmt.Sprintf("%.12s", e.ID), e.Started.Format(time.DateTime), e.Caller, e.Agent + " " + e.Action,
-			historyOutcomes(e), callLine(e, a.verbose),
+			historyOutcomes(e), calltext.Line(e, a.verbose),
 		})
 	}
 	layout := table.Layout{Style: func(row, column int, text string) string {
@@ -148,7 +149,7 @@ func historyOutcomes(e client.HistoryEntry) string {
 	}
 	if len(parts) > 0 {
 		parts[len(parts)-1] += " of " + count(e.Targets, "node")
-		return strings.Join(append(parts, jobStates(e.JobSummary)...), ", ")
+		return strings.Join(append(parts, calltext.States(e.JobSummary)...), ", ")
 	}
 	for _, outcome := range outcomeOrder() {
 		if n := e.Counts[outcome]; n > 0 {
@@ -158,39 +159,5 @@ func historyOutcomes(e client.HistoryEntry) string {
 	if e.Running > 0 {
 		parts = append(parts, fmt.Sprintf("%d %s", e.Running, client.Running))
 	}
-	return strings.Join(append(parts, jobStates(e.JobSummary)...), ", ")
-}
-
-// callLine describes a call by its inputs, filter, reason and approvers. The marks come first, so that
-// no input can pose as one, or push one off the screen.
-func callLine(e client.HistoryEntry, whole bool) string {
-	var parts []string
-	if e.Unverified != "" {
-		parts = append(parts, "(unverified)")
-	}
-	if e.Poll {
-		parts = append(parts, "(poll)")
-	}
-	if approvers := approverNames(e.CallDetails); len(approvers) > 0 {
-		parts = append(parts, "(approved by "+strings.Join(approvers, ", ")+")")
-	}
-	word := func(text string) string { return quotedWord(text, whole) }
-	for _, name := range slices.Sorted(maps.Keys(e.Inputs)) {
-		parts = append(parts, word(name)+"="+word(inputText(e.Inputs[name])))
-	}
-	for _, name := range slices.Sorted(maps.Keys(e.Secrets)) {
-		parts = append(parts, "--secret "+word(name+"="+e.Secrets[name]))
-	}
-	for _, name := range e.Sensitive {
-		parts = append(parts, word(name)+"=(sensitive)")
-	}
-	filters := filterFlags(e.Filter, word)
-	if most := 6; len(filters) > most && !whole {
-		filters = append(filters[:most], fmt.Sprintf("(%d more)", len(filters)-most))
-	}
-	parts = append(parts, filters...)
-	if e.Reason != "" {
-		parts = append(parts, "--reason "+word(e.Reason))
-	}
-	return strings.Join(parts, " ")
+	return strings.Join(append(parts, calltext.States(e.JobSummary)...), ", ")
 }

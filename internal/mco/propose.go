@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/mco/calltext"
 )
 
 // proposeFlags make a command store a proposal in place of running.
@@ -75,7 +76,7 @@ func (a *app) printProposed(p *client.Proposal, output *outputFlags) error {
 	_, err := fmt.Fprintln(a.stdout, p.ID)
 	if a.stderr.terminal {
 		a.runNote(output, fmt.Sprintf("Proposed for %s, until %s. Nothing has run.",
-			count(len(proposedNodes(p)), "node"), toMinute(p.Expires)))
+			count(len(calltext.ProposedNodes(p)), "node"), toMinute(p.Expires)))
 		a.runNote(output, "An approver runs:  mco approvals approve "+p.ID)
 		a.runNote(output, "Then you run:      mco approvals run "+p.ID)
 	}

@@ -22,6 +22,8 @@ type Broker interface {
 	KeepsJobs() bool
 	// Role returns what the broker lets this caller do. It fails with [ErrNoRoles] on a broker that cannot say.
 	Role(ctx context.Context) (protocol.CallerRole, error)
+	// Holders lists the certificates that the broker knows. It is for administrators.
+	Holders(ctx context.Context) ([]protocol.Holder, error)
 	// Nodes returns the roster's answer to a query. It asks no node.
 	Nodes(ctx context.Context, q protocol.Query) (protocol.RosterAnswer, error)
 	// Facts calls see with what the roster knows of each node in q.Names, and with its index there.
