@@ -84,23 +84,16 @@ func (a *app) grouped(describe describer) view {
 	var display string
 	nodes := map[reply][]string{}
 	return view{
-		groups: true,
-		start:  func(described agents.Action, asked string) { action, display = described, cmp.Or(asked, "all") },
+		groups:   true,
+		describe: describe,
+		start:    func(described agents.Action, asked string) { action, display = described, cmp.Or(asked, "all") },
 		result: func(r client.Result) {
 			if !replied(r) || r.Outcome == client.Denied || !shows(display, r) {
 				return
 			}
-			var text string
-			if describe == nil {
-				text = outputsText(action, r, true)
-			} else {
-				text = printable.Text(strings.ReplaceAll(describe(r), "\r\n", "\n"))
-			}
-			if r.Outcome != client.OK {
-				text = failureText(r, text)
-				if text == "" {
-					return
-				}
+			text := describeReply(action, describe, r)
+			if text == "" && r.Outcome != client.OK {
+				return
 			}
 			key := reply{r.Outcome, text}
 			nodes[key] = append(nodes[key], r.Sender)
@@ -122,6 +115,20 @@ func (a *app) grouped(describe describer) view {
 			}
 		},
 	}
+}
+
+// describeReply returns the escaped text of an ok or failed reply. If describe is nil, it lists the outputs.
+func describeReply(action agents.Action, describe describer, r client.Result) string {
+	var text string
+	if describe == nil {
+		text = outputsText(action, r, true)
+	} else {
+		text = printable.Text(strings.ReplaceAll(describe(r), "\r\n", "\n"))
+	}
+	if r.Outcome != client.OK {
+		return failureText(r, text)
+	}
+	return text
 }
 
 // failureText returns what to show of a failed reply, whose outputs are described by text. It
@@ -174,7 +181,7 @@ func (a *app) dryRunView(plan *client.Plan) view {
 func (a *app) successes(describe describer) view {
 	v := a.grouped(describe)
 	add := v.result
-	v.noAggregates = true
+	v.noAggregates, v.onlyOK = true, true
 	v.result = func(r client.Result) {
 		if r.Outcome == client.OK {
 			add(r)
@@ -200,6 +207,9 @@ type view struct {
 	finish func(client.Summary)
 	// groups is set if finish only prints the replies that result has collected.
 	groups bool
+	// describe, if set, gives the text of one reply. With onlyOK, it is only for ok replies.
+	describe describer
+	onlyOK   bool
 	// noAggregates leaves the action's aggregates out of the summary.
 	noAggregates bool
 	// noTotals leaves the line of counts out of the summary.

@@ -1,0 +1,317 @@
+// Package runner runs the console's calls in the background, and follows the jobs of others.
+//
+// [Runner.Start] sends a call and returns its job's id. The call belongs to the process and not to
+// an HTTP request, so closing a tab stops nothing. [Runner.Open] returns the state of any job, from
+// which pages are made. Results are grouped as they come, and long texts go to a temporary file, so
+// memory does not grow with the nodes' output.
+package runner
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"example.org/muster/agents"
+	"example.org/muster/client"
+)
+
+// A Format describes the results of one job as the commands do. Its functions are called one at a time.
+type Format struct {
+	// Describe returns the escaped text of a result's outputs. It is called once for each result.
+	Describe func(client.Result) string
+	// Aggregates returns the action's aggregates over the results that were described.
+	Aggregates func() string
+}
+
+// Options configure a [Runner]. Only Client and Format are required.
+type Options struct {
+	Client *client.Client
+	// Connect opens another connection. A call under a lock needs one, because a lock covers all
+	// calls of its client.
+	Connect func(context.Context) (*client.Client, error)
+	// Format returns the format of a job's results. The action is zero if its schema is not known.
+	Format func(*client.Job, agents.Action) Format
+	// Changed is called whenever a job's state changes. It must be quick.
+	Changed func(id string)
+	// Stop, once closed, acts as the first Ctrl-C: nothing more is sent, and what has started finishes.
+	Stop <-chan struct{}
+}
+
+// A Runner holds the jobs that are running or being looked at. It is safe for concurrent use.
+type Runner struct {
+	ctx  context.Context
+	opts Options
+
+	mu       sync.Mutex
+	jobs     map[string]*Job
+	starts   map[string]*start
+	keys     []string // The keys of starts, oldest first.
+	stopping bool
+	running  int
+	calls    sync.WaitGroup
+}
+
+// New returns a runner. The end of ctx acts as the second Ctrl-C: calls are no longer waited for.
+func New(ctx context.Context, opts Options) *Runner {
+	if opts.Changed == nil {
+		opts.Changed = func(string) {}
+	}
+	r := &Runner{ctx: ctx, opts: opts, jobs: map[string]*Job{}, starts: map[string]*start{}}
+	go r.evictPeriodically()
+	return r
+}
+
+// A Call is what [Runner.Start] runs.
+type Call struct {
+	// Key, unless empty, identifies the form that asked for the call. A later call with the same key
+	// runs nothing, and gets the first one's id.
+	Key     string
+	Request client.Request
+	// Plan, if set, was prepared from Request. Otherwise, and under Locks, Start prepares it.
+	Plan *client.Plan
+	// Locks names the locks to hold while the call runs.
+	Locks []string
+	// Check, if set, can refuse the plan, as when its targets are not those that were confirmed.
+	Check func(*client.Plan) error
+}
+
+// A start is the result of the first call with a key.
+type start struct {
+	done chan struct{}
+	id   string
+	err  error
+}
+
+// ErrStopping is the error of a call that comes while the console is ending.
+var ErrStopping = errors.New("mco ui is ending, so it starts nothing more")
+
+// Start sends a call in the background, and returns its job's id once it is under way. An error
+// means that nothing was sent, and the key can then be used again.
+func (r *Runner) Start(call Call) (id string, err error) {
+	s, isFirst := r.claim(call.Key)
+	if !isFirst {
+		<-s.done
+		return s.id, s.err
+	}
+	defer close(s.done)
+	s.id, s.err = r.start(call)
+	if s.err != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.starts, call.Key)
+	}
+	return s.id, s.err
+}
+
+// Started returns the id of the job that a key has started, or "".
+func (r *Runner) Started(key string) string {
+	r.mu.Lock()
+	s := r.starts[key]
+	r.mu.Unlock()
+	if s == nil {
+		return ""
+	}
+	<-s.done
+	return s.id
+}
+
+func (r *Runner) claim(key string) (s *start, isFirst bool) {
+	const mostKeys = 10000
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s := r.starts[key]; s != nil {
+		return s, false
+	}
+	s = &start{done: make(chan struct{})}
+	if key == "" {
+		return s, true
+	}
+	r.starts[key], r.keys = s, append(r.keys, key)
+	if len(r.keys) > mostKeys {
+		delete(r.starts, r.keys[0])
+		r.keys = r.keys[1:]
+	}
+	return s, true
+}
+
+func (r *Runner) start(call Call) (string, error) {
+	if !r.enter() {
+		return "", ErrStopping
+	}
+	held, err := r.lock(call.Locks)
+	if err != nil {
+		r.leave()
+		return "", err
+	}
+	end := sync.OnceFunc(func() {
+		held.release()
+		r.leave()
+	})
+	plan := call.Plan
+	if plan == nil || len(call.Locks) > 0 {
+		plan, err = held.client.Prepare(r.ctx, call.Request)
+	}
+	if err == nil && call.Check != nil {
+		err = call.Check(plan)
+	}
+	if err != nil {
+		end()
+		return "", err
+	}
+	j := r.newOwnJob(call.Request, plan)
+	j.isLocked = held.isOwn
+	sent := make(chan error, 1)
+	go j.run(held, sent, end)
+	if err := <-sent; err != nil {
+		j.close()
+		return "", err
+	}
+	r.keep(j)
+	return plan.ID, nil
+}
+
+// enter counts a call that is about to start, unless the runner is stopping.
+func (r *Runner) enter() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	select {
+	case <-r.opts.Stop:
+		return false
+	default:
+	}
+	if r.stopping {
+		return false
+	}
+	r.running++
+	r.calls.Add(1)
+	return true
+}
+
+func (r *Runner) leave() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.running--
+	r.calls.Done()
+}
+
+// Running returns the number of calls that this process is sending or waiting for.
+func (r *Runner) Running() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.running
+}
+
+// Close acts as Ctrl-C on every call, and waits until what has started is finished or the runner's
+// context ends. It then removes the temporary files.
+func (r *Runner) Close() {
+	r.mu.Lock()
+	r.stopping = true
+	for _, j := range r.jobs {
+		j.requestStop()
+	}
+	r.mu.Unlock()
+	r.calls.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, j := range r.jobs {
+		j.close()
+		delete(r.jobs, id)
+	}
+}
+
+// heldLocks is the client of a call, with the locks that it holds.
+type heldLocks struct {
+	client *client.Client
+	locks  []*client.Lock
+	isOwn  bool // The client was opened for this call.
+}
+
+func (r *Runner) lock(names []string) (*heldLocks, error) {
+	if len(names) == 0 {
+		return &heldLocks{client: r.opts.Client}, nil
+	}
+	if r.opts.Connect == nil {
+		return nil, errors.New("this console cannot take a lock")
+	}
+	c, err := r.opts.Connect(r.ctx)
+	if err != nil {
+		return nil, err
+	}
+	held := &heldLocks{client: c, isOwn: true}
+	for _, name := range names {
+		lock, err := c.Lock(r.ctx, name)
+		if err != nil {
+			held.release()
+			return nil, err
+		}
+		held.locks = append(held.locks, lock)
+	}
+	return held, nil
+}
+
+func (h *heldLocks) release() {
+	for _, lock := range h.locks {
+		lock.Release()
+	}
+	if h.isOwn {
+		h.client.Close()
+	}
+}
+
+// Open returns the job whose id starts with id. One that is not in memory is read from its record,
+// and followed until it ends. The error is that of [client.Client.Job].
+func (r *Runner) Open(ctx context.Context, id string) (*Job, error) {
+	if j := r.find(id); j != nil {
+		return j, nil
+	}
+	record, err := r.opts.Client.Job(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if j := r.find(record.ID); j != nil {
+		return j, nil
+	}
+	j := r.newRecordedJob(ctx, record)
+	if kept := r.keep(j); kept != j {
+		j.close()
+		return kept, nil
+	}
+	go j.follow(record)
+	// Most records are read at once. The page of a large one fills in as it is read.
+	select {
+	case <-j.loaded:
+	case <-ctx.Done():
+	case <-time.After(300 * time.Millisecond):
+	}
+	return j, nil
+}
+
+func (r *Runner) find(id string) *Job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	j := r.jobs[id]
+	if j != nil {
+		j.used = time.Now()
+	}
+	return j
+}
+
+// keep adds a job, and returns it. If a job with its id is being followed already, a job of this
+// process replaces that one, and any other gives way to it.
+func (r *Runner) keep(j *Job) *Job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if other := r.jobs[j.id]; other != nil {
+		if !j.isOwn {
+			return other
+		}
+		other.close()
+	}
+	if r.stopping {
+		j.requestStop()
+	}
+	j.used, r.jobs[j.id] = time.Now(), j
+	r.evict(time.Now())
+	return j
+}

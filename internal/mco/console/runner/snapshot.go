@@ -1,0 +1,267 @@
+package runner
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"example.org/muster/client"
+	"example.org/muster/internal/base/printable"
+)
+
+// States returns every state that a target can have, the most serious first.
+func States() []client.Outcome {
+	return []client.Outcome{
+		client.Failed, client.Denied, client.Silent, client.Down, client.Skipped, client.Queued,
+		client.Running, Pending, client.OK,
+	}
+}
+
+// A Snapshot is a job's state at one moment. Reading it does not hold the job up.
+type Snapshot struct {
+	// Status has the Counts of every state, running and pending included.
+	Status
+	Aggregates string
+
+	names   []string
+	targets []target
+	groups  []*group
+	live    []chunk
+	texts   *spool
+}
+
+// Snapshot returns the job's state.
+func (j *Job) Snapshot() *Snapshot {
+	j.mu.Lock()
+	s := &Snapshot{
+		Status: j.status, Aggregates: j.format.Aggregates(),
+		names: j.names, targets: slices.Clone(j.targets), groups: j.groups, live: j.live.chunks, texts: j.texts,
+	}
+	j.mu.Unlock()
+	s.Counts = map[client.Outcome]int{}
+	for _, t := range s.targets {
+		s.Counts[t.state]++
+	}
+	s.Running = s.Counts[client.Running] + s.Counts[Pending]
+	return s
+}
+
+// A Target is one node of a job.
+type Target struct {
+	// Index is the place in the sorted list of all targets.
+	Index int
+	Name  string
+	State client.Outcome
+	// Message is the first line of a result that is not ok, or what a running target waits for.
+	Message string
+	// Group numbers the target's result, from 1. It is 0 if there is no result yet.
+	Group int
+}
+
+// At returns the target with an index.
+func (s *Snapshot) At(i int) Target {
+	t := s.targets[i]
+	found := Target{Index: i, Name: s.names[i], State: t.state, Message: printable.Line(t.waiting)}
+	if t.group != nil {
+		found.Message, found.Group = t.group.message, t.group.number
+	}
+	return found
+}
+
+// Named returns the target with a name.
+func (s *Snapshot) Named(name string) (Target, bool) {
+	i, found := slices.BinarySearch(s.names, name)
+	if !found {
+		return Target{}, false
+	}
+	return s.At(i), true
+}
+
+// A Query selects targets. Its zero value selects all.
+type Query struct {
+	State client.Outcome
+	Group int
+	// Search must occur in the name, the message or the output. Case is ignored.
+	Search string
+}
+
+// Select returns the targets that match, sorted by name.
+func (s *Snapshot) Select(q Query) []Target {
+	search := strings.ToLower(q.Search)
+	inGroup := make([]bool, len(s.groups)+1)
+	inOutput := make([]bool, len(s.targets))
+	if search != "" {
+		has := func(c chunk) bool {
+			text, _ := s.texts.read(c) // Text reports a spool that cannot be read.
+			return contains(text, search)
+		}
+		for _, g := range s.groups {
+			inGroup[g.number] = contains(g.message, search) || slices.ContainsFunc(g.text, has)
+		}
+		for _, c := range s.live {
+			inOutput[c.target] = inOutput[c.target] || has(c)
+		}
+	}
+	var selected []Target
+	for i := range s.targets {
+		t := s.At(i)
+		switch {
+		case q.State != "" && t.State != q.State, q.Group != 0 && t.Group != q.Group:
+		case search == "" || inGroup[t.Group] || inOutput[i] || contains(t.Name, search):
+			selected = append(selected, t)
+		}
+	}
+	return selected
+}
+
+func contains(text, lowerCase string) bool { return strings.Contains(strings.ToLower(text), lowerCase) }
+
+// A Group is the targets that have the same result.
+type Group struct {
+	Number  int
+	Outcome client.Outcome
+	Message string
+	Names   []string
+}
+
+// Groups groups the targets that have results. Failures come first, and then the larger groups.
+func Groups(targets []Target) (groups []Group) {
+	places := map[int]int{}
+	for _, t := range targets {
+		if t.Group == 0 {
+			continue
+		}
+		i, found := places[t.Group]
+		if !found {
+			i, places[t.Group] = len(groups), len(groups)
+			groups = append(groups, Group{Number: t.Group, Outcome: t.State, Message: t.Message})
+		}
+		groups[i].Names = append(groups[i].Names, t.Name)
+	}
+	order := States()
+	slices.SortStableFunc(groups, func(a, b Group) int {
+		return cmp.Or(slices.Index(order, a.Outcome)-slices.Index(order, b.Outcome), len(b.Names)-len(a.Names))
+	})
+	return groups
+}
+
+// A Text is lines that can be read a window at a time.
+type Text struct {
+	snapshot *Snapshot
+	chunks   []chunk
+	isLive   bool
+}
+
+// Result returns the text of a group's result. It is empty if there is no such group.
+func (s *Snapshot) Result(group int) Text {
+	if group < 1 || group > len(s.groups) {
+		return Text{snapshot: s}
+	}
+	return Text{snapshot: s, chunks: s.groups[group-1].text}
+}
+
+// Live returns the live output of some targets, in the order of its arrival.
+func (s *Snapshot) Live(targets []Target) Text {
+	text := Text{snapshot: s, isLive: true}
+	if len(targets) == len(s.targets) {
+		text.chunks = s.live
+		return text
+	}
+	isWanted := make([]bool, len(s.targets))
+	for _, t := range targets {
+		isWanted[t.Index] = true
+	}
+	for _, c := range s.live {
+		if isWanted[c.target] {
+			text.chunks = append(text.chunks, c)
+		}
+	}
+	return text
+}
+
+// IsEmpty reports whether the text has no line.
+func (t Text) IsEmpty() bool { return len(t.chunks) == 0 }
+
+// A Line is one line of a text, with its control characters escaped.
+type Line struct {
+	// Number counts from 1, over the whole text.
+	Number int
+	// Node is set for live output.
+	Node   string
+	Stream Stream
+	Text   string
+}
+
+// A Window is some consecutive lines of those that match a search.
+type Window struct {
+	Lines []Line
+	// Skipped counts the matching lines before the window, and Total all of them.
+	Skipped, Total int
+}
+
+// Last is the skip of the window that ends with the last line.
+const Last = -1
+
+// Window returns at most limit of the lines that contain search, after skipping some. The lines of
+// a node whose name contains it match too.
+func (t Text) Window(search string, skip, limit int) (Window, error) {
+	search = strings.ToLower(search)
+	var w Window
+	matches := make([]int32, len(t.chunks))
+	for i, c := range t.chunks {
+		if search == "" {
+			matches[i] = c.lines
+		} else if err := t.scan(c, search, func(int, string) { matches[i]++ }); err != nil {
+			return w, err
+		}
+		w.Total += int(matches[i])
+	}
+	w.Skipped = skip
+	if skip < 0 || skip >= w.Total {
+		w.Skipped = max(0, w.Total-limit)
+	}
+	passed, number := 0, 1
+	for i, c := range t.chunks {
+		if len(w.Lines) == limit {
+			break
+		}
+		if matches[i] == 0 || passed+int(matches[i]) <= w.Skipped {
+			passed, number = passed+int(matches[i]), number+int(c.lines)
+			continue
+		}
+		err := t.scan(c, search, func(index int, text string) {
+			passed++
+			if passed > w.Skipped && len(w.Lines) < limit {
+				w.Lines = append(w.Lines, Line{number + index, t.node(c), c.stream, printable.Text(text)})
+			}
+		})
+		if err != nil {
+			return w, err
+		}
+		number += int(c.lines)
+	}
+	return w, nil
+}
+
+func (t Text) node(c chunk) string {
+	if t.isLive {
+		return t.snapshot.names[c.target]
+	}
+	return ""
+}
+
+// scan calls see with each line of a chunk that matches.
+func (t Text) scan(c chunk, search string, see func(index int, text string)) error {
+	text, err := t.snapshot.texts.read(c)
+	if err != nil {
+		return err
+	}
+	allMatch, index := contains(t.node(c), search), 0
+	for line := range strings.Lines(text) {
+		if allMatch || contains(line, search) {
+			see(index, strings.TrimSuffix(line, "\n"))
+		}
+		index++
+	}
+	return nil
+}
