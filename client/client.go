@@ -52,6 +52,7 @@ type Client struct {
 	sent        atomic.Bool
 	proposeOnly bool
 	reason      atomic.Pointer[string]
+	isFork      bool
 }
 
 // Connect reads the configuration and connects to a broker.
@@ -98,8 +99,25 @@ func ConnectWith(ctx context.Context, cfg *config.Config, opts Options) (*Client
 	return c, nil
 }
 
-// Close disconnects.
-func (c *Client) Close() { c.transport.Close() }
+// Close disconnects. It does nothing to a client from [Client.Fork].
+func (c *Client) Close() {
+	if !c.isFork {
+		c.transport.Close()
+	}
+}
+
+// Fork returns a client on the same connection that has its own locks, reason and [Client.Sent], so
+// that unrelated runs can go on side by side. Unless warn is nil, it receives the warnings about the
+// fork's selections and calls.
+func (c *Client) Fork(warn func(string)) *Client {
+	fork := &Client{
+		cfg: c.cfg, warn: c.warn, alert: c.alert, transport: c.transport, proposeOnly: c.proposeOnly, isFork: true,
+	}
+	if warn != nil {
+		fork.warn, fork.alert = warn, warn
+	}
+	return fork
+}
 
 // Caller returns the id that nodes know this client by, such as "cert=alice".
 func (c *Client) Caller() string { return c.transport.Caller() }

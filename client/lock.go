@@ -84,7 +84,7 @@ func (h *heldLocks) list() []protocol.LockRef {
 //
 // Every call that this client starts before [Lock.Release] runs under the lock: a node starts
 // it only if no other run has taken the lock since. Such a call cannot be queued, and its action
-// cannot be one that returns while its work goes on. Use another Client for unrelated calls.
+// cannot be one that returns while its work goes on. Use [Client.Fork] for unrelated calls.
 func (c *Client) Lock(ctx context.Context, name string) (*Lock, error) {
 	broker, err := c.transport.Broker()
 	if err != nil {
