@@ -43,6 +43,11 @@ func (c *Caller) HistoryEntry(ctx context.Context, id string) (transport.History
 	return c.openEntries([]protocol.HistoryItem{item})[0], nil
 }
 
+// Activity implements [transport.Broker].
+func (c *Caller) Activity(ctx context.Context, q protocol.ActivityQuery) (protocol.Activity, error) {
+	return askOfHistory(ctx, c, protocol.OpHistoryCount, q)
+}
+
 // openEntries reads and verifies the items' requests. An item that fails is kept, because the history
 // must still show what a caller did who is no longer trusted.
 func (c *Caller) openEntries(items []protocol.HistoryItem) []transport.HistoryEntry {

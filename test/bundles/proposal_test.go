@@ -50,6 +50,15 @@ func TestAnApproverSeesEveryNodeThatWouldTakeTheBundle(t *testing.T) {
 	m.as("carol", "approvals", "show", id).Expect(0, "1 node", m.shown("Also for"), "EVERY OTHER NODE")
 }
 
+func TestAPushIsListedByItsSerialAndDigest(t *testing.T) {
+	t.Parallel()
+	m := newGuardedTeam(t, "x509")
+	listed := m.as("alice", "jobs", "list", "--action", "bundle.install").Expect(0, "serial 1, sha256 ").Stdout
+	if strings.Contains(listed, "header=") || strings.Contains(listed, "signature=") {
+		t.Errorf("the listing has the push's raw inputs:\n%s", listed)
+	}
+}
+
 func TestAWithdrawnPushDoesNotBecomeCurrent(t *testing.T) {
 	t.Parallel()
 	m := newGuardedTeam(t, "x509")

@@ -32,6 +32,7 @@ func (s *Service) Serve(m *bus.Mux) {
 	bus.Handle(m, protocol.KindCaller, protocol.OpJobCancel, bus.SmallQuestion, s.cancel)
 	bus.Handle(m, protocol.KindCaller, protocol.OpHistorySearch, bus.SmallQuestion, s.search)
 	bus.Handle(m, protocol.KindCaller, protocol.OpHistoryGet, bus.SmallQuestion, s.getEntry)
+	bus.Handle(m, protocol.KindCaller, protocol.OpHistoryCount, bus.SmallQuestion, s.countEntries)
 	bus.Handle(m, protocol.KindCaller, protocol.OpRunWrite, protocol.MaxJobOpen, s.writeRun)
 	bus.Handle(m, protocol.KindCaller, protocol.OpRunGet, bus.SmallQuestion, s.getRun)
 	bus.Handle(m, protocol.KindCaller, protocol.OpRunJobs, bus.SmallQuestion, s.runJobs)

@@ -42,11 +42,26 @@ func (s *Service) search(
 	if err != nil {
 		return protocol.HistoryPage{}, err
 	}
-	owner := from.Name
-	if s.MayReadAll(from.Name) {
-		owner = ""
+	return view.Search(ctx, q, s.visibleOwner(from), fresh)
+}
+
+// countEntries answers the console's chart of activity.
+func (s *Service) countEntries(
+	ctx context.Context, from protocol.Peer, q protocol.ActivityQuery,
+) (protocol.Activity, error) {
+	view, fresh, err := s.presentHistory(ctx)
+	if err != nil {
+		return protocol.Activity{}, err
 	}
-	return view.Search(ctx, q, owner, fresh)
+	return view.Count(ctx, q, s.visibleOwner(from), fresh)
+}
+
+// visibleOwner returns the owner whose entries a caller may see, or "" for everyone's.
+func (s *Service) visibleOwner(from protocol.Peer) string {
+	if s.MayReadAll(from.Name) {
+		return ""
+	}
+	return from.Name
 }
 
 // getEntry returns the one job, run or step in the history whose id starts with a prefix.

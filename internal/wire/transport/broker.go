@@ -38,6 +38,7 @@ type Broker interface {
 	// with [ErrNoHistory] on a broker that keeps none.
 	History(ctx context.Context, q protocol.HistoryQuery) (HistoryPage, error)
 	HistoryEntry(ctx context.Context, id string) (HistoryEntry, error)
+	Activity(ctx context.Context, q protocol.ActivityQuery) (protocol.Activity, error)
 	// Job reads the job whose id starts with id, and verifies its caller's signature.
 	Job(ctx context.Context, id string) (*Job, error)
 	// JobResults calls see once for each target of the job that has an outcome. With follow,
