@@ -7,7 +7,7 @@ LDFLAGS := -s -w -X example.org/muster/internal/base/version.commit=$(COMMIT)
 # The binaries are static, and the tests share their build cache.
 export CGO_ENABLED := 0
 
-TAGS     := integration,legacy,dist,chaos,upgrade,guest
+TAGS     := integration,legacy,dist,chaos,upgrade,guest,browser
 TESTFLAGS ?=
 GOTEST    = MUSTER_BIN=$(CURDIR)/bin $(GO) test -timeout 30m $(TESTFLAGS)
 FUZZTIME ?= 1m
@@ -16,7 +16,7 @@ BENCH    ?= .
 RACE_PACKAGES ?= ./...
 RACE_TAGS ?=
 
-.PHONY: build demo test test-race test-integration test-legacy test-upgrade test-dist test-guest lint vet fuzz bench chaos clean
+.PHONY: build demo test test-race test-integration test-legacy test-upgrade test-dist test-guest test-browser lint vet fuzz bench chaos clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/mco ./cmd/mcod
@@ -49,6 +49,9 @@ test-upgrade: build
 
 test-dist: build dist
 	$(GOTEST) -tags dist $(call tagged,dist)
+
+test-browser: build
+	$(GOTEST) -tags browser -parallel 2 ./test/console
 
 test-guest: build guest-debs
 	$(GOTEST) -tags guest -count 1 ./test/guest

@@ -79,3 +79,9 @@ func (c *Caller) Close() {
 // Broker implements [transport.Transport]. On a stock NATS server, each of the broker's
 // methods returns [bus.ErrStockServer].
 func (c *Caller) Broker() (transport.Broker, error) { return c, nil }
+
+// Connected reports whether a broker is connected at this moment.
+func (c *Caller) Connected() bool {
+	_, err := c.link.Current()
+	return err == nil
+}

@@ -35,6 +35,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newInventoryCommand(a),
 		newNodesCommand(a),
 		newPingCommand(a),
+		newUICommand(a),
 	)
 	addGroup("run", "Run commands and follow jobs",
 		newJobsCommand(a),

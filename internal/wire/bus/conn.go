@@ -14,6 +14,8 @@ import (
 )
 
 var (
+	// ErrCannotConnect reports that an attempt to connect to a broker failed.
+	ErrCannotConnect = errors.New("cannot connect to the broker")
 	// ErrDisconnected reports that there is no connection to a broker now.
 	ErrDisconnected = errors.New("not connected to a broker")
 	// ErrStockServer reports a question put to a NATS server that is not a

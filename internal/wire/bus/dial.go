@@ -114,7 +114,7 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		return nil, fmt.Errorf("cannot connect to the broker at %s: %w", e.Address, explainDialError(err))
+		return nil, fmt.Errorf("%w at %s: %w", ErrCannotConnect, e.Address, explainDialError(err))
 	}
 	// TCP keep-alives are off, because NATS pings already detect a dead connection.
 	socket, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", e.Address)

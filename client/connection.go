@@ -1,0 +1,25 @@
+package client
+
+import (
+	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/wire/protocol"
+)
+
+// ErrCannotConnect means that [Connect] could read its configuration and keys, but no broker accepted it.
+var ErrCannotConnect = bus.ErrCannotConnect
+
+// ErrDisconnected means that no broker is connected at present.
+var ErrDisconnected = bus.ErrDisconnected
+
+// ErrStockServer is the error of what needs a Muster broker, on a stock NATS server.
+var ErrStockServer = bus.ErrStockServer
+
+// IsForbidden reports whether the broker refused something because of the caller's role.
+func IsForbidden(err error) bool { return protocol.IsRefusal(err, protocol.CodeForbidden) }
+
+// Connected reports whether the client has a connection at this moment. On MCollective's middleware
+// it is always true.
+func (c *Client) Connected() bool {
+	link, tells := c.transport.(interface{ Connected() bool })
+	return !tells || link.Connected()
+}

@@ -1,0 +1,12 @@
+package console
+
+// addScreens registers every screen's pages, fragments, actions and hooks.
+func (s *Server) addScreens() {
+	// The view of the fleet, Nodes and Node.
+
+	// Running calls, and Job.
+
+	// Run and playbooks.
+
+	// Overview, History and Approvals.
+}
