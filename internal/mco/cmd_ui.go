@@ -54,6 +54,7 @@ func runUI(ctx context.Context, a *app, opts uiOptions, _ []string) error {
 	}
 	server, err := console.New(console.Options{
 		Connect: connect, Playbooks: opts.playbooks, ConfigFile: a.configFile, Stop: a.stop, Warn: a.warn,
+		Format: a.consoleFormat,
 	})
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
+	"example.org/muster/internal/mco/calltext"
 )
 
 // jobView returns the view of the command that runs a job's action. For an action that has
@@ -21,7 +22,7 @@ func (a *app) jobView(j *client.Job) view {
 	case "nettest":
 		return a.nettestView()
 	case "nrpe":
-		return a.checksView(cmp.Or(valueText(j.Inputs["command"]), "all checks"), "")
+		return a.checksView(cmp.Or(calltext.Value(j.Inputs["command"]), "all checks"), "")
 	}
 	switch j.Agent + " " + action {
 	case client.PingAgent + " " + client.PingAction:
@@ -31,7 +32,7 @@ func (a *app) jobView(j *client.Job) view {
 	case "filemgr status", "filemgr touch", "filemgr remove":
 		return a.filemgrView(action, noop, isTrue(j.Inputs, "dirlist"))
 	case "filemgr put":
-		return a.putView(valueText(j.Inputs["file"]), noop)
+		return a.putView(calltext.Value(j.Inputs["file"]), noop)
 	case "firewall add", "firewall remove":
 		return a.firewallRuleView(action, noop)
 	case "firewall list":

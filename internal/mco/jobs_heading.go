@@ -1,7 +1,6 @@
 package mco
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -24,17 +23,6 @@ func callHeading(j client.JobSummary, d client.CallDetails) string {
 			rows = append(rows, [2]string{label, text})
 		}
 	}
-	var inputs []string
-	for name, value := range d.Inputs {
-		inputs = append(inputs, printable.Line(name)+"="+valueText(value))
-	}
-	for name, reference := range d.Secrets {
-		inputs = append(inputs, printable.Line(name+" from "+reference))
-	}
-	for _, name := range d.Sensitive {
-		inputs = append(inputs, printable.Line(name)+" (sensitive, not stored)")
-	}
-	slices.Sort(inputs)
 	add(kind, printable.Line(j.ID))
 	add("Caller", printable.Line(j.Caller))
 	add("Started", j.Started.Format(time.DateTime+" MST"))
@@ -42,7 +30,7 @@ func callHeading(j client.JobSummary, d client.CallDetails) string {
 	add("Targets", targets)
 	add("Run", d.Run)
 	add("Filter", calltext.FilterFlags(d.Filter, printable.Line)...)
-	add("Inputs", inputs...)
+	add("Inputs", calltext.InputLines(d)...)
 	add("Reason", printable.Line(j.Reason))
 	add("Proposal", d.Proposal)
 	add("Approved by", strings.Join(calltext.Approvers(d), ", "))

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/mco/calltext"
 )
 
 type jobsRetryOptions struct {
@@ -105,7 +104,7 @@ func (a *app) chooseRetrySteps(r *client.Rollout, unknown bool, f *callFlags) {
 		a.warn("the job's record does not show its steps, as in jobs of an earlier release, " +
 			"so the retry calls one node at a time; --batch or --concurrency sets another pace")
 	case r.HasSteps() && !a.quiet && !f.onlyErrors:
-		fmt.Fprintln(a.stderr, printable.Line("Keeping the job's "+rolloutFlags(*r)))
+		fmt.Fprintln(a.stderr, printable.Line("Keeping the job's "+calltext.RolloutFlags(*r)))
 	}
 }
 
@@ -118,25 +117,6 @@ func replace[T comparable](kept, given *T, typed bool) {
 	} else if *kept != zero {
 		*given = zero
 	}
-}
-
-// rolloutFlags returns the flags that give a rollout its steps and its failure limit.
-func rolloutFlags(r client.Rollout) string {
-	var flags []string
-	for _, flag := range [][2]string{
-		{"--canary", strconv.Itoa(r.Canary)},
-		{"--batch-by", r.BatchBy},
-		{"--batch", r.Batch.String()},
-		{"--concurrency", strconv.Itoa(r.Concurrency)},
-	} {
-		if flag[1] != "" && flag[1] != "0" {
-			flags = append(flags, flag[0], flag[1])
-		}
-	}
-	if r.MaxFailures.IsSet() {
-		flags = append(flags, "--max-failures", r.MaxFailures.String())
-	}
-	return strings.Join(flags, " ")
 }
 
 // askSensitiveInputs prompts for each of the job's sensitive inputs that is in neither given nor

@@ -1,17 +1,16 @@
 package mco
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/mco/calltext"
 )
 
 // replied reports whether a result came from the node, and was not made up for a node that gave
@@ -35,7 +34,7 @@ func outputsText(action agents.Action, r client.Result, sparse bool) string {
 	outputs := decode[map[string]json.RawMessage](r)
 	var rows [][2]string
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
-		if text := valueText(outputs[name]); text != "" || !sparse {
+		if text := calltext.Value(outputs[name]); text != "" || !sparse {
 			label := fmt.Sprintf("%.*s", maxLabelLength, cmp.Or(action.Output[name].DisplayAs, name))
 			rows = append(rows, [2]string{printable.Line(label), text})
 		}
@@ -74,36 +73,13 @@ const notSet = "(not set)"
 // isNull reports whether a value is JSON's null, or missing.
 func isNull(value json.RawMessage) bool { return len(value) == 0 || string(value) == "null" }
 
-// visibleValue is valueText, but shows null and empty text.
+// visibleValue is [calltext.Value], but shows null and empty text.
 func visibleValue(value json.RawMessage) string {
-	if text := valueText(value); text != "" {
+	if text := calltext.Value(value); text != "" {
 		return text
 	}
 	if isNull(value) {
 		return "null"
 	}
 	return `""`
-}
-
-// valueText formats and escapes a JSON value for a person. A string loses its quotes, null is
-// empty, and a long list or map takes several lines.
-func valueText(value json.RawMessage) string {
-	var text string
-	if len(value) == 0 || json.Unmarshal(value, &text) == nil {
-		return printable.Text(strings.ReplaceAll(text, "\r\n", "\n"))
-	}
-	const maxOneLine = 72
-	var b bytes.Buffer
-	if json.Compact(&b, value) != nil {
-		return printable.Line(string(value))
-	}
-	// Indenting multiplies a value's size by its depth, and a node chooses both. The number of opening
-	// brackets is an upper bound on the depth.
-	const maxSizeTimesDepth = 256 << 20
-	maxDepth := bytes.Count(value, []byte("[")) + bytes.Count(value, []byte("{"))
-	if b.Len() > maxOneLine && b.Len()*min(b.Len(), maxDepth) < maxSizeTimesDepth {
-		b.Reset()
-		_ = json.Indent(&b, value, "", "  ") // Compact has shown that the value is valid.
-	}
-	return printable.Text(b.String())
 }

@@ -5,6 +5,7 @@ func (s *Server) addScreens() {
 	// The view of the fleet, Nodes and Node.
 
 	// Running calls, and Job.
+	s.addJob()
 
 	// Run and playbooks.
 

@@ -26,13 +26,17 @@ import (
 	"sync"
 	"time"
 
+	"example.org/muster/agents"
 	"example.org/muster/client"
+	"example.org/muster/internal/mco/console/runner"
 )
 
 // Options configure a [Server].
 type Options struct {
 	// Connect connects to the fleet. It is called again until it succeeds.
 	Connect func(context.Context) (*client.Client, error)
+	// Format describes a job's results as the commands do.
+	Format func(*client.Job, agents.Action) runner.Format
 	// Playbooks is the folder of the playbooks that can be run, or empty.
 	Playbooks string
 	// ConfigFile is the --config of mco ui, or empty.
@@ -55,6 +59,7 @@ type Server struct {
 	keys      *actionKeys
 	hub       *hub
 	link      brokerLink
+	calls     lazyRunner
 
 	// ctx is the context of Serve. It outlives requests, and the second Ctrl-C ends it.
 	ctx          context.Context

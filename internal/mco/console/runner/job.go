@@ -62,7 +62,6 @@ type Job struct {
 	id                string
 	names             []string // The targets, sorted.
 	isOwn, isRecorded bool
-	isLocked          bool
 	isPaced           bool      // The targets of a batch are not all sent at once.
 	used              time.Time // The runner's lock guards it.
 

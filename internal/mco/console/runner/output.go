@@ -18,6 +18,9 @@ const (
 	Notice
 )
 
+// String returns "stdout", "stderr" or "missing".
+func (s Stream) String() string { return [...]string{"stdout", "stderr", "missing"}[s] }
+
 // A chunk is some whole lines in the spool.
 type chunk struct {
 	offset      int64

@@ -27,9 +27,6 @@ type Format struct {
 // Options configure a [Runner]. Only Client and Format are required.
 type Options struct {
 	Client *client.Client
-	// Connect opens another connection. A call under a lock needs one, because a lock covers all
-	// calls of its client.
-	Connect func(context.Context) (*client.Client, error)
 	// Format returns the format of a job's results. The action is zero if its schema is not known.
 	Format func(*client.Job, agents.Action) Format
 	// Changed is called whenever a job's state changes. It must be quick.
@@ -45,10 +42,7 @@ type Runner struct {
 
 	mu       sync.Mutex
 	jobs     map[string]*Job
-	starts   map[string]*start
-	keys     []string // The keys of starts, oldest first.
 	stopping bool
-	running  int
 	calls    sync.WaitGroup
 }
 
@@ -57,16 +51,13 @@ func New(ctx context.Context, opts Options) *Runner {
 	if opts.Changed == nil {
 		opts.Changed = func(string) {}
 	}
-	r := &Runner{ctx: ctx, opts: opts, jobs: map[string]*Job{}, starts: map[string]*start{}}
+	r := &Runner{ctx: ctx, opts: opts, jobs: map[string]*Job{}}
 	go r.evictPeriodically()
 	return r
 }
 
 // A Call is what [Runner.Start] runs.
 type Call struct {
-	// Key, unless empty, identifies the form that asked for the call. A later call with the same key
-	// runs nothing, and gets the first one's id.
-	Key     string
 	Request client.Request
 	// Plan, if set, was prepared from Request. Otherwise, and under Locks, Start prepares it.
 	Plan *client.Plan
@@ -76,78 +67,24 @@ type Call struct {
 	Check func(*client.Plan) error
 }
 
-// A start is the result of the first call with a key.
-type start struct {
-	done chan struct{}
-	id   string
-	err  error
-}
-
 // ErrStopping is the error of a call that comes while the console is ending.
 var ErrStopping = errors.New("mco ui is ending, so it starts nothing more")
 
 // Start sends a call in the background, and returns its job's id once it is under way. An error
-// means that nothing was sent, and the key can then be used again.
+// means that nothing was sent.
 func (r *Runner) Start(call Call) (id string, err error) {
-	s, isFirst := r.claim(call.Key)
-	if !isFirst {
-		<-s.done
-		return s.id, s.err
-	}
-	defer close(s.done)
-	s.id, s.err = r.start(call)
-	if s.err != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.starts, call.Key)
-	}
-	return s.id, s.err
-}
-
-// Started returns the id of the job that a key has started, or "".
-func (r *Runner) Started(key string) string {
-	r.mu.Lock()
-	s := r.starts[key]
-	r.mu.Unlock()
-	if s == nil {
-		return ""
-	}
-	<-s.done
-	return s.id
-}
-
-func (r *Runner) claim(key string) (s *start, isFirst bool) {
-	const mostKeys = 10000
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if s := r.starts[key]; s != nil {
-		return s, false
-	}
-	s = &start{done: make(chan struct{})}
-	if key == "" {
-		return s, true
-	}
-	r.starts[key], r.keys = s, append(r.keys, key)
-	if len(r.keys) > mostKeys {
-		delete(r.starts, r.keys[0])
-		r.keys = r.keys[1:]
-	}
-	return s, true
-}
-
-func (r *Runner) start(call Call) (string, error) {
 	if !r.enter() {
 		return "", ErrStopping
 	}
 	held, err := r.lock(call.Locks)
 	if err != nil {
-		r.leave()
+		r.calls.Done()
 		return "", err
 	}
-	end := sync.OnceFunc(func() {
+	end := func() {
 		held.release()
-		r.leave()
-	})
+		r.calls.Done()
+	}
 	plan := call.Plan
 	if plan == nil || len(call.Locks) > 0 {
 		plan, err = held.client.Prepare(r.ctx, call.Request)
@@ -160,7 +97,6 @@ func (r *Runner) start(call Call) (string, error) {
 		return "", err
 	}
 	j := r.newOwnJob(call.Request, plan)
-	j.isLocked = held.isOwn
 	sent := make(chan error, 1)
 	go j.run(held, sent, end)
 	if err := <-sent; err != nil {
@@ -183,23 +119,8 @@ func (r *Runner) enter() bool {
 	if r.stopping {
 		return false
 	}
-	r.running++
 	r.calls.Add(1)
 	return true
-}
-
-func (r *Runner) leave() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.running--
-	r.calls.Done()
-}
-
-// Running returns the number of calls that this process is sending or waiting for.
-func (r *Runner) Running() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.running
 }
 
 // Close acts as Ctrl-C on every call, and waits until what has started is finished or the runner's
@@ -220,27 +141,16 @@ func (r *Runner) Close() {
 	}
 }
 
-// heldLocks is the client of a call, with the locks that it holds.
+// heldLocks is a fork of the client for one call, with the locks that it holds.
 type heldLocks struct {
 	client *client.Client
 	locks  []*client.Lock
-	isOwn  bool // The client was opened for this call.
 }
 
 func (r *Runner) lock(names []string) (*heldLocks, error) {
-	if len(names) == 0 {
-		return &heldLocks{client: r.opts.Client}, nil
-	}
-	if r.opts.Connect == nil {
-		return nil, errors.New("this console cannot take a lock")
-	}
-	c, err := r.opts.Connect(r.ctx)
-	if err != nil {
-		return nil, err
-	}
-	held := &heldLocks{client: c, isOwn: true}
+	held := &heldLocks{client: r.opts.Client.Fork(nil)}
 	for _, name := range names {
-		lock, err := c.Lock(r.ctx, name)
+		lock, err := held.client.Lock(r.ctx, name)
 		if err != nil {
 			held.release()
 			return nil, err
@@ -253,9 +163,6 @@ func (r *Runner) lock(names []string) (*heldLocks, error) {
 func (h *heldLocks) release() {
 	for _, lock := range h.locks {
 		lock.Release()
-	}
-	if h.isOwn {
-		h.client.Close()
 	}
 }
 

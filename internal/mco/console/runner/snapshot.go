@@ -59,7 +59,14 @@ type Target struct {
 }
 
 // At returns the target with an index.
-func (s *Snapshot) At(i int) Target {
+func (s *Snapshot) At(i int) (Target, bool) {
+	if i < 0 || i >= len(s.targets) {
+		return Target{}, false
+	}
+	return s.at(i), true
+}
+
+func (s *Snapshot) at(i int) Target {
 	t := s.targets[i]
 	found := Target{Index: i, Name: s.names[i], State: t.state, Message: printable.Line(t.waiting)}
 	if t.group != nil {
@@ -74,7 +81,7 @@ func (s *Snapshot) Named(name string) (Target, bool) {
 	if !found {
 		return Target{}, false
 	}
-	return s.At(i), true
+	return s.at(i), true
 }
 
 // A Query selects targets. Its zero value selects all.
@@ -104,7 +111,7 @@ func (s *Snapshot) Select(q Query) []Target {
 	}
 	var selected []Target
 	for i := range s.targets {
-		t := s.At(i)
+		t := s.at(i)
 		switch {
 		case q.State != "" && t.State != q.State, q.Group != 0 && t.Group != q.Group:
 		case search == "" || inGroup[t.Group] || inOutput[i] || contains(t.Name, search):

@@ -62,12 +62,10 @@ func (j *Job) kill(plan *client.Plan) {
 
 func (j *Job) sendKill(plan *client.Plan, see func(client.Result)) (client.Summary, error) {
 	ctx := j.runner.ctx
-	if plan != nil && !j.isLocked {
+	if plan != nil {
 		defer j.requestStop() // This ends a pause between batches.
 		return plan.Kill(ctx, see)
 	}
-	// The client of a call under a lock is closed when that call ends, so it cannot carry the kill.
-	j.requestStop()
 	if !j.isRecorded {
 		return client.Summary{}, errors.New("the call has ended, and has no record")
 	}

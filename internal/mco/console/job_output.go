@@ -1,0 +1,111 @@
+package console
+
+import (
+	"strconv"
+	"strings"
+
+	"example.org/muster/internal/mco/console/runner"
+)
+
+// These limit what one page has of a text. A line has at most 2,000 bytes.
+const (
+	windowLines  = 200
+	previewLines = 8
+)
+
+// A jobGroup is the targets that gave one result, with the start of its text.
+type jobGroup struct {
+	runner.Group
+	// Shown has the first names, and Hidden counts the rest.
+	Shown  []string
+	Hidden int
+	Text   runner.Window
+}
+
+func (p *jobPage) fillGroups(groups []runner.Group) error {
+	const fewNames = 8
+	for _, g := range groups {
+		result := p.Result(g.Number)
+		text, err := result.Window(p.Search, 0, previewLines)
+		if err == nil && text.Total == 0 { // The search matched a name or the message.
+			text, err = result.Window("", 0, previewLines)
+		}
+		if err != nil {
+			return err
+		}
+		shown := g.Names[:min(len(g.Names), fewNames)]
+		p.Groups = append(p.Groups, jobGroup{g, shown, len(g.Names) - len(shown), text})
+	}
+	return nil
+}
+
+// A jobOutput is one window of live output, or of a result's text.
+type jobOutput struct {
+	runner.Window
+	IsLive bool
+	// HasBoth is true for a node that has live output and a result.
+	HasBoth bool
+	// Follows is true if the window moves with the end of the text.
+	Follows bool
+	// These are addresses, or empty.
+	First, Earlier, Later, Latest string
+}
+
+// fillOutput adds the window that starts at the parameter "line". Without that, live output is shown
+// from its end, and a result from its start.
+func (p *jobPage) fillOutput(r *request, text runner.Text, isLive bool) error {
+	skip := r.number("line", 0) - 1
+	if !isLive && r.FormValue("line") == "" {
+		skip = 0
+	}
+	search := p.Search
+	if p.Node != nil && strings.Contains(strings.ToLower(p.Node.Name), strings.ToLower(search)) {
+		search = "" // The node was found by its name.
+	}
+	w, err := text.Window(search, skip, windowLines)
+	o := &jobOutput{Window: w, IsLive: isLive, Follows: skip == runner.Last}
+	from := func(line int) string { return withQuery(p.address, "line", strconv.Itoa(max(line, 1))) }
+	if w.Skipped > 0 {
+		o.First, o.Earlier = from(1), from(w.Skipped+1-windowLines)
+	}
+	if o.End() < w.Total {
+		o.Later = from(o.End() + 1)
+	}
+	if !o.Follows && (o.Later != "" || isLive && p.IsLive()) {
+		o.Latest = withQuery(p.address, "line", "last")
+	}
+	p.Output = o
+	return err
+}
+
+// Start and End number the window's first and last lines, among those that match.
+func (o *jobOutput) Start() int { return min(o.Skipped+1, o.Total) }
+func (o *jobOutput) End() int   { return o.Skipped + len(o.Lines) }
+
+// LineLink returns the address of the window that starts just before a line, without the search.
+func (p *jobPage) LineLink(number int) string {
+	const context = 5
+	return withQuery(p.address, "search", "", "line", strconv.Itoa(max(1, number-context)))
+}
+
+// A textPart is a piece of a line, which matches the search or lies between two matches.
+type textPart struct {
+	Text    string
+	IsMatch bool
+}
+
+// Parts splits a line at the matches of the search.
+func (p *jobPage) Parts(line string) (parts []textPart) {
+	search, lower := strings.ToLower(p.Search), strings.ToLower(line)
+	// The offsets hold only if changing the case keeps the length.
+	for search != "" && len(lower) == len(line) && len(parts) < 20 {
+		i := strings.Index(lower, search)
+		if i < 0 {
+			break
+		}
+		end := i + len(search)
+		parts = append(parts, textPart{Text: line[:i]}, textPart{line[i:end], true})
+		line, lower = line[end:], lower[end:]
+	}
+	return append(parts, textPart{Text: line})
+}

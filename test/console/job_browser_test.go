@@ -1,0 +1,82 @@
+//go:build browser
+
+package console
+
+import (
+	"strings"
+	"testing"
+
+	"example.org/muster/internal/testkit/browsertest"
+	"example.org/muster/internal/testkit/consoletest"
+	"example.org/muster/internal/testkit/fleettest"
+)
+
+func TestJobSurvivesBrokerRestartInBrowser(t *testing.T) {
+	f := fleettest.Up(t, "--nodes", "6", "--agents", "shell")
+	g := newGate(t)
+	script := `echo '<img src=x onerror=alert(1)> fetching build 412'; ` + g.wait() + `
+		if [ $LC_TEST_NODE = node6.lab ]; then echo 'no space left on device' >&2; exit 1; fi; echo 'deployed build 412'`
+	page := failedJob(t, f, script, "--batch", "3", "--reason", "<b>Deploy</b> build 412")
+	tab := browsertest.Open(t, consoletest.Start(t, f), page)
+	tab.Click("#job-retry")
+	tab.AwaitText("#dialog", "Run shell run again on 6 nodes?", "--batch 3")
+	tab.Screenshots("job-retry")
+	tab.DoubleClick("#dialog [name=confirmed]")
+	tab.AwaitText("#job", "Batch 1 of 2", "<img src=x onerror=alert(1)>", "of 3 lines", "<b>Deploy</b>")
+	tab.Screenshots("job-live")
+
+	f.Broker.Kill()
+	tab.AwaitText("#status", "No broker is connected")
+	tab.Reload()
+	tab.AwaitText("#job", "Batch 1 of 2")
+	f.StartBroker()
+	f.AwaitOnline(f.Names...)
+	g.open(f)
+	tab.AwaitText("#job-verdict", "1 not ok")
+	tab.AwaitText("#job-groups", "stderr: no space left on device", "5 nodes", "deployed build 412")
+	tab.Screenshots("job-results")
+	tab.Click("#tab-output")
+	tab.AwaitText("#job-lines", "of 12 lines")
+	if n := tab.Count("#job img, #job-call b"); n != 0 {
+		t.Errorf("%d elements came from a node's or a caller's text", n)
+	}
+
+	tab.Click("#tab-nodes")
+	tab.Await("#job-rows")
+	tab.Type("[name=search]", "no space")
+	tab.AwaitText("#job-filtered", "1 of 6 nodes")
+	tab.Click("#target-5 a")
+	tab.AwaitText("#job-log mark", "no space")
+	tab.Back()
+	tab.Await("#job-rows")
+}
+
+func TestLargeJobIsFollowedAcrossBrokerRestartInBrowser(t *testing.T) {
+	f := fleettest.New(t, "--nodes", "50", "--agents", "shell")
+	f.StartBroker()
+	lab := f.Command("mcod", "lab", "--dir", f.Dir, "--shard", "1/1")
+	stdin, err := lab.StdinPipe()
+	fleettest.Check(t, err)
+	defer stdin.Close()
+	fleettest.Start(t, lab)
+	f.AwaitOnline(f.Names...)
+	g := newGate(t)
+	// The first five commands wait, and then fail.
+	command := "for n in 1 2 3 4 5; do if mkdir " + string(g) + "/$n 2>/dev/null; then " + g.wait() + "; exit 1; fi; done; echo well"
+	id := strings.TrimSpace(f.MCO("shell", "run", "--all", "--detach", command).Expect(0).Stdout)
+	tab := browsertest.Open(t, consoletest.Start(t, f), "/jobs/"+id)
+	tab.AwaitText("#job-progress", "45 of 50 done")
+
+	f.Broker.Kill()
+	tab.AwaitText("#status", "No broker is connected")
+	g.open(f)
+	f.StartBroker()
+	tab.AwaitText("#job-verdict", "5 not ok")
+	tab.AwaitGone("#job-problem")
+	tab.Screenshots("job-map")
+	tab.AwaitTrue(`(c => c.getContext('2d').getImageData(8, 8, 1, 1).data[3] > 0)(document.querySelector('#job-map canvas'))`)
+	tab.Click("#count-failed")
+	tab.AwaitText("#job-filtered", "5 of 50 nodes")
+	tab.Click("#job-map canvas")
+	tab.AwaitText("#job-node", ".lab")
+}
