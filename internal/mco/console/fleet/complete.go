@@ -241,7 +241,7 @@ func (v *View) words(
 		// Names seldom change, so the entry outlasts changes of the roster, until the period ends.
 		key += time.Now().Truncate(wordsMaxAge).String()
 		e, err := v.vocabulary.load(key, v.stamp(true), func() ([]string, error) {
-			err := read(ctx, r, func(n client.InventoryNode) { add(words, n) })
+			err := read(shared(ctx), r, func(n client.InventoryNode) { add(words, n) })
 			return words.sorted(), err
 		})
 		if err != nil {

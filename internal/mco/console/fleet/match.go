@@ -31,7 +31,7 @@ func (v *View) Match(ctx context.Context, q Query) (Match, error) {
 		return v.Preview(ctx, q)
 	}
 	e, err := v.matches.load(q.Text, v.stamp(true), func() (Match, error) {
-		found, err := v.client.Find(ctx, client.Selection{Filter: q.Spec})
+		found, err := v.client.Find(shared(ctx), client.Selection{Filter: q.Spec})
 		m := Match{Nodes: found.Nodes, Unsure: len(found.Unsure) + len(found.Down)}
 		if found.Explanation != "" {
 			m.Hints = []string{found.Explanation}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
+	"example.org/muster/facts"
 	"example.org/muster/filter"
 )
 
@@ -155,6 +156,14 @@ func (it item) value(text string) (value string, offset int) {
 // FactQuery returns the text of a query for the nodes whose fact has a value, as [Snapshot.Count]
 // gives it.
 func FactQuery(path, value string) string { return factTerm(path) + "=" + valueTerm(value) }
+
+// SameValueQuery is [FactQuery] for a value that is one text, number or boolean. Otherwise it returns "".
+func SameValueQuery(path string, value facts.Value) string {
+	if !slices.Contains([]facts.Kind{facts.Text, facts.Number, facts.Bool}, value.Kind()) {
+		return ""
+	}
+	return FactQuery(path, value.String())
+}
 
 // NodeQuery returns the text of a query for one node.
 func NodeQuery(identity string) string { return "-I " + flagValue(identity) }

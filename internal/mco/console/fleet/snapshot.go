@@ -93,7 +93,7 @@ func (v *View) addColumns(ctx context.Context, r *roster, s *Snapshot, paths []s
 	if r.source == Broadcast {
 		query.Nodes = r.names()
 	}
-	nodes, err := v.client.Inventory(ctx, query)
+	nodes, err := v.client.Inventory(shared(ctx), query)
 	if err != nil {
 		return err
 	}
@@ -233,7 +233,7 @@ func (v *View) Node(ctx context.Context, identity string) (Detail, error) {
 	// A down node cannot be asked, so its entry is replaced when it returns.
 	now := v.stamp(r.source != Roster && listed.Connected)
 	e, err := v.details.load(identity, now, func() (client.InventoryNode, error) {
-		return v.client.NodeInventory(ctx, identity)
+		return v.client.NodeInventory(shared(ctx), identity)
 	})
 	d := Detail{InventoryNode: e.value, Source: r.source}
 	if r.source != Broadcast {
@@ -244,3 +244,6 @@ func (v *View) Node(ctx context.Context, identity string) (Detail, error) {
 	}
 	return d, err
 }
+
+// AnyHas reports whether some node has one of the snapshot's facts.
+func (s *Snapshot) AnyHas(path string) bool { return s.columns[path] != nil && s.columns[path].hasValue() }

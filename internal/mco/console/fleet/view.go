@@ -68,6 +68,10 @@ func (v *View) Invalidate() { v.changes.Add(1) }
 // AskAgain drops everything, including what nodes answered. Call it only when the user asks.
 func (v *View) AskAgain() { v.rounds.Add(1) }
 
+// shared returns the context of a load whose result is cached. It outlives the page that started it,
+// because otherwise a page that keeps giving up would keep asking nodes. The client's timeouts end it.
+func shared(ctx context.Context) context.Context { return context.WithoutCancel(ctx) }
+
 // A stamp says when something was loaded.
 type stamp struct {
 	at              time.Time
@@ -122,7 +126,7 @@ func (v *View) currentRoster(ctx context.Context) (*roster, error) {
 	if !v.client.KeepsJobs() {
 		load = v.discover
 	}
-	r, err := load(ctx)
+	r, err := load(shared(ctx))
 	if err != nil {
 		return nil, err
 	}
