@@ -56,6 +56,7 @@ type Server struct {
 	assets    map[string]asset
 	shell     []byte
 	access    *access
+	nodes     fleetCache
 	keys      *actionKeys
 	hub       *hub
 	link      brokerLink
