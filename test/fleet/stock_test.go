@@ -3,40 +3,17 @@
 package fleet_test
 
 import (
-	"crypto/tls"
-	"net"
-	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"example.org/muster/client"
-	"example.org/muster/internal/config"
 	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestStockServer(t *testing.T) {
 	t.Parallel()
 	f := fleettest.New(t, "--nodes", "3", "--agents", "audit")
-	cfg, err := config.Load(config.Options{Role: config.Broker, File: f.BrokerConfig()})
-	fleettest.Check(t, err)
-	pair, err := tls.LoadX509KeyPair(config.BrokerTLSCert.Get(cfg), config.BrokerTLSKey.Get(cfg))
-	fleettest.Check(t, err)
-	host, port, err := net.SplitHostPort(f.Address())
-	fleettest.Check(t, err)
-	options := server.Options{
-		Host:       host,
-		NoSigs:     true,
-		TLSTimeout: 30,
-		TLSConfig:  &tls.Config{Certificates: []tls.Certificate{pair}},
-	}
-	options.Port, err = strconv.Atoi(port)
-	fleettest.Check(t, err)
-	stock, err := server.NewServer(&options)
-	fleettest.Check(t, err)
-	stock.Start()
-	defer stock.Shutdown()
+	f.StartStockServer()
 	f.StartNode(node1)
 	f.StartNode(node2)
 	fleettest.Eventually(t, "both nodes answer", func() bool { return f.MCO("find").Stdout == node1+"\n"+node2+"\n" })
