@@ -23,6 +23,6 @@ mv "$policy.saved" "$policy"
 [ "$status" = 2 ]
 
 if [ -t 0 ] && [ -t 1 ]; then
-	printf '\nThis shell is in the lab. Try `mco --help`; `exit` ends the lab.\n'
+	printf '\nThis shell is in the lab. Try `mco --help`, or `mco ui` for the console in a browser; `exit` ends the lab.\n'
 	"${SHELL:-/bin/sh}" || true
 fi

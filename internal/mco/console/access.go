@@ -109,5 +109,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func isCrossOrigin(r *http.Request) bool {
 	site := r.Header.Get("Sec-Fetch-Site")
 	origin := r.Header.Get("Origin")
+	if site == "same-origin" && origin == "null" { // A browser may hide the origin, as it does the referrer.
+		return false
+	}
 	return site != "" && site != "same-origin" && site != "none" || origin != "" && origin != "http://"+r.Host
 }

@@ -14,13 +14,18 @@ import (
 const (
 	// linkPoll is how often the client's connection is looked at.
 	linkPoll = 200 * time.Millisecond
+	// firstConnectWait is how long pages wait for the first attempt to connect.
+	firstConnectWait = 3 * time.Second
 	// proposalPoll is how often proposals count as changed, because the broker's feed lacks them.
 	proposalPoll = 5 * time.Second
 )
 
 // A brokerLink is the state of the console's connection to the fleet.
 type brokerLink struct {
+	tried chan struct{} // It is closed when the first attempt to connect has ended, or taken too long.
+
 	mu      sync.Mutex
+	refused bool           // A page found no connection, perhaps between two polls.
 	client  *client.Client // It is nil until the first connection.
 	failure error          // Why there is no first connection.
 	role    client.Role
@@ -29,12 +34,14 @@ type brokerLink struct {
 // fleet returns the client. While no broker is connected it fails at once, with an error that
 // [explain] knows.
 func (s *Server) fleet() (*client.Client, error) {
+	<-s.link.tried
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
 	switch {
 	case s.link.client == nil && s.link.failure != nil:
 		return nil, fmt.Errorf("%w: %w", client.ErrDisconnected, s.link.failure)
 	case s.link.client == nil || !s.link.client.Connected():
+		s.link.refused = s.link.client != nil
 		return nil, client.ErrDisconnected
 	}
 	return s.link.client, nil
@@ -42,6 +49,7 @@ func (s *Server) fleet() (*client.Client, error) {
 
 // role returns the caller's role, which is empty if the broker has not said.
 func (s *Server) role() client.Role {
+	<-s.link.tried
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
 	return s.link.role
@@ -78,11 +86,17 @@ func (s *Server) followBroker(ctx context.Context) {
 // connect returns nil if ctx ends first.
 func (s *Server) connect(ctx context.Context) *client.Client {
 	backoff := retry.NewBackoff(250*time.Millisecond, 2*time.Second)
+	tried := sync.OnceFunc(func() { close(s.link.tried) })
+	time.AfterFunc(firstConnectWait, tried)
 	for {
 		c, err := s.opts.Connect(ctx)
 		s.link.mu.Lock()
 		s.link.client, s.link.failure = c, err
 		s.link.mu.Unlock()
+		if err == nil {
+			s.readRole(ctx, c)
+		}
+		tried()
 		s.publish(topicLink)
 		if err == nil || !backoff.Wait(ctx) {
 			return c
@@ -91,13 +105,14 @@ func (s *Server) connect(ctx context.Context) *client.Client {
 }
 
 func (s *Server) followConnection(ctx context.Context, c *client.Client) {
-	go s.readRole(ctx, c)
 	polled := time.Now()
 	for up := true; retry.Sleep(ctx, linkPoll); {
-		was := up
-		up = c.Connected()
+		s.link.mu.Lock()
+		was, refused := up, s.link.refused
+		up, s.link.refused = c.Connected(), false
+		s.link.mu.Unlock()
 		switch {
-		case up && !was:
+		case up && (!was || refused):
 			go s.readRole(ctx, c)
 			s.see(client.Event{Type: "gap", Time: time.Now(), Message: "the connection was lost"})
 		case was && !up:
@@ -142,6 +157,7 @@ type linkStatus struct {
 }
 
 func (s *Server) status(*request) (view, error) {
+	<-s.link.tried
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
 	status := linkStatus{Role: s.link.role, Ending: s.stopping()}

@@ -79,7 +79,9 @@ func (s *Server) serveStatic(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Windows takes media types from its registry, where that of scripts is often wrong.
-	types := map[string]string{".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml"}
+	types := map[string]string{
+		".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
+	}
 	w.Header().Set("Content-Type", types[path.Ext(r.URL.Path)])
 	w.Header().Set("Cache-Control", "no-cache")
 	w.Header().Set("ETag", file.etag)

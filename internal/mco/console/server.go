@@ -77,6 +77,7 @@ func New(opts Options) (*Server, error) {
 	s := &Server{
 		opts: opts, mux: http.NewServeMux(), ctx: context.Background(),
 		access: newAccess(), keys: newActionKeys(), hub: newHub(),
+		link: brokerLink{tried: make(chan struct{})},
 	}
 	s.funcs = s.sharedFuncs()
 	s.handle("GET /events", s.hub.serveStream)

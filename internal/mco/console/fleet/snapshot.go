@@ -246,4 +246,6 @@ func (v *View) Node(ctx context.Context, identity string) (Detail, error) {
 }
 
 // AnyHas reports whether some node has one of the snapshot's facts.
-func (s *Snapshot) AnyHas(path string) bool { return s.columns[path] != nil && s.columns[path].hasValue() }
+func (s *Snapshot) AnyHas(path string) bool {
+	return s.columns[path] != nil && s.columns[path].hasValue()
+}
