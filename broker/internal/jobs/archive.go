@@ -16,6 +16,8 @@ const (
 	// archiveInterval is how often the history takes in the log's changes. A search reads the later
 	// ones from the log itself.
 	archiveInterval = 10 * time.Second
+	// busyInterval takes its place while the log gets at least busyWrites writes in each interval.
+	busyInterval, busyWrites = time.Second, 128
 	// maxChanges is how many headers, notes or runs one pass reads.
 	maxChanges = 2048
 )
@@ -89,6 +91,9 @@ func (s *Service) archive(ctx context.Context) (more bool, err error) {
 		if err == nil {
 			err = view.Commit(ctx, fresh, c.through)
 		}
+		if err == nil {
+			s.archived.Store(c.through)
+		}
 		if !errors.Is(err, store.ErrConflict) || triesLeft == 0 || c.partial {
 			return c.partial, err
 		}
@@ -97,27 +102,55 @@ func (s *Service) archive(ctx context.Context) (more bool, err error) {
 
 // archiveLoop keeps the history up to date. That is the coordinator's task, but another broker takes
 // it on when the history has not moved, because the coordinator may run release 1.0.
+//
+// During a burst the coordinator works more often, while the jobs are still in its cache, and starts
+// sweeps early. The time that the store takes for a scan grows with the square of the log's length.
 func (s *Service) archiveLoop() {
 	ticker := time.NewTicker(archiveInterval)
 	defer ticker.Stop()
-	var seen uint64
+	var soon <-chan time.Time
+	var seen, swept uint64
 	for {
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-s.behind:
+		case <-soon:
 		case <-ticker.C:
 		}
+		soon = nil
 		view, err := s.history.View(s.ctx)
-		if err == nil && (s.Roster.IsCoordinator() || view.Through == seen) {
-			for more := true; more && err == nil; {
-				more, err = s.archive(s.ctx)
+		if err == nil {
+			s.archived.Store(view.Through)
+		}
+		switch {
+		case err != nil:
+		case s.Roster.IsCoordinator():
+			err = s.archiveAll()
+			mark := s.archived.Load()
+			if mark < view.Through+busyWrites {
+				break
 			}
-		} else if err == nil {
+			soon = time.After(busyInterval)
+			if mark >= swept+uint64(max(s.MaxCount/4, burstWrites)) {
+				swept = mark
+				signal(s.sweep)
+			}
+		case view.Through == seen:
+			err = s.archiveAll()
+		default:
 			seen = view.Through
 		}
 		if err != nil && !errors.Is(err, store.ErrConflict) && s.ctx.Err() == nil && s.Store.Check() == nil {
 			s.Log.Warn().Err(err).Msg("cannot add the latest jobs to the history")
 		}
 	}
+}
+
+// archiveAll adds all the log's changes to the history.
+func (s *Service) archiveAll() (err error) {
+	for more := true; more && err == nil; {
+		more, err = s.archive(s.ctx)
+	}
+	return err
 }

@@ -5,8 +5,14 @@ import (
 	"time"
 )
 
-// cacheIdleTimeout is how long an unused job stays in memory.
-const cacheIdleTimeout = 30 * time.Second
+const (
+	// cacheIdleTimeout is how long an unused job stays in memory.
+	cacheIdleTimeout = 30 * time.Second
+	// Each time that the cache has grown by cacheGrowth jobs, those that are settled and have been
+	// unused for settledIdleTimeout leave it.
+	cacheGrowth        = 1024
+	settledIdleTimeout = 2 * time.Second
+)
 
 // A job is the in-memory state for a job id that is in use at this broker. The
 // store may have no record for that id.
@@ -32,6 +38,9 @@ type job struct {
 func (s *Service) cachedJob(id string) *job {
 	j := s.jobs[id]
 	if j == nil {
+		if len(s.jobs) >= s.lastCached+cacheGrowth {
+			s.evict(time.Now())
+		}
 		j = &job{id: id}
 		s.jobs[id] = j
 	}
@@ -59,15 +68,33 @@ func (s *Service) lockJob(id string) (j *job, release func()) {
 	}
 }
 
-// evictIdle returns how many jobs it took out of memory.
-func (s *Service) evictIdle() (evicted int) {
+func (s *Service) evictIdle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.evict(time.Now())
+}
+
+// evict takes unused jobs out of memory. The caller holds s.mu.
+func (s *Service) evict(now time.Time) {
+	isCrowded := len(s.jobs) >= cacheGrowth
 	for id, j := range s.jobs {
-		if j.users == 0 && !j.draining && time.Since(j.used) > cacheIdleTimeout {
+		if j.users > 0 || j.draining {
+			continue
+		}
+		idle := now.Sub(j.used)
+		if idle > cacheIdleTimeout || isCrowded && idle > settledIdleTimeout && j.isSettled(now) {
 			delete(s.jobs, id)
-			evicted++
 		}
 	}
-	return evicted
+	s.lastCached = len(s.jobs)
+}
+
+// isSettled reports whether a job has ended, and the store has all that this broker knows of it. The
+// caller holds Service.mu, and the job has no users, so nobody holds its own lock.
+func (j *job) isSettled(now time.Time) bool {
+	if j.record == nil {
+		return true
+	}
+	isArriving := func(t *target) bool { return len(t.pieces) > 0 && (!t.answered() || t.partial) }
+	return len(j.unread) == 0 && j.stored == 0 && j.record.ended(now) && !j.record.anyTarget(isArriving)
 }

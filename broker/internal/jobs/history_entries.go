@@ -28,7 +28,8 @@ func (s *Service) entries(ctx context.Context, view *history.View, ids []string)
 		readOnly = sync.OnceValue(s.Roster.ReadOnlyActions)
 	)
 	readers, readCtx := errgroup.WithContext(ctx)
-	readers.SetLimit(8) // Each mostly waits for the store's leader.
+	// Each mostly waits for the store's leader, in line with the clients. Too few would fall behind them.
+	readers.SetLimit(64)
 	for _, id := range ids {
 		readers.Go(func() error {
 			e, run, err := s.jobEntry(readCtx, id, readOnly)

@@ -61,10 +61,12 @@ type Service struct {
 
 	history   *history.History
 	archiving sync.Mutex
+	archived  atomic.Uint64 // The history's mark when this broker last read it.
 	behind    chan struct{} // Signalled when a search has found the history far behind the log.
 
-	mu   sync.Mutex
-	jobs map[string]*job
+	mu         sync.Mutex
+	jobs       map[string]*job
+	lastCached int // The number of jobs after the last eviction.
 	// Frames for unknown job ids have a separate budget, so that they cannot use up
 	// the budget of real jobs.
 	known, unknown budget
@@ -96,6 +98,7 @@ func (s *Service) Run() {
 	s.tasks.Go(s.watchQueues)
 	s.tasks.Go(s.deliveryLoop)
 	s.tasks.Go(s.archiveLoop)
+	s.tasks.Go(s.memoryLoop)
 	s.retentionLoop()
 	s.mu.Lock() // Taking the lock waits for any spawn that is about to start a task.
 	defer s.tasks.Wait()

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -14,25 +12,16 @@ import (
 	"example.org/muster/broker/internal/store"
 )
 
-// retentionLoop evicts idle jobs from memory, and deletes records and history beyond their limits.
+// retentionLoop deletes records and history beyond their limits.
 func (s *Service) retentionLoop() {
 	ticker := time.NewTicker(min(cacheIdleTimeout, max(s.MaxAge/2, time.Second)))
 	defer ticker.Stop()
-	releasesLeft := 0
 	for {
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-s.sweep:
 		case <-ticker.C:
-			// The store's own caches empty over the next ticks, so one release is not enough.
-			const burst, releases = 1000, 4
-			if s.evictIdle() >= burst {
-				releasesLeft = releases
-			} else if releasesLeft > 0 {
-				releasesLeft--
-				releaseMemory()
-			}
 			s.delivery.forgetDeparted(s.IsLocal)
 			if !s.Roster.IsCoordinator() {
 				continue
@@ -46,13 +35,6 @@ func (s *Service) retentionLoop() {
 			s.Log.Warn().Err(err).Msg("cannot drop old job records")
 		}
 	}
-}
-
-// releaseMemory returns to the system what a burst of jobs has used. An idle process would take many
-// minutes over that.
-func releaseMemory() {
-	runtime.GC() // The store's pooled buffers outlast one collection.
-	debug.FreeOSMemory()
 }
 
 // dropOld drops the records that are too old, and then others until the rest fit. It drops none
