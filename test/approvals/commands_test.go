@@ -209,7 +209,7 @@ func TestAProposedBundleIsInstalled(t *testing.T) {
 	dir := filepath.Dir(filepath.Dir(m.write("bundle/data/common.yaml", "colour: blue\n")))
 	m.MCO("bundle", "push", dir, "-F", "environment=production").Expect(2, "--propose")
 	id := m.approved("bundle", "push", dir, "-F", "environment=production")
-	m.MCO("approvals", "show", id).Expect(0, "Bundle: serial ", `and matches {"facts":["environment=production"]}`)
+	m.MCO("approvals", "show", id).Expect(0, "Bundle: serial ", `that matches {"facts":["environment=production"]}`)
 	fleettest.Check(t, os.RemoveAll(dir))
 	m.MCO("bundle", "diff", "--proposal", id).Expect(0, "+colour: blue")
 	m.MCO("approvals", "run", id).Expect(0, "2 ok", "Current: bundle")
