@@ -112,6 +112,20 @@ func (s *Session) prepare(ctx context.Context, req Request) (*Plan, error) {
 	return p, nil
 }
 
+// Preview is [Client.Prepare] for a request that is still being written. Its inputs may be missing or
+// wrong, and the plan cannot run.
+func (c *Client) Preview(ctx context.Context, req Request) (*Plan, error) {
+	req.probe = true
+	p, err := c.Prepare(ctx, req)
+	if err == nil {
+		p.started.Store(true)
+	}
+	return p, err
+}
+
+// Rollout returns the plan's rollout, with the defaults that apply to it. BatchSleep is never nil.
+func (p *Plan) Rollout() Rollout { return p.req.Rollout }
+
 // warnOfOmissions warns about nodes that the operator asked for but that are not targets.
 // They get no outcome, so nothing else would mention them.
 func (p *Plan) warnOfOmissions() {
