@@ -52,7 +52,12 @@ func runUI(ctx context.Context, a *app, opts uiOptions, _ []string) error {
 	if err != nil {
 		return err
 	}
+	defaults, err := a.defaultSelection(ctx)
+	if err != nil {
+		return err
+	}
 	server, err := console.New(console.Options{
+		Fleet:   defaults,
 		Connect: connect, Playbooks: opts.playbooks, ConfigFile: a.configFile, Stop: a.stop, Warn: a.warn,
 		Format: a.consoleFormat,
 	})

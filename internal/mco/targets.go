@@ -67,6 +67,19 @@ func (a *app) selection(ctx context.Context, f *selectFlags) (client.Selection, 
 	return sel, err
 }
 
+// defaultSelection returns the selection of a call without flags, but leaves stdin unread.
+func (a *app) defaultSelection(ctx context.Context) (client.Selection, error) {
+	cfg, err := a.config()
+	if err != nil {
+		return client.Selection{}, err
+	}
+	flags := &selectFlags{chosen: client.Selection{Collective: config.MainCollective.Get(cfg)}}
+	if strings.EqualFold(config.DefaultDiscoveryMethod.Get(cfg), "stdin") {
+		return flags.chosen, nil
+	}
+	return a.selection(ctx, flags)
+}
+
 // readNodes reads the file that --nodes names. The name - is stdin.
 func (a *app) readNodes(ctx context.Context, file string) ([]string, error) {
 	var text []byte

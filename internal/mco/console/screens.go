@@ -12,6 +12,7 @@ func (s *Server) addScreens() {
 	s.addJob()
 
 	// Run and playbooks.
+	s.addRun()
 
 	// Overview, History and Approvals.
 }

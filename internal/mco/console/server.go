@@ -41,6 +41,8 @@ type Options struct {
 	Playbooks string
 	// ConfigFile is the --config of mco ui, or empty.
 	ConfigFile string
+	// Fleet holds the configuration's defaults for a call: its collective, and its discovery method or list of nodes.
+	Fleet client.Selection
 	// Stop is closed by the first Ctrl-C. The second one ends the context of [Server.Serve].
 	Stop <-chan struct{}
 	// Warn prints a warning on the terminal. It may be nil.
@@ -61,6 +63,7 @@ type Server struct {
 	hub       *hub
 	link      brokerLink
 	calls     lazyRunner
+	run       *runScreen
 
 	// ctx is the context of Serve. It outlives requests, and the second Ctrl-C ends it.
 	ctx          context.Context
