@@ -106,11 +106,6 @@ func (s *Server) showJob(r *request) (view, error) {
 	return view{Title: p.Agent + " " + p.Action, Template: "job", Data: p}, err
 }
 
-// runInstead returns the page of a playbook's run, if the id is that of a run and not of a job.
-func (s *Server) runInstead(r *request) (v view, isRun bool, err error) {
-	return view{}, false, nil
-}
-
 // showJobTarget describes the target under the pointer. The map itself has no names.
 func (s *Server) showJobTarget(r *request) (view, error) {
 	p, err := s.readJob(r)
