@@ -51,6 +51,30 @@ func TestJobSurvivesBrokerRestartInBrowser(t *testing.T) {
 	tab.Await("#job-rows")
 }
 
+func TestJobOutputFollowsUntilScrolledInBrowser(t *testing.T) {
+	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
+	first, second := newGate(t), newGate(t)
+	page := failedJob(t, f, "seq 1000; "+first.wait()+"; seq 1001 2000; "+second.wait())
+	tab := browsertest.Open(t, consoletest.Start(t, f), page)
+	tab.Click("#job-retry")
+	tab.Click("#dialog [name=confirmed]")
+	const log, isAtEnd = "document.getElementById('job-log')", "(l => l.scrollHeight - l.scrollTop - l.clientHeight < 2)"
+	tab.AwaitText("#job-lines", "801–1,000 of 1,000 lines, following")
+	tab.AwaitTrue(isAtEnd + "(" + log + ")")
+	tab.Script(log + ".scrollTop = 500")
+	tab.Await("#lines-latest")
+	first.open(f)
+	tab.AwaitText("#job-lines", "801–1,000 of 2,000 lines")
+	tab.AwaitTrue(log + ".scrollTop === 500")
+	tab.Click("#lines-latest")
+	tab.AwaitText("#job-lines", "1,801–2,000")
+	tab.AwaitTrue(isAtEnd + "(" + log + ")")
+	tab.Click("#job-kill")
+	tab.Click("#dialog [name=confirmed]")
+	tab.AwaitText("#job-killed", "stopped on 1 node")
+	tab.Screenshots("job-killed")
+}
+
 func TestLargeJobIsFollowedAcrossBrokerRestartInBrowser(t *testing.T) {
 	f := fleettest.New(t, "--nodes", "50", "--agents", "shell")
 	f.StartBroker()

@@ -170,6 +170,12 @@ func TestJobOutputIsWindowedAndWhole(t *testing.T) {
 	expectInOrder(t, html, `id="line-70000"`, "line 70000 of", `id="line-70199"`, "line 70199 of", "line=70200")
 	html = c.Get(page + "?tab=output&search=LINE+54321+")
 	expectInOrder(t, html, `id="line-54321"`, "<mark>line 54321</mark>", "of 1 line<")
+	lines := strings.Split(c.Get(page+"/output?tab=output"), "\n")
+	for i := range 100000 {
+		if want := fmt.Sprintf("node1.lab stdout: line %d of the output.", i+1); lines[i] != want {
+			t.Fatalf("the download has %q in place of %q", lines[i], want)
+		}
+	}
 }
 
 func TestRetryLeavesOutSilentTargets(t *testing.T) {
@@ -192,6 +198,10 @@ func TestRetryLeavesOutSilentTargets(t *testing.T) {
 	_, form = askJob(t, c, page, "retry", url.Values{"silent": {"yes"}})
 	c.Act(page+"/retry", form)
 	mark.Await("node1.lab", "node1.lab")
+
+	t.Log("a late result replaces the silence")
+	mark.Release()
+	c.Await(page, "all ok")
 }
 
 func TestDroppedJobIsExplained(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 func (s *Server) addJob() {
 	s.page("/jobs/{id}", s.showJob)
 	s.fragment("/jobs/{id}/targets/{index}", s.showJobTarget)
+	s.handle("GET /jobs/{id}/output", s.downloadJobOutput)
 	s.action("/jobs/{id}/stop", s.stopJob)
 	s.action("/jobs/{id}/kill", s.killJob)
 	s.action("/jobs/{id}/retry", s.retryJob)

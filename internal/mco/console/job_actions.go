@@ -31,7 +31,7 @@ func (p *jobPage) CanKill() bool {
 }
 
 // CanRetry reports whether the job has ended on some targets that are not ok. What is left of a
-// proposal or of a playbook's run is run from its own page.
+// proposal is run from its own page.
 func (p *jobPage) CanRetry() bool {
 	return p.IsRecorded && !p.IsLoading && p.Running == 0 && p.NotOK() > 0 && p.Proposal == ""
 }

@@ -1,9 +1,13 @@
 package console
 
 import (
+	"fmt"
+	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
+	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/mco/console/runner"
 )
 
@@ -42,6 +46,7 @@ func (p *jobPage) fillGroups(groups []runner.Group) error {
 // A jobOutput is one window of live output, or of a result's text.
 type jobOutput struct {
 	runner.Window
+	text   runner.Text
 	IsLive bool
 	// HasBoth is true for a node that has live output and a result.
 	HasBoth bool
@@ -63,7 +68,7 @@ func (p *jobPage) fillOutput(r *request, text runner.Text, isLive bool) error {
 		search = "" // The node was found by its name.
 	}
 	w, err := text.Window(search, skip, windowLines)
-	o := &jobOutput{Window: w, IsLive: isLive, Follows: skip == runner.Last}
+	o := &jobOutput{Window: w, text: text, IsLive: isLive, Follows: skip == runner.Last}
 	from := func(line int) string { return withQuery(p.address, "line", strconv.Itoa(max(line, 1))) }
 	if w.Skipped > 0 {
 		o.First, o.Earlier = from(1), from(w.Skipped+1-windowLines)
@@ -76,6 +81,38 @@ func (p *jobPage) fillOutput(r *request, text runner.Text, isLive bool) error {
 	}
 	p.Output = o
 	return err
+}
+
+// DownloadLink returns the address of the whole text of which the page shows a window.
+func (p *jobPage) DownloadLink() string {
+	address := url.URL{Path: "/jobs/" + p.ID + "/output", RawQuery: p.address.RawQuery}
+	return withQuery(&address, "tab", "output", "search", "", "line", "")
+}
+
+// downloadJobOutput sends a text as a file. Live output is labelled as by mco shell run --tail.
+func (s *Server) downloadJobOutput(w http.ResponseWriter, r *http.Request) {
+	p, err := s.readJob(&request{r})
+	if err == nil {
+		p.address = r.URL
+		err = p.fill(&request{r})
+	}
+	if err == nil && p.Output == nil {
+		err = notFound("The address names no output.")
+	}
+	if err != nil {
+		http.Error(w, explain(err).Message, http.StatusNotFound)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	err = p.Output.text.Each(func(line runner.Line) {
+		if line.Node != "" {
+			fmt.Fprintf(w, "%s %s: ", printable.Line(line.Node), line.Stream)
+		}
+		fmt.Fprintln(w, line.Text)
+	})
+	if err != nil {
+		panic(http.ErrAbortHandler) // The browser must not save a part as the whole.
+	}
 }
 
 // Start and End number the window's first and last lines, among those that match.

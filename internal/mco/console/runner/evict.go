@@ -28,18 +28,17 @@ func (r *Runner) evictPeriodically() {
 	}
 }
 
-// evict drops the least recently used jobs that are past the limits, and the finished ones that
-// have been idle and can be read again. The caller holds r.mu.
+// evict drops the least recently used jobs that are past the limits, and the idle ones that can
+// be read again. The caller holds r.mu.
 func (r *Runner) evict(now time.Time) {
 	newestFirst := slices.SortedFunc(maps.Values(r.jobs), func(a, b *Job) int { return b.used.Compare(a.used) })
 	jobs, targets := 0, 0
 	for _, j := range newestFirst {
-		phase := j.Phase()
-		if phase == Sending {
+		if j.Phase() == Sending {
 			continue
 		}
 		jobs, targets = jobs+1, targets+len(j.names)
-		isIdle := phase == Ended && j.isRecorded && now.Sub(j.used) > idleTime
+		isIdle := j.isRecorded && now.Sub(j.used) > idleTime
 		if isIdle || jobs > 1 && (jobs > mostJobs || targets > mostTargets) {
 			j.close()
 			delete(r.jobs, j.id)

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,6 +61,28 @@ func (j *Job) follow(record *client.Job) {
 			return
 		}
 	}
+}
+
+// rereadIfSilent looks in the background for late results of an ended job's silent targets.
+func (j *Job) rereadIfSilent() {
+	const pause = 3 * time.Second
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	isSilent := func(t target) bool { return t.state == client.Silent }
+	if j.status.Phase != Ended || !j.isRecorded || time.Now().Before(j.rereadAt) || !slices.ContainsFunc(j.targets, isSilent) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(j.ctx, time.Minute)
+	j.rereadAt, _ = ctx.Deadline()
+	go func() {
+		defer cancel()
+		if record, err := j.runner.opts.Client.Job(ctx, j.id); err == nil {
+			_, _ = record.Results(ctx, j.addResult) // The page keeps what it has.
+		}
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.rereadAt = time.Now().Add(pause)
+	}()
 }
 
 func (j *Job) readRecord(record *client.Job, loaded func()) (err error) {

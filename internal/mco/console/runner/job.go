@@ -80,6 +80,8 @@ type Job struct {
 	groups  []*group
 	byHash  map[[sha256.Size]byte]*group
 	live    liveOutput
+	// rereadAt is the earliest time for reading the record of an ended job again.
+	rereadAt time.Time
 }
 
 type target struct {
@@ -142,11 +144,13 @@ func (j *Job) updateTarget(name string, change func(index int)) {
 	}
 }
 
-// addResult takes a target's result. A record that is read again repeats results, which change nothing.
+// addResult takes a target's result. A record that is read again repeats results, and only a queued
+// or silent target can get another.
 func (j *Job) addResult(r client.Result) {
 	j.updateTarget(r.Sender, func(i int) {
 		t := &j.targets[i]
-		if t.group != nil && t.state == r.Outcome {
+		mayChange := t.group == nil || t.state == client.Queued || t.state == client.Silent
+		if !mayChange || t.group != nil && t.state == r.Outcome {
 			return
 		}
 		j.endOutput(i, r.OutputCut)

@@ -170,6 +170,7 @@ func (h *heldLocks) release() {
 // and followed until it ends. The error is that of [client.Client.Job].
 func (r *Runner) Open(ctx context.Context, id string) (*Job, error) {
 	if j := r.find(id); j != nil {
+		j.rereadIfSilent()
 		return j, nil
 	}
 	record, err := r.opts.Client.Job(ctx, id)
@@ -177,6 +178,7 @@ func (r *Runner) Open(ctx context.Context, id string) (*Job, error) {
 		return nil, err
 	}
 	if j := r.find(record.ID); j != nil {
+		j.rereadIfSilent()
 		return j, nil
 	}
 	j := r.newRecordedJob(ctx, record)
