@@ -59,6 +59,7 @@ func TestNodesInBrowser(t *testing.T) {
 	tab.AwaitText(`[id="node-node2.lab"]`, markupFact)
 	tab.Click("#ticked .primary")
 	tab.AwaitTrue(`location.search.startsWith('?selection=')`)
+	tab.AwaitText("main", "rpcutil")
 	tab.Back()
 
 	tab.Click(`[id="node-node2.lab"] th a`)

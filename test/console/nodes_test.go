@@ -193,6 +193,18 @@ func TestOpenPagesOfOperatorAskNodesOnce(t *testing.T) {
 	}
 }
 
+func TestNodesOfAnotherCollectiveAreListedButNotOfferedToRun(t *testing.T) {
+	t.Parallel()
+	f := newFleetWithMarkup(t, "2")
+	f.Append(f.NodeFile("node2.lab", "server.cfg"), "collectives = eu", "main_collective = eu")
+	f.StartBroker()
+	f.StartNode("node1.lab")
+	f.StartNode("node2.lab")
+	c := consoletest.Start(t, f)
+	c.Await(nodesWhere("ntp"), "of 2", "Run on 1 node", "Run cannot reach 1 node")
+	expectPage(t, c, "/nodes/node2.lab", "Run cannot reach this node", "uses its own files")
+}
+
 func TestNodesOnStockServerAreExplained(t *testing.T) {
 	t.Parallel()
 	f := newFleetWithMarkup(t, "2")

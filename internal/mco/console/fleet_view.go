@@ -3,10 +3,16 @@ package console
 import (
 	"context"
 	"sync"
+	"time"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/mco/console/fleet"
 )
+
+// rosterPoll is how often the roster counts as changed, because the broker's feed lacks changes of
+// facts and bundles. It makes open pages ask the broker, and never a node.
+const rosterPoll = time.Minute
 
 // fleetCache is what the screens share about nodes.
 type fleetCache struct {
@@ -24,10 +30,12 @@ func (s *Server) addFleetView() {
 			s.invalidateFleetView()
 		}
 	})
-	// A page may have read the roster before the watch began.
-	s.onConnect(func(context.Context, *client.Client) {
-		s.invalidateFleetView()
-		s.publish(topicNodes)
+	s.onConnect(func(ctx context.Context, _ *client.Client) {
+		// The first round is for a page that read the roster before the watch began.
+		for more := true; more; more = retry.Sleep(ctx, rosterPoll) {
+			s.invalidateFleetView()
+			s.publish(topicNodes)
+		}
 	})
 	s.action("/fleet/ask", func(*request) (answer, error) {
 		v, err := s.fleetView()

@@ -28,6 +28,8 @@ type nodePage struct {
 	// Path is the node's address, and Query the filter that selects it.
 	Path, Query         string
 	AsksNodes, NoRoster bool
+	// OutsideOf is the collective that Run calls, if the node is not in it.
+	OutsideOf string
 
 	// FactCount is the number of facts, whatever the search.
 	FactCount int
@@ -85,6 +87,9 @@ func (s *Server) showNode(r *request) (view, error) {
 		Detail: detail, Tab: r.FormValue("tab"), Search: strings.TrimSpace(r.FormValue("search")),
 		Path: "/nodes/" + url.PathEscape(name), Query: fleet.NodeQuery(name),
 		AsksNodes: detail.Source != fleet.Roster, NoRoster: detail.Source == fleet.Broadcast,
+	}
+	if s.isOutside(detail.Node) {
+		page.OutsideOf = s.opts.Fleet.Collective
 	}
 	page.findFacts(r.URL)
 	switch page.Tab {

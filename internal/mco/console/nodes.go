@@ -47,6 +47,9 @@ type nodesPage struct {
 	AskedAt             time.Time
 	// Unknown counts the listed nodes whose facts could not be read.
 	Unknown int
+	// Collective is the one that Run calls. Callable counts the listed nodes in it, and Outside the rest.
+	Collective        string
+	Callable, Outside int
 	// CSV and Run are addresses. Run is empty if the list depends on a state, which no filter tests.
 	CSV, Run string
 }
@@ -132,12 +135,22 @@ func (s *Server) showNodes(r *request) (view, error) {
 		if list.problem(n) != "" {
 			page.Unknown++
 		}
+		if s.isOutside(n) {
+			page.Outside++
+		}
 	}
+	page.Collective, page.Callable = s.opts.Fleet.Collective, len(list.nodes)-page.Outside
 	page.CSV = withQuery(&url.URL{Path: "/nodes.csv", RawQuery: r.URL.RawQuery}, "page", "")
 	if page.State != "up" && page.State != "down" {
 		page.Run = withQuery(&url.URL{Path: "/run"}, "q", list.query.Text)
 	}
 	return shown, nil
+}
+
+// isOutside reports whether a node is known not to be in the collective that Run calls.
+func (s *Server) isOutside(n client.Node) bool {
+	collective := s.opts.Fleet.Collective
+	return collective != "" && len(n.Collectives) > 0 && !slices.Contains(n.Collectives, collective)
 }
 
 func (l *nodeList) stateTabs(address *url.URL) []stateTab {
@@ -166,6 +179,7 @@ func (s *Server) selectNodes(r *request) (answer, error) {
 		if err != nil {
 			return answer{}, err
 		}
+		list.nodes = slices.DeleteFunc(list.nodes, s.isOutside)
 		names = list.names()
 	}
 	if len(names) == 0 {
