@@ -15,4 +15,7 @@ func (s *Server) addScreens() {
 	s.addRun()
 
 	// Overview, History and Approvals.
+	s.addOverview()
+	s.addHistory()
+	s.addApprovals()
 }
