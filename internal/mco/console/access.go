@@ -69,9 +69,9 @@ func (a *access) signIn(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "This address has been used. mco ui prints a new one after each use.", http.StatusUnauthorized)
 		return
 	}
+	used()
 	w.Header().Set("Content-Type", "text/plain")
 	fmt.Fprint(w, a.secret)
-	used()
 }
 
 // ServeHTTP checks a request's host name, origin and secret. Without a secret, only the shell and

@@ -259,7 +259,7 @@ func (b *Tab) Front() {
 	fleettest.Check(b.t, err)
 }
 
-// Close closes the tab.
+// Close unloads the page, as closing the tab does. The tab can be used again.
 func (b *Tab) Close() {
 	b.t.Helper()
 	b.Navigate("about:blank")
