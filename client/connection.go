@@ -17,6 +17,9 @@ var ErrStockServer = bus.ErrStockServer
 // IsForbidden reports whether the broker refused something because of the caller's role.
 func IsForbidden(err error) bool { return protocol.IsRefusal(err, protocol.CodeForbidden) }
 
+// IsStoreUnavailable reports whether the broker's store is starting, or lacks a majority of its cluster.
+func IsStoreUnavailable(err error) bool { return protocol.IsRefusal(err, protocol.CodeNoStore) }
+
 // Connected reports whether the client has a connection at this moment. On MCollective's middleware
 // it is always true.
 func (c *Client) Connected() bool {

@@ -36,6 +36,12 @@ func explain(err error) *problem {
 	case errors.Is(err, client.ErrDisconnected):
 		p.Kind, p.Title = "lost", "Waiting for a broker"
 		p.Advice = "This page loads by itself when a broker answers. If none does, run mco doctor."
+		if p.Message == client.ErrDisconnected.Error() {
+			p.Message = "No broker is connected."
+		}
+	case client.IsStoreUnavailable(err):
+		p.Kind, p.Title = "lost", "Waiting for the broker's store"
+		p.Advice = "This page loads by itself when the store answers. If it does not, run mco doctor."
 	case errors.Is(err, client.ErrStockServer):
 		p.Kind, p.Title = "unsupported", "This needs a Muster broker"
 		p.Advice = "You can still run actions and follow them here."

@@ -216,6 +216,7 @@ async function download(address, name) {
 // Live regions
 
 const changes = new Map(); // The number of each topic's last change.
+const retryPause = 2000;
 let lastEvent = 0;
 const updating = new Set(); // The addresses that are being fetched, or that pause after it.
 
@@ -254,11 +255,12 @@ async function updateFrom(address, regions) {
       if (fresh) morph(region, fresh);
       else if (region.dataset.src && !view.problem) morphChildren(region, view.content.cloneNode(true));
       else if (!region.dataset.src && view.problem !== 'lost') showPage();
-      loaded(region, view.event); // After a problem, the region keeps what it has until the next change.
+      if (view.problem !== 'lost') loaded(region, view.event); // Otherwise it keeps what it has, and tries again.
     }
+    if (view.problem === 'lost') pause = retryPause;
     pause = Math.max(pause, Math.min(performance.now() - began, 2000));
   } catch {
-    pause = 1000;
+    pause = retryPause;
   }
   await sleep(pause);
   updating.delete(address);
@@ -508,6 +510,11 @@ document.addEventListener('DOMContentLoaded', async () => {
   updateRegions();
   navigator.locks.request('events', readStream);
   setInterval(() => showTimes(document), 15000);
+  // A broker's store can come back later than its connection, and no event says so.
+  setInterval(() => {
+    const waiting = byID('main').querySelector('[data-problem=lost]');
+    if (waiting && !navigation && !document.hidden && byID('status').dataset.link === 'up') showPage();
+  }, retryPause);
 });
 
 addEventListener('popstate', (event) => {
