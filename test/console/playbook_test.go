@@ -127,8 +127,16 @@ func TestEndingTheConsoleRunsAlwaysSteps(t *testing.T) {
 	always, held := f.rollingBook(), f.Mark()
 	f.start("web1", "web2")
 	form := runForm("playbook", "roll.yaml", "in.first", strings.TrimPrefix(held.Hold()[3], "command="))
+	form.Set("lock", "deploy")
+	form.Set("reason", "ticket 7")
 	address := f.confirm(f.dialog("/run/review", form), "run-start")
 	held.Await("web1")
+	f.has(f.answer(f.dialog("/run/review", form), "run-start").Error, "the lock deploy is held")
+	// A call under a lock cannot be queued, so this one must have neither the run's lock nor its reason.
+	beside := runForm("action", "shell.run", "in.command", "true", "q", "role=web", "queue", "1m")
+	if job := f.ended(f.confirm(f.dialog("/run/review", beside), "run-start")); job.Reason != "" {
+		t.Errorf("a call beside the run has the reason %q", job.Reason)
+	}
 	f.ui.Signal(syscall.SIGINT)
 	f.ui.Await(address, "mco ui is ending")
 	held.Release()

@@ -45,7 +45,7 @@ func TestRunInBrowser(t *testing.T) {
 	tab.AwaitText("#dialog", "would run it")
 	tab.Click("#dialog [data-close]")
 	tab.Click("#run-review")
-	tab.AwaitText("#dialog", "Run shell run on 3 nodes?", "<img src=x> due")
+	tab.AwaitText("#dialog", "Run shell.run on 3 nodes?", "<img src=x> due")
 	tab.Screenshots("run-confirm")
 	tab.DoubleClick("#run-start")
 	tab.AwaitTrue(`location.pathname.startsWith('/jobs/')`)

@@ -165,7 +165,7 @@ func TestRunSendsExactlyWhatWasConfirmed(t *testing.T) {
 	form := f.markForm("q", "role=web", "canary", "1")
 	f.has(f.ui.Post("/run/preview", form), "2 targets", "Canary", "Batch 2", "It stops at the first failure.")
 	f.dialog("/run/dry-run", form, "would run it", "2 nodes")
-	plain := f.dialog("/run/review", form, "Run shell run on 2 nodes?")
+	plain := f.dialog("/run/review", form, "Run shell.run on 2 nodes?")
 	form.Set("lock", "deploy")
 	locked := f.dialog("/run/review", form, "It holds the lock deploy.")
 	if listed := f.MCO("jobs", "list").Expect(0); strings.Contains(listed.Stdout, "shell") {

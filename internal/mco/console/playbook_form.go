@@ -70,7 +70,9 @@ func (s *runScreen) planPlaybook(r *request, preview bool) (*playbookPage, error
 		return nil, err
 	}
 	f := newFormReader(r.Form)
-	page := &playbookPage{formReader: f, runTargets: s.readTargets(f), Name: r.FormValue("playbook"), Warnings: new(warningList)}
+	page := &playbookPage{
+		formReader: f, runTargets: s.readTargets(f), Name: r.FormValue("playbook"), Warnings: new(warningList),
+	}
 	f.public.Set("playbook", page.Name)
 	page.fleet = c.Fork(page.Warnings.add)
 	file, err := s.folder.path(page.Name)
@@ -97,7 +99,8 @@ func (s *runScreen) planPlaybook(r *request, preview bool) (*playbookPage, error
 }
 
 func (p *playbookPage) fail(err error) {
-	if findings, ok := err.(playbook.Problems); ok { //nolint:errorlint // Joined with another error, they are shown together.
+	findings, ok := err.(playbook.Problems) //nolint:errorlint // Joined with another error, they are shown together.
+	if ok {
 		p.Findings = findings
 	} else {
 		p.Problem = err
@@ -147,7 +150,7 @@ func (p *playbookPage) preview(ctx context.Context) {
 	case len(p.Missing) > 0 || p.Query.CallsFunctions:
 		err = p.Book.Check(ctx, p.fleet, p.order.options)
 	default:
-		p.Preview, err = p.Book.Preview(ctx, p.fleet, p.order.options)
+		p.Preview, err = p.previewByRoster(ctx)
 		p.IsPreviewed = err == nil
 	}
 	p.fail(err)
@@ -158,7 +161,22 @@ func (p *playbookPage) preview(ctx context.Context) {
 	}
 }
 
-// Inputs returns the inputs that were given as NAME=VALUE, with sensitive values masked.
+// previewByRoster narrows by names, because a run has every node confirm its filter, and a keystroke must not.
+func (p *playbookPage) previewByRoster(ctx context.Context) (playbook.Preview, error) {
+	o := p.order.options
+	if !o.Only.Filter.IsZero() {
+		found, err := p.fleet.Find(ctx, client.Selection{Filter: o.Only.Filter, Nodes: o.Only.Nodes})
+		if err != nil {
+			return playbook.Preview{}, err
+		}
+		if names := slices.Concat(found.Nodes, found.Down); len(names) > 0 {
+			o.Only = playbook.Narrowing{Nodes: names, Limit: o.Only.Limit}
+		}
+	}
+	return p.Book.Preview(ctx, p.fleet, o)
+}
+
+// Inputs returns the inputs, given or default, as NAME=VALUE, with sensitive values masked.
 func (p *playbookPage) Inputs() []string {
 	shown := maps.Clone(p.order.options.Inputs)
 	for _, field := range p.Fields {

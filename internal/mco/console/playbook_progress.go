@@ -235,7 +235,13 @@ func (r *ownRun) Step(start playbook.Start) {
 
 // Note implements [playbook.Observer].
 func (r *ownRun) Note(step, text string) {
-	r.update(func(p *runProgress) { p.step(step).Note = text })
+	r.update(func(p *runProgress) {
+		s := p.step(step)
+		s.Note = text
+		if s.InGroup && len(s.Counts) > 0 {
+			s.Note = "in the latest batch: " + text
+		}
+	})
 }
 
 // Result implements [playbook.Observer].

@@ -68,6 +68,7 @@ type runPage struct {
 	// Cause says why the run ended short, and Stopping why it is about to.
 	Cause, Stopping, CancelledBy string
 	IsComplete, CanResume        bool
+	ResumeCommand                string
 	// IsPolled is set if nothing tells this console of the run's progress.
 	IsPolled bool
 	// Sensitive names the inputs that a resumed run must be given again.
@@ -121,16 +122,22 @@ func (s *runScreen) readRun(ctx context.Context, id string) (*runPage, error) {
 	if record != nil {
 		page.addRecord(record)
 	}
-	// Another process may have resumed the run since this console's attempt.
-	isLatest := record == nil || progress.ended.IsZero() ||
-		len(record.Attempts) <= progress.earlierAttempts+1 && record.State != protocol.RunRunning ||
-		len(record.Attempts) == progress.earlierAttempts+1 && progress.err == nil
-	if own != nil && isLatest {
+	switch {
+	case own == nil:
+	case record != nil && !progress.ended.IsZero() && len(record.Attempts) > progress.earlierAttempts+1:
+		// Another process has resumed the run since this console's attempt.
+	case record != nil && progress.err != nil:
+		page.Err = progress.err // The attempt ran no step.
+	default:
 		page.addProgress(progress, record != nil)
 	}
 	page.addJobs(jobs, progress.stepNames)
 	page.IsPolled = page.IsRunning() && (own == nil || progress.isRecorded)
 	page.CanResume = record != nil && !page.IsRunning() && !page.IsComplete
+	command := &shellCommand{name: "mco playbook resume"}
+	command.argument(page.ID)
+	command.flag("--config", s.opts.ConfigFile)
+	page.ResumeCommand = command.String()
 	return page, nil
 }
 
@@ -241,7 +248,9 @@ func recordedAccount(run *client.Run, steps []client.RunStep) []playbook.Unfinis
 	}
 	for node, unfinished := range inBatch {
 		if _, known := left[node]; unfinished && !known && lastDone[node] != "" {
-			left[node] = playbook.Unfinished{Node: node, Step: "the end of its group", Message: "It last did " + lastDone[node] + "."}
+			left[node] = playbook.Unfinished{
+				Node: node, Step: "the end of its group", Message: "It last did " + lastDone[node] + ".",
+			}
 		}
 	}
 	return slices.SortedFunc(maps.Values(left), func(a, b playbook.Unfinished) int { return cmp.Compare(a.Node, b.Node) })
@@ -335,7 +344,9 @@ func (s *runScreen) reviewResume(r *request) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	dialog := resumeDialog{Run: new(runPage), Name: order.name, Nodes: resume.Nodes(), CallerExpired: run.CallerExpired, Resume: resume}
+	dialog := resumeDialog{
+		Run: new(runPage), Name: order.name, Nodes: resume.Nodes(), CallerExpired: run.CallerExpired, Resume: resume,
+	}
 	dialog.Run.addRecord(run)
 	dialog.Others = slices.DeleteFunc(run.Callers(), func(caller string) bool { return caller == c.Caller() })
 	dialog.Key = s.confirmations.offer("", func(context.Context) (string, error) {

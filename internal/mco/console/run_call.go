@@ -304,7 +304,7 @@ func (p *callPage) confirmedCall() runner.Call {
 	return call
 }
 
-var errTargetsChanged = errors.New("the targets have changed since you saw them, so nothing was sent; review the run again")
+var errTargetsChanged = errors.New("the targets have changed, so nothing was sent; review the run again")
 
 // offerProposal lets a dialog propose its call, if a target has asked for approvals.
 func (s *runScreen) offerProposal(dialog *callDialog) {

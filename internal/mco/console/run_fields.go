@@ -190,6 +190,11 @@ type inputField struct {
 	DefaultText string
 }
 
+// Example shows how a value that is JSON is written. It is empty for other types.
+func (f inputField) Example() string {
+	return map[agents.Type]string{agents.Array: `such as ["a", "b"]`, agents.Hash: `such as {"NAME": "value"}`}[f.Type]
+}
+
 func hasDefault(in agents.Input) bool { return len(in.Default) > 0 && string(in.Default) != "null" }
 
 func isRequired(in agents.Input) bool { return !in.Optional && !hasDefault(in) }
