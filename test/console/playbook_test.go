@@ -79,6 +79,13 @@ func TestPlaybookRunsFailsAndResumes(t *testing.T) {
 	f.mark.Expect()
 
 	dialog := f.dialog("/run/review", form, "Run roll.yaml on 2 nodes?", "role=web")
+	if strings.Contains(dialog, "during the run") {
+		t.Errorf("the confirmation doubts its nodes:\n%s", dialog)
+	}
+	f.write(filepath.Join(f.books, "other.yaml"), `steps:
+  - nodes: {facts: role=web}
+    steps: [{nodes: {facts: role=db}, action: rpcutil.ping}]`)
+	f.dialog("/run/review", runForm("playbook", "other.yaml"), "on 3 nodes?", "find their nodes during the run")
 	f.StartNode("web3")
 	f.AwaitOnline("db1", "web1", "web2", "web3")
 	address := f.confirm(dialog, "run-start")

@@ -191,11 +191,6 @@ func (p *playbookPage) Inputs() []string {
 	return calltext.Assignments(shown, "=")
 }
 
-// HasLateSteps reports whether some step finds its nodes only during the run.
-func (p *playbookPage) HasLateSteps() bool {
-	return slices.ContainsFunc(p.Preview.Steps, func(s playbook.PreviewStep) bool { return !s.Known })
-}
-
 // sentPlaybook reads a form that has been sent, and refuses one that cannot run.
 func (s *runScreen) sentPlaybook(r *request) (*playbookPage, error) {
 	page, err := s.planPlaybook(r, false)

@@ -228,12 +228,13 @@ func (f *formReader) refusal() error {
 	if len(f.Missing) > 0 {
 		return errors.New("fill in " + strings.Join(f.Missing, ", "))
 	}
-	for _, field := range slices.Sorted(maps.Keys(f.Errors)) {
-		label := strings.TrimPrefix(field, inputPrefix)
-		if field == "q" {
-			label = "filter"
-		}
-		return errors.New(label + ": " + f.Errors[field])
+	if len(f.Errors) == 0 {
+		return nil
 	}
-	return nil
+	field := slices.Min(slices.Collect(maps.Keys(f.Errors)))
+	label := strings.TrimPrefix(field, inputPrefix)
+	if field == "q" {
+		label = "filter"
+	}
+	return errors.New(label + ": " + f.Errors[field])
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ func (s *runScreen) planCall(r *request, preview bool) (*callPage, error) {
 func (p *callPage) preview(ctx context.Context) {
 	switch {
 	case p.Errors["q"] != "" || p.Errors["selection"] != "":
-		p.Problem = p.refusal()
+		p.Problem = errors.New(cmp.Or(p.Errors["selection"], "The filter has a mistake in "+p.Errors["q"]))
 	case p.Query.CallsFunctions: // Each keystroke would make the nodes run those functions.
 	case p.lacksScope():
 		p.Problem = errNeedsAll

@@ -45,6 +45,8 @@ type Preview struct {
 	// Only keeps a run to the previewed nodes, so that one that begins to match later takes no step.
 	// If the nodes of some step are not known, it is the narrowing that was previewed.
 	Only Narrowing
+	// MayWiden is set if some step selects its nodes when it starts, and Only does not keep it to Nodes.
+	MayWiden bool
 }
 
 // A PreviewStep is a step and the nodes that it may have. Results, conditions and limits can leave
@@ -78,6 +80,10 @@ func (b *Playbook) Preview(ctx context.Context, fleet *client.Client, o Options)
 	}
 	for _, s := range b.steps {
 		nodes, known := p.nodes[s]
+		_, isNamedSet := p.sets[s.nodes]
+		selectsLater := s.nodes != nil && s.nodes.from == nil && !isNamedSet
+		isKept := s.isNarrowed() && len(narrowed) > 0
+		preview.MayWiden = preview.MayWiden || !known || selectsLater && !isKept
 		preview.Steps = append(preview.Steps, PreviewStep{
 			Start: s.outline(), Nodes: nodes, Known: known, Always: s.cleanup, Rescue: s.rescues,
 		})
