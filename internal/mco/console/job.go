@@ -18,6 +18,7 @@ import (
 func (s *Server) addJob() {
 	s.page("/jobs/{id}", s.showJob)
 	s.fragment("/jobs/{id}/targets/{index}", s.showJobTarget)
+	s.fragment("/jobs/{id}/end", s.showJobEnd)
 	s.handle("GET /jobs/{id}/output", s.downloadJobOutput)
 	s.action("/jobs/{id}/stop", s.stopJob)
 	s.action("/jobs/{id}/kill", s.killJob)
@@ -105,6 +106,16 @@ func (s *Server) showJob(r *request) (view, error) {
 	}
 	err = p.fill(r)
 	return view{Title: p.Agent + " " + p.Action, Template: "job", Data: p}, err
+}
+
+// showJobEnd tells a page that its job has ended. The page then loads at once, and not after the
+// pause between its updates.
+func (s *Server) showJobEnd(r *request) (view, error) {
+	j, err := s.openJob(r)
+	if err != nil {
+		return view{}, err
+	}
+	return view{Template: "job-end", Data: j.Phase() == runner.Ended}, nil
 }
 
 // showJobTarget describes the target under the pointer. The map itself has no names.

@@ -26,6 +26,7 @@ func (s *Server) jobRunner() (*runner.Runner, error) {
 	s.calls.runner = runner.New(s.ctx, runner.Options{
 		Client: c, Format: s.opts.Format, Stop: s.opts.Stop,
 		Changed: func(id string) { s.publish(topicJob(id)) },
+		Ended:   func(id string) { s.publish("end:" + id) },
 	})
 	return s.calls.runner, nil
 }

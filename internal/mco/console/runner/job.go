@@ -133,8 +133,12 @@ func (j *Job) close() {
 func (j *Job) update(change func()) {
 	j.mu.Lock()
 	change()
+	hasEnded := j.status.Phase == Ended
 	j.mu.Unlock()
 	j.runner.opts.Changed(j.id)
+	if hasEnded {
+		j.runner.opts.Ended(j.id)
+	}
 }
 
 // updateTarget is update for a change to one target.

@@ -29,8 +29,8 @@ type Options struct {
 	Client *client.Client
 	// Format returns the format of a job's results. The action is zero if its schema is not known.
 	Format func(*client.Job, agents.Action) Format
-	// Changed is called whenever a job's state changes. It must be quick.
-	Changed func(id string)
+	// Changed is called whenever a job's state changes, and Ended as well once it has ended. They must be quick.
+	Changed, Ended func(id string)
 	// Stop, once closed, acts as the first Ctrl-C: nothing more is sent, and what has started finishes.
 	Stop <-chan struct{}
 }
@@ -50,6 +50,9 @@ type Runner struct {
 func New(ctx context.Context, opts Options) *Runner {
 	if opts.Changed == nil {
 		opts.Changed = func(string) {}
+	}
+	if opts.Ended == nil {
+		opts.Ended = func(string) {}
 	}
 	r := &Runner{ctx: ctx, opts: opts, jobs: map[string]*Job{}}
 	go r.evictPeriodically()

@@ -147,7 +147,8 @@ document.addEventListener('scroll', ({ target: log }) => {
   muster.navigate(address, { replace: true });
 }, true);
 
-document.addEventListener('muster:load', () => {
+document.addEventListener('muster:load', ({ target }) => {
+  if (target.id === 'job-end' && target.textContent) return muster.refresh();
   drawMap();
   placeLog();
 });
