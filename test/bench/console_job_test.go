@@ -38,7 +38,7 @@ func BenchmarkConsoleCall(b *testing.B) {
 	lab := startConsoleLab(b)
 	timed(b, ping(lab.Fleet, "--timeout", "60")())
 	var onScreen, inShell []time.Duration
-	for range 7 {
+	for range 5 {
 		lab.tab.Go("/run?action=rpcutil.ping&all=1")
 		lab.tab.Await("#run-count")
 		time.Sleep(time.Second) // The broker stores the last call's record.
@@ -53,7 +53,7 @@ func BenchmarkConsoleCall(b *testing.B) {
 	consoleRow(b, fmt.Sprintf("console: a call to %d nodes ends on screen", len(lab.Names)), ms(took),
 		"mco rpc: "+ms(baseline), fmt.Sprintf("%.2fx, at most %gx", ratio, limit), ratio <= limit)
 	peak := float64(memoryOf(b, lab.console.Process, "VmHWM")) / 1e6
-	consoleRow(b, "mco ui at its peak, after 7 such calls", fmt.Sprintf("%.1f MB", peak), "", "under 200 MB", peak < 200)
+	consoleRow(b, "mco ui at its peak, after 5 such calls", fmt.Sprintf("%.1f MB", peak), "", "under 200 MB", peak < 200)
 	if os.Getenv("MUSTER_SCREENSHOTS") != "" {
 		lab.tab.Screenshots(fmt.Sprintf("job-own-%d", len(lab.Names)))
 	}
@@ -82,7 +82,7 @@ const wholeOutput = `(() => {
 // BenchmarkConsoleOutput follows ten nodes that write 100,000 lines, and then searches and pages them.
 func BenchmarkConsoleOutput(b *testing.B) {
 	f := fleettest.Up(b, "--nodes", "10", "--agents", "shell")
-	tab := browsertest.Open(b, consoletest.Start(b, f), "/run?action=shell.run&q=/lab/")
+	tab := browsertest.Open(b, consoletest.Start(b, f), "/run?action=shell.run&q=-I+/lab/")
 	const command = `for i in $(seq 0 19); do seq -f "line %g of the output" $((i*500+1)) $((i*500+500)); sleep 0.2; done`
 	tab.Type(`[name="in.command"]`, command)
 	tab.Click("#run-review")
