@@ -73,18 +73,21 @@ func consoleRow(b *testing.B, work, muster, baseline, target string, met bool) {
 	}
 }
 
-// pageCost waits until the page shows a text and has been drawn, and says what that took. Sizes
-// count what came from the browser's cache too.
+// pageCost waits until the page shows a text and has been drawn, and says what that took. The
+// size includes the cards that load later. The browser gives no size for a cached file, so the
+// static files are fetched again for theirs.
 const pageCost = `(async (text) => {
 	const main = () => document.querySelector('main[data-address]');
 	const frame = () => new Promise(requestAnimationFrame);
 	while (!main()?.textContent.includes(text) && performance.now() < 20000) await frame();
 	await frame();
+	const cost = {Millis: performance.now(), Shown: main()?.textContent.includes(text) && !main().problem, Bytes: 0};
+	while (document.querySelector('main [aria-label=Loading]') && performance.now() < 20000) await frame();
 	const entries = ['navigation', 'resource'].flatMap((type) => performance.getEntriesByType(type));
-	return {
-		Millis: performance.now(), Shown: main()?.textContent.includes(text) && !main().problem,
-		Bytes: entries.reduce((sum, e) => sum + Math.max(e.transferSize, e.decodedBodySize), 0),
-	};
+	for (const {name, transferSize} of entries) {
+		cost.Bytes += name.includes('/static/') ? (await (await fetch(name)).blob()).size : transferSize;
+	}
+	return cost;
 })`
 
 // measurePage loads a page five times, as if its address were typed. The slowest load must meet the goal.
