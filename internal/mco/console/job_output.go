@@ -15,6 +15,8 @@ import (
 const (
 	windowLines  = 200
 	previewLines = 8
+	// tailLines is for a window that follows a running job, all of which may change in each update.
+	tailLines = 60
 )
 
 // A jobGroup is the targets that gave one result, with the start of its text.
@@ -67,7 +69,11 @@ func (p *jobPage) fillOutput(r *request, text runner.Text, isLive bool) error {
 	if p.Node != nil && strings.Contains(strings.ToLower(p.Node.Name), strings.ToLower(search)) {
 		search = "" // The node was found by its name.
 	}
-	w, err := text.Window(search, skip, windowLines)
+	limit := windowLines
+	if skip == runner.Last && isLive && p.IsLive() {
+		limit = tailLines
+	}
+	w, err := text.Window(search, skip, limit)
 	o := &jobOutput{Window: w, text: text, IsLive: isLive, Follows: skip == runner.Last}
 	from := func(line int) string { return withQuery(p.address, "line", strconv.Itoa(max(line, 1))) }
 	if w.Skipped > 0 {
