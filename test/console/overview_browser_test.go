@@ -50,6 +50,7 @@ func TestOverviewAndHistoryInBrowser(t *testing.T) {
 func TestApprovalsInBrowser(t *testing.T) {
 	f := newApprovalsFleet(t, "3")
 	id := proposeAsBob(f, "shell", "run", "--all", "--batch", "1", "echo '<img src=x>' \u0430dmin")
+	bob := consoleOf(t, f, "bob")
 	tab := browsertest.Open(t, consoleOf(t, f, "alice"), "/approvals")
 	tab.AwaitText("#proposals", "<b>CHG-1042</b>")
 	tab.Screenshots("approvals")
@@ -66,7 +67,6 @@ func TestApprovalsInBrowser(t *testing.T) {
 	tab.DoubleClick("#confirm-approve")
 	tab.AwaitText("#proposal-state", "1 approval", "Looks right")
 
-	bob := consoleOf(t, f, "bob")
 	tab.Navigate(bob.NextAddress())
 	tab.AwaitText("#status", "cert=bob")
 	tab.Navigate(bob.URL + "/approvals/" + id)

@@ -22,6 +22,7 @@ const (
 type overview struct {
 	*Server
 	activity     map[string]*costlyAnswer[activityChart] // By the name of the range.
+	failures     costlyAnswer[attentionCard]
 	behind       costlyAnswer[attentionCard]
 	certificates costlyAnswer[attentionCard]
 }
@@ -31,6 +32,7 @@ func (s *Server) addOverview() {
 	for _, span := range activityRanges() {
 		o.activity[span.Name] = &costlyAnswer[activityChart]{again: func() { s.publish("activity") }}
 	}
+	o.failures.again = func() { s.publish("failures") }
 	o.behind.again = func() { s.publish("bundles") }
 	o.certificates.again = func() { s.publish("certificates") }
 	s.onEvent(o.see)
@@ -50,6 +52,7 @@ func (s *Server) addOverview() {
 // see outdates the kept answers that an event can change.
 func (o *overview) see(e client.Event) {
 	if e.Job != nil || e.Type == "gap" {
+		o.failures.outdate()
 		for _, chart := range o.activity {
 			chart.outdate()
 		}

@@ -98,7 +98,8 @@ func newActivityChart(span activityRange, start time.Time, counted client.Activi
 		bar.Y, bar.FailedY = 100-bar.Height, 100-bar.Failed
 		// The end of a search includes the second that it names.
 		last := from.Add(span.step - time.Second)
-		bar.Link = "/history?" + url.Values{"since": {from.Format(time.RFC3339)}, "until": {last.Format(time.RFC3339)}}.Encode()
+		search := url.Values{"since": {from.Format(time.RFC3339)}, "until": {last.Format(time.RFC3339)}}
+		bar.Link = "/history?" + search.Encode()
 		if (span.index(start)+int64(i))%int64(span.labelEvery) == 0 {
 			bar.Label = from.Format(span.layout)
 		}

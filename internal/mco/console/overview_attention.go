@@ -31,23 +31,21 @@ type attentionCheck struct {
 func (o *overview) attentionChecks() []attentionCheck {
 	return []attentionCheck{{
 		Name: "down", Title: "Nodes down", Icon: "down", Topics: topicNodes, Tone: "failed",
-		Clear: "No node is down.", Link: downNodesAddress, read: o.readDownNodes,
+		Clear: "No node is down.", Link: "/nodes?state=down", read: o.readDownNodes,
 	}, {
-		Name: "failed", Title: "Failed in 24 h", Icon: "failed", Topics: topicJobs + " " + topicClock, Tone: "failed",
-		Clear: "No job has failed.", Link: "/history?since=24h&outcome=" + failedOutcomes, read: readFailedJobs,
+		Name: "failed", Title: "Failed in 24 h", Icon: "failed", Topics: "jobs failures clock", Tone: "failed",
+		Clear: "No job has failed.", Link: "/history?since=24h&outcome=" + failedOutcomes, read: o.readFailedJobs,
 	}, {
 		Name: "proposals", Title: "Waiting for me", Icon: "approvals", Topics: topicProposals, Tone: "info",
 		Clear: "No proposal is waiting.", Link: "/approvals", read: readWaitingProposals,
 	}, {
-		Name: "bundle", Title: "Behind on bundle", Icon: "bundle", Topics: "bundles " + topicClock, Tone: "warning",
+		Name: "bundle", Title: "Behind on bundle", Icon: "bundle", Topics: "bundles clock", Tone: "warning",
 		Clear: "No node is behind.", read: o.readNodesBehind,
 	}, {
-		Name: "certificates", Title: "Certificates", Icon: "key", Topics: "certificates " + topicClock, Tone: "warning",
+		Name: "certificates", Title: "Certificates", Icon: "key", Topics: "certificates clock", Tone: "warning",
 		Clear: "None is about to expire.", read: o.readExpiring,
 	}}
 }
-
-const downNodesAddress = "/nodes?state=down"
 
 // An attentionCard is the result of a check.
 type attentionCard struct {
@@ -128,7 +126,11 @@ func (o *overview) readDownNodes(r *request, _ *client.Client) (card attentionCa
 	return card, nil
 }
 
-func readFailedJobs(r *request, c *client.Client) (card attentionCard, err error) {
+func (o *overview) readFailedJobs(r *request, c *client.Client) (attentionCard, error) {
+	return o.failures.get(func() (attentionCard, error) { return searchFailedJobs(r, c) })
+}
+
+func searchFailedJobs(r *request, c *client.Client) (card attentionCard, err error) {
 	search, _, err := parseSearch(url.Values{"since": {"24h"}, "outcome": {failedOutcomes}}, time.Now())
 	if err != nil {
 		return card, err
@@ -171,9 +173,15 @@ func (o *overview) readNodesBehind(r *request, c *client.Client) (attentionCard,
 
 func (o *overview) readExpiring(r *request, c *client.Client) (attentionCard, error) {
 	return o.certificates.get(func() (attentionCard, error) {
+		denied := attentionCard{Unknown: "Only administrators may list them, on a broker that enrols nodes."}
+		// The broker logs a warning for each question of another caller.
+		role, err := c.Role(r.Context())
+		if err != nil || role != client.Administrator {
+			return denied, err
+		}
 		certificates, err := c.Certificates(r.Context())
 		if client.IsForbidden(err) {
-			return attentionCard{Unknown: "Only administrators may list them, on a broker that enrols nodes."}, nil
+			return denied, nil
 		}
 		return expiringCard(certificates, time.Now()), err
 	})
