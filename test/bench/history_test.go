@@ -86,10 +86,33 @@ func benchmarkHistory(b *testing.B, size int) {
 			b.Fail()
 		}
 	}
+	measureActivity(b, f, size)
 	grown := float64(memories[1]-memories[0]) / 1e6
 	row(fmt.Sprintf("a broker's growth with %d jobs, %d brokers", manyJobs, size), fmt.Sprintf("%.1f MB", grown),
 		fmt.Sprintf("with %d: %.1f MB", fewJobs, float64(memories[0])/1e6), "at most 100 MB", grown <= 100)
 	if grown > 100 {
+		b.Fail()
+	}
+}
+
+// measureActivity times the count for the console's chart, until the broker has counted every job.
+func measureActivity(b *testing.B, f *fleettest.Fleet, brokers int) {
+	c := f.Client()
+	var times []time.Duration
+	jobs := 0
+	for partial := true; partial; {
+		start := time.Now()
+		activity, err := c.Activity(b.Context(), start.Add(-23*time.Hour), time.Hour, 24)
+		fleettest.Check(b, err)
+		times, partial, jobs = append(times, time.Since(start)), activity.Partial, 0
+		for _, period := range activity.Periods {
+			jobs += period.Jobs
+		}
+	}
+	slowest := slices.Max(times)
+	row(fmt.Sprintf("counting %d jobs by hour, %d brokers", jobs, brokers), ms(slowest),
+		fmt.Sprintf("the slowest of %d parts", len(times)), "under 1 s", slowest < time.Second)
+	if slowest >= time.Second || jobs != manyJobs {
 		b.Fail()
 	}
 }

@@ -5,9 +5,13 @@ import (
 	"fmt"
 	"math"
 	"time"
+	"unique"
 
 	"example.org/muster/internal/wire/protocol"
 )
+
+// countTime bounds the time that one count spends on reading blocks.
+const countTime = 400 * time.Millisecond
 
 // Count counts one owner's entries by period, or everyone's if that is empty. fresh is as for [View.Search].
 func (v *View) Count(
@@ -19,45 +23,66 @@ func (v *View) Count(
 		return protocol.Activity{}, fmt.Errorf(
 			"a count takes 1 to %d periods, with a start and a length", protocol.MaxActivityPeriods)
 	}
-	search := protocol.Search{Since: q.Since, Until: q.Since + protocol.Millis(q.Step*int64(q.Periods))}
-	all := newMatcher(search, owner)
-	search.Outcomes = []protocol.Outcome{protocol.Failed, protocol.Denied, protocol.Silent}
-	failed := newMatcher(search, owner)
-
+	period := newMatcher(protocol.Search{Since: q.Since, Until: q.Since + protocol.Millis(q.Step*int64(q.Periods))}, owner)
 	activity := protocol.Activity{Periods: make([]protocol.ActivityCount, q.Periods)}
-	seen := map[string]bool{}
-	add := func(entries []*Entry) {
-		for _, e := range entries {
-			isFirst := !seen[e.ID]
-			seen[e.ID] = true
-			// A run also matches by a later step, although it started before the first period.
-			if !isFirst || e.Poll || !v.keeps(e) || !all.MatchesTime(e.Started) || !all.matches(e) {
+	seen := map[rowKey]bool{}
+	add := func(rows []countRow) {
+		for _, r := range rows {
+			if !period.MatchesTime(r.started) || seen[r.rowKey] {
 				continue
 			}
-			period := &activity.Periods[int64(e.Started-q.Since)/q.Step]
-			period.Jobs++
-			if failed.matches(e) {
-				period.Failed++
+			seen[r.rowKey] = true
+			if !r.counts || owner != "" && r.owner.Value() != owner {
+				continue
+			}
+			count := &activity.Periods[int64(r.started-q.Since)/q.Step]
+			count.Jobs++
+			if r.failed {
+				count.Failed++
 			}
 		}
 	}
-	add(fresh)
-	deadline := time.Now().Add(pageTime)
+	add(v.countRows(fresh))
+	deadline := time.Now().Add(countTime)
 	for _, summary := range v.summaries {
-		if summary.Class.isPoll() || !all.admits(summary) {
+		if summary.Class.isPoll() || !period.admits(summary) {
 			continue
 		}
-		if time.Now().After(deadline) {
+		rows := summary.counted.Load()
+		if rows == nil && time.Now().After(deadline) {
 			activity.Partial = true
-			break
+			continue
 		}
-		b, err := v.read(ctx, summary)
-		if err != nil {
-			return protocol.Activity{}, err
+		if rows == nil {
+			b, err := v.read(ctx, summary)
+			if err != nil {
+				return protocol.Activity{}, err
+			}
+			rows = new(v.countRows(b.Entries))
+			summary.counted.Store(rows)
 		}
-		add(b.Entries)
+		add(*rows)
 	}
 	return activity, nil
+}
+
+// A countRow is what a count needs of an entry. A block's summary keeps these once the block has been
+// counted, so that it is read only once.
+type countRow struct {
+	rowKey
+	owner          unique.Handle[string]
+	counts, failed bool
+}
+
+func (v *View) countRows(entries []*Entry) []countRow {
+	failed := newMatcher(protocol.Search{
+		Outcomes: []protocol.Outcome{protocol.Failed, protocol.Denied, protocol.Silent},
+	}, "")
+	rows := make([]countRow, len(entries))
+	for i, e := range entries {
+		rows[i] = countRow{e.key(), unique.Make(e.Owner), !e.Poll && !e.Hidden && v.keeps(e), failed.matches(e)}
+	}
+	return rows
 }
 
 // keeps reports whether an entry is still within its age limit, or can still change.

@@ -36,6 +36,12 @@ func TestCountsByPeriodAndOwner(t *testing.T) {
 			t.Errorf("%q: got %v, want %v", owner, got.Periods, want)
 		}
 	}
+	// A block that is written again is counted again.
+	commit(t, h, answered)
+	got := pkitest.Must(pkitest.Must(h.View(t.Context())).Count(t.Context(), q, "alice", nil))
+	if want := (protocol.ActivityCount{Jobs: 1}); got.Periods[2] != want {
+		t.Errorf("after a late reply was stored: got %v, want %v", got.Periods[2], want)
+	}
 	for _, bad := range []protocol.ActivityQuery{
 		{}, {Since: 1, Periods: 1}, {Since: 1, Step: 1, Periods: 401}, {Since: 1, Step: math.MaxInt64, Periods: 2},
 	} {

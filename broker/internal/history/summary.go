@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"example.org/muster/internal/wire/protocol"
 )
@@ -46,6 +47,7 @@ type summary struct {
 	first, last  protocol.Millis // When the oldest and the newest entry started.
 	series       []uint32        // Each one of a block of polls, once.
 	nodes, terms bloom
+	counted      atomic.Pointer[[]countRow] // It is nil until [View.Count] has read the block.
 }
 
 // A row is the part of an entry that a broker keeps in memory.

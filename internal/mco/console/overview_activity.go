@@ -71,6 +71,10 @@ func (o *overview) readActivity(r *request, c *client.Client) (activityChart, er
 	chart, err := o.activity[name].get(func() (activityChart, error) {
 		start := span.start(time.Now())
 		counted, err := c.Activity(r.Context(), start, span.step, span.periods)
+		if counted.Partial {
+			o.activity[name].outdate()
+			o.publish("activity")
+		}
 		return newActivityChart(span, start, counted), err
 	})
 	chart.SeesAll = o.role().MayReadAll()

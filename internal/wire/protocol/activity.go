@@ -18,6 +18,7 @@ type Activity struct {
 	// Periods is in order of time.
 	Periods []ActivityCount `json:"periods"`
 	// Partial is true if the broker ran out of time, so that the earlier counts may be too low.
+	// Asked again, it gets further.
 	Partial bool `json:"partial,omitempty"`
 }
 
