@@ -3,6 +3,7 @@ package console
 import (
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -118,4 +119,19 @@ func TestProposedPushWarnsOfItsFilterAndRuns(t *testing.T) {
 	if strings.Contains(listed, "signature=") {
 		t.Errorf("the history has the push's raw inputs:\n%s", listed)
 	}
+}
+
+func TestProposedPlaybookIsShownByItsCallsAndRuns(t *testing.T) {
+	t.Parallel()
+	f := newApprovalsFleet(t, "2")
+	book := writeTwoSteps(t, f)
+	id := proposeAsBob(f, "playbook", "run", book)
+	alice, bob := consoleOf(t, f, "alice"), consoleOf(t, f, "bob", "--playbooks", filepath.Dir(book))
+	expectShown(t, alice.Get("/approvals/"+id), "deploy.yaml", "Call 2 of 2, for the step switch", "command=echo switch")
+	actOnProposal(t, alice, id, "approve")
+	expectShown(t, bob.Get("/approvals/"+id+"/confirm/run"), `action="/run/proposal/`+id+`"`)
+	if reply := bob.Act("/run/proposal/"+id, proposalForm(t, bob, id, "run")); reply.Error != "" {
+		t.Fatal(reply.Error)
+	}
+	bob.Await("/history?action=playbook", "playbook deploy", "2 ok")
 }

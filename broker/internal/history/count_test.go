@@ -12,8 +12,8 @@ import (
 
 func TestCountsByPeriodAndOwner(t *testing.T) {
 	h := newHistory(t)
-	entry := func(minutes time.Duration, caller string, outcome protocol.Outcome) *Entry {
-		return newEntry(minutes*time.Minute, caller, true, map[string]protocol.Outcome{"n1": outcome})
+	entry := func(minutes int, caller string, outcome protocol.Outcome) *Entry {
+		return newEntry(time.Duration(minutes)*time.Minute, caller, true, map[string]protocol.Outcome{"n1": outcome})
 	}
 	late := entry(30, "alice", protocol.Silent)
 	commit(t, h, entry(200, "alice", protocol.Failed), entry(150, "alice", protocol.Denied),
