@@ -270,7 +270,6 @@ async function updateFrom(address, regions) {
 // A browser allows six connections to a host. So one tab holds a lock and reads the stream, and
 // passes each event to the others. When it closes, the next tab resumes from its last event.
 const tabs = new BroadcastChannel('events');
-tabs.onmessage = (message) => receive(message.data);
 
 function receive({ secret, id, topics, gone }) {
   if (secret !== localStorage.secret) return;
@@ -503,8 +502,11 @@ async function signIn() {
 
 document.addEventListener('DOMContentLoaded', async () => {
   history.scrollRestoration = 'manual';
+  addEventListener('storage', storageChanged);
   await signIn().catch(report);
   if (!localStorage.secret) return showSignedOut();
+  tabs.onmessage = (message) => receive(message.data); // The page is fetched after this, so it misses no event.
+  document.addEventListener('visibilitychange', updateRegions);
   byID('status').event = -1;
   showPage();
   updateRegions();
@@ -523,12 +525,10 @@ addEventListener('popstate', (event) => {
 });
 
 // Another tab has signed in, perhaps to a new mco ui on this port, or has changed the theme.
-addEventListener('storage', (event) => {
+function storageChanged(event) {
   if (event.key === 'secret') event.newValue ? location.reload() : localStorage.secret || showSignedOut();
   if (event.key === 'theme') document.documentElement.dataset.theme = event.newValue;
-});
-
-document.addEventListener('visibilitychange', updateRegions);
+}
 
 window.muster = {
   request, navigate, load, morph, submit, toast, download, showDialog,
