@@ -1,6 +1,7 @@
 package console
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -61,4 +62,20 @@ func TestHistoryIsSearchedAndPaged(t *testing.T) {
 		t.Error("a run's step is listed beside it")
 	}
 	expectShown(t, c.Get(linksIn(closed, `/history\?open=\w+`)[0]), "echo fetch", "echo switch")
+}
+
+func TestHistoryShowsOnlyTheFirstCallsOfLongRun(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1")
+	path := filepath.Join(t.TempDir(), "long.yaml")
+	f.Append(path, "name: long", "version: 1", "steps:")
+	for i := range 52 {
+		f.Append(path, fmt.Sprintf("  - {name: s%d, nodes: {all: true}, action: rpcutil.ping}", i))
+	}
+	f.MCO("playbook", "run", path).Expect(0)
+	c := consoletest.Start(t, f)
+	open := linksIn(c.Await("/history", "history-toggle"), `/history\?open=\w+`)[0]
+	if n := strings.Count(c.Await(open, "and 2 more calls"), `<tr id="step-`); n != 50 {
+		t.Errorf("%d calls are listed", n)
+	}
 }

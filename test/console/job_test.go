@@ -168,6 +168,7 @@ func TestJobOutputIsWindowedAndWhole(t *testing.T) {
 	}
 	html = c.Get(page + "?node=node1.lab&line=70000")
 	expectInOrder(t, html, `id="line-70000"`, "line 70000 of", `id="line-70199"`, "line 70199 of", "line=70200")
+	expectInOrder(t, c.Get(page+"?line=500"), `id="line-500"`) // The link of a page that had no result yet.
 	html = c.Get(page + "?tab=output&search=LINE+54321+")
 	expectInOrder(t, html, `id="line-54321"`, "<mark>line 54321</mark>", "of 1 line<")
 	lines := strings.Split(c.Get(page+"/output?tab=output"), "\n")
@@ -202,6 +203,46 @@ func TestRetryLeavesOutSilentTargets(t *testing.T) {
 	t.Log("a late result replaces the silence")
 	mark.Release()
 	c.Await(page, "all ok")
+}
+
+func TestRetryTakesSensitiveInputWithItsLinesOrByReference(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1", "--agents", "filemgr")
+	file := filepath.Join(t.TempDir(), "later", "key")
+	f.Append(filepath.Dir(file), "a file in the place of the folder")
+	f.MCO("rpc", "filemgr", "put", "--all", "file="+file, "content=first").Expect(2)
+	fleettest.Check(t, os.Remove(filepath.Dir(file)))
+	fleettest.Check(t, os.Mkdir(filepath.Dir(file), 0o700))
+	page := "/jobs/" + f.NewestJob()
+	c := consoletest.Start(t, f)
+	c.Await(page, "job-retry")
+	retry := func(fields url.Values) consoletest.Reply {
+		dialog, form := askJob(t, c, page, "retry", fields)
+		// A browser removes the line breaks of what is pasted into any other control.
+		if !regexp.MustCompile(`<textarea [^>]*name="in.content"`).MatchString(dialog) {
+			t.Fatalf("the dialog cannot take several lines:\n%s", dialog)
+		}
+		return c.Act(page+"/retry", form)
+	}
+	for _, fields := range []url.Values{
+		{}, {"secret.content": {"hunter2"}}, {"in.content": {"hunter2"}, "secret.content": {"data://key"}},
+	} {
+		if reply := retry(fields); reply.Error == "" || strings.Contains(reply.Error, "hunter2") {
+			t.Errorf("%v is answered with %+v", fields, reply)
+		}
+	}
+	c.Await(retry(url.Values{"secret.content": {"data://key"}}).Redirect, `data-phase="ended"`, "data://key")
+	c.Await(retry(url.Values{"in.content": {"one\r\ntwo\r\n"}}).Redirect, "all ok")
+	if got := fleettest.Read(t, file); got != "one\ntwo\n" {
+		t.Errorf("the file has %q", got)
+	}
+}
+
+func TestLongInputIsMarkedAsCut(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
+	f.MCO("shell", "run", "--all", "true #"+strings.Repeat("x", 4086)).Expect(0)
+	consoletest.Start(t, f).Await("/jobs/"+f.NewestJob(), "xx… (100 more bytes)")
 }
 
 func TestDroppedJobIsExplained(t *testing.T) {

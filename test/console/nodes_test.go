@@ -184,9 +184,13 @@ func TestOpenPagesOfOperatorAskNodesOnce(t *testing.T) {
 		t.Errorf("the values that nodes gave are completed to %q", got)
 	}
 
+	// The role of node3.lab was read before it went down.
+	expectPage(t, c, "/nodes?state=down&cols=role,uptime_days", `title="not connected`, ">unknown</td>")
+	expectAsked(3)
+
 	c.Act("/fleet/ask", url.Values{"once": {consoletest.Key(t, c.Get("/nodes"))}})
 	expectPage(t, c, "/nodes?cols=role", "not connected")
-	expectAsked(3)
+	expectAsked(4)
 	jobs, err := f.Client().Jobs(t.Context(), 10)
 	if err != nil || len(jobs) > 0 {
 		t.Errorf("looking at nodes left the jobs %v: %v", jobs, err)

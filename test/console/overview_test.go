@@ -79,6 +79,19 @@ func TestFactBarsLeadToExactlyTheirNodes(t *testing.T) {
 	}
 }
 
+func TestLongListIsNotCountedAsOneValue(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "2")
+	f.Append(f.NodeFile("node1.lab", "facts.yaml"), "teams: [ops, dev]")
+	f.Append(f.NodeFile("node2.lab", "facts.yaml"), "teams: [ops, "+strings.Repeat("x", 200)+"]")
+	f.StartAll()
+	c := consoletest.Start(t, f)
+	expectShown(t, c.Await("/overview/facts?facts=teams", "teams"), "2 values", "Unknown on 1 node: a list or map")
+	if links := linksIn(c.Get("/nodes?cols=teams"), `/nodes\?q=[^"]+`); links != nil {
+		t.Errorf("a list has a link, which selects no node: %v", links)
+	}
+}
+
 func TestOverviewOfOperatorMakesNoJob(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "2", "--user", "alice", "--user", "bob")

@@ -105,10 +105,11 @@ func (p *historyPage) addSteps(ctx context.Context, c *client.Client) {
 			row.StepsErr = err
 			continue
 		}
-		for i := range whole.Steps {
-			whole.Steps[i].Nodes = nil // These are all of the targets, not those that the search names.
+		steps := whole.Steps[:min(len(whole.Steps), historyPageSize)]
+		for i := range steps {
+			steps[i].Nodes = nil // These are all of the targets, not those that the search names.
 		}
-		row.StepRows = historyRows(whole.Steps)
+		row.StepRows, row.MoreSteps = historyRows(steps), len(whole.Steps)-len(steps)
 	}
 }
 
@@ -168,7 +169,9 @@ type historyRow struct {
 	Toggle   string
 	IsOpen   bool
 	StepRows []historyRow
-	StepsErr error
+	// MoreSteps counts the calls that StepRows leaves out. A run has one for each step of each batch.
+	MoreSteps int
+	StepsErr  error
 }
 
 // A historyCount is an outcome, with the number of its nodes or the name of one.

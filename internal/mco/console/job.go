@@ -153,6 +153,9 @@ func (p *jobPage) fill(r *request) error {
 	if name := r.FormValue("node"); name != "" {
 		return p.fillNode(r, name)
 	}
+	if p.Tab == "" && r.FormValue("line") != "" {
+		p.Tab = "output" // Whoever has turned the pages of the output keeps them when the first result comes.
+	}
 	switch p.Tab {
 	case "nodes":
 		p.Pager = newPager(r.URL, len(selected), rowsPerPage)
@@ -252,13 +255,20 @@ func (p *jobPage) Took() string {
 	return p.Elapsed.Round(time.Second).String()
 }
 
-// InputLines returns the call's inputs, sorted. None has a sensitive value.
+// InputLines returns the call's inputs, sorted. None has a sensitive value, and a long one is marked as cut.
 func (p *jobPage) InputLines() (lines []string) {
+	const longest = 4000
 	if p.MaskedInputs == nil {
-		return calltext.InputLines(p.CallDetails)
+		lines = calltext.InputLines(p.CallDetails)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.MaskedInputs)) {
 		lines = append(lines, name+"="+p.MaskedInputs[name])
+	}
+	for i, line := range lines {
+		if len(line) > longest {
+			start := strings.ToValidUTF8(line[:longest], "")
+			lines[i] = start + "… (" + countOf(len(line)-len(start), "more byte") + ")"
+		}
 	}
 	return lines
 }

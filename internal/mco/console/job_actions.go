@@ -111,17 +111,29 @@ func (s *Server) retryJob(r *request) (answer, error) {
 	return s.startCall(runner.Call{Request: req, Locks: retry.Locks})
 }
 
-// addSensitiveInputs takes from the form the inputs that a job's record does not store.
+// addSensitiveInputs takes from the form the inputs that a job's record does not store. As in the form of
+// Run, each has a field for its value and one for a secret reference.
 func addSensitiveInputs(req *client.Request, names []string, r *request) error {
 	if req.Inputs == nil {
 		req.Inputs = agents.Inputs{}
 	}
+	form := newFormReader(r.PostForm)
 	for _, name := range names {
-		value := r.PostFormValue("input." + name)
-		if value == "" {
-			return fmt.Errorf("the input %s is sensitive, so it was not stored; type it again", name)
+		value, reference := form.raw(inputPrefix+name), form.text(secretPrefix+name)
+		if (value == "") == (reference == "") {
+			return fmt.Errorf("the input %s is sensitive, so it was not stored; give either its value or a reference", name)
 		}
-		req.Inputs[name] = agents.Text(value)
+		if value != "" {
+			req.Inputs[name] = agents.Text(value)
+			continue
+		}
+		if err := checkReference(reference); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if req.Secrets == nil {
+			req.Secrets = map[string]string{}
+		}
+		req.Secrets[name] = reference
 	}
 	return nil
 }

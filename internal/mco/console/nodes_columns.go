@@ -42,6 +42,8 @@ type nodeRow struct {
 type nodeCell struct {
 	Text    string
 	Missing bool
+	// Problem says why the value is unknown.
+	Problem string
 	// Query selects the nodes that have the same value.
 	Query string
 }
@@ -167,7 +169,8 @@ func (l *nodeList) row(n client.Node, columns []nodeColumn) nodeRow {
 		value := column.value(n)
 		cell := nodeCell{Text: value.String(), Missing: value.Kind() == facts.Null}
 		if column.Fact != "" {
-			cell.Query = fleet.SameValueQuery(column.Fact, value)
+			_, cell.Problem = l.snapshot.Fact(n.Identity, column.Fact)
+			cell.Query = l.snapshot.SameValueQuery(n.Identity, column.Fact)
 		}
 		row.Cells = append(row.Cells, cell)
 	}

@@ -37,11 +37,12 @@ func (a activityRange) index(t time.Time) int64 {
 	return (t.Unix() + int64(offset)) / int64(a.step.Seconds())
 }
 
-// start returns the start of the first period, such that the last one holds now.
+// start returns the start of the first period, such that the last one holds now. Periods have one length,
+// so the time keeps the offset of now. Otherwise a change of the clocks would shift earlier bars by a day.
 func (a activityRange) start(now time.Time) time.Time {
-	_, offset := now.Zone()
+	zone, offset := now.Zone()
 	first := a.index(now) - int64(a.periods) + 1
-	return time.Unix(first*int64(a.step.Seconds())-int64(offset), 0).In(now.Location())
+	return time.Unix(first*int64(a.step.Seconds())-int64(offset), 0).In(time.FixedZone(zone, offset))
 }
 
 type activityChart struct {

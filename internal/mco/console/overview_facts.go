@@ -144,7 +144,10 @@ func newFactChart(path string, counts fleet.Counts) factChart {
 		Link: "/nodes?" + url.Values{"cols": {path}}.Encode(),
 	}
 	for _, value := range counts.Values[:len(counts.Values)-chart.Others] {
-		link := "/nodes?" + url.Values{"q": {fleet.FactQuery(path, value.Value)}}.Encode()
+		link := chart.Link
+		if query := fleet.FactQuery(path, value.Value); query != "" {
+			link = "/nodes?" + url.Values{"q": {query}}.Encode()
+		}
 		chart.Bars = append(chart.Bars, factBar{value, visibleShare(value.Nodes, counts.Values[0].Nodes), link})
 	}
 	return chart

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+	_ "time/tzdata"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/wire/protocol"
 )
 
 func TestCostlyAnswerRestsAndThenAnnouncesItsChange(t *testing.T) {
@@ -50,6 +53,21 @@ func TestActivityBarsFollowTheLocalClock(t *testing.T) {
 	for i, span := range activityRanges() {
 		if got := span.start(now).Format("01-02 15:04"); got != want[i] {
 			t.Errorf("%s starts at %s, want %s", span.Name, got, want[i])
+		}
+	}
+}
+
+func TestDailyBarsKeepTheirDatesWhenTheClocksChange(t *testing.T) {
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	span := activityRanges()[3]
+	counted := client.Activity{Periods: make([]protocol.ActivityCount, span.periods)}
+	now := time.Date(2026, 4, 10, 12, 0, 0, 0, berlin)
+	for i, bar := range newActivityChart(span, span.start(now), counted).Bars {
+		if want := now.AddDate(0, 0, i+1-span.periods).Format("Mon Jan 2,"); !strings.HasPrefix(bar.Title, want) {
+			t.Errorf("the bar of %s has the title %q", want, bar.Title)
 		}
 	}
 }

@@ -128,6 +128,10 @@ func (v *View) offerTerms(ctx context.Context, r *roster, c *completion, flag st
 		if err != nil {
 			return err
 		}
+		// A node chooses the names of its facts, and none may add terms or flags to a query.
+		names = slices.DeleteFunc(names, func(name string) bool {
+			return factTerm(name) == "" || flag == "-F" && !isPlain(strings.ReplaceAll(name, "/", "_"))
+		})
 		c.offerAll("fact", names, func(name string) string {
 			if flag == "-F" {
 				return name + "="
@@ -163,7 +167,8 @@ func (v *View) offerValues(ctx context.Context, r *roster, c *completion, earlie
 	}
 	for _, count := range s.Count(path).Values {
 		text := valueTerm(count.Value)
-		if flag == "-F" && isPattern(count.Value) {
+		// The value of -F loses its quotes and backslashes, as in a shell.
+		if flag == "-F" && !strings.HasPrefix(text, "/") && (isPattern(count.Value) || strings.Contains(text, `\`)) {
 			text = "/^" + patternFor(count.Value) + "$/"
 		}
 		c.offer(Suggestion{Label: count.Value, Kind: "value", Nodes: count.Nodes, Text: text + " "})

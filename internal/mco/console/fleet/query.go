@@ -154,8 +154,14 @@ func (it item) value(text string) (value string, offset int) {
 }
 
 // FactQuery returns the text of a query for the nodes whose fact has a value, as [Snapshot.Count]
-// gives it.
-func FactQuery(path, value string) string { return factTerm(path) + "=" + valueTerm(value) }
+// gives it. It returns "" if no filter can name the fact.
+func FactQuery(path, value string) string {
+	term := factTerm(path)
+	if term == "" {
+		return ""
+	}
+	return term + "=" + valueTerm(value)
+}
 
 // SameValueQuery is [FactQuery] for a value that is one text, number or boolean. Otherwise it returns "".
 func SameValueQuery(path string, value facts.Value) string {
@@ -195,20 +201,23 @@ func isPlain(word string) bool {
 	return word != "" && word[0] != '-' && !isKeyword && !strings.ContainsFunc(word, special)
 }
 
+// factTerm returns "" for a name that has both kinds of quotes, because quoted text has no escapes.
 func factTerm(path string) string {
-	switch {
-	case isPlain(path):
+	if isPlain(path) {
 		return path
-	case strings.Contains(path, "'"):
-		return `fact("` + path + `").value`
 	}
-	return "fact('" + path + "').value"
+	for _, quote := range []string{`'`, `"`} {
+		if !strings.Contains(path, quote) {
+			return "fact(" + quote + path + quote + ").value"
+		}
+	}
+	return ""
 }
 
 func valueTerm(value string) string {
-	start, isCut := strings.CutSuffix(value, cutMark)
+	start, hasMark := strings.CutSuffix(value, cutMark)
 	switch {
-	case isCut:
+	case hasMark && len(start) > maxValueSize-utf8.UTFMax: // A shorter value ends in the mark by itself.
 		return "/^" + patternFor(start) + "/"
 	case isPlain(value):
 		return value

@@ -73,9 +73,26 @@ func TestFactQuerySelectsItsValue(t *testing.T) {
 	property := func(value awkwardText, oddName bool) bool {
 		name := map[bool]string{false: "motd", true: "mountpoints./var log"}[oddName]
 		text := FactQuery(name, string(value))
-		return matches(text, name, string(value)) && (value == cutMark || !matches(text, name, "x"+string(value)))
+		return matches(text, name, string(value)) && !matches(text, name, "x"+string(value)) &&
+			!matches(text, name, string(value)+"x")
+	}
+	for _, long := range []string{strings.Repeat("k", 300), "k" + strings.Repeat("😀", 100)} {
+		if !matches(FactQuery("motd", cut(long)), "motd", long) {
+			t.Errorf("%q is not selected by its start", long)
+		}
 	}
 	if err := quick.Check(property, &quick.Config{MaxCount: 3000, Rand: rand.New(rand.NewSource(1))}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestFactNameAddsNothingToItsQuery(t *testing.T) {
+	property := func(name awkwardText) bool {
+		text := FactQuery("x"+string(name)+`").exists=true or fstat("/etc/hosts").present=1 or fact("y`, "1")
+		q, err := ParseQuery(text)
+		return err == nil && !q.CallsFunctions && (text == "" || len(q.Spec.Select) == 1)
+	}
+	if err := quick.Check(property, &quick.Config{MaxCount: 1000, Rand: rand.New(rand.NewSource(1))}); err != nil {
 		t.Error(err)
 	}
 }

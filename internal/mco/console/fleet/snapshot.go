@@ -37,6 +37,8 @@ type column struct {
 	// values has an entry for each node that gave its facts, which is null if it lacks this one.
 	values   map[string]facts.Value
 	problems map[string]string
+	// cutShort has the nodes whose value is a long list or map, of which values has the start as text.
+	cutShort map[string]bool
 }
 
 // Snapshot returns every node's state, and the facts at up to MaxFacts dotted paths.
@@ -106,17 +108,25 @@ func (v *View) addColumns(ctx context.Context, r *roster, s *Snapshot, paths []s
 }
 
 func newColumn(nodes []client.InventoryNode, path string) *column {
-	c := &column{values: make(map[string]facts.Value, len(nodes)), problems: map[string]string{}}
+	c := &column{
+		values: make(map[string]facts.Value, len(nodes)), problems: map[string]string{}, cutShort: map[string]bool{},
+	}
 	for _, n := range nodes {
 		if n.Problem != "" {
 			c.problems[n.Identity] = cut(n.Problem)
 			continue
 		}
 		value, _ := n.Facts.Lookup(path)
-		c.values[n.Identity] = detach(value)
+		kept := detach(value)
+		c.values[n.Identity] = kept
+		if hasItems(value) && !hasItems(kept) {
+			c.cutShort[n.Identity] = true
+		}
 	}
 	return c
 }
+
+func hasItems(value facts.Value) bool { return value.Kind() == facts.List || value.Kind() == facts.Map }
 
 // detach copies a value, which otherwise keeps all of its node's facts in memory. A long value
 // becomes text that is cut short.
@@ -153,13 +163,22 @@ func (s *Snapshot) Fact(identity, path string) (value facts.Value, problem strin
 	return value, cmp.Or(c.problems[identity], "it joined after the facts were read")
 }
 
+// SameValueQuery is [SameValueQuery] for a node's value of one of the snapshot's facts.
+func (s *Snapshot) SameValueQuery(identity, path string) string {
+	value, problem := s.Fact(identity, path)
+	if problem != "" || s.columns[path].cutShort[identity] {
+		return ""
+	}
+	return SameValueQuery(path, value)
+}
+
 // Counts says how many nodes have each value of a fact.
 type Counts struct {
 	// Values has the most common first. A node counts once for each item of a list, and each key of a map.
 	Values []ValueCount
-	// Missing counts the nodes that lack the fact, and Unknown those whose facts could not be read.
+	// Missing counts the nodes that lack the fact, and Unknown those whose value cannot be counted.
 	Missing, Unknown int
-	// Problem says why the facts of the first such node could not be read.
+	// Problem says why that of the first such node cannot.
 	Problem string
 }
 
@@ -175,6 +194,9 @@ func (s *Snapshot) Count(path string) Counts {
 	tally := map[string]int{}
 	for _, n := range s.Nodes {
 		value, problem := s.Fact(n.Identity, path)
+		if problem == "" && s.columns[path].cutShort[n.Identity] {
+			problem = fmt.Sprintf("a list or map of more than %d bytes is not counted", maxValueSize)
+		}
 		switch {
 		case problem != "":
 			counts.Unknown++
@@ -198,7 +220,7 @@ func (s *Snapshot) Count(path string) Counts {
 
 // testedTexts returns the distinct texts with which a filter compares a value.
 func testedTexts(value facts.Value) (texts []string) {
-	if value.Kind() != facts.List && value.Kind() != facts.Map {
+	if !hasItems(value) {
 		return []string{value.String()}
 	}
 	for key, item := range value.All() {
