@@ -32,7 +32,8 @@ func (v *View) Count(
 				continue
 			}
 			seen[r.rowKey] = true
-			if !r.counts || owner != "" && r.owner.Value() != owner {
+			isExpired := !r.open && v.history.expired(r.class, r.latest)
+			if !r.counts || isExpired || owner != "" && r.owner.Value() != owner {
 				continue
 			}
 			count := &activity.Periods[int64(r.started-q.Since)/q.Step]
@@ -42,7 +43,7 @@ func (v *View) Count(
 			}
 		}
 	}
-	add(v.countRows(fresh))
+	add(countRows(fresh))
 	deadline := time.Now().Add(countTime)
 	for _, summary := range v.summaries {
 		if summary.Class.isPoll() || !period.admits(summary) {
@@ -58,7 +59,7 @@ func (v *View) Count(
 			if err != nil {
 				return protocol.Activity{}, err
 			}
-			rows = new(v.countRows(b.Entries))
+			rows = new(countRows(b.Entries))
 			summary.counted.Store(rows)
 		}
 		add(*rows)
@@ -70,20 +71,22 @@ func (v *View) Count(
 // counted, so that it is read only once.
 type countRow struct {
 	rowKey
-	owner          unique.Handle[string]
-	counts, failed bool
+	owner                unique.Handle[string]
+	latest               protocol.Millis
+	class                Class
+	counts, failed, open bool
 }
 
-func (v *View) countRows(entries []*Entry) []countRow {
+func countRows(entries []*Entry) []countRow {
 	failed := newMatcher(protocol.Search{
 		Outcomes: []protocol.Outcome{protocol.Failed, protocol.Denied, protocol.Silent},
 	}, "")
 	rows := make([]countRow, len(entries))
 	for i, e := range entries {
-		rows[i] = countRow{e.key(), unique.Make(e.Owner), !e.Poll && !e.Hidden && v.keeps(e), failed.matches(e)}
+		rows[i] = countRow{
+			rowKey: e.key(), owner: unique.Make(e.Owner), latest: e.latest(), class: e.class(),
+			counts: !e.Poll && !e.Hidden, failed: failed.matches(e), open: e.Open,
+		}
 	}
 	return rows
 }
-
-// keeps reports whether an entry is still within its age limit, or can still change.
-func (v *View) keeps(e *Entry) bool { return e.Open || !v.history.expired(e.class(), e.latest()) }

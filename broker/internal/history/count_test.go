@@ -50,3 +50,16 @@ func TestCountsByPeriodAndOwner(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEntryThatExpiresAfterItWasCountedIsLeftOut(t *testing.T) {
+	h := newHistory(t)
+	commit(t, h, newEntry(2*time.Hour, "alice", false, map[string]protocol.Outcome{"n1": protocol.OK}))
+	view := pkitest.Must(h.View(t.Context()))
+	q := protocol.ActivityQuery{Since: protocol.At(time.Now().Add(-3 * time.Hour)), Step: 3 * 3600_000, Periods: 1}
+	for _, want := range []int{1, 0} {
+		if got := pkitest.Must(view.Count(t.Context(), q, "", nil)).Periods[0].Jobs; got != want {
+			t.Errorf("%d jobs are counted, want %d", got, want)
+		}
+		h.limits.ReadOnlyMaxAge = time.Hour
+	}
+}

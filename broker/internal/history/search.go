@@ -117,7 +117,8 @@ func (v *View) Search(
 // collect adds the entries that match to those that wait.
 func (s *search) collect(entries []*Entry, superseded map[string]bool) {
 	for _, e := range entries {
-		if s.view.keeps(e) && !superseded[e.ID] && e.position().compare(s.cursor) < 0 && s.matches(e) {
+		kept := e.Open || !s.view.history.expired(e.class(), e.latest())
+		if kept && !superseded[e.ID] && e.position().compare(s.cursor) < 0 && s.matches(e) {
 			s.waiting = append(s.waiting, e)
 		}
 	}
