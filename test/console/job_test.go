@@ -179,6 +179,33 @@ func TestJobOutputIsWindowedAndWhole(t *testing.T) {
 	}
 }
 
+func TestPagesOfLongLinesAreSmallAndLoseNoLine(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
+	page := failedJob(t, f, `yes '`+strings.Repeat(`"`, 1900)+`' | head -n 250`)
+	c := consoletest.Start(t, f)
+	c.Await(page, "job-retry")
+	page = confirmJob(t, c, page, "retry", "on 1 node?").Redirect
+	last := c.Await(page+"?tab=output", `data-phase="ended"`, `id="line-250"`)
+	if results := c.Get(page); len(last) > 350e3 || len(results) > 30e3 {
+		t.Errorf("the output has %d bytes, and the results %d", len(last), len(results))
+	}
+	for start, button := range map[string]string{"1": "later", "last": "earlier"} {
+		link := regexp.MustCompile(`id="lines-` + button + `"[^>]*line=(\d+)`)
+		seen := map[string]bool{}
+		for next := []string{"", start}; next != nil; {
+			html := c.Get(page + "?tab=output&line=" + next[1])
+			for _, id := range regexp.MustCompile(`id="line-\d+"`).FindAllString(html, -1) {
+				seen[id] = true
+			}
+			next = link.FindStringSubmatch(html)
+		}
+		if len(seen) != 250 {
+			t.Errorf("the %s pages have %d lines", button, len(seen))
+		}
+	}
+}
+
 func TestRetryLeavesOutSilentTargets(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")

@@ -17,7 +17,28 @@ const (
 	previewLines = 8
 	// tailLines is for a window that follows a running job, all of which may change in each update.
 	tailLines = 60
+	// Escaping can make these bytes five times as many.
+	windowBytes  = 60_000
+	previewBytes = 3000
 )
+
+// shorten drops lines until a window has at most size bytes, or one line. It keeps its end if keepEnd is
+// set, and otherwise its start.
+func shorten(w runner.Window, size int, keepEnd bool) runner.Window {
+	for _, line := range w.Lines {
+		size -= len(line.Text)
+	}
+	for size < 0 && len(w.Lines) > 1 {
+		if last := len(w.Lines) - 1; keepEnd {
+			size += len(w.Lines[0].Text)
+			w.Lines, w.Skipped = w.Lines[1:], w.Skipped+1
+		} else {
+			size += len(w.Lines[last].Text)
+			w.Lines = w.Lines[:last]
+		}
+	}
+	return w
+}
 
 // A jobGroup is the targets that gave one result, with the start of its text.
 type jobGroup struct {
@@ -40,7 +61,7 @@ func (p *jobPage) fillGroups(groups []runner.Group) error {
 			return err
 		}
 		shown := g.Names[:min(len(g.Names), fewNames)]
-		p.Groups = append(p.Groups, jobGroup{g, shown, len(g.Names) - len(shown), text})
+		p.Groups = append(p.Groups, jobGroup{g, shown, len(g.Names) - len(shown), shorten(text, previewBytes, false)})
 	}
 	return nil
 }
@@ -74,10 +95,14 @@ func (p *jobPage) fillOutput(r *request, text runner.Text, isLive bool) error {
 		limit = tailLines
 	}
 	w, err := text.Window(search, skip, limit)
+	w = shorten(w, windowBytes, skip == runner.Last)
 	o := &jobOutput{Window: w, text: text, IsLive: isLive, Follows: skip == runner.Last}
 	from := func(line int) string { return withQuery(p.address, "line", strconv.Itoa(max(line, 1))) }
-	if w.Skipped > 0 {
-		o.First, o.Earlier = from(1), from(w.Skipped+1-windowLines)
+	if w.Skipped > 0 && err == nil {
+		// The page before must reach this one, so it starts as far back as the lengths of its lines allow.
+		var before runner.Window
+		before, err = text.Window(search, max(0, w.Skipped-windowLines), min(w.Skipped, windowLines))
+		o.First, o.Earlier = from(1), from(shorten(before, windowBytes, true).Skipped+1)
 	}
 	if o.End() < w.Total {
 		o.Later = from(o.End() + 1)
