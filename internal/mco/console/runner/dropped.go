@@ -16,7 +16,7 @@ func (r *Runner) Dropped(e *client.HistoryEntry) *Snapshot {
 	j.format.Describe = func(client.Result) string { return "" }
 	j.status.Phase = Ended
 	for _, result := range e.Results() {
-		if i, found := slices.BinarySearch(j.names, result.Sender); found && result.Outcome != client.Running {
+		if i, found := slices.BinarySearchFunc(j.names, result.Sender, compareNames); found && result.Outcome != client.Running {
 			j.targets[i] = target{state: result.Outcome, group: j.groupOf(result)}
 		}
 	}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/vercmp"
 )
 
 // A Phase says where a job's results are coming from.
@@ -60,7 +62,7 @@ type Status struct {
 type Job struct {
 	runner            *Runner
 	id                string
-	names             []string // The targets, sorted.
+	names             []string // The targets, sorted by compareNames.
 	isOwn, isRecorded bool
 	isPaced           bool      // The targets of a batch are not all sent at once.
 	used              time.Time // The runner's lock guards it.
@@ -100,7 +102,7 @@ type group struct {
 
 func (r *Runner) newJob(record *client.Job, action agents.Action, state client.Outcome) *Job {
 	j := &Job{
-		runner: r, id: record.ID, names: slices.Sorted(slices.Values(record.Nodes)),
+		runner: r, id: record.ID, names: slices.SortedFunc(slices.Values(record.Nodes), compareNames),
 		stop: make(chan struct{}), loaded: make(chan struct{}), texts: &spool{},
 		format: r.opts.Format(record, action), byHash: map[[sha256.Size]byte]*group{},
 		targets: make([]target, len(record.Nodes)),
@@ -143,7 +145,7 @@ func (j *Job) update(change func()) {
 
 // updateTarget is update for a change to one target.
 func (j *Job) updateTarget(name string, change func(index int)) {
-	if i, found := slices.BinarySearch(j.names, name); found {
+	if i, found := slices.BinarySearchFunc(j.names, name, compareNames); found {
 		j.update(func() { change(i) })
 	}
 }
@@ -185,3 +187,6 @@ func (j *Job) groupOf(r client.Result) *group {
 	}
 	return g
 }
+
+// compareNames puts node2 before node10, as the table of nodes does.
+func compareNames(a, b string) int { return cmp.Or(vercmp.Order(a, b), strings.Compare(a, b)) }

@@ -102,7 +102,7 @@ func (j *Job) stopOn(signal, over <-chan struct{}) {
 
 func (j *Job) markRunning(names []string) {
 	for _, name := range names {
-		i, found := slices.BinarySearch(j.names, name)
+		i, found := slices.BinarySearchFunc(j.names, name, compareNames)
 		if found && j.targets[i].state == Pending {
 			j.targets[i].state = client.Running
 		}

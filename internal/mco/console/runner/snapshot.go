@@ -77,7 +77,7 @@ func (s *Snapshot) at(i int) Target {
 
 // Named returns the target with a name.
 func (s *Snapshot) Named(name string) (Target, bool) {
-	i, found := slices.BinarySearch(s.names, name)
+	i, found := slices.BinarySearchFunc(s.names, name, compareNames)
 	if !found {
 		return Target{}, false
 	}
