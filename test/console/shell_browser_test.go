@@ -96,6 +96,27 @@ func TestStrangersInBrowser(t *testing.T) {
 	tab.AwaitText("body", "refuses requests from other origins")
 }
 
+func TestADownloadIsNeverAPageInBrowser(t *testing.T) {
+	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
+	f.MCO("rpc", "shell", "run", "command=echo '<b id=from-node>x</b>'", "--all").Expect(0)
+	ui := consoletest.Start(t, f)
+	job := "/jobs/" + f.NewestJob()
+	ui.Await(job, "from-node")
+	output := job + "/output?node=" + f.Names[0]
+	if text := ui.Get(output); !strings.Contains(text, "<b id=from-node>") {
+		t.Fatalf("the download is %q", text)
+	}
+	tab := browsertest.Open(t, ui, output)
+	if tab.Count("#from-node") > 0 {
+		t.Fatal("a node's output became an element")
+	}
+	tab.AwaitText("main", "no page at this address")
+	for _, path := range []string{"/nodes.csv", "/complete/filter", "/events"} {
+		tab.Navigate(ui.URL + path)
+		tab.AwaitText("main", "no page at this address")
+	}
+}
+
 func TestTenTabsRecoverInBrowser(t *testing.T) {
 	f := fleettest.Up(t, "--nodes", "1")
 	ui := consoletest.Start(t, f)

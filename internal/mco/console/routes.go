@@ -53,7 +53,8 @@ func (s *Server) fragment(pattern string, show func(*request) (view, error)) {
 func (s *Server) handle(pattern string, handler http.HandlerFunc) { s.mux.HandleFunc(pattern, handler) }
 
 func (s *Server) serveView(w http.ResponseWriter, r *http.Request, show func(*request) (view, error)) {
-	// The number is read before the state, so a change that the view misses has a higher one.
+	// The number is read before the state, so a change that the view misses has a higher one. The script
+	// reads an answer as HTML only if it has this header.
 	w.Header().Set("Muster-Event", strconv.FormatUint(s.hub.latest(), 10))
 	var v view
 	err := parseForm(w, r)

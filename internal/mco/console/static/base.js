@@ -43,10 +43,16 @@ function showSignedOut() {
   byID('main').replaceChildren(byID('signed-out').content.cloneNode(true));
 }
 
+// fetchView parses only what a template made. Any site can link to a download, which has nodes' raw text.
 async function fetchView(address, options) {
-  const response = await request(address, options);
+  const isView = (response) => response.headers.has('Muster-Event');
+  let response = await request(address, options);
+  if (!isView(response) && (response.ok || response.status === 404)) {
+    await response.body?.cancel();
+    response = await request('/not-a-page', { signal: options?.signal });
+  }
   const text = await response.text();
-  if (!response.ok) throw new Error(text);
+  if (!isView(response)) throw new Error(text);
   const template = document.createElement('template');
   template.innerHTML = text;
   const header = (name) => response.headers.get('Muster-' + name);
