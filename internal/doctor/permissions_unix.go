@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/kballard/go-shellquote"
 	"golang.org/x/sys/unix"
 
+	"example.org/muster/internal/base/shellword"
 	"example.org/muster/internal/config"
 )
 
@@ -23,9 +23,9 @@ func exposureOf(path string) (exposure, error) {
 	return exposure{read: info.Mode()&0o004 != 0, write: info.Mode()&0o002 != 0}, nil
 }
 
-func fixRead(path string) string { return shellquote.Join("chmod", "o-rwx", path) }
+func fixRead(path string) string { return shellword.Join("chmod", "o-rwx", path) }
 
-func fixWrite(path string) string { return shellquote.Join("chmod", "o-w", path) }
+func fixWrite(path string) string { return shellword.Join("chmod", "o-w", path) }
 
 func checkWritable(path string) error { return unix.Access(path, unix.W_OK) }
 
@@ -43,7 +43,7 @@ func (r *Report) brokerAccount(cfg *config.Config) {
 		owner, ok := info.Sys().(*syscall.Stat_t)
 		if ok && strconv.Itoa(int(owner.Uid)) != account.Uid && info.Mode()&0o044 == 0 {
 			r.Warn(checkPermissions, "the service muster-broker runs as muster, who cannot read "+key.Get(cfg),
-				shellquote.Join("chown", "muster", key.Get(cfg)))
+				shellword.Join("chown", "muster", key.Get(cfg)))
 		}
 	}
 }

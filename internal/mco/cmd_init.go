@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 
 	"example.org/muster/internal/base/localuser"
+	"example.org/muster/internal/base/shellword"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/enrol"
 )
@@ -81,7 +81,7 @@ and run there, as root:
 	found, err := config.Load(config.Options{Role: config.Client, Getenv: a.getenv})
 	if err != nil || found.File() != file || len(found.Files()) > 1 {
 		fmt.Fprintf(a.stdout, "\nTo have mco use this fleet, and no other settings:\n  export MCO_CONFIG=%s\n",
-			shellquote.Join(file))
+			shellword.Join(file))
 	}
 	return nil
 }

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"example.org/muster/internal/base/mask"
+	"example.org/muster/internal/base/shellword"
 )
 
 // freeWordsKey annotates a command whose arguments are passed on to a program on the nodes. Its
@@ -189,7 +189,7 @@ func spell(path string, flags, words []argument) string {
 	for _, arg := range slices.Concat(flags, []argument{{typed: []string{"--"}}}, words) {
 		line = append(line, arg.withoutSecret()...)
 	}
-	return path + " " + shellquote.Join(line...)
+	return path + " " + shellword.Join(line...)
 }
 
 // withoutSecret returns the argument as it was typed, but masks the value of an --env, and that of

@@ -12,12 +12,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/base/retry"
+	"example.org/muster/internal/base/shellword"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/mco/playbook"
 	"example.org/muster/internal/wire/protocol"
@@ -220,7 +220,7 @@ func (a *app) recordRun(options *playbook.Options, output *outputFlags) (ended f
 		if a.configFile != "" {
 			words = append(words, "--config", a.configFile)
 		}
-		advice = "To do what is left:\n  " + printable.Line(shellquote.Join(words...))
+		advice = "To do what is left:\n  " + printable.Line(shellword.Join(words...))
 		a.runNote(output, "Run "+id)
 	}
 	return func(summary playbook.Summary) {

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 
-	"github.com/kballard/go-shellquote"
-
+	"example.org/muster/internal/base/shellword"
 	"example.org/muster/internal/config"
 )
 
@@ -23,7 +22,7 @@ func withConfig(command, dir, file string) string {
 	if dir == config.SystemDirs()[0] {
 		return command
 	}
-	return command + " --config " + shellquote.Join(filepath.Join(dir, file))
+	return command + " --config " + shellword.Join(filepath.Join(dir, file))
 }
 
 func absoluteIfSet(path string) (string, error) {

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/base/shellword"
 )
 
 const (
@@ -30,22 +31,9 @@ type shellCommand struct {
 	NeedsNodeList bool
 }
 
-// quoteWord returns text as one word that a POSIX shell leaves unchanged.
-func quoteWord(text string) string {
-	special := func(r rune) bool {
-		plain := r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r))
-		return !plain && !strings.ContainsRune("_-.,/:=@%+", r)
-	}
-	// zsh expands a word that starts with an equals sign.
-	if text != "" && text[0] != '=' && !strings.ContainsFunc(text, special) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
 func (c *shellCommand) argument(text string) {
 	c.needsDashes = c.needsDashes || strings.HasPrefix(text, "-")
-	c.arguments = append(c.arguments, quoteWord(text))
+	c.arguments = append(c.arguments, shellword.Quote(text))
 }
 
 // flag adds a flag with a value, unless the value is empty.
@@ -53,9 +41,9 @@ func (c *shellCommand) flag(name, value string) {
 	switch {
 	case value == "":
 	case strings.HasPrefix(value, "-"):
-		c.flags = append(c.flags, name+"="+quoteWord(value))
+		c.flags = append(c.flags, name+"="+shellword.Quote(value))
 	default:
-		c.flags = append(c.flags, name, quoteWord(value))
+		c.flags = append(c.flags, name, shellword.Quote(value))
 	}
 }
 
@@ -110,11 +98,7 @@ func (c *shellCommand) selection(sel client.Selection) {
 		c.NeedsNodeList = true
 		c.flag("--nodes", nodeListFile)
 	case sel.Nodes != nil:
-		words := []string{"printf", `'%s\n'`}
-		for _, node := range sel.Nodes {
-			words = append(words, quoteWord(node))
-		}
-		c.pipe = strings.Join(words, " ") + " | "
+		c.pipe = `printf '%s\n' ` + shellword.Join(sel.Nodes...) + " | "
 		c.flags = append(c.flags, "--nodes", "-")
 	}
 }
