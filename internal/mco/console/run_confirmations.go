@@ -36,10 +36,11 @@ type confirmations struct {
 type confirmation struct {
 	start startFunc // It is nil once the confirmation has been answered. It can hold sensitive inputs.
 	word  string
-	done  chan struct{}
-	// The result is set when done is closed.
+	// expires is by the wall clock, because timers stand still while a laptop sleeps.
+	expires time.Time
+	done    chan struct{}
+	// address is set when done is closed, unless nothing was started.
 	address string
-	err     error
 }
 
 // offer keeps start until it is confirmed or out of date, and returns its key. Unless word is empty,
@@ -51,7 +52,8 @@ func (c *confirmations) offer(word string, start startFunc) (key string) {
 	if c.byKey == nil {
 		c.byKey = map[string]*confirmation{}
 	}
-	c.byKey[key] = &confirmation{start: start, word: word, done: make(chan struct{})}
+	expires := time.Now().Add(confirmationLife).Round(0)
+	c.byKey[key] = &confirmation{start: start, word: word, expires: expires, done: make(chan struct{})}
 	c.waiting = append(c.waiting, key)
 	if len(c.waiting) > mostWaiting {
 		c.dropUnanswered(c.waiting[0])
@@ -71,18 +73,25 @@ func (c *confirmations) dropUnanswered(key string) {
 	}
 }
 
-// confirm starts what a key stands for. A second call gets the first one's result.
+// confirm starts what a key stands for. A second call starts nothing, and gets the same address.
 func (c *confirmations) confirm(ctx context.Context, key, word string) (address string, err error) {
 	offered, start, err := c.claim(key, word)
 	if err != nil {
 		return "", err
 	}
 	if start != nil {
-		offered.address, offered.err = start(ctx)
-		close(offered.done)
+		defer close(offered.done)
+		address, err = start(ctx)
+		if err == nil {
+			offered.address = address
+		}
+		return offered.address, err
 	}
 	<-offered.done
-	return offered.address, offered.err
+	if offered.address == "" {
+		return "", errStaleConfirmation // The first error, such as a held lock, may no longer be true.
+	}
+	return offered.address, nil
 }
 
 func (c *confirmations) claim(key, word string) (offered *confirmation, start startFunc, err error) {
@@ -94,6 +103,8 @@ func (c *confirmations) claim(key, word string) (offered *confirmation, start st
 		return nil, nil, errStaleConfirmation
 	case offered.start == nil:
 		return offered, nil, nil
+	case time.Now().After(offered.expires):
+		return nil, nil, errStaleConfirmation
 	case offered.word != "" && !strings.EqualFold(strings.TrimSpace(word), offered.word):
 		return nil, nil, fmt.Errorf("type %q to confirm", offered.word)
 	}
