@@ -185,6 +185,17 @@ func TestRunSendsExactlyWhatWasConfirmed(t *testing.T) {
 	f.has(f.ui.Post("/run/preview", runForm("action", "shell.run", "q", "role=web")), "3 targets", "1 down", "It still needs")
 }
 
+func TestAJobShowsAWarningThatComesAfterItsConfirmation(t *testing.T) {
+	t.Parallel()
+	f := newRunFleet(t).start("web1", "web2")
+	dialog := f.dialog("/run/review", f.markForm("q", "role=web", "batch", "1", "batch-sleep", "0"))
+	file := f.NodeFile("web2", "clone.cfg")
+	f.Append(file, fleettest.Read(t, f.NodeFile("web2", "server.cfg")), "statedir = clone")
+	fleettest.Start(t, f.Command("mcod", "--config", file))
+	f.Broker.AwaitOutput("several live nodes have one identity")
+	f.ui.Await(f.confirm(dialog, "run-start"), "2 connected nodes have the identity web2")
+}
+
 func TestRunKeepsTheSafeDefaults(t *testing.T) {
 	t.Parallel()
 	f := newRunFleet(t)

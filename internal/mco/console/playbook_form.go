@@ -9,6 +9,7 @@ import (
 	"example.org/muster/client"
 	"example.org/muster/internal/base/mask"
 	"example.org/muster/internal/mco/calltext"
+	"example.org/muster/internal/mco/console/runner"
 	"example.org/muster/internal/mco/playbook"
 )
 
@@ -43,7 +44,7 @@ type playbookPage struct {
 	Name     string
 	Book     *playbook.Playbook // It is nil if the file does not load.
 	Fields   []inputField
-	Warnings *warningList
+	Warnings *runner.Warnings
 	Command  *shellCommand
 	// HasForm is false if the playbook has mistakes whatever its inputs are.
 	HasForm bool
@@ -71,10 +72,10 @@ func (s *runScreen) planPlaybook(r *request, preview bool) (*playbookPage, error
 	}
 	f := newFormReader(r.Form)
 	page := &playbookPage{
-		formReader: f, runTargets: s.readTargets(f), Name: r.FormValue("playbook"), Warnings: new(warningList),
+		formReader: f, runTargets: s.readTargets(f), Name: r.FormValue("playbook"), Warnings: new(runner.Warnings),
 	}
 	f.public.Set("playbook", page.Name)
-	page.fleet = c.Fork(page.Warnings.add)
+	page.fleet = c.Fork(page.Warnings.Add)
 	file, err := s.folder.path(page.Name)
 	if err != nil {
 		return nil, notFound(err.Error())

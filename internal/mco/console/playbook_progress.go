@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/mco/console/runner"
 	"example.org/muster/internal/mco/playbook"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -19,7 +20,6 @@ const (
 	mostGroups = 20
 	// mostGroupText is the most bytes of a reply that a group shows.
 	mostGroupText = 8 << 10
-	mostWarnings  = 10
 )
 
 // A resultGroup is the nodes whose results read the same.
@@ -101,7 +101,7 @@ type runProgress struct {
 	started, ended  time.Time
 	steps           []stepProgress
 	stepNames       map[string]string
-	warnings        []string
+	warnings        *runner.Warnings
 	stopping        string // Why the run was told to stop.
 	recordErr, err  error
 	summary         playbook.Summary
@@ -126,6 +126,7 @@ func newOwnRun(order runOrder, changed func(id string)) *ownRun {
 	p := runProgress{
 		name: order.name, title: cmp.Or(order.book.Name, order.name), reason: order.reason, lock: o.Record.Lock,
 		noop: o.Noop, dryRun: o.DryRun, started: time.Now(), stepNames: order.book.StepNames(), form: order.form,
+		warnings: new(runner.Warnings),
 	}
 	switch {
 	case o.Resume != nil:
@@ -205,11 +206,7 @@ func (r *ownRun) end(summary playbook.Summary, err error) {
 }
 
 func (r *ownRun) warn(text string) {
-	r.update(func(p *runProgress) {
-		if len(p.warnings) < mostWarnings && !slices.Contains(p.warnings, text) {
-			p.warnings = append(p.warnings, text)
-		}
-	})
+	r.update(func(p *runProgress) { p.warnings.Add(text) })
 }
 
 // step returns the step with a name, and adds it if the playbook's outline lacks it.

@@ -163,7 +163,7 @@ func (p *runPage) addRecord(run *client.Run) {
 
 func (p *runPage) addProgress(own runProgress, hasRecord bool) {
 	recorded := p.Steps
-	p.Steps, p.Warnings, p.Needs, p.Err, p.Form = own.steps, own.warnings, own.needs, own.err, own.form
+	p.Steps, p.Warnings, p.Needs, p.Err, p.Form = own.steps, own.warnings.All(), own.needs, own.err, own.form
 	if own.earlierAttempts > 0 {
 		// This attempt has seen only what was left to do.
 		for _, step := range recorded {
@@ -181,7 +181,7 @@ func (p *runPage) addProgress(own runProgress, hasRecord bool) {
 	case own.dryRun:
 		p.Rehearsal = "Dry run"
 	case own.recordErr != nil:
-		p.Warnings = append(slices.Clip(p.Warnings), "This run cannot be resumed, because "+own.recordErr.Error()+".")
+		p.Warnings = append(p.Warnings, "This run cannot be resumed, because "+own.recordErr.Error()+".")
 	}
 	switch {
 	case own.ended.IsZero():

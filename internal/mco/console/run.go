@@ -202,27 +202,6 @@ func someNodes(most int, nodes []string) nodeSample {
 	return nodeSample{nodes[:shown], len(nodes) - shown}
 }
 
-// A warningList collects the client's warnings for a page.
-type warningList struct {
-	mu    sync.Mutex
-	texts []string
-}
-
-func (w *warningList) add(text string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.texts) < mostWarnings && !slices.Contains(w.texts, text) {
-		w.texts = append(w.texts, text)
-	}
-}
-
-// All returns the warnings so far.
-func (w *warningList) All() []string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Clone(w.texts)
-}
-
 // refusal returns the first thing that keeps a form from being sent, or nil.
 func (f *formReader) refusal() error {
 	if len(f.Missing) > 0 {

@@ -31,7 +31,7 @@ type callPage struct {
 	*callForm
 	runTargets
 	fleet    *client.Client
-	Warnings *warningList
+	Warnings *runner.Warnings
 	Command  *shellCommand
 	// DefaultBatch is default_batch_size, or empty.
 	DefaultBatch string
@@ -56,8 +56,9 @@ func (s *runScreen) planCall(r *request, preview bool) (*callPage, error) {
 		return nil, notFound(fmt.Sprintf("No node has the action %.80q.", id))
 	}
 	f := newFormReader(r.Form)
-	page := &callPage{runTargets: s.readTargets(f), Warnings: new(warningList), DefaultBatch: c.DefaultBatch().String()}
-	page.fleet = c.Fork(page.Warnings.add)
+	page := &callPage{runTargets: s.readTargets(f), Warnings: new(runner.Warnings)}
+	page.DefaultBatch = c.DefaultBatch().String()
+	page.fleet = c.Fork(page.Warnings.Add)
 	sel := client.Selection{Filter: page.Query.Spec, Nodes: page.Selected}
 	sel.All = f.text("all") != "" && sel.Filter.IsZero() && sel.Nodes == nil
 	page.callForm = readCallForm(f, actions[i], sel)
@@ -290,7 +291,7 @@ func spread(nodes []string, n int) (some []string) {
 // confirmedCall returns the call that runs the page's plan. Under a lock the runner plans it again,
 // and that plan is refused unless it has the same targets in the same steps.
 func (p *callPage) confirmedCall() runner.Call {
-	call := runner.Call{Request: p.request, Plan: p.Plan}
+	call := runner.Call{Request: p.request, Plan: p.Plan, Warnings: p.Warnings}
 	if p.lock == "" {
 		return call
 	}

@@ -50,6 +50,8 @@ type Status struct {
 	Stopped string
 	// Problem says why the state may be incomplete.
 	Problem string
+	// Warnings is nil unless this process made the call.
+	Warnings *Warnings
 	// Elapsed is known once a call of this process has ended.
 	Elapsed time.Duration
 	// LiveLines counts the lines of live output.

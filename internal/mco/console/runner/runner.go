@@ -7,6 +7,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -68,6 +69,8 @@ type Call struct {
 	Locks []string
 	// Check, if set, can refuse the plan, as when its targets are not those that were confirmed.
 	Check func(*client.Plan) error
+	// Warnings, if set, is where the client of Plan sends its warnings. The job's page shows them.
+	Warnings *Warnings
 }
 
 // ErrStopping is the error of a call that comes while the console is ending.
@@ -79,7 +82,8 @@ func (r *Runner) Start(call Call) (id string, err error) {
 	if !r.enter() {
 		return "", ErrStopping
 	}
-	held, err := r.lock(call.Locks)
+	warnings := cmp.Or(call.Warnings, new(Warnings))
+	held, err := r.lock(call.Locks, warnings)
 	if err != nil {
 		r.calls.Done()
 		return "", err
@@ -100,6 +104,7 @@ func (r *Runner) Start(call Call) (id string, err error) {
 		return "", err
 	}
 	j := r.newOwnJob(call.Request, plan)
+	j.status.Warnings = warnings
 	sent := make(chan error, 1)
 	go j.run(held, sent, end)
 	if err := <-sent; err != nil {
@@ -150,8 +155,8 @@ type heldLocks struct {
 	locks  []*client.Lock
 }
 
-func (r *Runner) lock(names []string) (*heldLocks, error) {
-	held := &heldLocks{client: r.opts.Client.Fork(nil)}
+func (r *Runner) lock(names []string, warnings *Warnings) (*heldLocks, error) {
+	held := &heldLocks{client: r.opts.Client.Fork(warnings.Add)}
 	for _, name := range names {
 		lock, err := held.client.Lock(r.ctx, name)
 		if err != nil {
