@@ -150,25 +150,3 @@ func (a *app) runProposedPlaybook(ctx context.Context, p *client.Proposal, opts 
 	a.client.SetReason(p.Reason)
 	return a.runPlaybook(ctx, book, options, f.outputFlags)
 }
-
-// resumeProposal gives a resumed run the proposal that it was started under, if any. A clean-up goes
-// ahead without one that has ended.
-func (a *app) resumeProposal(ctx context.Context, options *playbook.Options) error {
-	id := options.Resume.ProposalID()
-	if id == "" {
-		return nil
-	}
-	p, err := a.proposal(ctx, id)
-	if err == nil {
-		err = p.CheckRun()
-	}
-	switch {
-	case err == nil:
-		options.Proposal = p
-	case options.Resume.CleanupOnly:
-		a.warn(err.Error() + "; steps that need approval will be denied")
-	default:
-		return fmt.Errorf("the run needs its proposal: %w", err)
-	}
-	return nil
-}

@@ -10,17 +10,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/base/shellword"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/mco/playbook"
-	"example.org/muster/internal/wire/protocol"
 )
 
 type playbookResumeOptions struct {
@@ -84,10 +81,15 @@ func runPlaybookResume(ctx context.Context, a *app, opts playbookResumeOptions, 
 		return nil
 	}
 	c.SetReason(cmp.Or(a.reason, run.Attempts[len(run.Attempts)-1].Reason))
-	opts.Run, opts.TakeLock = run, a.retakeLock
+	opts.Run, opts.TakeLock = run, a.lock
+	opts.Waiting = func(text string) {
+		if !a.quiet {
+			fmt.Fprintln(a.stderr, printable.Line(text))
+		}
+	}
 	options, err := opts.Options(given)
 	if err == nil {
-		err = a.resumeProposal(ctx, &options)
+		options.Proposal, err = opts.Proposal(ctx, c, a.warn)
 	}
 	if err == nil && opts.file == "" {
 		opts.file, err = findResumed(run)
@@ -166,29 +168,6 @@ func (a *app) askSensitiveRunInputs(run *client.Run, inputs map[string]string) e
 		inputs[name] = string(value)
 	}
 	return nil
-}
-
-// retakeLock takes a run's lock. If the last attempt was killed, its lease has yet to lapse.
-func (a *app) retakeLock(ctx context.Context, name string) error {
-	deadline := time.Now().Add(protocol.LockLease + time.Second)
-	for waited := false; ; waited = true {
-		err := a.lock(ctx, name)
-		locked, isLocked := errors.AsType[*client.LockedError](err)
-		if !isLocked || time.Now().After(deadline) {
-			return err
-		}
-		if !waited && !a.quiet {
-			fmt.Fprintln(a.stderr, printable.Line("Waiting for the lock "+name+", which "+locked.Holder+" had."))
-		}
-		select {
-		case <-a.stop:
-			return err
-		default:
-		}
-		if !retry.Sleep(ctx, 250*time.Millisecond) {
-			return err
-		}
-	}
 }
 
 // runNote tells a person something about a run as a whole.

@@ -97,7 +97,8 @@ func TestPlaybookRunsFailsAndResumes(t *testing.T) {
 	always.Expect("web1", "web2")
 
 	mend()
-	dialog = f.dialog(strings.Replace(address, "jobs", "runs", 1)+"/resume", runForm(), "Resume roll")
+	dialog = f.dialog(strings.Replace(address, "jobs", "runs", 1)+"/resume", runForm("include-silent", "1"),
+		"Resume roll", "Collective", "are repeated")
 	f.ui.Await(f.confirm(dialog, "run-start"), `data-state="finished"`, "Resumed")
 	f.mark.Expect("web1", "web2")
 

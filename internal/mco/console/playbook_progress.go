@@ -174,12 +174,6 @@ func (r *ownRun) isRunning() bool {
 	return r.progress.ended.IsZero()
 }
 
-func (r *ownRun) isStopping() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.progress.stopping != ""
-}
-
 // requestStop acts as the first Ctrl-C.
 func (r *ownRun) requestStop(why string) {
 	r.update(func(p *runProgress) {

@@ -11,6 +11,7 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/internal/mco/calltext"
+	"example.org/muster/internal/mco/console/runner"
 	"example.org/muster/internal/mco/playbook"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -318,6 +319,8 @@ func (s *runScreen) stopRun(r *request) (answer, error) {
 type resumeDialog struct {
 	Run           *runPage
 	Name          string
+	Collective    string
+	Warnings      []string
 	Nodes, Others []string
 	CallerExpired bool
 	Resume        *playbook.Resume
@@ -340,12 +343,17 @@ func (s *runScreen) reviewResume(r *request) (answer, error) {
 	if run.IsComplete() && !resume.CleanupOnly {
 		return answer{}, errors.New("the run has finished, and nothing is left to do")
 	}
-	order, err := s.resumeOrder(r, c, resume)
+	warnings := new(runner.Warnings)
+	order, err := s.resumeOrder(r, resume)
+	if err == nil {
+		order.options.Proposal, err = resume.Proposal(r.Context(), c, warnings.Add)
+	}
 	if err != nil {
 		return answer{}, err
 	}
 	dialog := resumeDialog{
 		Run: new(runPage), Name: order.name, Nodes: resume.Nodes(), CallerExpired: run.CallerExpired, Resume: resume,
+		Collective: order.options.Fleet.Collective, Warnings: warnings.All(),
 	}
 	dialog.Run.addRecord(run)
 	dialog.Others = slices.DeleteFunc(run.Callers(), func(caller string) bool { return caller == c.Caller() })
@@ -357,7 +365,7 @@ func (s *runScreen) reviewResume(r *request) (answer, error) {
 	return answer{Dialog: view{Template: "playbook-resume", Data: dialog}}, nil
 }
 
-func (s *runScreen) resumeOrder(r *request, c *client.Client, resume *playbook.Resume) (order runOrder, err error) {
+func (s *runScreen) resumeOrder(r *request, resume *playbook.Resume) (order runOrder, err error) {
 	attempts := resume.Run.Attempts
 	last := attempts[len(attempts)-1]
 	f, given := newFormReader(r.PostForm), map[string]string{}
@@ -374,17 +382,6 @@ func (s *runScreen) resumeOrder(r *request, c *client.Client, resume *playbook.R
 	if order.name, err = s.folder.find(last.AbsolutePath, last.Path); err != nil {
 		return order, err
 	}
-	if order.book, err = s.folder.load(order.name); err != nil || resume.ProposalID() == "" {
-		return order, err
-	}
-	p, err := c.Proposal(r.Context(), resume.ProposalID())
-	if err == nil {
-		err = p.CheckRun()
-	}
-	if err == nil {
-		order.options.Proposal = p
-	} else if !resume.CleanupOnly { // A clean-up goes ahead without a proposal that has ended.
-		return order, fmt.Errorf("the run needs its proposal: %w", err)
-	}
-	return order, nil
+	order.book, err = s.folder.load(order.name)
+	return order, err
 }

@@ -3,17 +3,13 @@ package console
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"example.org/muster/client"
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/mco/console/runner"
 	"example.org/muster/internal/mco/playbook"
-	"example.org/muster/internal/wire/protocol"
 )
 
 // mostEndedRuns is how many runs stay in memory after their end. A real one still has its record.
@@ -132,25 +128,13 @@ func (runs *playbookRuns) perform(run *ownRun, order runOrder, opened func()) (p
 	}
 	switch {
 	case o.Resume != nil:
-		o.Resume.TakeLock = func(ctx context.Context, name string) error { return awaitLock(ctx, run, name, takeLock) }
+		o.Resume.TakeLock, o.Resume.Waiting = takeLock, run.warn
 	case o.Record.Lock != "" && !o.Noop && !o.DryRun:
 		if err := takeLock(ctx, o.Record.Lock); err != nil {
 			return playbook.Summary{}, err
 		}
 	}
 	return order.book.Run(ctx, fleet, o)
-}
-
-// awaitLock takes a resumed run's lock. If the last attempt was killed, its lease has yet to lapse.
-func awaitLock(ctx context.Context, run *ownRun, name string, take func(context.Context, string) error) error {
-	deadline := time.Now().Add(protocol.LockLease + time.Second)
-	for {
-		err := take(ctx, name)
-		_, isLocked := errors.AsType[*client.LockedError](err)
-		if !isLocked || time.Now().After(deadline) || run.isStopping() || !retry.Sleep(ctx, 250*time.Millisecond) {
-			return err
-		}
-	}
 }
 
 // find returns this console's latest attempt at the run with an id, or nil.

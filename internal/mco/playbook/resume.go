@@ -12,6 +12,8 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/filter"
+	"example.org/muster/internal/base/retry"
+	"example.org/muster/internal/wire/protocol"
 )
 
 // leaveTimeout limits the wait for the record in a run that is cleaning up or leaving.
@@ -26,8 +28,10 @@ type Resume struct {
 	IncludeSilent bool
 	// CleanupOnly runs only the clean-up steps.
 	CleanupOnly bool
-	// TakeLock is called once the actions of the earlier attempts have ended.
+	// TakeLock is called once the actions of the earlier attempts have ended, and again while the lock is held.
 	TakeLock func(ctx context.Context, name string) error
+	// Waiting is told once if the lock is held.
+	Waiting func(text string)
 }
 
 // flags holds the options that a resumed run keeps.
@@ -56,11 +60,49 @@ func flagsOf(o Options) flags {
 	return f
 }
 
-// ProposalID returns the id of the proposal that the run was started under, or "".
-func (r *Resume) ProposalID() string {
+// Proposal returns the proposal that the run was started under, or nil. A clean-up goes ahead without
+// one that has ended, and warns of that.
+func (r *Resume) Proposal(ctx context.Context, fleet *client.Client, warn func(string)) (*client.Proposal, error) {
 	var f flags
 	_ = json.Unmarshal(r.Run.Attempts[0].Flags, &f) // Options reports flags that cannot be read.
-	return f.Proposal
+	if f.Proposal == "" {
+		return nil, nil
+	}
+	p, err := fleet.Proposal(ctx, f.Proposal)
+	if err == nil {
+		err = p.CheckRun()
+	}
+	switch {
+	case err == nil:
+		return p, nil
+	case r.CleanupOnly:
+		warn(err.Error() + "; steps that need approval will be denied")
+		return nil, nil
+	}
+	return nil, fmt.Errorf("the run needs its proposal: %w", err)
+}
+
+// retakeLock takes the run's lock. If the last attempt was killed, its lease has yet to lapse.
+func (r *Resume) retakeLock(ctx context.Context, name string, stop <-chan struct{}) error {
+	deadline := time.Now().Add(protocol.LockLease + time.Second)
+	for waited := false; ; waited = true {
+		err := r.TakeLock(ctx, name)
+		locked, isLocked := errors.AsType[*client.LockedError](err)
+		if !isLocked || time.Now().After(deadline) {
+			return err
+		}
+		if !waited {
+			r.Waiting("Waiting for the lock " + name + ", which " + locked.Holder + " had.")
+		}
+		select {
+		case <-stop:
+			return err
+		default:
+		}
+		if !retry.Sleep(ctx, 250*time.Millisecond) {
+			return err
+		}
+	}
 }
 
 // Options returns the options with which the run was started. given holds its sensitive inputs,
@@ -143,7 +185,7 @@ func (sc *scope) takeOver(ctx context.Context, b *Playbook) error {
 		return err
 	}
 	if sc.Record.Lock != "" {
-		if err := resume.TakeLock(ctx, sc.Record.Lock); err != nil {
+		if err := resume.retakeLock(ctx, sc.Record.Lock, sc.Stop); err != nil {
 			return err
 		}
 	}
