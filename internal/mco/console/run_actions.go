@@ -17,12 +17,13 @@ type offeredAction struct {
 	agents.Action
 	// ID is AGENT.ACTION.
 	ID, Agent, AgentDescription string
+	// lacksNoop is set if some node's version has no noop input. One that accepts undeclared inputs
+	// would ignore it, and make the change.
+	lacksNoop bool
 }
 
-// HasNoop reports whether the action can report what it would change.
-func (a offeredAction) HasNoop() bool {
-	return !a.ReadOnly && strings.EqualFold(string(a.Input[noopInput].Type), string(agents.Boolean))
-}
+// HasNoop reports whether the action can report what it would change, on every node.
+func (a offeredAction) HasNoop() bool { return !a.ReadOnly && !a.lacksNoop }
 
 // offeredActions lists the actions of some schemas, sorted. Nodes can differ, so an action has the inputs
 // of all of them. It is changing, or an input is sensitive, if any of them says so.
@@ -33,11 +34,13 @@ func offeredActions(schemas []agents.Schema) []offeredAction {
 			id := schema.Metadata.Name + "." + action.Name
 			merged, seen := byID[id]
 			if !seen {
-				merged = offeredAction{action, id, schema.Metadata.Name, schema.Metadata.Description}
+				merged = offeredAction{action, id, schema.Metadata.Name, schema.Metadata.Description, false}
 				merged.Input = map[string]agents.Input{}
 			}
 			merged.ReadOnly = merged.ReadOnly && action.ReadOnly
 			merged.OpenInputs = merged.OpenInputs || action.OpenInputs
+			takesNoop := strings.EqualFold(string(action.Input[noopInput].Type), string(agents.Boolean))
+			merged.lacksNoop = merged.lacksNoop || !takesNoop
 			mergeInputs(merged.Input, action.Input, seen)
 			byID[id] = merged
 		}

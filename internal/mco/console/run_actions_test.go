@@ -19,3 +19,19 @@ func TestAnyNodeCanMakeAnInputSensitiveOrAnActionChanging(t *testing.T) {
 		}
 	}
 }
+
+func TestNoopIsOfferedOnlyIfEveryVersionHasIt(t *testing.T) {
+	version := func(inputs map[string]agents.Input) agents.Schema {
+		action := agents.Action{Name: "migrate", OpenInputs: true, Input: inputs}
+		return agents.Schema{Metadata: agents.Metadata{Name: "db"}, Actions: []agents.Action{action}}
+	}
+	with, without := version(map[string]agents.Input{noopInput: {Type: agents.Boolean}}), version(nil)
+	if !offeredActions([]agents.Schema{with, with})[0].HasNoop() {
+		t.Error("noop is not offered, though every version has it")
+	}
+	for _, mixed := range [][]agents.Schema{{with, without}, {without, with}} {
+		if offeredActions(mixed)[0].HasNoop() {
+			t.Error("noop is offered, though a version would ignore it")
+		}
+	}
+}

@@ -138,7 +138,7 @@ func (form *callForm) addSecret(field, name, reference string) (public bool) {
 // makeNoop turns the call into one that only reports what would change.
 func (form *callForm) makeNoop() error {
 	if !form.Action.HasNoop() {
-		return fmt.Errorf("%s has no noop input", form.Action.ID)
+		return fmt.Errorf("%s has no noop input on some of its nodes", form.Action.ID)
 	}
 	form.typed[noopInput], form.request.Inputs[noopInput] = "true", agents.Text("true")
 	return nil
