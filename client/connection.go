@@ -1,18 +1,18 @@
 package client
 
 import (
-	"example.org/muster/internal/wire/bus"
+	"example.org/muster/internal/caller"
 	"example.org/muster/internal/wire/protocol"
 )
 
 // ErrCannotConnect means that [Connect] could read its configuration and keys, but no broker accepted it.
-var ErrCannotConnect = bus.ErrCannotConnect
+var ErrCannotConnect = caller.ErrCannotConnect
 
 // ErrDisconnected means that no broker is connected at present.
-var ErrDisconnected = bus.ErrDisconnected
+var ErrDisconnected = caller.ErrDisconnected
 
 // ErrStockServer is the error of what needs a Muster broker, on a stock NATS server.
-var ErrStockServer = bus.ErrStockServer
+var ErrStockServer = caller.ErrStockServer
 
 // IsForbidden reports whether the broker refused something because of the caller's role.
 func IsForbidden(err error) bool { return protocol.IsRefusal(err, protocol.CodeForbidden) }
