@@ -28,9 +28,17 @@ func (s *Service) applyNote(j *job, key string, n *note) {
 }
 
 // finishedInLog reports whether the job was finished when its latest note was written. The header
-// of a tracked job does not finish it, because its client may go on to queue for its down targets.
+// of a tracked job does not finish it.
 func (r *record) finishedInLog() bool {
-	return (r.hasNotes || !r.Tracked) && r.finished(r.written.Time())
+	return (r.hasNotes || !r.Tracked) && r.finishedForGood(r.written.Time())
+}
+
+// finishedForGood reports whether the job is finished, and its client cannot go on to queue for its
+// down targets. A rollout does that after its last result.
+func (r *record) finishedForGood(now time.Time) bool {
+	isDown := func(t *target) bool { return t.noted != nil && t.noted.Outcome == protocol.Down }
+	mayQueue := r.Tracked && r.queue == nil && !r.closed && !r.abandoned && !now.After(r.until)
+	return r.finished(now) && (!mayQueue || !r.anyTarget(isDown))
 }
 
 // noteExpiry appends an empty note to a job that time alone has finished, so that its end is
@@ -40,9 +48,14 @@ func (s *Service) noteExpiry(ctx context.Context, j *job, now time.Time) bool {
 	if r.cancelledBy != "" || r.finishedInLog() {
 		return true
 	}
+	// Release 1.0 noted no ends, and those of its jobs are not news.
+	longAgo := s.started.Add(-24 * time.Hour)
+	if r.until.Before(longAgo) && r.finished(longAgo) {
+		return true
+	}
 	// Clients and nodes could not add to the job while this broker was away.
 	justStarted := now.Sub(s.started) < protocol.JobLease/2
-	return !justStarted && r.finished(now) && s.appendNote(ctx, j, note{}) == nil
+	return !justStarted && r.finishedForGood(now) && s.appendNote(ctx, j, note{}) == nil
 }
 
 // noteLapse announces, once, the end of a run whose client has gone. It returns false if that is
