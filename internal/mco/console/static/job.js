@@ -58,7 +58,7 @@ function drawMap() {
   const colours = drawLegend();
   const scale = devicePixelRatio;
   const width = map.clientWidth;
-  const pitch = Math.round(scale * Math.max(5, Math.min(22, Math.sqrt(width * 190 / cells.length))));
+  const pitch = Math.round(scale * Math.max(4, Math.min(22, Math.sqrt(width * 190 / cells.length))));
   const columns = Math.max(1, Math.floor(width * scale / pitch));
   const size = pitch - Math.max(1, Math.round(pitch / 6));
   const ink = getComputedStyle(map).color;
