@@ -51,7 +51,11 @@ func TestAFileIsKeptForAnHourAfterItsCallEnds(t *testing.T) {
 	}
 	put("finished", "--all", "--batch", "1").Wait().Expect(0)
 	killed := put("killed", "--all", "--batch", "1", "--batch-sleep", "3h")
-	killed.AwaitOutput(".lab")
+	// A client that is killed just before it sends leaves its first target running until the timeout.
+	fleettest.Eventually(t, "the first target has the file", func() bool {
+		_, err := os.Stat(filepath.Join(c.Dir, "killed.copy"))
+		return err == nil
+	})
 	killed.Kill()
 	c.Nodes[three].Stop()
 	c.AwaitOnline(one, two)
