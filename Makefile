@@ -7,7 +7,7 @@ LDFLAGS := -s -w -X example.org/muster/internal/base/version.commit=$(COMMIT)
 # The binaries are static, and the tests share their build cache.
 export CGO_ENABLED := 0
 
-TAGS     := integration,legacy,dist,chaos,upgrade,guest,browser
+TAGS     := integration,legacy,dist,chaos,upgrade,guest,browser,puppet
 TESTFLAGS ?=
 GOTEST    = MUSTER_BIN=$(CURDIR)/bin $(GO) test -timeout 30m $(TESTFLAGS)
 FUZZTIME ?= 1m
@@ -16,7 +16,7 @@ BENCH    ?= .
 RACE_PACKAGES ?= ./...
 RACE_TAGS ?=
 
-.PHONY: build demo test test-race test-integration test-legacy test-upgrade test-dist test-guest test-browser lint vet fuzz bench chaos clean
+.PHONY: build demo test test-race test-integration test-legacy test-upgrade test-dist test-guest test-puppet test-browser lint vet fuzz bench chaos clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/mco ./cmd/mcod
@@ -55,6 +55,9 @@ test-browser: build
 
 test-guest: build guest-debs
 	$(GOTEST) -tags guest -count 1 ./test/guest
+
+test-puppet: build
+	$(GOTEST) -tags puppet $(call tagged,puppet)
 
 bin/golangci-lint: tools/go.mod
 	cd tools && $(GO) build -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
