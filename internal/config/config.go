@@ -203,7 +203,7 @@ func (c *Config) Settings() []Setting {
 // Paths returns the absolute paths that one of the Settings holds, or nil if
 // it is not declared as a path or paths.
 func (c *Config) Paths(s Setting) []string {
-	if k, _ := c.keys.find(s.Key); k != nil && k.Key.kind().isPath() {
+	if k, _ := c.keys.find(s.Key); k != nil && k.Key.kind().holdsPath(c.text(s.Key)) {
 		return slices.Clone(c.items(s.Key))
 	}
 	return nil

@@ -16,7 +16,7 @@ func TestAnInvalidValueStopsOnlyAProgramThatUsesIt(t *testing.T) {
 		{Node, "rpcauthprovider = ldap", "rpcauthorization = 0", ""},
 		{Node, "plugin.actionpolicy.enable_default = maybe", "rpcauthorization = 0", ""},
 		{Node, "rpcauditprovider = syslog", "rpcaudit = 0", ""},
-		{Node, "plugin.psk.callertype = nobody\nplugin.sshkey.server.send_key = /k.pub", "", "securityprovider = sshkey"},
+		{Node, "plugin.psk.callertype = nobody\nplugin.sshkey.server.learn_public_keys = maybe", "", "securityprovider = sshkey"},
 		{Client, "plugin.psk.callertype = nobody", "", "securityprovider = psk"},
 		{Client, "plugin.psk.callertype = nobody", "", "connector = redis"},
 		{Node, "plugin.x509.callers = cert=a", "securityprovider = psk", ""},

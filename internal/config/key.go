@@ -33,6 +33,7 @@ type (
 	Path       string // A path, which is read as an absolute one.
 	Paths      string // Paths separated as the system's PATH is.
 	CommaPaths string // Paths separated by commas.
+	BoolOrPath string // True or false, or a path, which counts as true.
 )
 
 func (k Text) Get(c *Config) string            { return c.Text(k) }
@@ -49,6 +50,15 @@ func (k Path) Get(c *Config) string            { return c.Text(k) }
 func (k Paths) Get(c *Config) []string         { return c.list(k) }
 func (k CommaPaths) Get(c *Config) []string    { return c.list(k) }
 
+// Get returns an empty path if the value is a boolean.
+func (k BoolOrPath) Get(c *Config) (on bool, path string) {
+	text := c.Text(k)
+	if kindBoolOrPath.holdsPath(text) {
+		return text != "", text
+	}
+	return orZero(ParseBool(text)), ""
+}
+
 func (k Text) Name() string       { return string(k) }
 func (k Command) Name() string    { return string(k) }
 func (k Choice) Name() string     { return string(k) }
@@ -62,6 +72,7 @@ func (k List) Name() string       { return string(k) }
 func (k Path) Name() string       { return string(k) }
 func (k Paths) Name() string      { return string(k) }
 func (k CommaPaths) Name() string { return string(k) }
+func (k BoolOrPath) Name() string { return string(k) }
 
 func (Text) kind() kind       { return kindText }
 func (Command) kind() kind    { return kindCommand }
@@ -76,6 +87,7 @@ func (List) kind() kind       { return kindList }
 func (Path) kind() kind       { return kindPath }
 func (Paths) kind() kind      { return kindPaths }
 func (CommaPaths) kind() kind { return kindCommaPaths }
+func (BoolOrPath) kind() kind { return kindBoolOrPath }
 
 // orZero drops a parser's error. Load has validated every value, so the error can only
 // mean that the key has none.

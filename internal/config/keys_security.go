@@ -160,7 +160,7 @@ func (s SSHKey) User() Text                 { return Text(s + ".user") }
 func (s SSHKey) KnownHosts() Path           { return Path(s + ".known_hosts") }
 func (s SSHKey) PublicKeyDir() Path         { return Path(s + ".publickey_dir") }
 func (s SSHKey) RevokedKeys() Path          { return Path(s + ".revoked_keys") }
-func (s SSHKey) SendKey() Bool              { return Bool(s + ".send_key") }
+func (s SSHKey) SendKey() BoolOrPath        { return BoolOrPath(s + ".send_key") }
 func (s SSHKey) LearnPublicKeys() Bool      { return Bool(s + ".learn_public_keys") }
 func (s SSHKey) OverwriteStoredKeys() Bool  { return Bool(s + ".overwrite_stored_keys") }
 
@@ -208,7 +208,8 @@ func sshkeyKeys(side SSHKey, role Role) []declaration {
 			Key:     side.SendKey(),
 			Roles:   role,
 			Default: "false",
-			Doc:     "Send the public key with each signature, for the other side to learn.",
+			Doc: "Send the public key with each signature, for the other side to learn. " +
+				"A path turns this on, and names that key's `.pub` file.",
 		},
 		declaration{
 			Key:     side.LearnPublicKeys(),

@@ -31,10 +31,20 @@ const (
 	kindPath
 	kindPaths
 	kindCommaPaths
+	kindBoolOrPath
 )
 
 func (k kind) isList() bool { return k == kindList || k == kindPaths || k == kindCommaPaths }
 func (k kind) isPath() bool { return k == kindPath || k == kindPaths || k == kindCommaPaths }
+
+// holdsPath reports whether a value of this kind names files.
+func (k kind) holdsPath(value string) bool {
+	if k != kindBoolOrPath {
+		return k.isPath()
+	}
+	_, err := ParseBool(value)
+	return err != nil
+}
 
 // split returns the items of a value: one, unless the kind is a list.
 func (k kind) split(text string) []string {

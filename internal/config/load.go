@@ -167,7 +167,7 @@ func (l *loader) warnUnknown(source, name string) {
 	l.warn(source, "unknown key %s%s", name, hint)
 }
 
-func (l *loader) spellingHint(name string) string { return suggest.Hint(name, l.keys.near(name)) }
+func (l *loader) spellingHint(name string) string { return suggest.KeyHint(name, l.keys.near(name)) }
 
 // set validates and stores one value, whose relative paths start at base.
 func (l *loader) set(k *declaration, name, text, source, base string) {
@@ -196,7 +196,7 @@ func (l *loader) set(k *declaration, name, text, source, base string) {
 			l.reject(k, name, fmt.Errorf("%s: %s: %s %w", source, name, shown, err))
 			return
 		}
-		if k.Key.kind().isPath() {
+		if k.Key.kind().holdsPath(item) {
 			items[i] = l.absolute(item, base)
 		}
 	}

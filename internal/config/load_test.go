@@ -243,3 +243,36 @@ func TestARetiredKeyIsNeverSuggested(t *testing.T) {
 		t.Errorf("got %q", warnings)
 	}
 }
+
+func TestSuggestionsStayWithinAPlugin(t *testing.T) {
+	for typed, want := range map[string]string{
+		"plugin.stomp.host": "", "plugin.stomp.port": "", "pluign.stomp.password": "", "plugin.stomp.pool.size": "",
+		"plugin.nats.host": "", "plugin.redis.user": "", "plugin.choria.ssldir": "", "plugin.ssh_client_public": "",
+		"plugin.redis.hots":           "plugin.redis.host",
+		"plugin.activmq.pool.2.host":  "plugin.activemq.pool.2.host",
+		"plugin.ntas.pool.1.host":     "plugin.nats.pool.1.host",
+		"plugins.puppet.splay":        "plugin.puppet.splay",
+		"plugin.ssl_server_pubilc":    "plugin.ssl_server_public",
+		"plugin.backup.activateagent": "plugin.backup.activate_agent",
+		"plugin.pks":                  "plugin.psk",
+	} {
+		warning := must(t)(loadText(t, Node, typed+" = 1")).Warnings()[0]
+		_, got, _ := strings.Cut(warning, "did you mean ")
+		if got = strings.Trim(got, `"?`); got != want {
+			t.Errorf("%s gets %q, want %q", typed, got, want)
+		}
+	}
+}
+
+func TestSendKeyIsABooleanOrAPath(t *testing.T) {
+	for value, want := range map[string]bool{"true": true, "1": true, "no": false, "keys/id.pub": true} {
+		c := must(t)(loadText(t, Node, "securityprovider = sshkey\nplugin.sshkey.server.send_key = "+value))
+		wantPath := ""
+		if strings.HasSuffix(value, ".pub") {
+			wantPath = filepath.Join(c.Dir(), value)
+		}
+		if on, path := SSHKeyServer.SendKey().Get(c); on != want || path != wantPath {
+			t.Errorf("%s gives %v and %q", value, on, path)
+		}
+	}
+}

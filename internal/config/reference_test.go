@@ -59,7 +59,7 @@ func form(k declaration) string {
 	return map[kind]string{
 		kindText: "text", kindCommand: "command", kindBool: "boolean", kindInt: "number", kindPort: "port",
 		kindSize: "size", kindDuration: "duration", kindMode: "mode", kindList: "list",
-		kindPath: "path", kindPaths: "paths", kindCommaPaths: "paths, by commas",
+		kindPath: "path", kindPaths: "paths", kindCommaPaths: "paths, by commas", kindBoolOrPath: "boolean or path",
 	}[k.Key.kind()]
 }
 

@@ -117,7 +117,7 @@ func settingsBelow(settings []config.Setting, key string) ([]config.Setting, err
 		return !strings.HasPrefix(s.Key+".", strings.TrimSuffix(key, ".")+".")
 	})
 	if len(settings) == 0 {
-		return nil, fmt.Errorf("%s has no value%s", key, suggest.Hint(key, keys))
+		return nil, fmt.Errorf("%s has no value%s", key, suggest.KeyHint(key, keys))
 	}
 	return settings, nil
 }

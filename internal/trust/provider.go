@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"example.org/muster/internal/base/localuser"
 	"example.org/muster/internal/config"
@@ -144,10 +145,11 @@ func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Pro
 	o := sshkey.Options{
 		Node: node, PrivateKeyFile: side.PrivateKey().Get(cfg),
 		AuthorizedKeys: side.AuthorizedKeys().Get(cfg), PublicKeyDir: side.PublicKeyDir().Get(cfg),
-		SendKey: side.SendKey().Get(cfg), LearnKeys: side.LearnPublicKeys().Get(cfg),
+		LearnKeys:     side.LearnPublicKeys().Get(cfg),
 		OverwriteKeys: side.OverwriteStoredKeys().Get(cfg), RevokedKeys: side.RevokedKeys().Get(cfg),
 		Warn: opts.Warn,
 	}
+	o.SendKey, o.SendKeyFile = side.SendKey().Get(cfg)
 	if node != "" {
 		o.SSHDConfig = sshdConfig(cfg)
 		// A host need not have sshd, but a misspelt path would turn its revocations off.
@@ -155,9 +157,9 @@ func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Pro
 			return nil, fmt.Errorf("%s: %s must be a file, or none: %w", cfg.Source(config.SSHDConfig), config.SSHDConfig, err)
 		}
 		if o.PrivateKeyFile == "" {
-			o.PrivateKeyFile = hostKey()
+			o.PrivateKeyFile = cmp.Or(privateKeyBeside(o.SendKeyFile), hostKey())
 		}
-		if o.LearnKeys {
+		if o.LearnKeys && o.PublicKeyDir != "" {
 			opts.Warn(side.LearnPublicKeys().Name() + " is on: whoever first signs as a user becomes that user")
 		}
 		return sshkey.New(o)
@@ -190,6 +192,15 @@ func sshkeyProvider(cfg *config.Config, node string, opts Options) (security.Pro
 		o.KnownHosts = filepath.Join(home, ".ssh", "known_hosts")
 	}
 	return sshkey.New(o)
+}
+
+// privateKeyBeside returns the private key of a .pub file, or "" if there is none.
+func privateKeyBeside(public string) string {
+	private, isPublic := strings.CutSuffix(public, ".pub")
+	if _, err := os.Stat(private); err != nil || !isPublic {
+		return ""
+	}
+	return private
 }
 
 // sshdConfig returns the path of sshd's settings, or "" if the node is not to read them.

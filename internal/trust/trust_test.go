@@ -1,14 +1,18 @@
 package trust_test
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/mcod/lab/labtrust"
@@ -181,4 +185,26 @@ func TestAMisspeltSSHDConfigIsRefused(t *testing.T) {
 		_, err := trust.Provider(configure(t, config.Node, settings), trust.Options{})
 		securitytest.Want(t, err, want)
 	}
+}
+
+func TestSendKeyAsAPath(t *testing.T) {
+	private, learned := pki.NewKey(), filepath.Join(t.TempDir(), "learned")
+	key := pkitest.Write(t, filepath.Join(t.TempDir(), "host_key"), pkitest.Must(pki.EncodeKey(private)))
+	public := ssh.MarshalAuthorizedKey(pkitest.Must(ssh.NewPublicKey(private.Public())))
+	settings := map[string]string{
+		"securityprovider": "sshkey", "identity": "web01",
+		"plugin.sshkey.server.send_key": pkitest.Write(t, key+".pub", public),
+		// MCollective passes over this without a publickey_dir.
+		"plugin.sshkey.server.learn_public_keys": "1",
+		"plugin.sshkey.client.publickey_dir":     learned, "plugin.sshkey.client.learn_public_keys": "1",
+	}
+	node, client := provider(configure(t, config.Node, settings)), provider(configure(t, config.Client, settings))
+	securitytest.Want(t, securitytest.Check(t, node, client), "")
+	if got := pkitest.Must(os.ReadFile(filepath.Join(learned, "web01_pub.pem"))); !bytes.Equal(got, public) {
+		t.Errorf("the client learned %q, want %q", got, public)
+	}
+
+	settings["plugin.sshkey.server.send_key"], settings["plugin.sshkey.server.private_key"] = "ture", key
+	_, err := trust.Provider(configure(t, config.Node, settings), trust.Options{})
+	securitytest.Want(t, err, "send_key must be true, false or the file of a public key")
 }

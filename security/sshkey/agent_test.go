@@ -7,6 +7,7 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -129,4 +130,19 @@ func TestInterruptedTouch(t *testing.T) {
 	}
 	_, err := provider(sshkey.Options{User: "alice", AgentSocket: k.serve(t)}).Sign(ctx, nil)
 	securitytest.Want(t, err, "context canceled")
+}
+
+func TestTheKeyThatSendKeyNamesIsTheOneLearned(t *testing.T) {
+	k, second := newToken(1), pki.NewKey()
+	securitytest.Want(t, k.Add(agent.AddedKey{PrivateKey: pki.NewKey()}), "")
+	securitytest.Want(t, k.Add(agent.AddedKey{PrivateKey: second}), "")
+	named, dir := keyOf(t, second), filepath.Join(t.TempDir(), "learned")
+	client := provider(sshkey.Options{
+		User: "alice", AgentSocket: k.serve(t), SendKey: true, SendKeyFile: pkitest.Write(t, named.file+".pub", named.line),
+	})
+	node := provider(sshkey.Options{Node: "web01", PrivateKeyFile: newKey(t).file, PublicKeyDir: dir, LearnKeys: true})
+	securitytest.Want(t, securitytest.Check(t, client, node), "")
+	if learned := string(pkitest.Must(os.ReadFile(filepath.Join(dir, "alice_pub.pem")))); learned != named.line+"\n" {
+		t.Errorf("learned %q, want %q", learned, named.line)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -79,11 +80,11 @@ type wireKey struct {
 	Rest []byte `ssh:"rest"`
 }
 
-func encodeProofs(proofs []proof, sendKey bool) (sig security.Signature) {
+func encodeProofs(proofs []proof, keysToSend []fingerprint) (sig security.Signature) {
 	anySent := false
 	for _, p := range proofs {
 		var key wireKey
-		if _, isCert := p.sent.(*ssh.Certificate); isCert || sendKey {
+		if _, isCert := p.sent.(*ssh.Certificate); isCert || slices.Contains(keysToSend, p.signer) {
 			key.Key, anySent = p.sent.Marshal(), true
 		}
 		sig.Credential = append(sig.Credential, ssh.Marshal(key)...)

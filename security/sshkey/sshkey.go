@@ -65,6 +65,9 @@ type Options struct {
 	// receiver stores it in PublicKeyDir, once the signature verifies, and with
 	// OverwriteKeys even in place of another.
 	SendKey, LearnKeys, OverwriteKeys bool
+	// SendKeyFile, with SendKey, is the public key to send when several keys sign. If it is
+	// none of theirs, they are all sent, because a receiver learns only a key that signed.
+	SendKeyFile string
 	// Warn, if set, is told of learned and changed keys. Calls may be concurrent.
 	Warn func(string)
 }
@@ -79,9 +82,11 @@ type provider struct {
 	name    string
 	isNode  bool
 	sendKey bool
-	own     *keyring
-	peers   keySource
-	admit   admission
+	// keyToSend is nil unless the options name one.
+	keyToSend ssh.PublicKey
+	own       *keyring
+	peers     keySource
+	admit     admission
 	// keyDir is set if peers is a directory of keys, which may learn new ones.
 	keyDir *keyDir
 	// otherCallers is nil unless this is a client that knows other callers' keys.
@@ -109,6 +114,12 @@ func New(opts Options) (security.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
+	if opts.SendKeyFile != "" {
+		p.keyToSend, err = readPublicKey(opts.SendKeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("send_key must be true, false or the file of a public key: %w", err)
+		}
+	}
 	p.own, err = newKeyring(opts)
 	if err != nil {
 		return nil, err
@@ -118,6 +129,9 @@ func New(opts Options) (security.Provider, error) {
 
 // usePeerKeys chooses where the other side's keys come from.
 func (p *provider) usePeerKeys(opts Options) (err error) {
+	if opts.LearnKeys && opts.PublicKeyDir == "" {
+		opts.Warn("learn_public_keys has no effect without a publickey_dir to store the keys in")
+	}
 	switch {
 	case opts.PublicKeyDir != "" && (opts.KnownHosts != "" || p.isNode && opts.AuthorizedKeys != ""):
 		return errors.New("publickey_dir takes the place of authorized_keys and known_hosts: set only one")
@@ -127,8 +141,6 @@ func (p *provider) usePeerKeys(opts Options) (err error) {
 			learn: opts.LearnKeys, overwrite: opts.OverwriteKeys, warn: opts.Warn,
 		}
 		p.peers = p.keyDir
-	case opts.LearnKeys:
-		return errors.New("learn_public_keys needs a publickey_dir to store them in")
 	case !p.isNode && opts.KnownHosts != "":
 		p.peers, err = newKnownHosts(opts.KnownHosts, opts.Warn)
 	case !p.isNode && opts.AuthorizedKeys == "":
@@ -147,7 +159,21 @@ func (p *provider) Sign(ctx context.Context, message []byte) (security.Signature
 	if err != nil {
 		return security.Signature{}, err
 	}
-	return encodeProofs(proofs, p.sendKey), nil
+	return encodeProofs(proofs, p.signersToSend(proofs)), nil
+}
+
+// signersToSend returns the signers whose public keys go with a signature.
+func (p *provider) signersToSend(proofs []proof) (signers []fingerprint) {
+	if !p.sendKey {
+		return nil
+	}
+	for _, proof := range proofs {
+		if p.keyToSend != nil && proof.signer == fingerprintOf(p.keyToSend) {
+			return []fingerprint{proof.signer}
+		}
+		signers = append(signers, proof.signer)
+	}
+	return signers
 }
 
 func (p *provider) Verify(name string, message []byte, sig security.Signature) error {

@@ -35,7 +35,7 @@ func (d Daemon) getConfigItem(_ context.Context, _ *agents.Request, in configIte
 		return found(d.Config.Dir())
 	case !slices.Contains(readableKeys(), in.Item):
 		return &configItem{Item: in.Item}, agents.Errorf(agents.Failed,
-			"%q is not among the settings that a node tells%s", in.Item, suggest.Hint(in.Item, readableKeys()))
+			"%q is not among the settings that a node tells%s", in.Item, suggest.KeyHint(in.Item, readableKeys()))
 	}
 	// Settings shows a value that came from a secret store as its reference.
 	for _, setting := range d.Config.Settings() {
