@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -24,14 +26,16 @@ func newMigrateCommand(a *app) *cobra.Command {
 	var opts migrateOptions
 	cmd := &cobra.Command{
 		Use:   "migrate [FOLDER | FILE]",
-		Short: "Convert an MCollective configuration for NATS",
-		Long: `Reads MCollective's configuration folder, or a user's ~/.mcollective, and writes the
-NATS equivalent to a new folder beside it. Nothing is changed in place.
+		Short: "Convert an MCollective or Choria configuration",
+		Long: `Reads MCollective's or Choria's configuration folder, or a user's ~/.mcollective or
+~/.choriarc, and writes Muster's equivalent to a new folder beside it. Nothing is
+changed in place, and no name is looked up.
 
-It lists what needs a decision: weak keys, plugins with no equivalent, and each
-policy line that Muster reads differently from MCollective.`,
+It lists what needs a decision: what Muster would refuse in the new files, weak keys,
+plugins and settings with no equivalent, and each policy line that it reads differently.`,
 		Example: `  mco migrate /etc/puppetlabs/mcollective --keep-listening --broker broker1.example.com
-  mco migrate ~/.mcollective`,
+  mco migrate ~/.mcollective
+  mco migrate /etc/choria --broker broker1.example.com:4333`,
 		Args: takes(0, 1),
 		RunE: runWith(a, &opts, runMigrate),
 	}
@@ -45,12 +49,16 @@ policy line that Muster reads differently from MCollective.`,
 
 func runMigrate(_ context.Context, a *app, opts migrateOptions, args []string) error {
 	// The first system directory is Muster's own, and the others are MCollective's.
-	installed := slices.DeleteFunc(config.SystemDirs()[1:], func(dir string) bool { return !textfile.Stat(dir).Exists() })
+	installed := slices.Concat([]string{choriaDir(a.getenv)}, config.SystemDirs()[1:])
+	installed = slices.DeleteFunc(installed, func(dir string) bool { return !textfile.Stat(dir).Exists() })
 	candidates := slices.Concat(args, installed)
 	if len(candidates) == 0 {
-		return errors.New("name the folder that holds MCollective's server.cfg or client.cfg")
+		return errors.New("name the folder that holds MCollective's or Choria's configuration")
 	}
-	opts.From = candidates[0]
+	opts.From, opts.Getenv = candidates[0], a.getenv
+	for _, command := range Tree().Commands() {
+		opts.Commands = slices.Concat(opts.Commands, []string{command.Name()}, command.Aliases)
+	}
 	report, err := migrate.Run(opts.Options)
 	if err != nil {
 		return err
@@ -60,6 +68,13 @@ func runMigrate(_ context.Context, a *app, opts migrateOptions, args []string) e
 	}
 	a.printMigration(report)
 	return nil
+}
+
+func choriaDir(getenv func(string) string) string {
+	if runtime.GOOS == "windows" {
+		return filepath.Join(getenv("ProgramData"), "choria", "etc")
+	}
+	return "/etc/choria"
 }
 
 func (a *app) printMigration(report migrate.Report) {

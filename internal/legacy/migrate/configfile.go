@@ -13,13 +13,15 @@ import (
 type configFile struct {
 	path  string
 	rows  []row
-	added []string
+	added []row
 }
 
 // A row has a key if it is a setting, and otherwise only its text.
 type row struct {
 	text, key, value string
 }
+
+func newRow(key, value string) row { return row{text: key + " = " + value, key: key, value: value} }
 
 // readConfigFile gives keys the prefix that a file in plugin.d implies.
 func (m *migration) readConfigFile(path, prefix string) (*configFile, error) {
@@ -34,7 +36,7 @@ func (m *migration) readConfigFile(path, prefix string) (*configFile, error) {
 		switch key, value = strings.TrimSpace(key), strings.TrimSpace(value); {
 		case r.text == "" || r.text[0] == '#':
 		case key == "" || value == "":
-			m.note(path, len(s.rows)+1, "left out: MCollective passed over this line, which is not a key with a value")
+			m.note(path, len(s.rows)+1, "left out: this line had no effect, because it is not a key with a value")
 			r.text = ""
 		default:
 			r.key, r.value = prefix+key, value
@@ -59,11 +61,28 @@ func (s *configFile) get(key string) string {
 	return value
 }
 
+// take is find for a key that the new file is not to have.
+func (s *configFile) take(key string) (value string, line int) {
+	value, line = s.find(key)
+	s.remove(func(other string) bool { return strings.EqualFold(other, key) })
+	return value, line
+}
+
+// fold appends the settings of another file to s. Findings about them still name that file.
+func (m *migration) fold(s, other *configFile) {
+	for i, r := range other.rows {
+		if r.key != "" {
+			s.rows = append(s.rows, newRow(r.key, r.value))
+			m.origins[place{s.path, len(s.rows)}] = place{other.path, i + 1}
+		}
+	}
+}
+
 // set changes a key where it stands, or adds it at the end.
 func (s *configFile) set(key, value string) {
 	_, line := s.find(key)
 	if line == 0 {
-		s.added = append(s.added, key+" = "+value)
+		s.added = append(s.added, newRow(key, value))
 		return
 	}
 	r := &s.rows[line-1]
@@ -86,7 +105,10 @@ func (s *configFile) bytes() []byte {
 		out.WriteString(r.text + "\n")
 	}
 	if len(s.added) > 0 {
-		out.WriteString("\n# Added by mco migrate.\n" + strings.Join(s.added, "\n") + "\n")
+		out.WriteString("\n# Added by mco migrate.\n")
+	}
+	for _, r := range s.added {
+		out.WriteString(r.text + "\n")
 	}
 	return []byte(out.String())
 }

@@ -1,4 +1,4 @@
-// Package migrate writes the NATS equivalent of an MCollective configuration, and
+// Package migrate writes Muster's equivalent of an MCollective or Choria configuration, and
 // says what in it needs a person's decision. It changes nothing that it reads.
 package migrate
 
@@ -18,7 +18,7 @@ import (
 
 // Options say what to migrate.
 type Options struct {
-	// From is a folder with server.cfg or client.cfg, or a user's own file.
+	// From is a configuration folder, or one file, such as a user's own.
 	From string
 	// To is the folder to make. The default is From with "-nats" added.
 	To string
@@ -26,6 +26,10 @@ type Options struct {
 	Brokers []string
 	// KeepListening has the node listen on the old middleware as well.
 	KeepListening bool
+	// Commands are the names of mco's own commands, which a site's application cannot take.
+	Commands []string
+	// Getenv reads the environment; nil means os.Getenv.
+	Getenv func(string) string
 }
 
 // A Report is the outcome of a migration.
@@ -58,19 +62,51 @@ type migration struct {
 	Report
 	// dir is the old configuration's folder, and stage the new one's until it is whole.
 	dir, stage string
+	// origins says where the lines that were folded into a main file came from.
+	origins map[place]place
+	// nodesCallers is plugin.x509.callers, once a Choria server's file has been converted.
+	nodesCallers []string
+}
+
+type place struct {
+	file string
+	line int
+}
+
+func (m *migration) add(file string, line int, decide bool, message string) {
+	if origin, isFolded := m.origins[place{file, line}]; isFolded {
+		file, line = origin.file, origin.line
+	}
+	if f := (Finding{file, line, decide, message}); !slices.Contains(m.Findings, f) {
+		m.Findings = append(m.Findings, f)
+	}
 }
 
 func (m *migration) decide(file string, line int, format string, args ...any) {
-	m.Findings = append(m.Findings, Finding{file, line, true, fmt.Sprintf(format, args...)})
+	m.add(file, line, true, fmt.Sprintf(format, args...))
 }
 
 func (m *migration) note(file string, line int, format string, args ...any) {
-	m.Findings = append(m.Findings, Finding{file, line, false, fmt.Sprintf(format, args...)})
+	m.add(file, line, false, fmt.Sprintf(format, args...))
+}
+
+// oldPath returns the file that a path in the old configuration names.
+func (m *migration) oldPath(path string) string {
+	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
+		return filepath.Join(cmp.Or(m.Getenv("HOME"), m.Getenv("USERPROFILE")), rest)
+	}
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(m.dir, path)
 }
 
 // Run makes the new folder, whole or not at all.
 func Run(o Options) (_ Report, err error) {
-	m := &migration{Options: o, Report: Report{Findings: []Finding{}}}
+	m := &migration{Options: o, Report: Report{Findings: []Finding{}}, origins: map[place]place{}}
+	if m.Getenv == nil {
+		m.Getenv = os.Getenv
+	}
 	if m.From, err = filepath.Abs(o.From); err != nil {
 		return Report{}, err
 	}
@@ -106,11 +142,14 @@ func Run(o Options) (_ Report, err error) {
 	if err := errors.Join(os.Chmod(m.stage, old.Mode().Perm()|0o700), os.Rename(m.stage, m.Folder)); err != nil {
 		return Report{}, err
 	}
+	for _, source := range sources {
+		m.checkResult(source)
+	}
 	slices.Sort(m.Files)
 	slices.SortStableFunc(
 		m.Findings, func(a, b Finding) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) },
 	)
-	m.Files, m.Findings = slices.Compact(m.Files), slices.Compact(m.Findings)
+	m.Files = slices.Compact(m.Files)
 	return m.Report, nil
 }
 
@@ -125,22 +164,41 @@ func (m *migration) sources() (found []source, err error) {
 	if err != nil {
 		return nil, err
 	}
+	mains := []source{
+		{name: "server.cfg", role: config.Node}, {name: "client.cfg", role: config.Client},
+		{name: "broker.cfg", role: config.Broker},
+	}
 	if !info.IsDir() {
 		m.dir = filepath.Dir(m.From)
-		if filepath.Base(m.From) == "server.cfg" {
-			return []source{{m.From, "server.cfg", config.Node}}, nil
+		s := mains[1]
+		if at := slices.IndexFunc(mains, func(s source) bool { return s.name == stem(m.From)+".cfg" }); at >= 0 {
+			s = mains[at]
 		}
-		return []source{{m.From, "client.cfg", config.Client}}, nil
+		s.path = m.From
+		return []source{s}, nil
 	}
 	m.dir = m.From
-	for _, s := range []source{{name: "server.cfg", role: config.Node}, {name: "client.cfg", role: config.Client}} {
-		s.path = filepath.Join(m.dir, s.name)
-		if textfile.Stat(s.path).Exists() {
-			found = append(found, s)
+	for _, s := range mains {
+		// Choria's files end in .conf. MCollective has no broker's file.
+		usual := filepath.Join(m.dir, s.name)
+		choria := strings.TrimSuffix(usual, ".cfg") + ".conf"
+		hasUsual := s.role != config.Broker && textfile.Stat(usual).Exists()
+		switch {
+		case textfile.Stat(choria).Exists():
+			s.path = choria
+			if hasUsual {
+				m.decide(usual, 0, "%s was converted in place of this file; name this one to convert it", filepath.Base(choria))
+			}
+		case hasUsual:
+			s.path = usual
+		default:
+			continue
 		}
+		found = append(found, s)
 	}
 	if found == nil {
-		return nil, fmt.Errorf("%s has neither server.cfg nor client.cfg", m.From)
+		return nil, fmt.Errorf("%s has neither server.cfg nor client.cfg, "+
+			"nor Choria's server.conf, client.conf or broker.conf", m.From)
 	}
 	return found, nil
 }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/legacy"
 )
@@ -19,6 +21,10 @@ func (m *migration) moveToNATS(s *configFile, role config.Role) {
 	if connector == "nats" && s.get("plugin.nats.pool.1.host") != "" {
 		m.note(s.path, 0, "this file is for NATS already")
 		return
+	}
+	if providerLine == 0 {
+		m.note(s.path, 0, "securityprovider is not set, so the new file says psk, which was MCollective's default; "+
+			"anyone with that key can call under any id")
 	}
 	both := m.KeepListening && role == config.Node
 	if both && (provider != "psk" && provider != "ssl" || connector == "nats") {
@@ -41,6 +47,8 @@ func (m *migration) moveToNATS(s *configFile, role config.Role) {
 	case provider == "ssl":
 		m.note(s.path, providerLine, "under ssl all nodes share a key, so any can forge another's reply; "+
 			"x509 gives each its own")
+	case provider == "sshkey" && role == config.Node:
+		m.keepSSHKeys(s)
 	case provider != "psk" || line == 0:
 	case legacy.WellKnown(key):
 		m.decide(s.path, line, "plugin.psk is a well-known key, which NATS refuses; "+
@@ -61,6 +69,29 @@ func (m *migration) moveToNATS(s *configFile, role config.Role) {
 			slices.Contains([]string{"activemq", "rabbitmq", "redis"}, parts[1])
 		return middleware && (!both || parts[1] != connector) || key == "plugin.ssl_serializer" && !both
 	})
+}
+
+// keepSSHKeys handles the sshkey settings that mean something else on a Muster node.
+func (m *migration) keepSSHKeys(s *configFile) {
+	const side = config.SSHKeyServer
+	rsa := filepath.Join(config.SSHDir(), "ssh_host_rsa_key")
+	if s.get(side.PrivateKey().Name()) == "" && textfile.Stat(rsa).Exists() {
+		s.set(side.PrivateKey().Name(), rsa)
+		m.note(s.path, 0, "the new file names the RSA host key, which clients know; Muster would prefer the Ed25519 one")
+	}
+	if path, line := s.find(side.AuthorizedKeys().Name()); line > 0 && !strings.Contains(path, "%u") {
+		m.decide(s.path, line, "MCollective let each key in this file sign as any user; "+
+			"in Muster a key proves only the user in its comment, such as alice or alice@laptop")
+	}
+}
+
+// splitBroker splits HOST or HOST:PORT.
+func splitBroker(broker string) (host, port string) {
+	host, port, err := net.SplitHostPort(broker)
+	if err != nil {
+		return broker, "4222"
+	}
+	return host, port
 }
 
 // addPool carries the old pool's logins and TLS files over to the brokers.
@@ -84,10 +115,7 @@ func (m *migration) addPool(s *configFile, connector string) {
 	}
 	for i, broker := range brokers {
 		member, like := fmt.Sprintf("plugin.nats.pool.%d.", i+1), i+1
-		host, port, err := net.SplitHostPort(broker)
-		if err != nil {
-			host, port = broker, "4222"
-		}
+		host, port := splitBroker(broker)
 		s.set(member+"host", host)
 		s.set(member+"port", port)
 		if old(like, "host") == "" {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 )
@@ -54,49 +53,65 @@ type pluginKind struct {
 
 func pluginKinds() []pluginKind {
 	return []pluginKind{
-		{"application", "completion describe_filter facts find help inventory ping plugin rpc service package " +
-			"shell puppet",
-			"call its agent with `mco rpc`, or write a playbook"},
 		{"data", "base result agent_data collective_data fact_data fstat_data service_data package_data",
 			"Ruby agents can still call it, but filters and policies cannot; make its answer a fact"},
-		{"discovery", "mc flatfile stdin", "pipe the names to `mco rpc --nodes -`"},
+		{"discovery", "mc flatfile stdin choria", "pipe the names to `mco rpc --nodes -`"},
 		{"facts", "base yaml_facts", "have facts.command print the facts"},
-		{"registration", "base agentlist meta redis", "the broker's roster holds every node's facts, classes and agents"},
-		{"security", "base psk ssl sshkey", "use x509"},
-		{"connector", "base activemq rabbitmq redis", "use nats"},
-		{"audit", "logfile", "ship the audit log, which is JSON lines"},
-		{"aggregate", "base result summary sum average boolean_summary", "summarize the output of --json"},
+		{"registration", "base agentlist meta redis choria", "the broker's roster holds every node's facts, classes and agents"},
+		{"security", "base psk ssl sshkey choria", "use x509"},
+		{"connector", "base activemq rabbitmq redis nats", "use nats"},
+		{"audit", "logfile choria", "ship the audit log, which is JSON lines"},
 	}
 }
 
-func (m *migration) checkPlugins(main *configFile) {
-	for _, r := range main.rows {
-		if !strings.EqualFold(r.key, "libdir") {
-			continue
-		}
-		for _, libdir := range filepath.SplitList(r.value) {
-			root := filepath.Join(libdir, "mcollective")
-			for _, path := range list(filepath.Join(root, "agent"), ".rb") {
-				m.checkAgent(path)
+// checkPlugins says what becomes of each plugin in libdir. cfg is nil if the new file is invalid.
+func (m *migration) checkPlugins(main *configFile, role config.Role, cfg *config.Config) {
+	var roots []string
+	for _, r := range slices.Concat(main.rows, main.added) {
+		if strings.EqualFold(r.key, "libdir") {
+			for _, libdir := range filepath.SplitList(r.value) {
+				roots = append(roots, filepath.Join(m.oldPath(libdir), "mcollective"))
 			}
-			for _, kind := range pluginKinds() {
-				for _, path := range list(filepath.Join(root, kind.folder), ".rb") {
-					if !slices.Contains(strings.Fields(kind.builtIn), strings.TrimSuffix(filepath.Base(path), ".rb")) {
-						m.decide(path, 0, "this %s plugin has no equivalent: %s", kind.folder, kind.instead)
-					}
+		}
+	}
+	for _, root := range roots {
+		if role == config.Node {
+			m.checkAgents(filepath.Join(root, "agent"), roots, cfg)
+		}
+		for _, path := range list(filepath.Join(root, "application"), ".rb") {
+			m.checkApplication(path)
+		}
+		for _, path := range list(filepath.Join(root, "aggregate"), ".rb") {
+			m.checkAggregate(path)
+		}
+		for _, kind := range pluginKinds() {
+			for _, path := range list(filepath.Join(root, kind.folder), ".rb") {
+				if !slices.Contains(strings.Fields(kind.builtIn), stem(path)) {
+					m.decide(path, 0, "this %s plugin has no equivalent: %s", kind.folder, kind.instead)
 				}
 			}
 		}
 	}
 }
 
-func (m *migration) checkAgent(path string) {
-	stem := strings.TrimSuffix(path, ".rb")
-	switch name := filepath.Base(stem); {
-	case name == "rpcutil" || name == "discovery":
-	case !textfile.Stat(stem + ".ddl").Exists():
-		m.decide(path, 0, "this agent has no %s.ddl beside it, and only agents with a DDL run under Muster", name)
+// stem returns a file's name without its folder and extension.
+func stem(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
+
+func (m *migration) checkApplication(path string) {
+	switch name := stem(path); {
+	case slices.Contains(strings.Fields("completion describe_filter facts find help inventory ping plugin rpc"), name):
+	case slices.Contains(m.Commands, name):
+		m.decide(path, 0, "this application does not run, because `mco %s` is Muster's own command; "+
+			"if the file is your own or has your changes, give it another name", name)
+	case slices.Contains(strings.Fields("choria federation tasks"), name):
+		m.note(path, 0, "this application is Choria's own, and needs Choria's brokers and agents")
 	default:
-		m.note(path, 0, "this agent runs in a child process, so keep Ruby and the MCollective library installed")
+		m.decide(path, 0, "this application plugin has no equivalent: call its agent with `mco rpc`, or write a playbook")
+	}
+}
+
+func (m *migration) checkAggregate(path string) {
+	if !slices.Contains(strings.Fields("base result summary sum average boolean_summary"), stem(path)) {
+		m.decide(path, 0, "this aggregate plugin has no equivalent: summarize the output of --json")
 	}
 }

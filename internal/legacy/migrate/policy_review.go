@@ -41,40 +41,49 @@ func newReviewer(main *configFile) *reviewer {
 func (r *reviewer) learnCallers(text string) {
 	for word := range strings.FieldsSeq(text) {
 		kind, _, _ := strings.Cut(word, "=")
-		if slices.Contains([]string{"cert", "sshkey", "uid", "gid", "user", "group", "identity"}, kind) && kind != word {
+		if slices.Contains([]string{"cert", "choria", "sshkey", "uid", "gid", "user", "group", "identity"}, kind) && kind != word {
 			r.callers[word] = true
 		}
 	}
 }
 
-// review returns the differences in one valid line, which is given exactly as it was
-// saved.
-func (r *reviewer) review(line string) (differences []string) {
+// reviewLineStart handles what MCollective and Choria, which system names, read alike. It returns
+// a rule without its comment, or else the differences in any other line.
+func reviewLineStart(line, system string) (rule string, differences []string) {
 	clean := strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF"))
 	if clean == "" || clean[0] == '#' {
-		return nil
+		return "", nil
 	}
 	for _, mark := range []string{" #", "\t#"} {
 		clean, _, _ = strings.Cut(clean, mark)
 	}
-	const skipped = "MCollective passed over this line, for its indentation, letter case or byte order mark; " +
-		"Muster applies it"
+	skipped := system + " passed over this line, for its indentation, letter case or byte order mark; Muster applies it"
 	if words := strings.Fields(clean); strings.EqualFold(words[0], "policy") {
 		switch {
 		case !strings.HasPrefix(line, "policy") || !slices.Contains(words, "default"):
-			return []string{skipped}
+			return "", []string{skipped}
 		case words[len(words)-1] != "allow" && strings.EqualFold(words[len(words)-1], "allow"):
-			return []string{"MCollective took any word but a lower-case allow for deny; Muster allows"}
+			return "", []string{system + " took any word but a lower-case allow for deny; Muster allows"}
 		}
-		return nil
+		return "", nil
 	}
 	if !strings.HasPrefix(line, "allow\t") && !strings.HasPrefix(line, "deny\t") {
-		return []string{skipped}
+		return "", []string{skipped}
 	}
-	split := func(s string) []string { return strings.FieldsFunc(s, func(c rune) bool { return c == '\t' }) }
-	fields, saved := split(strings.TrimSpace(clean)), split(line)
+	return clean, nil
+}
+
+func splitFields(rule string) []string {
+	return strings.FieldsFunc(rule, func(c rune) bool { return c == '\t' })
+}
+
+// review returns the differences in one valid line, which is given exactly as it was
+// saved.
+func (r *reviewer) review(line string) (differences []string) {
+	clean, differences := reviewLineStart(line, "MCollective")
+	fields, saved := splitFields(strings.TrimSpace(clean)), splitFields(line)
 	if len(fields) < 4 {
-		return nil
+		return differences
 	}
 	never := func(why string) string {
 		return fmt.Sprintf("this %s rule never matched in MCollective, and does in Muster: %s", fields[0], why)

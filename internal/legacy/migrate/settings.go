@@ -2,7 +2,9 @@ package migrate
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,8 +22,9 @@ func (m *migration) convert(src source) error {
 	if err := m.readFragments(src, configFiles); err != nil {
 		return err
 	}
+	from := dialectOf(main, src.role)
 	if src.role == config.Node {
-		m.checkAuthorization(main)
+		m.checkAuthorization(main, from)
 		// Muster looks for these beside its configuration, which is about to move.
 		for _, usual := range [][2]string{{"plugin.yaml", "facts.yaml"}, {"classesfile", "classes.txt"}} {
 			if path := filepath.Join(m.dir, usual[1]); main.get(usual[0]) == "" && textfile.Stat(path).Exists() {
@@ -30,9 +33,17 @@ func (m *migration) convert(src source) error {
 		}
 	}
 	for _, s := range configFiles {
-		m.preserveValues(s)
+		if from == goChoria {
+			m.preserveChoriaValues(s)
+		} else {
+			m.preserveValues(s)
+		}
 	}
-	m.moveToNATS(main, src.role)
+	if from == mcollective {
+		m.moveToNATS(main, src.role)
+	} else if err := m.moveFromChoria(main, src.role); err != nil {
+		return err
+	}
 
 	cfg, err := m.load(src, configFiles)
 	if err != nil {
@@ -41,11 +52,14 @@ func (m *migration) convert(src source) error {
 	if cfg != nil {
 		m.checkKeys(cfg)
 	}
-	m.checkPlugins(main)
-	if src.role == config.Node {
-		return m.copyPolicies(main)
+	m.checkPlugins(main, src.role, cfg)
+	if src.role != config.Node {
+		return nil
 	}
-	return nil
+	if cfg != nil {
+		m.checkNewPowers(cfg)
+	}
+	return m.copyPolicies(main, from)
 }
 
 // readFragments adds the files that are read with a main one, Muster's own included.
@@ -54,26 +68,56 @@ func (m *migration) readFragments(src source, configFiles map[string]*configFile
 	if common := filepath.Join(m.dir, "common.cfg"); textfile.Stat(common).Exists() {
 		paths = append(paths, common)
 	}
-	if src.role == config.Node && err == nil {
-		var plugins []string
-		plugins, err = m.files("plugin.d")
-		paths = append(paths, plugins...)
-	}
 	for _, path := range paths {
-		name, prefix := strings.TrimPrefix(path, m.dir+string(filepath.Separator)), ""
-		stem, isConfig := strings.CutSuffix(filepath.Base(name), ".cfg")
-		if filepath.Dir(name) == "plugin.d" {
-			prefix = "plugin." + stem + "."
-		}
-		if isConfig && err == nil {
-			configFiles[name], err = m.readConfigFile(path, prefix)
+		if filepath.Ext(path) == ".cfg" && err == nil {
+			configFiles[strings.TrimPrefix(path, m.dir+string(filepath.Separator))], err = m.readConfigFile(path, "")
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return m.readPluginFiles(src, configFiles)
 }
 
-func (m *migration) checkAuthorization(main *configFile) {
+// readPluginFiles reads plugin.d. The settings of the connection and of security go into the main
+// file, because they are converted there, and because only a Muster node reads plugin.d.
+func (m *migration) readPluginFiles(src source, configFiles map[string]*configFile) error {
+	paths, err := m.files("plugin.d")
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		name := filepath.Join("plugin.d", filepath.Base(path))
+		plugin, isConfig := strings.CutSuffix(filepath.Base(path), ".cfg")
+		isFolded := isConfig && slices.Contains(strings.Fields("activemq rabbitmq redis nats choria psk sshkey"), plugin)
+		switch {
+		case isFolded:
+			var s *configFile
+			if s, err = m.readConfigFile(path, "plugin."+plugin+"."); err == nil {
+				m.fold(configFiles[src.name], s)
+			}
+		case src.role != config.Node:
+		case isConfig:
+			configFiles[name], err = m.readConfigFile(path, "plugin."+plugin+".")
+		default:
+			// An external agent reads its own file, in a format of its choice.
+			var content []byte
+			if content, err = os.ReadFile(path); err == nil {
+				err = m.write(name, path, content)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *migration) checkAuthorization(main *configFile, from dialect) {
 	value, line := main.find("rpcauthorization")
+	if line == 0 && from == goChoria {
+		return // It is on by default in both.
+	}
 	if on, _ := config.ParseBool(value); line == 0 {
 		m.decide(main.path, 0, "rpcauthorization is not set: "+
 			"MCollective allowed every call, and Muster denies an agent that has no policy; write policies/AGENT.policy")
@@ -116,6 +160,26 @@ func (m *migration) preserveValues(s *configFile) {
 	}
 }
 
+// preserveChoriaValues rewrites the values with which Muster would allow more than Choria did.
+func (m *migration) preserveChoriaValues(s *configFile) {
+	const unconfigured = "plugin.actionpolicy.allow_unconfigured"
+	if value, line := s.find(unconfigured); isOnInChoria(value) {
+		s.set(unconfigured, "0")
+		m.decide(s.path, line, "Choria denied an agent with no policy despite allow_unconfigured, and Muster would "+
+			"allow it, so the new file says 0; add `policy default allow` to any policy that relied on the setting")
+	}
+	for i, r := range s.rows {
+		key := strings.ToLower(r.key)
+		isSwitch := key == unconfigured || key == "plugin.actionpolicy.enable_default" ||
+			strings.HasSuffix(key, ".activate_agent")
+		on, err := config.ParseBool(r.value)
+		if _, last := s.find(key); isSwitch && last == i+1 && (err != nil || on != isOnInChoria(r.value)) {
+			s.set(key, "0")
+			m.decide(s.path, last, "Choria read %s = %s as 0, and Muster does not; the new file says 0", key, r.value)
+		}
+	}
+}
+
 // load writes the configFiles, and reports what Muster says on reading them. Keys that
 // have no effect are then taken out. The configuration is nil if it is invalid.
 func (m *migration) load(src source, configFiles map[string]*configFile) (*config.Config, error) {
@@ -128,15 +192,13 @@ func (m *migration) load(src source, configFiles map[string]*configFile) (*confi
 	if err := save(); err != nil {
 		return nil, err
 	}
-	cfg, err := config.Load(config.Options{
-		Role: src.role, File: filepath.Join(m.stage, src.name), Getenv: func(string) string { return "" },
-	})
+	cfg, err := config.Load(m.loadOptions(m.stage, src))
 	var warnings []string
 	if invalid, ok := errors.AsType[*config.InvalidError](err); ok {
 		warnings = invalid.Warnings
 		for problem := range strings.Lines(errors.Join(invalid.Problems...).Error()) {
 			s, line, message := m.locate(strings.TrimSpace(problem), src, configFiles)
-			m.decide(s.path, line, "Muster refuses the new file until this is changed: %s", message)
+			m.decide(s.path, line, refusal+"%s", message)
 		}
 	} else if err != nil {
 		return nil, err
