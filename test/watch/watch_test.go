@@ -32,6 +32,15 @@ func watch(t *testing.T, f *fleettest.Fleet, user string, flags ...string) feed 
 	return feed{t, p}
 }
 
+// watchAfterJoin watches a fleet whose one node is up. The roster may list a node before its event is stored.
+func watchAfterJoin(t *testing.T, f *fleettest.Fleet, user string) feed {
+	t.Helper()
+	earlier := watch(t, f, user, "--from", "oldest")
+	defer earlier.Stop()
+	earlier.expect(first1)
+	return watch(t, f, user)
+}
+
 func (w feed) events() (events []client.Event) {
 	w.t.Helper()
 	for line := range strings.Lines(w.Stdout()) {
@@ -265,7 +274,7 @@ func TestAJobWhoseQueuedRequestExpiresEndsOnce(t *testing.T) {
 func TestARunHasEventsOfItsOwn(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "1", "--user", "alice", "--user", "bob", "--agents", "shell")
-	alice, bob := watch(t, f, "alice"), watch(t, f, "bob")
+	alice, bob := watchAfterJoin(t, f, "alice"), watchAfterJoin(t, f, "bob")
 	playbook := func(command string) string {
 		path := filepath.Join(t.TempDir(), "play.yaml")
 		text := "version: 1\nnodes:\n  one: {identities: [node1.lab]}\nsteps:\n" +
@@ -309,7 +318,7 @@ func heldCommand(t *testing.T) (command string, awaitBegun, release func()) {
 func TestAJobWhoseClientAndNodeDieHasAnEnd(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "1", "--user", "alice", "--agents", "shell")
-	w := watch(t, f, "alice")
+	w := watchAfterJoin(t, f, "alice")
 	command, awaitBegun, _ := heldCommand(t)
 	f.User = "alice"
 	doomed := f.StartMCO("rpc", "shell", "run", "command="+command, "--all", "--timeout", "5")
