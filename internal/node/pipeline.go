@@ -146,9 +146,10 @@ func (r *request) pass() (err error) {
 	if err != nil {
 		return err
 	}
+	durable := !action.ReadOnly || !r.BoundToInstance || r.Detached
 	if r.proposal != nil {
-		err = r.spendProposal()
-	} else if !action.ReadOnly || !r.BoundToInstance || r.Detached {
+		err = r.spendProposal(durable)
+	} else if durable {
 		err = r.persist()
 	}
 	if err == nil {

@@ -229,13 +229,18 @@ func (p *proposal) rejecterOf(envelope []byte, callers security.Verifier) polici
 	return policies.Signer(signer)
 }
 
-// spendProposal is like persist, and also syncs to the journal that the proposed call has run.
-func (r *request) spendProposal() error {
+// spendProposal syncs to the journal that the proposed call has run. With durable, it also does the
+// work of persist.
+func (r *request) spendProposal(durable bool) error {
 	p := r.proposal
-	err := r.node.journal.BeginProposed(r.journalEntry(), p.call)
+	spend := r.node.journal.Spend
+	if durable {
+		spend = r.node.journal.BeginProposed
+	}
+	err := spend(r.journalEntry(), p.call)
 	switch {
 	case err == nil:
-		r.persisted, p.spent = true, true
+		r.persisted, p.spent = r.persisted || durable, true
 		return nil
 	case is[journal.SpentError](err), errors.Is(err, journal.ErrClockSetBack):
 		return p.denial(err)

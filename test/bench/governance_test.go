@@ -3,11 +3,15 @@
 package bench_test
 
 import (
+	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
@@ -70,7 +74,44 @@ func BenchmarkGovernance(b *testing.B) {
 				b.Fail()
 			}
 		}
+		if c.agent == "rpcutil" {
+			least := baseline + bareApproval(b, len(f.Names), rounds)
+			atMost("that call, two signature checks and a synced write", least, "without", baseline, limit)
+		}
 	}
+}
+
+// bareApproval returns the median time for each of many nodes to do what no approval can do without:
+// to verify the proposer's and the approver's signatures, and to sync a small file once.
+func bareApproval(b *testing.B, nodes, rounds int) time.Duration {
+	public, private, err := ed25519.GenerateKey(nil)
+	fleettest.Check(b, err)
+	message := make([]byte, 256)
+	signature := ed25519.Sign(private, message)
+	times, dir := make([]time.Duration, rounds), b.TempDir()
+	spend := func() error {
+		for range 2 {
+			if !ed25519.Verify(public, message, signature) {
+				return errors.New("the signature does not verify")
+			}
+		}
+		file, err := os.CreateTemp(dir, "")
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(message)
+		return errors.Join(err, file.Sync(), file.Close())
+	}
+	for round := range times {
+		var group errgroup.Group
+		start := time.Now()
+		for range nodes {
+			group.Go(spend)
+		}
+		fleettest.Check(b, group.Wait())
+		times[round] = time.Since(start)
+	}
+	return median(times)
 }
 
 // approve returns the request that runs a new proposal, once it is approved.

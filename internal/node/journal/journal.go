@@ -232,6 +232,16 @@ func (j *Journal) Block(key Key, expires protocol.Millis) error {
 type fileWriter func(path string, data []byte, mode fs.FileMode) error
 
 func (j *Journal) write(e Entry, ext string, writeFile fileWriter) error {
+	if err := j.writeEntry(e, j.path(e.Key, ext), writeFile); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.seen[e.Key] = newRecord(e.Expires.Time(), ext)
+	return nil
+}
+
+func (j *Journal) writeEntry(e Entry, path string, writeFile fileWriter) error {
 	e.Version = formatVersion
 	data, err := json.Marshal(e)
 	if err != nil {
@@ -240,12 +250,9 @@ func (j *Journal) write(e Entry, ext string, writeFile fileWriter) error {
 	if err := j.syncDir(); err != nil {
 		return err
 	}
-	if err := writeFile(j.path(e.Key, ext), data, 0o600); err != nil {
-		return fmt.Errorf("writing %s: %w", j.path(e.Key, ext), err)
+	if err := writeFile(path, data, 0o600); err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.seen[e.Key] = newRecord(e.Expires.Time(), ext)
 	return nil
 }
 

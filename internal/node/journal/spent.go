@@ -87,6 +87,15 @@ func (j *Journal) checkUnspent(call ProposedCall) error {
 // call, it succeeds for one. It returns the errors of [Journal.CheckUnspent], and spends nothing if
 // it fails.
 func (j *Journal) BeginProposed(e Entry, call ProposedCall) error {
+	return j.spend(e, call, func(e Entry) error { return j.write(e, extOpen, j.writeSpending(call)) })
+}
+
+// Spend is like [Journal.BeginProposed] for a request that needs no record of its own.
+func (j *Journal) Spend(e Entry, call ProposedCall) error {
+	return j.spend(e, call, func(e Entry) error { return j.writeEntry(e, j.path(call.key(), extSpent), atomicfile.Write) })
+}
+
+func (j *Journal) spend(e Entry, call ProposedCall, store func(Entry) error) error {
 	j.mu.Lock()
 	err := j.checkUnspent(call)
 	if err == nil {
@@ -97,7 +106,7 @@ func (j *Journal) BeginProposed(e Entry, call ProposedCall) error {
 		return err
 	}
 	e.Proposed = call
-	if err := j.write(e, extOpen, j.writeSpending(call)); err != nil {
+	if err := store(e); err != nil {
 		return errors.Join(err, j.Unspend(call))
 	}
 	return nil
@@ -127,8 +136,8 @@ func (j *Journal) writeSpending(call ProposedCall) fileWriter {
 	}
 }
 
-// Unspend undoes [Journal.BeginProposed] for a request whose action was not started. After an error
-// the call may still be spent.
+// Unspend undoes [Journal.BeginProposed] or [Journal.Spend] for a request whose action was not started.
+// After an error the call may still be spent.
 func (j *Journal) Unspend(call ProposedCall) error {
 	err := os.Remove(j.path(call.key(), extSpent))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

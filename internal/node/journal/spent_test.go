@@ -68,6 +68,22 @@ func TestAProposedCallStaysSpent(t *testing.T) {
 	}
 }
 
+func TestSpendLeavesNoRequestToFinish(t *testing.T) {
+	dir, call, first := filepath.Join(t.TempDir(), "requests"), proposedCall(), newEntry()
+	check(t, reopen(t, dir).Spend(first, call))
+	j, unfinished, err := Open(dir, time.Hour)
+	check(t, err)
+	if len(unfinished) > 0 {
+		t.Errorf("%v is unfinished", unfinished)
+	}
+	expectSpent(t, j, call, first.ID)
+	if err := j.Spend(newEntry(), call); !errors.Is(err, SpentError{first.ID}) {
+		t.Errorf("spending it again gave %v", err)
+	}
+	check(t, j.Unspend(call))
+	check(t, reopen(t, dir).CheckUnspent(call))
+}
+
 func TestOneOfManyRequestsSpendsACall(t *testing.T) {
 	j, call := reopen(t, t.TempDir()), proposedCall()
 	var begun atomic.Int32
