@@ -40,12 +40,13 @@ func (p *Plan) checkInputs() error {
 		// The record expects a result for as long as the node lets the action run.
 		p.Timeout = max(p.Timeout, limit+replyTime)
 	}
+	isStored := p.session.client.cfg.LegacyConnector() == ""
 	isConnected := func(e protocol.Entry) bool { return e.Instance != "" }
 	switch {
 	case req.Queue > 0 && len(p.sensitive) > 0:
 		const format = "the input %q is sensitive, so it cannot be stored in a queue; pass it as a secret"
 		return fmt.Errorf(format, p.sensitive[0])
-	case p.detached() && len(p.sensitive) > 0 && slices.ContainsFunc(p.matches.Nodes, isConnected):
+	case p.detached() && isStored && len(p.sensitive) > 0 && slices.ContainsFunc(p.matches.Nodes, isConnected):
 		const format = "the input %q is sensitive, so the broker cannot store it for a detached call; " +
 			"pass it as a secret, or wait for the results"
 		return fmt.Errorf(format, p.sensitive[0])

@@ -29,8 +29,8 @@ func (c *Caller) Open(ctx context.Context, o transport.CallSpec) (transport.Exch
 		return nil, needsNATS("a secret reference")
 	case o.Call.Attachment != nil:
 		return nil, needsNATS("an attachment")
-	case o.MustRecord:
-		return nil, needsNATS("a detached or queued call")
+	case o.MustRecord && (o.Batched || !o.Call.Detached):
+		return nil, needsNATS("a queued call")
 	}
 	given := agents.Inputs{}
 	maps.Copy(given, o.Call.Inputs)
@@ -40,8 +40,11 @@ func (c *Caller) Open(ctx context.Context, o transport.CallSpec) (transport.Exch
 		return nil, err
 	}
 	// There is room for every result, so that nothing waits on the reader.
-	x := &exchange{timeout: o.Timeout, events: make(chan transport.Event, len(o.Live)+1), waiting: map[string]waiter{}}
-	call := wire.Call{Agent: o.Call.Agent, Action: o.Call.Action, Inputs: inputs}
+	x := &exchange{
+		timeout: o.Timeout, detached: o.Call.Detached, events: make(chan transport.Event, len(o.Live)+1),
+		waiting: map[string]waiter{},
+	}
+	call := wire.Call{Agent: o.Call.Agent, Action: o.Call.Action, Inputs: inputs, NoReply: o.Call.Detached}
 	x.pendingRequest, err = c.prepare(ctx, o.Call.ID, o.Call.Collective, o.TTL, call, func(sender string, a wire.Answer) {
 		x.report(transport.TargetResult{
 			Identity: sender, Outcome: a.Outcome, Status: a.Status, Message: a.Message, Data: a.Data, Replied: true,
@@ -56,6 +59,7 @@ func (c *Caller) Open(ctx context.Context, o transport.CallSpec) (transport.Exch
 type exchange struct {
 	pendingRequest *pendingRequest
 	timeout        time.Duration
+	detached       bool // The nodes are asked not to reply.
 	events         chan transport.Event
 
 	mu      sync.Mutex
@@ -82,12 +86,12 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 		for _, name := range identities[tried:] {
 			x.report(transport.Unanswered(name, protocol.Down, fmt.Sprintf("not sent: %v", err)))
 		}
-		err = nil
+		down, err = identities[tried:], nil
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, name := range identities {
-		if w, unanswered := x.waiting[name]; err != nil {
+		if w, unanswered := x.waiting[name]; err != nil || x.detached {
 			delete(x.waiting, name)
 		} else if unanswered {
 			w.timer = time.AfterFunc(x.timeout, func() {
@@ -96,7 +100,7 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 			x.waiting[name] = w
 		}
 	}
-	return nil, err
+	return down, err
 }
 
 // report passes on the first result of a node that was sent the call.

@@ -92,7 +92,7 @@ func (r *report) detached(plan *client.Plan, pending map[string]bool) {
 	case r.flags.onlyErrors:
 	case r.entries == nil:
 		fmt.Fprintln(r.stdout, plan.ID)
-		if r.stderr.terminal && !r.quiet && len(pending) > 0 {
+		if r.stderr.terminal && !r.quiet && len(pending) > 0 && r.cfg.LegacyConnector() == "" {
 			fmt.Fprintf(r.stderr, "Sent to %s. Follow it with: mco jobs watch %s\n", count(len(pending), "node"), plan.ID)
 		}
 	default:
