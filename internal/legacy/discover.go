@@ -43,6 +43,11 @@ func (c *Caller) Select(ctx context.Context, q transport.Query) (found transport
 			return found, err
 		}
 	}
+	if len(live) == 0 && q.Agent != "" && len(s.present) > 0 {
+		if found.Lacking, err = s.whyInactive(ctx); err != nil {
+			return found, err
+		}
+	}
 	ranks := slices.Compact(slices.Sorted(maps.Values(s.groups)))
 	for _, name := range live {
 		entry := protocol.Entry{Identity: name, Instance: placeholderInstance, Group: len(ranks)}
@@ -63,10 +68,11 @@ func (c *Caller) Select(ctx context.Context, q transport.Query) (found transport
 }
 
 type search struct {
-	caller *Caller
-	query  transport.Query
-	unsure []transport.TargetResult
-	groups map[string]string // Each node's value of query.GroupBy.
+	caller  *Caller
+	query   transport.Query
+	unsure  []transport.TargetResult
+	present []string          // The named nodes that answer, whether or not they match.
+	groups  map[string]string // Each node's value of query.GroupBy.
 }
 
 // discover returns the candidates, and the named nodes that do not answer at all.
@@ -101,11 +107,30 @@ func (s *search) discover(ctx context.Context, spec filter.Spec) (live, down []s
 		return nil, nil, whole, nil
 	}
 	live, err = ping(wire.Filter{}, names)
+	s.present = live
 	down = slices.DeleteFunc(names, func(name string) bool { _, up := slices.BinarySearch(live, name); return up })
 	if err == nil && len(live) > 0 && !spec.IsZero() {
 		live, err = ping(test, live)
 	}
 	return live, down, whole, err
+}
+
+// whyInactive asks the named nodes why they lack the agent, and counts them by reason.
+// Only Muster's nodes give one.
+func (s *search) whyInactive(ctx context.Context) (map[string]int, error) {
+	const action = "agent_inventory"
+	answers, err := s.ask(ctx, wire.Call{Agent: "rpcutil", Action: action}, wire.Filter{}, s.present, s.query.Wait)
+	counts := map[string]int{}
+	for name := range answers {
+		var inventory struct {
+			Inactive map[string]string `json:"inactive_agents"`
+		}
+		problem := read(answers, name, action, &inventory)
+		if reason := inventory.Inactive[s.query.Agent]; problem == nil && reason != "" {
+			counts[reason]++
+		}
+	}
+	return counts, err
 }
 
 // ask collects answers until every named node has given one, or for as long as wait.

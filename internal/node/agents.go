@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"path/filepath"
@@ -43,7 +44,7 @@ func (c *components) loadAgents(ctx context.Context) error {
 		}
 	}
 	if libdirs := config.LibDir.Get(c.cfg); len(libdirs) > 0 {
-		c.scanner = external.NewScanner(libdirs, c.host, legacyAgents(c.cfg)...)
+		c.scanner = external.NewScanner(libdirs, c.host, c.legacyAgents()...)
 		c.scanner.Poll(ctx)
 	}
 	c.publishAgents()
@@ -69,7 +70,9 @@ func (c *components) publishAgents() {
 	if c.scanner != nil {
 		found, inactive := c.scanner.Agents()
 		for name, reason := range inactive {
-			if _, known := set.inactive[name]; !known && set.active[name] == nil {
+			if compiled, hasBoth := set.inactive[name]; hasBoth && c.disabledReason(name) == "" {
+				set.inactive[name] = fmt.Sprintf("in libdir: %s; built in: %s", reason, compiled)
+			} else if !hasBoth && set.active[name] == nil {
 				set.inactive[name] = reason
 			}
 		}

@@ -1,15 +1,18 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
+	"example.org/muster/agents"
 	"example.org/muster/internal/agent/external"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/factsource"
 	"example.org/muster/internal/legacy"
 	"example.org/muster/internal/legacy/listener"
 	"example.org/muster/internal/legacy/rubyagent"
+	"example.org/muster/internal/legacy/wire"
 )
 
 // usesNATS reports whether the node connects to NATS.
@@ -53,4 +56,21 @@ func (a legacyRequest) Open() (Decoded, error) {
 }
 
 // legacyAgents returns the further kinds of agent that libdir may hold.
-func legacyAgents(cfg *config.Config) []external.Kind { return []external.Kind{rubyagent.Kind(cfg)} }
+func (c *components) legacyAgents() []external.Kind {
+	return []external.Kind{rubyagent.Kind(c.cfg, func() map[string]agents.Agent {
+		// Until the libdirs have been scanned once, there are only the compiled-in agents.
+		active := map[string]agents.Agent{}
+		for name, a := range cmp.Or(c.agents.Load(), &c.compiled).active {
+			active[name] = a.Agent
+		}
+		return active
+	})}
+}
+
+// withRubyTypes lets a Ruby agent exchange values with a legacy request's caller as they are.
+func withRubyTypes(ctx context.Context, in Incoming) context.Context {
+	if legacy, ok := in.(legacyRequest); ok {
+		return wire.WithTyped(ctx, legacy.request.Typed())
+	}
+	return ctx
+}

@@ -50,7 +50,7 @@ func (r *request) run(
 		if r.Attachment != nil {
 			req.Attachment = r.node.attachment(ctx, *r.Attachment)
 		}
-		return a.Run(ctx, req)
+		return a.Run(withRubyTypes(ctx, r.in), req)
 	})
 }
 

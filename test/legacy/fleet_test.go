@@ -41,7 +41,9 @@ func startFleet(t *testing.T, collective, settings string, kinds ...string) *fle
 		f.add(kind+"2", "")
 	}
 	f.ours, f.theirs = f.clients("")
-	f.awaitNodes()
+	if len(kinds) > 0 {
+		f.awaitNodes()
+	}
 	return f
 }
 

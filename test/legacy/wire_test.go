@@ -51,6 +51,7 @@ func TestActiveMQ(t *testing.T) {
 	})
 	t.Run("ssl", func(t *testing.T) { startFleet(t, "signed", pool+sslSettings(keys), "new", "old").checkBothClients(t) })
 
+	t.Run("plugins", func(t *testing.T) { checkSitePlugins(t, pool+pskSettings) })
 	t.Run("yaml and one topic", func(t *testing.T) {
 		f := startFleet(t, "texts", pool+sslSettings(keys)+"plugin.ssl_serializer = yaml\nplugin.activemq.agents_multiplex = 1\ndirect_addressing = 0\n", "new", "old")
 		for _, mco := range []func(...string) outcome{f.ours, f.theirs} {
@@ -73,7 +74,7 @@ func TestActiveMQ(t *testing.T) {
 		}
 		eventually(t, patience, func() error {
 			return holds(read(filepath.Join(f.dir, "old1", "heard-new1"))+read(filepath.Join(f.dir, "old1", "heard-new2")),
-				`"cpus"=>"4"`, `:collectives=>["all", "eu"]`, `["rpcutil", "discovery"]`)
+				`"cpus"=>"4"`, `:collectives=>["all", "eu"]`, `["lazy", "rpcutil", "shelf", "shell", "stock", "discovery"]`)
 		})
 	})
 }

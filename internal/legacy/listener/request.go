@@ -53,6 +53,8 @@ func (r *Request) read(data []byte) error {
 	if r.Filter, err = wire.ReadFilter(opened.Filter); err != nil {
 		return err
 	}
+	// Ruby's clients add the called agent to the filter of each call, and Muster's never do.
+	r.body.FromRuby = slices.Contains(r.Filter.Agents, r.Agent)
 	// A list of plain names is checked here, because it may exceed the size limit of a filter.
 	if names := r.Filter.Identities; len(names) > 0 && !slices.ContainsFunc(names, isInvalidName) {
 		if !slices.Contains(names, config.Identity.Get(l.cfg)) {
@@ -63,6 +65,9 @@ func (r *Request) read(data []byte) error {
 	_, err = filter.Parse(r.Filter)
 	return err
 }
+
+// Typed returns the request's values with their Ruby types.
+func (r *Request) Typed() *wire.Typed { return r.body.Typed }
 
 func isInvalidName(s string) bool { return !protocol.ValidName(s) }
 

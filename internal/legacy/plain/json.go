@@ -7,7 +7,7 @@ import (
 	"strconv"
 )
 
-// ToJSON returns v as JSON. Symbols and patterns become strings, as does any key
+// ToJSON returns v as JSON. Symbols, times and patterns become strings, as does any key
 // that is not one, and bytes that are not UTF-8 become U+FFFD.
 func ToJSON(v Value) json.RawMessage { return appendJSON(nil, v) }
 
@@ -24,6 +24,8 @@ func appendJSON(out []byte, v Value) []byte {
 		return appendJSON(out, String(v))
 	case Regexp:
 		return appendJSON(out, String("/"+v.Source+"/"+v.Flags))
+	case Time:
+		return appendJSON(out, v.text())
 	case Array:
 		out = append(out, '[')
 		for i, element := range v {
@@ -50,7 +52,7 @@ func appendJSON(out []byte, v Value) []byte {
 // would be quoted once more at each level.
 func keyText(key Value) Value {
 	switch key.(type) {
-	case String, Symbol, Regexp:
+	case String, Symbol, Regexp, Time:
 		return key
 	case Array:
 		return String("[...]")

@@ -250,12 +250,22 @@ func (r *unmarshaler) time(annotated bool, depth int) (Value, error) {
 	}
 	date, clock := int(binary.LittleEndian.Uint32(packed)&(1<<30-1)), int(binary.LittleEndian.Uint32(packed[4:])>>20)
 	at := time.Date(1900+date>>14, time.Month(1+date>>10&15), date>>5&31, date&31, clock>>6, clock&63, 0, time.UTC)
-	text := String(at.Format(rubyTime))
+	micro := binary.LittleEndian.Uint32(packed[4:]) & (1<<20 - 1)
+	t := Time{UnixMicro: at.UnixMicro() + int64(micro), Local: packed[3]&0x40 == 0}
 	// Unlike other objects, it is numbered after its instance variables.
-	_, err = r.annotations(annotated, depth)
-	r.objects = append(r.objects, object{value: text, cost: budget{bytes: len(text)}})
-	return text, err
+	variables, err := r.annotations(annotated, depth)
+	if offset, _ := Integer(variables.Get("offset")); t.Local && -secondsInDay < offset && offset < secondsInDay {
+		t.Offset = int(offset)
+	}
+	var v Value = t
+	if year := t.utc().Year(); year < 1900 || year > 9999 {
+		v = t.text()
+	}
+	r.objects = append(r.objects, object{value: v, cost: budget{bytes: len(rubyTime)}})
+	return v, err
 }
+
+const secondsInDay = 24 * 60 * 60
 
 func (r *unmarshaler) annotations(present bool, depth int) (Hash, error) {
 	if !present {

@@ -1,6 +1,7 @@
 package plain
 
 import (
+	"encoding/binary"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -48,6 +49,8 @@ func (w *marshaler) value(v Value) {
 			}
 		}
 		w.text('/', v.Source, utf8.ValidString(v.Source), bits)
+	case Time:
+		w.time(v)
 	case Array:
 		w.head('[', len(v))
 		for _, element := range v {
@@ -72,6 +75,26 @@ func (w *marshaler) text(kind byte, s string, isUTF8 bool, suffix ...byte) {
 		w.integer(1)
 		w.value(Symbol("E"))
 		w.value(Bool(true))
+	}
+}
+
+func (w *marshaler) time(t Time) {
+	at := t.utc()
+	date := 1<<31 | uint32((at.Year()-1900)<<14|int(at.Month()-1)<<10|at.Day()<<5|at.Hour())
+	clock := uint32(at.Minute())<<26 | uint32(at.Second()<<20|at.Nanosecond()/1000)
+	if t.Local {
+		w.out = append(w.out, 'I')
+	} else {
+		date |= 1 << 30
+	}
+	w.out = append(w.out, 'u')
+	w.value(Symbol("Time"))
+	w.integer(8)
+	w.out = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(w.out, date), clock)
+	if t.Local {
+		w.integer(1)
+		w.value(Symbol("offset"))
+		w.head('i', t.Offset)
 	}
 }
 

@@ -40,7 +40,7 @@ var marshalCases = map[string]Value{
 		String("x"), String("x"), Number("1.5"), Number("1.5"), String("x"),
 	},
 	"[\aIu:\tTime\r\xD6\xE9\x1E\xC0@\xE2A5\x06:\tzoneI\"\bUTC\x06:\x06EF@\a": Array{
-		String("2023-11-14 22:13:20 UTC"), String("2023-11-14 22:13:20 UTC"),
+		Time{UnixMicro: 1700000000123456}, Time{UnixMicro: 1700000000123456},
 	},
 }
 

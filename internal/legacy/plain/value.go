@@ -6,9 +6,10 @@ package plain
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
-// A Value is nil or one of Bool, Number, String, Symbol, Regexp, Array and Hash.
+// A Value is nil or one of Bool, Number, String, Symbol, Regexp, Time, Array and Hash.
 // Decoded values may share parts, so they are not to be changed.
 type Value interface{ plain() }
 
@@ -18,8 +19,8 @@ type (
 	// Number is an integer of any size or a finite float, in JSON's notation.
 	// It is a float if it has a point or an exponent.
 	Number string
-	// String is text or bytes. Times and floats that are not finite are read as
-	// the text that Ruby prints for them.
+	// String is text or bytes. Floats that are not finite, and times in YAML, are
+	// read as the text that Ruby prints for them.
 	String string
 	// Symbol is a Ruby symbol's name.
 	Symbol string
@@ -35,6 +36,18 @@ type Regexp struct {
 	Flags  string // Some of "mix", in that order.
 }
 
+// A Time is a Ruby time in the years 1900 to 9999. Only Marshal keeps it; in JSON and
+// YAML it becomes text.
+type Time struct {
+	UnixMicro int64
+	// Local is false for a time in UTC. Otherwise Offset is its zone's, in seconds east.
+	Local  bool
+	Offset int
+}
+
+func (t Time) utc() time.Time { return time.UnixMicro(t.UnixMicro).UTC() }
+func (t Time) text() String   { return String(t.utc().Format(rubyTime)) }
+
 // A Pair is one entry of a Hash.
 type Pair struct{ Key, Value Value }
 
@@ -43,6 +56,7 @@ func (Number) plain() {}
 func (String) plain() {}
 func (Symbol) plain() {}
 func (Regexp) plain() {}
+func (Time) plain()   {}
 func (Array) plain()  {}
 func (Hash) plain()   {}
 
@@ -87,6 +101,15 @@ func Text(v Value) (string, bool) {
 		return string(v), true
 	}
 	return "", false
+}
+
+// Set replaces the value under a symbol or string key, if h has that key.
+func (h Hash) Set(name string, v Value) {
+	for i, p := range h {
+		if key, ok := Text(p.Key); ok && key == name {
+			h[i].Value = v
+		}
+	}
 }
 
 // The limits on what is decoded.

@@ -168,6 +168,8 @@ func toYAML(v Value) *yaml.Node {
 		return bare(":" + string(v))
 	case Regexp:
 		return quoted("!ruby/regexp", "/"+v.Source+"/"+v.Flags)
+	case Time:
+		return toYAML(v.text())
 	case Array:
 		n := &yaml.Node{Kind: yaml.SequenceNode}
 		for _, element := range v {

@@ -6,6 +6,7 @@ package ruby
 import (
 	"context"
 	_ "embed"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.org/muster/agents"
@@ -26,11 +28,13 @@ import (
 //go:embed host.rb
 var hostScript string
 
+//go:embed daemon.rb
+var daemonScript string
+
 // A Job is the input of host.rb.
 type Job struct {
 	Task       string            `json:"job"` // describe, activate or run
 	Agent      string            `json:"agent"`
-	File       string            `json:"file,omitempty"`
 	DDL        string            `json:"ddl"`
 	Libdirs    []string          `json:"libdirs"`
 	ConfigFile string            `json:"configfile"`
@@ -38,16 +42,28 @@ type Job struct {
 	PluginConf map[string]string `json:"pluginconf"`
 	Facts      json.RawMessage   `json:"facts,omitempty"`
 	Request    *Request          `json:"request,omitempty"`
+	// Agents names the node's active agents. Files and DDLs hold the paths of those in Ruby,
+	// by name. Files includes the job's own agent, unless the job only reads a DDL.
+	Agents []string          `json:"agents"`
+	Files  map[string]string `json:"files"`
+	DDLs   map[string]string `json:"ddls"`
 
 	ruby string
 }
 
 type jobConfig struct {
-	Identity       string   `json:"identity"`
-	Collectives    []string `json:"collectives"`
-	MainCollective string   `json:"main_collective"`
-	ClassesFile    string   `json:"classesfile"`
-	LogLevel       string   `json:"loglevel"`
+	Identity         string   `json:"identity"`
+	Collectives      []string `json:"collectives"`
+	MainCollective   string   `json:"main_collective"`
+	ClassesFile      string   `json:"classesfile"`
+	LogLevel         string   `json:"loglevel"`
+	LogFile          string   `json:"logfile,omitempty"`
+	Connector        string   `json:"connector"`
+	SecurityProvider string   `json:"securityprovider"`
+	TTL              int64    `json:"ttl"`
+	DirectAddressing bool     `json:"direct_addressing"`
+	RegisterInterval int64    `json:"registerinterval"`
+	ActivateAgents   bool     `json:"activate_agents"`
 }
 
 // A Request is the call that a run job passes to the agent.
@@ -60,16 +76,22 @@ type Request struct {
 	Time       int64         `json:"time"`
 	TTL        int64         `json:"ttl"`
 	Inputs     agents.Inputs `json:"inputs"`
+	// Limit is the action's time limit in seconds.
+	Limit float64 `json:"limit"`
+	// Marshalled is a hash of those inputs whose Ruby types are known. If it is set, the answer
+	// has Marshalled in place of Data.
+	Marshalled []byte `json:"marshalled,omitempty"`
 }
 
 // An Answer is the output of host.rb.
 type Answer struct {
-	Error    string
-	Declined bool
-	Schema   agents.Schema
-	Status   agents.Status
-	Message  string
-	Data     json.RawMessage
+	Error      string
+	Declined   bool
+	Schema     agents.Schema
+	Status     agents.Status
+	Message    string
+	Data       json.RawMessage
+	Marshalled []byte
 }
 
 // NewJob returns a job for the named agent. The caller sets its Task.
@@ -80,22 +102,41 @@ func NewJob(cfg *config.Config, name, ddl string) Job {
 		plugin, _, _ := strings.Cut(key, ".")
 		return slices.Contains([]string{
 			"psk", "nats", "activemq", "rabbitmq", "redis", "sshkey", "aes", "sdb",
-		}, plugin) ||
-			strings.HasSuffix(key, ".activate_agent") // The node has applied that already.
+		}, plugin)
 	})
+	for key := range settings {
+		// MCollective knows fewer ways to write a boolean.
+		if agent, isSwitch := strings.CutSuffix(key, ".activate_agent"); isSwitch {
+			settings[key] = strconv.FormatBool(config.ActivateAgent(agent).Get(cfg))
+		}
+	}
 	settings[name+".activate_agent"] = "true"
 	return Job{
 		Agent: name, DDL: ddl, Libdirs: append([]string{}, config.LibDir.Get(cfg)...),
 		ConfigFile: cfg.File(), PluginConf: settings,
+		Agents: []string{}, Files: map[string]string{}, DDLs: map[string]string{},
 		Config: jobConfig{
-			Identity:       config.Identity.Get(cfg),
-			Collectives:    config.Collectives.Get(cfg),
-			MainCollective: config.MainCollective.Get(cfg),
-			ClassesFile:    config.ClassesFile.Get(cfg),
-			LogLevel:       config.LogLevel.Get(cfg),
+			Identity:         config.Identity.Get(cfg),
+			Collectives:      config.Collectives.Get(cfg),
+			MainCollective:   config.MainCollective.Get(cfg),
+			ClassesFile:      config.ClassesFile.Get(cfg),
+			LogLevel:         config.LogLevel.Get(cfg),
+			LogFile:          config.LogFile.Get(cfg),
+			Connector:        capitalize(config.Connector.Get(cfg)),
+			SecurityProvider: capitalize(config.SecurityProvider.Get(cfg)),
+			TTL:              int64(config.TTL.Get(cfg).Seconds()),
+			DirectAddressing: config.DirectAddressing.Get(cfg),
+			RegisterInterval: int64(config.RegisterInterval.Get(cfg).Seconds()),
+			ActivateAgents:   config.ActivateAgents.Get(cfg),
 		},
 		ruby: findRuby(cfg),
 	}
+}
+
+// capitalize spells a plugin's name as MCollective's configuration holds it.
+func capitalize(name string) string {
+	first := min(1, len(name))
+	return strings.ToUpper(name[:first]) + name[first:]
 }
 
 // findRuby prefers Puppet's own Ruby, which is the one that has MCollective where
@@ -121,9 +162,13 @@ func (j Job) Run(ctx context.Context) (a Answer, logged string, err error) {
 	if err != nil {
 		return a, "", err
 	}
+	limit := protocol.MaxResult
+	if j.Request != nil && j.Request.Marshalled != nil {
+		limit = base64.StdEncoding.EncodedLen(limit)
+	}
 	command := runner.Command{
-		Path: j.ruby, Args: []string{"-Eutf-8", "-"}, Limit: protocol.MaxResult,
-		Stdin: strings.NewReader(hostScript + "__END__\n" + string(encoded)),
+		Path: j.ruby, Args: []string{"-Eutf-8", "-"}, Limit: limit,
+		Stdin: strings.NewReader(daemonScript + hostScript + "__END__\n" + string(encoded)),
 	}
 	for _, name := range []string{"RUBYLIB", "RUBYOPT", "GEM_HOME", "GEM_PATH"} {
 		if value, ok := os.LookupEnv(name); ok {
@@ -139,7 +184,7 @@ func (j Job) Run(ctx context.Context) (a Answer, logged string, err error) {
 	case result.ExitCode != 0:
 		result.Stdout = nil
 		err = fmt.Errorf("ruby: %w", result.Err())
-	case result.StdoutSize > protocol.MaxResult:
+	case result.StdoutSize > int64(limit):
 		err = fmt.Errorf("the reply is larger than the limit of %d MiB", protocol.MaxResult>>20)
 	case json.Unmarshal(result.Stdout, &a) != nil:
 		err = errors.New("ruby ended without an answer")

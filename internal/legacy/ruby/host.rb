@@ -1,11 +1,12 @@
 # Does one job with the site's MCollective library: reads a DDL, asks an agent
 # whether it activates, or runs an action. The job follows this script as JSON,
-# and the answer is JSON on standard output.
+# and the answer is JSON on standard output. daemon.rb precedes this script.
 
 answer = $stdout.dup
 $stdout.reopen($stderr) # What an agent prints must not mix with the answer.
 
 require "json"
+require "timeout"
 JOB = JSON.parse(DATA.read.force_encoding("UTF-8"))
 $stdin.reopen(File::NULL)
 JOB["libdirs"].each { |dir| $LOAD_PATH.unshift(dir) }
@@ -25,12 +26,17 @@ module MusterHost
     config.pluginconf.merge!(JOB["pluginconf"])
     MCollective::PluginManager << {:type => "global_stats", :class => MCollective::RunnerStats.new}
     MCollective::DDL::AgentDDL.send(:define_method, :findddlfile) do |*args|
-      pluginname == JOB["agent"] ? JOB["ddl"] : super(*args)
+      pluginname == JOB["agent"] ? JOB["ddl"] : JOB["ddls"][pluginname] || super(*args)
     end
   end
 
+  # A DDL leaves out its aggregates if it is read in server mode.
   def ddl
-    MCollective::DDL.new(JOB["agent"], :agent)
+    config = MCollective::Config.instance
+    mode, config.mode = config.mode, :client
+    @ddl ||= MCollective::DDL::AgentDDL.new(JOB["agent"], :agent)
+  ensure
+    config.mode = mode
   end
 
   def describe
@@ -59,53 +65,63 @@ module MusterHost
     Hash[keys.map { |key| [key, hash[key].to_s] }]
   end
 
-  # `run` and `implemented_by` expect systemu to attach its guard thread to the exit
-  # status, which newer Rubies have frozen.
-  def mend_systemu
-    return unless defined?(SystemUniversal)
-    SystemUniversal.prepend(Module.new do
-      def new_thread(*)
-        Thread.current[:guard] = super
+  def activate
+    MusterDaemon.prepare
+    agent = MusterDaemon.load_agent(JOB["agent"])
+    is_active, warning = with_last_warning { MusterDaemon.activates?(agent) }
+    return {:declined => true, :message => warning} unless is_active
+    ddl # An agent that reads its own DDL hides what is wrong with it.
+    MusterDaemon.register(JOB["agent"], agent)
+    describe
+  end
+
+  # An agent that declines often says why in its log.
+  def with_last_warning
+    warning = nil
+    MCollective::Log.singleton_class.prepend(Module.new do
+      [:warn, :error, :fatal].each do |level|
+        define_method(level) { |text| super(warning = text) }
       end
     end)
-    Process::Status.send(:define_method, :thread) { Thread.current[:guard] }
-  end
-
-  def agent_class
-    mend_systemu
-    MCollective::Facts.const_set(:Muster_facts, Class.new(MCollective::Facts::Base) do
-      define_method(:load_facts_from_source) { JOB["facts"] }
-    end)
-    MCollective::PluginManager.delete("facts_plugin")
-    MCollective::PluginManager << {:type => "facts_plugin", :class => MCollective::Facts::Muster_facts.new}
-    MCollective::Agents.class_variable_set(:@@agents, JOB["agent"] => {:file => JOB["file"]})
-    MCollective::Data.load_data_sources
-    load JOB["file"]
-    MCollective::Agent.const_get(JOB["agent"].capitalize, false)
-  end
-
-  def activate
-    agent = agent_class
-    return {:declined => true} if agent.respond_to?(:activate?) && !agent.activate?
-    agent.new
-    describe
+    [yield, warning.to_s.lines.first.to_s.strip]
   end
 
   def run
     request = JOB["request"]
-    declared = ddl.action_interface(request["action"])[:input] || {}
-    data = Hash[request["inputs"].map do |name, value|
-      key = declared.include?(name) ? name : name.to_sym
-      [key, restore(value, declared[key] || {})]
-    end]
+    agent = MusterDaemon.start(request["limit"] / 2.0)
+    data = inputs(request, agent.ddl.action_interface(request["action"])[:input] || {})
     body = {:agent => JOB["agent"], :action => request["action"], :caller => request["caller"], :data => data.merge(:process_results => true)}
     message = {
       :body => body, :agent => JOB["agent"], :requestid => request["id"], :callerid => request["caller"], :senderid => request["sender"],
       :collective => request["collective"], :msgtime => request["time"], :ttl => request["ttl"]
     }
-    reply = agent_class.new.handlemsg(message, nil)
-    data = reply[:data].is_a?(Hash) ? reply[:data] : {:data => reply[:data]}
-    {:status => reply[:statuscode].to_i, :message => reply[:statusmsg].to_s, :data => data}
+    reply = agent.handlemsg(message, nil)
+    status = {:status => reply[:statuscode].to_i, :message => reply[:statusmsg].to_s}
+    return status.merge(:marshalled => [Marshal.dump(portable(reply[:data]))].pack("m0")) if request["marshalled"]
+    status.merge(:data => reply[:data].is_a?(Hash) ? reply[:data] : {:data => reply[:data]})
+  end
+
+  # The node writes the marshalled inputs itself, and they hold only plain data.
+  def inputs(request, declared)
+    sent = request["marshalled"] ? Marshal.load(request["marshalled"].unpack("m0").first) : {}
+    Hash[request["inputs"].map do |name, value|
+      key = declared.include?(name) || sent.include?(name) && !declared.include?(name.to_sym) ? name : name.to_sym
+      input = declared[key] || {}
+      next [key, restore(value, input)] if [:float, :list, :string].include?(input[:type])
+      [key, sent.fetch(name) { sent.fetch(name.to_sym, value) }]
+    end]
+  end
+
+  # Copies a value, with the objects that the node does not read turned into text.
+  def portable(value)
+    case value
+    when Symbol then value
+    when String then [Encoding::BINARY, Encoding::UTF_8].include?(value.encoding) ? String.new(value) : plain(value)
+    when Time then value.year.between?(1900, 9999) ? value.dup : value.to_s
+    when Array then value.map { |item| portable(item) }
+    when Hash then Hash[value.map { |key, item| [portable(key), portable(item)] }]
+    else plain(value)
+    end
   end
 
   # Gives back the types that JSON does not tell apart.
@@ -132,8 +148,8 @@ end
 begin
   MusterHost.configure
   result = MusterHost.send(JOB["job"])
-rescue ScriptError, StandardError => e
-  place = e.backtrace.find { |frame| frame.start_with?(JOB["ddl"], JOB["file"] || JOB["ddl"]) }
+rescue ScriptError, StandardError, SystemExit, SystemStackError => e
+  place = e.backtrace.find { |frame| frame.start_with?(JOB["ddl"], JOB["files"][JOB["agent"]] || JOB["ddl"]) }
   result = {:error => [place.to_s[/\A.*:\d+/], e.message.lines.first.to_s.strip].compact.join(": ")}
 end
 answer.write(JSON.generate(MusterHost.plain(result)))

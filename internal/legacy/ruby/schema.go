@@ -2,7 +2,6 @@ package ruby
 
 import (
 	"context"
-	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,8 +14,13 @@ import (
 // loadTimeout limits how long Ruby may take to load an agent or its DDL.
 const loadTimeout = 30 * time.Second
 
-// ErrDeclined means that the agent's activate_when block returned false.
-var ErrDeclined = errors.New("the agent declined to activate")
+// A DeclinedError means that the agent's activate_when block returned false.
+type DeclinedError struct {
+	// Warning is the last one that the block logged, if any.
+	Warning string
+}
+
+func (e DeclinedError) Error() string { return "the agent declined to activate" }
 
 // Describe reads the Ruby DDL of the named agent.
 func Describe(ctx context.Context, cfg *config.Config, name, ddl string) (agents.Schema, error) {
@@ -31,7 +35,7 @@ func (j Job) Schema(ctx context.Context) (agents.Schema, error) {
 	defer cancel()
 	a, _, err := j.Run(ctx)
 	if a.Declined {
-		err = ErrDeclined
+		err = DeclinedError{Warning: a.Message}
 	}
 	Adopt(j.Agent, &a.Schema)
 	return a.Schema, err

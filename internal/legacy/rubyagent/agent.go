@@ -18,20 +18,25 @@ import (
 	"example.org/muster/internal/base/mask"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/legacy/plain"
 	"example.org/muster/internal/legacy/ruby"
+	"example.org/muster/internal/legacy/wire"
 )
 
 // maxLogged is the most bytes of an agent's log output that the node logs for one call.
 const maxLogged = 16 << 10
 
-// Kind returns the kind of agent that is NAME.rb with NAME.ddl.
-func Kind(cfg *config.Config) external.Kind {
+// Kind returns the kind of agent that is NAME.rb with NAME.ddl. The function active returns all
+// of the node's active agents by name, and is called concurrently.
+func Kind(cfg *config.Config, active func() map[string]agents.Agent) external.Kind {
 	return external.Kind{Extension: ".rb", Load: func(ctx context.Context, src external.Source) (agents.Agent, error) {
-		return load(ctx, cfg, src)
+		return load(ctx, cfg, active, src)
 	}}
 }
 
-func load(ctx context.Context, cfg *config.Config, src external.Source) (agents.Agent, error) {
+func load(
+	ctx context.Context, cfg *config.Config, active func() map[string]agents.Agent, src external.Source,
+) (agents.Agent, error) {
 	// Old installations keep MCollective's own two agents in libdir.
 	if filepath.Base(filepath.Dir(src.Path)) != "agent" || src.Name == "rpcutil" || src.Name == "discovery" {
 		return nil, external.ErrNotAgent
@@ -52,22 +57,42 @@ func load(ctx context.Context, cfg *config.Config, src external.Source) (agents.
 		return nil, fmt.Errorf("%s has no %s.ddl", src.Path, src.Name)
 	}
 
-	a := &agent{host: src.Host, job: ruby.NewJob(cfg, src.Name, places[at])}
-	a.job.File = src.Path
-	activation := a.job
-	activation.Task, activation.Facts = "activate", src.Host.Facts()
+	a := &agent{host: src.Host, active: active, file: src.Path, job: ruby.NewJob(cfg, src.Name, places[at])}
 	var err error
-	a.schema, err = activation.Schema(ctx)
-	if errors.Is(err, ruby.ErrDeclined) {
+	a.schema, err = a.newJob("activate").Schema(ctx)
+	declined, hasDeclined := errors.AsType[ruby.DeclinedError](err)
+	switch {
+	case hasDeclined && declined.Warning != "":
+		err = fmt.Errorf("%w: %s", external.ErrDeclined, declined.Warning)
+	case hasDeclined:
 		err = external.ErrDeclined
+	}
+	if err != nil {
+		src.Host.Log.Info().Str("file", src.Path).Err(err).Msg("a Ruby agent is inactive")
 	}
 	return a, err
 }
 
 type agent struct {
 	host   agents.Host
+	active func() map[string]agents.Agent
+	file   string
 	job    ruby.Job
 	schema agents.Schema
+}
+
+// newJob returns a job with the node's present facts and agents.
+func (a *agent) newJob(task string) ruby.Job {
+	j, active := a.job, a.active()
+	j.Task, j.Facts = task, a.host.Facts()
+	j.Agents, j.Files, j.DDLs = slices.Sorted(maps.Keys(active)), map[string]string{}, map[string]string{}
+	for name, other := range active {
+		if peer, isRuby := other.(*agent); isRuby {
+			j.Files[name], j.DDLs[name] = peer.file, peer.job.DDL
+		}
+	}
+	j.Files[j.Agent] = a.file
+	return j
 }
 
 func (a *agent) Schema() agents.Schema { return a.schema }
@@ -80,19 +105,28 @@ func (a *agent) Run(ctx context.Context, req *agents.Request) (json.RawMessage, 
 	if err := ruby.CheckNoop(action, req.Inputs); err != nil {
 		return nil, err
 	}
-	j := a.job
-	j.Task, j.Facts = "run", a.host.Facts()
+	j := a.newJob("run")
 	j.Request = &ruby.Request{
 		ID: req.ID, Caller: req.Caller, Sender: req.Sender, Collective: req.Collective, Action: req.Action,
 		Time: req.Time.Unix(), TTL: int64(req.TTL.Seconds()), Inputs: agents.Inputs{},
+		Limit: a.schema.TimeLimit(action, req.Inputs).Seconds(),
 	}
 	maps.Copy(j.Request.Inputs, req.Inputs)
+	typed := wire.TypedFrom(ctx)
+	if typed != nil {
+		if j.Request.Marshalled, err = (plain.Marshal{}).Encode(typed.Inputs(req.Inputs)); err != nil {
+			return nil, err
+		}
+	}
 
 	reply, logged, err := j.Run(ctx)
 	if logged != "" {
 		logged = mask.New(slices.Collect(maps.Values(req.Secrets))...).String(logged)
 		logged = logged[:min(len(logged), maxLogged)]
 		a.host.Log.Info().Str("action", req.Action).Str("output", logged).Msg("The Ruby agent logged")
+	}
+	if err == nil && typed != nil {
+		reply.Data, err = typed.SetOutputs(reply.Marshalled)
 	}
 	switch {
 	case err != nil:

@@ -26,6 +26,10 @@ type Call struct {
 	Agent, Action string
 	Inputs        agents.Inputs
 	NoReply       bool
+	// Typed is set in a call that was received.
+	Typed *Typed
+	// FromRuby is true if the caller is known to be a Ruby client.
+	FromRuby bool
 }
 
 // Ping returns the call that discovery makes.
@@ -67,6 +71,7 @@ func (r Request) Call() (Call, error) {
 	case c.Agent != r.Agent:
 		return Call{}, fmt.Errorf("the request is addressed to the agent %s, but was signed for %.80q", r.Agent, c.Agent)
 	}
+	c.Typed = &Typed{inputs: data}
 	for _, p := range data {
 		switch name, ok := plain.Text(p.Key); {
 		case !ok:
@@ -93,20 +98,13 @@ func (a Answer) Body(to Call) (plain.Value, error) {
 	if to.Agent == protocol.PingAgent {
 		return pong, nil
 	}
-	var outputs plain.Hash
-	if len(a.Data) > 0 {
-		v, err := plain.FromJSON(a.Data)
+	outputs, isTyped := to.Typed.outputs()
+	if !isTyped || len(a.Data) == 0 {
+		fields, err := a.fields()
 		if err != nil {
 			return nil, err
 		}
-		outputs, _ = v.(plain.Hash)
-	}
-	outputs = outputs.Symbolize()
-	if to.Agent == "rpcutil" {
-		for i, p := range outputs {
-			name, _ := plain.Text(p.Key)
-			outputs[i].Value = asRubysRPCUtil(to.Action+" "+name, p.Value)
-		}
+		outputs = a.asOfficialAgent(to, fields)
 	}
 	if a.Message == "" && a.Status == agents.OK {
 		a.Message = "OK"
@@ -119,31 +117,14 @@ func (a Answer) Body(to Call) (plain.Value, error) {
 	}, nil
 }
 
-// asRubysRPCUtil gives an output the types that Ruby's own commands rely on.
-func asRubysRPCUtil(output string, v plain.Value) plain.Value {
-	switch output {
-	case "get_fact value":
-		if v != nil {
-			return FactsAsText(v)
-		}
-	case "get_facts values":
-		values, _ := v.(plain.Hash)
-		for i, p := range values {
-			values[i].Value = asRubysRPCUtil("get_fact value", p.Value)
-		}
-	case "inventory facts":
-		return FactsAsText(v)
-	case "daemon_stats times":
-		times, _ := v.(plain.Hash)
-		return times.Symbolize()
-	case "agent_inventory agents":
-		list, _ := v.(plain.Array)
-		for i, item := range list {
-			about, _ := item.(plain.Hash)
-			list[i] = about.Symbolize()
-		}
+// fields returns the outputs with symbols as their names.
+func (a Answer) fields() (plain.Hash, error) {
+	if len(a.Data) == 0 {
+		return nil, nil
 	}
-	return v
+	v, err := plain.FromJSON(a.Data)
+	outputs, _ := v.(plain.Hash)
+	return outputs.Symbolize(), err
 }
 
 // FactsAsText returns v with every scalar as text, as MCollective keeps facts.
@@ -184,12 +165,8 @@ func (r Reply) Answer() (Answer, error) {
 		a.Status = agents.Status(code)
 	}
 	a.Message, _ = plain.Text(body.Get("statusmsg"))
-	switch data := body.Get("data").(type) {
-	case nil:
-	case plain.Hash:
-		a.Data = plain.ToJSON(data)
-	default: // A Ruby agent may replace its outputs with any value.
-		a.Data = plain.ToJSON(plain.Hash{plain.Entry("data", data)})
+	if data := body.Get("data"); data != nil {
+		a.Data = asObject(data)
 	}
 	// The words are those of the actionpolicy plugin, which has no code of its own.
 	refused := body.Get("outcome") == plain.String(protocol.Denied) ||

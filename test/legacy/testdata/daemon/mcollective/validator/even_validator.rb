@@ -1,0 +1,9 @@
+module MCollective
+  module Validator
+    class EvenValidator
+      def self.validate(number)
+        number.even?
+      end
+    end
+  end
+end
