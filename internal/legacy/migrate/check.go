@@ -29,7 +29,7 @@ func (m *migration) loadOptions(dir string, src source) config.Options {
 func (m *migration) checkResult(src source) {
 	cfg, err := config.Load(m.loadOptions(m.Folder, src))
 	if err != nil {
-		return // The conversion has reported this, with the old file's lines.
+		return // The conversion has reported why the file is invalid or was not written.
 	}
 	if slices.ContainsFunc(cfg.Settings(), func(s config.Setting) bool { return strings.HasPrefix(s.Value, "sdb://") }) {
 		m.decide(src.path, 0, "the new file refers to secrets, which were not fetched, so its keys were not checked; "+

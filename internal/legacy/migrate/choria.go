@@ -68,6 +68,7 @@ func (m *migration) moveFromChoria(s *configFile, role config.Role) error {
 	if role == config.Broker {
 		m.convertListeners(s)
 		m.convertPeers(s)
+		s.take("plugin.choria.middleware_hosts") // It is for the nodes and clients that share plugin.d.
 	} else {
 		s.set("connector", "nats")
 		m.convertMiddlewareHosts(s)
@@ -154,21 +155,23 @@ func (m *migration) addresses(s *configFile, line int, list string) (addresses [
 	return addresses
 }
 
+// skipBroker reports a broker's file that starts no network broker, as the one in Choria's packages.
+func (m *migration) skipBroker(s *configFile) {
+	hadOtherWork := isOnInChoria(s.get("plugin.choria.broker_federation")) || s.get("plugin.choria.adapters") != ""
+	m.add(s.path, 0, hadOtherWork, "not converted, because plugin.choria.broker_network is off; "+
+		"Muster has no federation brokers or adapters")
+}
+
 // convertListeners sets a broker's address, port and state.
 func (m *migration) convertListeners(s *configFile) {
 	const network = "plugin.choria.network."
-	enabled, line := s.take("plugin.choria.broker_network")
+	s.take("plugin.choria.broker_network")
 	host, _ := s.take(network + "listen_address")
 	port, _ := s.take(network + "client_port")
-	switch {
-	case !isOnInChoria(enabled):
-		m.decide(s.path, line, "this file ran no network broker, so the new one listens on loopback only; "+
-			"set broker.host if this host is to be a broker")
-	case host == "" || host == "::":
-		s.set("broker.host", "0.0.0.0")
-	default:
-		s.set("broker.host", host)
+	if host == "" || host == "::" {
+		host = "0.0.0.0"
 	}
+	s.set("broker.host", host)
 	if len(m.Brokers) > 0 {
 		_, port = splitBroker(m.Brokers[0])
 	}

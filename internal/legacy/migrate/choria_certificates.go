@@ -20,7 +20,7 @@ func (m *migration) convertCertificates(s *configFile, role config.Role) {
 		s.set("securityprovider", "x509")
 	}
 	callers := m.convertCallers(s, role)
-	switch provider, line := s.take("plugin.security.provider"); cmp.Or(provider, "puppet") {
+	switch provider, line := s.take("plugin.security.provider"); strings.ToLower(cmp.Or(provider, "puppet")) {
 	case "puppet":
 		m.useSSLDir(s, role, callers)
 	case "file":

@@ -62,8 +62,9 @@ func TestWhatLimitedAccessInChoriaIsKeptOrLeftToDecide(t *testing.T) {
 		"shim.cfg":            "rpcauthorization = 0\nplugin.actionpolicy.default_name = open\nplugin.service.settle = 3\n",
 		"plugin.d/choria.cfg": "srv_domain = example.com\nsecurity.certname_whitelist = ^ops-.+\\.choria$, ^a\\d+$,\n",
 		"plugin.d/backup":     "{}",
-		"broker.conf":         "plugin.choria.network.client_hosts = 192.0.2.0/24\nplugin.choria.network.peers = nats://u:s3cret@b1\n",
-		"client.conf":         "plugin.choria.security.request_signer.url = https://aaa.test\n",
+		"broker.conf": "plugin.choria.network.client_hosts = 192.0.2.0/24\nplugin.choria.network.peers = nats://u:s3cret@b1\n" +
+			"plugin.choria.broker_network = true\n",
+		"client.conf": "plugin.choria.security.request_signer.url = https://aaa.test\n",
 
 		"policies/default.policy": "allow\tchoria=root.choria\t*\t*\t*\n",
 		"policies/filemgr.policy": "allow\t*\tstatus\t*\t*\nallow\tadmins\t*\t*\t*\n",
@@ -92,6 +93,17 @@ func TestWhatLimitedAccessInChoriaIsKeptOrLeftToDecide(t *testing.T) {
 	if got := strings.Join(report.Files, " "); got != "broker.cfg client.cfg plugin.d/backup "+
 		"policies/default.policy policies/filemgr.policy server.cfg" {
 		t.Errorf("wrote %s", got)
+	}
+}
+
+func TestABrokerThatWasOffIsNotConverted(t *testing.T) {
+	dir := folder(t, map[string]string{"server.conf": "", "broker.conf": "plugin.choria.broker_network = false\n"})
+	report := migrated(t, Options{From: dir})
+	if said := decisions(report, dir); len(report.Files) != 1 || strings.Contains(said, "broker.conf") {
+		t.Errorf("wrote %q, and said\n%s", report.Files, said)
+	}
+	if _, err := Run(Options{From: filepath.Join(dir, "broker.conf")}); err == nil {
+		t.Error("a file with nothing to convert was accepted")
 	}
 }
 

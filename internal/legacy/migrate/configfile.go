@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"example.org/muster/internal/base/textfile"
 )
@@ -32,6 +33,10 @@ func (m *migration) readConfigFile(path, prefix string) (*configFile, error) {
 	s := &configFile{path: path}
 	for line := range strings.Lines(string(text)) {
 		r := row{text: strings.TrimSpace(line)}
+		if strings.ContainsFunc(r.text, func(c rune) bool { return c != '\t' && unicode.IsControl(c) }) {
+			return nil, fmt.Errorf("%s:%d: the line has a control character; "+
+				"save the file as plain text, with LF or CRLF line ends", path, len(s.rows)+1)
+		}
 		key, value, _ := strings.Cut(r.text, "=")
 		switch key, value = strings.TrimSpace(key), strings.TrimSpace(value); {
 		case r.text == "" || r.text[0] == '#':

@@ -135,6 +135,9 @@ func Run(o Options) (_ Report, err error) {
 			return Report{}, err
 		}
 	}
+	if len(m.Files) == 0 {
+		return Report{}, fmt.Errorf("%s starts no network broker of Choria's, so there is nothing to convert", sources[0].path)
+	}
 	old, err := os.Stat(m.dir)
 	if err != nil {
 		return Report{}, err

@@ -193,3 +193,34 @@ func TestASite(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesAsUsersSaveThem(t *testing.T) {
+	const hosts = "plugin.choria.middleware_hosts = b1.test:4222"
+	for text, want := range map[string]string{
+		"\uFEFF  " + hosts + " \r\n\r\n":            "expects Muster's brokers at b1.test:4222;",
+		hosts + " # ours\n":                         ":1 the quotes or the comment were part of the value",
+		"plugin.security.provider = \"file\"\n":     ":1 the quotes or the comment were part of the value",
+		"plugin.security.provider = File\n" + hosts: "plugin.x509.cert is not set",
+		"connector = stomp\n":                       `:1 Muster does not know the connector "stomp"`,
+	} {
+		dir := folder(t, map[string]string{"server.conf": text})
+		expectAll(t, decisions(migrated(t, Options{From: dir}), dir), want)
+	}
+	_, err := Run(Options{From: folder(t, map[string]string{"server.conf": "loglevel = info\r" + hosts})})
+	if err == nil || !strings.Contains(err.Error(), "server.conf:1: the line has a control character") {
+		t.Errorf("lines that end in CR alone: %v", err)
+	}
+}
+
+func TestPluginFilesAndPathsFromHomeCarryOverToAClient(t *testing.T) {
+	home := t.TempDir()
+	getenv := func(name string) string { return map[string]string{"HOME": home, "USERPROFILE": home}[name] }
+	report := migrated(t, Options{Getenv: getenv, From: folder(t, map[string]string{
+		"client.cfg":            "securityprovider = sshkey\n",
+		"plugin.d/sshkey.cfg":   "client.send_key = ~/.ssh/id_rsa.pub\nclient.learn_public_keys = true\n",
+		"plugin.d/activemq.cfg": "pool.size = 1\npool.1.host = old.test\n",
+	})})
+	text, _ := os.ReadFile(filepath.Join(report.Folder, "client.cfg"))
+	expectAll(t, string(text), "plugin.sshkey.client.send_key = ~/.ssh/id_rsa.pub\n",
+		"plugin.sshkey.client.learn_public_keys = 0\n", "plugin.nats.pool.1.host = old.test\n")
+}

@@ -22,6 +22,9 @@ func (m *migration) moveToNATS(s *configFile, role config.Role) {
 		m.note(s.path, 0, "this file is for NATS already")
 		return
 	}
+	if _, line := s.find("connector"); !slices.Contains([]string{"activemq", "rabbitmq", "redis", "nats"}, connector) {
+		m.decide(s.path, line, "Muster does not know the connector %.32q; the new file says nats", connector)
+	}
 	if providerLine == 0 {
 		m.note(s.path, 0, "securityprovider is not set, so the new file says psk, which was MCollective's default; "+
 			"anyone with that key can call under any id")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,11 @@ func (m *migration) convert(src source) error {
 	configFiles := map[string]*configFile{src.name: main}
 	if err := m.readFragments(src, configFiles); err != nil {
 		return err
+	}
+	m.checkLiteralValues(main)
+	if src.role == config.Broker && !isOnInChoria(main.get("plugin.choria.broker_network")) {
+		m.skipBroker(main)
+		return nil
 	}
 	from := dialectOf(main, src.role)
 	if src.role == config.Node {
@@ -111,6 +117,18 @@ func (m *migration) readPluginFiles(src source, configFiles map[string]*configFi
 		}
 	}
 	return nil
+}
+
+// checkLiteralValues reports quotes and comments in the values that the conversion depends on.
+func (m *migration) checkLiteralValues(main *configFile) {
+	converted := regexp.MustCompile(`(?i)^(connector|securityprovider|libdir|plugin\.(choria|security)\..*|.*\.(host|size|ssl))$`)
+	quotedOrCommented := regexp.MustCompile(`^["']|\s#`)
+	for i, r := range main.rows {
+		if converted.MatchString(r.key) && quotedOrCommented.MatchString(r.value) {
+			m.decide(main.path, i+1, "the quotes or the comment were part of the value of %s in the old system, "+
+				"and were converted as such; remove them, and convert again", r.key)
+		}
+	}
 }
 
 func (m *migration) checkAuthorization(main *configFile, from dialect) {
