@@ -65,7 +65,10 @@ exec chroot root sh -ec 'hostname -F /etc/hostname; ip link set lo up; echo read
 // New makes a Root, in which /usr/bin/mco and /usr/bin/mcod are links to the programs under test.
 func New(t testing.TB) *Root {
 	t.Helper()
-	cmd := exec.Command("sh", "-ec", boot, "boot", system(t), t.TempDir(), fleettest.Bin(t), Hostname)
+	scratch := t.TempDir()
+	script := filepath.Join(scratch, "boot")
+	fleettest.Check(t, os.WriteFile(script, []byte(boot), 0o600))
+	cmd := exec.Command("sh", "-e", script, system(t), scratch, fleettest.Bin(t), Hostname)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
 		// Go also makes every mount private in a namespace that is made this way.
