@@ -7,14 +7,16 @@ import (
 	"syscall"
 )
 
+const canSignal = true
+
 func binDirectory() string { return "/opt/puppetlabs/bin" }
 
 func (m *manager) daemonPresent(ctx context.Context, l *layout) bool {
-	return puppetPID(ctx, l.pidFile) != 0
+	return daemonPID(ctx, l) != 0
 }
 
 // signalDaemon tells a Puppet daemon to run now, and reports whether there was one.
 func signalDaemon(ctx context.Context, l *layout) bool {
-	pid := puppetPID(ctx, l.pidFile)
+	pid := daemonPID(ctx, l)
 	return pid != 0 && syscall.Kill(pid, syscall.SIGUSR1) == nil
 }

@@ -11,6 +11,9 @@ import (
 	"example.org/muster/internal/config"
 )
 
+// canSignal is false because Puppet's Windows service cannot be signalled.
+const canSignal = false
+
 func binDirectory() string {
 	return filepath.Join(os.Getenv("ProgramFiles"), "Puppet Labs", "Puppet", "bin")
 }
@@ -30,5 +33,4 @@ func (m *manager) daemonPresent(context.Context, *layout) bool {
 	return err == nil && status.State == svc.Running
 }
 
-// signalDaemon reports false, because Puppet's Windows service cannot be signalled.
 func signalDaemon(context.Context, *layout) bool { return false }

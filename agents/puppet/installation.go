@@ -36,6 +36,8 @@ type installation struct {
 // A layout holds the paths of Puppet's files.
 type layout struct {
 	disabledLock, runLock, pidFile, report, resources string
+	// catalogs is the directory of the cached catalog.
+	catalogs string
 	// summaries has two paths, since Puppet 7 moved the file and an upgrade
 	// leaves the old one behind.
 	summaries []string
@@ -74,6 +76,7 @@ func findInstallation(cfg *config.Config) (*installation, error) {
 			runLock:      filepath.Join(dir, "agent_catalog_run.lock"),
 			report:       filepath.Join(dir, "last_run_report.yaml"),
 			resources:    filepath.Join(dir, "resources.txt"),
+			catalogs:     filepath.Join(dir, "..", "client_data", "catalog"),
 			pidFile:      config.PuppetPIDFile.Get(cfg),
 			summaries:    []string{filepath.Join(publicDir, summaryName), filepath.Join(dir, summaryName)},
 		})
@@ -134,7 +137,7 @@ func (l *layout) current() bool {
 func (p *installation) queryLayout(ctx context.Context) (*layout, error) {
 	names := []string{
 		"agent_disabled_lockfile", "agent_catalog_run_lockfile", "pidfile", "lastrunfile", "lastrunreport",
-		"resourcefile", "statedir", "config",
+		"resourcefile", "client_datadir", "statedir", "config",
 	}
 	c := command(p.program, []string{"config", "print"}, names, []string{"--section", "agent"}, p.pathOptions)
 	c.Timeout = time.Minute
@@ -158,6 +161,7 @@ func (p *installation) queryLayout(ctx context.Context) (*layout, error) {
 		pidFile:      paths["pidfile"],
 		report:       paths["lastrunreport"],
 		resources:    paths["resourcefile"],
+		catalogs:     filepath.Join(paths["client_datadir"], "catalog"),
 		summaries:    []string{paths["lastrunfile"], filepath.Join(paths["statedir"], summaryName)},
 		dependsOn: map[string]textfile.Stamp{
 			paths["config"]: textfile.Stat(paths["config"]), p.agent[0]: textfile.Stat(p.agent[0]),

@@ -15,16 +15,14 @@ import (
 // manifest declares one resource. Every value is a literal, so nothing that a
 // caller writes is evaluated.
 func manifest(ref reference, properties agents.Inputs) (string, error) {
-	// The namevar property would make the resource act on something other than the name
-	// that was checked.
-	namevar := map[string]string{"file": "path", "tidy": "path", "exec": "command"}[ref.kind]
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s { %s:\n", ref.kind, quote(ref.name))
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		switch {
 		case name == "" || name[0] < 'a' || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") != "":
 			return "", fmt.Errorf("%q is not the name of a property", name)
-		case name == namevar:
+		case name == namevar(ref.kind):
+			// The resource would act on something other than the name that was checked.
 			return "", fmt.Errorf("give the %s of a %s resource as its name", name, ref.kind)
 		}
 		value, err := literal(properties[name])

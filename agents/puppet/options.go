@@ -48,18 +48,33 @@ func (in runInputs) options() []string {
 	value("tags", in.Tags)
 	value("skip_tags", in.SkipTags)
 	value("environment", in.Environment)
+	if in.Environment != "" {
+		// Otherwise Puppet applies whichever environment the server answers with.
+		args = append(args, "--strict_environment_mode")
+	}
+	if in.Server != "" {
+		// Puppet prefers both of these settings to --server.
+		args = append(args, "--server_list=", "--no-use_srv_records")
+	}
 	server := url.URL{Host: in.Server}
 	value("server", server.Hostname())
-	value("masterport", server.Port()) // Every version knows this name of serverport.
+	value("serverport", server.Port()) // Its alias --masterport loses to a serverport in puppet.conf.
 	return args
 }
 
-func (in runInputs) splayOptions(cfg *config.Config) []string {
-	splay := config.PuppetSplay.Get(cfg) && !in.Wait || in.SplayLimit != nil
-	if in.Splay != nil {
-		splay = *in.Splay
+// splays reports whether the run starts after a random delay.
+func (in runInputs) splays(cfg *config.Config) bool {
+	switch {
+	case in.Force:
+		return false
+	case in.Splay != nil:
+		return *in.Splay
 	}
-	if in.Force || !splay {
+	return config.PuppetSplay.Get(cfg) && !in.Wait || in.SplayLimit != nil
+}
+
+func (in runInputs) splayOptions(cfg *config.Config) []string {
+	if !in.splays(cfg) {
 		return []string{"--no-splay"}
 	}
 	limit := strconv.Itoa(config.PuppetSplayLimit.Get(cfg))

@@ -5,7 +5,10 @@ package puppet
 
 import (
 	"context"
+	"io"
 	"sync"
+
+	"github.com/rs/zerolog"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/config"
@@ -23,8 +26,12 @@ func Factory() agents.Factory {
 			if err != nil {
 				return nil, err
 			}
-			m := &manager{puppet: inst, cfg: cfg}
-			return agents.New(Schema(), map[string]agents.Handler{
+			closing := make(chan struct{})
+			m := &manager{
+				puppet: inst, cfg: cfg, log: host.Log,
+				closing: closing, stopDelaying: sync.OnceFunc(func() { close(closing) }),
+			}
+			actions := agents.New(Schema(), map[string]agents.Handler{
 				"status":           agents.Typed(m.status),
 				"enable":           agents.Typed(m.enable),
 				"disable":          agents.Typed(m.disable),
@@ -50,7 +57,12 @@ func Factory() agents.Factory {
 					"lastrun", "managed", "out_of_sync_resources", "since_lastrun", "total_resources", "total_time",
 				},
 				Lookup: m.lookupResource,
-			}), nil
+			})
+			return struct {
+				agents.Agent
+				agents.DataSource
+				io.Closer
+			}{actions, actions.(agents.DataSource), m}, nil
 		},
 	}
 }
@@ -58,9 +70,15 @@ func Factory() agents.Factory {
 type manager struct {
 	puppet *installation
 	cfg    *config.Config
+	log    zerolog.Logger
+
+	// delayedSignals wait for their splay, or until stopDelaying closes closing.
+	delayedSignals sync.WaitGroup
+	closing        <-chan struct{}
+	stopDelaying   func()
 
 	mu sync.Mutex
 	// started is the latest run that this agent began, or nil. It covers the
-	// time before Puppet takes its own lock.
+	// time before Puppet takes its own lock, or before its daemon is signalled.
 	started *run
 }

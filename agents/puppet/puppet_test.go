@@ -5,7 +5,6 @@ package puppet
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -18,7 +17,8 @@ import (
 	"example.org/muster/internal/testkit/agenttest"
 )
 
-// A node is the agent with a stand-in Puppet, whose files are under root.
+// A node is the agent with a stand-in Puppet, whose files are under root. The tests that are
+// tagged "puppet" run the real one.
 type node struct {
 	t       *testing.T
 	agent   agenttest.Agent
@@ -114,22 +114,6 @@ func TestLocking(t *testing.T) {
 	}
 }
 
-func TestWaitingForARun(t *testing.T) {
-	n := newNode(t)
-	n.call("runonce", "wait=true").OK("result=unchanged", "changed=false", "exitcode=0", "total_resources=7")
-	n.wantCall("--detailed-exitcodes --color=false --verbose --no-splay\n")
-	n.write("outcome", "changed")
-	n.call("runonce", "wait=true").OK("result=changed", "changed=true", "exitcode=2", "changed_resources=2")
-	n.call("runonce", "wait=true", "noop=true").
-		OK("summary=The run would make changes: 2 resources out of sync", "changed=true")
-	n.write("outcome", "failed")
-	n.call("runonce", "wait=true").Fails("status 4: Could not start Service[nginx]", "result=failed",
-		"failed_resources=1")
-	n.write("outcome", "nocatalog")
-	n.call("runonce", "wait=true").Fails("Could not retrieve catalog")
-	n.call("last_run_summary").OK("failed=true", "failed_resources=0", "config_version=null", "logs=[]")
-}
-
 func TestARunInProgress(t *testing.T) {
 	n := newNode(t)
 	n.agent.RefusesKill("runonce", "wait=true")
@@ -152,7 +136,7 @@ func TestOptions(t *testing.T) {
 		"server=[fd00::1]:8141").OK()
 	n.awaitRuns(1)
 	n.wantCall("--splay --splaylimit 30 --no-noop --ignoreschedules --tags a-b.c,x::y --skip_tags z --environment " +
-		"dev_1 --server fd00::1 --masterport 8141\n")
+		"dev_1 --strict_environment_mode --server_list= --no-use_srv_records --server fd00::1 --serverport 8141\n")
 	for _, bad := range [][]string{
 		{"force=true", "splay=true"}, {"tags=--x"}, {"tags=a\n--b"}, {"environment=../x"}, {"server=-x"},
 		{"splaylimit=-1"},
@@ -162,25 +146,12 @@ func TestOptions(t *testing.T) {
 	newNode(t).call("runonce", "server=other").Fails("allow_server_override")
 }
 
-func TestTheDaemon(t *testing.T) {
+func TestStalePIDFilesAreIgnored(t *testing.T) {
 	n := newNode(t)
 	// This process is alive, but is not Puppet: USR1 would end it.
 	n.write("agent.pid", strconv.Itoa(os.Getpid()))
 	n.write("state/agent_catalog_run.lock", strconv.Itoa(os.Getpid()))
 	n.call("status").OK("daemon_present=false", "applying=false")
-	os.Remove(n.path("state/agent_catalog_run.lock"))
-
-	daemon := exec.CommandContext(t.Context(), n.standIn, "agent", "--config", n.path("puppet.conf"))
-	if err := daemon.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = daemon.Wait() }) // It is killed with the test's context.
-	agenttest.Await(t, "the daemon is idle", func() bool { return n.call("status").Text("status") == "idling" })
-	n.call("runonce").OK("summary=Signalled the Puppet daemon to run")
-	n.awaitRuns(1)
-	n.call("runonce", "tags=web").OK()
-	n.awaitRuns(2)
-	n.wantCall("--tags web")
 }
 
 func TestReadingPuppetsFiles(t *testing.T) {
@@ -215,6 +186,26 @@ logs:
 	n.agent.Data("resource", "File[/etc/hosts]").OK("managed=false")
 	n.agent.Data("resource", "/etc/motd").Fails("a reference such as")
 
+	// A name counts only if its resource is managed, and need not be text.
+	n.write("client_data/catalog/node.json", `{"resources": [
+		{"type": "File", "title": "/a[1]", "parameters": {"path": "/etc/hosts"}},
+		{"type": "File", "title": "/etc/motd", "parameters": {"path": {"__ptype": "Deferred"}}},
+		{"type": "File", "title": "unmanaged", "parameters": {"path": "/etc/issue"}}]}`)
+	n.agent.Data("resource", "File[/etc/hosts]").OK("managed=true")
+	n.agent.Data("resource", "File[/etc/issue]").OK("managed=false")
+	n.write("client_data/catalog/node.json", "{")
+	n.agent.Data("resource", "File[/etc/hosts]").Fails("is damaged")
+
+	// Only the report's own keys count, and only if it is not of an earlier run.
+	n.write("state/last_run_report.yaml", "logs:\r\n- message: |\r\n    status: failed\r\nstatus: changed\r\n")
+	n.call("last_run_summary").OK("failed=false")
+	n.write("state/last_run_report.yaml", "a: "+strings.Repeat("x", 1<<20)+"\r\ncached_catalog_status: on_failure\r\n")
+	n.call("last_run_summary").OK("failed=true")
+	if err := os.Chtimes(n.path("state/last_run_report.yaml"), time.Time{}, time.Unix(1, 0)); err != nil {
+		t.Fatal(err)
+	}
+	n.call("last_run_summary").OK("failed=false")
+
 	n.write("public/last_run_summary.yaml", "version: [")
 	n.call("last_run_summary").Fails("public/last_run_summary.yaml")
 	n.call("status").OK("status=stopped", "since_lastrun=null")
@@ -242,13 +233,6 @@ func TestResource(t *testing.T) {
 	if got, want := n.read("manifest"), "host { 'a\\'b':\n  comment => '${x}\\\\',\n  ip => '10.0.0.1',\n}\n"; got != want {
 		t.Errorf("the manifest is:\n%s\nwant:\n%s", got, want)
 	}
-	n.write("outcome", "changed")
-	n.call("resource", "type=host", "name=a").OK("changed=true")
-	n.call("resource", "type=host", "name=a", "noop=true").OK("changed=true")
-	n.wantCall("report.yaml --noop")
-	n.write("outcome", "failed")
-	n.call("resource", "type=host", "name=a").Fails("applying Host[a]")
-	n.call("status").OK("lastrun=0")
 }
 
 func TestAValueCannotLeaveItsQuotes(t *testing.T) {

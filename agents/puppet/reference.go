@@ -1,13 +1,9 @@
 package puppet
 
 import (
-	"errors"
-	"io/fs"
 	"path"
 	"path/filepath"
 	"strings"
-
-	"example.org/muster/internal/base/textfile"
 )
 
 // newReference normalizes a resource's name as Puppet does, so that a caller cannot
@@ -42,17 +38,18 @@ func (r reference) displayType() string {
 
 func (r reference) String() string { return r.displayType() + "[" + r.name + "]" }
 
-// managed returns the resources of the last catalog.
-func (l *layout) managed() (map[reference]bool, error) {
-	text, err := textfile.Read(l.resources)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+// equalFold reports whether two references differ at most in letter case.
+func (r reference) equalFold(other reference) bool {
+	return r.kind == other.kind && strings.EqualFold(r.name, other.name)
+}
+
+// namevar returns the parameter that says what a resource of that type acts on.
+func namevar(kind string) string {
+	switch kind {
+	case "file", "tidy":
+		return "path"
+	case "exec":
+		return "command"
 	}
-	refs := map[reference]bool{}
-	for line := range strings.Lines(string(text)) {
-		if ref, ok := parseReference(line); ok {
-			refs[ref] = true
-		}
-	}
-	return refs, err
+	return "name"
 }

@@ -1,9 +1,12 @@
 package puppet
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
+	"os"
 	"strings"
 	"time"
 
@@ -18,6 +21,45 @@ type logLine struct {
 	Level   string `json:"level"`
 	Source  string `json:"source"`
 	Message string `json:"msg"`
+}
+
+// A verdict is what a run report says about a run, and its summary does not.
+type verdict struct {
+	// known is false if the run left no report.
+	known bool
+	// failed is also true of a run that timed out, or that could not generate some resources.
+	failed bool
+	// fellBack is true if the run got no catalog from the server, and so applied the cached one.
+	fellBack bool
+}
+
+// readVerdict reads a run report unless it is older than the summary, which Puppet writes first.
+// A report can have many megabytes, so it is not parsed. Only its own keys begin a line.
+func readVerdict(path string, summarized time.Time) (verdict, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return verdict{}, nil
+	}
+	if err != nil {
+		return verdict{}, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || info.ModTime().Before(summarized) {
+		return verdict{}, err
+	}
+	v := verdict{known: true}
+	lines := bufio.NewScanner(file)
+	lines.Buffer(nil, math.MaxInt)
+	for lines.Scan() {
+		switch string(lines.Bytes()) {
+		case "status: failed":
+			v.failed = true
+		case "cached_catalog_status: on_failure":
+			v.fellBack = true
+		}
+	}
+	return v, lines.Err()
 }
 
 // readLogs returns the log of a run report. The report is tagged as Ruby

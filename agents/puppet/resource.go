@@ -41,31 +41,22 @@ func (m *manager) resource(ctx context.Context, req *agents.Request, in resource
 	if err != nil {
 		return nil, agents.Errorf(agents.InvalidInput, "%v", err)
 	}
-	// The manifest is a file so that its values stay off the command line. The summary and
-	// report go into the same temporary directory, so that those of the node's last real
-	// run are not overwritten.
+	// The manifest is a file so that its values stay off the command line.
 	dir, err := os.MkdirTemp("", "muster-puppet-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	file, summaryFile := filepath.Join(dir, "resource.pp"), filepath.Join(dir, summaryName)
+	file := filepath.Join(dir, "resource.pp")
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		return nil, err
 	}
-	args := []string{
-		"apply", "--detailed-exitcodes", "--color=false", "--no-report", "--lastrunfile", summaryFile,
-		"--lastrunreport", filepath.Join(dir, "report.yaml"),
+	ran, err := m.apply(ctx, file, in)
+	if err == nil && in.Environment == "" && printed(ran, "Puppet::Environments::EnvironmentNotFound") {
+		// The node's environment exists only on its server. Puppet always has this one.
+		in.Environment = "production"
+		ran, err = m.apply(ctx, file, in)
 	}
-	if in.Noop {
-		args = append(args, "--noop")
-	}
-	if in.Environment != "" {
-		args = append(args, "--environment", in.Environment)
-	}
-	apply := command(m.puppet.program, args, m.puppet.pathOptions, []string{file})
-	apply.TempDir = dir
-	ran, err := runner.Run(ctx, apply)
 	out := &resourceOutputs{
 		Result: cmp.Or(strings.TrimSpace(string(ran.Stdout)+string(ran.Stderr)), "no output produced"),
 	}
@@ -75,13 +66,42 @@ func (m *manager) resource(ctx context.Context, req *agents.Request, in resource
 	case ran.ExitCode&^exitChanges != 0:
 		out.Changed = ran.ExitCode == exitChanges|exitFailures
 		return out, fmt.Errorf("applying %s: puppet %w", ref, explain(ran))
-	case in.Noop:
-		last, err := readSummary(summaryFile)
-		out.Changed = last.OutOfSync > 0
-		return out, err
+	case ran.ExitCode == exitChanges:
+		out.Changed = true
+		return out, nil
 	}
-	out.Changed = ran.ExitCode == exitChanges
-	return out, nil
+	last, err := readSummary(filepath.Join(dir, summaryName))
+	if last.OutOfSync > 0 && !in.Noop {
+		return out, fmt.Errorf("%s was not changed, because Puppet is set to noop on this node", ref)
+	}
+	out.Changed = last.OutOfSync > 0
+	return out, err
+}
+
+// apply runs `puppet apply` on a manifest in a temporary directory.
+func (m *manager) apply(ctx context.Context, manifest string, in resourceInputs) (runner.Completed, error) {
+	dir := filepath.Dir(manifest)
+	args := []string{
+		"apply", "--detailed-exitcodes", "--color=false",
+		// Settings that are meant for the node's own runs must not delay or skip the resource,
+		// or add a classifier's classes to it.
+		"--no-splay", "--tags=", "--skip_tags=", "--node_terminus=plain",
+		// The records of the node's last run must not be overwritten.
+		"--no-report", "--catalog_cache_terminus=",
+		"--lastrunfile", filepath.Join(dir, summaryName),
+		"--lastrunreport", filepath.Join(dir, "report.yaml"),
+		"--resourcefile", filepath.Join(dir, "resources.txt"),
+		"--classfile", filepath.Join(dir, "classes.txt"),
+	}
+	if in.Noop {
+		args = append(args, "--noop")
+	}
+	if in.Environment != "" {
+		args = append(args, "--environment", in.Environment)
+	}
+	c := command(m.puppet.program, args, m.puppet.pathOptions, []string{manifest})
+	c.TempDir = dir
+	return runner.Run(ctx, c)
 }
 
 // checkAllowed applies the node's lists of types and names, and refuses managed
@@ -111,8 +131,8 @@ func (m *manager) checkAllowed(ctx context.Context, ref reference) error {
 	if err != nil {
 		return err
 	}
-	managed, err := l.managed()
-	if managed[ref] {
+	managed, err := l.manages(ref)
+	if managed {
 		return fmt.Errorf("%s is in the node's catalog, so the next run would undo this; "+
 			"plugin.puppet.resource_allow_managed_resources allows it", ref)
 	}

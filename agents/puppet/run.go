@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"example.org/muster/agents"
@@ -42,6 +41,8 @@ type run struct {
 	began  time.Time
 	done   chan struct{}
 	result runner.Completed
+	// allowKill lets the request be killed again, for when Puppet skips the run.
+	allowKill func()
 }
 
 func (r *run) finished() bool {
@@ -66,28 +67,32 @@ func (m *manager) runOnce(ctx context.Context, req *agents.Request, in runInputs
 	if err != nil {
 		return nil, err
 	}
-	before, _ := l.lastRun() // Only its time is used, to tell it from this run's.
-
 	// A run in progress may have fetched its catalog before the caller's change. So a
 	// caller who waits gets a new run after that one has ended.
-	r, out, err := m.begin(ctx, req, l, in)
+	out, err := m.attempt(ctx, req, l, in)
 	for in.Wait && errors.Is(err, errBusy) && ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-time.After(lockPoll):
-			before, _ = l.lastRun()
-			r, out, err = m.begin(ctx, req, l, in)
+			out, err = m.attempt(ctx, req, l, in)
 		}
 	}
 	switch {
-	case errors.Is(err, errBusy) && !in.Wait && len(in.options()) == 0:
+	case in.Wait || !errors.Is(err, errBusy):
+		return out, err
+	case len(in.options()) == 0:
 		return out, nil
-	case errors.Is(err, errBusy) && !in.Wait:
-		return out, fmt.Errorf("%w, without these options; wait=true would run after it", err)
-	case r == nil:
+	}
+	return out, fmt.Errorf("%w, without these options; wait=true would run after it", err)
+}
+
+// attempt starts a run and watches it. The error is errBusy if another run is in the way.
+func (m *manager) attempt(ctx context.Context, req *agents.Request, l *layout, in runInputs) (*runOutputs, error) {
+	_, before, _ := newestFile(l.summaries) // Its time tells the last summary from this run's.
+	r, out, err := m.begin(ctx, req, l, in)
+	if r == nil {
 		return out, err
 	}
-
 	var stopWatching <-chan time.Time
 	if !in.Wait {
 		stopWatching = time.After(startupWait)
@@ -115,25 +120,25 @@ func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in 
 	case err != nil:
 		return nil, nil, err
 	case locked:
-		out := &runOutputs{Result: "disabled", Summary: withReason("Puppet is disabled", reason)}
-		if in.SkipDisabled {
-			return nil, out, nil
-		}
-		return nil, out, errors.New(out.Summary)
+		out, err := disabledOutcome(reason, in)
+		return nil, out, err
 	case m.applyingLocked(ctx, l):
-		return nil, &runOutputs{Result: "running", Summary: "A run is already in progress"}, errBusy
+		return nil, busyOutputs(), errBusy
 	}
-	if _, err := req.RefuseKill("a Puppet run is under way, and is left to finish"); err != nil {
+	allowKill, err := req.RefuseKill("a Puppet run is under way, and is left to finish")
+	if err != nil {
 		return nil, nil, err
 	}
-	r := &run{began: time.Now(), done: make(chan struct{})}
+	r := &run{began: time.Now(), done: make(chan struct{}), allowKill: allowKill}
 	out := &runOutputs{Result: "started", InitiatedAt: r.began.Unix(), Changed: in.Noop == nil || !*in.Noop}
 	options := in.options()
 	// A signal cannot pass options or return a result, so only a plain run can use one.
 	plain := len(options) == 0 && !in.Wait && in.Splay == nil && in.SplayLimit == nil
-	if plain && config.PuppetSignalDaemon.Get(m.cfg) && signalDaemon(ctx, l) {
-		out.Summary = "Signalled the Puppet daemon to run"
-		return nil, out, nil
+	if plain && config.PuppetSignalDaemon.Get(m.cfg) {
+		out.Summary = m.delegate(ctx, l, in)
+		if out.Summary != "" {
+			return nil, out, nil
+		}
 	}
 	oneRun := []string{"--onetime", "--no-daemonize", "--detailed-exitcodes", "--color=false", "--verbose"}
 	c := command(m.puppet.agent, oneRun, in.splayOptions(m.cfg), options)
@@ -151,57 +156,6 @@ func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in 
 	}()
 	m.started, out.Summary = r, "Started a Puppet run"
 	return r, out, nil
-}
-
-// report says what a finished run did.
-func (r *run) report(l *layout, before lastRun, in runInputs) (*runOutputs, error) {
-	code := r.result.ExitCode
-	applied := code&^(exitChanges|exitFailures) == 0
-	out := &runOutputs{InitiatedAt: r.began.Unix(), ExitCode: &code, Changed: applied && code&exitChanges != 0}
-	last, err := l.lastRun()
-	if fresh := err == nil && !last.written.Equal(before.written); fresh {
-		out.counts = &last.counts
-	} else {
-		last = lastRun{}
-	}
-	noop := in.Noop != nil && *in.Noop
-	switch {
-	case !applied || code&exitFailures != 0:
-		out.Result, out.Summary = "failed", "The run failed"+countSuffix(last.Failures, "failed")
-		return out, fmt.Errorf("the run failed: puppet %w", explain(r.result))
-	case last.Failed:
-		out.Result, out.Summary = "failed", "The run failed"+countSuffix(last.Failures, "failed")
-		return out, errors.New("the run failed: its summary has no catalog version, or has failed resources")
-	case noop && last.OutOfSync > 0:
-		out.Result, out.Summary, out.Changed = "changed", "The run would make changes"+
-			countSuffix(last.OutOfSync, "out of sync"), true
-	case out.Changed:
-		out.Result, out.Summary = "changed", "The run made changes"+countSuffix(last.Changed, "changed")
-	default:
-		out.Result, out.Summary = "unchanged", "The run made no changes"
-	}
-	return out, nil
-}
-
-func countSuffix(n int, state string) string {
-	switch n {
-	case 0:
-		return ""
-	case 1:
-		return ": 1 resource " + state
-	}
-	return fmt.Sprintf(": %d resources %s", n, state)
-}
-
-// explain returns an error that says how Puppet ended and quotes its first error
-// message. The later ones are mostly consequences of the first.
-func explain(r runner.Completed) error {
-	for line := range strings.Lines(string(r.Stderr) + "\n" + string(r.Stdout)) {
-		if strings.HasPrefix(line, "Error: ") {
-			return fmt.Errorf("%s: %s", r.Ending(), strings.TrimSpace(strings.TrimPrefix(line, "Error: ")))
-		}
-	}
-	return r.Err()
 }
 
 // untilDone is a writer that forwards output until the request ends. The run may

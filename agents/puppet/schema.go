@@ -164,7 +164,7 @@ func Schema() agents.Schema {
 			Input:       inputs{"logs": toggle("Logs", "Include the run's log")},
 			Output: merged(when, resources, outputs{
 				"failed": output(agents.Boolean, "Failed",
-					"Whether the run got no catalog or had failures", "false"),
+					"Whether the run got no catalog, fell back on the cached one, or had failures", "false"),
 				"config_version": output(agents.String, "Config Version",
 					"The catalog's version; null if there was no catalog", ""),
 				"config_retrieval_time": output(agents.Float, "Config Retrieval Time",

@@ -104,25 +104,30 @@ func (m *manager) applying(ctx context.Context, l *layout) bool {
 
 // applyingLocked reports whether a run is in progress. The caller must hold m.mu.
 func (m *manager) applyingLocked(ctx context.Context, l *layout) bool {
-	return m.started != nil && !m.started.finished() || puppetPID(ctx, l.runLock) != 0
+	if m.started != nil && !m.started.finished() {
+		return true
+	}
+	pid, _ := puppetProcess(ctx, l.runLock)
+	return pid != 0
 }
 
-// puppetPID returns the process id in a lock or pid file, or 0 unless that process is
-// Puppet. A crash leaves such files behind, and process ids are reused.
-func puppetPID(ctx context.Context, file string) int {
+// puppetProcess returns the process id in a lock or pid file, and the words of its command
+// line. The id is 0 unless that process is Puppet, because a crash leaves such files behind
+// and process ids are reused.
+func puppetProcess(ctx context.Context, file string) (pid int, words []string) {
 	text, err := textfile.Read(file)
 	if err != nil {
-		return 0
+		return 0, nil
 	}
-	pid, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 32)
-	if err != nil || pid <= 0 {
-		return 0
+	id, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 32)
+	if err != nil || id <= 0 {
+		return 0, nil
 	}
-	line, err := (&process.Process{Pid: int32(pid)}).CmdlineWithContext(ctx)
+	line, err := (&process.Process{Pid: int32(id)}).CmdlineWithContext(ctx)
 	if err != nil || !isPuppet(line) {
-		return 0
+		return 0, nil
 	}
-	return int(pid)
+	return int(id), strings.Fields(line)
 }
 
 // isPuppet recognizes a command line such as "ruby /opt/puppetlabs/puppet/bin/puppet

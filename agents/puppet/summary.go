@@ -32,38 +32,48 @@ type counts struct {
 	NotRestarted int `json:"-" yaml:"failed_to_restart"`
 }
 
-// A lastRun is what Puppet's summary file says.
+// A lastRun is what Puppet's summary file and report say.
 type lastRun struct {
 	age
 	counts
-	// Failed is also true of a run that got no catalog, whose counts are all zero.
+	// Failed is also true of a run that got no new catalog, in which no resource need have failed.
 	Failed        bool    `json:"failed"`
 	ConfigVersion *string `json:"config_version"`
 	TotalTime     float64 `json:"total_time"`
 	RetrievalTime float64 `json:"config_retrieval_time"`
 
+	report  verdict
 	written time.Time
 	text    []byte
 }
 
 func (l *layout) lastRun() (lastRun, error) {
-	var newest string
-	var written time.Time
-	for _, path := range l.summaries {
+	path, written, err := newestFile(l.summaries)
+	if path == "" {
+		return lastRun{}, err
+	}
+	last, err := readSummary(path)
+	if err != nil {
+		return lastRun{}, err
+	}
+	last.written = written
+	last.report, err = readVerdict(l.report, written)
+	last.Failed = last.Failed || last.report.failed || last.report.fellBack
+	return last, err
+}
+
+// newestFile returns the path that was written last, or "" if none exists or there is an error.
+func newestFile(paths []string) (newest string, written time.Time, err error) {
+	for _, path := range paths {
 		switch info, err := os.Stat(path); {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
-			return lastRun{}, err
+			return "", time.Time{}, err
 		case newest == "" || info.ModTime().After(written):
 			newest, written = path, info.ModTime()
 		}
 	}
-	if newest == "" {
-		return lastRun{}, nil
-	}
-	last, err := readSummary(newest)
-	last.written = written
-	return last, err
+	return newest, written, nil
 }
 
 func readSummary(path string) (lastRun, error) {
@@ -124,11 +134,11 @@ func (m *manager) lastRunSummary(ctx context.Context, _ *agents.Request, in summ
 			return nil, err
 		}
 	}
-	managed, err := l.managed()
+	listed, err := l.listedResources()
 	if err != nil {
 		return nil, err
 	}
-	for ref := range managed {
+	for _, ref := range listed {
 		out.Types[ref.displayType()]++
 	}
 	if in.Logs {
@@ -153,7 +163,7 @@ func (m *manager) lookupResource(ctx context.Context, argument string) (json.Raw
 	if err != nil {
 		return nil, err
 	}
-	managed, err := l.managed()
+	managed, err := l.manages(ref)
 	if err != nil {
 		return nil, err
 	}
@@ -162,10 +172,10 @@ func (m *manager) lookupResource(ctx context.Context, argument string) (json.Raw
 		return json.Marshal(struct {
 			LastRun int64 `json:"lastrun"`
 			Managed bool  `json:"managed"`
-		}{Managed: managed[ref]})
+		}{Managed: managed})
 	}
 	return json.Marshal(struct {
 		lastRun
 		Managed bool `json:"managed"`
-	}{last, managed[ref]})
+	}{last, managed})
 }

@@ -131,7 +131,7 @@ func agentKeys() []declaration {
 		{Key: PuppetSplayLimit, Roles: Node, Default: "30",
 			Doc: "The longest such delay, in seconds."},
 		{Key: PuppetSignalDaemon, Roles: Node, Default: "true",
-			Doc: "Whether a run without options is left to an idle Puppet daemon."},
+			Doc: "Whether a run without options is left to an idle Puppet daemon, which is signalled after the splay."},
 		{Key: PuppetAllowServerOverride, Roles: Node, Default: "false",
 			Doc: "Whether a caller may choose the Puppet server, which amounts to root on the node."},
 		{Key: PuppetTypeWhitelist, Roles: Node,
