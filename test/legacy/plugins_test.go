@@ -12,7 +12,14 @@ import (
 func checkSitePlugins(t *testing.T, settings string) {
 	f := startFleet(t, "plugins", settings+"libdir = "+testdata(t, "daemon")+"\n")
 	f.add("old1", "")
-	f.add("new1", "agents = shell\nplugin.actionpolicy.allow_unconfigured = 1\n")
+	// Whether mcollectived loads this agent depends on the order of its directories' entries.
+	libdir := t.TempDir()
+	heir := filepath.Join(libdir, "mcollective", "agent", "heir")
+	write(t, heir+".ddl", read(testdata(t, "site/mcollective/agent/shelf.ddl")))
+	write(t, heir+".rb", `class MCollective::Agent::Heir < MCollective::Agent::Shelf
+  activate_when { MCollective::Util.has_agent?("lazy") && MCollective::Data.shelf("x")[:n] == 3 }
+end`)
+	f.add("new1", "agents = shell\nplugin.actionpolicy.allow_unconfigured = 1\nlibdir = "+libdir+"\n")
 	f.awaitNodes()
 	both := words("-I old1 -I new1")
 	g := &together{t: t}
@@ -39,6 +46,9 @@ func checkSitePlugins(t *testing.T, settings string) {
 	}
 	g.run("a site's application", func(t *testing.T) {
 		expect(t, f.theirs, append(words("stock"), both...), 0, `old1: item="bolt"`, `new1: item="bolt"`)
+	})
+	g.run("an agent that needs others to load", func(t *testing.T) {
+		expect(t, f.ours, words("rpc heir count -I new1 --json"), 0, `"n":3`)
 	})
 	g.run("a standard agent", func(t *testing.T) {
 		expect(t, f.theirs, []string{"show", "shell", "run", `{:command => "exit 3"}`, "-I", "new1"}, 0, "new1 0 ", ":exitcode=>3")

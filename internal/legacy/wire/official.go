@@ -2,7 +2,6 @@ package wire
 
 import (
 	"encoding/base64"
-	"slices"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/legacy/plain"
@@ -27,10 +26,7 @@ func (a *Answer) asOfficialAgent(to Call, outputs plain.Hash) plain.Hash {
 	case "filemgr status":
 		restoreTimes(outputs)
 	case "process list":
-		processes, _ := outputs.Get("pslist").(plain.Array)
-		for i, item := range processes {
-			processes[i] = asRubysProcess(item)
-		}
+		replaceEach(outputs.Get("pslist"), asRubysProcess)
 	case "shell status":
 		restoreBytes(outputs)
 		// Ruby's command stops reading once a job has stopped.
@@ -79,7 +75,7 @@ func withRubysTypes(agent, action, output string, v plain.Value) plain.Value {
 		return FactsAsText(v)
 	case "rpcutil daemon_stats times":
 		return symbolize(v)
-	case "rpcutil agent_inventory agents", "nrpe runallcommands commands":
+	case "rpcutil agent_inventory agents", "nrpe runallcommands commands", "process list pslist":
 		return symbolizeEach(v)
 	case "shell status status":
 		return asSymbol(v)
@@ -93,8 +89,8 @@ func withRubysTypes(agent, action, output string, v plain.Value) plain.Value {
 	return v
 }
 
-// asRubysProcess gives each field under a symbol and under a string. MCollective's process
-// command reads the first and Choria's the second. Both take rss to be in KiB.
+// asRubysProcess repeats each field under a string. MCollective's process command reads
+// symbols, and Choria's reads strings. Both take rss to be in KiB.
 func asRubysProcess(v plain.Value) plain.Value {
 	process, ok := v.(plain.Hash)
 	if !ok {
@@ -103,7 +99,11 @@ func asRubysProcess(v plain.Value) plain.Value {
 	if size, ok := plain.Integer(process.Get("rss")); ok {
 		process.Set("rss", plain.Int(size>>10))
 	}
-	return slices.Concat(process.Symbolize(), process)
+	for _, p := range process {
+		name, _ := plain.Text(p.Key)
+		process = append(process, plain.Entry(name, p.Value))
+	}
+	return process
 }
 
 // restoreTimes replaces the text of a file's times with times.
