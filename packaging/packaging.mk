@@ -7,12 +7,13 @@ MAINTAINER ?= Muster <muster@example.org>
 
 SHARE    := bin/share
 STAGE    := bin/stage
+RUBY_LIB := internal/legacy/rubyclient/lib
 ARCHIVES := $(PLATFORMS:%=archive-%)
 PACKAGES := $(patsubst linux-%,packages-%,$(filter linux-%,$(PLATFORMS)))
 
 .PHONY: dist install share empty-dist guest-debs $(ARCHIVES) $(PACKAGES)
 
-# share writes the manual pages, completions and playbook schema, laid out as under /usr/share.
+# share writes the manual pages, completions, playbook schema and Ruby library, laid out as under /usr/share.
 share: build
 	rm -rf $(SHARE)
 	mkdir -p $(addprefix $(SHARE)/,man/man1 bash-completion/completions zsh/site-functions fish/vendor_completions.d muster/schemas)
@@ -24,6 +25,7 @@ share: build
 		bin/$$program completion fish >$(SHARE)/fish/vendor_completions.d/$$program.fish; \
 	done
 	bin/mco playbook schema >$(SHARE)/muster/schemas/playbook.schema.json
+	cp -R $(RUBY_LIB) $(SHARE)/muster/ruby
 	chmod -R u=rwX,go=rX $(SHARE)
 
 install: share
@@ -34,9 +36,9 @@ install: share
 		sed 's|/usr/bin/mcod|"$(PREFIX)/bin/mcod"|' packaging/systemd/$$unit >bin/$$unit; \
 		install -m 644 bin/$$unit "$(DESTDIR)$(PREFIX)/lib/systemd/system"; \
 	done
-	set -e; for dir in $$(cd $(SHARE) && echo */*); do \
+	set -e; for dir in $$(cd $(SHARE) && find * -type f | sed 's|/[^/]*$$||' | sort -u); do \
 		install -d "$(DESTDIR)$(PREFIX)/share/$$dir"; \
-		install -m 644 $(SHARE)/$$dir/* "$(DESTDIR)$(PREFIX)/share/$$dir"; \
+		install -m 644 $$(find $(SHARE)/$$dir -maxdepth 1 -type f) "$(DESTDIR)$(PREFIX)/share/$$dir"; \
 	done
 
 dist: $(ARCHIVES) $(PACKAGES)
@@ -51,7 +53,7 @@ $(ARCHIVES): archive-%: share empty-dist
 	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) \
 		$(GO) build -ldflags '$(LDFLAGS)' -o $(STAGE)/$(NAME)/ ./cmd/mco ./cmd/mcod
 	cp -R LICENSE docs $(wildcard README.md) $(STAGE)/$(NAME)
-	$(if $(filter windows-%,$*),,cp -R $(SHARE) $(STAGE)/$(NAME))
+	$(if $(filter windows-%,$*),mkdir -p $(STAGE)/$(NAME)/share/muster && cp -R $(RUBY_LIB) $(STAGE)/$(NAME)/share/muster/ruby,cp -R $(SHARE) $(STAGE)/$(NAME))
 	$(if $(filter linux-%,$*),cp -R packaging/systemd packaging/muster.logrotate $(STAGE)/$(NAME))
 	chmod -R u=rwX,go=rX $(STAGE)/$(NAME)
 	cd $(STAGE) && $(if $(filter windows-%,$*),zip -qr ../../dist/$(NAME).zip,tar --owner=0 --group=0 -czf ../../dist/$(NAME).tar.gz) $(NAME)

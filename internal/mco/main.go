@@ -32,6 +32,7 @@ func Main(args []string) int {
 	a.args = args
 	root := newRootCommand(a)
 	root.SetArgs(args)
+	a.addApplications(root, args)
 	cmd, words, err := root.Find(args)
 	if err == nil {
 		err = prepareFlags(cmd, a.getenv)

@@ -42,6 +42,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newLockCommand(a),
 		newPlaybookCommand(a),
 		newRPCCommand(a),
+		newRubyCommand(a),
 		newShellCommand(a),
 	)
 	addGroup("manage", "Manage hosts",
@@ -78,6 +79,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newVersionCommand(a),
 	)
 	root.SetHelpCommandGroupID("setup")
+	root.AddCommand(newRubyBridgeCommand(a))
 
 	root.Version = version.Release
 	root.SilenceErrors = true
@@ -111,7 +113,9 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 			}
 			var names []string
 			for _, child := range cmd.Commands() {
-				names = append(names, child.Name())
+				if !child.Hidden {
+					names = append(names, child.Name())
+				}
 			}
 			return usageError(fmt.Errorf("unknown command %q%s", args[0], suggest.Hint(args[0], names)))
 		},

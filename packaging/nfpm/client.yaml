@@ -21,5 +21,6 @@ contents:
   - {src: bin/share/zsh/site-functions/_mco, dst: /usr/share/zsh/vendor-completions/_mco, packager: deb}
   - {src: bin/share/zsh/site-functions/_mco, dst: /usr/share/zsh/site-functions/_mco, packager: rpm}
   - {src: bin/share/muster/schemas/playbook.schema.json, dst: /usr/share/muster/schemas/playbook.schema.json}
+  - {src: bin/share/muster/ruby, dst: /usr/share/muster/ruby, type: tree}
   - {src: LICENSE, dst: /usr/share/doc/muster-client/copyright}
   - {src: "docs/*.md", dst: /usr/share/doc/muster-client/docs/}

@@ -1,0 +1,1 @@
+abort "The site's ping was loaded."
