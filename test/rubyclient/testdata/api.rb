@@ -72,7 +72,20 @@ def results
   facts = rpc.inventory.min[:data][:facts]
   same ["node1", "node1", [String]], [facts["hostname"], facts[:hostname], facts.keys.map(&:class).uniq]
   same true, rpc.ddl.actions.include?("get_fact")
-  same "---\n:rows:\n- :item: bolt\n", MCollective::Muster::ReplyHash.convert("rows" => [{"item" => "bolt"}]).to_yaml
+end
+
+def symbols
+  data = MCollective::Muster::ReplyHash.convert("rows" => [{"item" => "bolt"}], "ready" => "yes")
+  same({:rows => [{:item => "bolt"}], :ready => "yes"}.to_yaml, data.to_yaml)
+  item = data.dig("rows", 0, :item)
+  same [true, true, false, 1], [item == :bolt, item == "bolt", item != :bolt, {"bolt" => 1}[item]]
+  kinds = [item, "bolt"].map do |value|
+    case value
+    when :bolt then "symbol"
+    when "bolt" then "string"
+    end
+  end
+  same %w[symbol string], kinds
 end
 
 # Inputs arrive unchanged, and are on no command line of mco.
@@ -113,5 +126,5 @@ def helpers
   same [[1, 2], [3, nil]], [1, 2, 3].in_groups_of(2)
 end
 
-%i[filters targets results inputs unsupported helpers].each { |check| send(check) }
+%i[filters targets results symbols inputs unsupported helpers].each { |check| send(check) }
 puts "All checks passed."

@@ -17,7 +17,7 @@ module MCollective
 end
 
 %w[
-  exceptions muster/bridge muster/reply_hash muster/selection muster/unanswered muster/call
+  exceptions muster/bridge muster/reply_word muster/reply_hash muster/selection muster/unanswered muster/call
   config log util pluginmanager matcher ddl aggregate optionparser
   rpc rpc/result rpc/stats rpc/helpers rpc/client application applications monkey_patches
 ].each { |name| require_relative "mcollective/#{name}" }

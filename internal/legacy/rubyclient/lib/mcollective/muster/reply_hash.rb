@@ -5,11 +5,13 @@ module MCollective
     class ReplyHash < Hash
       WORD = /\A[A-Za-z_][A-Za-z0-9_]*\z/.freeze
 
-      # convert returns parsed JSON with a ReplyHash for each object. An object whose keys are all words
-      # lists them as symbols, unless symbols is false. Any other has keys such as paths, which stay strings.
+      # convert returns parsed JSON with a ReplyHash for each object, and a ReplyWord for each word. An
+      # object whose keys are all words lists them as symbols. Any other has keys such as paths, which stay
+      # strings. If symbols is false, the value is known to have none.
       def self.convert(value, symbols = true)
         case value
         when Array then value.map { |item| convert(item, symbols) }
+        when String then symbols && value =~ ReplyWord::PATTERN ? ReplyWord.new(value) : value
         when Hash
           words = symbols && value.each_key.all? { |key| key =~ WORD }
           value.each_with_object(new) { |(key, item), hash| hash[words ? key.to_sym : key] = convert(item, symbols) }
