@@ -115,7 +115,17 @@ func TestArchivesHoldTheirPlatformsPrograms(t *testing.T) {
 			}
 		}
 	}
-	mainJob(t, filepath.Join(dir, "muster-"+version.Release+"-linux-"+runtime.GOARCH))
+	own := filepath.Join(dir, "muster-"+version.Release+"-linux-"+runtime.GOARCH)
+	mainJob(t, own)
+	rubyLibraryFinds(t, own, "mco")
+}
+
+// rubyLibraryFinds checks that the Ruby client library under prefix loads, and uses the mco that was
+// installed with it.
+func rubyLibraryFinds(t *testing.T, prefix, mco string) {
+	t.Helper()
+	const script = "puts MCollective::Muster::Bridge.program"
+	run(t, prefix, "ruby", "-I", "share/muster/ruby", "-r", "mcollective", "-e", script).Expect(0, filepath.Join(prefix, mco))
 }
 
 func TestMakeInstallFromAClone(t *testing.T) {
@@ -130,6 +140,7 @@ func TestMakeInstallFromAClone(t *testing.T) {
 		t.Fatal(err)
 	}
 	mainJob(t, filepath.Join(prefix, "bin"))
+	rubyLibraryFinds(t, prefix, "bin/mco")
 	run(t, prefix, "man", "-M", "share/man", "mco-rpc").Expect(0, "Run any action")
 	unit := filepath.Join(prefix, "lib/systemd/system/mcod.service")
 	if result := run(t, dir, "systemd-analyze", "verify", "--man=no", unit).Expect(0); strings.Contains(result.Stderr, "mcod") {

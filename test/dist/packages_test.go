@@ -37,6 +37,7 @@ func TestDebsRunTheMainJob(t *testing.T) {
 	}
 	run(t, root, "bash", "-c", "for f in usr/share/bash-completion/completions/*; do . $f; done; complete -p mco mcod").Expect(0)
 	run(t, root, "sh", "-c", "usr/bin/mco playbook schema | cmp - usr/share/muster/schemas/playbook.schema.json").Expect(0)
+	rubyLibraryFinds(t, filepath.Join(root, "usr"), "bin/mco")
 }
 
 func TestUnitsAreValid(t *testing.T) {
