@@ -1,6 +1,7 @@
 package fleettest
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"sync"
@@ -24,6 +25,8 @@ const (
 	// linkSegments is how many segments may be in transit each way on one connection.
 	// Beyond that and the sockets' buffers, the sender's writes block.
 	linkSegments = 32
+	// These are the same for a wide link.
+	wideSegment, wideSegments = 64 << 10, 4096
 )
 
 // A Link is a loopback proxy that carries one host's connections. A test can cut it,
@@ -39,6 +42,7 @@ type Link struct {
 	stalled  Direction
 	delay    time.Duration
 	rate     int
+	wide     bool
 	up, down traffic
 }
 
@@ -142,6 +146,10 @@ func (l *Link) SetDelay(delay time.Duration) { l.change(func() { l.delay = delay
 // SetRate limits each direction to some bytes a second. Zero means no limit.
 func (l *Link) SetRate(bytesPerSecond int) { l.change(func() { l.rate = bytesPerSecond }) }
 
+// Widen lets each later connection have tens of megabytes in transit, as a fast link over a
+// long distance does. Without it, a delay also limits the rate, to 256 KiB for each delay.
+func (l *Link) Widen() { l.change(func() { l.wide = true }) }
+
 // Delivered returns how many bytes have left the link in a direction.
 func (l *Link) Delivered(d Direction) int {
 	return l.sum(d, func(t *traffic) int { return t.delivered })
@@ -210,17 +218,23 @@ func (l *Link) carry(near net.Conn, address string) {
 
 // relay copies one direction. What a sender wrote before it closed is still delivered.
 func (l *Link) relay(from, to net.Conn, d Direction, t *traffic) {
-	inTransit := make(chan segment, linkSegments)
+	size, count := linkSegment, linkSegments
+	l.change(func() {
+		if l.wide {
+			size, count = wideSegment, wideSegments
+		}
+	})
+	inTransit := make(chan segment, count)
 	go func() {
 		defer close(inTransit)
+		buf := make([]byte, size)
 		for {
-			buf := make([]byte, linkSegment)
 			n, err := from.Read(buf)
 			if err != nil {
 				return
 			}
 			l.change(func() { t.received += n })
-			inTransit <- segment{buf[:n], time.Now()}
+			inTransit <- segment{bytes.Clone(buf[:n]), time.Now()}
 		}
 	}()
 	open := true
