@@ -50,13 +50,10 @@ func BenchmarkBundle(b *testing.B) {
 	}
 	bare := bareTransfer(b, f, bundleSize, rounds)
 	whole, edit := median(fresh[:]), median(edited[:])
-	atMost("a bundle of 1 MB to 1000 lab nodes", whole, "a call", call, limit)
-	atMost("bare TLS, a hash and a synced write of 1 MB, to 1000", bare, "a call", call, limit)
-	fmt.Printf("%-52s %10.2fx\n", "the bundle, as a multiple of that", float64(whole)/float64(bare))
-	atMost("one edit in a bundle of 1 MB to 1000 lab nodes", edit, "a call", call, limit)
-	if max(whole, edit) > limit*call {
-		b.Fail()
-	}
+	atMost(b, "a bundle of 1 MB to 1000 lab nodes", whole, "a call", call, limit)
+	compare("bare TLS, a hash and a synced write of 1 MB, to 1000", bare, "a call", call)
+	compare("the bundle, beside that", whole, "a bare transfer", bare)
+	atMost(b, "one edit in a bundle of 1 MB to 1000 lab nodes", edit, "a call", call, limit)
 }
 
 // writeBundle writes 1 MB: six policies, four files of data, and a random module.

@@ -50,10 +50,10 @@ func BenchmarkConsoleCall(b *testing.B) {
 	const limit = 1.3
 	took, baseline := median(onScreen), median(inShell)
 	ratio := float64(took) / float64(baseline)
-	consoleRow(b, fmt.Sprintf("console: a call to %d nodes ends on screen", len(lab.Names)), ms(took),
+	row(b, fmt.Sprintf("console: a call to %d nodes ends on screen", len(lab.Names)), ms(took),
 		"mco rpc: "+ms(baseline), fmt.Sprintf("%.2fx, at most %gx", ratio, limit), ratio <= limit)
 	peak := float64(memoryOf(b, lab.console.Process, "VmHWM")) / 1e6
-	consoleRow(b, "mco ui at its peak, after 5 such calls", fmt.Sprintf("%.1f MB", peak), "", "under 200 MB", peak < 200)
+	row(b, "mco ui at its peak, after 5 such calls", fmt.Sprintf("%.1f MB", peak), "", "under 200 MB", peak < 200)
 	if os.Getenv("MUSTER_SCREENSHOTS") != "" {
 		lab.tab.Screenshots(fmt.Sprintf("job-own-%d", len(lab.Names)))
 	}
@@ -98,6 +98,6 @@ func BenchmarkConsoleOutput(b *testing.B) {
 	tab.AwaitText("#job-lines", "of 10 lines")
 	delay := millis(browsertest.Eval[float64](tab, "longestDelay"))
 	baseline := millis(browsertest.Eval[float64](tab, wholeOutput))
-	consoleRow(b, "console: longest input delay with 100,000 lines", ms(delay),
+	row(b, "console: longest input delay with 100,000 lines", ms(delay),
 		"all of them in the page: "+ms(baseline), "under 200 ms", delay < 200*time.Millisecond)
 }

@@ -62,15 +62,7 @@ func BenchmarkConsole(b *testing.B) {
 	}
 
 	peak := float64(memoryOf(b, lab.console.Process, "VmHWM")) / 1e6
-	consoleRow(b, fmt.Sprintf("mco ui at its peak, %d nodes", len(lab.Names)), fmt.Sprintf("%.1f MB", peak), "", "under 200 MB", peak < 200)
-}
-
-// consoleRow prints a row, and fails the benchmark if it is a miss.
-func consoleRow(b *testing.B, work, muster, baseline, target string, met bool) {
-	row(work, muster, baseline, target, met)
-	if !met {
-		b.Fail()
-	}
+	row(b, fmt.Sprintf("mco ui at its peak, %d nodes", len(lab.Names)), fmt.Sprintf("%.1f MB", peak), "", "under 200 MB", peak < 200)
 }
 
 // pageCost waits until the page shows a text and has been drawn, and says what that took. The
@@ -111,8 +103,8 @@ func (lab consoleLab) measurePage(b *testing.B, name, path, text string) {
 	usual := median(times) // It sorts them.
 	slowest := times[len(times)-1]
 	work := fmt.Sprintf("console, %d nodes: %s", len(lab.Names), name)
-	consoleRow(b, work+" is usable", ms(slowest), "the slowest of 5; median: "+ms(usual), "within 1 s", slowest <= time.Second)
-	consoleRow(b, work+" loads", fmt.Sprintf("%.0f KB", float64(size)/1e3), "", "under 500 KB", size < 500e3)
+	row(b, work+" is usable", ms(slowest), "the slowest of 5; median: "+ms(usual), "within 1 s", slowest <= time.Second)
+	row(b, work+" loads", fmt.Sprintf("%.0f KB", float64(size)/1e3), "", "under 500 KB", size < 500e3)
 	if os.Getenv("MUSTER_SCREENSHOTS") != "" {
 		lab.tab.Screenshots(fmt.Sprintf("%s-%d", name, len(lab.Names)))
 	}

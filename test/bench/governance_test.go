@@ -69,14 +69,11 @@ func BenchmarkGovernance(b *testing.B) {
 			times []time.Duration
 		}{{"a rule on inputs", tested}, {"one approval", approved}} {
 			took := median(r.times[1:])
-			atMost(c.kind+" to 1000, with "+r.with, took, "without", baseline, limit)
-			if float64(took) > limit*float64(baseline) {
-				b.Fail()
-			}
+			atMost(b, c.kind+" to 1000, with "+r.with, took, "without", baseline, limit)
 		}
 		if c.agent == "rpcutil" {
 			least := baseline + bareApproval(b, len(f.Names), rounds)
-			atMost("that call, two signature checks and a synced write", least, "without", baseline, limit)
+			compare("that call, two signature checks and a synced write", least, "without", baseline)
 		}
 	}
 }

@@ -81,18 +81,12 @@ func benchmarkHistory(b *testing.B, size int) {
 	}
 	for i, search := range searches {
 		work := fmt.Sprintf("%s among %d jobs, %d brokers", search.name, manyJobs, size)
-		atMost(work, times[1][i], fmt.Sprint("among ", fewJobs), times[0][i], 3)
-		if times[1][i] > 3*times[0][i] {
-			b.Fail()
-		}
+		atMost(b, work, times[1][i], fmt.Sprint("among ", fewJobs), times[0][i], 3)
 	}
 	measureActivity(b, f, size)
 	grown := float64(memories[1]-memories[0]) / 1e6
-	row(fmt.Sprintf("a broker's growth with %d jobs, %d brokers", manyJobs, size), fmt.Sprintf("%.1f MB", grown),
+	row(b, fmt.Sprintf("a broker's growth with %d jobs, %d brokers", manyJobs, size), fmt.Sprintf("%.1f MB", grown),
 		fmt.Sprintf("with %d: %.1f MB", fewJobs, float64(memories[0])/1e6), "at most 100 MB", grown <= 100)
-	if grown > 100 {
-		b.Fail()
-	}
 }
 
 // measureActivity times the count for the console's chart, until the broker has counted every job.
@@ -110,10 +104,10 @@ func measureActivity(b *testing.B, f *fleettest.Fleet, brokers int) {
 		}
 	}
 	slowest := slices.Max(times)
-	row(fmt.Sprintf("counting %d jobs by hour, %d brokers", jobs, brokers), ms(slowest),
+	row(b, fmt.Sprintf("counting %d jobs by hour, %d brokers", jobs, brokers), ms(slowest),
 		fmt.Sprintf("the slowest of %d parts", len(times)), "under 1 s", slowest < time.Second)
-	if slowest >= time.Second || jobs != manyJobs {
-		b.Fail()
+	if jobs != manyJobs {
+		b.Errorf("the broker counted %d jobs, want %d", jobs, manyJobs)
 	}
 }
 

@@ -52,8 +52,5 @@ func factsTable(b *testing.B, f *fleettest.Fleet, brokers string) {
 	}
 	call := sample(b, ping(f, "--timeout", "60"))
 	took := sample(b, table)
-	atMost(fmt.Sprintf("three facts of %d nodes, %s", len(f.Names), brokers), took, "one call", call, 1)
-	if took >= call {
-		b.Error("the table took as long as a call")
-	}
+	atMost(b, fmt.Sprintf("three facts of %d nodes, %s", len(f.Names), brokers), took, "one call", call, 1)
 }

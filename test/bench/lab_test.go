@@ -65,7 +65,7 @@ func BenchmarkLab(b *testing.B) {
 			f, emptyBroker := startLab(b, size.nodes)
 			work := fmt.Sprintf("%d lab nodes", size.nodes)
 			first := timed(b, ping(f)())
-			atMost(work, sample(b, ping(f)), "floor", baseline, size.limit)
+			atMost(b, work, sample(b, ping(f)), "floor", baseline, size.limit)
 			fmt.Printf("%-52s %11s\n", work+", an operator's first call", ms(first))
 			switch size.nodes {
 			case 100:
@@ -76,7 +76,7 @@ func BenchmarkLab(b *testing.B) {
 				brokerMemory(b, f, emptyBroker)
 				if pickAmong100 > 0 {
 					took := sample(b, ping(f, "-F", "picked=yes"))
-					atMost("a fact filter that picks 10 of 10000", took, "10 of 100", pickAmong100, 3)
+					atMost(b, "a fact filter that picks 10 of 10000", took, "10 of 100", pickAmong100, 3)
 				}
 				streaming(b, f)
 				restart(b, f)
@@ -89,7 +89,7 @@ func BenchmarkLab(b *testing.B) {
 // was empty. It must be called straight after calls to the whole fleet.
 func brokerMemory(b *testing.B, f *fleettest.Fleet, empty int64) {
 	perNode := float64(memoryOf(b, f.Broker, private)-empty) / float64(len(f.Names)) / 1e3
-	row("the broker in use, for each node with 200 facts", fmt.Sprintf("%.1f KB", perNode), "", "at most 100 KB", perNode <= 100)
+	row(b, "the broker in use, for each node with 200 facts", fmt.Sprintf("%.1f KB", perNode), "", "at most 100 KB", perNode <= 100)
 }
 
 // recordCost compares calls with and without a job record, through the Go API.
@@ -104,7 +104,7 @@ func recordCost(b *testing.B, f *fleettest.Fleet) {
 		fleettest.Check(b, err)
 		times[req.NoRecord] = append(times[req.NoRecord], summary.Elapsed)
 	}
-	atMost("1000 lab nodes, with a job record (Go API)", median(times[false]), "without", median(times[true]), 1.1)
+	atMost(b, "1000 lab nodes, with a job record (Go API)", median(times[false]), "without", median(times[true]), 1.1)
 }
 
 type counter int64
@@ -119,7 +119,7 @@ func streaming(b *testing.B, f *fleettest.Fleet) {
 	cmd := f.Command("mco", "rpc", "rpcutil", "inventory", "--json", "--timeout", "120")
 	cmd.Stdout = &printed
 	peak := float64(peakRSS(b, cmd)) / 1e6
-	row(fmt.Sprintf("mco streaming %d replies of %.1f KB", len(f.Names), float64(printed)/float64(len(f.Names))/1e3),
+	row(b, fmt.Sprintf("mco streaming %d replies of %.1f KB", len(f.Names), float64(printed)/float64(len(f.Names))/1e3),
 		fmt.Sprintf("%.1f MB", peak), "", "at most 100 MB", peak <= 100)
 }
 
@@ -134,7 +134,7 @@ func restart(b *testing.B, f *fleettest.Fleet) {
 		out, _ := findAll(f).Output()      // It fails while there are none.
 		return strings.Count(string(out), "\n") == len(f.Names)
 	})
-	atMost(fmt.Sprintf("%d nodes back after a broker restart", len(f.Names)), time.Since(start), "bare TLS handshakes", baseline, 3)
+	atMost(b, fmt.Sprintf("%d nodes back after a broker restart", len(f.Names)), time.Since(start), "bare TLS handshakes", baseline, 3)
 }
 
 func findAll(f *fleettest.Fleet) *exec.Cmd {

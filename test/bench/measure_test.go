@@ -22,23 +22,32 @@ import (
 	"example.org/muster/internal/testkit/fleettest"
 )
 
-func verdict(met bool) string {
-	if met {
-		return "met"
-	}
-	return "MISSED"
+func printRow(work, muster, baseline, goal, verdict string) {
+	fmt.Printf("%-52s %11s   %-38s %-22s %s\n", work, muster, baseline, goal, verdict)
 }
 
-func row(work, muster, baseline, target string, met bool) {
-	fmt.Printf("%-52s %11s   %-38s %-22s %s\n", work, muster, baseline, target, verdict(met))
+// row prints a row that has a goal, and fails the benchmark if the goal is missed.
+func row(b *testing.B, work, muster, baseline, goal string, met bool) {
+	verdict := "met"
+	if !met {
+		verdict = "MISSED"
+		b.Fail()
+	}
+	printRow(work, muster, baseline, goal, verdict)
 }
 
 func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 
-// atMost prints a row whose goal is a time within a multiple of its baseline.
-func atMost(work string, took time.Duration, name string, baseline time.Duration, limit float64) {
+// atMost prints a row whose goal is a time within a multiple of its baseline, and fails the
+// benchmark if the goal is missed.
+func atMost(b *testing.B, work string, took time.Duration, name string, baseline time.Duration, limit float64) {
 	ratio := float64(took) / float64(baseline)
-	row(work, ms(took), fmt.Sprintf("%s: %s", name, ms(baseline)), fmt.Sprintf("%.2fx, at most %gx", ratio, limit), ratio <= limit)
+	row(b, work, ms(took), name+": "+ms(baseline), fmt.Sprintf("%.2fx, at most %gx", ratio, limit), ratio <= limit)
+}
+
+// compare prints a time as a multiple of its baseline. The row has no goal.
+func compare(work string, took time.Duration, name string, baseline time.Duration) {
+	printRow(work, ms(took), name+": "+ms(baseline), fmt.Sprintf("%.2fx", float64(took)/float64(baseline)), "")
 }
 
 // timed runs a command that must succeed, with its output to the null device.

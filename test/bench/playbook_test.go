@@ -29,5 +29,5 @@ func BenchmarkPlaybook(b *testing.B) {
 			calls[round] += timed(b, call())
 		}
 	}
-	atMost("a playbook of ten steps on 1000 lab nodes", median(playbooks[:]), "ten calls", median(calls[:]), 1.5)
+	atMost(b, "a playbook of ten steps on 1000 lab nodes", median(playbooks[:]), "ten calls", median(calls[:]), 1.5)
 }

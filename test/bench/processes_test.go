@@ -24,7 +24,7 @@ func BenchmarkVersion(b *testing.B) {
 		ours = append(ours, timed(b, exec.Command(mco, "version")))
 		theirs = append(theirs, timed(b, exec.Command(empty)))
 	}
-	atMost("mco version", median(ours), "empty Go program", median(theirs), 3)
+	atMost(b, "mco version", median(ours), "empty Go program", median(theirs), 3)
 }
 
 // BenchmarkIdle watches a node with every agent and its built-in facts, once it
@@ -44,9 +44,9 @@ func BenchmarkIdle(b *testing.B) {
 	share := 100 * float64(cpu(b, node.PID())-before) / float64(watch)
 	for _, kind := range []struct{ name, field string }{{"private", private}, {"resident", resident}} {
 		size := float64(memoryOf(b, node, kind.field)) / 1e6
-		row("an idle mcod, "+kind.name+" memory", fmt.Sprintf("%.1f MB", size), "", "at most 20 MB", size <= 20)
+		row(b, "an idle mcod, "+kind.name+" memory", fmt.Sprintf("%.1f MB", size), "", "at most 20 MB", size <= 20)
 	}
-	row("an idle mcod, processor", fmt.Sprintf("%.3f%%", share), "", "under 0.1%", share < 0.1)
+	row(b, "an idle mcod, processor", fmt.Sprintf("%.3f%%", share), "", "under 0.1%", share < 0.1)
 }
 
 // BenchmarkProcesses needs Debian's mcollective, mcollective-client and activemq.
@@ -75,6 +75,6 @@ func BenchmarkProcesses(b *testing.B) {
 			return exec.Command("/usr/bin/mco", append([]string{"rpc", "rpcutil", "ping", "--json", "--config", config}, c.flags...)...)
 		})
 		ratio := float64(theirs) / float64(ours)
-		row("100 mcod processes", ms(ours), c.name+": "+ms(theirs), fmt.Sprintf("%.1fx faster, of %gx", ratio, c.want), ratio >= c.want)
+		row(b, "100 mcod processes", ms(ours), c.name+": "+ms(theirs), fmt.Sprintf("%.1fx faster, of %gx", ratio, c.want), ratio >= c.want)
 	}
 }
