@@ -54,7 +54,9 @@ func (a *app) explainUnknownCommand(root *cobra.Command, cause error) {
 	}
 }
 
-func (a *app) newApplicationCommand(cfg *config.Config, file string, application rubyclient.Application) *cobra.Command {
+func (a *app) newApplicationCommand(
+	cfg *config.Config, file string, application rubyclient.Application,
+) *cobra.Command {
 	run := func(_ *cobra.Command, args []string) error {
 		if err := rubyclient.CheckLibdir(application.Libdir); err != nil {
 			return fmt.Errorf("the application %s is not loaded: %w", application.Name, err)

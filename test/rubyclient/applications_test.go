@@ -27,7 +27,7 @@ func TestAnApplication(t *testing.T) {
 	addLibdir(t, f, "testdata/site")
 	f.Append(f.UserConfig(f.User), "plugin.greet.prefix = Dear")
 
-	f.MCO("greet", "Ann", "-w", "hi", "--tag", "a", "--tag", "b", "--no-loud", "--reason", "!", "-F", "hostname=node2").Expect(0,
+	f.MCO(strings.Fields("greet Ann -w hi --tag a --tag b --no-loud --reason ! -F hostname=node2")...).Expect(0,
 		`Dear {"loud":false,"name":"Ann","reason":"!","tag":["a","b"],"times":1,"word":"hi"}`,
 		"Summary of Value:\n\n   node2 = 1", "Finished processing 1 / 1 hosts")
 	f.MCO("greet", "Ann", "-w", "hi", "-I", "node1.lab", "-I", "gone.lab", "-j").Expect(2, `"sender":"node1.lab"`)
@@ -82,6 +82,8 @@ func TestASitesOwnAgentAndApplication(t *testing.T) {
 
 	f.MCO("stock", "--all").Expect(0, node+`: item="bolt"`)
 	f.MCO("stock").Expect(1, "there is no filter")
-	summaries := `stock = rpcclient("stock"); %w[tiny total].each { |a| stock.send(a); printrpcstats :summarize => true }`
-	f.MCO("ruby", script(t, summaries), "--all").Expect(0, "0.000400", "biggest 7")
+	summaries := `stock = rpcclient("stock")
+		%w[tiny total].each { |action| stock.send(action); printrpcstats :summarize => true }
+		printrpc stock.text`
+	f.MCO("ruby", script(t, summaries), "--all").Expect(0, "0.000400", "biggest 7", "\n\t\"seven\"\n")
 }

@@ -5,12 +5,15 @@ package rubyclient
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/creack/pty"
 
 	"example.org/muster/internal/testkit/fleettest"
 )
@@ -64,6 +67,29 @@ func TestAChangeNeedsAChoiceOfNodes(t *testing.T) {
 	f.MCO("ruby", change, "--all").Expect(0)
 	f.MCO("ruby", "--all", change).Expect(0)
 	m.Expect("node1.lab", "node1.lab", "node2.lab", "node2.lab", "node2.lab")
+}
+
+func TestATerminalIsAskedOnceForEachCall(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "1", "--agents", "shell")
+	m := f.Mark()
+	twice := script(t, `shell = rpcclient("shell"); 2.times { shell.run(`+marking(m, "")+`) }`)
+	answer := func(text string) fleettest.Result {
+		keys, tty, err := pty.Open()
+		fleettest.Check(t, err)
+		defer keys.Close()
+		defer tty.Close()
+		go io.Copy(io.Discard, keys) //nolint:errcheck // It ends with an error when the terminal closes.
+		_, err = keys.WriteString(text)
+		fleettest.Check(t, err)
+		cmd := f.Command("mco", "ruby", twice)
+		cmd.Stdin, cmd.Stderr = tty, tty
+		return fleettest.Start(t, cmd).Wait()
+	}
+	answer("n\n").Expect(1)
+	m.Expect()
+	answer("y\nn\n").Expect(0)
+	m.Expect("node1.lab", "node1.lab")
 }
 
 func TestBatchesStop(t *testing.T) {

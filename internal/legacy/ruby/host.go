@@ -10,11 +10,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -96,14 +94,7 @@ type Answer struct {
 
 // NewJob returns a job for the named agent. The caller sets its Task.
 func NewJob(cfg *config.Config, name, ddl string) Job {
-	// An agent may read any plugin's settings, except those that hold the fleet's credentials.
-	settings := cfg.Sub("plugin")
-	maps.DeleteFunc(settings, func(key, _ string) bool {
-		plugin, _, _ := strings.Cut(key, ".")
-		return slices.Contains([]string{
-			"psk", "nats", "activemq", "rabbitmq", "redis", "sshkey", "aes", "sdb",
-		}, plugin)
-	})
+	settings := PluginSettings(cfg)
 	for key := range settings {
 		// MCollective knows fewer ways to write a boolean.
 		if agent, isSwitch := strings.CutSuffix(key, ".activate_agent"); isSwitch {

@@ -2,6 +2,7 @@ package ruby
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"example.org/muster/internal/config"
@@ -10,10 +11,13 @@ import (
 // Interpreter returns the Ruby that runs a site's code.
 func Interpreter(cfg *config.Config) string { return findRuby(cfg) }
 
-// PluginSettings returns the plugin.* settings that a site's scripts may read. They are those of an
-// agent, without the switches that activate agents.
+// PluginSettings returns the plugin.* settings that a site's Ruby code may read. They are all but
+// those that hold the fleet's credentials.
 func PluginSettings(cfg *config.Config) map[string]string {
-	settings := NewJob(cfg, "", "").PluginConf
-	maps.DeleteFunc(settings, func(key, _ string) bool { return strings.HasSuffix(key, ".activate_agent") })
+	settings := cfg.Sub("plugin")
+	maps.DeleteFunc(settings, func(key, _ string) bool {
+		plugin, _, _ := strings.Cut(key, ".")
+		return slices.Contains([]string{"psk", "nats", "activemq", "rabbitmq", "redis", "sshkey", "aes", "sdb"}, plugin)
+	})
 	return settings
 }

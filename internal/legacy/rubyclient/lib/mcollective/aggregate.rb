@@ -128,7 +128,9 @@ module MCollective
     end
 
     def summarize
-      summaries = @functions.map { |function| attempt(function.output_name, :summarize) { function.summarize.tap(&:to_s) } }
+      summaries = @functions.map do |function|
+        attempt(function.output_name, :summarize) { function.summarize.tap(&:to_s) } # A bad format fails in to_s.
+      end
       summaries.compact.sort_by { |summary| summary.result[:output].to_s }
     end
 

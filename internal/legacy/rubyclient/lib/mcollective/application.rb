@@ -130,7 +130,8 @@ module MCollective
       application_options[:usage].each { |text| parser.separator "Usage: #{text}" }
       parser.separator "\nApplication Options" unless application_cli_arguments.empty?
       application_cli_arguments.each { |option| application_define_option(parser, option) }
-      RPC::Helpers.add_simplerpc_options(parser, shared) unless application_options[:exclude_arg_sections].include?("rpc")
+      excluded = application_options[:exclude_arg_sections]
+      RPC::Helpers.add_simplerpc_options(parser, shared) unless excluded.include?("rpc")
     end
 
     def application_define_option(parser, option)

@@ -68,7 +68,9 @@ module MCollective
     end
 
     def add_discovery_options
-      @parser.on("--dm", "--disc-method METHOD", "Find nodes by roster, mc, flatfile or stdin") { |name| discover_by(name) }
+      @parser.on("--dm", "--disc-method METHOD", "Find nodes by roster, mc, flatfile or stdin") do |name|
+        discover_by(name)
+      end
       @parser.on("--do", "--disc-option FILE", "Name the file of --dm flatfile") do |file|
         @options[:discovery_options] << file
       end
@@ -89,9 +91,9 @@ module MCollective
       @parser.on("-F", "--wf", "--with-fact TEST", "Nodes whose fact passes this test") do |test|
         add["fact", Util.parse_fact_string(test)]
       end
-      @parser.on("-C", "--wc", "--with-class CLASS", "Nodes with this class or /pattern/") { |name| add["cf_class", name] }
-      @parser.on("-A", "--wa", "--with-agent AGENT", "Nodes with this agent or /pattern/") { |name| add["agent", name] }
-      @parser.on("-I", "--wi", "--with-identity NAME", "Nodes with this name or /pattern/") { |name| add["identity", name] }
+      @parser.on("-C", "--wc", "--with-class CLASS", "Nodes with this class or /pattern/") { |c| add["cf_class", c] }
+      @parser.on("-A", "--wa", "--with-agent AGENT", "Nodes with this agent or /pattern/") { |a| add["agent", a] }
+      @parser.on("-I", "--wi", "--with-identity NAME", "Nodes with this name or /pattern/") { |i| add["identity", i] }
       @parser.on("-W", "--with TERMS", "Nodes with all these facts and classes") do |terms|
         raise "the filter of -W is empty" if terms.split.empty?
 

@@ -44,7 +44,9 @@ module MCollective
       return if options[:output_format] == :json
 
       stats = RPC.latest_stats
-      puts stats ? stats.report(flags.fetch(:caption, "rpc stats"), flags[:summarize], options[:verbose]) : "no stats to display"
+      return puts "no stats to display" unless stats
+
+      puts stats.report(flags.fetch(:caption, "rpc stats"), flags[:summarize], options[:verbose])
     end
 
     def empty_filter?(options)

@@ -14,10 +14,11 @@ module MCollective
         raise Unsupported, "the filter key #{unknown.first.inspect}" unless unknown.empty?
 
         items = ->(key) { [given.fetch(key, [])].flatten }
+        agents = items["agent"].reject { |name| name.is_a?(ImpliedAgent) && name == called }
         {
           :facts => items["fact"].map { |fact| fact_test(fact) },
           :classes => items["cf_class"].map { |name| text(name) },
-          :agents => items["agent"].reject { |name| name.is_a?(ImpliedAgent) && name == called }.map { |name| text(name) },
+          :agents => agents.map { |name| text(name) },
           :identities => items["identity"].map { |name| text(name) },
           :select => [given.fetch("compound", [])].flatten(1).map { |tokens| Matcher.expression(tokens) }
         }

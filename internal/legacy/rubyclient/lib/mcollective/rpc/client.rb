@@ -4,7 +4,9 @@ module MCollective
     # which also reaches private methods, so the names of those begin with an underscore.
     class Client
       # These methods of MCollective's client must not be taken for actions.
-      UNSUPPORTED = %i[client help new_request call_agent call_agent_batched fire_and_forget_request validate_request].freeze
+      UNSUPPORTED = %i[
+        client help new_request call_agent call_agent_batched fire_and_forget_request validate_request
+      ].freeze
 
       attr_accessor :verbose, :progress, :filter, :ttl, :batch_sleep_time, :limit_seed, :max_failures, :reason
       attr_reader :agent, :config, :stats, :output_format, :limit_targets, :limit_method, :batch_size,
@@ -70,7 +72,8 @@ module MCollective
       end
 
       def limit_method=(method)
-        raise "the limit method #{method.inspect} is neither :first nor :random" unless %w[first random].include?(method.to_s)
+        known = %w[first random].include?(method.to_s)
+        raise "the limit method #{method.inspect} is neither :first nor :random" unless known
 
         @limit_method = method.to_sym
       end
@@ -149,8 +152,8 @@ module MCollective
 
       # custom_request calls those of the nodes that pass its filter. It ignores the client's filter and limit.
       def custom_request(action, arguments, nodes, filter = {}, &block)
-        selection = {:nodes => Helpers.extract_hosts_from_array(nodes), :filter => Muster::Selection.filter(filter, agent)}
-        _call(action, arguments, selection, &block)
+        names = Helpers.extract_hosts_from_array(nodes)
+        _call(action, arguments, {:nodes => names, :filter => Muster::Selection.filter(filter, agent)}, &block)
       end
 
       # There is no connection to close, because each call makes its own.
@@ -197,12 +200,14 @@ module MCollective
 
       # Every node answers the agent "discovery", though none lists it.
       def _require_agent
-        filter["agent"] = filter["agent"].to_a | [Muster::Selection::ImpliedAgent.new(agent)] unless agent == "discovery"
+        return if agent == "discovery"
+
+        filter["agent"] = filter["agent"].to_a | [Muster::Selection::ImpliedAgent.new(agent)]
       end
 
       # MCollective drops a filter of nil, which widens the call.
       def _add_filter(key, item)
-        raise "the #{key.sub('cf_', '')} filter is nil" if item.nil?
+        raise "the #{key.sub('cf_', '')} filter is #{item.inspect}" if item.nil? || item == []
 
         filter[key] = filter[key].to_a | [item]
         reset
@@ -226,7 +231,8 @@ module MCollective
       end
 
       def _connection
-        {:collective => collective, :online => !!@given[:online_only], :connection_timeout => @given[:connection_timeout]}
+        {:collective => collective, :online => !!@given[:online_only],
+         :connection_timeout => @given[:connection_timeout]}
       end
 
       def _selection(called)

@@ -56,7 +56,9 @@ module MCollective
           end
           parser.on("-1", "--one", "Call only one node") { options[:mcollective_limit_targets] = 1 }
           store[:limit_seed, "--limit-seed NUMBER", Integer, "Choose them at random, repeatably"]
-          parser.on("-j", "--json", "Print results as JSON") { options.update(:output_format => :json, :progress_bar => false) }
+          parser.on("-j", "--json", "Print results as JSON") do
+            options.update(:output_format => :json, :progress_bar => false)
+          end
           store[:force_display_mode, "--display MODE", {"ok" => :ok, "failed" => :failed, "all" => :always},
                 "Show the replies that are ok or failed, or all"]
           parser.on("--np", "--no-progress", "Has no effect") { options[:progress_bar] = false }
@@ -79,10 +81,13 @@ module MCollective
           status = result[:statuscode]
           name = STATUS_NAMES.fetch(status, STATUS_NAMES.last)
           text = "#{result[:sender].ljust(40)} #{status.zero? ? '' : Util.colorize(:red, name)}\n"
-          result[:statusmsg] == "OK" ? text : "#{text}   #{Util.colorize(:yellow, Util.printable(result[:statusmsg]))}\n"
+          message = Util.printable(result[:statusmsg])
+          message == "OK" ? text : "#{text}   #{Util.colorize(:yellow, message)}\n"
         end
 
         def outputs(data, interface)
+          return "\n#{Util.printable(data.pretty_inspect).chomp.gsub(/^/, "\t")}" unless data.is_a?(Hash)
+
           rows = data.sort_by { |name, _| name.to_s }.map { |name, value| [label(interface, name), value] }
           width = rows.map { |name, _| name.size }.max.to_i + 3
           rows.map do |name, value|
@@ -93,12 +98,15 @@ module MCollective
 
         def verbose(result)
           text = "#{result[:sender].ljust(40)}: #{result[:statusmsg]}\n"
-          text += "#{result[:data].pretty_inspect.split("\n").map { |line| "    #{line}" }.join}\n\n" if result[:statuscode] <= 1
+          lines = result[:data].pretty_inspect.split("\n")
+          text += "#{lines.map { |line| "    #{line}" }.join}\n\n" if result[:statuscode] <= 1
           Util.printable(text)
         end
 
         def flattened(result)
-          result[:statuscode].zero? ? Util.printable(result[:data].pretty_inspect) : heading(result)
+          return heading(result) unless result[:statuscode].zero?
+
+          Util.printable(result[:data].is_a?(String) ? result[:data] : result[:data].pretty_inspect)
         end
       end
     end

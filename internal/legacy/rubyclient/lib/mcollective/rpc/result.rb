@@ -13,8 +13,15 @@ module MCollective
         data = Muster::ReplyHash.new
         entry["data"].to_h.each { |name, value| data[name.to_sym] = Muster::ReplyHash.convert(value, !facts) }
         fields = %w[sender statuscode statusmsg].map { |name| [name.to_sym, entry[name]] }.to_h
-        new(entry["agent"], entry["action"], fields.merge(:data => data), ddl)
+        new(entry["agent"], entry["action"], fields.merge(:data => unwrap(data, entry, ddl)), ddl)
       end
+
+      # A node puts a reply that is not a hash under the key "data", which the action then does not declare.
+      def self.unwrap(data, entry, ddl)
+        declared = ddl.action_interface(entry["action"]).dig(:output, :data)
+        data.keys == [:data] && !data[:data].is_a?(Hash) && !declared ? data[:data] : data
+      end
+      private_class_method :unwrap
 
       def initialize(agent, action, results = {}, ddl = nil)
         @agent = agent

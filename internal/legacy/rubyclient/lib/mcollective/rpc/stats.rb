@@ -71,9 +71,12 @@ module MCollective
           [Helpers.label(ddl && ddl.action_interface(summary.action), output), text]
         end
         aggregate_failures.each do |failure|
-          sections << [Util.printable(failure[:name]), "  Could not compute summary - #{Util.printable(failure[:message])}"]
+          name, message = failure.values_at(:name, :message).map { |text| Util.printable(text) }
+          sections << [name, "  Could not compute summary - #{message}"]
         end
-        sections.map { |title, text| "#{Util.colorize(:bold, "Summary of #{title}:")}\n\n#{text.gsub(/^/, '   ')}\n\n" }.join
+        sections.map do |title, text|
+          "#{Util.colorize(:bold, "Summary of #{title}:")}\n\n#{text.gsub(/^/, '   ')}\n\n"
+        end.join
       end
 
       def no_response_report
