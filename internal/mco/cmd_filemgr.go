@@ -54,13 +54,17 @@ func runFilemgr(ctx context.Context, a *app, opts filemgrOptions, args []string)
 }
 
 func (a *app) filemgrView(action string, noop, details bool) view {
-	return a.grouped(func(r client.Result) string {
+	v := a.grouped(func(r client.Result) string {
 		if action == "status" && r.Outcome == client.OK {
 			return describeFile(r, details)
 		}
 		pastTense := strings.TrimSuffix(action, "e") + "ed"
 		return describeChange(r, noop, pastTense, action)
 	})
+	if action == "status" && !details {
+		return a.statusLines(v, nameOnLeft, textOutput("output"))
+	}
+	return v
 }
 
 func describeFile(r client.Result, details bool) string {

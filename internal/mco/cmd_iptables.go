@@ -3,6 +3,7 @@ package mco
 import (
 	"cmp"
 	"context"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -52,7 +53,17 @@ func runIptables(ctx context.Context, a *app, opts iptablesOptions, args []strin
 	if opts.silent {
 		opts.call.given.Detach = true
 	}
-	return a.callAction(ctx, opts.actionOptions, "iptables", opts.action, a.successes(opts.describe))
+	v := a.successes(opts.describe)
+	if opts.action == "isblocked" {
+		v = a.isBlockedView()
+	}
+	return a.callAction(ctx, opts.actionOptions, "iptables", opts.action, v)
+}
+
+func (a *app) isBlockedView() view {
+	return a.statusLines(a.successes(describeIsBlocked), nameOnRight, func(r client.Result) string {
+		return strconv.FormatBool(decode[struct{ Blocked bool }](r).Blocked)
+	})
 }
 
 func describeIsBlocked(r client.Result) string {

@@ -126,7 +126,38 @@ func (a *app) packageView(action string, noop bool) view {
 	withName, _ := packageActions()
 	v := a.grouped(func(r client.Result) string { return describePackage(r, action, noop, a.verbose) })
 	v.noAggregates = !slices.Contains(withName, action) || action == "search"
+	switch action {
+	case "status":
+		return a.statusLines(v, nameOnRight, packageState)
+	case "count", "md5":
+		return a.statusLines(v, nameOnRight, textOutput("output"))
+	case "checkupdates", "apt_checkupdates", "yum_checkupdates":
+		return a.statusLines(v, nameOnRight, outdatedNames)
+	}
 	return v
+}
+
+// packageState returns NAME-VERSION.ARCH, or the word for a package that is not installed.
+func packageState(r client.Result) string {
+	p := decode[struct{ Name, Ensure, Arch string }](r)
+	switch {
+	case p.Ensure == "absent" || p.Ensure == "purged":
+		return p.Ensure
+	case p.Arch == "":
+		return p.Name + "-" + p.Ensure
+	}
+	return p.Name + "-" + p.Ensure + "." + p.Arch
+}
+
+func outdatedNames(r client.Result) string {
+	reply := decode[struct {
+		Outdated []packageOffer `json:"outdated_packages"`
+	}](r)
+	var names []string
+	for _, offer := range reply.Outdated {
+		names = append(names, offer.Package)
+	}
+	return strings.Join(names, " ")
 }
 
 // A packageOffer is a version that a repository offers.

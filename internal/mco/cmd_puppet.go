@@ -9,9 +9,8 @@ import (
 )
 
 func newPuppetCommand(a *app) *cobra.Command {
-	statusView := func() view { return a.successes(describePuppet) }
 	return parent("puppet", "Run, lock and inspect Puppet on nodes",
-		newPuppetReportCommand(a, "status", "Show what Puppet is doing on each node", "status", statusView),
+		newPuppetReportCommand(a, "status", "Show what Puppet is doing on each node", "status", a.puppetStatusView),
 		newPuppetReportCommand(a, "count", "Count the nodes in each state", "status", a.puppetCountView),
 		newPuppetReportCommand(a, "summary", "Summarize the last runs", "last_run_summary", a.puppetSummaryView),
 		newPuppetLockCommand(a, "disable", "Keep Puppet from running, with MESSAGE as the reason"),

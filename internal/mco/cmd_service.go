@@ -38,7 +38,11 @@ func runService(ctx context.Context, a *app, opts actionOptions, args []string) 
 }
 
 func (a *app) serviceView(action string, noop bool) view {
-	return a.grouped(func(r client.Result) string { return describeService(r, action, noop) })
+	v := a.grouped(func(r client.Result) string { return describeService(r, action, noop) })
+	if action == "status" {
+		return a.statusLines(v, nameOnRight, textOutput("status"))
+	}
+	return v
 }
 
 func describeService(r client.Result, action string, noop bool) string {

@@ -40,11 +40,11 @@ func (a *app) jobView(j *client.Job) view {
 	case "iptables block", "iptables unblock":
 		return a.successes(textOutput("output"))
 	case "iptables isblocked":
-		return a.successes(describeIsBlocked)
+		return a.isBlockedView()
 	case "iptables listblocked":
 		return a.successes(describeBlockedList)
 	case "puppet status":
-		return a.successes(describePuppet)
+		return a.puppetStatusView()
 	case "puppet last_run_summary":
 		return a.puppetSummaryView()
 	case "puppet enable", "puppet disable":

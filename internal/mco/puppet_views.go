@@ -27,6 +27,10 @@ func describePuppet(r client.Result) string {
 	return status.Message
 }
 
+func (a *app) puppetStatusView() view {
+	return a.statusLines(a.successes(describePuppet), nameOnRight, textOutput("message"))
+}
+
 func (a *app) puppetCountView() view {
 	var enabled, applying, daemons, idling int
 	tally := func(n *int, condition bool) {
