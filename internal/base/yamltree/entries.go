@@ -9,8 +9,8 @@ import (
 
 // An Entry is one key of a map, with its value.
 type Entry struct {
-	Name  string
-	Value *yaml.Node
+	Name       string
+	Key, Value *yaml.Node
 }
 
 // KeyRules say how [Entries] reads keys.
@@ -52,7 +52,7 @@ func Entries(mapping *yaml.Node, rules KeyRules) ([]Entry, error) {
 		switch {
 		case !repeated:
 			index[name] = len(entries)
-			entries = append(entries, Entry{name, value})
+			entries = append(entries, Entry{name, key, value})
 		case rules.LastWins:
 			entries[earlier].Value = value
 		default:

@@ -1,6 +1,7 @@
 package datatree
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -32,6 +33,7 @@ func Merge(earlier, layer *Node) (*Node, error) {
 		return earlier, nil
 	}
 	earlier.Items = append(earlier.Items, layer.Items...)
+	earlier.template = cmp.Or(earlier.template, layer.template)
 	for _, key := range slices.Sorted(maps.Keys(layer.Fields)) {
 		merged, err := Merge(earlier.Fields[key], layer.Fields[key])
 		if err != nil {
@@ -48,6 +50,7 @@ func overlay(base, top *Node) *Node {
 		return top
 	}
 	base.Items = append(base.Items, top.Items...)
+	base.template = cmp.Or(base.template, top.template)
 	for key, field := range top.Fields {
 		base.Fields[key] = overlay(base.Fields[key], field)
 	}
@@ -55,12 +58,15 @@ func overlay(base, top *Node) *Node {
 }
 
 func subtract(from, unwanted *Node) {
+	from.template = cmp.Or(from.template, unwanted.template)
 	for key := range unwanted.Fields {
 		delete(from.Fields, key)
 	}
 	listed := make(map[string]bool, len(unwanted.Items))
 	for _, item := range unwanted.Items {
 		listed[string(item.JSON())] = true
+		source, _ := item.firstTemplate(nil)
+		from.template = cmp.Or(from.template, source)
 	}
 	from.Items = slices.DeleteFunc(from.Items, func(item *Node) bool { return listed[string(item.JSON())] })
 }

@@ -36,6 +36,9 @@ type Node struct {
 
 	literal  string   // The JSON of a Bool or Number.
 	strategy strategy // What the marker of a List or Map asked for.
+	// template is the source of Jinja in a String's text, in a Map's keys, or in what a layer has
+	// removed from a List or Map. It is "" if there is none.
+	template string
 }
 
 // Empty returns the empty map into which the first layer is merged.

@@ -1,6 +1,7 @@
 package datatree
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -51,7 +52,7 @@ func (p parser) locate(err error) error {
 	}
 	message := mistake.Message
 	if mistake.Reason == yamltree.NonScalarKey {
-		message += "; layers are not templates, so quote a value that begins with {{"
+		message += "; layers are not templates, so write a value that begins with {{ as !!str \"{{ ... }}\""
 	}
 	return fmt.Errorf("%s:%d: %s", p.file, mistake.Line, message)
 }
@@ -67,7 +68,16 @@ func (p parser) value(y *yaml.Node, inList bool) (*Node, error) {
 	}
 	n.Text = y.Value
 	n.Kind, n.literal = scalar(y)
+	n.template = p.templateSource(y)
 	return n, nil
+}
+
+// templateSource returns "FILE:LINE" if a scalar has Jinja and no tag, and otherwise "".
+func (p parser) templateSource(y *yaml.Node) string {
+	if y.Style&yaml.TaggedStyle != 0 || !hasTemplate(y.Value) {
+		return ""
+	}
+	return (&Node{File: p.file, Line: y.Line}).Source()
 }
 
 func (p parser) fillList(n *Node, y *yaml.Node, inList bool) error {
@@ -103,6 +113,7 @@ func (p parser) fillMap(n *Node, y *yaml.Node, inList bool) error {
 	}
 	n.Kind, n.Fields = Map, make(map[string]*Node, len(entries))
 	for _, entry := range entries {
+		n.template = cmp.Or(n.template, p.templateSource(entry.Key))
 		n.Fields[entry.Name], err = p.value(entry.Value, inList)
 		if err != nil {
 			return err

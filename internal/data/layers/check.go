@@ -27,7 +27,15 @@ func CheckFile(name string, content []byte) error {
 	case name == stackFile:
 		_, err = parseStack(string(text))
 	default:
-		_, err = datatree.Parse(name, text)
+		err = checkLayer(name, text)
 	}
 	return err
+}
+
+func checkLayer(name string, text []byte) error {
+	layer, err := datatree.Parse(name, text)
+	if err != nil {
+		return err
+	}
+	return layer.CheckTemplates(nil, joinKey)
 }

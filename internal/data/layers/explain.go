@@ -76,6 +76,9 @@ func (d *Data) Explain(key string) (*Explanation, error) {
 		}
 		e.Steps = append(e.Steps, Step{layer, effect})
 	})
+	if err == nil && hit == nil {
+		err = d.checkTemplates(tree, path)
+	}
 	switch {
 	case err != nil:
 		return nil, err

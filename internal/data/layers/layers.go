@@ -8,6 +8,7 @@ package layers
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"example.org/muster/agents"
@@ -51,10 +52,21 @@ func (d *Data) Get(key string) (json.RawMessage, error) {
 		return hit.value(), err
 	}
 	tree, err := d.merge(known, func(string, Effect, *datatree.Node) {})
+	if err == nil {
+		err = d.checkTemplates(tree, path)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return tree.Find(path).JSON(), nil
+}
+
+// checkTemplates refuses a look-up whose answer depends on Jinja. Other keys stay readable.
+func (d *Data) checkTemplates(tree *datatree.Node, path []string) error {
+	if err := tree.CheckTemplates(path, joinKey); err != nil {
+		return fmt.Errorf("%s%c%w", config.DataDir.Get(d.cfg), filepath.Separator, err)
+	}
+	return nil
 }
 
 // settingOrFact returns the setting or fact at path, or nil. It ignores the defaults of
