@@ -33,20 +33,19 @@ func (s Spec) IsZero() bool {
 	return len(s.Facts)+len(s.Classes)+len(s.Agents)+len(s.Identities)+len(s.With)+len(s.Select) == 0
 }
 
-// A Call is the use of a data function: Function('Argument').Field.
+// A Call is the use of a data function: Function('Argument').Field. Function is as it was
+// typed; see [FindFunction].
 type Call struct {
 	Function, Argument, Field string
 }
 
 // String returns the call as it is written in a filter.
 func (c Call) String() string {
-	quote := "'"
-	if c.Argument == "" {
-		quote = ""
-	} else if strings.Contains(c.Argument, quote) {
-		quote = `"`
+	argument, ok := Quote(c.Argument)
+	if !ok || c.Argument == "" {
+		argument = c.Argument
 	}
-	return c.Function + "(" + quote + c.Argument + quote + ")." + c.Field
+	return c.Function + "(" + argument + ")." + c.Field
 }
 
 // A Node is what a filter is matched against.
@@ -102,6 +101,7 @@ func (e *SyntaxError) Error() string {
 type Filter struct {
 	root  expr
 	calls []Call
+	loose bool
 }
 
 // Parse checks a Spec of at most 64 KiB. A malformed item gives a
@@ -150,7 +150,7 @@ func Parse(spec Spec) (*Filter, error) {
 	if len(identities) > 0 {
 		all = slices.Insert(all, 0, anyIdentity(identities))
 	}
-	return &Filter{root: expr{kind: and, operands: all}, calls: p.calls}, nil
+	return &Filter{root: expr{kind: and, operands: all}, calls: p.calls, loose: p.loose}, nil
 }
 
 // anyIdentity joins the -I tests with "or". It puts the plain names into one sorted

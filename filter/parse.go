@@ -16,6 +16,7 @@ type parser struct {
 	patternBudget int
 	calls         []Call
 	called        map[Call]bool
+	loose         bool // loose is true after an escaped quote, or another spelling of fact().
 }
 
 func (p *parser) fail(at int, format string, args ...any) error {

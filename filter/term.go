@@ -84,8 +84,12 @@ func (p *parser) call(function string, start int) (expr, error) {
 	if call.Field == "" {
 		return expr{}, p.expected("a field, such as .value, after the call")
 	}
-	if function == "fact" {
+	if namesFunction(function, "fact") {
+		p.loose = p.loose || function != "fact"
 		return p.factCall(call, start)
+	}
+	if strings.EqualFold(function, InputFunction) {
+		call.Function = InputFunction
 	}
 	if !p.called[call] {
 		if p.called == nil {
@@ -178,18 +182,17 @@ func (p *parser) operand(op operator, where termContext) (comparison, error) {
 	return p.bareTest(op, text, start)
 }
 
-// quoted reads text between single or double quotes, if that is next. There are
-// no escapes, so that Windows paths need none.
+// quoted reads text between single or double quotes, if that is next.
 func (p *parser) quoted() (text string, found bool, err error) {
-	start := p.at
-	if !p.take(`'`) && !p.take(`"`) {
+	if !strings.HasPrefix(p.rest(), `'`) && !strings.HasPrefix(p.rest(), `"`) {
 		return "", false, nil
 	}
-	text, _, closed := strings.Cut(p.rest(), p.text[start:p.at])
-	if !closed {
-		return "", false, p.fail(start, "this quote is never closed")
+	text, length, hasEscapes := unquote(p.rest())
+	if length == 0 {
+		return "", false, p.fail(p.at, "this quote is never closed")
 	}
-	p.at += len(text) + 1
+	p.at += length
+	p.loose = p.loose || hasEscapes
 	return text, true, nil
 }
 

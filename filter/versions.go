@@ -36,5 +36,5 @@ func (f *Filter) NeedsVersionOrder(n *Node) (needs bool) {
 }
 
 func (e *expr) isPackageVersion() bool {
-	return e.call.Function == "package" && e.call.Field == "status"
+	return namesFunction(e.call.Function, "package") && e.call.Field == "status"
 }

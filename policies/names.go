@@ -55,7 +55,7 @@ func (s Site) warnOfUnknownNames(agent string, p policy, report *report) {
 }
 
 func (s Site) warnOfUnknownCall(line int, call filter.Call, report *report) {
-	fields, isKnown := s.Functions[call.Function]
+	fields, isKnown := s.Functions[filter.FindFunction(s.Functions, call.Function)]
 	switch {
 	case call.Function == filter.InputFunction:
 	case isKnown && !slices.Contains(fields, call.Field):

@@ -51,7 +51,7 @@ func cutComment(line string) (code, comment string) {
 		case c == '#' && (before == ' ' || before == '\t'):
 			return line[:i], line[i:]
 		case (c == '"' || c == '\'') && strings.IndexByte("=<>~( ", before) >= 0:
-			i += 1 + strings.IndexByte(line[i+1:], c)
+			i += max(0, filter.QuotedLength(line[i:])-1)
 		}
 	}
 	return line, ""

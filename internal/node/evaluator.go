@@ -49,12 +49,12 @@ func (e *evaluator) subject(lookUp func(name, argument string) (json.RawMessage,
 	return &filter.Node{
 		Identity: e.node.self.Identity, Facts: e.snapshot.Facts, Classes: e.snapshot.Classes, Agents: e.agentSet.names,
 		Data: func(call filter.Call) (value facts.Value, found bool, err error) {
-			if fields := e.agentSet.functions[call.Function].Fields; fields != nil &&
-				!slices.Contains(fields, call.Field) {
+			name := filter.FindFunction(e.agentSet.functions, call.Function)
+			if fields := e.agentSet.functions[name].Fields; fields != nil && !slices.Contains(fields, call.Field) {
 				return value, false, fmt.Errorf("%s() has no field %q%s",
 					call.Function, call.Field, suggest.Hint(call.Field, fields))
 			}
-			answer, err := lookUp(call.Function, call.Argument)
+			answer, err := lookUp(name, call.Argument)
 			if err == nil {
 				err = value.UnmarshalJSON(answer)
 			}
@@ -110,6 +110,7 @@ var errNoFunction = errors.New("this node has no data function")
 
 // lookUpAs runs a data function for a caller, if policy allows its action.
 func (e *evaluator) lookUpAs(caller, name, argument string) (json.RawMessage, error) {
+	name = filter.FindFunction(e.agentSet.functions, name)
 	if f := e.agentSet.functions[name]; f.Action != "" {
 		if err := e.allowFunction(caller, f.agent, f.DataFunction, argument); err != nil {
 			return nil, deniedError{fmt.Sprintf("%s() needs the right to run %s %s: %v", name, f.agent, f.Action, err)}

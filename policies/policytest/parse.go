@@ -162,7 +162,14 @@ func (n nodeYAML) node(name string) (*filter.Node, error) {
 	}
 	results := maps.Collect(answers.All())
 	lookUp := func(call filter.Call) (facts.Value, bool, error) {
-		value, found := results[call.String()]
+		rest := strings.TrimPrefix(call.String(), call.Function)
+		byFunction := map[string]facts.Value{}
+		for written, value := range results {
+			if function, matches := strings.CutSuffix(written, rest); matches {
+				byFunction[function] = value
+			}
+		}
+		value, found := byFunction[filter.FindFunction(byFunction, call.Function)]
 		if !found {
 			return value, false, errors.New(`the test's node does not give it under "functions"`)
 		}

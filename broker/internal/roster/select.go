@@ -162,6 +162,9 @@ func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Ro
 			matches = withAgent(&sel, matches, q.Agent)
 		}
 	}
+	if err == nil {
+		err = s.checkLooseSyntax(matches)
+	}
 	if err != nil {
 		return sel, err
 	}
@@ -273,7 +276,7 @@ next:
 			if reg == nil {
 				continue
 			}
-			have, ok := reg.Registration.Functions[call.Function]
+			have, ok := reg.Registration.Functions[filter.FindFunction(reg.Registration.Functions, call.Function)]
 			hasField := func(field string) bool { return within(call.Field, field) }
 			if ok && (have == nil || call.Field == "" || slices.ContainsFunc(have, hasField)) {
 				continue next
@@ -285,7 +288,7 @@ next:
 				fields[name] = true
 			}
 		}
-		if functions[call.Function] {
+		if functions[filter.FindFunction(functions, call.Function)] {
 			hint := suggest.Hint(call.Field, slices.Sorted(maps.Keys(fields)))
 			return fmt.Errorf("the data function %s has no field %q%s", call.Function, call.Field, hint)
 		} else if len(all) > 0 {

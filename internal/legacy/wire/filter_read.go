@@ -109,12 +109,11 @@ func (t *translator) word(s string) string {
 }
 
 func (t *translator) quote(s string) string {
-	for _, mark := range []string{`'`, `"`} {
-		if !strings.Contains(s, mark) {
-			return mark + s + mark
-		}
+	quoted, ok := filter.Quote(s)
+	if !ok {
+		return t.fail("a value with at most one kind of quote")
 	}
-	return t.fail("a value with at most one kind of quote")
+	return quoted
 }
 
 // pattern puts source between slashes, with none inside that could end it.

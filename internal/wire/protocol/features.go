@@ -15,6 +15,10 @@ type Feature string
 // roster decides that; see [Entry].
 const VersionOrder Feature = "version-order"
 
+// LooseFilters is the feature of a node that reads escaped quotes in a filter, and ignores the case
+// of a data function's name. The roster refuses a filter that needs it of a node without it.
+const LooseFilters Feature = "loose-filters"
+
 // sourceMode is the feature of a node that gives a new file the permissions of its source. An
 // earlier node can only set a mode on new and existing files alike, so no input stands in for it.
 const sourceMode Feature = "source-mode"
@@ -59,7 +63,7 @@ func givesInput(agent string, inputs ...string) func(*Call) bool {
 
 // Features returns the features that a node of this release declares.
 func Features() []Feature {
-	all := []Feature{VersionOrder}
+	all := []Feature{VersionOrder, LooseFilters}
 	for _, rule := range featureRules() {
 		all = append(all, rule.name)
 	}

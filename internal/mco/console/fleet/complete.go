@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/facts"
+	"example.org/muster/filter"
 )
 
 const (
@@ -100,15 +102,12 @@ func (v *View) Complete(ctx context.Context, before string) ([]Suggestion, error
 
 // wordStart returns the offset of the last word, or of the quote that is still open.
 func wordStart(text string) (start int) {
-	var quote rune
+	quoteEnd := 0
 	for i, r := range text {
 		switch {
-		case quote != 0:
-			if r == quote {
-				quote = 0
-			}
+		case i < quoteEnd:
 		case r == '"' || r == '\'':
-			quote = r
+			quoteEnd = i + cmp.Or(filter.QuotedLength(text[i:]), len(text))
 		case r < unicode.MaxASCII && (unicode.IsSpace(r) || strings.ContainsRune("()=<>!~", r)):
 			start = i + 1
 		}

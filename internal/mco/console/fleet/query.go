@@ -116,7 +116,7 @@ func splitItems(text string) []item {
 		startsWord := i == 0 || strings.IndexByte(" \t\r\n", text[i-1]) >= 0
 		switch {
 		case (c == '"' || c == '\'') && (startsWord || strings.IndexByte("=<>~(", text[i-1]) >= 0):
-			i += strings.IndexByte(text[i+1:], c) + 1
+			i += max(0, filter.QuotedLength(text[i:])-1)
 		case c == '-' && startsWord && !endsInOperator(text[:i]):
 			flag := firstWord(text[i:])
 			items[len(items)-1].end = i
@@ -201,15 +201,13 @@ func isPlain(word string) bool {
 	return word != "" && word[0] != '-' && !isKeyword && !strings.ContainsFunc(word, special)
 }
 
-// factTerm returns "" for a name that has both kinds of quotes, because quoted text has no escapes.
+// factTerm returns "" for a name that cannot be quoted.
 func factTerm(path string) string {
 	if isPlain(path) {
 		return path
 	}
-	for _, quote := range []string{`'`, `"`} {
-		if !strings.Contains(path, quote) {
-			return "fact(" + quote + path + quote + ").value"
-		}
+	if quoted, ok := filter.Quote(path); ok {
+		return "fact(" + quoted + ").value"
 	}
 	return ""
 }
