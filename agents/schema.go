@@ -100,7 +100,9 @@ type Output struct {
 
 // An Aggregate asks the client to summarize an output over all replies.
 // Functions are summary, boolean_summary, sum, average and chart; the first
-// argument is the output's name.
+// argument is the output's name. A second may be an object of options, such as
+// a "format" in Ruby's syntax. Any other function is a site's own, which mco
+// looks for in its libdir.
 type Aggregate struct {
 	Function string            `json:"function"`
 	Args     []json.RawMessage `json:"args"`

@@ -27,14 +27,14 @@ type report struct {
 	where      whereTally
 	entries    *jsonWriter    // Nil unless the output is JSON.
 	rows       *sheet.Replies // Nil unless the output is a table or CSV.
-	aggregates []*aggregate
+	aggregates *aggregateSet
 	held       []client.Result // The results that --sort prints at the end.
 }
 
 // report starts printing the results of an action that has total targets. Pass each result to
 // result. Then call finish, or abandon if the call failed and has no summary.
 func (a *app) report(f *outputFlags, v view, action agents.Action, total int) *report {
-	r := &report{app: a, flags: f, view: v}
+	r := &report{app: a, flags: f, view: v, aggregates: &aggregateSet{}}
 	if !f.noProgress && !f.onlyErrors {
 		label := func(done int64) string { return fmt.Sprintf("%d / %d%s", done, total, &r.waits) }
 		r.bar = a.progress(int64(total), label)
@@ -48,7 +48,7 @@ func (a *app) report(f *outputFlags, v view, action agents.Action, total int) *r
 		return r
 	}
 	if !v.noAggregates && !f.onlyErrors {
-		r.aggregates = newAggregates(action)
+		r.aggregates = a.newAggregates(action)
 	}
 	if v.start != nil {
 		v.start(action, f.display)
@@ -60,7 +60,7 @@ func (r *report) result(result client.Result) {
 	r.seen++
 	r.bar.set(r.seen)
 	r.waits.set(result.Sender, "")
-	addToAggregates(r.aggregates, result)
+	r.aggregates.add(result)
 	switch {
 	case !r.passesWhere(result):
 	case r.flags.onlyErrors && (result.Outcome == client.OK || result.Unmatched):
@@ -157,12 +157,7 @@ func (r *report) finish(s client.Summary) error {
 	if r.view.finish != nil {
 		r.view.finish(s)
 	}
-	var parts []string
-	for _, g := range r.aggregates {
-		if text := g.text(r.stdout); text != "" {
-			parts = append(parts, text)
-		}
-	}
+	parts := r.aggregates.texts(r.stdout, true)
 	if !r.view.noTotals {
 		parts = append(parts, r.totals(s))
 	}

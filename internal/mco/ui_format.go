@@ -11,14 +11,14 @@ import (
 // consoleFormat gives the console the texts that the command of a job's action prints.
 func (a *app) consoleFormat(j *client.Job, action agents.Action) runner.Format {
 	v := a.jobView(j)
-	var aggregates []*aggregate
+	aggregates := &aggregateSet{}
 	if !v.noAggregates {
-		aggregates = newAggregates(action)
+		aggregates = a.newAggregates(action)
 	}
 	isPing := j.Agent == client.PingAgent && j.Action == client.PingAction
 	return runner.Format{
 		Describe: func(r client.Result) string {
-			addToAggregates(aggregates, r)
+			aggregates.add(r)
 			switch {
 			case r.Outcome == client.OK && isPing:
 				return "" // Its only output is the node's clock.
@@ -29,12 +29,6 @@ func (a *app) consoleFormat(j *client.Job, action agents.Action) runner.Format {
 			}
 			return messageDetail(r)
 		},
-		Aggregates: func() string {
-			var text strings.Builder
-			for _, g := range aggregates {
-				text.WriteString(g.text(&stream{}))
-			}
-			return text.String()
-		},
+		Aggregates: func(hasEnded bool) string { return strings.Join(aggregates.texts(&stream{}, hasEnded), "") },
 	}
 }

@@ -90,7 +90,7 @@ func normalizeSchema(name string, schema *agents.Schema, log zerolog.Logger) err
 		// The converter from Ruby's DDL writes each aggregate twice.
 		functions := map[[2]string]bool{}
 		action.Aggregate = slices.DeleteFunc(action.Aggregate, func(a agents.Aggregate) bool {
-			key := [2]string{a.Function, a.Output()}
+			key := [2]string{a.Function, fmt.Sprintf("%s", a.Args)}
 			repeated := functions[key]
 			functions[key] = true
 			return repeated

@@ -112,6 +112,6 @@ func (m *migration) checkApplication(path string) {
 
 func (m *migration) checkAggregate(path string) {
 	if !slices.Contains(strings.Fields("base result summary sum average boolean_summary"), stem(path)) {
-		m.decide(path, 0, "this aggregate plugin has no equivalent: summarize the output of --json")
+		m.note(path, 0, "mco runs this aggregate plugin, so keep it and Ruby on the operators' hosts")
 	}
 }

@@ -130,6 +130,16 @@ func capitalize(name string) string {
 	return strings.ToUpper(name[:first]) + name[first:]
 }
 
+// rubyEnvironment returns those of this process's variables that tell Ruby where its libraries are.
+func rubyEnvironment() (env []string) {
+	for _, name := range []string{"RUBYLIB", "RUBYOPT", "GEM_HOME", "GEM_PATH"} {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
 // findRuby prefers Puppet's own Ruby, which is the one that has MCollective where
 // the puppet-agent package installed it.
 func findRuby(cfg *config.Config) string {
@@ -161,11 +171,7 @@ func (j Job) Run(ctx context.Context) (a Answer, logged string, err error) {
 		Path: j.ruby, Args: []string{"-Eutf-8", "-"}, Limit: limit,
 		Stdin: strings.NewReader(daemonScript + hostScript + "__END__\n" + string(encoded)),
 	}
-	for _, name := range []string{"RUBYLIB", "RUBYOPT", "GEM_HOME", "GEM_PATH"} {
-		if value, ok := os.LookupEnv(name); ok {
-			command.Env = append(command.Env, name+"="+value)
-		}
-	}
+	command.Env = rubyEnvironment()
 	result, err := runner.Run(ctx, command)
 	logged = string(result.Stderr)
 	switch {

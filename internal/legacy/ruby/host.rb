@@ -45,7 +45,7 @@ module MusterHost
         :action => name, :description => action[:description].to_s, :display => action[:display],
         :input => Hash[action[:input].map { |key, input| [key, describe_input(input)] }],
         :output => Hash[action[:output].map { |key, output| [key, texts(output, :description, :display_as).merge(:default => output[:default])] }],
-        :aggregate => Array(action[:aggregate]).map { |a| {:function => a[:function], :args => a[:args].first(1)} }
+        :aggregate => Array(action[:aggregate]).map { |a| {:function => a[:function], :args => a[:args].first(2)} }
       }
     end
     about = texts(ddl.meta, :description, :author, :license, :version, :url).merge(:timeout => ddl.meta[:timeout].to_f.ceil)

@@ -21,8 +21,9 @@ import (
 type Format struct {
 	// Describe returns the escaped text of a result's outputs. It is called once for each result.
 	Describe func(client.Result) string
-	// Aggregates returns the action's aggregates over the results that were described.
-	Aggregates func() string
+	// Aggregates returns the action's aggregates over the results that were described. It may run
+	// at the same time as Describe. Once the job has ended, it may wait for another program.
+	Aggregates func(hasEnded bool) string
 }
 
 // Options configure a [Runner]. Only Client and Format are required.

@@ -16,7 +16,7 @@ func newTestRunner(t *testing.T) *Runner {
 	r := New(t.Context(), Options{Format: func(*client.Job, agents.Action) Format {
 		return Format{
 			Describe:   func(r client.Result) string { return string(r.Data) },
-			Aggregates: func() string { return "" },
+			Aggregates: func(bool) string { return "" },
 		}
 	}})
 	t.Cleanup(r.Close)

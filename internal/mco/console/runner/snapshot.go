@@ -34,10 +34,12 @@ type Snapshot struct {
 func (j *Job) Snapshot() *Snapshot {
 	j.mu.Lock()
 	s := &Snapshot{
-		Status: j.status, Aggregates: j.format.Aggregates(),
-		names: j.names, targets: slices.Clone(j.targets), groups: j.groups, live: j.live.chunks, texts: j.texts,
+		Status: j.status,
+		names:  j.names, targets: slices.Clone(j.targets), groups: j.groups, live: j.live.chunks, texts: j.texts,
 	}
+	aggregates := j.format.Aggregates
 	j.mu.Unlock()
+	s.Aggregates = aggregates(s.Phase == Ended)
 	s.Counts = map[client.Outcome]int{}
 	for _, t := range s.targets {
 		s.Counts[t.state]++
