@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"example.org/muster/internal/base/puppettype"
 )
 
 // kind returns the declared type in lower case, because DDL files also write Array and
@@ -22,6 +24,9 @@ func (in Input) convert(value json.RawMessage) (json.RawMessage, error) {
 	value = bytes.TrimSpace(value)
 	if !json.Valid(value) || !utf8.Valid(value) {
 		return nil, errors.New("is not valid JSON in UTF-8")
+	}
+	if in.PuppetType != "" {
+		return in.convertByPuppetType(value)
 	}
 	text := string(value)
 	isText := value[0] == '"'
@@ -59,6 +64,21 @@ func (in Input) convert(value json.RawMessage) (json.RawMessage, error) {
 		return convertContainer(text, "{", `a JSON object, such as {"a":"b"}`)
 	}
 	return nil, fmt.Errorf("has the unknown type %q", in.Type)
+}
+
+// convertByPuppetType takes null for the default, as Bolt does.
+func (in Input) convertByPuppetType(value json.RawMessage) (json.RawMessage, error) {
+	declared, err := puppettype.Parse(in.PuppetType, nil)
+	if err != nil {
+		return nil, fmt.Errorf("has a type that cannot be used: %w", err)
+	}
+	if !in.Optional || string(value) != "null" {
+		value, err = declared.Convert(value)
+	}
+	if string(value) == "null" && len(in.Default) > 0 {
+		return in.Default, nil
+	}
+	return value, err
 }
 
 func convertNumber(text string, whole bool) (json.RawMessage, error) {

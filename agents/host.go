@@ -34,6 +34,11 @@ type Host struct {
 	Settings map[string]string
 	Log      zerolog.Logger
 
+	// Watch names a file or a folder that New is about to read, which need not exist. Within seconds of
+	// a change to it, the node calls New again, also if that had failed. An agent that calls Watch is
+	// replaced without being closed. Call it only from New. It is nil for an agent in libdir.
+	Watch func(path string)
+
 	// Facts returns the node's current facts as a JSON object.
 	Facts func() json.RawMessage
 	// Data looks up a key in the node's layered data. The result is nil if the

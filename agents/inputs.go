@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/base/taskname"
 )
 
 // Text returns s as an input. Text is converted by the input's declared type.
@@ -22,6 +23,9 @@ func Text(s string) json.RawMessage {
 //
 // The error is an [Error], and never quotes a value.
 func (a Action) Check(given Inputs, later ...string) (Inputs, error) {
+	if a.Broken != "" {
+		return nil, Errorf(OtherError, "%s cannot be used: %s", a.Name, a.Broken)
+	}
 	checked := make(Inputs, len(a.Input))
 	present := make(map[string]bool, len(a.Input))
 	keys := map[string]Inputs{}
@@ -95,6 +99,9 @@ func (a Action) resolve(name string) (declared, key string, err error) {
 	if a.OpenInputs {
 		return name, "", nil
 	}
+	if name == "noop" && taskname.Valid(a.Name) {
+		return "", "", Errorf(InvalidInput, "%s does not support noop", a.Name)
+	}
 	if len(a.Input) == 0 {
 		return "", "", Errorf(InvalidInput, "%s has no input %q; it takes none", a.Name, name)
 	}
@@ -107,6 +114,10 @@ func alternatives(typed string, known []string) string {
 	if hint := suggest.Hint(typed, known); hint != "" {
 		return hint
 	}
+	const most = 40
 	slices.Sort(known)
+	if len(known) > most {
+		known = append(known[:most], "...")
+	}
 	return "; it has " + strings.Join(known, ", ")
 }

@@ -47,6 +47,10 @@ type Action struct {
 	WaitInput  string `json:"wait_input,omitempty"`
 	// OpenInputs passes undeclared inputs to the action unchanged, instead of refusing them.
 	OpenInputs bool `json:"open_inputs,omitempty"`
+	// Hidden leaves the action out of completion and the console's list. It can still be called.
+	Hidden bool `json:"hidden,omitempty"`
+	// Broken says why the action takes no call, as when its description could not be read.
+	Broken string `json:"broken,omitempty"`
 }
 
 // A Type is the declared type of an input or output.
@@ -88,6 +92,9 @@ type Input struct {
 	// Incidental marks an input that gives a caller no further power, such as an offset. An allow
 	// rule on other inputs admits it without naming it. It is an addition to the DDL.
 	Incidental bool `json:"incidental,omitempty"`
+	// PuppetType is a Puppet data type, such as Array[Integer[1]]. If it is set, it alone converts and
+	// checks the value, and Type only says how to ask for one. It is an addition to the DDL.
+	PuppetType string `json:"puppet_type,omitempty"`
 }
 
 // An Output declares one field of a reply.

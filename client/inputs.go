@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.org/muster/agents"
+	"example.org/muster/internal/base/puppettype"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -106,6 +107,10 @@ func withoutCostlyPatterns(action agents.Action, inputs agents.Inputs) agents.Ac
 	action.Input = maps.Clone(action.Input)
 	for name, value := range inputs {
 		input := action.Input[name]
+		if input.PuppetType != "" && puppetTypeCost(input.PuppetType)*int64(len(value)) > mostSteps {
+			input.PuppetType, input.Type = "", ""
+			action.Input[name] = input
+		}
 		if input.Validation == "" {
 			continue
 		}
@@ -115,6 +120,19 @@ func withoutCostlyPatterns(action agents.Action, inputs agents.Inputs) agents.Ac
 		}
 	}
 	return action
+}
+
+// puppetTypeCost bounds the work that a type takes for each byte. It does not parse a long one.
+func puppetTypeCost(text string) int64 {
+	const longest, tooCostly = 4 << 10, 1 << 32
+	if len(text) > longest {
+		return tooCostly
+	}
+	parsed, err := puppettype.Parse(text, nil)
+	if err != nil {
+		return tooCostly // A later release may know the type.
+	}
+	return parsed.Cost()
 }
 
 // instructions returns the size of a compiled pattern, which bounds its work for each

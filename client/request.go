@@ -149,7 +149,7 @@ func (r *Request) needsNoAgent() bool { return r.isPing() || r.kill != nil }
 // fleet.
 func (c *Client) normalize(req *Request) error {
 	for _, name := range []string{req.Agent, req.Action} {
-		if !protocol.ValidName(name) {
+		if !protocol.ValidAction(req.Agent, name) {
 			return fmt.Errorf("%.80q is not the name of an agent or an action", name)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"example.org/muster/agents/service"
 	"example.org/muster/agents/shell"
 	"example.org/muster/agents/system"
+	"example.org/muster/agents/task"
 )
 
 // StandardAgents returns the agents that every mcod has, beside the built-in
@@ -29,5 +30,6 @@ func StandardAgents() []agents.Factory {
 		service.Factory(),
 		shell.Factory(),
 		system.Factory(),
+		task.Factory(),
 	}
 }

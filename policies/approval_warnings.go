@@ -9,6 +9,7 @@ import (
 
 	"example.org/muster/filter"
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/base/taskname"
 )
 
 // A power is a standard action with which a caller can take a node over, and so do without approval.
@@ -30,6 +31,9 @@ func powers() []power {
 		{"package", "install", []string{"package", "packages"}},
 		{"puppet", "resource", []string{"type"}},
 		{"puppet", "runonce", []string{"environment", "server"}},
+		// These tasks of Puppet's own modules do the same. A rule for every task gives them too.
+		{taskname.Agent, "exec::init", []string{"command"}},
+		{taskname.Agent, "package::init", []string{"name"}},
 	}
 }
 
@@ -69,7 +73,7 @@ func (f *folder) load(name string) *parsed[policy] {
 // policyOf returns the file that decides an agent's requests, or nil.
 func (f *folder) policyOf(agent string) *parsed[policy] {
 	file := f.load(agent)
-	if file == nil && f.DefaultName != "" {
+	if file == nil && f.DefaultName != "" && agent != taskname.Agent {
 		return f.load(f.DefaultName)
 	}
 	return file
@@ -154,6 +158,9 @@ func (f *folder) callersWhoReach(p policy, i int) []string {
 // placeThatGives names the line that may give a caller a power with no approval, on the nodes that
 // match where. It returns "" if there is none.
 func (f *folder) placeThatGives(power power, caller string, where *filter.Filter) string {
+	if power.agent == taskname.Agent && f.lacksTask(power.action) {
+		return ""
+	}
 	file := f.policyOf(power.agent)
 	var p policy
 	if file != nil {
@@ -168,7 +175,7 @@ func (f *folder) placeThatGives(power power, caller string, where *filter.Filter
 	switch {
 	case opening != nil:
 		return fmt.Sprintf("%s:%d", filepath.Base(file.path), opening.line)
-	case !isDecided && f.AllowUnconfigured:
+	case !isDecided && f.AllowUnconfigured && power.agent != taskname.Agent:
 		return "allow_unconfigured"
 	}
 	return ""

@@ -9,6 +9,7 @@ import (
 	"example.org/muster/facts"
 	"example.org/muster/filter"
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/base/taskname"
 )
 
 // warnOfInputMistakes warns of the rules on inputs that do less, or allow more, than they seem to.
@@ -28,7 +29,9 @@ func (f *folder) warnOfInputMistakes(agent string, p policy, report *report) {
 			if r.allow && r.requires.approvals == 0 {
 				warnOfLooseTest(agent, &r, test, report)
 			}
-			warnOfUnknownInput(r.line, test.Name, actions, report)
+			if agent != taskname.Agent || slices.ContainsFunc(f.Actions[agent], taskname.Valid) {
+				warnOfUnknownInput(r.line, test.Name, actions, report)
+			}
 		}
 	}
 }
@@ -64,8 +67,8 @@ func forbids(test filter.InputTest) bool {
 }
 
 func letsShellSyntaxThrough(agent string, test filter.InputTest) bool {
-	return (agent == "shell" || agent == defaultName) && test.Name == "command" && test.WantsEqual() &&
-		test.RepeatsAnyOf(";&|$`<>")
+	return slices.Contains([]string{"shell", taskname.Agent, defaultName}, agent) && test.Name == "command" &&
+		test.WantsEqual() && test.RepeatsAnyOf(";&|$`<>")
 }
 
 // warnOfWiderRule warns if a later line allows the calls that p's rule number i, an allow rule on

@@ -3,6 +3,8 @@ package policies
 import (
 	"slices"
 	"strings"
+
+	"example.org/muster/internal/base/taskname"
 )
 
 const killName = "kill"
@@ -25,7 +27,7 @@ func isKillPattern(word string) bool { return strings.Contains(word, "/") }
 // validKillPattern reports whether word is AGENT/ACTION, where * may stand for any text.
 func validKillPattern(word string) bool {
 	agent, action, _ := strings.Cut(strings.ReplaceAll(word, wildcard, "x"), "/")
-	return isName(agent) && isName(action)
+	return isName(agent) && (isName(action) || taskname.Valid(action))
 }
 
 // covers reports whether the rule names a request's action.
@@ -56,6 +58,7 @@ func (s Site) warnOfKillMistakes(p policy, report *report) {
 			switch {
 			case !isKillPattern(word) && (r.allow || !strings.Contains(word, wildcard)):
 				report.warn(r.line, "%s matches no kill; write AGENT/ACTION, such as shell/run or */*", word)
+			case agent == taskname.Agent && strings.Contains(action, ":"):
 			case isKnown && !slices.ContainsFunc(actions, func(a string) bool { return matchWildcards(action, a) }):
 				report.warn(r.line, "%s has no action %q", agent, action)
 			}

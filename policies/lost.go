@@ -3,6 +3,8 @@ package policies
 import (
 	"maps"
 	"slices"
+
+	"example.org/muster/internal/base/taskname"
 )
 
 // warnOfLostRights warns of the callers whom the default policy allows actions that an
@@ -15,7 +17,8 @@ func (s Site) warnOfLostRights(agent string, own, fallback policy, members group
 	}
 	for _, caller := range fallback.allowedCallers(members) {
 		lost := slices.DeleteFunc(slices.Clone(actions), func(action string) bool {
-			return !fallback.mayAllow(caller, action, members) || own.considers(caller, action, members)
+			return taskname.Is(agent, action) || !fallback.mayAllow(caller, action, members) ||
+				own.considers(caller, action, members)
 		})
 		if len(lost) == 0 {
 			continue

@@ -8,6 +8,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/filter"
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/base/taskname"
 )
 
 // A Site describes the nodes that policy files are meant for, so that [Site.Check] can find
@@ -42,6 +43,8 @@ func (s Site) warnOfUnknownNames(agent string, p policy, report *report) {
 		for _, action := range r.actions {
 			switch {
 			case action == wildcard || agent == killName && isKillPattern(action) || slices.Contains(actions, action):
+			case agent == taskname.Agent:
+				s.warnOfUnknownTask(r.line, action, report)
 			case isKnown:
 				report.warn(r.line, "%s has no action %q%s", agent, action, suggest.Hint(action, actions))
 			case nearMiss(action, actions) != "":

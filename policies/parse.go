@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"example.org/muster/filter"
+	"example.org/muster/internal/base/taskname"
 )
 
 // lines yields the number and trimmed text of each line that is not blank or a comment.
@@ -147,6 +148,9 @@ func parseRule(code, policyName string) (rule, error) {
 				return rule{}, fmt.Errorf("%.64q is not AGENT/ACTION; "+
 					"write it as shell/run, shell/* or */*, with only spaces between patterns", word)
 			}
+		case policyName == taskname.Agent && isTaskPattern(word):
+		case !forSecrets && isTaskPattern(word):
+			return rule{}, fmt.Errorf("%.64q is a task, and only task.policy can name one", word)
 		case forSecrets && (strings.Contains(word, "://") || strings.HasSuffix(word, ",") ||
 			!strings.ContainsAny(word, "/*") || word[0] == '/'):
 			return rule{}, fmt.Errorf("%.64q is not PROFILE/KEY; write it without sdb://, "+

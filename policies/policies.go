@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"example.org/muster/filter"
+	"example.org/muster/internal/base/taskname"
 )
 
 const (
@@ -102,8 +103,11 @@ func Open(options Options) *Store {
 }
 
 // Decide applies the agent's policy, or else the default policy if that is
-// enabled, or else AllowUnconfigured.
+// enabled, or else AllowUnconfigured. Only task.policy can allow a task.
 func (s *Store) Decide(req Request) Decision {
+	if taskname.Is(req.Agent, req.Action) {
+		return s.decideTask(req)
+	}
 	names := []string{req.Agent}
 	if s.options.EnableDefault {
 		names = append(names, s.options.DefaultName)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.org/muster/filter"
+	"example.org/muster/internal/base/taskname"
 )
 
 const wildcard = "*"
@@ -29,7 +30,7 @@ type ruleLine struct {
 type rule struct {
 	ruleLine
 	callers   []string       // callers holds caller ids, keys, group names, /patterns/ or the wildcard.
-	actions   []string       // Only in secrets.policy and kill.policy can an action contain a wildcard.
+	actions   []string       // Only in secrets.policy, kill.policy and task.policy can an action contain a wildcard.
 	condition *filter.Filter // condition is nil if the rule applies on every node.
 	// strict is the condition with every doubt settled against the caller.
 	strict *filter.Filter
@@ -87,8 +88,12 @@ func isGroup(word string) bool {
 
 func isCallerPattern(word string) bool { return strings.HasPrefix(word, "/") }
 
+// hasAction lets a module's name stand for its init task, as it does in a command.
 func (r *rule) hasAction(action string) bool {
-	return slices.ContainsFunc(r.actions, func(pattern string) bool { return matchWildcards(pattern, action) })
+	isTask := taskname.Valid(action)
+	return slices.ContainsFunc(r.actions, func(pattern string) bool {
+		return matchWildcards(pattern, action) || isTask && taskname.Action(pattern) == action
+	})
 }
 
 func evaluate(condition *filter.Filter, node *filter.Node) (bool, error) {

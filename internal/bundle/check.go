@@ -3,15 +3,14 @@ package bundle
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"example.org/muster/agents"
 	"example.org/muster/internal/agent/external"
+	"example.org/muster/internal/agent/puppettask"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/layers"
 	"example.org/muster/policies"
@@ -109,10 +108,19 @@ func (c Content) CheckWritten(
 				found.add(fmt.Errorf("%s/%s: a standard agent has that name", config.AgentsPart, name))
 			}
 		}
-		site = withAgents(site, schemas)
+		for _, schema := range schemas {
+			site = site.WithAgent(schema)
+		}
 		if len(schemas)+len(errs) == 0 && !slices.ContainsFunc(c, isRubyAgent) {
 			found.add(fmt.Errorf("%s: it has no agent; each program needs its NAME.json beside it", config.AgentsPart))
 		}
+	}
+	if c.Has(config.ModulesPart) {
+		modules := puppettask.Load([]string{filepath.Join(dir, config.ModulesPart)}, puppettask.Options{})
+		for _, err := range modules.Errors() {
+			found.add(err)
+		}
+		site = site.WithAgent(puppettask.Schema(modules.Tasks...))
 	}
 	if c.Has(config.PoliciesPart) {
 		_, all, err := site.Check(filepath.Join(dir, config.PoliciesPart))
@@ -151,23 +159,4 @@ func checkFile(f File) error {
 func isRubyAgent(f File) bool {
 	return strings.HasPrefix(f.Path, config.AgentsPart+"/") && path.Base(path.Dir(f.Path)) == "agent" &&
 		path.Ext(f.Path) == ".rb"
-}
-
-// withAgents adds a bundle's own agents to a site that knows of any.
-func withAgents(site policies.Site, schemas []agents.Schema) policies.Site {
-	if site.Actions == nil {
-		return site
-	}
-	site.Actions, site.Schemas = maps.Clone(site.Actions), maps.Clone(site.Schemas)
-	for _, schema := range schemas {
-		name := schema.Metadata.Name
-		site.Actions[name] = nil
-		for _, action := range schema.Actions {
-			site.Actions[name] = append(site.Actions[name], action.Name)
-		}
-		if site.Schemas != nil {
-			site.Schemas[name] = schema
-		}
-	}
-	return site
 }

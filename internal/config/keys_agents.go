@@ -18,6 +18,9 @@ const (
 	PackageProvider Choice = "plugin.package.provider"
 	PackageRoot     Path   = "plugin.package.root"
 
+	TaskModulePath Paths = "plugin.task.modulepath"
+	TaskFeatures   List  = "plugin.task.features"
+
 	FileMgrTouchFile Path = "plugin.filemgr.touch_file"
 
 	NRPEConfDir   Path  = "plugin.nrpe.conf_dir"
@@ -48,6 +51,11 @@ func PuppetNameWhitelist(resourceType string) List {
 // PuppetNameBlacklist returns the key that lists the refused names of a resource type.
 func PuppetNameBlacklist(resourceType string) List {
 	return List("plugin.puppet.resource_name_blacklist." + resourceType)
+}
+
+// TaskInterpreter returns the key of the command that runs the tasks whose files have an extension.
+func TaskInterpreter(extension string) Command {
+	return Command("plugin.task.interpreter." + extension)
 }
 
 func agentKeys() []declaration {
@@ -144,6 +152,13 @@ func agentKeys() []declaration {
 			Doc: "The names of that type that `resource` may not apply, in place of the whitelist."},
 		{Key: PuppetAllowManaged, Roles: Node, Default: "false",
 			Doc: "Whether `resource` may apply a resource that is in the node's catalog."},
+
+		{Key: TaskModulePath, Roles: Node,
+			Doc: "Directories of Puppet modules whose [tasks](tasks.md) the node offers, after those in `modules`."},
+		{Key: TaskFeatures, Roles: Node,
+			Doc: "Features that tasks may require, beside `shell` or `powershell`, and `puppet-agent` if it is found."},
+		{Key: TaskInterpreter("EXTENSION"), Roles: Node,
+			Doc: "The command that runs the tasks whose files have that extension, such as `rb`, in place of their `#!` line."},
 
 		{Key: Text("plugin.iptables.chain"), Roles: Node,
 			Retired: "blocks are kept in the firewall agent's own nftables table"},

@@ -67,6 +67,7 @@ type policyCheckOptions struct {
 	json                bool
 	fleet               bool
 	inputs, schemaFiles []string
+	modulePath          []string
 }
 
 func newPolicyCheckCommand(a *app) *cobra.Command {
@@ -100,6 +101,7 @@ Exits 1 if a file is broken, and 2 if the request is denied.`,
 	flags.StringArrayVar(&opts.inputs, "input", nil, "an input of the action, as `NAME=VALUE`; may be repeated")
 	flags.StringArrayVar(&q.SecretInputs, "secret-input", nil, "the `NAME` of an input that is given as a secret")
 	flags.StringArrayVar(&opts.schemaFiles, "schema", nil, "the schema of an agent of your own, in this JSON `FILE`")
+	flags.StringArrayVar(&opts.modulePath, "modulepath", nil, "a `DIRECTORY` of modules whose tasks the nodes have")
 	flags.StringVar(&q.Secret, "secret", "", "a `REFERENCE` for secrets.policy to decide, in place of an action")
 	flags.BoolVar(&q.Kill, "kill", false, "have kill.policy decide a kill of another caller's --agent and --action")
 	flags.StringVar(&q.factsFile, "facts", "", "the node's facts, in this YAML or JSON `FILE`")
@@ -121,6 +123,11 @@ func runPolicyCheck(ctx context.Context, a *app, opts policyCheckOptions, args [
 	if err != nil {
 		return err
 	}
+	tasks, err := policytest.TaskSchema(options.Dir, opts.modulePath...)
+	if err != nil {
+		return err
+	}
+	site = site.WithAgent(tasks)
 	// Without a node's configuration, a default policy that exists is taken to be in use.
 	if options.EnableDefault || len(args) > 0 && a.configFile == "" {
 		site.DefaultName = cmp.Or(options.DefaultName, "default")
@@ -182,14 +189,17 @@ func (a *app) addFleetActions(ctx context.Context, site policies.Site) error {
 	schemas, err := c.Schemas(ctx, client.Selection{}, "")
 	for _, schema := range schemas {
 		agent := schema.Metadata.Name
-		if _, isKnown := site.Schemas[agent]; !isKnown {
-			site.Schemas[agent] = schema
-		}
+		known := site.Schemas[agent]
+		known.Metadata.Name = agent
 		for _, action := range schema.Actions {
+			if !slices.ContainsFunc(known.Actions, func(k agents.Action) bool { return k.Name == action.Name }) {
+				known.Actions = append(known.Actions, action)
+			}
 			if !slices.Contains(actions[agent], action.Name) {
 				actions[agent] = append(actions[agent], action.Name)
 			}
 		}
+		site.Schemas[agent] = known
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/taskname"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -25,7 +26,7 @@ type candidates map[string]string
 // add adds a candidate. Nodes choose the names, so add drops any name that a shell might expand or
 // run.
 func (words candidates) add(name, description string) {
-	if protocol.ValidName(name) {
+	if protocol.ValidName(name) || taskname.Valid(name) {
 		words[name] = printable.Line(fmt.Sprintf("%.100s", strings.Join(strings.Fields(description), " ")))
 	}
 }
@@ -51,7 +52,9 @@ func nextCandidates(schemas []agents.Schema, given ...string) candidates {
 		case s.Metadata.Name != given[0]:
 		case len(given) == 1:
 			for _, action := range s.Actions {
-				words.add(action.Name, action.Description)
+				if !action.Hidden {
+					words.add(action.Name, action.Description)
+				}
 			}
 		default:
 			action, _ := s.Action(given[1])

@@ -7,6 +7,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/client"
+	"example.org/muster/internal/base/taskname"
 	"example.org/muster/internal/mco/calltext"
 )
 
@@ -23,6 +24,9 @@ func (a *app) jobView(j *client.Job) view {
 		return a.nettestView()
 	case "nrpe":
 		return a.checksView(cmp.Or(calltext.Value(j.Inputs["command"]), "all checks"), "")
+	}
+	if taskname.Is(j.Agent, action) {
+		return a.grouped(describeTaskReply)
 	}
 	switch j.Agent + " " + action {
 	case client.PingAgent + " " + client.PingAction:

@@ -154,6 +154,9 @@ func inputRules(in agents.Input) string {
 	if len(in.List) > 0 {
 		rules = append(rules, "one of "+strings.Join(in.List, ", "))
 	}
+	if in.PuppetType != "" {
+		rules = append(rules, fmt.Sprintf("%.200s", in.PuppetType))
+	}
 	if in.Validation != "" {
 		rules = append(rules, "must match "+in.Validation)
 	}

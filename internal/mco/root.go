@@ -44,6 +44,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newRPCCommand(a),
 		newRubyCommand(a),
 		newShellCommand(a),
+		newTaskCommand(a),
 	)
 	addGroup("manage", "Manage hosts",
 		newFileCommand(a),

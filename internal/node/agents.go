@@ -33,13 +33,10 @@ func (c *components) loadAgents(ctx context.Context) error {
 			c.compiled.inactive[f.Name] = "it is not in the agents setting (in a lab, --agents)"
 			continue
 		}
-		a, err := f.New(ctx, c.host(f.Name))
-		if err != nil {
-			c.compiled.inactive[f.Name] = err.Error()
-			c.node.log.Info().Str("agent", f.Name).Err(err).Msg("agent is inactive")
-			continue
-		}
-		if err := c.compiled.add(a); err != nil {
+		made := c.makeAgent(ctx, f)
+		if len(made.stamps) > 0 {
+			c.watched = append(c.watched, made)
+		} else if err := made.addTo(&c.compiled); err != nil {
 			return err
 		}
 	}
@@ -66,6 +63,11 @@ func (c *components) publishAgents() {
 		active:    maps.Clone(c.compiled.active),
 		inactive:  maps.Clone(c.compiled.inactive),
 		functions: maps.Clone(c.compiled.functions),
+	}
+	for _, made := range c.watched {
+		if err := made.addTo(&set); err != nil {
+			c.node.log.Warn().Err(err).Msg("ignoring an agent")
+		}
 	}
 	if c.scanner != nil {
 		found, inactive := c.scanner.Agents()

@@ -33,6 +33,7 @@ type components struct {
 	data        *layers.Data
 
 	compiled agentSet
+	watched  []madeAgent       // These are compiled in too, and are made anew when their files change.
 	scanner  *external.Scanner // It is nil if no libdir is configured.
 	agents   atomic.Pointer[agentSet]
 

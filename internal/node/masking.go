@@ -1,7 +1,6 @@
 package node
 
 import (
-	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -66,29 +65,12 @@ func (r *request) maskOf(chosen func(name string) bool) *mask.Mask {
 		if !chosen(name) {
 			continue
 		}
-		values = appendScalars(values, value)
+		values = mask.AppendScalars(values, value)
 		// A hash or an array may come as the text that was typed.
 		var text string
 		if json.Unmarshal(value, &text) == nil && json.Valid([]byte(text)) {
-			values = appendScalars(values, []byte(text))
+			values = mask.AppendScalars(values, []byte(text))
 		}
 	}
 	return mask.New(values...)
-}
-
-// appendScalars appends the strings and numbers in valid JSON, but not its keys.
-func appendScalars(values [][]byte, encoded []byte) [][]byte {
-	dec := json.NewDecoder(bytes.NewReader(encoded))
-	dec.UseNumber()
-	for token, err := dec.Token(); err == nil; token, err = dec.Token() {
-		switch v := token.(type) {
-		case json.Number:
-			values = append(values, []byte(v))
-		case string:
-			if !bytes.HasPrefix(bytes.TrimSpace(encoded[dec.InputOffset():]), []byte(":")) {
-				values = append(values, []byte(v))
-			}
-		}
-	}
-	return values
 }

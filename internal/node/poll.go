@@ -43,11 +43,12 @@ func (n *Node) pollOnce() {
 	}
 }
 
-// poll rereads the facts and the libdirs, and reports whether the node's registration
-// has changed.
+// poll rereads the facts and the agents' files, and reports whether the node's
+// registration has changed.
 func (c *components) poll(ctx context.Context) (changed bool) {
 	changed = c.facts.Poll(ctx)
-	if c.scanner != nil && c.scanner.Poll(ctx) {
+	remade := c.remakeChangedAgents(ctx)
+	if c.scanner != nil && c.scanner.Poll(ctx) || remade {
 		c.publishAgents()
 		return true
 	}

@@ -29,7 +29,9 @@ const formatVersion = "1"
 type Suite struct {
 	Options policies.Options
 	Schemas []string
-	Cases   []Case
+	// ModulePath holds directories of modules, whose tasks the cases may call.
+	ModulePath []string
+	Cases      []Case
 }
 
 // A Case is one request and the decision that is expected for it.
@@ -47,6 +49,7 @@ type suiteYAML struct {
 	DefaultName       string              `yaml:"default_name"`
 	AllowUnconfigured bool                `yaml:"allow_unconfigured"`
 	Schemas           []string            `yaml:"schemas"`
+	ModulePath        []string            `yaml:"modulepath"`
 	Nodes             map[string]nodeYAML `yaml:"nodes"`
 	Tests             []*caseYAML         `yaml:"tests"`
 }
@@ -106,7 +109,7 @@ func Parse(content []byte) (*Suite, error) {
 			return nil, fmt.Errorf("the node %.64q: %w", name, err)
 		}
 	}
-	suite := &Suite{Schemas: file.Schemas, Options: policies.Options{
+	suite := &Suite{Schemas: file.Schemas, ModulePath: file.ModulePath, Options: policies.Options{
 		Dir: cmp.Or(file.Policies, "."), EnableDefault: file.EnableDefault, DefaultName: file.DefaultName,
 		AllowUnconfigured: file.AllowUnconfigured,
 	}}

@@ -11,6 +11,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/filter"
 	"example.org/muster/internal/agent/catalog"
+	"example.org/muster/internal/base/taskname"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/data/secrets"
 	"example.org/muster/policies"
@@ -57,6 +58,9 @@ func Schemas(files ...string) (map[string]agents.Schema, error) {
 // Decide returns the decision of a node that has these policies and agents. Inputs that the action
 // would refuse are an error, so that a misspelt input is not taken for a denial.
 func (q Query) Decide(store *policies.Store, schemas map[string]agents.Schema) (policies.Decision, error) {
+	if q.Agent == taskname.Agent {
+		q.Action = taskname.Action(q.Action)
+	}
 	request, err := q.request()
 	hasInputs := len(q.Inputs)+len(q.SecretInputs) > 0
 	switch {
@@ -91,6 +95,9 @@ func (q Query) inputs(schemas map[string]agents.Schema) (*policies.Inputs, error
 	schema, found := schemas[q.Agent]
 	if !found {
 		return nil, fmt.Errorf("a rule tests the inputs of %s, which is not a standard agent; give its schema", q.Agent)
+	}
+	if isUnknowableTask(schemas, q.Agent, q.Action) {
+		return nil, fmt.Errorf("the parameters of %s are not known; give the modulepath that has it", q.Action)
 	}
 	action, err := schema.Action(q.Action)
 	if err != nil {

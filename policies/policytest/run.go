@@ -9,6 +9,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/suggest"
+	"example.org/muster/internal/base/taskname"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/policies"
 )
@@ -60,6 +61,12 @@ type site struct {
 
 // checkNames refuses a misspelt agent or action, which would pass for a denied one.
 func (s *site) checkNames(agent, action string) error {
+	if agent == taskname.Agent {
+		action = taskname.Action(action)
+	}
+	if isUnknowableTask(s.schemas, agent, action) {
+		return nil
+	}
 	if schema, isKnown := s.schemas[agent]; isKnown {
 		_, err := schema.Action(action)
 		return err
@@ -101,11 +108,18 @@ func (s *Suite) open(dir string) (*site, error) {
 			return nil, fmt.Errorf("a policy is broken: %v", problem)
 		}
 	}
-	var schemaFiles []string
+	var schemaFiles, modulePath []string
+	for _, dir := range s.ModulePath {
+		modulePath = append(modulePath, locate(dir))
+	}
 	for _, file := range s.Schemas {
 		schemaFiles = append(schemaFiles, locate(file))
 	}
 	schemas, err := Schemas(schemaFiles...)
+	if err != nil {
+		return nil, err
+	}
+	schemas[taskname.Agent], err = TaskSchema(options.Dir, modulePath...)
 	names := slices.Collect(maps.Keys(schemas))
 	for _, file := range files {
 		if isPolicy(file) {

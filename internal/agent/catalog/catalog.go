@@ -24,6 +24,7 @@ func Actions() map[string][]string {
 		"service": "disable enable reload restart start status stop",
 		"shell":   "kill list run start status",
 		"system":  "disk reboot status",
+		"task":    "list show",
 	})
 }
 

@@ -53,3 +53,20 @@ func quote(s string) []byte {
 	quoted, _ := json.Marshal(s) // A string always encodes.
 	return quoted
 }
+
+// AppendScalars appends the strings and numbers in valid JSON, but not its keys.
+func AppendScalars(values [][]byte, encoded []byte) [][]byte {
+	dec := json.NewDecoder(bytes.NewReader(encoded))
+	dec.UseNumber()
+	for token, err := dec.Token(); err == nil; token, err = dec.Token() {
+		switch v := token.(type) {
+		case json.Number:
+			values = append(values, []byte(v))
+		case string:
+			if !bytes.HasPrefix(bytes.TrimSpace(encoded[dec.InputOffset():]), []byte(":")) {
+				values = append(values, []byte(v))
+			}
+		}
+	}
+	return values
+}

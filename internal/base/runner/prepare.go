@@ -90,12 +90,12 @@ func environment(c Command, identity []string) []string {
 			return !isEssentialVariable(name)
 		})
 	}
-	path := "PATH=" + strings.Join(searchPath(), string(filepath.ListSeparator))
+	path := "PATH=" + strings.Join(SearchPath(), string(filepath.ListSeparator))
 	return slices.Concat(env, []string{path}, identity, c.Env)
 }
 
-// searchPath returns this process's PATH, with the standard system directories added.
-func searchPath() []string {
+// SearchPath returns this process's PATH, with the standard system directories added.
+func SearchPath() []string {
 	path := filepath.SplitList(os.Getenv("PATH"))
 	for _, dir := range systemPath() {
 		if !slices.Contains(path, dir) {

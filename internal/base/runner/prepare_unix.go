@@ -70,7 +70,7 @@ func placesOf(name string) ([]string, error) {
 		return []string{path}, err
 	}
 	var places []string
-	for _, dir := range searchPath() {
+	for _, dir := range SearchPath() {
 		if filepath.IsAbs(dir) {
 			places = append(places, filepath.Join(dir, name))
 		}

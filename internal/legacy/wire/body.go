@@ -66,7 +66,7 @@ func (r Request) Call() (Call, error) {
 	c.Action, _ = plain.Text(body.Get("action"))
 	data, ok := body.Get("data").(plain.Hash)
 	switch {
-	case !ok || !protocol.ValidName(c.Action):
+	case !ok || !protocol.ValidAction(c.Agent, c.Action):
 		return Call{}, errors.New("the request has no valid action and data")
 	case c.Agent != r.Agent:
 		return Call{}, fmt.Errorf("the request is addressed to the agent %s, but was signed for %.80q", r.Agent, c.Agent)

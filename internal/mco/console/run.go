@@ -120,7 +120,7 @@ func (s *runScreen) showChoices(r *request) (view, error) {
 	actions, err := s.offered(r.Context(), c)
 	page.ActionsErr = err
 	for _, action := range actions {
-		if !matchesSearch(page.Search, action.ID, action.Description) {
+		if action.Hidden || !matchesSearch(page.Search, action.ID, action.Description) {
 			continue
 		}
 		if n := len(page.Agents); n == 0 || page.Agents[n-1].Name != action.Agent {

@@ -38,6 +38,10 @@ func offeredActions(schemas []agents.Schema) []offeredAction {
 				merged.Input = map[string]agents.Input{}
 			}
 			merged.ReadOnly = merged.ReadOnly && action.ReadOnly
+			merged.Hidden = merged.Hidden && action.Hidden
+			if action.Broken == "" {
+				merged.Broken = ""
+			}
 			merged.OpenInputs = merged.OpenInputs || action.OpenInputs
 			takesNoop := strings.EqualFold(string(action.Input[noopInput].Type), string(agents.Boolean))
 			merged.lacksNoop = merged.lacksNoop || !takesNoop
@@ -73,6 +77,9 @@ func mergeInputs(merged, added map[string]agents.Input, hasEarlier bool) {
 		}
 		if earlier.Validation != in.Validation || earlier.MaxLength != in.MaxLength {
 			earlier.Validation, earlier.MaxLength = "", 0
+		}
+		if earlier.PuppetType != in.PuppetType {
+			earlier.PuppetType = ""
 		}
 		for _, choice := range in.List {
 			if !slices.Contains(earlier.List, choice) {

@@ -155,6 +155,9 @@ func checkInput(name string, in agents.Input, text string) error {
 	if len(in.Validation) > longestPattern || len(text) > longestText {
 		in.Validation = ""
 	}
+	if len(in.PuppetType) > longestPattern || in.PuppetType != "" && len(text) > longestText {
+		in.PuppetType, in.Type = "", ""
+	}
 	in.Alternative = ""
 	_, err := agents.Action{Input: map[string]agents.Input{name: in}}.Check(agents.Inputs{name: agents.Text(text)})
 	if err != nil {

@@ -20,7 +20,7 @@ func (p *parser) action(s *step, m mapping, at place) {
 		if len(words) == 1 {
 			words = strings.Split(words[0], ".")
 		}
-		if len(words) == 2 && protocol.ValidName(words[0]) && protocol.ValidName(words[1]) {
+		if len(words) == 2 && protocol.ValidName(words[0]) && protocol.ValidAction(words[0], words[1]) {
 			s.agent, s.action = words[0], words[1]
 		} else {
 			p.fail(s.actionLine, "action is an agent and one of its actions, such as service.restart; "+

@@ -21,6 +21,7 @@ import (
 	"example.org/muster/agents/service"
 	"example.org/muster/agents/shell"
 	"example.org/muster/agents/system"
+	"example.org/muster/agents/task"
 	"example.org/muster/internal/agent/builtin/auditagent"
 	"example.org/muster/internal/agent/builtin/dataagent"
 	"example.org/muster/internal/agent/builtin/rpcutil"
@@ -42,7 +43,7 @@ func standard(t *testing.T) []agents.Schema {
 		bundle.Schema(),
 		data.Schema(), filemgr.Schema(), firewall.Schema(), firewall.IPTablesSchema(), nettest.Schema(), nrpe.Schema(),
 		packages.Schema(), process.Schema(), puppet.Schema(), rpcutil.Schema(), service.Schema(), shell.Schema(),
-		system.Schema(),
+		system.Schema(), task.Schema(),
 	}
 }
 

@@ -153,7 +153,7 @@ func (c *Call) validate() error {
 		return fmt.Errorf("%.80q is not a collective's name", c.Collective)
 	case !optional(c.Agent):
 		return fmt.Errorf("%.80q is not an agent's name", c.Agent)
-	case !optional(c.Action):
+	case !optional(c.Action) && !ValidAction(c.Agent, c.Action):
 		return fmt.Errorf("%.80q is not an action's name", c.Action)
 	case c.Mode != ModeRun && c.Mode != ModeCheck && c.Mode != ModeMatch:
 		return &UnsupportedError{fmt.Sprintf("the mode %.40q", c.Mode)}

@@ -45,7 +45,7 @@ func (k *Kill) validate(c *Call) error {
 	case c.Agent != KillAgent || c.Action != KillAction || c.Mode != ModeRun:
 		// Otherwise a key that was granted one action could kill.
 		return errors.New("only a run of " + KillAgent + " " + KillAction + " may name a request to kill")
-	case !ValidID(k.ID) || !ValidCaller(k.Caller) || !ValidName(k.Agent) || !ValidName(k.Action):
+	case !ValidID(k.ID) || !ValidCaller(k.Caller) || !ValidName(k.Agent) || !ValidAction(k.Agent, k.Action):
 		return errors.New("the kill does not name a request")
 	}
 	return nil

@@ -2,6 +2,8 @@ package protocol
 
 import (
 	"strings"
+
+	"example.org/muster/internal/base/taskname"
 )
 
 const maxName = 255
@@ -16,6 +18,11 @@ func ValidName(s string) bool {
 		}
 	}
 	return len(s) <= maxName && strings.Trim(s, ".") != ""
+}
+
+// ValidAction reports whether s can be an action of an agent: a valid name, or that of a task.
+func ValidAction(agent, s string) bool {
+	return ValidName(s) || taskname.Is(agent, s) && len(s) <= maxName
 }
 
 // ValidCaller reports whether s is a caller id: "kind=name".

@@ -97,7 +97,7 @@ func decodeProposalBody(data []byte) (body ProposalBody, err error) {
 
 func (c *ProposedCall) validate() error {
 	switch {
-	case !ValidName(c.Agent) || !ValidName(c.Action):
+	case !ValidName(c.Agent) || !ValidAction(c.Agent, c.Action):
 		return errors.New("it has no valid agent or action")
 	case len(c.Nodes) == 0:
 		return errors.New("it names no node")

@@ -1,0 +1,63 @@
+// Package puppettask reads the tasks of Puppet modules, as Puppet's task specification lays them out,
+// and describes them as actions. It runs nothing, so mco can use it too. Start with [Load].
+package puppettask
+
+import (
+	"encoding/json"
+
+	"example.org/muster/internal/base/puppettype"
+)
+
+// An InputMethod says how a task gets its parameters.
+type InputMethod string
+
+// The input methods.
+const (
+	Stdin       InputMethod = "stdin"
+	Environment InputMethod = "environment"
+	Both        InputMethod = "both"
+	PowerShell  InputMethod = "powershell"
+)
+
+// A Task is one task of a module.
+type Task struct {
+	// Name is MODULE::TASK, also for an init task.
+	Name string
+	// Path is its metadata file or, if it has none, its program.
+	Path string
+	// Metadata is the content of its metadata file, or nil.
+	Metadata []byte
+	// Err says why the task is broken, and names the file. The fields after it may then be incomplete.
+	Err error
+
+	Description           string
+	Private, SupportsNoop bool
+	// Parameters is nil if the task declares none, and so accepts any.
+	Parameters      map[string]Parameter
+	Implementations []Implementation
+}
+
+// A Parameter is one that a task declares.
+type Parameter struct {
+	Description string
+	// WrittenType is the type as the metadata has it, with its aliases.
+	WrittenType string
+	Type        *puppettype.Type
+	Sensitive   bool
+	// Default is nil if there is none.
+	Default json.RawMessage
+}
+
+// Optional reports whether a call may leave the parameter out.
+func (p Parameter) Optional() bool { return p.Default != nil || p.Type.Optional() }
+
+// An Implementation is one program of a task.
+type Implementation struct {
+	// Program has the form MODULE/tasks/FILE.
+	Program      string
+	Requirements []string
+	InputMethod  InputMethod
+	Remote       bool
+	// Shared lists the files that it needs, as MODULE/FOLDER/PATH. A directory ends with a slash.
+	Shared []string
+}
