@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/legacy/rubyclient"
 	"example.org/muster/internal/pki"
 )
 
@@ -106,12 +107,18 @@ func (m *migration) checkApplication(path string) {
 	case slices.Contains(strings.Fields("choria federation tasks"), name):
 		m.note(path, 0, "this application is Choria's own, and needs Choria's brokers and agents")
 	default:
-		m.decide(path, 0, "this application plugin has no equivalent: call its agent with `mco rpc`, or write a playbook")
+		libdir := filepath.Dir(filepath.Dir(filepath.Dir(path)))
+		if err := rubyclient.CheckLibdir(libdir); err != nil {
+			m.decide(path, 0, "`mco %s` would not load this application: %v", name, err)
+			return
+		}
+		m.note(path, 0, "`mco %s` runs this application, on a host that has Ruby and this folder in its client's libdir; "+
+			"docs/ruby-clients.md says what it can use", name)
 	}
 }
 
 func (m *migration) checkAggregate(path string) {
 	if !slices.Contains(strings.Fields("base result summary sum average boolean_summary"), stem(path)) {
-		m.note(path, 0, "mco runs this aggregate plugin, so keep it and Ruby on the operators' hosts")
+		m.note(path, 0, "mco runs this aggregate, on a host that has Ruby and this folder in its client's libdir")
 	}
 }

@@ -121,7 +121,8 @@ func (m *migration) readPluginFiles(src source, configFiles map[string]*configFi
 
 // checkLiteralValues reports quotes and comments in the values that the conversion depends on.
 func (m *migration) checkLiteralValues(main *configFile) {
-	converted := regexp.MustCompile(`(?i)^(connector|securityprovider|libdir|plugin\.(choria|security)\..*|.*\.(host|size|ssl))$`)
+	converted := regexp.MustCompile(
+		`(?i)^(connector|securityprovider|libdir|plugin\.(choria|security)\..*|.*\.(host|size|ssl))$`)
 	quotedOrCommented := regexp.MustCompile(`^["']|\s#`)
 	for i, r := range main.rows {
 		if converted.MatchString(r.key) && quotedOrCommented.MatchString(r.value) {
