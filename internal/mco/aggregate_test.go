@@ -16,11 +16,12 @@ import (
 func summarize(t *testing.T, function, options string, values ...string) string {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.Mkdir(filepath.Join(dir, "aggregate"), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Join(dir, "mcollective", "aggregate"), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	for name, text := range map[string]string{
-		"client.cfg": "libdir = " + dir + "\nlegacy.ruby = no-ruby\n", "aggregate/mine.rb": "", "outside.rb": "",
+		"client.cfg":                    "libdir = " + dir + "\nlegacy.ruby = no-ruby\n",
+		"mcollective/aggregate/mine.rb": "", "mcollective/outside.rb": "",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)

@@ -4,6 +4,7 @@ package legacy
 
 import (
 	"encoding/json"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -41,15 +42,16 @@ func TestASitesAggregatesRunFromTheOperatorsLibdir(t *testing.T) {
 	total := words("rpc stock total -I new1")
 
 	expect(t, operator(own), words("rpc stock tiny -I new1"), 0, "mean 0.000400 s", mcollectiveSummary(t, "tiny", "0.0004"))
-	expect(t, operator(site), total, 0, mcollectiveSummary(t, "total", "7"))
 	expect(t, operator(own), total, 0, `The aggregate "biggest" was not computed: no libdir on this host`)
-	missing := write(t, filepath.Join(t.TempDir(), "mcollective.rb"), "raise LoadError\n")
-	expect(t, operator(site, "RUBYLIB="+filepath.Dir(missing)), total, 0, "Summary of Seconds: biggest 7")
 
 	plugin := filepath.Join(own, "mcollective", "aggregate", "biggest.rb")
+	write(t, plugin, read(filepath.Join(site, "mcollective", "aggregate", "biggest.rb")))
+	missing := write(t, filepath.Join(t.TempDir(), "mcollective.rb"), "raise LoadError\n")
+	expect(t, operator(own, "RUBYLIB="+filepath.Dir(missing)), total, 0, "biggest 7", mcollectiveSummary(t, "total", "7"))
+
 	write(t, plugin, `class MCollective::Aggregate::Biggest < MCollective::Aggregate::Base
   def startup_hook; @result.update(:value => {}, :type => :collection); @aggregate_format = "\e%s has %d"; end
-  def process_result(_, reply); puts "noise"; @result[:value][reply[:sender]] = reply[:data][:secs]; end
+  def process_result(_, reply); puts "noise"; MCollective::Log.debug("noise"); @result[:value][reply[:sender]] = reply[:data][:secs]; end
 end
 `)
 	expect(t, operator(own), total, 0, `Summary of Seconds: \x1bnew1 has 7`)
@@ -63,6 +65,13 @@ end
 		t.Error("the aggregate ran for JSON output")
 	}
 	expect(t, operator(own), total, 0, "was not computed: "+plugin+":2: no database")
+
+	fleettest.Check(t, os.Remove(ran))
+	fleettest.Check(t, os.Chmod(plugin, 0o666))
+	expect(t, operator(own), total, 0, "was not computed: ", plugin)
+	if read(ran) != "" {
+		t.Error("an aggregate that every user can change ran")
+	}
 }
 
 func TestFormatsAgreeWithRuby(t *testing.T) {

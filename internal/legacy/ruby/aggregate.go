@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/legacy/rubyclient"
 )
 
 //go:embed aggregate.rb
@@ -34,16 +36,15 @@ type Aggregate struct {
 type Summary struct{ Text, Error string }
 
 // FindAggregate returns the file in libdir that defines a function. The name may come from a node.
+// It refuses a libdir that another user can change.
 func FindAggregate(cfg *config.Config, function string) (string, error) {
 	name := strings.ToLower(function)
 	if name == "" || len(name) > 64 || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
 		return "", errors.New("that is not a function's name")
 	}
 	for _, libdir := range slices.Backward(config.LibDir.Get(cfg)) {
-		for _, below := range []string{"mcollective/aggregate", "aggregate"} {
-			if file := filepath.Join(libdir, below, name+".rb"); textfile.Stat(file).Exists() {
-				return file, nil
-			}
+		if file := filepath.Join(libdir, "mcollective", "aggregate", name+".rb"); textfile.Stat(file).Exists() {
+			return file, rubyclient.CheckLibdir(libdir)
 		}
 	}
 	return "", fmt.Errorf("no libdir on this host has mcollective/aggregate/%s.rb", name)
@@ -54,20 +55,35 @@ func FindAggregate(cfg *config.Config, function string) (string, error) {
 func Summarize(
 	ctx context.Context, cfg *config.Config, action string, aggregates []Aggregate, replies []json.RawMessage,
 ) ([]Summary, error) {
+	type settings struct {
+		Libdirs    []string          `json:"libdir"`
+		PluginConf map[string]string `json:"pluginconf"`
+	}
+	trusted := []string{}
+	for _, libdir := range slices.Backward(config.LibDir.Get(cfg)) {
+		if rubyclient.CheckLibdir(libdir) == nil {
+			trusted = append(trusted, libdir)
+		}
+	}
 	job, err := json.Marshal(struct {
-		Libdirs    []string          `json:"libdirs"`
+		Settings   settings          `json:"settings"`
 		Action     string            `json:"action"`
 		Aggregates []Aggregate       `json:"aggregates"`
 		Replies    []json.RawMessage `json:"replies"`
-	}{config.LibDir.Get(cfg), action, aggregates, replies})
+	}{settings{trusted, PluginSettings(cfg)}, action, aggregates, replies})
 	if err != nil {
 		return nil, err
 	}
+	library, err := rubyclient.Unpack()
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(library)
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	result, err := runner.Run(ctx, runner.Command{
-		Path: findRuby(cfg), Args: []string{"-Eutf-8", "-"}, Env: rubyEnvironment(), Limit: maxSummaries,
-		Stdin: strings.NewReader(aggregateScript + "__END__\n" + string(job)),
+		Path: findRuby(cfg), Args: []string{"-Eutf-8", "-I", library, "-"}, Env: rubyEnvironment(),
+		Limit: maxSummaries, Stdin: strings.NewReader(aggregateScript + "__END__\n" + string(job)),
 	})
 	var summaries []Summary
 	switch {
