@@ -3,7 +3,9 @@ package config
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // A restartRule says when a change of a key needs the daemon to be restarted.
@@ -54,6 +56,19 @@ func (c *Config) changed(next *Config, wanted func(restartRule) bool) []string {
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
 		k, _ := c.keys.find(name)
-		return k == nil || !wanted(k.Restart) || !k.usedBy(c.roles()) || c.text(name) == next.text(name)
+		return k == nil || !wanted(k.Restart) || !k.usedBy(c.roles()) || c.text(name) == c.relocated(next, name)
 	})
+}
+
+// relocated returns a value of next as it would be if next's files were in c's directory. That lets a
+// candidate be compared before it is moved into place.
+func (c *Config) relocated(next *Config, name string) string {
+	const separator = string(filepath.Separator)
+	items := slices.Clone(next.items(name))
+	for i, item := range items {
+		if rest, inside := strings.CutPrefix(item+separator, next.dir+separator); inside && next.dir != c.dir {
+			items[i] = filepath.Join(c.dir, rest)
+		}
+	}
+	return strings.Join(items, ",")
 }

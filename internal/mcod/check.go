@@ -3,6 +3,7 @@ package mcod
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +15,8 @@ import (
 func addCheckFlag(cmd *cobra.Command, e *env) {
 	const usage = "validate the configuration, keys and policies, and start nothing"
 	cmd.Flags().BoolVar(&e.checkOnly, "check", false, usage)
+	cmd.Flags().StringVar(&e.replacedFile, "replaces", "",
+		"with --check, say whether the change from the configuration in `FILE` needs a restart")
 }
 
 // check implements --check. It prints only what is wrong, and exits 1 on a problem.
@@ -32,5 +35,26 @@ func (e *env) check(ctx context.Context, role config.Role) error {
 		return exitStatus(1)
 	}
 	fmt.Fprintf(e.stdout, "%s is valid for a %s.\n", printable.Line(cfg.File()), role)
+	if e.replacedFile == "" {
+		return nil
+	}
+	return e.printRestartNeed(role)
+}
+
+// printRestartNeed implements --replaces. Puppet's module reads what it prints. References
+// to secrets are compared as they are written.
+func (e *env) printRestartNeed(role config.Role) error {
+	next, err := e.load(role, nil)
+	if err != nil {
+		return err
+	}
+	old, err := config.Load(config.Options{Role: role, File: e.replacedFile})
+	if err != nil {
+		fmt.Fprintf(e.stdout, "A restart is needed, because %s is missing or invalid.\n", printable.Line(e.replacedFile))
+	} else if keys := old.AwaitingRestart(next); len(keys) > 0 {
+		fmt.Fprintf(e.stdout, "A restart is needed for %s.\n", strings.Join(keys, ", "))
+	} else {
+		fmt.Fprintln(e.stdout, "A reload is enough.")
+	}
 	return nil
 }

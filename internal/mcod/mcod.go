@@ -29,6 +29,8 @@ type env struct {
 	configFile string
 	// checkOnly is --check.
 	checkOnly bool
+	// replacedFile is --replaces, or empty.
+	replacedFile string
 	// noConsole redirects console logging to the log file.
 	noConsole bool
 }

@@ -56,6 +56,9 @@ func (e *env) serve(ctx context.Context, role config.Role) error {
 	if e.checkOnly {
 		return e.check(ctx, role)
 	}
+	if e.replacedFile != "" {
+		return errors.New("--replaces needs --check")
+	}
 	return e.serveManaged(ctx, role, newForeground(ctx))
 }
 

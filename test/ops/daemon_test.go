@@ -4,6 +4,7 @@
 package ops
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -150,6 +151,28 @@ func TestCheckStartsNothing(t *testing.T) {
 	f.Run("mcod", "broker", "--check", "--config", open).Expect(0, "warning: the broker has no logins")
 	write(t, open, "broker.host = 0.0.0.0\n")
 	f.Run("mcod", "broker", "--check", "--config", open).Expect(1, "needs TLS")
+}
+
+func TestCheckSaysWhetherACandidateNeedsARestart(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "1")
+	const settings = "securityprovider = psk\nplugin.psk = a-key-of-enough-characters\n" +
+		"plugin.nats.pool.1.host = 127.0.0.1\nstatedir = state\n"
+	live, candidate := filepath.Join(f.Dir, "live", "server.cfg"), filepath.Join(f.Dir, "candidate", "server.cfg")
+	if err := errors.Join(os.Mkdir(filepath.Dir(live), 0o700), os.Mkdir(filepath.Dir(candidate), 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	check := func(change string) fleettest.Result {
+		write(t, candidate, settings+change)
+		return f.Run("mcod", "--check", "--config", candidate, "--replaces", live)
+	}
+	check("").Expect(0, "A restart is needed, because", "is missing")
+	write(t, live, settings)
+	check("loglevel = debug\n").Expect(0, "A reload is enough.")
+	check("statedir = other\nplugin.nats.pool.1.port = 4223\n").
+		Expect(0, "A restart is needed for plugin.nats.pool.1.port, statedir.")
+	check("loglevel = loud\n").Expect(1, "loglevel")
+	f.Run("mcod", "--config", candidate, "--replaces", live).Expect(1, "--replaces needs --check")
 }
 
 // This test takes systemd's place, as sd_notify(3) describes it.
