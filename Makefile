@@ -56,7 +56,7 @@ test-browser: build
 test-guest: build guest-debs
 	$(GOTEST) -tags guest -count 1 ./test/guest
 
-test-puppet: build
+test-puppet: build guest-debs
 	$(GOTEST) -tags puppet $(call tagged,puppet)
 
 bin/golangci-lint: tools/go.mod

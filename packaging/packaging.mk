@@ -11,7 +11,7 @@ RUBY_LIB := internal/legacy/rubyclient/lib
 ARCHIVES := $(PLATFORMS:%=archive-%)
 PACKAGES := $(patsubst linux-%,packages-%,$(filter linux-%,$(PLATFORMS)))
 
-.PHONY: dist install share empty-dist guest-debs $(ARCHIVES) $(PACKAGES)
+.PHONY: dist install share empty-dist guest-debs puppet-module $(ARCHIVES) $(PACKAGES)
 
 # share writes the manual pages, completions, playbook schema and Ruby library, laid out as under /usr/share.
 share: build
@@ -41,7 +41,7 @@ install: share
 		install -m 644 $$(find $(SHARE)/$$dir -maxdepth 1 -type f) "$(DESTDIR)$(PREFIX)/share/$$dir"; \
 	done
 
-dist: $(ARCHIVES) $(PACKAGES)
+dist: $(ARCHIVES) $(PACKAGES) puppet-module
 	cd dist && sha256sum muster* >SHA256SUMS
 
 empty-dist:
@@ -58,6 +58,15 @@ $(ARCHIVES): archive-%: share empty-dist
 	chmod -R u=rwX,go=rX $(STAGE)/$(NAME)
 	cd $(STAGE) && $(if $(filter windows-%,$*),zip -qr ../../dist/$(NAME).zip,tar --owner=0 --group=0 -czf ../../dist/$(NAME).tar.gz) $(NAME)
 
+# puppet-module builds the archive that "puppet module install" takes, which is named AUTHOR-MODULE-VERSION.
+puppet-module: NAME = muster-muster-$(VERSION)
+puppet-module: empty-dist
+	mkdir -p $(STAGE)
+	cp -R packaging/puppet $(STAGE)/$(NAME)
+	cp LICENSE $(STAGE)/$(NAME)
+	chmod -R u=rwX,go=rX $(STAGE)/$(NAME)
+	tar --owner=0 --group=0 --format=ustar -C $(STAGE) -czf dist/$(NAME).tar.gz $(NAME)
+
 bin/nfpm: tools/nfpm/go.mod
 	cd tools/nfpm && $(GO) build -o ../../$@ github.com/goreleaser/nfpm/v2/cmd/nfpm
 
@@ -67,7 +76,7 @@ $(PACKAGES): packages-%: archive-linux-% bin/nfpm
 			bin/nfpm package --config $$package --packager $$format --target dist; \
 	done; done
 
-# guest-debs builds the two packages that test/guest installs.
+# guest-debs builds the two packages that test/guest and test/puppet install.
 guest-debs: share bin/nfpm
 	GOOS=linux GOARCH=amd64 $(GO) build -ldflags '$(LDFLAGS)' -o bin/guest/ ./cmd/mco ./cmd/mcod
 	set -e; for package in client daemon; do \

@@ -1,0 +1,2 @@
+# An absolute path.
+type Muster::Path = Pattern[/\A\/[^[:cntrl:]]*\z/]

@@ -1,0 +1,2 @@
+# A password, a key or a token.
+type Muster::Secret = Sensitive[String[1]]

@@ -1,0 +1,2 @@
+# Settings by key.
+type Muster::Settings = Hash[Muster::Name, Muster::Value]
