@@ -8,12 +8,12 @@ import (
 	"testing"
 
 	"example.org/muster/agents"
+	"example.org/muster/client"
 	"example.org/muster/internal/config"
 )
 
-// summarize returns the text of one aggregate of the output v. The operator's libdir has the
-// function "mine", but the operator has no Ruby.
-func summarize(t *testing.T, function, options string, values ...string) string {
+// appWithoutRuby returns an app whose libdir has the aggregate function "mine".
+func appWithoutRuby(t *testing.T) *app {
 	t.Helper()
 	dir := t.TempDir()
 	if err := os.MkdirAll(filepath.Join(dir, "mcollective", "aggregate"), 0o700); err != nil {
@@ -33,6 +33,13 @@ func summarize(t *testing.T, function, options string, values ...string) string 
 	if err != nil {
 		t.Fatal(err)
 	}
+	return a
+}
+
+// summarize returns the text of one aggregate of the output v.
+func summarize(t *testing.T, function, options string, values ...string) string {
+	t.Helper()
+	a := appWithoutRuby(t)
 	declared := agents.Summarize(function, "v")
 	declared.Args = append(declared.Args, json.RawMessage(options))
 	set := a.newAggregates(agents.Action{Aggregate: []agents.Aggregate{declared}})
@@ -81,5 +88,17 @@ func TestASitesAggregateThatCannotRunSaysWhy(t *testing.T) {
 		if !strings.Contains(got, "was not computed: ") || !strings.Contains(got, c.want) || strings.Contains(got, "= 1") {
 			t.Errorf("%s: got %.200q, want %q", c.function, got, c.want)
 		}
+	}
+}
+
+func TestTheConsoleStartsRubyOnlyOnceAJobHasEnded(t *testing.T) {
+	action := agents.Action{Aggregate: []agents.Aggregate{agents.Summarize("mine", "v")}}
+	format := appWithoutRuby(t).consoleFormat(&client.Job{}, action)
+	format.Describe(okResult("a", `{"v":7}`))
+	if got := format.Aggregates(false); !strings.Contains(got, "it runs when the job has ended") {
+		t.Errorf("while it runs: %q", got)
+	}
+	if got := format.Aggregates(true); !strings.Contains(got, "it needs Ruby") {
+		t.Errorf("at its end: %q", got)
 	}
 }
