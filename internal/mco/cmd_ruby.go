@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/legacy/ruby"
 	"example.org/muster/internal/legacy/rubyclient"
@@ -68,47 +69,33 @@ func (a *app) runRuby(cfg *config.Config, configFile string, args func(dir strin
 		}
 		cmd.Env = append(cmd.Env, "MCO_CONFIG="+path)
 	}
-	signals := takeOverSignals()
+	signals := a.takeOverSignals()
 	defer signal.Stop(signals)
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("this needs Ruby; install it, or set legacy.ruby: %w", err)
 	}
 	a.stdout.written.Store(true) // The output is Ruby's, so mco adds no empty JSON array after a failure.
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
-	for {
-		select {
-		case sig := <-signals:
-			// A terminal sends Ctrl-C to Ruby too.
-			if sig != os.Interrupt || !a.stderr.terminal {
-				_ = cmd.Process.Signal(sig) // It fails if Ruby has just ended.
-			}
-		case err := <-ended:
-			return exitStatusOf(err)
-		}
-	}
-}
-
-// takeOverSignals replaces mco's own handling of the signals that end it.
-func takeOverSignals() chan os.Signal {
-	taken := []os.Signal{os.Interrupt, syscall.SIGQUIT, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it.
-		taken = append(taken, syscall.SIGHUP)
-	}
-	signal.Reset(taken...)
-	signals := make(chan os.Signal, len(taken))
-	signal.Notify(signals, taken...)
-	return signals
-}
-
-// exitStatusOf turns the error of a program's end into the status that a shell would give.
-func exitStatusOf(err error) error {
-	failed, ok := errors.AsType[*exec.ExitError](err)
-	if !ok {
+	code, err := runner.AwaitForeground(cmd, signals)
+	if err != nil {
 		return err
 	}
-	if status, ok := failed.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return exitCode(128 + int(status.Signal()))
+	return exit(code)
+}
+
+// takeOverSignals replaces mco's own handling of the signals that end it. It returns those that Ruby
+// must be sent, which leaves out the Ctrl-C that a terminal sends to both.
+func (a *app) takeOverSignals() chan os.Signal {
+	passed := []os.Signal{syscall.SIGQUIT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it.
+		passed = append(passed, syscall.SIGHUP)
 	}
-	return exitCode(failed.ExitCode())
+	signal.Reset(append(passed, os.Interrupt)...)
+	if a.stderr.terminal {
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	} else {
+		passed = append(passed, os.Interrupt)
+	}
+	signals := make(chan os.Signal, len(passed))
+	signal.Notify(signals, passed...)
+	return signals
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/mcod/lab"
 )
 
@@ -128,23 +129,11 @@ func (e *env) runInLab(files *lab.Files, args []string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
-	for {
-		select {
-		case sig := <-signals:
-			_ = cmd.Process.Signal(sig) // It may have just ended.
-		case err := <-ended:
-			exit, ok := errors.AsType[*exec.ExitError](err)
-			if !ok {
-				return err
-			}
-			if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-				return exitStatus(128 + int(status.Signal()))
-			}
-			return exitStatus(exit.ExitCode())
-		}
+	code, err := runner.AwaitForeground(cmd, signals)
+	if code != 0 {
+		return exitStatus(code)
 	}
+	return err
 }
 
 // checkMCO fails if the mco on the PATH is another program, such as MCollective's.

@@ -85,5 +85,5 @@ func TestASitesOwnAgentAndApplication(t *testing.T) {
 	summaries := `stock = rpcclient("stock")
 		%w[tiny total].each { |action| stock.send(action); printrpcstats :summarize => true }
 		printrpc stock.text`
-	f.MCO("ruby", script(t, summaries), "--all").Expect(0, "0.000400", "biggest 7", "\n\t\"seven\"\n")
+	f.MCO("ruby", script(t, summaries), "--all").Expect(0, "mean 0.000400 s", "biggest 7", "\n\t\"seven\"\n")
 }

@@ -82,7 +82,7 @@ func Summarize(
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	result, err := runner.Run(ctx, runner.Command{
-		Path: findRuby(cfg), Args: []string{"-Eutf-8", "-I", library, "-"}, Env: rubyEnvironment(),
+		Path: Interpreter(cfg), Args: []string{"-Eutf-8", "-I", library, "-"}, Env: rubyEnvironment(),
 		Limit: maxSummaries, Stdin: strings.NewReader(aggregateScript + "__END__\n" + string(job)),
 	})
 	var summaries []Summary

@@ -120,7 +120,7 @@ func NewJob(cfg *config.Config, name, ddl string) Job {
 			RegisterInterval: int64(config.RegisterInterval.Get(cfg).Seconds()),
 			ActivateAgents:   config.ActivateAgents.Get(cfg),
 		},
-		ruby: findRuby(cfg),
+		ruby: Interpreter(cfg),
 	}
 }
 
@@ -140,9 +140,9 @@ func rubyEnvironment() (env []string) {
 	return env
 }
 
-// findRuby prefers Puppet's own Ruby, which is the one that has MCollective where
+// Interpreter returns the Ruby that runs a site's code. It prefers Puppet's own, which has MCollective where
 // the puppet-agent package installed it.
-func findRuby(cfg *config.Config) string {
+func Interpreter(cfg *config.Config) string {
 	puppets := "/opt/puppetlabs/puppet/bin/ruby"
 	if runtime.GOOS == "windows" {
 		puppets = filepath.Join(os.Getenv("ProgramFiles"), `Puppet Labs\Puppet\sys\ruby\bin\ruby.exe`)
