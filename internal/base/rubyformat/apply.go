@@ -16,6 +16,9 @@ type Value struct {
 	isText bool
 }
 
+// String returns the value as %s writes it.
+func (v Value) String() string { return v.text }
+
 // Text returns a string. A numeric conversion accepts it if it holds a number.
 func Text(s string) Value { return Value{text: s, isText: true} }
 

@@ -6,6 +6,8 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+
+	"example.org/muster/internal/base/rubyformat"
 )
 
 // maxDigits bounds an integer, since converting one takes more than linear time.
@@ -34,18 +36,7 @@ func float(f float64) Value {
 	case math.IsInf(f, -1):
 		return String("-Infinity")
 	}
-	format := byte('f')
-	if size := math.Abs(f); size != 0 && (size < 1e-4 || size >= 1e16) {
-		format = 'e'
-	}
-	mantissa, exponent, scaled := strings.Cut(strconv.FormatFloat(f, format, -1, 64), "e")
-	if !strings.Contains(mantissa, ".") {
-		mantissa += ".0"
-	}
-	if scaled {
-		mantissa += "e" + exponent
-	}
-	return Number(mantissa)
+	return Number(rubyformat.Float(f).String())
 }
 
 func parseInteger(text string, base int) (*big.Int, error) {
