@@ -60,6 +60,19 @@ func TestKeysOfSmallOrderAreRefused(t *testing.T) {
 	}
 }
 
+func TestOnlyCanonicalKeysAreAccepted(t *testing.T) {
+	// The prime is 2²⁵⁵ - 19, whose lowest byte is 0xed. The key before it has order 2.
+	for lowest := range 256 {
+		for _, highest := range []byte{0x7f, 0xff} {
+			key := slices.Concat([]byte{byte(lowest)}, slices.Repeat([]byte{0xff}, 30), []byte{highest})
+			accepted := pki.CheckKey(ed25519.PublicKey(key)) == nil
+			if accepted != (lowest < 0xec) {
+				t.Errorf("%x: accepted is %v", key, accepted)
+			}
+		}
+	}
+}
+
 func TestEd25519SignaturesVerifyUnlessDamaged(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		public, key := keyFromSeed(rapid.SliceOf(rapid.Byte()).Draw(t, "seed"))

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -21,6 +22,15 @@ type Holder struct {
 	roots *roots
 	// anchors are configured CAs, at least one of which verified the certificate.
 	anchors []*x509.Certificate
+
+	fingerprintOnce sync.Once
+	fingerprint     string
+}
+
+// Fingerprint returns the [Fingerprint] of the holder's key, and computes it only once.
+func (h *Holder) Fingerprint() string {
+	h.fingerprintOnce.Do(func() { h.fingerprint = Fingerprint(h.Key) })
+	return h.fingerprint
 }
 
 // A certID holds the fields by which a revocation list identifies a certificate.

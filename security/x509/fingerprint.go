@@ -1,28 +1,26 @@
 package x509
 
 import (
-	"crypto"
-
 	"example.org/muster/internal/pki"
 	"example.org/muster/security"
 )
 
 // VerifyKey implements [security.KeyVerifier].
 func (p *provider) VerifyKey(name string, message []byte, sig security.Signature) (string, error) {
-	key, err := p.keyOf(name, sig.Credential, p.holder)
+	holder, err := p.signer(name, message, sig, p.holder)
 	if err != nil {
 		return "", err
 	}
-	return signedBy(key, message, sig)
+	return holder.Fingerprint(), nil
 }
 
 // VerifyKey implements [security.KeyVerifier].
 func (v pastVerifier) VerifyKey(name string, message []byte, sig security.Signature) (string, error) {
-	key, err := v.present.keyOf(name, sig.Credential, v.holder)
+	holder, err := v.present.signer(name, message, sig, v.holder)
 	if err != nil {
 		return "", err
 	}
-	return signedBy(key, message, sig)
+	return holder.Fingerprint(), nil
 }
 
 // VerifyKey implements [security.KeyVerifier].
@@ -39,12 +37,7 @@ func (p *sslProvider) VerifyKey(name string, message []byte, sig security.Signat
 	if err != nil {
 		return "", err
 	}
-	return signedBy(key, withSignerName(name, message), sig)
-}
-
-// signedBy returns the key's fingerprint if it made the signature.
-func signedBy(key crypto.PublicKey, message []byte, sig security.Signature) (string, error) {
-	if err := pki.Verify(key, message, sig.Value); err != nil {
+	if err := pki.Verify(key, withSignerName(name, message), sig.Value); err != nil {
 		return "", err
 	}
 	return pki.Fingerprint(key), nil

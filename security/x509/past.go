@@ -19,11 +19,8 @@ type pastVerifier struct {
 }
 
 func (v pastVerifier) Verify(name string, message []byte, sig security.Signature) error {
-	key, err := v.present.keyOf(name, sig.Credential, v.holder)
-	if err != nil {
-		return err
-	}
-	return pki.Verify(key, message, sig.Value)
+	_, err := v.present.signer(name, message, sig, v.holder)
+	return err
 }
 
 // holder verifies a chain now, or else at the first moment since start at which all of it

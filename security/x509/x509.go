@@ -8,7 +8,6 @@ package x509
 
 import (
 	"context"
-	"crypto"
 	"crypto/sha256"
 	"crypto/x509"
 	"errors"
@@ -137,31 +136,32 @@ func (p *provider) Sign(_ context.Context, message []byte) (security.Signature, 
 }
 
 func (p *provider) Verify(name string, message []byte, sig security.Signature) error {
-	key, err := p.keyOf(name, sig.Credential, p.holder)
-	if err != nil {
-		return err
-	}
-	return pki.Verify(key, message, sig.Value)
+	_, err := p.signer(name, message, sig, p.holder)
+	return err
 }
 
-// keyOf returns the key that a chain proves to be name's, once verify has accepted the chain.
-func (p *provider) keyOf(
-	name string, chain []byte, verify func(name string, chain []byte) (*pki.Holder, error),
-) (_ crypto.PublicKey, err error) {
+// signer returns the holder of a signature's chain, if verify accepts the chain, the chain is
+// name's, and its key made the signature.
+func (p *provider) signer(
+	name string, message []byte, sig security.Signature, verify func(name string, chain []byte) (*pki.Holder, error),
+) (_ *pki.Holder, err error) {
 	if p.peers == pki.Caller {
 		name, err = callerName(name)
 		if err != nil {
 			return nil, err
 		}
 	}
-	holder, err := verify(name, chain)
+	holder, err := verify(name, sig.Credential)
 	if err != nil {
 		return nil, err
 	}
 	if holder.Name != name {
 		return nil, fmt.Errorf("the certificate is that of %s, not of %.64q", holder.Name, name)
 	}
-	return holder.Key, nil
+	if err := pki.Verify(holder.Key, message, sig.Value); err != nil {
+		return nil, err
+	}
+	return holder, nil
 }
 
 // Callers implements [security.CallerVerifier]. Without the caller CA, the verifier
