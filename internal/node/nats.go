@@ -75,9 +75,5 @@ func (n *Node) receive(_ string, data []byte) {
 		n.queue.add(n, in)
 		return
 	}
-	n.requestSlots <- struct{}{}
-	go func() {
-		defer func() { <-n.requestSlots }()
-		n.Serve(in)
-	}()
+	n.startServing(in)
 }

@@ -103,8 +103,8 @@ type Node struct {
 	actionCtx     context.Context
 	cancelActions context.CancelCauseFunc
 
-	actionSlots  chan struct{} // A semaphore for running actions.
-	requestSlots chan struct{} // A semaphore for requests in the pipeline.
+	actionSlots chan struct{} // A semaphore for running actions.
+	workers     workers
 
 	mu         sync.Mutex
 	stopping   bool
@@ -126,9 +126,10 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	n := &Node{
 		self: protocol.Target{Identity: config.Identity.Get(cfg), Instance: protocol.NewID()},
 		log:  opts.Log, started: time.Now(), factories: opts.Agents, observer: opts.Observer, onConfig: opts.OnConfig,
-		actionSlots: make(chan struct{}, maxActions), requestSlots: make(chan struct{}, maxRequests),
-		fetchSlots: make(chan struct{}, maxFetches),
-		registrar:  registrar{changed: make(chan struct{}, 1), joined: make(chan struct{})},
+		actionSlots: make(chan struct{}, maxActions),
+		workers:     workers{slots: make(chan struct{}, maxRequests), next: make(chan Incoming)},
+		fetchSlots:  make(chan struct{}, maxFetches),
+		registrar:   registrar{changed: make(chan struct{}, 1), joined: make(chan struct{})},
 	}
 	if !protocol.ValidName(n.self.Identity) {
 		return nil, fmt.Errorf("%q cannot be an identity: set one of letters, digits and _ . - in %s",

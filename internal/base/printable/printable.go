@@ -50,7 +50,7 @@ func escape(s, keep string) string {
 // The document's meaning does not change.
 func JSON(doc []byte) []byte {
 	unsafe := func(r rune) bool { return r >= unicode.MaxASCII && invisible(r) }
-	if !bytes.ContainsFunc(doc, unsafe) {
+	if isPlainASCII(doc) || !bytes.ContainsFunc(doc, unsafe) {
 		return doc
 	}
 	safe := make([]byte, 0, len(doc)+32)
@@ -62,6 +62,16 @@ func JSON(doc []byte) []byte {
 		}
 	}
 	return safe
+}
+
+// isPlainASCII reports whether every byte is below DEL.
+func isPlainASCII(doc []byte) bool {
+	for _, b := range doc {
+		if b >= unicode.MaxASCII {
+			return false
+		}
+	}
+	return true
 }
 
 func invisible(r rune) bool {

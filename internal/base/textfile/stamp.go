@@ -12,6 +12,9 @@ type Stamp struct{ info fs.FileInfo }
 
 // Stat returns the stamp of the file at path.
 func Stat(path string) Stamp {
+	if path == "" { // An optional file that is not configured costs no system call.
+		return Stamp{}
+	}
 	info, _ := os.Stat(path)
 	return Stamp{info}
 }
