@@ -115,7 +115,7 @@ func (a *authenticator) register(c server.ClientAuthentication, conn *connection
 		}
 		a.expel(peer, fault)
 	}
-	return filterSocket(c, permit, refuse)
+	return filterSocket(c, peer.Kind, permit, refuse)
 }
 
 func (a *authenticator) admit(c server.ClientAuthentication) (*connection, error) {

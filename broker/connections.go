@@ -142,7 +142,12 @@ func (b *Broker) watchConnections() error {
 			b.disconnected(event.Client.ID)
 		}
 	})
-	b.every(writeExtension, func(context.Context) { b.auth.extendWrites() })
+	b.background(func(ctx context.Context) {
+		<-ctx.Done() // nats-server reports no closed connections while it stops, and waits for their writes.
+		for _, c := range b.auth.connections() {
+			c.limitWrites()
+		}
+	})
 	b.every(10*time.Second, func(context.Context) {
 		for _, c := range b.auth.connections() {
 			if b.server.GetClient(c.id) == nil {

@@ -6,8 +6,11 @@ import (
 	"net"
 	"reflect"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"example.org/muster/internal/wire/protocol"
 )
 
 // A filteredSocket gives nats-server only the bytes that pass a [commandFilter].
@@ -21,7 +24,18 @@ type filteredSocket struct {
 	// parserState is that of nats-server's parser, which runs in the same goroutine as Read.
 	parserState reflect.Value
 	unfiltered  int // How many bytes were read before the filter started.
+	// shortReads is true for a node, until it sends a large message.
+	shortReads bool
 }
+
+const (
+	// nats-server doubles a connection's buffer, up to 64 KiB, whenever a read fills it, and is slow to
+	// shrink it. A registration or a list of facts would leave such a buffer for every node. With
+	// reads of at most shortRead bytes, it stays at 2 KiB.
+	shortRead = 2<<10 - 1
+	// largeMessage is the size from which the larger buffer saves enough time.
+	largeMessage = 64 << 10
+)
 
 // filterSocket puts a filteredSocket between nats-server and a client that is logging in.
 // It calls start before nats-server parses the first filtered byte, and refuse before a
@@ -30,7 +44,7 @@ type filteredSocket struct {
 // nats-server has no hook for what a client sends, so this function uses three of its
 // private fields. If a release changes them, every login fails, and so does every test
 // of this package.
-func filterSocket(c server.ClientAuthentication, start func(), refuse func(fault error)) error {
+func filterSocket(c server.ClientAuthentication, kind protocol.Kind, start func(), refuse func(fault error)) error {
 	client := reflect.Indirect(reflect.ValueOf(c))
 	mu := privateField[sync.RWMutex](client, "mu")
 	socket := privateField[net.Conn](client, "nc")
@@ -43,7 +57,9 @@ func filterSocket(c server.ClientAuthentication, start func(), refuse func(fault
 	if *socket == nil {
 		return net.ErrClosed
 	}
-	*socket = &filteredSocket{Conn: *socket, refuse: refuse, start: start, parserState: state}
+	*socket = &filteredSocket{
+		Conn: *socket, refuse: refuse, start: start, parserState: state, shortReads: kind != protocol.KindCaller,
+	}
 	return nil
 }
 
@@ -54,6 +70,10 @@ func (s *filteredSocket) Read(buf []byte) (int, error) {
 		}
 		s.start()
 		s.start = nil
+	}
+	s.shortReads = s.shortReads && s.filter.payload < largeMessage
+	if s.shortReads {
+		buf = buf[:min(len(buf), shortRead)]
 	}
 	n, err := s.Conn.Read(buf)
 	valid, fault := s.filter.check(buf[:n])
@@ -76,6 +96,11 @@ func (s *filteredSocket) finishCommand(buf []byte) (int, error) {
 	s.unfiltered++
 	return s.Conn.Read(buf[:1])
 }
+
+// SetWriteDeadline does nothing. nats-server gives up to 64 MiB one deadline, and would close a narrow
+// link that is delivering steadily. Its pings detect a link that is dead, and
+// [connection.releaseWriteBuffer] then ends the write.
+func (s *filteredSocket) SetWriteDeadline(time.Time) error { return nil }
 
 // Close does not wait for TLS to send its last record, which can take 5 s. nats-server
 // calls it with a lock held, and takes that precaution only for a bare *tls.Conn.

@@ -19,10 +19,9 @@ const (
 	// maxPendingPerNode is the same for a node or a joining host.
 	maxPendingPerNode = 16 * protocol.MaxRequest
 
-	// writeTimeout is how long a write may go on after its connection has closed. Until
-	// then, the broker extends the deadline every writeExtension.
-	writeTimeout   = 20 * time.Second
-	writeExtension = 2 * time.Second
+	// writeTimeout is how long a write may go on after its connection has closed, or the
+	// broker has begun to stop.
+	writeTimeout = 20 * time.Second
 	// closeDelay lets a disconnected node receive the reason.
 	closeDelay = 100 * time.Millisecond
 )
@@ -67,20 +66,17 @@ func privateField[T any](v reflect.Value, path ...string) *T {
 	return (*T)(v.Addr().UnsafePointer())
 }
 
-// extendWrites keeps the writes to open connections from timing out. nats-server gives
-// up to 64 MiB one deadline, and would close a narrow link that is delivering steadily.
-// Its pings detect a link that is dead.
-func (a *authenticator) extendWrites() {
-	deadline := time.Now().Add(writeTimeout)
-	for _, c := range a.connections() {
-		_ = c.socket.SetWriteDeadline(deadline) // This fails only if it has closed.
-	}
+// limitWrites gives the connection's writes a deadline, which they lack while it is in use.
+func (c *connection) limitWrites() {
+	_ = c.socket.SetWriteDeadline(time.Now().Add(writeTimeout)) // This fails only if it has closed.
 }
 
-// releaseWriteBuffer ends a blocked write to a node's closed connection. Otherwise a
-// node could reconnect again and again, and leave a full buffer behind each time.
+// releaseWriteBuffer ends a blocked write to a closed connection. It is quick about a node's,
+// which could otherwise reconnect again and again, and leave a full buffer behind each time.
 func (c *connection) releaseWriteBuffer() {
-	if c.grant.Peer.Kind != protocol.KindCaller {
-		time.AfterFunc(closeDelay, func() { c.socket.Close() })
+	if c.grant.Peer.Kind == protocol.KindCaller {
+		c.limitWrites()
+		return
 	}
+	time.AfterFunc(closeDelay, func() { c.socket.Close() })
 }

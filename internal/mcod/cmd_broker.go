@@ -13,7 +13,10 @@ func newBrokerCommand(e *env) *cobra.Command {
 		Long: `Runs a broker in the foreground until SIGTERM. It refuses to listen beyond loopback
 without TLS and authentication.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return e.serve(cmd.Context(), config.Broker) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			go limitGarbage(cmd.Context())
+			return e.serve(cmd.Context(), config.Broker)
+		},
 	}
 	addCheckFlag(cmd, e)
 	cmd.AddCommand(
