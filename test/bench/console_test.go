@@ -23,15 +23,7 @@ type consoleLab struct {
 
 // startConsoleLab starts 10,000 nodes, or as many as MUSTER_CONSOLE_NODES says.
 func startConsoleLab(b *testing.B) consoleLab {
-	nodes := 10000
-	if text := os.Getenv("MUSTER_CONSOLE_NODES"); text != "" {
-		var err error
-		nodes, err = strconv.Atoi(text)
-		if err != nil || nodes < 10 {
-			b.Fatalf("MUSTER_CONSOLE_NODES is %q, not a number of at least 10", text)
-		}
-	}
-	f := writeLab(b, nodes)
+	f := writeLab(b, fleetSize(b, "MUSTER_CONSOLE_NODES", 10000, 10))
 	f.StartBroker()
 	startNodes(b, f)
 	f.AwaitOnline(f.Names...)

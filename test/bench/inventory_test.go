@@ -21,15 +21,7 @@ func BenchmarkInventory(b *testing.B) {
 	})
 	b.Run("3", func(b *testing.B) {
 		f := writeLab(b, nodes)
-		cluster := f.Cluster()
-		cluster.Join()
-		f.Append(f.UserConfig(f.User), "plugin.nats.pool.1.port = "+cluster.Ports[0])
-		for i, node := range f.Names {
-			f.Append(f.NodeFile(node, "server.cfg"), "plugin.nats.pool.1.port = "+cluster.Ports[i%3])
-		}
-		for _, broker := range []*fleettest.Process{cluster.Launch(0), cluster.Launch(1), cluster.Launch(2)} {
-			broker.AwaitOutput("the cluster's store is open")
-		}
+		startCluster(f)
 		startNodes(b, f)
 		factsTable(b, f, "three brokers")
 	})

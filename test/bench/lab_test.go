@@ -22,8 +22,8 @@ import (
 
 // startLab runs a fleet as the floor does: the broker in one process and the
 // nodes in another, or in several where they would have too many files open.
-func startLab(b *testing.B, nodes int) (f *fleettest.Fleet, emptyBroker int64) {
-	f = writeLab(b, nodes)
+func startLab(b *testing.B, nodes int, flags ...string) (f *fleettest.Fleet, emptyBroker int64) {
+	f = writeLab(b, nodes, flags...)
 	f.StartBroker()
 	f.AwaitOnline()
 	emptyBroker = memoryOf(b, f.Broker, private)
@@ -62,11 +62,13 @@ func BenchmarkLab(b *testing.B) {
 	}{{100, 4}, {1000, 2}, {10000, 2}} {
 		b.Run(fmt.Sprint(size.nodes), func(b *testing.B) {
 			baseline := floor(b, size.nodes)
-			f, emptyBroker := startLab(b, size.nodes)
+			f, emptyBroker := startLab(b, size.nodes, userFlags(operators())...)
 			work := fmt.Sprintf("%d lab nodes", size.nodes)
-			first := timed(b, ping(f)())
-			atMost(b, work, sample(b, ping(f)), "floor", baseline, size.limit)
-			fmt.Printf("%-52s %11s\n", work+", an operator's first call", ms(first))
+			first := firstCalls(b, f)
+			later := sample(b, ping(f))
+			atMost(b, work, later, "floor", baseline, size.limit)
+			compare(work+", the fleet's first call", first[0], "a later one", later)
+			atMost(b, work+", an operator's first call", median(first), "a later one", later, 1.5)
 			switch size.nodes {
 			case 100:
 				pickAmong100 = sample(b, ping(f, "-F", "picked=yes"))
