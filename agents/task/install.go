@@ -46,7 +46,8 @@ func (in *installation) path(name string) string {
 func (in *installation) copy(source, name string) error {
 	in.entries++
 	if in.entries > maxInstalledEntries || in.bytes > maxInstalledBytes {
-		return fmt.Errorf("the task has more than %d files, or more than %d MiB", maxInstalledEntries, maxInstalledBytes>>20)
+		return fmt.Errorf("the task has more than %d files, or more than %d MiB",
+			maxInstalledEntries, maxInstalledBytes>>20)
 	}
 	info, err := os.Stat(source)
 	if err != nil {

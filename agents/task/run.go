@@ -29,7 +29,8 @@ type controls struct {
 	Timeout float64         `json:"timeout"`
 }
 
-func (a *agent) run(ctx context.Context, t *puppettask.Task, req *agents.Request, in controls) (*puppettask.Reply, error) {
+func (a *agent) run(ctx context.Context, req *agents.Request, in controls) (*puppettask.Reply, error) {
+	t := a.modules.Find(req.Action)
 	switch {
 	case in.Noop != nil && !t.SupportsNoop:
 		return nil, agents.Errorf(agents.InvalidInput, "%s does not support noop", t.Name)
@@ -85,7 +86,10 @@ func (a *agent) run(ctx context.Context, t *puppettask.Task, req *agents.Request
 
 // calledName returns the value of _task. Puppet names an init task by its module alone.
 func calledName(t *puppettask.Task) string {
-	return strings.TrimSuffix(t.Name, taskname.Join("", taskname.Init))
+	if module, name := taskname.Split(t.Name); name == taskname.Init {
+		return module
+	}
+	return t.Name
 }
 
 // newInstallation avoids the directory for temporary files, from which some hosts run no program.

@@ -51,13 +51,12 @@ func newAgent(_ context.Context, host agents.Host) (agents.Agent, error) {
 		return nil, err
 	}
 	if len(encoded) > maxSchema {
-		return nil, fmt.Errorf("describing its %d tasks takes more than 1000 KiB; remove some modules", len(a.modules.Tasks))
+		return nil, fmt.Errorf("describing its %d tasks takes more than 1000 KiB; remove some modules",
+			len(a.modules.Tasks))
 	}
 	handlers := map[string]agents.Handler{"list": agents.Typed(a.list), "show": agents.Typed(a.show)}
 	for _, t := range a.modules.Tasks {
-		handlers[t.Name] = agents.Typed(func(ctx context.Context, req *agents.Request, in controls) (*puppettask.Reply, error) {
-			return a.run(ctx, t, req, in)
-		})
+		handlers[t.Name] = agents.Typed(a.run)
 	}
 	return agents.New(schema, handlers), nil
 }

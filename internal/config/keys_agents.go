@@ -158,7 +158,8 @@ func agentKeys() []declaration {
 		{Key: TaskFeatures, Roles: Node,
 			Doc: "Features that tasks may require, beside `shell` or `powershell`, and `puppet-agent` if it is found."},
 		{Key: TaskInterpreter("EXTENSION"), Roles: Node,
-			Doc: "The command that runs the tasks whose files have that extension, such as `rb`, in place of their `#!` line."},
+			Doc: "The command that runs the tasks whose files have that extension, such as `rb`, " +
+				"in place of their `#!` line."},
 
 		{Key: Text("plugin.iptables.chain"), Roles: Node,
 			Retired: "blocks are kept in the firewall agent's own nftables table"},

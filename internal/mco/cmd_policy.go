@@ -18,6 +18,7 @@ import (
 	"example.org/muster/filter"
 	"example.org/muster/internal/agent/catalog"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/base/taskname"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/factsource"
@@ -123,11 +124,11 @@ func runPolicyCheck(ctx context.Context, a *app, opts policyCheckOptions, args [
 	if err != nil {
 		return err
 	}
-	tasks, err := policytest.TaskSchema(options.Dir, opts.modulePath...)
+	err = policytest.AddTasks(site.Schemas, options.Dir, opts.modulePath...)
 	if err != nil {
 		return err
 	}
-	site = site.WithAgent(tasks)
+	site = site.WithAgent(site.Schemas[taskname.Agent])
 	// Without a node's configuration, a default policy that exists is taken to be in use.
 	if options.EnableDefault || len(args) > 0 && a.configFile == "" {
 		site.DefaultName = cmp.Or(options.DefaultName, "default")

@@ -11,7 +11,6 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/filter"
 	"example.org/muster/internal/agent/catalog"
-	"example.org/muster/internal/base/taskname"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/data/secrets"
 	"example.org/muster/policies"
@@ -58,9 +57,7 @@ func Schemas(files ...string) (map[string]agents.Schema, error) {
 // Decide returns the decision of a node that has these policies and agents. Inputs that the action
 // would refuse are an error, so that a misspelt input is not taken for a denial.
 func (q Query) Decide(store *policies.Store, schemas map[string]agents.Schema) (policies.Decision, error) {
-	if q.Agent == taskname.Agent {
-		q.Action = taskname.Action(q.Action)
-	}
+	q.Action = fullAction(schemas, q.Agent, q.Action)
 	request, err := q.request()
 	hasInputs := len(q.Inputs)+len(q.SecretInputs) > 0
 	switch {

@@ -9,7 +9,6 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/base/suggest"
-	"example.org/muster/internal/base/taskname"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/policies"
 )
@@ -61,9 +60,7 @@ type site struct {
 
 // checkNames refuses a misspelt agent or action, which would pass for a denied one.
 func (s *site) checkNames(agent, action string) error {
-	if agent == taskname.Agent {
-		action = taskname.Action(action)
-	}
+	action = fullAction(s.schemas, agent, action)
 	if isUnknowableTask(s.schemas, agent, action) {
 		return nil
 	}
@@ -119,7 +116,7 @@ func (s *Suite) open(dir string) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
-	schemas[taskname.Agent], err = TaskSchema(options.Dir, modulePath...)
+	err = AddTasks(schemas, options.Dir, modulePath...)
 	names := slices.Collect(maps.Keys(schemas))
 	for _, file := range files {
 		if isPolicy(file) {

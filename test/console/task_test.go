@@ -24,7 +24,8 @@ func TestRunHasAFormForEachTask(t *testing.T) {
 	}
 	f.has(f.ui.Get("/run?action=task.app::deploy"), ">live</option>", `name="secret.token"`)
 
-	form := runForm("action", "task.app::deploy", "q", "-I "+f.Names[0], "in.stage", "live", "in.port", "0", "in.token", "hush")
+	form := runForm("action", "task.app::deploy", "q", "-I "+f.Names[0],
+		"in.stage", "live", "in.port", "0", "in.token", "hush")
 	f.has(f.ui.Post("/run/preview", form), "must be of the type Integer[1, 65535]")
 	form.Set("in.port", "443")
 	dialog := f.dialog("/run/review", form, "Run task.app::deploy on 1 node?")

@@ -72,7 +72,9 @@ func (l *loader) describe(t *Task, programs []string) error {
 func decode(text []byte, into any, guards ...string) error {
 	err := json.Unmarshal(text, into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		kinds := map[reflect.Kind]string{reflect.Bool: "true or false", reflect.String: "a string", reflect.Slice: "an array"}
+		kinds := map[reflect.Kind]string{
+			reflect.Bool: "true or false", reflect.String: "a string", reflect.Slice: "an array",
+		}
 		return fmt.Errorf("%s must be %s", cmp.Or(wrong.Field, "it"), cmp.Or(kinds[wrong.Type.Kind()], "an object"))
 	}
 	var keys map[string]json.RawMessage

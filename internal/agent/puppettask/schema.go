@@ -89,7 +89,8 @@ func (t *Task) Action() agents.Action {
 	}
 	timeout := ddl.Optional(agents.Float, "Timeout", "Seconds after which the task is ended")
 	timeout.Default = json.RawMessage(strconv.Itoa(DefaultTimeout))
-	a.Input, a.TimeoutInput, a.OpenInputs = map[string]agents.Input{TimeoutInput: timeout}, TimeoutInput, t.Parameters == nil
+	a.Input, a.TimeoutInput = map[string]agents.Input{TimeoutInput: timeout}, TimeoutInput
+	a.OpenInputs = t.Parameters == nil
 	if t.SupportsNoop {
 		a.Input[NoopInput] = ddl.Optional(agents.Boolean, "No-op", "Ask the task to change nothing")
 	}
