@@ -2,7 +2,6 @@ package client
 
 import (
 	"example.org/muster/agents"
-	"example.org/muster/internal/agent/puppettask"
 	"example.org/muster/internal/base/taskname"
 )
 
@@ -12,7 +11,7 @@ import (
 func Task(name string, parameters agents.Inputs) Request {
 	req := Request{Agent: taskname.Agent, Action: taskname.Full(name), Inputs: agents.Inputs{}}
 	for parameter, value := range parameters {
-		req.Inputs[puppettask.InputName(parameter)] = value
+		req.Inputs[taskname.InputName(parameter)] = value
 	}
 	return req
 }

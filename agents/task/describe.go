@@ -56,7 +56,7 @@ func (a *agent) details(t *puppettask.Task) *puppettask.Details {
 	for name, p := range t.Parameters {
 		d.Parameters[name] = puppettask.ParameterDetails{
 			Type: p.WrittenType, Description: p.Description, Optional: p.Optional(), Sensitive: p.Sensitive,
-			Default: inputs[puppettask.InputName(name)].Default,
+			Default: inputs[taskname.InputName(name)].Default,
 		}
 	}
 	return d

@@ -30,12 +30,12 @@ func readParameters(t *puppettask.Task, req *agents.Request) (params parameters,
 	}
 	params = parameters{}
 	for input, value := range req.Inputs {
-		name := puppettask.ParameterName(input)
+		name := taskname.ParameterName(input)
 		if !taskname.ValidPart(name) {
 			return nil, nil, agents.Errorf(agents.InvalidInput,
 				"%.64q cannot name a parameter: use lower-case letters, digits and _, and start with a letter", name)
 		}
-		if input != puppettask.NoopInput && input != puppettask.TimeoutInput && string(value) != "null" {
+		if input != taskname.NoopInput && input != taskname.TimeoutInput && string(value) != "null" {
 			params[name] = value
 		}
 	}

@@ -96,12 +96,12 @@ func runTaskRun(ctx context.Context, a *app, opts taskRunOptions, args []string)
 		return usageError(err)
 	}
 	if timeout := opts.call.given.Timeout; timeout > 0 {
-		opts.inputs.setSeconds(puppettask.TimeoutInput, timeout)
+		opts.inputs.setSeconds(taskname.TimeoutInput, timeout)
 		opts.call.given.Timeout += killTime
 	}
 	secrets := map[string]string{}
 	for parameter, reference := range opts.call.given.Secrets {
-		secrets[puppettask.InputName(parameter)] = reference
+		secrets[taskname.InputName(parameter)] = reference
 	}
 	opts.call.given.Secrets = secrets
 	req := client.Task(args[0], parameters)
@@ -147,7 +147,7 @@ func (a *app) completeTask(
 	words, directive := a.completeCall(cmd, call, typed)
 	return slices.DeleteFunc(words, func(word cobra.Completion) bool {
 		word, _, _ = strings.Cut(word, "\t")
-		isFlag := word == puppettask.NoopInput+"=" || word == puppettask.TimeoutInput+"="
+		isFlag := word == taskname.NoopInput+"=" || word == taskname.TimeoutInput+"="
 		return isFlag || len(args) == 0 && !taskname.Valid(word)
 	}), directive
 }

@@ -143,7 +143,7 @@ func (m *Modules) Locate(name string) (string, error) {
 	folder, below, _ := strings.Cut(rest, "/")
 	switch {
 	case !fs.ValidPath(strings.TrimSuffix(name, "/")) || strings.ContainsAny(name, `\:`):
-		return "", fmt.Errorf("%.200q must be a path within a module, with / and without . or ..", name)
+		return "", fmt.Errorf("%.200q must be a path within a module, with / between its steps, and no . or .. among them", name)
 	case !slices.Contains([]string{"files", "lib", "scripts", "tasks"}, folder):
 		return "", fmt.Errorf("%.200q must start with a module's name, and then files, lib, scripts or tasks", name)
 	case m.dirs[module] == "":

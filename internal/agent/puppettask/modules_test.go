@@ -60,7 +60,7 @@ func TestABrokenTaskNamesItsFileAndTakesNoCall(t *testing.T) {
 		"{\n\"private\": true,\n}":    "a.json:3: it is not valid JSON",
 		`[]`:                          "it must be an object",
 		`{"supports_noop": "true"}`:   "supports_noop must be true or false",
-		`{"paramters": {}}`:           `did you mean "parameters"`,
+		`{"parameter": {}}`:           `did you mean "parameters"`,
 		`{"input_method": "argv"}`:    "input_method must be",
 		`{"parameters": {"Big": {}}}`: `"Big": a name has only`,
 		`{"parameters": {"p": {"sensitve": true}}}`:                  `did you mean "sensitive"`,

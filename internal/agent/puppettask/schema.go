@@ -11,32 +11,8 @@ import (
 	"example.org/muster/internal/base/taskname"
 )
 
-// Beside a task's parameters, its action has these inputs, which mean what they do in other agents.
-const (
-	NoopInput    = "noop"
-	TimeoutInput = "timeout"
-)
-
 // DefaultTimeout is how many seconds a task may run, unless its caller says otherwise.
 const DefaultTimeout = 600
-
-// InputName returns the input that holds a parameter. It has the parameter's name, unless that is taken.
-func InputName(parameter string) string {
-	if parameter == NoopInput || parameter == TimeoutInput {
-		return "PT_" + parameter
-	}
-	return parameter
-}
-
-// ParameterName is the reverse of [InputName].
-func ParameterName(input string) string {
-	for _, parameter := range []string{NoopInput, TimeoutInput} {
-		if input == InputName(parameter) {
-			return parameter
-		}
-	}
-	return input
-}
 
 // Schema describes the task agent of a node that has these tasks.
 func Schema(tasks ...*Task) agents.Schema {
@@ -89,13 +65,13 @@ func (t *Task) Action() agents.Action {
 	}
 	timeout := ddl.Optional(agents.Float, "Timeout", "Seconds after which the task is ended")
 	timeout.Default = json.RawMessage(strconv.Itoa(DefaultTimeout))
-	a.Input, a.TimeoutInput = map[string]agents.Input{TimeoutInput: timeout}, TimeoutInput
+	a.Input, a.TimeoutInput = map[string]agents.Input{taskname.TimeoutInput: timeout}, taskname.TimeoutInput
 	a.OpenInputs = t.Parameters == nil
 	if t.SupportsNoop {
-		a.Input[NoopInput] = ddl.Optional(agents.Boolean, "No-op", "Ask the task to change nothing")
+		a.Input[taskname.NoopInput] = ddl.Optional(agents.Boolean, "No-op", "Ask the task to change nothing")
 	}
 	for name, p := range t.Parameters {
-		a.Input[InputName(name)] = p.input(name)
+		a.Input[taskname.InputName(name)] = p.input(name)
 	}
 	a.Output = map[string]agents.Output{
 		"result":   ddl.Output(agents.Hash, "Result", "The task's JSON object, or its text as _output"),

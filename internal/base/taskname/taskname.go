@@ -1,5 +1,5 @@
-// Package taskname holds the rules for the names of Puppet tasks. A task is an action of the agent
-// task, under its full name: MODULE::TASK.
+// Package taskname holds the rules for the names of Puppet tasks and their inputs. A task is an
+// action of the agent task, under its full name: MODULE::TASK.
 package taskname
 
 import "strings"
@@ -52,4 +52,28 @@ func Action(word string) string {
 		return word
 	}
 	return Full(word)
+}
+
+// Beside a task's parameters, its action has these inputs, which mean what they do in other agents.
+const (
+	NoopInput    = "noop"
+	TimeoutInput = "timeout"
+)
+
+// InputName returns the input that holds a parameter. It has the parameter's name, unless that is taken.
+func InputName(parameter string) string {
+	if parameter == NoopInput || parameter == TimeoutInput {
+		return "PT_" + parameter
+	}
+	return parameter
+}
+
+// ParameterName is the reverse of [InputName].
+func ParameterName(input string) string {
+	for _, parameter := range []string{NoopInput, TimeoutInput} {
+		if input == InputName(parameter) {
+			return parameter
+		}
+	}
+	return input
 }
