@@ -51,6 +51,9 @@ type Request struct {
 	// fetched as it is read. Its reader returns io.EOF only once the content
 	// has matched the digest that the caller signed.
 	Attachment *Attachment
+	// SendBinary is nil unless the caller takes bytes beside the outputs, as mco file get does. The
+	// node sends the data of the last call once the action has returned.
+	SendBinary func(data []byte)
 	// OnCheckpoint is the node's side of [Request.Checkpoint]. A test may set it, or leave it nil.
 	OnCheckpoint func(Checkpoint) error
 	// OnRefuseKill is the node's side of [Request.RefuseKill]. A test may set it, or leave it nil.
@@ -62,8 +65,8 @@ type Attachment struct {
 	Size   int64
 	SHA256 string // In hexadecimal.
 	io.Reader
-	// Unverified reads any part, and fetches only that. Nothing checks those bytes against
-	// SHA256, so the agent must check them against a digest that it has from its inputs.
+	// Unverified reads any part, and fetches little more than that. Nothing checks those bytes
+	// against SHA256, so the agent must check them against a digest that it has from its inputs.
 	// It is not safe for concurrent use.
 	Unverified io.ReaderAt
 }

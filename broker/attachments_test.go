@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/testkit/pkitest"
 	"example.org/muster/internal/wire/bus"
@@ -61,6 +63,50 @@ func TestAttachment(t *testing.T) {
 		t.Fatal(err)
 	}
 	refused(t, n, protocol.OpFetch, protocol.ChunkQuery{Digest: name.Digest}, "not_found")
+}
+
+func TestChunksThatAreSentAheadAreStoredInOrder(t *testing.T) {
+	t.Parallel()
+	r := newTestBroker(t)
+	c, n := r.caller("op"), r.node("a", "")
+	conn := pkitest.Must(c.Current())
+	const count = 12
+	file := make([]byte, count*protocol.ChunkSize)
+	_, _ = rand.Read(file)
+	name := protocol.Attachment{Digest: protocol.Sum(file), Size: int64(len(file))}
+	upload := func(content []byte) error {
+		var answers errgroup.Group
+		for offset := int64(0); offset < name.Size; offset += protocol.ChunkSize {
+			end, sent := offset+protocol.ChunkSize, make(chan struct{})
+			question := append(protocol.Chunk{Attachment: name, Offset: offset}.AppendHead(nil), content[offset:end]...)
+			answers.Go(func() error {
+				has, err := bus.AskAhead(t.Context(), conn, protocol.OpAttachBytes, question, func() { close(sent) })
+				if err == nil && has.Size != end {
+					t.Errorf("after the chunk at %d, the broker has %d bytes", offset, has.Size)
+				}
+				return err
+			})
+			<-sent
+		}
+		return answers.Wait()
+	}
+	damaged := bytes.Clone(file)
+	damaged[0]++
+	if err := upload(damaged); err == nil || !strings.Contains(err.Error(), "does not match its digest") {
+		t.Fatalf("a damaged file: %v", err)
+	}
+	// The broker remembers the hash of the chunks that it has dropped, and must not go on from there.
+	last := protocol.Chunk{Attachment: name, Offset: name.Size - protocol.ChunkSize, Data: file[:protocol.ChunkSize]}
+	if has := ask(t, c, protocol.OpAttach, last).Size; has != 0 {
+		t.Fatalf("the broker has %d bytes", has)
+	}
+	if err := upload(file); err != nil {
+		t.Fatal(err)
+	}
+	if !bytes.Equal(ask(t, n, protocol.OpFetch, protocol.ChunkQuery{Digest: name.Digest}), file[:protocol.ChunkSize]) {
+		t.Error("the first chunk differs")
+	}
+	refused(t, c, protocol.OpAttachBytes, []byte("not a chunk"), "malformed")
 }
 
 func TestAnAttachmentGoesAnHourAfterItsJobEnds(t *testing.T) {

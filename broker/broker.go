@@ -222,6 +222,11 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	}
 	b.background(func(ctx context.Context) { b.watchStore(ctx, loginErr == nil) })
 	b.storeHealth.set("", false)
+	bulk, err := b.server.connect(fleetAccount)
+	if err != nil {
+		return err
+	}
+	b.mux.Bulk = bulk
 	if err := b.mux.Serve(b.ctx, b.fleetConn, b.server.ID(), b.peerLimiter); err != nil {
 		return err
 	}

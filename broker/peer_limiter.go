@@ -16,7 +16,7 @@ import (
 // stays far below them.
 const (
 	messageRate, messageBurst = 2000, 20_000
-	byteRate, byteBurst       = 128 << 20, 1 << 30
+	byteRate, byteBurst       = protocol.NodeByteRate, protocol.NodeByteBurst
 	// Registrations are parsed and stored, so their bytes have a limit of their own.
 	helloRate, helloBurst = 1 << 20, 3 * protocol.MaxHello
 	minHelloCost          = 16 << 10

@@ -44,7 +44,7 @@ func (s *Session) GetTree(ctx context.Context, g GetTree) Result {
 	saved := SavedTree{Path: g.To}
 	err := s.getTree(ctx, g, &saved)
 	result := Result{Agent: fileAgent, Action: "get", Sender: g.Node, Outcome: OK, Message: "OK"}
-	if notOK, ok := errors.AsType[notOKError](err); ok {
+	if notOK, ok := errors.AsType[NotOKError](err); ok {
 		result = notOK.Result
 	} else if err != nil {
 		result.Outcome, result.Status, result.Message = Failed, agents.Failed, err.Error()
@@ -72,10 +72,12 @@ func (s *Session) getTree(ctx context.Context, g GetTree, saved *SavedTree) erro
 			saved.Size += e.Size
 		}
 	}
-	fetcher := &treeFetcher{ctx: ctx, manifest: listing.Entries, queue: partQueue{from: from}}
+	var parts []filetree.Part
 	for _, i := range plan.Needs() {
-		fetcher.queue.parts = append(fetcher.queue.parts, partsOf(listing.Entries[i])...)
+		parts = append(parts, partsOf(listing.Entries[i])...)
 	}
+	fetcher := &treeFetcher{ctx: ctx, manifest: listing.Entries, queue: from.queueParts(ctx, parts)}
+	defer fetcher.queue.Close()
 	report, err := plan.Apply(ctx, fetcher.open)
 	saved.Fetched = fetcher.fetched
 	encoded, _ := json.Marshal(report) // It has the same JSON form as FileChanges.
@@ -106,7 +108,7 @@ func partsOf(e filetree.Entry) (parts []filetree.Part) {
 type treeFetcher struct {
 	ctx      context.Context
 	manifest filetree.Manifest
-	queue    partQueue
+	queue    *partQueue
 	fetched  int64
 	// data is the unread rest of the last part, and left counts the current file's bytes after it.
 	data []byte
@@ -120,7 +122,7 @@ func (f *treeFetcher) open(entry int) (filetree.Content, error) {
 		f.left = e.Size
 		return content, nil
 	}
-	part, data, err := f.queue.next(f.ctx)
+	part, data, err := f.queue.nextPart(f.ctx)
 	if err != nil {
 		return content, err
 	}
@@ -140,7 +142,7 @@ func (f *treeFetcher) Read(p []byte) (int, error) {
 		if f.left == 0 {
 			return 0, io.EOF
 		}
-		part, data, err := f.queue.next(f.ctx)
+		part, data, err := f.queue.nextPart(f.ctx)
 		if err != nil {
 			return 0, err
 		}

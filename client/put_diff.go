@@ -157,7 +157,9 @@ func (d *differ) readOld(ctx context.Context, from remoteFiles, all []comparison
 	for i, c := range all {
 		parts[i] = filetree.Part{Path: c.Path, Length: int64(min(len(c.local)+growth, maxDiffFile) + 1)}
 	}
-	next := (&partQueue{from: from, parts: parts}).next
+	queue := from.queueParts(ctx, parts)
+	defer queue.Close()
+	next := queue.nextPart
 	if !d.tree {
 		next = func(ctx context.Context) (filetree.Part, []byte, error) {
 			reply, err := from.get(ctx, agents.Inputs{"length": agents.Text(strconv.Itoa(maxDiffFile + 1))})

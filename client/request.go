@@ -90,6 +90,8 @@ type Request struct {
 	// probe marks a dry run or a read that the client makes for itself. It is sent even if the schemas refuse its
 	// inputs, and does not count for [Client.Sent].
 	probe bool
+	// binary sets [protocol.Call.Binary].
+	binary bool
 }
 
 // An Attachment is a file that is sent with a request. It is uploaded once, and each node

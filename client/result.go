@@ -61,6 +61,10 @@ type Result struct {
 	OutputCut bool `json:"-"`
 	// Elapsed is the time from sending to the reply, if one came.
 	Elapsed time.Duration `json:"-"`
+
+	// See the same fields of transport.TargetResult.
+	binary []byte
+	lost   bool
 }
 
 func newResult(agent, action string, r transport.TargetResult) Result {
@@ -72,6 +76,8 @@ func newResult(agent, action string, r transport.TargetResult) Result {
 		DataDropped: r.DataDropped,
 		Needs:       r.Needs,
 		Spent:       r.Spent,
+		binary:      r.Binary,
+		lost:        r.Lost,
 	}
 	if out.Data == nil {
 		out.Data = json.RawMessage("{}")

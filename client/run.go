@@ -70,7 +70,7 @@ func (p *Plan) call() protocol.Call {
 		ID: p.ID, Mode: protocol.ModeRun, Sender: config.Identity.Get(p.session.client.cfg),
 		Collective: p.query.Collective, Agent: req.Agent, Action: req.Action, Filter: req.Filter,
 		Inputs: maps.Clone(req.Inputs), Secrets: req.Secrets, Detached: p.detached(), Locks: p.locks,
-		Kill: req.kill, Reason: req.Reason,
+		Kill: req.kill, Reason: req.Reason, Binary: req.binary,
 	}
 	if req.approved != nil {
 		call.Proposal, call.Reason = &req.approved.Ref, req.approved.Reason

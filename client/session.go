@@ -2,7 +2,9 @@ package client
 
 import (
 	"context"
+	"sync"
 
+	"example.org/muster/internal/base/inflight"
 	"example.org/muster/internal/wire/transport"
 )
 
@@ -12,6 +14,9 @@ type Session struct {
 	client    *Client
 	transport transport.Session
 	run       string // The id of the run that the session is for, if any.
+	// readAhead bounds the parts that all of the session's copies from nodes hold. See readBudget.
+	readAhead     inflight.Budget
+	makeReadAhead sync.Once
 }
 
 // Session returns a session for the given actions, each written "AGENT ACTION". On the

@@ -9,6 +9,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/filetree"
+	"example.org/muster/internal/wire/protocol"
 )
 
 const (
@@ -39,7 +40,21 @@ type getReply struct {
 // get returns one part of a file, and keeps no state between parts. The reply for the
 // first part has the file's size and digest. With those a caller can copy a log that
 // keeps growing, and can detect any other change.
-func get(ctx context.Context, _ *agents.Request, in getInput) (*getReply, error) {
+func get(ctx context.Context, req *agents.Request, in getInput) (*getReply, error) {
+	reply, err := read(ctx, in)
+	switch {
+	case err != nil || req.SendBinary == nil:
+	case reply.Parts != nil:
+		req.SendBinary(protocol.JoinParts(reply.Parts))
+		reply.Parts = nil
+	default:
+		req.SendBinary(reply.Data)
+		reply.Data = nil
+	}
+	return reply, err
+}
+
+func read(ctx context.Context, in getInput) (*getReply, error) {
 	if err := requireAbsolute(in.File); err != nil {
 		return nil, err
 	}
@@ -59,7 +74,7 @@ func get(ctx context.Context, _ *agents.Request, in getInput) (*getReply, error)
 		return nil, fmt.Errorf("%s has %d bytes, more than the limit of 2 GiB", in.File, info.Size())
 	}
 	reply := &getReply{Size: info.Size(), Mode: filetree.Octal(info.Mode())}
-	reply.Data, err = io.ReadAll(io.NewSectionReader(f, in.Offset, cmp.Or(in.Length, defaultPartSize)))
+	reply.Data, err = filetree.ReadPart(f, in.Offset, cmp.Or(in.Length, defaultPartSize))
 	if err != nil || in.Offset > 0 {
 		return reply, err
 	}

@@ -69,7 +69,8 @@ func (in putInput) content(req *agents.Request) (filetree.Content, error) {
 		return filetree.Content{}, agents.Errorf(agents.InvalidInput,
 			`put needs either the input "content" or an attached file, as mco file put sends`)
 	case !given:
-		return filetree.Content{Reader: req.Attachment, Size: req.Attachment.Size, SHA256: req.Attachment.SHA256}, nil
+		a := req.Attachment
+		return filetree.Content{Reader: a.Reader, Size: a.Size, SHA256: a.SHA256}, nil
 	case !secret:
 		content = []byte(*in.Content)
 	}

@@ -61,7 +61,8 @@ func (r *reply) decodeRelevant(data []byte) *protocol.SealedFrame {
 		if f.Seq > r.restartSeq {
 			return &f
 		}
-	case f.Kind != protocol.FrameFinal && f.Kind != protocol.FramePiece && f.Seq < r.next: // Output seen before.
+	case f.Kind != protocol.FrameFinal && f.Kind != protocol.FramePiece && f.Kind != protocol.FrameBlock &&
+		f.Seq < r.next: // Output seen before.
 	default:
 		return &f
 	}
@@ -105,12 +106,13 @@ func (r *reply) read(f *protocol.Frame, sp *spool, arrived time.Time) (event tra
 		}
 		r.restart, r.restartSeq = notice, f.Seq
 		event.Waiting = &transport.Waiting{Identity: f.From.Identity, For: notice.Waiting}
-	case protocol.FramePiece:
+	case protocol.FramePiece, protocol.FrameBlock:
 		if _, seen := r.pieces[f.Seq]; seen {
 			break
 		}
-		r.size += len(f.Data)
-		if r.size > protocol.MaxResult || len(f.Data) != protocol.PieceSize {
+		r.size += protocol.PieceSize // A short block counts in full, which bounds their number.
+		shortBlock := f.Kind == protocol.FrameBlock && len(f.Data) < protocol.PieceSize
+		if r.size > protocol.MaxResult || len(f.Data) != protocol.PieceSize && !shortBlock {
 			return event, errors.New("its pieces are not of the sizes allowed")
 		}
 		if r.pieces == nil {
@@ -135,29 +137,25 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 	if r.resent && head.Clock != 0 && strings.HasSuffix(head.Message, protocol.MayHaveRunBefore) {
 		return nil, errors.New("it refuses a copy of the request, and the node no longer knows of the first")
 	}
-	first := f.Seq - head.Pieces
+	firstPiece := f.Seq - head.Pieces
+	first := firstPiece - head.Blocks
 	for seq := first; seq < f.Seq; seq++ {
 		if _, ok := r.pieces[seq]; !ok {
 			return nil, errPieceLost
 		}
 	}
-	data := f.Data
-	if head.Pieces > 0 {
-		data = make([]byte, 0, int(head.Pieces)*protocol.PieceSize+len(f.Data))
-		for seq := first; seq < f.Seq; seq++ {
-			piece, err := sp.take(r.pieces[seq])
-			delete(r.pieces, seq)
-			if err != nil {
-				return nil, err
-			}
-			data = append(data, piece...)
-		}
-		data = append(data, f.Data...)
+	binary, err := r.join(sp, first, head.Blocks, nil)
+	if err != nil {
+		return nil, err
+	}
+	data, err := r.join(sp, firstPiece, head.Pieces, f.Data)
+	if err != nil {
+		return nil, err
 	}
 
 	result := &transport.TargetResult{
 		Identity: f.From.Identity, Outcome: head.Outcome, Status: head.Status, Size: head.Size, Replied: true,
-		Needs: head.Needs, Spent: head.Spent,
+		Needs: head.Needs, Spent: head.Spent, Binary: binary,
 		Message: head.Message[:min(len(head.Message), protocol.MaxMessage)],
 	}
 	switch {
@@ -182,6 +180,23 @@ func (r *reply) final(f *protocol.Frame, sp *spool, arrived time.Time) (*transpo
 		}
 	}
 	return result, nil
+}
+
+// join returns the data of count frames from first on, followed by rest.
+func (r *reply) join(sp *spool, first, count uint32, rest []byte) ([]byte, error) {
+	if count == 0 {
+		return rest, nil
+	}
+	data := make([]byte, 0, int(count)*protocol.PieceSize+len(rest))
+	for seq := first; seq < first+count; seq++ {
+		piece, err := sp.take(r.pieces[seq])
+		delete(r.pieces, seq)
+		if err != nil {
+			return nil, err
+		}
+		data = append(data, piece...)
+	}
+	return append(data, rest...), nil
 }
 
 // tooDeep reports whether JSON is nested too deeply to embed in another document, or would

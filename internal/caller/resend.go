@@ -21,6 +21,10 @@ const (
 // restarted does not receive it. Once the job is cancelled, a request goes only to a node
 // that has begun to answer it, because on any other it could start the action.
 func (x *exchange) resend(conn *bus.Conn, identities []string) error {
+	if x.order.Call.Binary {
+		x.replies.reportLost(identities)
+		return nil
+	}
 	if len(identities) > 0 && x.record.isCancelled(x.ctx) {
 		identities = x.replies.withholdUnanswered(identities)
 	}
@@ -34,6 +38,18 @@ func (x *exchange) resend(conn *bus.Conn, identities []string) error {
 		}
 	}
 	return nil
+}
+
+// reportLost ends the wait for targets whose binary replies may be lost. A node does not repeat those.
+func (c *collector) reportLost(identities []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, identity := range identities {
+		if t := c.targets[identity]; t.waiting() {
+			c.setFallbackLocked(t, protocol.Silent, "its reply was lost with a connection")
+			t.fallback.Lost = true
+		}
+	}
 }
 
 // withholdUnanswered returns those of the targets that have begun to answer, and notes that

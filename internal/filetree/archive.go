@@ -129,5 +129,5 @@ func (a *Archive) Open(entry int) (Content, error) {
 	if !ok {
 		return Content{}, fmt.Errorf("the content of %s was not sent", e.Path)
 	}
-	return Content{io.NewSectionReader(a.from, offset, e.Size), e.Size, e.SHA256}, nil
+	return Content{Reader: io.NewSectionReader(a.from, offset, e.Size), Size: e.Size, SHA256: e.SHA256}, nil
 }

@@ -27,7 +27,16 @@ type Content struct {
 	SHA256 string
 }
 
+// A checkingReader fails by itself unless its bytes have a digest, so they need not be hashed again.
+type checkingReader interface {
+	CheckedSHA256() string
+}
+
 func (c Content) copyTo(w io.Writer) error {
+	if r, ok := c.Reader.(checkingReader); ok && r.CheckedSHA256() == c.SHA256 {
+		_, err := io.Copy(struct{ io.Writer }{w}, c.Reader) // This hides a file's ReadFrom, which skips its Write.
+		return err
+	}
 	_, digest, err := Digest(w, io.LimitReader(c, c.Size+1))
 	if err == nil && !strings.EqualFold(digest, c.SHA256) {
 		err = ErrDigest

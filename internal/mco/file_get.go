@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"strconv"
 	"strings"
@@ -132,24 +133,21 @@ func (c *copier) save(ctx context.Context, r client.Result) client.Result {
 		c.bar.set(c.copied.Add(int64(len(part.Data))))
 		return part, err
 	}
-	fetch := func(offset, length int64) (download.Part, error) {
-		r = c.ask(ctx, r.Sender, agents.Inputs{
-			"file":   agents.Text(c.remote),
-			"offset": strconv.AppendInt(nil, offset, 10),
-			"length": strconv.AppendInt(nil, length, 10),
-		})
-		return read(r)
-	}
-	next := func(_ context.Context, offset int64) (download.Part, error) { return fetch(offset, download.PartSize) }
 	first, err := read(r)
 	if err == nil && int64(len(first.Data)) < first.Size && first.Size < download.MaxPartSize {
 		// One read of the whole file also copies one that differs at each read, as in /proc.
 		c.copied.Add(-int64(len(first.Data)))
-		first, err = fetch(0, download.MaxPartSize)
+		r = c.ask(ctx, r.Sender, agents.Inputs{
+			"file": agents.Text(c.remote), "length": strconv.AppendInt(nil, download.MaxPartSize, 10),
+		})
+		first, err = read(r)
 	}
 	saved := savedFile{Size: first.Size, SHA256: first.SHA256}
 	if err == nil {
-		saved.Path, err = download.Save(ctx, c.dir, r.Sender, c.name, first, next)
+		saved.Path, err = download.Save(c.dir, r.Sender, c.name, first, c.rest(ctx, r.Sender, first))
+	}
+	if notOK, ok := errors.AsType[client.NotOKError](err); ok {
+		r = notOK.Result
 	}
 	if err == nil {
 		r.Data, err = json.Marshal(saved)
@@ -161,4 +159,18 @@ func (c *copier) save(ctx context.Context, r client.Result) client.Result {
 		}
 	}
 	return r
+}
+
+// rest yields what follows the first part of a node's file, and moves the progress bar.
+func (c *copier) rest(ctx context.Context, node string, first download.Part) iter.Seq2[[]byte, error] {
+	parts := c.session.ReadFile(ctx, client.FileRange{
+		Collective: c.req.Collective, Node: node, Path: c.remote, Timeout: c.req.Timeout,
+		Start: int64(len(first.Data)), End: first.Size,
+	})
+	return func(yield func([]byte, error) bool) {
+		parts(func(data []byte, err error) bool {
+			c.bar.set(c.copied.Add(int64(len(data))))
+			return yield(data, err)
+		})
+	}
 }

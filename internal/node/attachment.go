@@ -4,62 +4,51 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"hash"
 	"io"
-	"time"
 
 	"example.org/muster/agents"
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
 
-// maxFetches limits the chunks that a node asks for at once, so that they fit in the
-// buffer that a broker has for it, and requests do not wait long behind them.
-const maxFetches = 2
-
-// chunkPatience is how long the node waits for one chunk.
-const chunkPatience = 30 * time.Second
-
 func (n *Node) attachment(ctx context.Context, name protocol.Attachment) *agents.Attachment {
-	source := chunkSource{ctx: ctx, slots: n.fetchSlots, size: name.Size, get: func(offset int64) ([]byte, error) {
+	get := func(ctx context.Context, offset int64) ([]byte, error) {
 		query := protocol.ChunkQuery{Digest: name.Digest, Offset: offset}
 		return bus.AskWithin(ctx, n.link, chunkPatience, protocol.OpFetch, query)
-	}}
+	}
 	return &agents.Attachment{
 		Size: name.Size, SHA256: name.Digest.String(),
-		Reader:     &download{chunkSource: source, digest: name.Digest, sum: sha256.New()},
-		Unverified: &partReader{chunkSource: source},
+		Reader:     &download{chunks: n.fetches.open(ctx, name.Size, get), digest: name.Digest, sum: sha256.New()},
+		Unverified: &partReader{chunks: n.fetches.open(ctx, name.Size, get)},
 	}
-}
-
-// A chunkSource fetches the chunks of one attachment or bundle.
-type chunkSource struct {
-	ctx   context.Context
-	slots chan struct{}
-	size  int64
-	// get asks the broker once for the chunk at an offset.
-	get func(offset int64) ([]byte, error)
 }
 
 // A partReader reads any part of an attachment. It keeps the last chunk, so small parts
 // that are read in order share one fetch.
 type partReader struct {
-	chunkSource
+	chunks *chunkSource
 	offset int64
 	chunk  []byte
+	// run counts the chunks that have been read in sequence. The reader fetches that many ahead,
+	// so a node that needs a few files of a tree fetches at most twice their chunks.
+	run int
 }
 
 func (r *partReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	for n < len(p) {
-		if offset < 0 || offset >= r.size {
+		if offset < 0 || offset >= r.chunks.size {
 			return n, io.EOF
 		}
 		start := offset - offset%protocol.ChunkSize
 		if r.chunk == nil || r.offset != start {
+			if r.chunk != nil && start == r.offset+protocol.ChunkSize {
+				r.run++
+			} else {
+				r.run = 0
+			}
 			r.offset = start
-			r.chunk, err = r.chunkAt(start)
+			r.chunk, err = r.chunks.at(start, r.run)
 			if err != nil {
 				return n, err
 			}
@@ -71,10 +60,10 @@ func (r *partReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
-// A download reads an attachment from the broker, one chunk at a time. It returns the
-// last chunk only if the whole file has the digest that the caller signed.
+// A download reads an attachment from the broker. It returns the last chunk
+// only if the whole file has the digest that the caller signed.
 type download struct {
-	chunkSource
+	chunks  *chunkSource
 	digest  protocol.Digest
 	sum     hash.Hash
 	fetched int64
@@ -94,9 +83,28 @@ func (d *download) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// CheckedSHA256 tells package filetree that it need not hash the bytes again.
+func (d *download) CheckedSHA256() string { return d.digest.String() }
+
+// WriteTo writes whole chunks, which saves a copy and most of the system calls.
+func (d *download) WriteTo(w io.Writer) (written int64, err error) {
+	for {
+		n, err := w.Write(d.chunk)
+		d.chunk = d.chunk[n:]
+		written += int64(n)
+		if err != nil || d.err == io.EOF { //nolint:errorlint // A lost connection's error can wrap io.EOF.
+			return written, err
+		}
+		if d.err != nil {
+			return written, d.err
+		}
+		d.chunk, d.err = d.next()
+	}
+}
+
 func (d *download) next() (chunk []byte, err error) {
-	if d.fetched < d.size {
-		chunk, err = d.chunkAt(d.fetched)
+	if d.fetched < d.chunks.size {
+		chunk, err = d.chunks.at(d.fetched, maxFetches)
 		if err != nil {
 			return nil, err
 		}
@@ -104,49 +112,10 @@ func (d *download) next() (chunk []byte, err error) {
 		d.fetched += int64(len(chunk))
 	}
 	switch {
-	case d.fetched < d.size:
+	case d.fetched < d.chunks.size:
 		return chunk, nil
 	case protocol.Digest(d.sum.Sum(nil)) != d.digest:
 		return nil, errors.New("the file from the broker is not the one that the caller signed")
 	}
 	return chunk, io.EOF
-}
-
-func (d chunkSource) chunkAt(offset int64) ([]byte, error) {
-	chunk, err := d.fetch(offset)
-	if err != nil {
-		return nil, fmt.Errorf("fetching the file from the broker: %w", err)
-	}
-	if int64(len(chunk)) != min(protocol.ChunkSize, d.size-offset) {
-		return nil, errors.New("the broker sent a part of the file with the wrong size")
-	}
-	return chunk, nil
-}
-
-// fetch gets a chunk. It retries for long enough to survive a broker's restart
-// or failover.
-func (d chunkSource) fetch(offset int64) ([]byte, error) {
-	const retryFor = time.Minute
-	for deadline := (time.Time{}); ; {
-		chunk, err := d.ask(offset)
-		if deadline.IsZero() {
-			deadline = time.Now().Add(retryFor)
-		}
-		refusal, refused := errors.AsType[*protocol.Refusal](err)
-		lasting := errors.Is(err, bus.ErrStockServer) ||
-			refused && refusal.Code != protocol.CodeBusy && refusal.Code != protocol.CodeNoStore
-		if err == nil || lasting || time.Now().After(deadline) || !retry.Sleep(d.ctx, 250*time.Millisecond) {
-			return chunk, err
-		}
-	}
-}
-
-func (d chunkSource) ask(offset int64) ([]byte, error) {
-	select {
-	case d.slots <- struct{}{}:
-		defer func() { <-d.slots }()
-	case <-d.ctx.Done():
-		return nil, d.ctx.Err()
-	}
-	return d.get(offset)
 }

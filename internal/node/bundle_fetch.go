@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"example.org/muster/internal/base/inflight"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
 )
@@ -25,10 +26,10 @@ func (n *Node) fetch(ctx context.Context, o *offer, installing bool) (err error)
 
 // fetchDelta makes a packed bundle from a stored one, and from the broker's word of what differs.
 func (n *Node) fetchDelta(ctx context.Context, query protocol.BundleDeltaQuery, size int64) ([]byte, error) {
-	source := chunkSource{ctx: ctx, slots: n.fetchSlots, get: func(int64) ([]byte, error) {
+	// Fetching the whole bundle does the retrying.
+	delta, err := inflight.Do(ctx, n.fetches.window, func(ctx context.Context) ([]byte, error) {
 		return bus.AskWithin(ctx, n.link, chunkPatience, protocol.OpFetchBundleDelta, query)
-	}}
-	delta, err := source.ask(0) // Fetching the whole bundle does the retrying.
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -43,13 +44,15 @@ func (n *Node) fetchDelta(ctx context.Context, query protocol.BundleDeltaQuery, 
 }
 
 func (n *Node) fetchWhole(ctx context.Context, query protocol.BundleChunkQuery, size int64) ([]byte, error) {
-	source := chunkSource{ctx: ctx, slots: n.fetchSlots, size: size, get: func(offset int64) ([]byte, error) {
-		query.Offset = offset
-		return bus.AskWithin(ctx, n.link, chunkPatience, protocol.OpFetchBundle, query)
-	}}
+	source := n.fetches.open(ctx, size, func(ctx context.Context, offset int64) ([]byte, error) {
+		chunk := query
+		chunk.Offset = offset
+		return bus.AskWithin(ctx, n.link, chunkPatience, protocol.OpFetchBundle, chunk)
+	})
 	var chunks [][]byte
 	for offset := int64(0); offset < size; offset += protocol.ChunkSize {
-		chunk, err := source.chunkAt(offset)
+		// The first chunk goes alone, because fetching it can give the bundle its serial.
+		chunk, err := source.at(offset, len(chunks)*maxFetches)
 		if err != nil {
 			return nil, err
 		}

@@ -59,6 +59,8 @@ type Decoded struct {
 type Answer struct {
 	protocol.ResultHeader
 	Data []byte // A JSON object, or nil.
+	// Binary is what the action gave to [agents.Request.SendBinary].
+	Binary []byte
 	// Unverified marks the refusal of a request whose signature failed.
 	Unverified bool
 	// Key is set if the journal keeps the request open until the result is delivered.

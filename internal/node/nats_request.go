@@ -146,6 +146,10 @@ func (in *natsRequest) Reply(a Answer) {
 		}
 	}
 	result := &journal.Reply{Head: a.ResultHeader, Seq: in.seq, Data: a.Data}
+	if len(a.Binary) > 0 {
+		in.node.sendBinary(in.route(answers), result, a.Binary)
+		return
+	}
 	repeatable := !a.Unverified && !in.contents.Dispatch.Broadcast
 	in.node.send(&pendingResult{
 		route: in.route(answers), key: a.Key, result: result, repeatable: repeatable, afterJoining: in.resumed != nil,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/rs/zerolog"
+	"golang.org/x/time/rate"
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/agent/supervisor"
@@ -82,7 +83,8 @@ type Node struct {
 	registrar  registrar
 	outbox     outbox
 	answers    recentAnswers
-	fetchSlots chan struct{} // A semaphore for chunks of attachments on their way here.
+	fetches    fetchLimits
+	blockRate  *rate.Limiter
 	queue      queue
 	barred     barredRequests
 	active     activeRequests
@@ -128,7 +130,8 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 		log:  opts.Log, started: time.Now(), factories: opts.Agents, observer: opts.Observer, onConfig: opts.OnConfig,
 		actionSlots: make(chan struct{}, maxActions),
 		workers:     workers{slots: make(chan struct{}, maxRequests), next: make(chan Incoming)},
-		fetchSlots:  make(chan struct{}, maxFetches),
+		fetches:     newFetchLimits(),
+		blockRate:   newBlockRate(),
 		registrar:   registrar{changed: make(chan struct{}, 1), joined: make(chan struct{})},
 	}
 	if !protocol.ValidName(n.self.Identity) {

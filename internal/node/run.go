@@ -46,12 +46,15 @@ func (r *request) run(
 		return Answer{ResultHeader: resultOf(err)}
 	}
 	r.started = time.Now()
-	return r.execute(req, action, release, func(ctx context.Context) (json.RawMessage, error) {
+	binary := r.offerBinary(req)
+	answer := r.execute(req, action, release, func(ctx context.Context) (json.RawMessage, error) {
 		if r.Attachment != nil {
 			req.Attachment = r.node.attachment(ctx, *r.Attachment)
 		}
 		return a.Run(withRubyTypes(ctx, r.in), req)
 	})
+	answer.Binary = binary()
+	return answer
 }
 
 func (r *request) agentRequest(inputs agents.Inputs) *agents.Request {

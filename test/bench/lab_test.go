@@ -146,6 +146,14 @@ func findAll(f *fleettest.Fleet) *exec.Cmd {
 // listenTLS listens on loopback for mutual TLS, with the lab's certificates and Go's defaults. It
 // also returns the configuration with which a node connects.
 func listenTLS(b *testing.B, f *fleettest.Fleet) (net.Listener, *tls.Config) {
+	broker, node := labTLS(b, f)
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", broker)
+	fleettest.Check(b, err)
+	return listener, node
+}
+
+// labTLS returns the configurations of the two ends of mutual TLS.
+func labTLS(b *testing.B, f *fleettest.Fleet) (broker, node *tls.Config) {
 	load := func(role config.Role, file string, cert, key config.Path) []tls.Certificate {
 		cfg, err := config.Load(config.Options{Role: role, File: file})
 		fleettest.Check(b, err)
@@ -159,12 +167,11 @@ func listenTLS(b *testing.B, f *fleettest.Fleet) (net.Listener, *tls.Config) {
 	fleettest.Check(b, err)
 	ca := x509.NewCertPool()
 	ca.AppendCertsFromPEM(pem)
-	node := &tls.Config{RootCAs: ca, Certificates: load(config.Node, f.NodeFile(f.Names[0], "server.cfg"), config.X509Cert, config.X509Key)}
-	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
+	node = &tls.Config{RootCAs: ca, Certificates: load(config.Node, f.NodeFile(f.Names[0], "server.cfg"), config.X509Cert, config.X509Key)}
+	broker = &tls.Config{
 		ClientCAs: ca, ClientAuth: tls.RequireAndVerifyClientCert, Certificates: load(config.Broker, f.BrokerConfig(), config.BrokerTLSCert, config.BrokerTLSKey),
-	})
-	fleettest.Check(b, err)
-	return listener, node
+	}
+	return broker, node
 }
 
 // handshakes times one mutual TLS handshake for each node.

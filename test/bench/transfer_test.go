@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -22,13 +23,22 @@ import (
 // nodes, over TLS connections that are already open. Each receiver hashes the content, writes it to
 // a new file, syncs that once and answers with a byte.
 func bareTransfer(b *testing.B, f *fleettest.Fleet, size, rounds int) time.Duration {
+	return bareTransferOver(b, f, nil, size, rounds)
+}
+
+// bareTransferOver is bareTransfer through a link, unless that is nil.
+func bareTransferOver(b *testing.B, f *fleettest.Fleet, link *fleettest.Link, size, rounds int) time.Duration {
 	listener, node := listenTLS(b, f)
 	defer listener.Close()
+	address := listener.Addr().String()
+	if link != nil {
+		address = fmt.Sprint("127.0.0.1:", link.Forward(address))
+	}
 	senders, receivers := make([]net.Conn, len(f.Names)), make([]net.Conn, len(f.Names))
 	for i := range f.Names {
 		var dialing errgroup.Group
 		dialing.Go(func() (err error) {
-			receivers[i], err = tls.Dial("tcp", listener.Addr().String(), node)
+			receivers[i], err = tls.Dial("tcp", address, node)
 			return err
 		})
 		sender, err := listener.Accept()

@@ -174,7 +174,7 @@ func TestATamperedRequestRunsNothingAndIsAudited(t *testing.T) {
 					ID: protocol.NewID(), Mode: protocol.ModeCheck, Scheme: "other", Caller: l.Callers["bob"], Sender: "desk", Collective: "other", Inbox: "bob",
 					Agent: "shell", Action: "inventory", Filter: filter.Spec{Identities: []string{"web01.lab"}}, Inputs: inputs("os"),
 					Private: digest, PrivateNames: []string{"fact"}, Secrets: map[string]string{"fact": "sdb://a/b"}, Attachment: &protocol.Attachment{Size: 1},
-					Stream: true, Detached: true, Describe: true, GroupBy: "os", Reason: "INC-1",
+					Stream: true, Binary: true, Detached: true, Describe: true, GroupBy: "os", Reason: "INC-1",
 					Locks:    []protocol.LockRef{{Name: "deploy", Fence: protocol.NewID()}},
 					Proposal: &protocol.ProposalRef{Index: 1},
 					Kill:     &protocol.Kill{ID: protocol.NewID(), Caller: l.Callers["alice"], Agent: "shell", Action: "run"},

@@ -14,9 +14,12 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"example.org/muster/broker/internal/diskspace"
+	"example.org/muster/broker/internal/readcache"
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
@@ -39,7 +42,17 @@ type Service struct {
 	reservations *store.Bucket[reservation]
 	chunks       *store.Bucket[[]byte]
 	reserving    sync.Mutex
+	// fetched holds chunks' data, so that a fleet's fetches of one chunk take one read of the store.
+	fetched readcache.Cache
+	// states holds the state of the hash at the end of the chunks that were stored last. See stateKey.
+	states readcache.Cache
 }
+
+const (
+	cachedChunks = 64
+	// cacheLifetime bounds how long a broker serves a chunk that another broker has dropped.
+	cacheLifetime = 10 * time.Second
+)
 
 // Serve declares the attachments' buckets, and registers their handlers.
 func Serve(m *bus.Mux, opts Options) *Service {
@@ -48,15 +61,32 @@ func Serve(m *bus.Mux, opts Options) *Service {
 		// A reservation must be written to drop its file, also on a disk that is short.
 		reservations: store.Declare[reservation](opts.Store,
 			store.Spec{Name: "attachments", Format: 1, Priority: diskspace.Essential}),
-		chunks: store.Declare[[]byte](opts.Store, store.Spec{Name: "chunks", Format: 1, Priority: diskspace.Files}),
+		chunks:  store.Declare[[]byte](opts.Store, store.Spec{Name: "chunks", Format: 1, Priority: diskspace.Files}),
+		fetched: readcache.Cache{Limit: cachedChunks, Lifetime: cacheLifetime},
+		states:  readcache.Cache{Limit: cachedChunks},
 	}
 	bus.Handle(m, protocol.KindCaller, protocol.OpAttach, 2*protocol.ChunkSize, a.attach)
-	bus.Handle(m, protocol.KindNode, protocol.OpFetch, bus.SmallQuestion, a.fetch)
+	bus.HandleInOrder(m, protocol.KindCaller, protocol.OpAttachBytes, 2*protocol.ChunkSize, a.attachBytes)
+	bus.HandleBulk(m, protocol.KindNode, protocol.OpFetch, bus.SmallQuestion, a.fetch)
 	return a
 }
 
 func chunkKey(digest protocol.Digest, offset int64) string {
 	return digest.String() + "." + strconv.FormatInt(offset/protocol.ChunkSize, 10)
+}
+
+// stateKey names a chunk under one revision of its reservation. Whoever deletes chunks also writes
+// the reservation, so no state outlives its chunk.
+func stateKey(digest protocol.Digest, offset int64, revision uint64) string {
+	return chunkKey(digest, offset) + " " + strconv.FormatUint(revision, 10)
+}
+
+func (s *Service) attachBytes(ctx context.Context, from protocol.Peer, question []byte) (protocol.Attached, error) {
+	c, err := protocol.DecodeChunk(question)
+	if err != nil {
+		return protocol.Attached{}, err
+	}
+	return s.attach(ctx, from, c)
 }
 
 func (s *Service) attach(ctx context.Context, _ protocol.Peer, c protocol.Chunk) (protocol.Attached, error) {
@@ -70,22 +100,27 @@ func (s *Service) attach(ctx context.Context, _ protocol.Peer, c protocol.Chunk)
 		if err := s.reserve(ctx, c); err != nil {
 			return protocol.Attached{}, err
 		}
-		return s.progress(ctx, c)
+		has, err := s.progress(ctx, c)
+		has.TakesBytes = true
+		return has, err
 	}
 	end := c.Offset + int64(len(c.Data))
 	startsChunk := c.Offset >= 0 && c.Offset < c.Size && c.Offset%protocol.ChunkSize == 0
 	if !startsChunk || end != min(c.Offset+protocol.ChunkSize, c.Size) {
 		return protocol.Attached{}, errors.New("that is not a chunk of the file")
 	}
-	if e, err := s.reservations.Get(ctx, c.Digest.String()); err != nil || !e.Value.covers(c) {
-		if err := s.reserve(ctx, c); err != nil {
-			return protocol.Attached{}, err
-		}
+	revision, err := s.coverChunk(ctx, c)
+	if err != nil {
+		return protocol.Attached{}, err
 	}
 
 	sum := sha256.New()
 	if c.Offset > 0 {
-		state, _, err := s.chunk(ctx, c.Digest, c.Offset-protocol.ChunkSize)
+		previous := c.Offset - protocol.ChunkSize
+		state, err := s.states.Load(stateKey(c.Digest, previous, revision), func() ([]byte, error) {
+			state, _, err := s.chunk(ctx, c.Digest, previous)
+			return slices.Clone(state), err // The copy does not keep the chunk in memory.
+		})
 		if errors.Is(err, store.ErrNotFound) {
 			return s.progress(ctx, c)
 		}
@@ -99,7 +134,7 @@ func (s *Service) attach(ctx context.Context, _ protocol.Peer, c protocol.Chunk)
 	sum.Write(c.Data)
 	if end == c.Size && protocol.Digest(sum.Sum(nil)) != c.Digest {
 		mismatch := errors.New("the file does not match its digest; it may have changed during the upload")
-		return protocol.Attached{}, errors.Join(mismatch, s.chunks.Purge(ctx, c.Digest.String()))
+		return protocol.Attached{}, errors.Join(mismatch, s.purge(ctx, c.Digest.String()), s.reserve(ctx, c))
 	}
 	state, err := sum.(encoding.BinaryMarshaler).MarshalBinary() //nolint:forcetypeassert // Likewise.
 	if err != nil {
@@ -114,7 +149,29 @@ func (s *Service) attach(ctx context.Context, _ protocol.Peer, c protocol.Chunk)
 		// Something else has taken the room since the upload began.
 		return protocol.Attached{}, errors.Join(noRoomFor(c.Size, 0, short), s.abandon(ctx, c))
 	}
+	if err == nil {
+		s.states.Add(stateKey(c.Digest, c.Offset, revision), state)
+	}
 	return protocol.Attached{Size: end}, err
+}
+
+// coverChunk makes sure that a chunk's file has a reservation, and returns its revision.
+func (s *Service) coverChunk(ctx context.Context, c protocol.Chunk) (revision uint64, err error) {
+	e, err := s.reservations.Get(ctx, c.Digest.String())
+	if err == nil && e.Value.covers(c) {
+		return e.Revision, nil
+	}
+	if err := s.reserve(ctx, c); err != nil {
+		return 0, err
+	}
+	e, err = s.reservations.Get(ctx, c.Digest.String())
+	return e.Revision, err
+}
+
+// purge deletes the chunks of the file with a digest.
+func (s *Service) purge(ctx context.Context, digest string) error {
+	defer s.fetched.Drop(func(key string) bool { return strings.HasPrefix(key, digest) })
+	return s.chunks.Purge(ctx, digest)
 }
 
 // progress returns how many bytes of an attachment are stored, counting from its
@@ -147,7 +204,10 @@ func (s *Service) fetch(ctx context.Context, _ protocol.Peer, q protocol.ChunkQu
 	if q.Offset < 0 || q.Offset%protocol.ChunkSize != 0 {
 		return nil, errors.New("no chunk starts at that offset")
 	}
-	_, data, err := s.chunk(ctx, q.Digest, q.Offset)
+	data, err := s.fetched.Load(chunkKey(q.Digest, q.Offset), func() ([]byte, error) {
+		_, data, err := s.chunk(ctx, q.Digest, q.Offset)
+		return data, err
+	})
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, &protocol.Refusal{
 			Code:    protocol.CodeNotFound,

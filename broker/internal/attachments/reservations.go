@@ -177,7 +177,7 @@ func (s *Service) drop(ctx context.Context, e store.Entry[reservation]) error {
 	if err != nil {
 		return err
 	}
-	if err := s.chunks.Purge(ctx, e.Key); err != nil {
+	if err := s.purge(ctx, e.Key); err != nil {
 		return err
 	}
 	return s.reservations.DeleteAt(ctx, e.Key, revision)

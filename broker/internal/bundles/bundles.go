@@ -17,6 +17,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"example.org/muster/broker/internal/readcache"
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/filter"
 	"example.org/muster/internal/wire/bus"
@@ -49,8 +50,8 @@ type Service struct {
 	records  *store.Bucket[record]
 	stagings *store.Bucket[staging]
 	contents *store.Bucket[[]byte]
-	cache    contentCache
-	deltas   contentCache
+	cache    readcache.Cache
+	deltas   readcache.Cache
 	index    index
 
 	staging, claiming sync.Mutex
@@ -64,8 +65,8 @@ func Serve(m *bus.Mux, opts Options) *Service {
 		records:  store.Declare[record](opts.Store, store.Spec{Name: "bundles", Format: 1}),
 		stagings: store.Declare[staging](opts.Store, store.Spec{Name: "stagedbundles", Format: 1}),
 		contents: store.Declare[[]byte](opts.Store, store.Spec{Name: "bundlecontents", Format: 1}),
-		cache:    contentCache{limit: cachedContents},
-		deltas:   contentCache{limit: cachedDeltas},
+		cache:    readcache.Cache{Limit: cachedContents},
+		deltas:   readcache.Cache{Limit: cachedDeltas},
 		index:    index{loaded: make(chan struct{})},
 	}
 	const maxNameList, maxRelease = 32 << 20, 4 << 20
@@ -74,7 +75,7 @@ func Serve(m *bus.Mux, opts Options) *Service {
 	bus.Handle(m, protocol.KindCaller, protocol.OpEndBundlePush, maxRelease, s.endPush)
 	bus.Handle(m, protocol.KindCaller, protocol.OpReadBundle, bus.SmallQuestion, s.read)
 	bus.Handle(m, protocol.KindNode, protocol.OpCurrentBundles, bus.SmallQuestion, s.current)
-	bus.Handle(m, protocol.KindNode, protocol.OpFetchBundle, bus.SmallQuestion, s.fetch)
+	bus.HandleBulk(m, protocol.KindNode, protocol.OpFetchBundle, bus.SmallQuestion, s.fetch)
 	bus.Handle(m, protocol.KindNode, protocol.OpFetchBundleDelta, bus.SmallQuestion, s.fetchDelta)
 	return s
 }

@@ -77,7 +77,7 @@ func (s *Service) claim(ctx context.Context, b stagedBundle, node string) error 
 	if _, err := s.contents.Put(ctx, contentKey(b.BundleID), packed); err != nil {
 		return err
 	}
-	s.cache.add(contentKey(b.BundleID), packed)
+	s.cache.Add(contentKey(b.BundleID), packed)
 	err = s.write(ctx, b.Serial, record{Header: b.Header, Owner: b.Owner, Claimed: protocol.At(time.Now())}, 0)
 	if errors.Is(err, store.ErrConflict) {
 		// Another broker was first, for this bundle or for a rival.

@@ -23,7 +23,7 @@ func (s *Service) fetchDelta(ctx context.Context, from protocol.Peer, q protocol
 		return nil, nil
 	}
 	baseKey := contentKey(base.BundleID)
-	return s.deltas.load(baseKey+" "+key, func() ([]byte, error) { return s.makeDelta(ctx, baseKey, key) })
+	return s.deltas.Load(baseKey+" "+key, func() ([]byte, error) { return s.makeDelta(ctx, baseKey, key) })
 }
 
 // makeDelta returns an empty delta if the whole bundle is to be sent.

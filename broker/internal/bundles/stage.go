@@ -74,7 +74,7 @@ func (s *Service) stage(ctx context.Context, from protocol.Peer, b protocol.Stag
 	if _, err := s.contents.Put(ctx, stagedKey(key), b.Content); err != nil {
 		return none, err
 	}
-	s.cache.add(stagedKey(key), b.Content)
+	s.cache.Add(stagedKey(key), b.Content)
 	_, err = s.stagings.Create(ctx, key, added)
 	return none, ignoreRaces(err)
 }

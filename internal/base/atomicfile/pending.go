@@ -20,6 +20,23 @@ type Pending struct {
 	*os.File
 	unnamed bool
 	dir     *os.Root // Nil unless CreateIn made the file.
+	// dirty counts the bytes that Write has written since it last started the writeback.
+	dirty int
+}
+
+// writebackSize is how much of a large file is handed to the disk at a time.
+const writebackSize = 8 << 20
+
+// Write writes to the file. The disk takes a large file while the rest of it arrives, which leaves
+// little for Commit to wait for.
+func (p *Pending) Write(data []byte) (int, error) {
+	n, err := p.File.Write(data)
+	p.dirty += n
+	if p.dirty >= writebackSize {
+		p.dirty = 0
+		startWriteback(p.File)
+	}
+	return n, err
 }
 
 // Create starts a file in dir. While it has a temporary name, that begins with prefix.

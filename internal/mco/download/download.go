@@ -3,13 +3,13 @@
 package download
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,13 +18,10 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// PartSize is the number of bytes that one request asks for.
-const PartSize = 2 << 20
-
 // MaxPartSize is the most that a node returns in one part.
 const MaxPartSize = 4 << 20
 
-// A Part is a reply to get. Size and SHA256 are used only from the first part.
+// A Part is the reply to a get at offset 0.
 type Part struct {
 	Data   []byte `json:"data"`
 	Size   int64  `json:"size"`
@@ -62,13 +59,10 @@ func NodeDir(dir, identity string) (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-// A FetchFunc fetches the part at an offset.
-type FetchFunc func(ctx context.Context, offset int64) (Part, error)
-
 // Save writes a file to dir/identity/name, and returns that path. It starts with the first part, and
-// fetches the others with next. An earlier copy is replaced only when the new one is complete and
+// takes the others from rest. An earlier copy is replaced only when the new one is complete and
 // matches the digest in the first part.
-func Save(ctx context.Context, dir, identity, name string, first Part, next FetchFunc) (string, error) {
+func Save(dir, identity, name string, first Part, rest iter.Seq2[[]byte, error]) (string, error) {
 	switch {
 	case !isName(name):
 		return "", fmt.Errorf("%q cannot be the name of a file here", name)
@@ -86,7 +80,7 @@ func Save(ctx context.Context, dir, identity, name string, first Part, next Fetc
 		return "", err
 	}
 	path := filepath.Join(dir, name)
-	err = copyParts(ctx, f, first, next)
+	err = copyParts(f, first, rest)
 	if err == nil {
 		err = f.Commit(path)
 	}
@@ -98,31 +92,22 @@ func Save(ctx context.Context, dir, identity, name string, first Part, next Fetc
 	return path, nil
 }
 
-func copyParts(ctx context.Context, to io.Writer, first Part, next FetchFunc) error {
-	changed := errors.New("the file changed on the node while it was being copied")
+func copyParts(to io.Writer, first Part, rest iter.Seq2[[]byte, error]) error {
 	sum := sha256.New()
 	to = io.MultiWriter(to, sum)
-	part, offset := first, int64(0)
-	for {
-		n, err := to.Write(part.Data[:min(int64(len(part.Data)), first.Size-offset)])
+	if _, err := to.Write(first.Data[:min(int64(len(first.Data)), first.Size)]); err != nil {
+		return err
+	}
+	for data, err := range rest {
+		if err == nil {
+			_, err = to.Write(data)
+		}
 		if err != nil {
 			return err
-		}
-		offset += int64(n)
-		if offset == first.Size {
-			break
-		}
-		part, err = next(ctx, offset)
-		if err != nil {
-			return err
-		}
-		// Refusing a short part also stops a node from stalling the copy by sending a few bytes at a time.
-		if int64(len(part.Data)) < min(PartSize, first.Size-offset) {
-			return changed
 		}
 	}
 	if hex.EncodeToString(sum.Sum(nil)) != first.SHA256 {
-		return changed
+		return errors.New("the file changed on the node while it was being copied")
 	}
 	return nil
 }

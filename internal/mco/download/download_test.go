@@ -1,7 +1,6 @@
 package download
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
@@ -15,7 +14,7 @@ func TestSave(t *testing.T) {
 	dir := t.TempDir()
 	first := Part{Data: []byte("ab"), Size: 4, SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte("abcd")))}
 	for _, c := range []struct{ identity, rest, failure string }{
-		{"web01", "cd and what was appended since", ""},
+		{"web01", "cd", ""},
 		{"web01", "CD", "changed on the node"},
 		{"web02", "c", "changed on the node"},
 		{"..", "cd", "identity"},
@@ -23,8 +22,8 @@ func TestSave(t *testing.T) {
 		{"a/../../b", "cd", "identity"},
 		{"/tmp", "cd", "identity"},
 	} {
-		_, err := Save(t.Context(), dir, c.identity, "log", first, func(context.Context, int64) (Part, error) {
-			return Part{Data: []byte(c.rest)}, nil
+		_, err := Save(dir, c.identity, "log", first, func(yield func([]byte, error) bool) {
+			yield([]byte(c.rest), nil)
 		})
 		if (err == nil) != (c.failure == "") || err != nil && !strings.Contains(err.Error(), c.failure) {
 			t.Errorf("%+v: got %v", c, err)

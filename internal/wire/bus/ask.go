@@ -83,6 +83,12 @@ func (c *Conn) await(ctx context.Context, patience time.Duration, send func(repl
 	}
 }
 
+func (c *Conn) publishQuestion(ctx context.Context, subject, reply string, body []byte) error {
+	return writeChunks(body, func(chunk []byte) error {
+		return c.paceIfLarge(ctx, len(chunk), func() error { return c.nc.PublishRequest(subject, reply, chunk) })
+	})
+}
+
 func (c *Conn) noAnswer(cause error) error {
 	return fmt.Errorf("no answer from the broker at %s: %w", c.address, cause)
 }
@@ -137,11 +143,7 @@ func AskWithin[Q, A any](
 		return answer, err
 	}
 	subject := protocol.AskSubject(c.server, c.peer, string(op))
-	body, err = c.await(ctx, patience, func(reply string) error {
-		return writeChunks(body, func(chunk []byte) error {
-			return c.paceIfLarge(ctx, len(chunk), func() error { return c.nc.PublishRequest(subject, reply, chunk) })
-		})
-	})
+	body, err = c.await(ctx, patience, func(reply string) error { return c.publishQuestion(ctx, subject, reply, body) })
 	if err != nil {
 		return answer, err
 	}

@@ -30,12 +30,14 @@ type Mux struct {
 	// Observe, unless nil, is told how long each handler ran. It gets only
 	// operations that have a handler, and is called concurrently.
 	Observe func(op string, took time.Duration)
+	// Bulk, unless nil, is the connection for the answers of [HandleBulk].
+	Bulk *nats.Conn
 
-	routes   map[routeKey]route
+	routes   map[routeKey]*route
 	handlers sync.WaitGroup
 	guard    Guard
 	// answers saves a copy for each handler that waits for the connection, which sends one chunk at a time.
-	answers chunkWriter
+	answers, bulkAnswers chunkWriter
 
 	mu    sync.Mutex
 	peers map[protocol.Peer]*peerLoad
@@ -62,11 +64,16 @@ type routeKey struct {
 type route struct {
 	limit int
 	serve func(context.Context, protocol.Peer, []byte) ([]byte, error)
+	// See HandleInOrder and HandleBulk.
+	inOrder   bool
+	bulkSlots chan struct{}
 }
 
 type peerLoad struct {
 	open, openBytes int
 	partial         map[string]*partial // By reply subject.
+	// lastInOrder is closed when the latest question that is served in order has been answered.
+	lastInOrder chan struct{}
 }
 
 type partial struct {
@@ -77,7 +84,7 @@ type partial struct {
 
 // NewMux returns a Mux with no handlers.
 func NewMux() *Mux {
-	return &Mux{routes: map[routeKey]route{}, peers: map[protocol.Peer]*peerLoad{}}
+	return &Mux{routes: map[routeKey]*route{}, peers: map[protocol.Peer]*peerLoad{}}
 }
 
 // Handle registers serve as the handler of op for one kind of peer, for questions of
@@ -102,7 +109,7 @@ func Handle[Q, A any](
 		}
 		return encode(answer)
 	}
-	m.routes[routeKey{kind, string(op)}] = route{limit, serveEncoded}
+	m.routes[routeKey{kind, string(op)}] = &route{limit: limit, serve: serveEncoded}
 }
 
 // Serve answers the questions put to the server with the given id, on the
@@ -164,14 +171,11 @@ func (m *Mux) receive(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 	}
 	load.open++
 	load.openBytes += len(body)
+	t := r.takeTurn(load)
 	m.handlers.Go(func() {
-		bounded, cancel := context.WithTimeout(ctx, answerTimeout)
-		defer cancel()
-		switch answer, err := r.serve(bounded, from, body); {
-		case err == nil:
-			// This fails only while the broker stops.
-			_ = m.answers.write(answer, func(chunk []byte) error { return nc.Publish(msg.Reply, chunk) })
-		case ctx.Err() == nil: // Otherwise the peer is about to be disconnected, and will ask another broker.
+		err := m.answer(ctx, nc, r, t, from, msg.Reply, body)
+		// Once ctx has ended, the peer is about to be disconnected, and will ask another broker.
+		if err != nil && ctx.Err() == nil {
 			m.fail(nc, from, msg.Reply, err)
 		}
 		m.mu.Lock()

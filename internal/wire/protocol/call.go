@@ -67,6 +67,9 @@ type Call struct {
 
 	// Stream asks for live output.
 	Stream bool `json:"stream,omitempty"`
+	// Binary lets a read-only action send bytes beside its JSON, as blocks. No job records them,
+	// and the node sends them only once, so a caller that may have lost some makes a new call.
+	Binary bool `json:"binary,omitempty"`
 	// Detached is true if no client waits for the result, so the node keeps it until a
 	// broker has stored it. The node always does that for an action that is not
 	// read-only.

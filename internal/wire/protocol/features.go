@@ -49,6 +49,7 @@ func featureRules() []featureRule {
 		{"approvals", func(c *Call) bool { return c.Proposal != nil }},
 		{"file-trees", givesInput("filemgr", "tree", "recursive", "parts")},
 		{sourceMode, givesInput("filemgr", "new_mode")},
+		{BinaryReplies, func(c *Call) bool { return c.Binary }},
 		{"kill", func(c *Call) bool { return c.Kill != nil }},
 		{reasonFeature, func(c *Call) bool { return c.Reason != "" }},
 	}

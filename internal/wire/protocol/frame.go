@@ -11,8 +11,8 @@ import (
 // A FrameKind says what a frame carries.
 type FrameKind byte
 
-// A reply is any number of output frames, then any number of pieces of the
-// result's data, then one final frame. A notice comes before a large result, and says
+// A reply is any number of output frames, then any blocks (see [Call.Binary]), then any pieces of
+// the result's data, then one final frame. A notice comes before a large result, and says
 // only that it is on its way. A restart frame holds a [RestartNotice], and may come at any
 // point. A receiver ignores a kind that it does not know.
 const (
@@ -20,6 +20,7 @@ const (
 	FrameStderr  FrameKind = 'e'
 	FrameNotice  FrameKind = 'n'
 	FrameRestart FrameKind = 'r'
+	FrameBlock   FrameKind = 'b'
 	FramePiece   FrameKind = 'p'
 	FrameFinal   FrameKind = 'f'
 )
@@ -36,17 +37,18 @@ type Frame struct {
 	// Result is the JSON of a [ResultHeader] in the final frame, and of a [RestartNotice] in
 	// a restart frame. Otherwise it is empty.
 	Result []byte
-	// Data is output, a piece of the result's data, or in the final frame the
+	// Data is output, a block, a piece of the result's data, or in the final frame the
 	// rest of it.
 	Data []byte
 }
 
 // Seal signs the frame and returns its envelope.
 func (f *Frame) Seal(ctx context.Context, node security.Signer) ([]byte, error) {
-	head := append(binary.BigEndian.AppendUint32(nil, f.Seq), byte(f.Kind))
+	if f.Kind == FrameBlock {
+		return f.sealBlock(ctx, node)
+	}
 	message := make([]byte, 0, len(domainFrame)+len(f.From.Identity)+len(f.Result)+len(f.Data)+128)
-	message = appendFields(append(message, domainFrame...),
-		f.Answers[:], []byte(f.From.Identity), []byte(f.From.Instance), head, f.Result, f.Data)
+	message = f.appendPayload(append(message, domainFrame...), f.Data)
 	sig, err := node.Sign(ctx, message)
 	if err != nil {
 		return nil, err
@@ -83,5 +85,8 @@ func DecodeFrame(data []byte) (f SealedFrame, err error) {
 
 // Verify checks that the node that the frame names signed it.
 func (f *SealedFrame) Verify(nodes security.Verifier) error {
+	if f.Kind == FrameBlock {
+		return nodes.Verify(f.From.Identity, f.blockMessage(), f.signed.Signature)
+	}
 	return nodes.Verify(f.From.Identity, domainFrame.message(f.signed.Payload), f.signed.Signature)
 }

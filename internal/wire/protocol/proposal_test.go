@@ -87,7 +87,8 @@ func TestEachProposedCallRunsOnItsOwnNodesOnly(t *testing.T) {
 // A field that is added to Call must either be bound by the proposal, or be listed as the runner's choice.
 func TestAProposalBindsEveryFieldThatDecidesWhatRuns(t *testing.T) {
 	runnersChoice := []string{
-		"ID", "Mode", "Scheme", "Sender", "Inbox", "Filter", "Stream", "Detached", "Locks", "Describe", "GroupBy",
+		"ID", "Mode", "Scheme", "Sender", "Inbox", "Filter", "Stream", "Binary", "Detached", "Locks", "Describe",
+		"GroupBy",
 	}
 	approved := must(propose(sampleProposed("a")).Approved(0, nil))
 	other := Call{

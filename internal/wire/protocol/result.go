@@ -28,6 +28,8 @@ type ResultHeader struct {
 	Message string        `json:"message,omitempty"`
 	// Pieces is how many frames just before this one hold the start of the data.
 	Pieces uint32 `json:"pieces,omitempty"`
+	// Blocks is how many frames just before the pieces hold the reply's bytes; see [Call.Binary].
+	Blocks uint32 `json:"blocks,omitempty"`
 	// Size is the true size of data that was cut to MaxResult, and otherwise 0.
 	Size int64 `json:"size,omitempty"`
 	// Clock is the node's time. It is set if the request had expired or was dated in
@@ -57,7 +59,7 @@ func (f *Frame) DecodeResult() (r ResultHeader, err error) {
 	if err := json.Unmarshal(f.Result, &r); err != nil {
 		return r, fmt.Errorf("reading the result: %w", err)
 	}
-	if r.Pieces > f.Seq {
+	if r.Pieces > f.Seq || r.Blocks > f.Seq-r.Pieces {
 		return r, errMalformed
 	}
 	switch r.Outcome {

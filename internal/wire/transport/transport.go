@@ -151,6 +151,10 @@ type TargetResult struct {
 	Status   agents.Status
 	Message  string
 	Data     json.RawMessage // An object, or nil.
+	// Binary holds the bytes of a reply to a call with [protocol.Call.Binary]. Lost is true if such a
+	// reply may have been lost on its way, so that a new call is likely to succeed.
+	Binary []byte
+	Lost   bool
 	// Size is the full size of Data if it was truncated, and otherwise 0.
 	Size int64
 	// Needs is set if a policy denied the call for want of approvals or a reason.
