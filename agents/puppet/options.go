@@ -62,6 +62,8 @@ func (in runInputs) options() []string {
 	return args
 }
 
+func (in runInputs) noop() bool { return in.Noop != nil && *in.Noop }
+
 // splays reports whether the run starts after a random delay.
 func (in runInputs) splays(cfg *config.Config) bool {
 	switch {

@@ -47,17 +47,25 @@ func (r *run) report(l *layout, before time.Time, in runInputs) (*runOutputs, er
 		// With reports turned off, only the output tells.
 		fellBack = printed(r.result, "Info: Using cached catalog") && firstError(r.result) != ""
 	}
-	noop := in.Noop != nil && *in.Noop
 	switch {
 	case applied && fellBack:
-		out.Result, out.Summary = "failed", "The run got no new catalog, and applied the cached one"
-		return out, errors.New(withReason("the run fell back on the cached catalog", firstError(r.result)))
+		last.report.fellBack = true
 	case !applied || code&exitFailures != 0:
 		out.Result, out.Summary = "failed", "The run failed"+countSuffix(last.Failures, "failed")
 		return out, fmt.Errorf("the run failed: puppet %w", explain(r.result))
+	}
+	return out.conclude(last, in.noop(), firstError(r.result))
+}
+
+// conclude sets the result from Puppet's records of the run. reason is its first error, if any.
+func (out *runOutputs) conclude(last lastRun, noop bool, reason string) (*runOutputs, error) {
+	switch {
+	case last.report.fellBack:
+		out.Result, out.Summary = "failed", "The run got no new catalog, and applied the cached one"
+		return out, errors.New(withReason("the run fell back on the cached catalog", reason))
 	case last.Failed:
 		out.Result, out.Summary = "failed", "The run failed"+countSuffix(last.Failures, "failed")
-		return out, errors.New(withReason("the run failed, by Puppet's own records", firstError(r.result)))
+		return out, errors.New(withReason("the run failed, by Puppet's own records", reason))
 	case noop && last.OutOfSync > 0:
 		out.Result, out.Summary, out.Changed = "changed", "The run would make changes"+
 			countSuffix(last.OutOfSync, "out of sync"), true

@@ -38,6 +38,8 @@ func Factory() agents.Factory {
 				"runonce":          agents.Typed(m.runOnce),
 				"last_run_summary": agents.Typed(m.lastRunSummary),
 				"resource":         agents.Typed(m.resource),
+
+				agents.ResumeOf("runonce"): agents.Typed(m.resumeRun),
 			}, agents.DataFunction{
 				Name:        "puppet",
 				Description: "What Puppet is doing",
@@ -61,8 +63,9 @@ func Factory() agents.Factory {
 			return struct {
 				agents.Agent
 				agents.DataSource
+				agents.Resumer
 				io.Closer
-			}{actions, actions.(agents.DataSource), m}, nil
+			}{actions, actions.(agents.DataSource), actions.(agents.Resumer), m}, nil
 		},
 	}
 }

@@ -39,6 +39,7 @@ type runOutputs struct {
 // timeout or the daemon's exit must not leave a catalog half applied.
 type run struct {
 	began  time.Time
+	pid    int
 	done   chan struct{}
 	result runner.Completed
 	// allowKill lets the request be killed again, for when Puppet skips the run.
@@ -94,7 +95,10 @@ func (m *manager) attempt(ctx context.Context, req *agents.Request, l *layout, i
 		return out, err
 	}
 	var stopWatching <-chan time.Time
-	if !in.Wait {
+	if in.Wait {
+		deadline, _ := ctx.Deadline()
+		m.save(req, savedRun{PID: r.pid, Began: r.began, Before: before, Deadline: deadline, Noop: in.noop()})
+	} else {
 		stopWatching = time.After(startupWait)
 	}
 	select {
@@ -104,10 +108,19 @@ func (m *manager) attempt(ctx context.Context, req *agents.Request, l *layout, i
 	}
 	switch {
 	case r.finished():
-		return r.report(l, before, in)
+		out, err = r.report(l, before, in)
+		if in.Wait && errors.Is(err, errBusy) {
+			m.save(req, savedRun{}) // The next summary is another run's.
+		}
+		return out, err
 	case ctx.Err() == nil:
 		return out, nil
 	}
+	return leaveRunning(out)
+}
+
+// leaveRunning ends the wait for a run. If the daemon is stopping, the next one resumes it.
+func leaveRunning(out *runOutputs) (*runOutputs, error) {
 	out.Result, out.Summary = "running", "Stopped waiting for the run, which goes on"
 	return out, agents.LeftRunningError{Err: errors.New("stopped waiting for the run, which goes on")}
 }
@@ -130,7 +143,7 @@ func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in 
 		return nil, nil, err
 	}
 	r := &run{began: time.Now(), done: make(chan struct{}), allowKill: allowKill}
-	out := &runOutputs{Result: "started", InitiatedAt: r.began.Unix(), Changed: in.Noop == nil || !*in.Noop}
+	out := &runOutputs{Result: "started", InitiatedAt: r.began.Unix(), Changed: !in.noop()}
 	options := in.options()
 	// A signal cannot pass options or return a result, so only a plain run can use one.
 	plain := len(options) == 0 && !in.Wait && in.Splay == nil && in.SplayLimit == nil
@@ -150,6 +163,7 @@ func (m *manager) begin(ctx context.Context, req *agents.Request, l *layout, in 
 	if err != nil {
 		return nil, nil, err
 	}
+	r.pid = process.PID()
 	go func() {
 		r.result, _ = process.Wait(context.Background()) // Only stopping it is an error.
 		close(r.done)

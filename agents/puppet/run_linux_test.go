@@ -175,3 +175,24 @@ func TestTheDaemonIsSignalledAfterTheSplay(t *testing.T) {
 	s.awaitStatus("Currently idling; last completed run")
 	s.wantFile("/tmp/motd", "hello")
 }
+
+// A catalog that upgrades or reconfigures Muster restarts the node during the run.
+func TestARunIsReportedAcrossARestartOfTheNode(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	hold := resource("Exec", "hold",
+		`"provider": "shell", "command": "touch /tmp/running; until [ -e /tmp/go ]; do sleep 0.1; done"`)
+	srv := s.startServer("8140", hold)
+	runAcrossRestart := func() fleettest.Result {
+		s.Shell("rm -f /tmp/running /tmp/go").Expect(0)
+		call := s.Start("mco", "puppet", "runall", "1", "-I", "node1.lab")
+		fleettest.Eventually(t, "the run has begun", func() bool { return s.Exists("/tmp/running") })
+		s.lab.Stop()
+		s.startLab()
+		s.WriteFile("/tmp/go", "")
+		return call.WaitFor(puppetroot.Patience)
+	}
+	s.want(runAcrossRestart(), 0, "1 resource changed")
+	srv.serve()
+	s.want(runAcrossRestart(), 2, "cached catalog", "Syntax error")
+}

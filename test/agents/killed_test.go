@@ -120,6 +120,7 @@ func TestAProgramThatOutlivesTheDaemonIsReportedAsRunning(t *testing.T) {
 	f.MCO("puppet", "runonce", "--all", "--wait", "--detach").Expect(0)
 	fleettest.Eventually(t, "the run starts", func() bool { return fleettest.Read(t, dir+"/pid") != "" })
 	f.Nodes[onlyNode].Kill()
+	f.RemoveCheckpoints(onlyNode)
 	f.StartNode(onlyNode)
 	pid := strings.TrimSpace(fleettest.Read(t, dir+"/pid"))
 	f.MCO("jobs", "watch", f.NewestJob()).Expect(2, "(process "+pid+") is still running and was left to finish")

@@ -270,6 +270,7 @@ func TestARestartedNodeKeepsTheLockOfAProgramThatStillRuns(t *testing.T) {
 	holder := f.StartMCO("puppet", "runonce", "--wait", "--all", "--lock", "x")
 	fleettest.Eventually(t, "Puppet runs", func() bool { return strings.Contains(fleettest.Read(t, started), "yes") })
 	f.Nodes[one].Kill()
+	f.RemoveCheckpoints(one)
 	holder.Wait()
 	job := f.NewestJob()
 	f.StartNode(one)

@@ -79,6 +79,15 @@ func (f *Fleet) NodeFile(identity string, path ...string) string {
 	return filepath.Join(f.Dir, "nodes", identity, filepath.Join(path...))
 }
 
+// RemoveCheckpoints leaves a stopped node as if it had died before its actions stored any checkpoint.
+func (f *Fleet) RemoveCheckpoints(identity string) {
+	f.t.Helper()
+	files, _ := filepath.Glob(f.NodeFile(identity, "state", "requests", "*.state")) // The pattern is valid.
+	for _, file := range files {
+		Check(f.t, os.Remove(file))
+	}
+}
+
 // Address returns the broker's host and port.
 func (f *Fleet) Address() string {
 	f.t.Helper()
