@@ -1,8 +1,11 @@
 package mcod
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -51,10 +54,36 @@ func (e *env) printRestartNeed(role config.Role) error {
 	old, err := config.Load(config.Options{Role: role, File: e.replacedFile})
 	if err != nil {
 		fmt.Fprintf(e.stdout, "A restart is needed, because %s is missing or invalid.\n", printable.Line(e.replacedFile))
-	} else if keys := old.AwaitingRestart(next); len(keys) > 0 {
+		return nil
+	}
+	keys := append(old.AwaitingRestart(next), replacedKeyFiles(old, next)...)
+	slices.Sort(keys)
+	keys = slices.Compact(keys)
+	if len(keys) > 0 {
 		fmt.Fprintf(e.stdout, "A restart is needed for %s.\n", strings.Join(keys, ", "))
 	} else {
 		fmt.Fprintln(e.stdout, "A reload is enough.")
 	}
 	return nil
+}
+
+// replacedKeyFiles lists the keys that name a file which a daemon reads only when it starts, and
+// whose contents differ. The daemon watches its other keys and certificates.
+func replacedKeyFiles(old, next *config.Config) (names []string) {
+	var keys []config.Path
+	if runsBroker(old) {
+		keys = append(keys, config.BrokerNodeCAKey)
+	}
+	if old.LegacyConnector() != "" {
+		keys = append(keys, config.SSLServerPrivate)
+	}
+	for _, key := range keys {
+		// A file that is not set, or is missing, counts as empty.
+		before, _ := os.ReadFile(key.Get(old))
+		after, _ := os.ReadFile(key.Get(next))
+		if !bytes.Equal(before, after) {
+			names = append(names, key.Name())
+		}
+	}
+	return names
 }

@@ -67,6 +67,7 @@ muster::client::setting { 'ttl': value => 30 }
 muster::user::setting { 'ttl': username => 'alice', setting => 'ttl', value => 40 }
 muster::common::setting { 'a high order': setting => 'max_ttl', value => '20m', order => '100' }
 muster::server::setting { 'max_ttl': value => '10m', order => '99' }
+muster::user::setting { 'TTL': username => 'alice', setting => 'TTL', value => 50, order => 80 }
 muster::server::setting { 'soft_shutdown': value => Deferred('sprintf', ['%s', 'false']) }
 `
 
@@ -106,7 +107,7 @@ func TestASharedKeyWithPluginsPoliciesAndChanges(t *testing.T) {
 	}
 	h.expectLines("/etc/muster/server.cfg", "ttl = 20", "max_ttl = 20m", "soft_shutdown = false", "bundle.enabled = false")
 	h.expectLines("/etc/muster/client.cfg", "ttl = 30")
-	h.expectLines("/home/alice/.muster/client.cfg", "ttl = 40")
+	h.expectLines("/home/alice/.muster/client.cfg", "ttl = 40\nTTL = 50")
 	h.expectLines("/etc/muster/plugin.d/backup.cfg", "volume = data")
 	h.Shell("runuser -u alice -- grep -rl " + secretMark + " /etc/muster 2>/dev/null | wc -l | grep -x 0").Expect(0)
 
@@ -151,10 +152,11 @@ func TestBadFilesDoNotReplaceGoodOnes(t *testing.T) {
 	before := h.Shell(snapshot).Expect(0).Stdout
 
 	// Each of these accounts has a configuration of its own, so one run tries them all.
-	h.Shell(`for name in lines tie comment admin legacy linked reader; do useradd --create-home $name; done
+	h.Shell(`for name in lines tie comment admin legacy linked reader piped; do useradd --create-home $name; done
 runuser -u admin -- sh -c 'mkdir ~/.muster; echo "plugin.x509.caller_ca_key = ca.key" >~/.muster/client.cfg'
 echo 'securityprovider = ssl' >/home/legacy/.mcollective
 runuser -u reader -- ln -s /keys/ca.key /home/reader/key
+runuser -u piped -- mkfifo /home/piped/key
 mkdir /only-root; runuser -u linked -- ln -s /only-root /home/linked/.muster`).Expect(0)
 	h.apply(pskSite+backupPlugin+`
 muster::actionpolicy::rule { 'broken': agent => 'backup', fact_filter => '(role=db and' }
@@ -162,6 +164,7 @@ muster::server::setting { 'loglevel': value => 'debug' }
 muster::broker::setting { 'broker.port': value => Sensitive('`+secretMark+`"`+strings.Repeat("x", 90)+`') }
 muster::user { ['lines', 'tie', 'comment', 'admin', 'legacy', 'linked']: }
 muster::user { 'reader': private_key => '/home/reader/key' }
+muster::user { 'piped': private_key => '/home/piped/key' }
 muster::user::setting {
   'invalid': username => 'alice', setting => 'default_batch_sleep_time', value => 'long';
   'lines':   username => 'lines', setting => 'plugin.psk', value => Sensitive("`+secretMark+`\ncolor = false");
@@ -179,6 +182,7 @@ muster::user::setting {
 		"/home/legacy/.mcollective would override securityprovider",
 		"Muster_config[user linked]/files: change from",
 		"Muster_config[user reader]: Could not evaluate: Permission denied",
+		"/home/piped/key is not a regular file",
 	)
 	h.Shell("rmdir /only-root").Expect(0)
 

@@ -204,11 +204,20 @@ muster::user { 'alice': certificate => '/keys/clients/alice.pem', private_key =>
 	h.apply(activeMQ).Expect(changed)
 	h.expectLines("/etc/muster/server.cfg", "plugin.activemq.pool.2.port = 61614", "plugin.activemq.base64 = true",
 		"plugin.activemq.pool.2.ssl.key = credentials/server/middleware.key", "plugin.activemq.pool.1.user = mcollective")
-	h.expectLines("/home/alice/.muster/client.cfg", "plugin.ssl_client_public = credentials/user/alice.pem")
+	h.expectLines("/home/alice/.muster/client.cfg", "plugin.ssl_client_public = credentials/user/alice.pem",
+		"plugin.activemq.pool.2.ssl.key = credentials/user/alice.key")
+	// No operator gets the key that signs the nodes' replies.
+	h.Shell(`grep -rlF -e "$(sed -n 5p /keys/server.key)" /home/alice /etc/muster/credentials/client`).Expect(1)
+
+	// A node reads its signing key only when it starts.
+	h.Shell(`cp -r /etc/muster /etc/new; cd /etc/new/credentials/server
+cp /keys/alice.key server.key; cp /keys/clients/alice.pem server.pem`).Expect(0)
+	h.Run("mcod", "--check", "--config", "/etc/new/server.cfg", "--replaces", "/etc/muster/server.cfg").
+		Expect(0, "A restart is needed for plugin.ssl_server_private.")
 
 	// A key that does not load replaces nothing.
 	h.WriteFile("/keys/server.key", "not a key")
-	h.apply(activeMQ).Expect(changed+failed, "Muster_config[server]", "the old ones stay")
+	h.apply(activeMQ).Expect(failed, "Muster_config[server]", "the old ones stay")
 	h.Run("mcod", "--check").Expect(0)
 
 	h.converge(class + `

@@ -48,7 +48,7 @@ class muster::client {
   $check = ["${muster::bindir}/mco", 'config', 'show']
 
   muster_config { 'client':
-    collects    => 'client',
+    collects    => ['client', 'shared certificate'],
     dir         => $dir,
     main        => 'client.cfg',
     owner       => 'root',

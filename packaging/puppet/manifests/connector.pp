@@ -61,17 +61,26 @@ class muster::connector {
   }
 
   if $tls {
-    $sources = $members.reduce({}) |$all, $member| {
-      $all + {
-        "${member}.ssl.ca"   => ['middleware-ca.pem', $ca],
-        "${member}.ssl.cert" => ['middleware.pem', $cert],
-        "${member}.ssl.key"  => ['middleware.key', $key],
-      }
+    $trust = Hash($members.map |$member| { ["${member}.ssl.ca", ['middleware-ca.pem', $ca]] })
+    $pair = $members.reduce({}) |$all, $member| {
+      $all + { "${member}.ssl.cert" => ['middleware.pem', $cert], "${member}.ssl.key" => ['middleware.key', $key] }
     }
-    ['server', 'client'].each |$config| {
-      muster_fragment { "class muster, TLS for the ${config}":
-        configs => $config,
-        *       => muster::credential_files("credentials/${config}", $sources),
+    muster_fragment {
+      'class muster, TLS for the node':
+        configs => 'server',
+        *       => muster::credential_files('credentials/server', $trust + $pair),
+        ;
+      'class muster, TLS for mco':
+        configs => 'client',
+        *       => muster::credential_files('credentials/client', $trust),
+        ;
+    }
+
+    # Whoever has the key that signs the nodes' replies can answer as any node, so operators never get it.
+    unless $muster::securityprovider == 'ssl' and $key == $muster::ssl_server_private {
+      muster_fragment { "class muster, mco's certificate":
+        configs => 'shared certificate',
+        *       => muster::credential_files('credentials/client', $pair),
       }
     }
   }

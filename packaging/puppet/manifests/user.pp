@@ -12,7 +12,7 @@
 # @param callerid The operator's name under `sshkey` and `ssl`. Under `x509` the certificate gives it.
 # @param group The group of the files.
 # @param homedir The account's home.
-# @param certificate The operator's certificate, or under `ssl` a public key.
+# @param certificate The operator's certificate, or under `ssl` a public key. It replaces `middleware_ssl_cert`.
 # @param certificate_content The same, as text.
 # @param private_key The operator's private key. Under `sshkey`, ssh-agent signs without it.
 # @param private_key_content The same, as text.
@@ -81,10 +81,15 @@ define muster::user (
     },
   }
 
+  # Where the middleware takes certificates, an operator who has one presents it in place of the host's.
+  $own_certificate = $muster::connector::cert and $cert_path and $key_path and $provider != 'sshkey'
+
   $settings = $muster::connector::members.reduce($keys) |$all, $member| {
     $all + {
       "${member}.user"     => if $middleware_password and $muster::connector != 'redis' { $middleware_user },
       "${member}.password" => $middleware_password,
+      "${member}.ssl.cert" => if $own_certificate { $cert_path },
+      "${member}.ssl.key"  => if $own_certificate { $key_path },
     }
   }
 
@@ -96,7 +101,7 @@ define muster::user (
   }
 
   muster_config { $config:
-    collects    => ['client', $config],
+    collects    => ['client', $config] + ($own_certificate ? { true => [], false => ['shared certificate'] }),
     dir         => $dir,
     main        => 'client.cfg',
     owner       => $username,

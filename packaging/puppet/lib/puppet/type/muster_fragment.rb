@@ -11,7 +11,7 @@ Puppet::Type.newtype(:muster_fragment) do
   end
 
   newparam(:configs) do
-    desc 'The configurations that it is part of: server, client, broker or "user NAME".'
+    desc 'The configurations that it is part of: server, client, broker, "user NAME" or "shared certificate".'
     munge { |value| Array(value) }
   end
 

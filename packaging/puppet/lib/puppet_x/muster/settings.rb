@@ -15,7 +15,7 @@ module PuppetX
       def initialize(fragments)
         chosen = entries(fragments, :settings).group_by(&:key).map { |_, rivals| winner(rivals) }
         repeated = entries(fragments, :repeated).sort_by { |entry| [entry.fragment[:order], entry.value.text] }
-        @entries = chosen.sort_by(&:key) + repeated.uniq { |entry| [entry.key, entry.value.text] }
+        @entries = chosen.sort_by { |entry| position(entry) } + repeated.uniq { |entry| [entry.key, entry.value.text] }
       end
 
       # Returns the settings in a file's text, by key.
@@ -40,6 +40,11 @@ module PuppetX
       end
 
       private
+
+      # Muster reads most keys in any letter case, and takes the last line, so that must be the winner's.
+      def position(entry)
+        [entry.key.downcase, entry.fragment[:fixed_by] ? 1 : 0, entry.fragment[:order], entry.key]
+      end
 
       def entries(fragments, parameter)
         fragments.flat_map do |fragment|

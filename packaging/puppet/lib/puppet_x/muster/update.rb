@@ -45,13 +45,22 @@ module PuppetX
       # A user could replace a source in their own home by a link, so it is read with their rights.
       def fetch(source)
         path = source.delete_prefix('file://')
-        return as_owner { File.binread(path) } if @resource[:personal] && File.absolute_path(path, '/').start_with?("#{home}/")
+        return as_owner { read_regular(path) } if @resource[:personal] && File.absolute_path(path, '/').start_with?("#{home}/")
 
         environment = @resource.catalog.environment_instance
         found = Puppet::FileServing::Content.indirection.find(source, environment: environment, links: :follow)
         raise Puppet::Error, "#{source} does not exist" unless found
 
         found.content
+      end
+
+      # A pipe or a device in the file's place would hold up every Puppet run on the host.
+      def read_regular(path)
+        File.open(path, File::RDONLY | File::NONBLOCK, binmode: true) do |file|
+          raise Puppet::Error, "#{path} is not a regular file" unless file.stat.file?
+
+          file.read
+        end
       end
 
       def wanted
