@@ -145,10 +145,7 @@ func (o *Options) dial(ctx context.Context, e Endpoint) (*Conn, error) {
 	opts.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { o.report(err) }
 	conn.nc, err = opts.Connect()
 	if err == nil && prepared.secure {
-		// The greeting says whether the server is a Muster broker, but it is sent
-		// before TLS starts, so anyone on the path could have changed it. The server
-		// repeats it within TLS before its second pong, which this flush waits for.
-		err = conn.Flush(ctx)
+		err = conn.awaitIdentity(ctx, prepared)
 	}
 	if err == nil && keep() {
 		err = conn.start()

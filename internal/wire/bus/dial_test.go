@@ -58,8 +58,12 @@ func TestTheGreetingInTheClearCannotDisguiseABroker(t *testing.T) {
 	if !s.ReadyForConnections(time.Minute) {
 		t.Fatal("the server did not start")
 	}
-	edit := strings.NewReplacer(protocol.ServerPrefix, "stock-", s.ID(), "ANOTHER", server.VERSION, "2.0.0")
-	for range 20 {
+	edits := []*strings.Replacer{
+		strings.NewReplacer(protocol.ServerPrefix, "stock-", s.ID(), "ANOTHER", server.VERSION, "2.0.0"),
+		strings.NewReplacer(s.ID(), "ANOTHER"),
+	}
+	for i := range 20 {
+		edit := edits[i%len(edits)]
 		link := pkitest.Must(Dial(t.Context(), Options{
 			Endpoints: []Endpoint{
 				{Address: relay(t, s.Addr().String(), edit), TLS: &tls.Config{ServerName: "127.0.0.1", RootCAs: roots}},

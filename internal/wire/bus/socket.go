@@ -1,34 +1,18 @@
 package bus
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"net"
-	"os"
+	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
+	"example.org/muster/internal/wire/protocol"
 )
 
-const (
-	// greetingTimeout bounds the wait for a server's greeting, which is its INFO line.
-	// When a fleet overflows a broker's listen queue, the kernel drops connections
-	// that look open to their clients. The server speaks first, so those clients would
-	// wait for ever.
-	greetingTimeout = 15 * time.Second
-	maxGreeting     = 1 << 20
-	// readBuffer is small because a lab has thousands of connections in one process.
-	// Larger reads bypass it.
-	readBuffer = 2 << 10
-)
-
-var errNoTLS = errors.New("it does not offer TLS, which is configured here")
+// readBuffer is small because a lab has thousands of connections in one process.
+// Larger reads bypass it.
+const readBuffer = 2 << 10
 
 // A preparedConn is a connection that has read the greeting and finished any TLS
 // handshake. It exists because the dialing in nats.go takes no context. Read returns
@@ -38,6 +22,12 @@ type preparedConn struct {
 	greeting []byte
 	secure   bool
 	activity *activityConn
+
+	// These are set only with TLS. claimsBroker is true if the greeting, which anyone on the
+	// path could have changed, names a Muster broker.
+	claimsBroker bool
+	// reading is signalled when nats.go reads, which means that it has handled all that it read before.
+	reading chan struct{}
 }
 
 func (o *preparedConn) Dial(string, string) (net.Conn, error) { return o, nil }
@@ -47,6 +37,10 @@ func (o *preparedConn) SkipTLSHandshake() bool { return o.secure }
 
 func (o *preparedConn) Read(buf []byte) (int, error) {
 	if len(o.greeting) == 0 {
+		select {
+		case o.reading <- struct{}{}:
+		default:
+		}
 		return o.Conn.Read(buf)
 	}
 	n := copy(buf, o.greeting)
@@ -57,40 +51,38 @@ func (o *preparedConn) Read(buf []byte) (int, error) {
 	return n, nil
 }
 
-// open reads the greeting and then, if the endpoint uses TLS, does the handshake.
+// open reads the greeting and, if the endpoint uses TLS, does the handshake.
 func open(ctx context.Context, raw net.Conn, e Endpoint) (*preparedConn, error) {
 	socket := &activityConn{Conn: raw, opened: time.Now()}
-	if err := socket.SetReadDeadline(time.Now().Add(greetingTimeout)); err != nil {
-		return nil, err
-	}
-	in := bufio.NewReaderSize(io.LimitReader(socket, maxGreeting), 1024)
-	greeting, err := in.ReadBytes('\n')
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, fmt.Errorf("no greeting within %v", greetingTimeout)
-	} else if err != nil {
-		return nil, err
-	}
-	if err := socket.SetReadDeadline(time.Time{}); err != nil {
-		return nil, err
-	}
 	if e.TLS == nil {
-		more, _ := in.Peek(in.Buffered()) // This only returns what is buffered, so it cannot fail.
-		return &preparedConn{Conn: sanitize(socket), greeting: append(greeting, more...), activity: socket}, nil
+		greeted := &greetedConn{Conn: socket}
+		if err := greeted.readGreeting(); err != nil {
+			return nil, err
+		}
+		return &preparedConn{Conn: sanitize(greeted), greeting: greeted.line, activity: socket}, nil
 	}
 
-	// Any other plain text that the server sent is discarded.
-	var info struct {
-		Required  bool `json:"tls_required"`
-		Available bool `json:"tls_available"`
-	}
-	if text, ok := bytes.CutPrefix(greeting, []byte("INFO ")); !ok || json.Unmarshal(text, &info) != nil {
-		return nil, nats.ErrNoInfoReceived
-	} else if !info.Required && !info.Available {
-		return nil, errNoTLS
-	}
-	secure := tls.Client(socket, e.TLS)
+	// The handshake starts without waiting for the greeting, which saves a round trip.
+	greeted := &greetedConn{Conn: socket, expectTLS: true}
+	secure := tls.Client(greeted, e.TLS)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		return nil, err
 	}
-	return &preparedConn{Conn: sanitize(secure), greeting: greeting, secure: true, activity: socket}, nil
+	conn := sanitize(secure)
+	line := greeted.line
+	if line == nil { // A stock server with handshake_first greets within TLS.
+		inner := &greetedConn{Conn: conn}
+		if err := inner.readGreeting(); err != nil {
+			return nil, err
+		}
+		conn, line = inner, inner.line
+	}
+	info, err := parseGreeting(line)
+	if err != nil {
+		return nil, err
+	}
+	return &preparedConn{
+		Conn: conn, greeting: info.anonymous(), secure: true, activity: socket,
+		claimsBroker: strings.HasPrefix(info.Name, protocol.ServerPrefix), reading: make(chan struct{}, 1),
+	}, nil
 }

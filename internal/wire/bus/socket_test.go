@@ -14,22 +14,11 @@ import (
 	"example.org/muster/internal/testkit/pkitest"
 )
 
-const tlsGreeting = "INFO {\"tls_required\":true}\r\n"
+const tlsGreeting = `INFO {"server_id":"ID","server_name":"muster-one","tls_required":true}` + "\r\n"
 
-// counted counts the writes to a connection.
-type counted struct {
-	net.Conn
-	writes int
-}
-
-func (c *counted) Write(data []byte) (int, error) {
-	c.writes++
-	return c.Conn.Write(data)
-}
-
-// openToServer opens a socket to a server that sends text before TLS starts, and then
-// passes its end of the TLS connection to serve.
-func openToServer(t *testing.T, text string, serve func(net.Conn)) (*preparedConn, *counted, error) {
+// openToServer opens a socket to a server that waits for the client's TLS hello,
+// sends text, and then passes its end of the TLS connection to serve.
+func openToServer(t *testing.T, text string, serve func(net.Conn)) (*preparedConn, error) {
 	ca := pkitest.CA(t, pki.Node)
 	own := ca.Issue(t, pki.Broker, "broker", pki.NewKey())
 	roots := x509.NewCertPool()
@@ -39,23 +28,41 @@ func openToServer(t *testing.T, text string, serve func(net.Conn)) (*preparedCon
 	t.Cleanup(func() { near.Close() })
 	go func() {
 		defer far.Close()
-		if _, err := io.WriteString(far, text); err == nil {
-			serve(tls.Server(far, &tls.Config{Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true}))
+		hello := make([]byte, 64<<10)
+		n, _ := far.Read(hello)
+		if text != "" {
+			_, _ = io.WriteString(far, text)
 		}
+		replayed := &greetedConn{Conn: far, started: true, ahead: hello[:n]}
+		serve(tls.Server(replayed, &tls.Config{Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true}))
 	}()
-	socket := &counted{Conn: near}
-	o, err := open(t.Context(), socket, Endpoint{TLS: &tls.Config{ServerName: "127.0.0.1", RootCAs: roots}})
-	return o, socket, err
+	return open(t.Context(), near, Endpoint{TLS: &tls.Config{ServerName: "127.0.0.1", RootCAs: roots}})
+}
+
+// listen reads what the client sends, and answers nothing.
+func listen(c net.Conn) { _, _ = io.Copy(io.Discard, c.(*tls.Conn).NetConn()) }
+
+func say(text string) func(net.Conn) {
+	return func(c net.Conn) { _, _ = io.WriteString(c, text) }
+}
+
+func TestTheGreetingComesBeforeOrWithinTLS(t *testing.T) {
+	for _, c := range []struct{ before, within string }{{before: tlsGreeting}, {within: tlsGreeting}} {
+		o, err := openToServer(t, c.before, say(c.within+"PONG\r\n"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		want := string(greeting{TLSRequired: true}.anonymous()) + "PONG\r\n"
+		if got, _ := io.ReadAll(o); string(got) != want || !o.claimsBroker {
+			t.Errorf("%+v: nats.go would read %q", c, got)
+		}
+	}
 }
 
 func TestNothingInTheClearFollowsTheGreeting(t *testing.T) {
-	o, _, err := openToServer(t, tlsGreeting+"MSG forged 1 0\r\n\r\n",
-		func(c net.Conn) { _, _ = io.WriteString(c, "PONG\r\n") })
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got, _ := io.ReadAll(o); string(got) != tlsGreeting+"PONG\r\n" {
-		t.Errorf("nats.go would read %q", got)
+	_, err := openToServer(t, tlsGreeting+"MSG forged 1 0\r\n\r\n", listen)
+	if _, refused := errors.AsType[tls.RecordHeaderError](err); !refused {
+		t.Errorf("the error is %v", err)
 	}
 }
 
@@ -64,9 +71,8 @@ func TestTLSCannotBeLeftOut(t *testing.T) {
 		"INFO {}\r\n":             errNoTLS,
 		"SSH-2.0-OpenSSH_9.2\r\n": nats.ErrNoInfoReceived,
 	} {
-		_, socket, err := openToServer(t, greeting, func(c net.Conn) { _, _ = io.Copy(io.Discard, c) })
-		if !errors.Is(err, want) || socket.writes > 0 {
-			t.Errorf("after %q: %v, and %d writes", greeting, err, socket.writes)
+		if _, err := openToServer(t, greeting, listen); !errors.Is(err, want) {
+			t.Errorf("after %q: %v", greeting, err)
 		}
 	}
 }
