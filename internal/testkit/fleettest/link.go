@@ -43,7 +43,11 @@ type Link struct {
 	delay    time.Duration
 	rate     int
 	wide     bool
-	up, down traffic
+	// handshakes is true if a new connection waits for TCP's handshake.
+	handshakes bool
+	// crossings is the highest count of any segment that was delivered downstream.
+	crossings int
+	up, down  traffic
 }
 
 // traffic is the state of one direction, which all of a link's connections share.
@@ -56,6 +60,21 @@ type traffic struct {
 type segment struct {
 	data []byte
 	read time.Time
+	// crossings is the length of the longest chain of segments that ends with this one, in which
+	// each was sent after the one before it had been delivered.
+	crossings int
+}
+
+// A hop is one direction of a connection.
+type hop struct {
+	from, to  net.Conn
+	direction Direction
+	traffic   *traffic
+	// opens is when the sender may first send.
+	opens time.Time
+	// sender and receiver hold the highest count of crossings that each end has been delivered.
+	// The link's lock guards them.
+	sender, receiver *int
 }
 
 // NewLink returns an unimpaired link that leads nowhere yet: see Forward.
@@ -150,6 +169,19 @@ func (l *Link) SetRate(bytesPerSecond int) { l.change(func() { l.rate = bytesPer
 // long distance does. Without it, a delay also limits the rate, to 256 KiB for each delay.
 func (l *Link) Widen() { l.change(func() { l.wide = true }) }
 
+// DelayHandshakes makes each later connection pay for TCP's handshake, which on loopback takes no
+// time. The host that dials can send after two delays, and the server can after three.
+func (l *Link) DelayHandshakes() { l.change(func() { l.handshakes = true }) }
+
+// RoundTrips returns the most round trips that one connection has made one after another, since
+// the last call. It counts the order of the segments and not their times, and includes TCP's handshake.
+// The count is never too low. It is too high if an end takes longer than a round trip to answer,
+// while other messages pass.
+func (l *Link) RoundTrips() (count int) {
+	l.change(func() { count, l.crossings = l.crossings/2, 0 })
+	return count
+}
+
 // Delivered returns how many bytes have left the link in a direction.
 func (l *Link) Delivered(d Direction) int {
 	return l.sum(d, func(t *traffic) int { return t.delivered })
@@ -195,8 +227,15 @@ func (l *Link) carry(near net.Conn, address string) {
 		return
 	}
 	defer far.Close()
+	// TCP's handshake ends with its second segment for the host that dials, and its third for the server.
+	atNear, atFar := 2, 3
+	up := hop{from: near, to: far, direction: Upstream, traffic: &l.up, sender: &atNear, receiver: &atFar}
+	down := hop{from: far, to: near, direction: Downstream, traffic: &l.down, sender: &atFar, receiver: &atNear}
 	var refused bool
 	l.change(func() {
+		if l.handshakes {
+			up.opens, down.opens = time.Now().Add(2*l.delay), time.Now().Add(3*l.delay)
+		}
 		refused = l.cut
 		if !refused {
 			l.conns[near], l.conns[far] = true, true
@@ -207,8 +246,8 @@ func (l *Link) carry(near net.Conn, address string) {
 		return
 	}
 	var relays sync.WaitGroup
-	relays.Go(func() { l.relay(near, far, Upstream, &l.up) })
-	relays.Go(func() { l.relay(far, near, Downstream, &l.down) })
+	relays.Go(func() { l.relay(up) })
+	relays.Go(func() { l.relay(down) })
 	relays.Wait()
 	l.change(func() {
 		delete(l.conns, near)
@@ -217,7 +256,8 @@ func (l *Link) carry(near net.Conn, address string) {
 }
 
 // relay copies one direction. What a sender wrote before it closed is still delivered.
-func (l *Link) relay(from, to net.Conn, d Direction, t *traffic) {
+func (l *Link) relay(h hop) {
+	from, to, d, t := h.from, h.to, h.direction, h.traffic
 	size, count := linkSegment, linkSegments
 	l.change(func() {
 		if l.wide {
@@ -227,14 +267,19 @@ func (l *Link) relay(from, to net.Conn, d Direction, t *traffic) {
 	inTransit := make(chan segment, count)
 	go func() {
 		defer close(inTransit)
+		time.Sleep(time.Until(h.opens))
 		buf := make([]byte, size)
 		for {
 			n, err := from.Read(buf)
 			if err != nil {
 				return
 			}
-			l.change(func() { t.received += n })
-			inTransit <- segment{bytes.Clone(buf[:n]), time.Now()}
+			s := segment{data: bytes.Clone(buf[:n]), read: time.Now()}
+			l.change(func() {
+				t.received += n
+				s.crossings = *h.sender + 1
+			})
+			inTransit <- s
 		}
 	}()
 	open := true
@@ -244,6 +289,12 @@ func (l *Link) relay(from, to net.Conn, d Direction, t *traffic) {
 		}
 		time.Sleep(time.Until(l.arrival(s, t)))
 		if open = l.awaitFlow(to, d); open {
+			l.change(func() {
+				*h.receiver = max(*h.receiver, s.crossings)
+				if d == Downstream {
+					l.crossings = max(l.crossings, s.crossings)
+				}
+			})
 			// A receiver that has closed loses the bytes, and the other direction then ends.
 			n, _ := to.Write(s.data)
 			l.change(func() { t.delivered += n })
