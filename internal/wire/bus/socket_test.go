@@ -42,13 +42,12 @@ func openToServer(t *testing.T, text string, serve func(net.Conn)) (*preparedCon
 // listen reads what the client sends, and answers nothing.
 func listen(c net.Conn) { _, _ = io.Copy(io.Discard, c.(*tls.Conn).NetConn()) }
 
-func say(text string) func(net.Conn) {
-	return func(c net.Conn) { _, _ = io.WriteString(c, text) }
-}
-
 func TestTheGreetingComesBeforeOrWithinTLS(t *testing.T) {
 	for _, c := range []struct{ before, within string }{{before: tlsGreeting}, {within: tlsGreeting}} {
-		o, err := openToServer(t, c.before, say(c.within+"PONG\r\n"))
+		o, err := openToServer(t, c.before, func(server net.Conn) {
+			_, _ = io.WriteString(server, c.within+"PO")
+			_, _ = io.WriteString(server, "NG\r\n")
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
