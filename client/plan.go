@@ -45,6 +45,7 @@ type Plan struct {
 	started   atomic.Bool
 	inFlight  inFlight
 	push      *push // Nil unless the plan installs a bundle.
+	toRelease *Lock // See [Plan.ReleaseAtEnd].
 }
 
 const (
@@ -76,7 +77,7 @@ func (s *Session) prepare(ctx context.Context, req Request) (*Plan, error) {
 		q.Agent, q.Action, q.Describe = req.Agent, req.Action, true
 	}
 	p := &Plan{session: s, req: req, query: q}
-	if p.matches, err = s.selectNodes(ctx, q); err != nil {
+	if p.matches, err = s.selectLocked(ctx, q, req.awaitLock); err != nil {
 		return nil, err
 	}
 	p.selected = time.Now()

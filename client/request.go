@@ -79,6 +79,10 @@ type Request struct {
 	bundle *Bundle          // See [Bundle.Push].
 	kill   *protocol.Kill   // Set when the request stops another.
 	run    protocol.RunCall // See [RunRecorder.Mark].
+	// recorder is that of the request's run, and closes its job.
+	recorder *RunRecorder
+	// awaitLock, if set, waits for a lock that is being taken while the targets are selected.
+	awaitLock func() error
 	// confirmation is true for a call that confirms a push. The push's job records its outcome.
 	confirmation bool
 	// approved is set when the request is a call of a proposal. It supplies the reason, and decides

@@ -51,9 +51,8 @@ func (p *Plan) Run(ctx context.Context, obs Observer) (Summary, error) {
 	exchange = p.confirming(ctx, exchange)
 	r := newCallRun(p, exchange, obs)
 	r.run(ctx)
-	exchange.Close(groupOutcomes(r.unrecorded), !p.detached())
 	r.summary.sortNotOK()
-	p.endPush(ctx, &r.summary)
+	p.finish(ctx, exchange, groupOutcomes(r.unrecorded), &r.summary)
 	r.summary.Elapsed = time.Since(start)
 	return r.summary, nil
 }
@@ -114,6 +113,7 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 
 	steps := p.steps()
 	spec.Batched = spec.Batched || steps > 1 || p.queues()
+	spec.SendsOnce = spec.Batched && steps == 1
 	spec.Lifetime = p.lifetime(steps)
 	if req.Attachment != nil {
 		spec.Call.Attachment, err = p.session.client.upload(ctx, p.attachment(ctx), p.ID, spec.Lifetime)

@@ -49,6 +49,7 @@ type RunRecorder struct {
 	stop        context.CancelFunc
 	stopped     chan struct{} // It is closed when the writer has ended.
 	onStop      func(why string)
+	closing     closingJobs
 
 	// Only the writer uses these fields.
 	number int
@@ -151,10 +152,20 @@ func (c *Client) AwaitRun(ctx context.Context, id string, waiting func(holder st
 }
 
 // Mark makes a request a part of the run. Unless it cleans up, it sends nothing once the run is
-// cancelled. It sends nothing at all once another process has taken the run.
+// cancelled. It sends nothing at all once another process has taken the run. Its call returns while
+// the job's record is still being closed; see [RunRecorder.AwaitJobs].
 func (r *RunRecorder) Mark(req *Request, place RunPlace, cleanup bool) {
 	if r != nil {
 		req.run = protocol.RunCall{RunPlace: place, Attempt: r.attempt, Cleanup: cleanup}
+		req.recorder = r
+	}
+}
+
+// AwaitJobs waits until the records of the marked calls that have returned hold all their outcomes,
+// or the client has warned that one does not.
+func (r *RunRecorder) AwaitJobs() {
+	if r != nil {
+		r.closing.wait()
 	}
 }
 
@@ -237,6 +248,7 @@ func (r *RunRecorder) End(ctx context.Context, stopped string) error {
 	if r == nil {
 		return nil
 	}
+	r.AwaitJobs()
 	r.Commit(RunEvent{Kind: protocol.RunEnded, Message: stopped})
 	err := r.Sync(ctx)
 	r.stop()

@@ -8,6 +8,7 @@ import (
 	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
+	"example.org/muster/internal/wire/transport"
 )
 
 // A dispatch is a signed request and the targets that it is for.
@@ -30,10 +31,42 @@ func (x *exchange) sign(ctx context.Context, d protocol.Dispatch, life time.Dura
 }
 
 // prepare signs the call for the present instances of some targets.
-func (x *exchange) prepare(ctx context.Context, identities []string) (d *dispatch, err error) {
+func (x *exchange) prepare(ctx context.Context, identities []string) (*dispatch, error) {
 	if err := x.refresh(ctx, identities); err != nil {
 		return nil, err
 	}
+	return x.signFor(ctx, identities)
+}
+
+// prepareBatch is prepare for a batch, which must first be noted in the record. The note and the
+// question about the targets' instances travel together.
+func (x *exchange) prepareBatch(ctx context.Context, identities []string) (*dispatch, error) {
+	refreshing, stop := context.WithCancel(ctx)
+	defer stop()
+	var refreshed time.Time
+	done := make(chan error)
+	go func() {
+		err := x.refresh(refreshing, identities)
+		refreshed = time.Now()
+		done <- err
+	}()
+	if err := x.record.noteSending(ctx, identities, len(identities) == len(x.order.Live)); err != nil {
+		stop()
+		<-done
+		return nil, err
+	}
+	err := <-done
+	if time.Since(refreshed) > transport.Fresh { // The note may have waited through a failover.
+		return x.prepare(ctx, identities)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return x.signFor(ctx, identities)
+}
+
+// signFor signs the call for the last known instances of some targets.
+func (x *exchange) signFor(ctx context.Context, identities []string) (d *dispatch, err error) {
 	d = &dispatch{targets: make([]protocol.Target, 0, len(identities)), proposed: x.proposed}
 	for _, identity := range identities {
 		if instance := x.instances[identity]; instance != "" {
@@ -62,8 +95,7 @@ func saltedTree(targets []protocol.Target) protocol.Tree {
 // selected, which in a rollout or after a prompt may be long ago. Only a plain call that
 // is sent straight after its selection saves the question.
 func (x *exchange) refresh(ctx context.Context, identities []string) error {
-	const fresh = 250 * time.Millisecond
-	justSelected := !x.order.Batched && time.Since(x.order.Selected) < fresh
+	justSelected := !x.order.Batched && time.Since(x.order.Selected) < transport.Fresh
 	if !x.isBroker || len(identities) == 0 || justSelected {
 		return nil
 	}

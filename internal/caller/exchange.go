@@ -139,10 +139,7 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 	}
 	d := x.single
 	if d == nil {
-		if err := x.record.noteSending(ctx, identities); err != nil {
-			return nil, err
-		}
-		if d, err = x.prepare(ctx, identities); err != nil {
+		if d, err = x.prepareBatch(ctx, identities); err != nil {
 			return nil, err
 		}
 	}

@@ -23,6 +23,8 @@ type record struct {
 	opened chan struct{}
 	answer protocol.JobOpened
 	err    error
+	// postponed is true until the record of a call that sends once has been opened.
+	postponed bool
 
 	// sawCancel is set once the answer to a note has said that the job is cancelled.
 	sawCancel atomic.Bool
@@ -61,14 +63,28 @@ func (x *exchange) openRecord(ctx context.Context, request protocol.Request) (*r
 		})
 		return r, nil
 	}
-	defer close(r.opened)
+	if o.SendsOnce {
+		r.postponed = true
+		return r, nil
+	}
 	limited, cancel := context.WithTimeout(x.ctx, recordTimeout)
 	defer cancel()
-	r.tryOpen(limited)
-	if !o.Batched { // The note before a batch confirms the record too.
+	r.openNow(limited, !o.Batched)
+	if !o.Batched && !r.answer.Confirmed { // The note before a batch confirms the record too.
 		r.confirm(limited)
 	}
 	return r, nil
+}
+
+// openNow opens the record, and waits for the answer. sendsToAll says that every connected target
+// is sent to straight afterwards, which lets the broker confirm the record without a further question.
+func (r *record) openNow(ctx context.Context, sendsToAll bool) {
+	defer close(r.opened)
+	r.postponed = false
+	if sendsToAll {
+		r.open.Asked = protocol.At(time.Now())
+	}
+	r.tryOpen(ctx)
 }
 
 // confirm tells the broker that this client knows of the record, which is otherwise hidden if
@@ -135,8 +151,15 @@ func (r *record) mustNote(ctx context.Context, note protocol.JobNote) (protocol.
 }
 
 // noteSending stores that some targets are about to be sent to. After an error they must
-// not be, because the record may come to call them skipped.
-func (r *record) noteSending(ctx context.Context, identities []string) error {
+// not be, because the record may come to call them skipped. all is true if they are all the
+// connected targets.
+func (r *record) noteSending(ctx context.Context, identities []string, all bool) error {
+	if r != nil && r.postponed {
+		r.openNow(ctx, all)
+		if err := ctx.Err(); err != nil || r.answer.Confirmed {
+			return err
+		}
+	}
 	if !r.stored() || !r.answer.Tracks {
 		return r.checkCancelled(ctx)
 	}
@@ -210,15 +233,30 @@ func cancelled(state protocol.JobNoted) string {
 	return "the job was cancelled by " + state.CancelledBy
 }
 
+// openAtLast tries again to open the record of a call that has ended, and warns if that fails. The
+// store may be back, or may have stored the record late.
+func (r *record) openAtLast() bool {
+	warning := "this call has no job record: "
+	if _, refused := errors.AsType[*protocol.Refusal](r.err); r.open.Asked != 0 && !refused {
+		// The broker may have confirmed the record in an answer that was lost.
+		warning = "this call has no job record, or its record may be incomplete: "
+	}
+	r.open.Asked = 0
+	r.tryOpen(context.Background())
+	if r.err != nil {
+		r.noRecord.Do(func() { r.warn(warning + r.err.Error()) })
+	}
+	return r.err == nil
+}
+
 // close makes the record agree with what the client has reported. It adds the outcomes that
 // no reply gave, and the client's copies of any replies that the brokers have not stored.
 func (r *record) close(outcomes []protocol.JobOutcome, complete bool, copies *replyCopies) {
-	<-r.opened
-	if r.err != nil {
-		r.tryOpen(context.Background()) // The store may be back, or may have stored the record late.
+	if r.postponed {
+		r.openNow(context.Background(), false)
 	}
-	if r.err != nil {
-		r.noRecord.Do(func() { r.warn("this call has no job record: " + r.err.Error()) })
+	<-r.opened
+	if r.err != nil && !r.openAtLast() {
 		return
 	}
 	if len(outcomes) == 0 && !complete {

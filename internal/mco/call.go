@@ -20,6 +20,7 @@ func (a *app) call(ctx context.Context, f *callFlags, req client.Request, v view
 	if err != nil {
 		return err
 	}
+	plan.ReleaseAtEnd(f.held)
 	summary, err := a.run(ctx, f, &req, plan, v)
 	if err != nil {
 		return err
@@ -54,9 +55,6 @@ func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*
 	override(&req.Reason, a.reason)
 
 	c, err := a.connect(ctx)
-	if err == nil && !req.DryRun {
-		err = a.lock(ctx, f.lock)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +62,7 @@ func (a *app) prepare(ctx context.Context, f *callFlags, req *client.Request) (*
 		return nil, err
 	}
 	req.All = unfiltered // The plan runs only if confirmWholeFleet, below, allows it.
-	plan, err := c.Prepare(ctx, *req)
+	plan, err := a.lockAndPrepare(ctx, f, *req)
 	if err == nil {
 		err = f.checkOutput(req, plan)
 	}

@@ -40,10 +40,27 @@ func (a *app) lock(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	a.onClose(held.Release)
+	a.hold(held)
+	return nil
+}
+
+// hold keeps a lock until mco ends, and stops the command if it is lost.
+func (a *app) hold(lock *client.Lock) {
+	a.onClose(lock.Release)
 	go func() {
-		<-held.Lost()
+		<-lock.Lost()
 		a.requestStop()
 	}()
-	return nil
+}
+
+// lockAndPrepare is lock and then [client.Client.Prepare]. A dry run takes no lock.
+func (a *app) lockAndPrepare(ctx context.Context, f *callFlags, req client.Request) (plan *client.Plan, err error) {
+	if f.lock == "" || a.proposing || req.DryRun {
+		return a.client.Prepare(ctx, req)
+	}
+	f.held, plan, err = a.client.LockAndPrepare(ctx, f.lock, req)
+	if err == nil {
+		a.hold(f.held)
+	}
+	return plan, err
 }

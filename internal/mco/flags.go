@@ -111,6 +111,8 @@ type callFlags struct {
 	given   client.Request
 	lock    string
 	propose proposeFlags
+	// held is the lock of --lock, once prepare has taken it.
+	held *client.Lock
 }
 
 // addCallFlags gives cmd the flags that [app.call] reads.

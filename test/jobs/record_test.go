@@ -112,7 +112,7 @@ func TestResultsThatCameBeforeTheRecordAreInIt(t *testing.T) {
 	f.MCO("jobs", "show", summary.ID, "--json").Expect(0).ExpectOutcomes(outcomes{one: client.OK})
 }
 
-func TestRecordThatItsClientNeverConfirmedIsHidden(t *testing.T) {
+func TestRecordThatWasStoredLateAndNeverConfirmedIsHidden(t *testing.T) {
 	f := up(t, "1")
 	direct := f.User
 	link := f.LinkedUser("linked")
@@ -120,8 +120,10 @@ func TestRecordThatItsClientNeverConfirmedIsHidden(t *testing.T) {
 	plan, err := f.Client().Prepare(t.Context(), markRequest(f.Mark(), one))
 	fleettest.Check(t, err)
 	f.User = direct
-	link.Stall(fleettest.Downstream)
+	link.Stall(fleettest.BothWays)
 	summary, err := plan.Run(t.Context(), beforeSending(func() {
+		link.Restore() // The client has given up on the answer.
+		fleettest.Eventually(t, "the job has a record", func() bool { return f.MCO("jobs", "show", plan.ID).Code != 1 })
 		f.MCO("jobs", "show", plan.ID).Expect(2, "1 running")
 		link.Cut()
 	}))
@@ -130,6 +132,25 @@ func TestRecordThatItsClientNeverConfirmedIsHidden(t *testing.T) {
 	}
 	fleettest.Eventually(t, "the job has no record", func() bool { return f.MCO("jobs", "show", plan.ID).Code == 1 })
 	f.MCO("jobs", "list").Expect(0, "There are no jobs")
+}
+
+func TestClientWarnsThatTheRecordMayExistIfItsOpeningGetsNoAnswer(t *testing.T) {
+	f := up(t, "1")
+	link := f.LinkedUser("linked")
+	var warnings []string
+	c, err := client.Connect(t.Context(), client.Options{
+		ConfigFile: f.UserConfig("linked"), Warn: func(text string) { warnings = append(warnings, text) },
+	})
+	fleettest.Check(t, err)
+	defer c.Close()
+	plan, err := c.Prepare(t.Context(), markRequest(f.Mark(), one))
+	fleettest.Check(t, err)
+	link.Stall(fleettest.Downstream)
+	_, err = plan.Run(t.Context(), beforeSending(link.Cut))
+	fleettest.Check(t, err)
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "no job record, or its record may be incomplete") {
+		t.Errorf("the warnings are %q", warnings)
+	}
 }
 
 func TestRecordIsConfirmedBeforeAChangingCallIsSent(t *testing.T) {

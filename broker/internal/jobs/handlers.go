@@ -64,7 +64,12 @@ func (s *Service) open(ctx context.Context, from protocol.Peer, q protocol.JobOp
 	if err != nil {
 		return protocol.JobOpened{}, err
 	}
-	return protocol.JobOpened{Tracks: true, Delivers: r.contents.Call.Detached && s.peersDeliver(ctx)}, nil
+	prompt := isPrompt(q.Asked.Time(), first.At.Time(), time.Now())
+	return protocol.JobOpened{
+		Tracks:    true,
+		Delivers:  r.contents.Call.Detached && s.peersDeliver(ctx),
+		Confirmed: prompt && s.confirm(ctx, from, r.contents.Call.ID, first.Wait),
+	}, nil
 }
 
 func errNotOwner() error {

@@ -94,6 +94,7 @@ func (r *run) closeRecord(ctx context.Context, stopped string) {
 	if r.recorder == nil {
 		return
 	}
+	r.recorder.AwaitJobs()
 	if ctx.Err() != nil {
 		// The operator wants to leave at once, and a resumed run can do without the last entry.
 		var cancel context.CancelFunc
@@ -114,9 +115,10 @@ func (r *run) commit(kind protocol.RunEventKind, place client.RunPlace, nodes []
 	r.recorder.Commit(e)
 }
 
-// syncRecord waits for the committed events. A clean-up goes ahead if they cannot be stored, but not
-// if another process has taken the run.
+// syncRecord waits for the records of earlier calls, and for the committed events. A clean-up goes
+// ahead if they cannot be stored, but not if another process has taken the run.
 func (sc *scope) syncRecord(ctx context.Context) error {
+	sc.recorder.AwaitJobs()
 	if sc.cleanup {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, leaveTimeout)

@@ -71,10 +71,14 @@ type hop struct {
 	direction Direction
 	traffic   *traffic
 	// opens is when the sender may first send.
-	opens time.Time
-	// sender and receiver hold the highest count of crossings that each end has been delivered.
-	// The link's lock guards them.
-	sender, receiver *int
+	opens            time.Time
+	sender, receiver *endpoint
+}
+
+// An endpoint is the state of one end of a connection. The link's lock guards it.
+type endpoint struct {
+	crossings int // The highest count of any segment that it was delivered.
+	closed    bool
 }
 
 // NewLink returns an unimpaired link that leads nowhere yet: see Forward.
@@ -228,7 +232,7 @@ func (l *Link) carry(near net.Conn, address string) {
 	}
 	defer far.Close()
 	// TCP's handshake ends with its second segment for the host that dials, and its third for the server.
-	atNear, atFar := 2, 3
+	atNear, atFar := endpoint{crossings: 2}, endpoint{crossings: 3}
 	up := hop{from: near, to: far, direction: Upstream, traffic: &l.up, sender: &atNear, receiver: &atFar}
 	down := hop{from: far, to: near, direction: Downstream, traffic: &l.down, sender: &atFar, receiver: &atNear}
 	var refused bool
@@ -272,12 +276,13 @@ func (l *Link) relay(h hop) {
 		for {
 			n, err := from.Read(buf)
 			if err != nil {
+				l.change(func() { h.sender.closed = true })
 				return
 			}
 			s := segment{data: bytes.Clone(buf[:n]), read: time.Now()}
 			l.change(func() {
 				t.received += n
-				s.crossings = *h.sender + 1
+				s.crossings = h.sender.crossings + 1
 			})
 			inTransit <- s
 		}
@@ -290,8 +295,8 @@ func (l *Link) relay(h hop) {
 		time.Sleep(time.Until(l.arrival(s, t)))
 		if open = l.awaitFlow(to, d); open {
 			l.change(func() {
-				*h.receiver = max(*h.receiver, s.crossings)
-				if d == Downstream {
+				h.receiver.crossings = max(h.receiver.crossings, s.crossings)
+				if d == Downstream && !h.receiver.closed {
 					l.crossings = max(l.crossings, s.crossings)
 				}
 			})

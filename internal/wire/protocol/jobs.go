@@ -31,6 +31,10 @@ const MaxJobOpen = 64 << 20
 // the broker may abandon the job, which makes the targets that were not sent to skipped.
 const JobLease = 20 * time.Second
 
+// PromptOpen is shorter than a client's wait for the answer to a JobOpen. A record that is stored
+// within it is therefore older than every request of its job.
+const PromptOpen = 2 * time.Second
+
 // JobOpen starts a job's record.
 type JobOpen struct {
 	// Request is an envelope with no proof and no private part. Its dispatch's
@@ -48,14 +52,20 @@ type JobOpen struct {
 	// record may then be stored after results were lost. So unless a later note confirms it,
 	// it is hidden once JobLease has passed with a target unaccounted for.
 	Provisional bool `json:"provisional,omitempty"`
+	// Asked is the client's time, if it sends to all its connected targets as soon as it has the
+	// answer. A broker that stores the record within [PromptOpen] of that time confirms it at once.
+	Asked Millis `json:"asked,omitempty"`
 }
 
-// JobOpened answers a JobOpen. A broker of release 1.0 sets neither field.
+// JobOpened answers a JobOpen. A broker of release 1.0 sets no field.
 type JobOpened struct {
 	// Tracks is true if the broker stores JobNote.Sending.
 	Tracks bool `json:"tracks,omitempty"`
 	// Delivers is true for a detached call if every broker in reach delivers a [JobDetach].
 	Delivers bool `json:"delivers,omitempty"`
+	// Confirmed answers JobOpen.Asked. It is true if the record is confirmed, and the job is not
+	// cancelled. The client then needs no note before it sends.
+	Confirmed bool `json:"confirmed,omitempty"`
 }
 
 // A JobDetach is a detached call's request, which the brokers deliver, and repeat after

@@ -88,6 +88,8 @@ type CallSpec struct {
 	// Lifetime. Otherwise Send is called once, with all of Live.
 	Batched  bool
 	Lifetime time.Duration
+	// SendsOnce promises that a batched call has at most one Send. Its record is then opened there.
+	SendsOnce bool
 	// Record asks for a job record. With MustRecord, Open fails if it cannot store one.
 	Record, MustRecord bool
 	// Confirms is [protocol.JobNote.Confirms].
@@ -99,6 +101,9 @@ type CallSpec struct {
 	// OnClones, unless nil, is told when a target has several live instances.
 	OnClones func(identity string, instances int)
 }
+
+// Fresh is how long the roster's answer about some targets is used without asking again.
+const Fresh = 250 * time.Millisecond
 
 // An Exchange is one call in progress. Its methods are called from one goroutine.
 type Exchange interface {

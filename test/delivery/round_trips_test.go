@@ -1,0 +1,51 @@
+//go:build unix
+
+package delivery_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"example.org/muster/internal/testkit/fleettest"
+)
+
+// A whole command starts with three round trips: TCP's handshake, that of TLS, and the login.
+func TestCommandsMakeNoMoreRoundTripsThanTheyNeed(t *testing.T) {
+	t.Parallel()
+	f := fleettest.Up(t, "--nodes", "3", "--agents", "filemgr")
+	file := filepath.Join(t.TempDir(), "touched")
+	touch := func(flags ...string) []string {
+		return slices.Concat([]string{"rpc", "filemgr", "touch", "file=" + file, "--all", "--json"}, flags)
+	}
+	playbook := func(steps int) []string {
+		return []string{"playbook", "run", f.Playbook(steps, "filemgr.touch", fmt.Sprintf("{file: %q}", file))}
+	}
+	link := f.DistantUser("distant", 200*time.Millisecond)
+	f.User = "distant"
+	for _, c := range []struct {
+		name string
+		args []string
+		want int
+	}{
+		{"a read-only call", []string{"rpc", "rpcutil", "ping"}, 6},
+		{"a changing call", touch(), 7},
+		{"a changing call under a lock", touch("--lock", "deploy"), 7},
+		{"three batches", touch("--batch", "1", "--batch-sleep", "0"), 6 + 3*2},
+		{"a playbook of three steps", playbook(3), 8 + 3*3},
+	} {
+		// A slow machine can add to the count, and nothing can take from it.
+		count := 0
+		fleettest.Eventually(t, fmt.Sprintf("%s makes %d round trips", c.name, c.want), func() bool {
+			f.MCO(c.args...).Expect(0)
+			count = link.RoundTrips()
+			t.Logf("%s: %d", c.name, count)
+			return count <= c.want
+		})
+		if count < c.want {
+			t.Errorf("%s makes only %d round trips; is an ordering lost?", c.name, count)
+		}
+	}
+}
