@@ -39,6 +39,12 @@ func (c *Client) query(sel Selection) (q transport.Query, err error) {
 	return q, nil
 }
 
+// asksOnlyRoster reports whether a broker can answer the selection without asking any node.
+func (sel *Selection) asksOnlyRoster() bool {
+	parsed, err := filter.Parse(sel.Filter)
+	return err == nil && len(parsed.Calls()) == 0 && !sel.Broadcast
+}
+
 // selectNodes runs a query, and warns if several nodes share an identity.
 func (s *Session) selectNodes(ctx context.Context, q transport.Query) (transport.Matches, error) {
 	found, err := s.transport.Select(ctx, q)

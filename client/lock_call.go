@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"example.org/muster/filter"
 	"example.org/muster/internal/wire/transport"
 )
 
@@ -21,7 +20,8 @@ func (c *Client) LockAndPrepare(ctx context.Context, name string, req Request) (
 		}
 		return err
 	})
-	if req.asksOnlyRoster() {
+	// A push first reads the bundles, which the lock's last holder may still be changing.
+	if req.asksOnlyRoster() && !req.isPush() {
 		go req.awaitLock() //nolint:errcheck // Every call returns the same error.
 	} else if err := req.awaitLock(); err != nil {
 		return nil, nil, err
@@ -35,13 +35,6 @@ func (c *Client) LockAndPrepare(ctx context.Context, name string, req Request) (
 		return nil, nil, err
 	}
 	return lock, plan, nil
-}
-
-// asksOnlyRoster reports whether the request is prepared without reading anything that a lock's
-// last holder may still be changing on the nodes, or among the bundles.
-func (req *Request) asksOnlyRoster() bool {
-	parsed, err := filter.Parse(req.Filter)
-	return err == nil && len(parsed.Calls()) == 0 && !req.Broadcast && !req.isPush()
 }
 
 // selectLocked is selectNodes, and then waits for the lock if one is being taken.

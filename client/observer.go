@@ -32,6 +32,9 @@ type Observer struct {
 	// One that is Unmatched gets a standard message, and a retry of the job leaves it out.
 	// An error stops the rollout.
 	Admit func(targets []string) (withheld []Result, err error)
+	// Ready is called after Admit, once the job's record has noted the targets, and before they are
+	// sent to. An error stops the rollout.
+	Ready func() error
 	// Stop, once closed, sends nothing more: targets that are running are waited
 	// for, and the rest are skipped. To stop waiting too, cancel the context;
 	// the running ones are then silent.

@@ -77,10 +77,9 @@ func (s *Session) prepare(ctx context.Context, req Request) (*Plan, error) {
 		q.Agent, q.Action, q.Describe = req.Agent, req.Action, true
 	}
 	p := &Plan{session: s, req: req, query: q}
-	if p.matches, err = s.selectLocked(ctx, q, req.awaitLock); err != nil {
+	if err := p.selectTargets(ctx); err != nil {
 		return nil, err
 	}
-	p.selected = time.Now()
 	if err := s.addNamed(ctx, q, &p.matches); err != nil {
 		return nil, err
 	}

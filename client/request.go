@@ -83,6 +83,8 @@ type Request struct {
 	recorder *RunRecorder
 	// awaitLock, if set, waits for a lock that is being taken while the targets are selected.
 	awaitLock func() error
+	// preselection may spare the question about the targets; see [Preselection.Offer].
+	preselection *Preselection
 	// confirmation is true for a call that confirms a push. The push's job records its outcome.
 	confirmation bool
 	// approved is set when the request is a call of a proposal. It supplies the reason, and decides

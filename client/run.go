@@ -91,7 +91,8 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 		Record: !req.NoRecord && !req.DryRun, MustRecord: p.detached() || p.queues(), ReadOnly: !p.Changing,
 	}
 	spec.Confirms = p.confirms()
-	spec.Batched = obs.Admit != nil && !p.detached()
+	spec.Batched = (obs.Admit != nil || obs.Ready != nil) && !p.detached()
+	spec.Ready = obs.Ready
 	spec.OnClones = p.session.client.warnOfClones
 	spec.Call.Stream = obs.Output != nil && !p.detached()
 	if a := req.approved; a != nil {

@@ -60,8 +60,10 @@ type RunRecorder struct {
 	tally   runTally
 	// added and stored count events, and needed is how many of them Sync waits for.
 	added, stored, needed int
-	progress              chan struct{} // It is closed and replaced after each write.
-	err                   error         // The error of the last write.
+	// neededFirst is how many of them must be stored before the next job's record is.
+	neededFirst int
+	progress    chan struct{} // It is closed and replaced after each write.
+	err         error         // The error of the last write.
 }
 
 // BeginRun opens the record of the run that the session is for. onStop is called once, from
@@ -191,7 +193,22 @@ func (r *RunRecorder) Commit(e RunEvent) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.needed = r.added
+	if e.Kind != protocol.RunSelected && e.Kind != protocol.RunConfirmed {
+		r.neededFirst = r.added
+	}
 	r.wakeWriter()
+}
+
+// MayOpenJob reports whether the next job's record may be stored before [RunRecorder.Sync] has
+// returned. That holds if Sync waits only for selections and confirmations, without which a resumed
+// run can still place the job.
+func (r *RunRecorder) MayOpenJob() bool {
+	if r == nil {
+		return true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stored >= r.neededFirst
 }
 
 func (r *RunRecorder) wakeWriter() {

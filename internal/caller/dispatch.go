@@ -50,12 +50,16 @@ func (x *exchange) prepareBatch(ctx context.Context, identities []string) (*disp
 		refreshed = time.Now()
 		done <- err
 	}()
-	if err := x.record.noteSending(ctx, identities, len(identities) == len(x.order.Live)); err != nil {
+	err := x.record.noteSending(ctx, identities, len(identities) == len(x.order.Live))
+	if err == nil && x.order.Ready != nil {
+		err = x.order.Ready()
+	}
+	if err != nil {
 		stop()
 		<-done
 		return nil, err
 	}
-	err := <-done
+	err = <-done
 	if time.Since(refreshed) > transport.Fresh { // The note may have waited through a failover.
 		return x.prepare(ctx, identities)
 	}

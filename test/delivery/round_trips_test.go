@@ -20,10 +20,13 @@ func TestCommandsMakeNoMoreRoundTripsThanTheyNeed(t *testing.T) {
 	touch := func(flags ...string) []string {
 		return slices.Concat([]string{"rpc", "filemgr", "touch", "file=" + file, "--all", "--json"}, flags)
 	}
-	playbook := func(steps int) []string {
-		return []string{"playbook", "run", f.Playbook(steps, "filemgr.touch", fmt.Sprintf("{file: %q}", file))}
+	playbook := func(nodes string) []string {
+		step := fmt.Sprintf("nodes: %s, action: filemgr.touch, inputs: {file: %q}", nodes, file)
+		return []string{"playbook", "run", f.Playbook(2, step)}
 	}
-	link := f.DistantUser("distant", 200*time.Millisecond)
+	link := f.LinkedUser("distant")
+	link.SetDelay(75 * time.Millisecond)
+	link.DelayHandshakes()
 	f.User = "distant"
 	for _, c := range []struct {
 		name string
@@ -34,7 +37,9 @@ func TestCommandsMakeNoMoreRoundTripsThanTheyNeed(t *testing.T) {
 		{"a changing call", touch(), 7},
 		{"a changing call under a lock", touch("--lock", "deploy"), 7},
 		{"three batches", touch("--batch", "1", "--batch-sleep", "0"), 6 + 3*2},
-		{"a playbook of three steps", playbook(3), 8 + 3*3},
+		{"two steps on a set", playbook("fleet"), 10 + 2*3},
+		{"two steps that each select", playbook("{all: true}"), 7 + 2*3},
+		{"two steps that each select by a filter", playbook("{identities: [/./]}"), 7 + 2*4},
 	} {
 		// A slow machine can add to the count, and nothing can take from it.
 		count := 0

@@ -115,6 +115,7 @@ func (r *run) ask(ctx context.Context, m *membership, nodes []string) (unanswere
 		NoRecord: true, Timeout: confirmTimeout,
 	}
 	ping.Filter = m.filter
+	r.preselection.Offer(&ping)
 	reported := map[string]bool{}
 	_, err := r.session.Call(ctx, ping, client.Observer{Result: func(result client.Result) {
 		node := result.Sender
@@ -155,14 +156,28 @@ func (k *task) admit(ctx context.Context, plan *client.Plan, nodes []string) ([]
 		}
 	}
 	if plan.Changing {
-		if err := k.syncRecord(ctx); err != nil {
-			return nil, err
-		}
+		k.recorder.AwaitJobs()
+	}
+	if !k.recorder.MayOpenJob() {
+		return withheld, k.ready(ctx, plan)
 	}
 	if k.interrupted(ctx) {
 		return nil, rollout.ErrInterrupted
 	}
 	return withheld, nil
+}
+
+// ready returns nil once a step's call may be sent. A changing one waits for the run's record.
+func (k *task) ready(ctx context.Context, plan *client.Plan) error {
+	if plan.Changing {
+		if err := k.syncRecord(ctx); err != nil {
+			return err
+		}
+	}
+	if k.interrupted(ctx) {
+		return rollout.ErrInterrupted
+	}
+	return nil
 }
 
 // confirmBatch returns the nodes of a group's batch that confirm its filter, and reports the

@@ -122,12 +122,14 @@ func (k *task) call(ctx context.Context, c *call, waiting func(node, text string
 	}
 	if err == nil {
 		admit := func(nodes []string) ([]client.Result, error) { return k.admit(ctx, plan, nodes) }
-		_, err = plan.Run(ctx, client.Observer{Stop: k.stop(), Admit: admit, Waiting: waiting, Result: func(r client.Result) {
+		ready := func() error { return k.ready(ctx, plan) }
+		result := func(r client.Result) {
 			// A silent node may have run the action, so only a read-only action is repeated there.
 			retryable := r.Outcome == client.Failed || r.Outcome == client.Down ||
 				r.Outcome == client.Silent && !plan.Changing
 			see(attempt{StepResult{Result: r}, retryable})
-		}})
+		}
+		_, err = plan.Run(ctx, client.Observer{Stop: k.stop(), Admit: admit, Ready: ready, Waiting: waiting, Result: result})
 	}
 	if err != nil {
 		for _, node := range req.Nodes {

@@ -71,6 +71,9 @@ type run struct {
 	sensitive []string
 	// currentItem describes the item of the for_each that is running.
 	currentItem string
+	// current is the step that started last, and preselection came with the selection of its nodes.
+	current      *step
+	preselection *client.Preselection
 }
 
 // Run checks the playbook, selects its named sets and runs its steps, under one
@@ -247,6 +250,7 @@ func (sc *scope) attempt(ctx context.Context, s *step) error {
 
 // step does the work of a step, by its kind.
 func (sc *scope) step(ctx context.Context, s *step) error {
+	sc.current, sc.preselection = s, nil
 	if s.local != nil {
 		return sc.local(ctx, s)
 	}

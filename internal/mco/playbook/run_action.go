@@ -133,6 +133,7 @@ func (k *task) prepare(ctx context.Context, req client.Request) (*client.Plan, e
 			return nil, err
 		}
 	}
+	k.preselection.Offer(&req)
 	plan, err := k.session.Prepare(ctx, req)
 	if err != nil {
 		return nil, err
@@ -166,6 +167,7 @@ func (k *task) runAsOneCall(ctx context.Context, plan *client.Plan) error {
 			}
 			return k.admit(ctx, plan, nodes)
 		},
+		Ready:  func() error { return k.ready(ctx, plan) },
 		Result: func(r client.Result) { k.report(k.step, budget, StepResult{Result: r}) },
 	})
 	if err == nil {

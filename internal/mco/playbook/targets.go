@@ -67,7 +67,7 @@ func (sc *scope) find(ctx context.Context, sel *selection, s *step) (found clien
 		// The broker is not asked, so that a clean-up step can start while it is unreachable.
 		found.Nodes = q.Nodes
 	default:
-		found, err = sc.session.Find(ctx, sc.inFleet(q))
+		found, err = sc.findFor(ctx, s, sc.inFleet(q))
 		sc.enrol(sel, q.Filter, found)
 	}
 	found.Unsure = append(found.Unsure, undecided...)
@@ -80,6 +80,16 @@ func (sc *scope) find(ctx context.Context, sel *selection, s *step) (found clien
 	if err == nil {
 		sc.recordSelection(sel, s, found)
 	}
+	return found, err
+}
+
+// findFor asks for a selection's nodes. If a step is about to call them, the question about its action
+// travels with that one. A run without a record may have no roster, so that each would be a broadcast.
+func (r *run) findFor(ctx context.Context, s *step, q client.Selection) (found client.Found, err error) {
+	if s == nil || s != r.current || s.action == "" || r.recorder == nil {
+		return r.session.Find(ctx, q)
+	}
+	found, r.preselection, err = r.session.FindFor(ctx, q, s.agent, s.action)
 	return found, err
 }
 

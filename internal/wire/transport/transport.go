@@ -90,6 +90,8 @@ type CallSpec struct {
 	Lifetime time.Duration
 	// SendsOnce promises that a batched call has at most one Send. Its record is then opened there.
 	SendsOnce bool
+	// Ready, unless nil, is the last step of a batched call's Send before it sends. Its error is that of Send.
+	Ready func() error
 	// Record asks for a job record. With MustRecord, Open fails if it cannot store one.
 	Record, MustRecord bool
 	// Confirms is [protocol.JobNote.Confirms].
