@@ -42,7 +42,7 @@ func (c *Caller) Open(ctx context.Context, o transport.CallSpec) (transport.Exch
 	// There is room for every result, so that nothing waits on the reader.
 	x := &exchange{
 		timeout: o.Timeout, detached: o.Call.Detached, events: make(chan transport.Event, len(o.Live)+1),
-		waiting: map[string]waiter{},
+		waiting: map[string]waiter{}, ready: o.Ready,
 	}
 	call := wire.Call{Agent: o.Call.Agent, Action: o.Call.Action, Inputs: inputs, NoReply: o.Call.Detached}
 	x.pendingRequest, err = c.prepare(ctx, o.Call.ID, o.Call.Collective, o.TTL, call, func(sender string, a wire.Answer) {
@@ -61,6 +61,7 @@ type exchange struct {
 	timeout        time.Duration
 	detached       bool // The nodes are asked not to reply.
 	events         chan transport.Event
+	ready          func() error // It may be nil.
 
 	mu      sync.Mutex
 	waiting map[string]waiter
@@ -74,6 +75,11 @@ type waiter struct {
 func (x *exchange) Send(ctx context.Context, identities []string) (down []string, err error) {
 	if len(identities) == 0 {
 		return nil, nil
+	}
+	if x.ready != nil && !x.detached {
+		if err := x.ready(); err != nil {
+			return nil, err
+		}
 	}
 	x.mu.Lock()
 	for _, name := range identities {

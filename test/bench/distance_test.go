@@ -26,10 +26,16 @@ func BenchmarkDistance(b *testing.B) {
 	})
 	b.Run("3", func(b *testing.B) {
 		f := fleettest.New(b, flags...)
-		cluster := startCluster(b, f)
-		for _, node := range f.Names {
+		cluster := f.Cluster()
+		cluster.Join()
+		for _, broker := range []*fleettest.Process{cluster.Launch(0), cluster.Launch(1), cluster.Launch(2)} {
+			broker.AwaitOutput("the cluster's store is open")
+		}
+		for i, node := range f.Names {
+			f.Append(f.NodeFile(node, "server.cfg"), "plugin.nats.pool.1.port = "+cluster.Ports[i%3])
 			f.StartNode(node)
 		}
+		f.Append(f.UserConfig(f.User), "plugin.nats.pool.1.port = "+cluster.Ports[0])
 		f.AwaitOnline(f.Names...)
 		distantCommands(b, f, "three brokers", cluster.Ports[0])
 	})
