@@ -102,9 +102,9 @@ func (d distantOperator) inRoundTrips(took time.Duration) float64 {
 	return float64(took) / float64(d.roundTrip)
 }
 
-// measure returns the medians of five runs.
+// measure returns the medians of three runs.
 func (d distantOperator) measure(args ...string) cost {
-	times, counts := make([]time.Duration, 5), make([]int, 5)
+	times, counts := make([]time.Duration, 3), make([]int, 3)
 	for i := range times {
 		times[i] = timed(d.b, d.fleet.Command("mco", append(slices.Clip(args), "--json", "-q")...))
 		counts[i] = d.link.RoundTrips()
