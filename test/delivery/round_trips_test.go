@@ -4,6 +4,7 @@ package delivery_test
 
 import (
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -25,7 +26,6 @@ func TestCommandsMakeNoMoreRoundTripsThanTheyNeed(t *testing.T) {
 		return []string{"playbook", "run", f.Playbook(2, step)}
 	}
 	link := f.LinkedUser("distant")
-	link.SetDelay(75 * time.Millisecond)
 	link.DelayHandshakes()
 	f.User = "distant"
 	for _, c := range []struct {
@@ -41,16 +41,16 @@ func TestCommandsMakeNoMoreRoundTripsThanTheyNeed(t *testing.T) {
 		{"two steps that each select", playbook("{all: true}"), 7 + 2*3},
 		{"two steps that each select by a filter", playbook("{identities: [/./]}"), 7 + 2*4},
 	} {
-		// A slow machine can add to the count, and nothing can take from it.
-		count := 0
-		fleettest.Eventually(t, fmt.Sprintf("%s makes %d round trips", c.name, c.want), func() bool {
+		// A slow machine can add to the count, and nothing can take from it. Each try has another
+		// delay, so that it meets mco's periodic questions at other moments.
+		count := math.MaxInt
+		for try := 0; try < 40 && count > c.want; try++ {
+			link.SetDelay(time.Duration(50+20*(try%8)) * time.Millisecond)
 			f.MCO(c.args...).Expect(0)
-			count = link.RoundTrips()
-			t.Logf("%s: %d", c.name, count)
-			return count <= c.want
-		})
-		if count < c.want {
-			t.Errorf("%s makes only %d round trips; is an ordering lost?", c.name, count)
+			count = min(count, link.RoundTrips())
+		}
+		if count != c.want {
+			t.Fatalf("%s makes %d round trips, want %d", c.name, count, c.want)
 		}
 	}
 }
