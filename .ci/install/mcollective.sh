@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs what the tests tagged "legacy" run: Debian's MCollective and its three
 # kinds of middleware. The tests start their own copies on loopback, so the
-# packages' services must stay stopped.
+# packages' services must stay stopped. test/netns runs Redis too.
 set -euo pipefail
 
 packages=(mcollective mcollective-client activemq rabbitmq-server redis-server)

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -15,7 +14,6 @@ import (
 	"example.org/muster/internal/agent/builtin/rpcutil"
 	"example.org/muster/internal/agent/external"
 	"example.org/muster/internal/config"
-	"example.org/muster/internal/wire/bus"
 )
 
 // loadAgents creates the compiled-in agents, and scans the libdirs for the first time.
@@ -117,13 +115,8 @@ func (c *components) host(name string) agents.Host {
 			encoded, _ := c.facts.Current().Facts.MarshalJSON() // A set always encodes.
 			return encoded
 		},
-		Data: c.data.Get,
-		CheckBroker: func(ctx context.Context) error {
-			if n.link == nil {
-				return errors.Join(bus.ErrDisconnected, errors.New("this node is not on NATS"))
-			}
-			return n.link.Check(ctx)
-		},
+		Data:        c.data.Get,
+		CheckBroker: n.checkBroker,
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"example.org/muster/internal/legacy/listener"
 	"example.org/muster/internal/legacy/rubyagent"
 	"example.org/muster/internal/legacy/wire"
+	"example.org/muster/internal/wire/bus"
 )
 
 // usesNATS reports whether the node connects to NATS.
@@ -20,9 +21,9 @@ func usesNATS(cfg *config.Config) bool { return config.Connector.Get(cfg) == "na
 
 // startLegacy listens on MCollective's middleware, where that is configured, and
 // passes each request to [Node.Serve].
-func (n *Node) startLegacy(_ context.Context, cfg *config.Config) (stop func(), err error) {
+func (n *Node) startLegacy(cfg *config.Config) error {
 	if !legacy.Enabled(cfg) {
-		return nil, nil
+		return nil
 	}
 	joined := sync.OnceFunc(func() { close(n.registrar.joined) })
 	l, err := listener.Listen(cfg, listener.Node{
@@ -37,9 +38,21 @@ func (n *Node) startLegacy(_ context.Context, cfg *config.Config) (stop func(), 
 		},
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return l.Close, nil
+	n.legacyListener.Store(l)
+	return nil
+}
+
+// checkBroker checks the node's connection to NATS or, if it uses none, to MCollective's middleware.
+func (n *Node) checkBroker(ctx context.Context) error {
+	if n.link != nil {
+		return n.link.Check(ctx)
+	}
+	if l := n.legacyListener.Load(); l != nil {
+		return l.Check(ctx)
+	}
+	return bus.ErrDisconnected
 }
 
 // A legacyRequest is an [Incoming] request in MCollective's protocol, which addresses

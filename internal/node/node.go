@@ -22,6 +22,7 @@ import (
 	"example.org/muster/internal/agent/supervisor"
 	"example.org/muster/internal/base/runner"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/legacy/listener"
 	"example.org/muster/internal/node/journal"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
@@ -89,7 +90,8 @@ type Node struct {
 	barred     barredRequests
 	active     activeRequests
 	earlyKills earlyKills
-	stopLegacy func()
+	// legacyListener is nil until the node listens on MCollective's middleware.
+	legacyListener atomic.Pointer[listener.Listener]
 	// refusalLimiter limits the refusals that anyone can cause without a key.
 	// Otherwise a broker could fill every node's disk with audit lines, after which
 	// no request could be audited or run.
@@ -186,8 +188,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	if n.link != nil {
 		n.listen(cfg)
 	}
-	n.stopLegacy, err = n.startLegacy(ctx, cfg)
-	if err != nil {
+	if err := n.startLegacy(cfg); err != nil {
 		return nil, err
 	}
 	n.background.Go(n.poll)

@@ -31,8 +31,8 @@ func (n *Node) Close() {
 	n.drainOutbox()
 
 	n.cancel()
-	if n.stopLegacy != nil {
-		n.stopLegacy()
+	if l := n.legacyListener.Load(); l != nil {
+		l.Close()
 	}
 	if n.link != nil {
 		n.link.Close()

@@ -3,17 +3,21 @@
 package legacy
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"example.org/muster/internal/legacy/stomp"
 	"example.org/muster/internal/testkit/fleettest"
 )
 
 func TestActiveMQ(t *testing.T) {
 	server, keys := startActiveMQ(t), makeKeys(t)
 	pool := stompSettings("activemq", server.port)
+	checkPing(t, server, "")
 
 	t.Run("psk", func(t *testing.T) {
 		// Nothing listens on the pool's first port.
@@ -82,6 +86,7 @@ func TestActiveMQ(t *testing.T) {
 func TestRabbitMQ(t *testing.T) {
 	keys := makeKeys(t)
 	server := startRabbitMQ(t, keys, "mcollective", "signed")
+	checkPing(t, server, "/mcollective")
 
 	t.Run("psk", func(t *testing.T) {
 		f := startFleet(t, "mcollective", stompSettings("rabbitmq", server.port)+pskSettings+"plugin.rabbitmq.heartbeat_interval = 30\n", "new", "old")
@@ -104,6 +109,21 @@ func TestRabbitMQ(t *testing.T) {
 			ours, _ := f.clients("plugin.rabbitmq.pool.1.ssl.fallback = 1\nplugin.rabbitmq.pool.1.ssl.ca = " + keys + "/stranger.pem\n")
 			expect(t, ours, words("ping"), 1, "unknown authority", "TLS is always verified")
 		})
+	})
+}
+
+// checkPing expects a STOMP server to answer the ping with which a node tries a firewall's rules.
+func checkPing(t *testing.T, server *middleware, vhost string) {
+	eventually(t, patience, func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), commandPatience)
+		defer cancel()
+		conn, err := stomp.Dial(ctx, stomp.Options{
+			Address: "127.0.0.1:" + server.port, Login: "mcollective", Passcode: "test:only", VirtualHost: vhost,
+		})
+		if err != nil {
+			return err
+		}
+		return errors.Join(conn.Ping(ctx), conn.Ping(ctx), conn.Close())
 	})
 }
 

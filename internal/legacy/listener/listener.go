@@ -93,6 +93,9 @@ func Listen(cfg *config.Config, node Node) (*Listener, error) {
 	return l, nil
 }
 
+// Check returns nil if the connection to the middleware still answers, and a new one can be opened.
+func (l *Listener) Check(ctx context.Context) error { return l.link.Check(ctx) }
+
 // Close disconnects.
 func (l *Listener) Close() {
 	l.stop()

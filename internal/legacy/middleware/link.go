@@ -61,6 +61,8 @@ type session interface {
 	publish(context.Context, Outgoing) error
 	// record stores a node's registration. Only Redis supports it.
 	record(ctx context.Context, identity string, r Record) error
+	// ping returns once the server has answered on the connection that delivers messages.
+	ping(context.Context) error
 	wait() error
 	close()
 }
@@ -95,6 +97,7 @@ type Link struct {
 
 	mu       sync.Mutex
 	current  session
+	server   Server        // It is that of the current session.
 	up       chan struct{} // Closed while there is a current session.
 	failures map[string]error
 }
@@ -154,7 +157,7 @@ func (l *Link) use(server Server) (lasted time.Duration, err error) {
 		return 0, err
 	}
 	defer s.close()
-	if err := l.activate(ctx, s); err != nil {
+	if err := l.activate(ctx, server, s); err != nil {
 		return 0, err
 	}
 	l.options.Changed(server.address(), nil)
@@ -168,7 +171,7 @@ func (l *Link) use(server Server) (lasted time.Duration, err error) {
 	return time.Since(since), fmt.Errorf("the connection was lost: %w", err)
 }
 
-func (l *Link) activate(ctx context.Context, s session) error {
+func (l *Link) activate(ctx context.Context, server Server, s session) error {
 	l.subscribing.Lock()
 	defer l.subscribing.Unlock()
 	for _, a := range l.wanted {
@@ -178,7 +181,7 @@ func (l *Link) activate(ctx context.Context, s session) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.current = s
+	l.current, l.server = s, server
 	clear(l.failures)
 	close(l.up)
 	return nil
@@ -221,6 +224,26 @@ func (l *Link) unreachable() error {
 func (l *Link) Wait(ctx context.Context) error {
 	_, err := l.session(ctx)
 	return err
+}
+
+// Check returns nil if the current connection still answers, and a new one to the same server
+// can be opened.
+func (l *Link) Check(ctx context.Context) error {
+	l.mu.Lock()
+	s, server := l.current, l.server
+	l.mu.Unlock()
+	if s == nil {
+		return l.unreachable()
+	}
+	if err := s.ping(ctx); err != nil {
+		return fmt.Errorf("%s: %w", server.address(), err)
+	}
+	second, err := server.dial(ctx, &l.options)
+	if err != nil {
+		return fmt.Errorf("%s: %w", server.address(), err)
+	}
+	second.close()
+	return nil
 }
 
 // Subscribe adds a subscription for this connection, if there is one, and for all

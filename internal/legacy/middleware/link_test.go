@@ -44,6 +44,7 @@ func (s *fakeSession) subscribe(_ context.Context, a Address) error {
 	return nil
 }
 func (s *fakeSession) publish(context.Context, Outgoing) error { return nil }
+func (s *fakeSession) ping(context.Context) error              { return s.ctx.Err() }
 func (s *fakeSession) wait() error                             { <-s.ctx.Done(); return s.ctx.Err() }
 func (s *fakeSession) close()                                  { s.end() }
 

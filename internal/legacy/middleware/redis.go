@@ -67,6 +67,7 @@ type redisSession struct {
 	feed       *redis.PubSub
 	subscribed []string
 	confirmed  chan struct{}
+	pings      sync.Map // From a ping's text to the chan struct{} that its answer closes.
 	ctx        context.Context
 	end        context.CancelCauseFunc
 }
@@ -80,6 +81,10 @@ func (s *redisSession) receive(o *Options) error {
 		switch event := event.(type) {
 		case *redis.Message:
 			o.Deliver(unwrapRedis(event.Payload, o.MaxBody))
+		case *redis.Pong:
+			if waiter, ok := s.pings.LoadAndDelete(event.Payload); ok {
+				close(waiter.(chan struct{}))
+			}
 		case *redis.Subscription:
 			select {
 			case s.confirmed <- struct{}{}:
@@ -141,6 +146,23 @@ func (s *redisSession) publish(ctx context.Context, m Outgoing) error {
 		return err
 	}
 	return s.client.Publish(ctx, channel(m.To), wrapped).Err()
+}
+
+func (s *redisSession) ping(ctx context.Context) error {
+	text, answered := fmt.Sprint(rand.Uint64()), make(chan struct{})
+	s.pings.Store(text, answered)
+	defer s.pings.Delete(text)
+	if err := s.feed.Ping(ctx, text); err != nil {
+		return err
+	}
+	select {
+	case <-answered:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-s.ctx.Done():
+		return context.Cause(s.ctx)
+	}
 }
 
 func (s *redisSession) wait() error {

@@ -163,5 +163,7 @@ func (s *stompSession) record(context.Context, string, Record) error {
 	return errors.New("only Redis keeps records")
 }
 
+func (s *stompSession) ping(ctx context.Context) error { return s.conn.Ping(ctx) }
+
 func (s *stompSession) wait() error { return s.conn.Wait() }
 func (s *stompSession) close()      { s.closing.Do(func() { s.conn.Close() }) }

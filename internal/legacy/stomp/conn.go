@@ -208,6 +208,16 @@ func (c *Conn) Subscribe(ctx context.Context, destination string, headers Header
 	return c.confirm(ctx, "SUBSCRIBE", all)
 }
 
+// Ping returns once the server has answered. STOMP has no frame for that, so it asks for the
+// receipt of an empty transaction.
+func (c *Conn) Ping(ctx context.Context) error {
+	id := c.newID()
+	if err := c.write(Frame{Command: "BEGIN", Headers: Headers{"transaction": id}}); err != nil {
+		return err
+	}
+	return c.confirm(ctx, "ABORT", Headers{"transaction": id})
+}
+
 // Wait returns why the connection ended, once it has.
 func (c *Conn) Wait() error {
 	<-c.ctx.Done()
