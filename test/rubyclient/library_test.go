@@ -109,6 +109,11 @@ func TestBatchesStop(t *testing.T) {
 	m.Expect("node1.lab")
 	run(failing, "--max-failures", "100%").Expect(0)
 	m.Expect("node1.lab", "node1.lab", "node2.lab")
+
+	// Only the change that a node missed makes up for it.
+	const stopped = `rpcclient("shell").run(:command => "false"); `
+	run(stopped+`rpcclient("rpcutil").ping`).Expect(2, "no reply from node2.lab")
+	run(stopped + `rpcclient("shell").run(:command => "true")`).Expect(0)
 }
 
 func TestANodeThatDoesNotReplyIsNoSuccess(t *testing.T) {

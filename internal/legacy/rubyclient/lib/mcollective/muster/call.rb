@@ -70,6 +70,7 @@ module MCollective
         @changing = plan["changing"]
         @stats.ddl = DDL.new(@request[:agent], :agent, plan["schema"])
         @stats.requestid = plan["job"]
+        @stats.call_name = @name
         @stats.discovered_agents(plan["targets"].dup)
         @aggregate = Aggregate.new(@stats.ddl.action_interface(@request[:action]))
       end
@@ -125,12 +126,13 @@ module MCollective
         @stats.totaltime = @stats.discoverytime + @stats.blocktime
         @stats.aggregate_summary = @aggregate.summarize
         @stats.aggregate_failures = @aggregate.failed
-        Unanswered.remove(@stats.responsesfrom)
+        Unanswered.remove(@stats.responsesfrom, @name)
         report_missing if summary || @changing
       end
 
       def report_missing
-        Unanswered.add(@missing.keys)
+        # A silent node may have made the change, as one that reboots does.
+        @missing.each_key { |node| Unanswered.add(node, (@name if @changing && @stats.outcomes[node] != "silent")) }
         @missing.keys.sort.group_by { |node| @missing[node] }.each do |reason, nodes|
           $stderr.puts "warning: #{@name}: #{nodes.join(' ')}: #{Util.printable(reason)}"
         end

@@ -8,7 +8,7 @@ module MCollective
       ].freeze
 
       attr_accessor(*FIELDS - [:noresponsefrom], :responsesfrom, :ddl)
-      attr_writer :noresponsefrom
+      attr_writer :noresponsefrom, :call_name
       # outcomes maps each target to Muster's outcome for it, such as "ok" or "down".
       attr_reader :outcomes
 
@@ -22,12 +22,12 @@ module MCollective
         @noresponsefrom, @unexpectedresponsefrom, @responsesfrom, @discovered_nodes = [], [], [], []
         @aggregate_summary, @aggregate_failures = [], []
         @outcomes = {}
-        @requestid = nil
+        @requestid = @call_name = nil
       end
 
       # A script that asks which nodes did not reply decides its own exit status for them.
       def noresponsefrom
-        Muster::Unanswered.remove(@noresponsefrom)
+        Muster::Unanswered.remove(@noresponsefrom, @call_name)
         @noresponsefrom
       end
 
