@@ -57,7 +57,8 @@ module MusterDaemon
   def start(seconds_for_peers)
     prepare
     @waiting["#{JOB["agent"]}_agent"] = lambda { load_own }
-    load_peers(Time.now + seconds_for_peers)
+    @seconds_left = seconds_for_peers
+    (JOB["files"].keys - [JOB["agent"]]).sort.each { |name| in_time("#{name}_agent") { settle("#{name}_agent") } }
     settle("#{JOB["agent"]}_agent")
     raise @own_failure if @own_failure
     load_data_plugins
@@ -109,17 +110,19 @@ module MusterDaemon
     @own_failure = e
   end
 
-  # One agent that hangs must not keep the others from working.
-  def load_peers(deadline)
-    (JOB["files"].keys - [JOB["agent"]]).sort.each do |name|
-      left = deadline - Time.now
-      break unless left > 0
-      begin
-        Timeout.timeout(left) { settle("#{name}_agent") }
-      rescue Timeout::Error
-        MCollective::Log.error("Loading agent #{name} took too long")
-      end
-    end
+  # One plugin that hangs must not keep the others from working, so all of them share a
+  # time limit. Those that it leaves out or interrupts go on waiting.
+  def in_time(type)
+    loader = @waiting[type]
+    return unless loader && @seconds_left > 0
+    began = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+    Timeout.timeout(@seconds_left) { yield }
+  rescue Timeout::Error
+    MCollective::Log.error("Loading #{type} took too long")
+    MCollective::PluginManager.delete(type)
+    @waiting[type] = loader
+  ensure
+    @seconds_left -= Process.clock_gettime(Process::CLOCK_MONOTONIC) - began if began
   end
 
   def load_peer(name)
@@ -135,12 +138,14 @@ module MusterDaemon
     @waiting.keys.grep(/_data\z/).each do |type|
       loader = @waiting[type]
       @postponing = true
-      is_settled = catch(:needs_waiting_agent) do
-        settle(type)
-        true
+      in_time(type) do
+        is_settled = catch(:needs_waiting_agent) do
+          settle(type)
+          true
+        end
+        @waiting[type] = loader unless is_settled
       end
       @postponing = false
-      @waiting[type] = loader unless is_settled
     end
   end
 

@@ -178,7 +178,7 @@ func (j Job) Run(ctx context.Context) (a Answer, logged string, err error) {
 	case err != nil:
 	case strings.Contains(logged, "cannot load such file -- mcollective ("):
 		err = fmt.Errorf("%s does not have the MCollective library; install it, or set legacy.ruby", j.ruby)
-	case result.ExitCode != 0:
+	case result.ExitCode != 0 && !json.Valid(result.Stdout): // Any agent's at_exit may fail after the answer.
 		result.Stdout = nil
 		err = fmt.Errorf("ruby: %w", result.Err())
 	case result.StdoutSize > int64(limit):
