@@ -37,6 +37,7 @@ type monitor struct {
 
 	epoch   string
 	changes int
+	named   int // How many targets the last poll asked about.
 	// gone holds when each disconnected target was first missed, and awaited holds those
 	// that the broker expects back.
 	gone    map[string]time.Time
@@ -67,8 +68,17 @@ func (x *exchange) startMonitor() {
 	})
 }
 
+// pauseAfter returns the time until the next poll, after one that named some targets. In a large
+// fleet some node is always coming or going, so every poll names all that are waited for. At a fixed
+// interval, that work would grow with the square of the fleet.
+func pauseAfter(named int) time.Duration {
+	const perTarget, longest = 50 * time.Microsecond, 2 * time.Second
+	return min(max(pollInterval, time.Duration(named)*perTarget), longest)
+}
+
 func (m *monitor) run() {
-	for retry.Sleep(m.ctx, pollInterval) {
+	for retry.Sleep(m.ctx, pauseAfter(m.named)) {
+		m.named = 0
 		conn, err := m.link.Current()
 		if err == nil {
 			err = m.poll(conn)
@@ -208,6 +218,7 @@ func (m *monitor) checkTargets(conn *bus.Conn, waiting []protocol.Target) (recon
 		clear(m.awaited)
 		return nil, nil
 	}
+	m.named = len(waiting)
 	query := protocol.PresenceQuery{Names: identitiesOf(waiting), Since: m.epoch}
 	now, err := bus.AskWithin(m.ctx, conn, pollTimeout, protocol.OpPresence, query)
 	if err != nil {

@@ -4,7 +4,9 @@ package bench_test
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -20,7 +22,7 @@ type clusterCost struct {
 }
 
 // BenchmarkCluster compares 30,000 lab nodes on three brokers with a third as many. It needs
-// about 18 GB of memory. MUSTER_CLUSTER_NODES sets another size.
+// about 20 GB of memory. MUSTER_CLUSTER_NODES sets another size.
 func BenchmarkCluster(b *testing.B) {
 	const limit = 1.3
 	nodes := fleetSize(b, "MUSTER_CLUSTER_NODES", 30000, 30)
@@ -93,6 +95,7 @@ func measureCluster(b *testing.B, nodes int) (cost clusterCost) {
 		printRow(work+when, strings.Join(sizes, ", "), "", "", "")
 	}
 
+	awaitStored(b, f)
 	awaitAllOK(b, f)
 	call := sample(b, ping(f, "--timeout", "120"))
 	printRow(work+"a call to all", ms(call), "", "", "")
@@ -110,6 +113,32 @@ func measureCluster(b *testing.B, nodes int) (cost clusterCost) {
 
 	cost.call, cost.recovery = call/time.Duration(nodes), recovery/time.Duration(nodes)
 	return cost
+}
+
+// awaitStored waits until the lab's brokers have all but stopped writing. They store the nodes'
+// registrations in the background, which would slow the calls that are timed.
+func awaitStored(b *testing.B, f *fleettest.Fleet) {
+	const interval, quiet = 3 * time.Second, 50 << 10
+	size := func() (total int64) {
+		// A file that the store removes during the walk is left out.
+		_ = filepath.Walk(filepath.Join(f.Dir, "state0"), func(_ string, info fs.FileInfo, err error) error {
+			if err == nil {
+				total += info.Size()
+			}
+			return nil
+		})
+		return total
+	}
+	for before := int64(0); ; time.Sleep(interval) {
+		now := size()
+		if now == 0 {
+			b.Fatal("the first broker has no state")
+		}
+		if now-before < quiet && before > 0 {
+			return
+		}
+		before = now
+	}
 }
 
 // awaitAllOK calls the whole fleet until every node's outcome is ok.
