@@ -13,6 +13,10 @@ func (b *Broker) serveHealth() error {
 	for _, kind := range []protocol.Kind{protocol.KindNode, protocol.KindCaller} {
 		bus.Handle(b.mux, kind, protocol.OpHealth, maxQuestion,
 			func(context.Context, protocol.Peer, struct{}) (protocol.Health, error) { return b.health(), nil })
+		bus.Handle(b.mux, kind, protocol.OpPeers, maxQuestion,
+			func(context.Context, protocol.Peer, protocol.None) (protocol.Peers, error) {
+				return protocol.Peers{Servers: append(b.roster.PeerServers(), b.server.ID()), Members: b.members()}, nil
+			})
 	}
 	return nil
 }

@@ -42,11 +42,10 @@ func BenchmarkIdle(b *testing.B) {
 	before := cpu(b, node.PID())
 	time.Sleep(watch)
 	share := 100 * float64(cpu(b, node.PID())-before) / float64(watch)
-	for _, kind := range []struct{ name, field string }{{"private", private}, {"resident", resident}} {
-		size := float64(memoryOf(b, node, kind.field)) / 1e6
-		row(b, "an idle mcod, "+kind.name+" memory", fmt.Sprintf("%.1f MB", size), "", "at most 20 MB", size <= 20)
-	}
-	row(b, "an idle mcod, processor", fmt.Sprintf("%.3f%%", share), "", "under 0.1%", share < 0.1)
+	size := float64(memoryOf(b, node, private)) / 1e6
+	withExecutable := fmt.Sprintf("resident: %.1f MB", float64(memoryOf(b, node, resident))/1e6)
+	row(b, "an idle mcod, private memory", fmt.Sprintf("%.1f MB", size), withExecutable, "at most 8 MB", size <= 8)
+	row(b, "an idle mcod, processor", fmt.Sprintf("%.3f%%", share), "", "at most 0.1%", share <= 0.1)
 }
 
 // BenchmarkProcesses needs Debian's mcollective, mcollective-client and activemq.

@@ -3,6 +3,7 @@ package roster
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -87,10 +88,13 @@ type peer struct {
 }
 
 // Peers returns the number of other brokers whose heartbeats are arriving.
-func (r *Roster) Peers() int {
+func (r *Roster) Peers() int { return len(r.PeerServers()) }
+
+// PeerServers returns the server ids of the brokers that Peers counts.
+func (r *Roster) PeerServers() []string {
 	r.lockAndExpire()
 	defer r.mu.Unlock()
-	return len(r.gossip.peers)
+	return slices.Collect(maps.Keys(r.gossip.peers))
 }
 
 // IsCoordinator reports whether this broker should do the tasks that only one

@@ -9,18 +9,20 @@ import (
 )
 
 // idleTimeout is longer than the interval between a broker's own pings, so that a node
-// normally sends none.
+// with only one broker normally sends none.
 const idleTimeout = 15 * time.Second
 
 var errSilent = errors.New("it stopped answering")
 
-// keepAlive pings a server that has been idle, and returns errSilent if no data at all
-// arrives while ping waits. It returns nil when ctx ends. It replaces the pings of
-// nats.go, which are sent even on a busy connection and so load the broker of a large
+// keepAlive pings a server that has been idle for pingAfter, and returns errSilent if no
+// data at all arrives while ping waits. It returns nil when ctx ends. It replaces the pings
+// of nats.go, which are sent even on a busy connection and so load the broker of a large
 // fleet.
-func keepAlive(ctx context.Context, idleTime func() time.Duration, ping func(context.Context) error) error {
-	for retry.Sleep(ctx, idleTimeout-idleTime()) {
-		if idleTime() < idleTimeout {
+func keepAlive(
+	ctx context.Context, pingAfter time.Duration, idleTime func() time.Duration, ping func(context.Context) error,
+) error {
+	for retry.Sleep(ctx, pingAfter-idleTime()) {
+		if idleTime() < pingAfter {
 			continue
 		}
 		pingedAt := time.Now()
@@ -32,14 +34,28 @@ func keepAlive(ctx context.Context, idleTime func() time.Duration, ping func(con
 }
 
 // monitor runs keepAlive on the connection. It returns when the connection is lost or
-// ctx ends.
-func (c *Conn) monitor(ctx context.Context) {
+// ctx ends. If the connection's broker has hung, it returns one to another broker.
+func (o *Options) monitor(ctx context.Context, c *Conn) (next *Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
-	if err := keepAlive(ctx, c.socket.idleTime, c.Flush); err != nil {
-		c.markLost(err)
-		c.socket.Close() // Closing the socket first stops nats.go from writing to it.
-		c.nc.Close()
+	pingAfter, ping := idleTimeout, c.Flush
+	if f := o.newFailover(c); f != nil {
+		pingAfter = f.pingAfter
+		ping = func(ctx context.Context) (err error) {
+			next, err = f.ping(ctx)
+			return err
+		}
 	}
+	if err := keepAlive(ctx, pingAfter, c.socket.idleTime, ping); err != nil {
+		c.abandon(err)
+	}
+	return next
+}
+
+// abandon closes a connection whose server does not read.
+func (c *Conn) abandon(cause error) {
+	c.markLost(cause)
+	c.socket.Close() // Closing the socket first stops nats.go from writing to it.
+	c.nc.Close()
 }

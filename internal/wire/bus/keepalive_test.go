@@ -32,7 +32,7 @@ func TestKeepAlive(t *testing.T) {
 				now := time.Since(start)
 				return now - max(min(now, c.until).Truncate(c.every), ponged)
 			}
-			err := keepAlive(ctx, idleTime, func(ctx context.Context) error {
+			err := keepAlive(ctx, idleTimeout, idleTime, func(ctx context.Context) error {
 				pings++
 				if c.answers {
 					ponged = time.Since(start)

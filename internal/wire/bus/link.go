@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -69,12 +70,17 @@ func (l *Link) stayConnected(conn *Conn) {
 	for first := true; ; first = false {
 		if conn != nil {
 			since := time.Now()
-			conn.monitor(l.ctx)
+			next := l.opts.monitor(l.ctx, conn)
 			if l.ctx.Err() != nil {
-				conn.nc.Close()
+				cmp.Or(next, conn).nc.Close()
 				return
 			}
 			l.opts.report(context.Cause(conn.ctx))
+			if next != nil {
+				conn = next
+				l.useConn(conn)
+				continue
+			}
 			// A connection that is dropped at once keeps backing off.
 			if time.Since(since) > maxBackoff {
 				backoff.Reset()
