@@ -30,7 +30,11 @@ func Main(args []string) int {
 	a, ctx := newApp()
 	defer a.close()
 	a.args = args
-	root := newRootCommand(a)
+	firstWord := ""
+	if len(args) > 0 {
+		firstWord = args[0]
+	}
+	root := newRootCommand(a, firstWord)
 	root.SetArgs(args)
 	a.addApplications(root, args)
 	cmd, words, err := root.Find(args)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -12,73 +13,15 @@ import (
 )
 
 // Tree returns mco's commands for generating documentation. They cannot be run.
-func Tree() *cobra.Command { return newRootCommand(&app{}) }
+func Tree() *cobra.Command { return newRootCommand(&app{}, "") }
 
-// newRootCommand returns mco with all its commands, grouped by task as the help lists them.
-func newRootCommand(a *app) *cobra.Command {
+// newRootCommand returns mco with the commands that a command line with this first word can need.
+func newRootCommand(a *app, firstWord string) *cobra.Command {
 	root := parent("mco", "Run actions on a fleet, and report an outcome for every node")
 	root.Example = `  mco ping
   mco find -F os.family=Debian
   mco rpc service status service=nginx -C role::web`
-	addGroup := func(id, title string, commands ...*cobra.Command) {
-		root.AddGroup(&cobra.Group{ID: id, Title: title})
-		for _, cmd := range commands {
-			cmd.GroupID = id
-		}
-		root.AddCommand(commands...)
-	}
-	addGroup("inspect", "Inspect the fleet",
-		newDataCommand(a),
-		newDiffCommand(a),
-		newFactsCommand(a),
-		newFindCommand(a),
-		newInventoryCommand(a),
-		newNodesCommand(a),
-		newPingCommand(a),
-		newUICommand(a),
-	)
-	addGroup("run", "Run commands and follow jobs",
-		newJobsCommand(a),
-		newLockCommand(a),
-		newPlaybookCommand(a),
-		newRPCCommand(a),
-		newRubyCommand(a),
-		newShellCommand(a),
-		newTaskCommand(a),
-	)
-	addGroup("manage", "Manage hosts",
-		newFileCommand(a),
-		newFilemgrCommand(a),
-		newFirewallCommand(a),
-		newIptablesCommand(a),
-		newPackageCommand(a),
-		newProcessCommand(a),
-		newPuppetCommand(a),
-		newServiceCommand(a),
-		newSystemCommand(a),
-	)
-	addGroup("monitor", "Monitor and troubleshoot",
-		newAuditCommand(a),
-		newDoctorCommand(a),
-		newNettestCommand(a),
-		newNRPECommand(a),
-		newWatchCommand(a),
-	)
-	addGroup("access", "Control access",
-		newApprovalsCommand(a),
-		newBundleCommand(a),
-		newCertCommand(a),
-		newPolicyCommand(a),
-		newTokenCommand(a),
-	)
-	addGroup("setup", "Set up and extend",
-		newCompletionCommand(a),
-		newConfigCommand(a),
-		newInitCommand(a),
-		newMigrateCommand(a),
-		newPluginCommand(a),
-		newVersionCommand(a),
-	)
+	addCommands(root, a, firstWord)
 	root.SetHelpCommandGroupID("setup")
 	root.AddCommand(newRubyBridgeCommand(a))
 
@@ -96,6 +39,89 @@ func newRootCommand(a *app) *cobra.Command {
 	a.addFlags(root.PersistentFlags())
 	root.InitDefaultVersionFlag()
 	return root
+}
+
+// A commandGroup is a heading of mco's help, with the constructors of its commands by their names.
+type commandGroup struct {
+	id, title string
+	commands  commandsByName
+}
+
+type commandsByName = map[string]func(*app) *cobra.Command
+
+func commandGroups() []commandGroup {
+	return []commandGroup{
+		{"inspect", "Inspect the fleet", commandsByName{
+			"data":      newDataCommand,
+			"diff":      newDiffCommand,
+			"facts":     newFactsCommand,
+			"find":      newFindCommand,
+			"inventory": newInventoryCommand,
+			"nodes":     newNodesCommand,
+			"ping":      newPingCommand,
+			"ui":        newUICommand,
+		}},
+		{"run", "Run commands and follow jobs", commandsByName{
+			"jobs":     newJobsCommand,
+			"lock":     newLockCommand,
+			"playbook": newPlaybookCommand,
+			"rpc":      newRPCCommand,
+			"ruby":     newRubyCommand,
+			"shell":    newShellCommand,
+			"task":     newTaskCommand,
+		}},
+		{"manage", "Manage hosts", commandsByName{
+			"file":     newFileCommand,
+			"filemgr":  newFilemgrCommand,
+			"firewall": newFirewallCommand,
+			"iptables": newIptablesCommand,
+			"package":  newPackageCommand,
+			"process":  newProcessCommand,
+			"puppet":   newPuppetCommand,
+			"service":  newServiceCommand,
+			"system":   newSystemCommand,
+		}},
+		{"monitor", "Monitor and troubleshoot", commandsByName{
+			"audit":   newAuditCommand,
+			"doctor":  newDoctorCommand,
+			"nettest": newNettestCommand,
+			"nrpe":    newNRPECommand,
+			"watch":   newWatchCommand,
+		}},
+		{"access", "Control access", commandsByName{
+			"approvals": newApprovalsCommand,
+			"bundle":    newBundleCommand,
+			"cert":      newCertCommand,
+			"policy":    newPolicyCommand,
+			"token":     newTokenCommand,
+		}},
+		{"setup", "Set up and extend", commandsByName{
+			"completion": newCompletionCommand,
+			"config":     newConfigCommand,
+			"init":       newInitCommand,
+			"migrate":    newMigrateCommand,
+			"plugin":     newPluginCommand,
+			"version":    newVersionCommand,
+		}},
+	}
+}
+
+// addCommands gives root the command of the given name, or every command if there is none of that
+// name. Declaring the flags of all the others would more than double the time that mco takes to start.
+func addCommands(root *cobra.Command, a *app, name string) {
+	groups := commandGroups()
+	known := slices.ContainsFunc(groups, func(g commandGroup) bool { return g.commands[name] != nil })
+	alone := known && name != "completion" // That command lists the others.
+	for _, g := range groups {
+		root.AddGroup(&cobra.Group{ID: g.id, Title: g.title})
+		for other, newCommand := range g.commands {
+			if !alone || other == name {
+				cmd := newCommand(a)
+				cmd.GroupID = g.id
+				root.AddCommand(cmd)
+			}
+		}
+	}
 }
 
 // parent returns a command that only holds subcommands. Without arguments it prints its help, and
