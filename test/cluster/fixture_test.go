@@ -40,18 +40,9 @@ func newTestCluster(t *testing.T) *testCluster {
 		c.Append(c.UserConfig(fmt.Sprint("via", i)), fleettest.Read(t, c.UserConfig(c.User)),
 			"plugin.nats.pool.1.port = "+port)
 	}
-	pool := func(file string, first int) {
-		for i := range 3 {
-			c.Append(
-				file,
-				fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1\nplugin.nats.pool.%[1]d.port = %s",
-					i+1, c.cluster.Ports[(first+i)%3]),
-			)
-		}
-	}
-	pool(c.UserConfig(c.User), 0)
+	c.cluster.Pool(c.UserConfig(c.User), 0)
 	for i, node := range c.Names {
-		pool(c.NodeFile(node, "server.cfg"), i)
+		c.cluster.Pool(c.NodeFile(node, "server.cfg"), i)
 	}
 	return c
 }

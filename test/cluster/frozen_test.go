@@ -48,5 +48,5 @@ func TestOnlyThoseOnAFrozenBrokerMove(t *testing.T) {
 	}
 
 	c.brokers[0].Signal(syscall.SIGCONT)
-	c.awaitOutput(0, "3 ok", "ping")
+	c.awaitOutput(0, "3 replies", "ping")
 }

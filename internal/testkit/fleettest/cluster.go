@@ -46,6 +46,15 @@ func (c *Cluster) Join() {
 	}
 }
 
+// Pool lists the three brokers in a node's or a user's configuration, from broker first modulo 3 on.
+func (c *Cluster) Pool(configFile string, first int) {
+	for i := range c.Ports {
+		c.fleet.Append(configFile,
+			fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1", i+1),
+			fmt.Sprintf("plugin.nats.pool.%d.port = %s", i+1, c.Ports[(first+i)%len(c.Ports)]))
+	}
+}
+
 // LinkRoutes makes brokers 0 and 1 reach each other through a new link. Call it after Join.
 // Let them connect before broker 2 starts, which would tell each the other's own address.
 func (c *Cluster) LinkRoutes() *Link {
