@@ -3,12 +3,9 @@ package trust
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
-	"slices"
 
-	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/pki"
 	"example.org/muster/internal/wire/bus"
@@ -67,11 +64,11 @@ func endpoint(cfg *config.Config, member config.Member) (bus.Endpoint, error) {
 	if len(cas) > 0 {
 		// RootCAs cannot be reloaded when its files change, so VerifyConnection does
 		// the same check instead.
-		e.TLS.InsecureSkipVerify = true
-		e.TLS.VerifyConnection, err = brokerVerifier(host, cas, config.X509CRL.Get(cfg))
+		verifier, err := newBrokerVerifier(host, cas, config.X509CRL.Get(cfg))
 		if err != nil {
 			return e, err
 		}
+		e.TLS.InsecureSkipVerify, e.TLS.VerifyConnection = true, verifier.verifyConnection
 	}
 	if certFile == "" && keyFile == "" {
 		return e, nil
@@ -86,45 +83,4 @@ func endpoint(cfg *config.Config, member config.Member) (bus.Endpoint, error) {
 	e.Name = cmp.Or(e.User, own.Pair().Leaf.Subject.CommonName)
 	e.TLS.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own.Pair().Certificate, nil }
 	return e, nil
-}
-
-func brokerVerifier(host string, cas []string, crl string) (func(tls.ConnectionState) error, error) {
-	roots := textfile.Watch(func() (*x509.CertPool, error) {
-		pool := x509.NewCertPool()
-		for _, file := range cas {
-			certs, err := pki.ReadCertificates(file)
-			if err != nil {
-				return nil, err
-			}
-			for _, cert := range certs {
-				pool.AddCert(cert)
-			}
-		}
-		return pool, nil
-	}, cas...)
-	if _, err := roots.Get(); err != nil {
-		return nil, err
-	}
-	return func(state tls.ConnectionState) error {
-		pool, err := roots.Get()
-		if err != nil {
-			return err
-		}
-		opts := x509.VerifyOptions{DNSName: host, Roots: pool, Intermediates: x509.NewCertPool()}
-		for _, cert := range state.PeerCertificates[1:] {
-			opts.Intermediates.AddCert(cert)
-		}
-		chains, err := state.PeerCertificates[0].Verify(opts)
-		if err != nil {
-			return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
-		}
-		if crl == "" {
-			return nil
-		}
-		revoked, err := pki.ReadSiteRevocations(crl)
-		if err == nil && slices.ContainsFunc(slices.Concat(chains...), revoked.Revokes) {
-			err = fmt.Errorf("the broker's certificate %w", pki.ErrRevoked)
-		}
-		return err
-	}, nil
 }
