@@ -32,6 +32,7 @@ func (b *Broker) serveRoster() error {
 	b.flushes = append(b.flushes, b.roster.Flush)
 
 	bus.Handle(b.mux, protocol.KindNode, protocol.OpHello, protocol.MaxHello, b.hello)
+	bus.Handle(b.mux, protocol.KindNode, protocol.OpRejoin, bus.SmallQuestion, b.rejoin)
 	bus.Handle(b.mux, protocol.KindCaller, protocol.OpSelect, maxNameListSize,
 		func(ctx context.Context, _ protocol.Peer, q protocol.Query) (protocol.RosterAnswer, error) {
 			return b.roster.Select(ctx, &q)
@@ -87,6 +88,21 @@ func (b *Broker) hello(_ context.Context, from protocol.Peer, hello protocol.Hel
 		b.jobs.Arrived(from.Name, hello.Instances)
 	}
 	return welcome, err
+}
+
+// rejoin registers a node only if it has missed nothing, because its queued jobs are then delivered.
+func (b *Broker) rejoin(ctx context.Context, from protocol.Peer, q protocol.Rejoin) (no protocol.Rejoined, _ error) {
+	if q.Revocations != nil && *q.Revocations != b.registrar.RevocationsDigest() {
+		return no, nil
+	}
+	if q.Bundles != nil {
+		missed, err := b.bundles.Current(ctx, from, *q.Bundles)
+		if err != nil || len(missed.Bundles) > 0 {
+			return no, err
+		}
+	}
+	welcome, err := b.hello(ctx, from, q.Hello)
+	return protocol.Rejoined{Registered: welcome.Done()}, err
 }
 
 // requireAdmin returns a refusal unless the peer is an administrator.

@@ -61,9 +61,12 @@ func (n *Node) listen(cfg *config.Config) {
 	updater := trust.NewUpdater(cfg, n.log, n.link)
 	n.link.OnConnect(func(conn *bus.Conn) {
 		n.log.Info().Str("broker", conn.Address()).Msg("connected")
-		updater.SyncRevocations(conn)
-		n.catchUpFirst(conn)
-		n.register(conn)
+		rejoined := n.rejoin(conn, updater)
+		if !rejoined {
+			updater.SyncRevocations(conn)
+			n.catchUpFirst(conn)
+		}
+		n.register(conn, rejoined)
 	})
 	n.link.Start()
 }

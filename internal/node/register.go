@@ -42,6 +42,13 @@ type cachedDigest struct {
 	digest   protocol.Digest
 }
 
+// covers reports whether d is the digest of a registration with these parts. d may be nil.
+func (d *cachedDigest) covers(
+	snapshot *factsource.Snapshot, set *agentSet, features []protocol.Feature, bundle protocol.BundleStatus,
+) bool {
+	return d != nil && d.snapshot == snapshot && d.set == set && d.bundle == bundle && slices.Equal(d.features, features)
+}
+
 // notifyChange makes the node register again.
 func (r *registrar) notifyChange() {
 	select {
@@ -60,17 +67,20 @@ func (n *Node) awaitJoining(ctx context.Context) bool {
 	}
 }
 
-// register registers the node on a new connection, and again after each change, until
-// the connection ends.
-func (n *Node) register(conn *bus.Conn) {
+// register registers the node on a new connection, unless it has rejoined there. It registers
+// again after each change, until the connection ends.
+func (n *Node) register(conn *bus.Conn, rejoined bool) {
 	ctx := conn.Context()
 	backoff := retry.NewBackoff(time.Second, time.Minute)
 	for {
 		var err error
 		before := n.registrar.last.Load()
-		if conn.IsBroker() {
+		switch {
+		case rejoined:
+			rejoined = false
+		case conn.IsBroker():
 			err = n.hello(ctx, conn)
-		} else {
+		default:
 			err = conn.Flush(ctx)
 		}
 		var again <-chan time.Time
@@ -94,6 +104,7 @@ func (n *Node) register(conn *bus.Conn) {
 		case <-n.registrar.changed:
 		case <-again:
 		case <-ctx.Done():
+			return
 		}
 		if ctx.Err() != nil {
 			// This loop may have consumed a notification that the next connection
@@ -131,6 +142,10 @@ func (n *Node) hello(ctx context.Context, conn *bus.Conn) error {
 	return err
 }
 
+func (n *Node) newHello(conn *bus.Conn) protocol.Hello {
+	return protocol.Hello{Instance: n.self.Instance, Instances: n.starts, Connection: conn.ID()}
+}
+
 // sendRegistration sends the registration's digest, and then whatever the broker
 // says it lacks.
 func (n *Node) sendRegistration(ctx context.Context, conn *bus.Conn, features []protocol.Feature) error {
@@ -143,11 +158,10 @@ func (n *Node) sendRegistration(ctx context.Context, conn *bus.Conn, features []
 	}
 	c := n.components.Load()
 	snapshot, set, bundle := c.facts.Current(), c.agents.Load(), c.bundleStatus()
-	hello := protocol.Hello{Instance: n.self.Instance, Instances: n.starts, Connection: conn.ID()}
+	hello := n.newHello(conn)
 	// A node that reconnects unchanged does not need to encode its registration again.
 	last := n.registrar.last.Load()
-	if last != nil && last.snapshot == snapshot && last.set == set && last.bundle == bundle &&
-		slices.Equal(last.features, features) {
+	if last.covers(snapshot, set, features, bundle) {
 		hello.Digest = last.digest
 		if welcome, err := ask(hello); err != nil || welcome.Done() {
 			return err

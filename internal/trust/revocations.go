@@ -37,6 +37,20 @@ func (u *Updater) SyncRevocations(conn *bus.Conn) {
 	}
 }
 
+// RevocationsDigest returns the digest of the node's revocation lists, or nil if it keeps none.
+func (u *Updater) RevocationsDigest() (*protocol.Digest, error) {
+	if u == nil {
+		return nil, nil
+	}
+	u.syncing.Lock()
+	defer u.syncing.Unlock()
+	have, err := pki.ReadRevocations(RevokedFile(u.cfg))
+	if err != nil {
+		return nil, err
+	}
+	return new(protocol.Sum(have.Encode())), nil
+}
+
 func (u *Updater) exchangeRevocations(conn *bus.Conn) error {
 	file := RevokedFile(u.cfg)
 	have, err := pki.ReadRevocations(file)

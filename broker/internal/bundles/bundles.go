@@ -74,7 +74,7 @@ func Serve(m *bus.Mux, opts Options) *Service {
 	bus.Handle(m, protocol.KindCaller, protocol.OpStageBundle, protocol.MaxBundleSize*3/2, s.stage)
 	bus.Handle(m, protocol.KindCaller, protocol.OpEndBundlePush, maxRelease, s.endPush)
 	bus.Handle(m, protocol.KindCaller, protocol.OpReadBundle, bus.SmallQuestion, s.read)
-	bus.Handle(m, protocol.KindNode, protocol.OpCurrentBundles, bus.SmallQuestion, s.current)
+	bus.Handle(m, protocol.KindNode, protocol.OpCurrentBundles, bus.SmallQuestion, s.Current)
 	bus.HandleBulk(m, protocol.KindNode, protocol.OpFetchBundle, bus.SmallQuestion, s.fetch)
 	bus.Handle(m, protocol.KindNode, protocol.OpFetchBundleDelta, bus.SmallQuestion, s.fetchDelta)
 	return s

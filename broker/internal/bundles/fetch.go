@@ -10,8 +10,8 @@ import (
 	"example.org/muster/internal/wire/protocol"
 )
 
-// current lists the released bundles that are for a node, oldest first.
-func (s *Service) current(
+// Current lists the released bundles that are for a node, oldest first.
+func (s *Service) Current(
 	ctx context.Context, from protocol.Peer, q protocol.CurrentBundlesQuery,
 ) (answer protocol.CurrentBundles, _ error) {
 	all, err := s.known(ctx)

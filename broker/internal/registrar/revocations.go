@@ -130,6 +130,9 @@ func (r *Registrar) exchangeRevocations(
 	return answer, nil
 }
 
+// RevocationsDigest returns the digest of the callers' revocation lists, which nodes keep too.
+func (r *Registrar) RevocationsDigest() protocol.Digest { return r.lists.Load().callers.Digest }
+
 func (r *Registrar) revoke(ctx context.Context, from protocol.Peer, q protocol.Revoke) (none protocol.None, err error) {
 	connected := r.connected()[protocol.Peer{Kind: q.Kind, Name: q.Name}]
 	incoming, err := r.revocationListFor(q)
