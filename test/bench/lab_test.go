@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 	"time"
 
@@ -81,7 +80,6 @@ func BenchmarkLab(b *testing.B) {
 					atMost(b, "a fact filter that picks 10 of 10000", took, "10 of 100", pickAmong100, 3)
 				}
 				streaming(b, f)
-				restart(b, f)
 			}
 		})
 	}
@@ -123,20 +121,6 @@ func streaming(b *testing.B, f *fleettest.Fleet) {
 	peak := float64(peakRSS(b, cmd)) / 1e6
 	row(b, fmt.Sprintf("mco streaming %d replies of %.1f KB", len(f.Names), float64(printed)/float64(len(f.Names))/1e3),
 		fmt.Sprintf("%.1f MB", peak), "", "at most 100 MB", peak <= 100)
-}
-
-// restart times from the start of a new broker until mco finds every node.
-func restart(b *testing.B, f *fleettest.Fleet) {
-	baseline := handshakes(b, f)
-	f.Broker.Stop().Expect(0)
-	start := time.Now()
-	f.StartBroker()
-	fleettest.Eventually(b, "every node is back", func() bool {
-		time.Sleep(500 * time.Millisecond) // Each listing takes processor time that the nodes need.
-		out, _ := findAll(f).Output()      // It fails while there are none.
-		return strings.Count(string(out), "\n") == len(f.Names)
-	})
-	atMost(b, fmt.Sprintf("%d nodes back after a broker restart", len(f.Names)), time.Since(start), "bare TLS handshakes", baseline, 3)
 }
 
 func findAll(f *fleettest.Fleet) *exec.Cmd {

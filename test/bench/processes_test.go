@@ -7,7 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 	"time"
 
@@ -27,15 +27,28 @@ func BenchmarkVersion(b *testing.B) {
 	atMost(b, "mco version", median(ours), "empty Go program", median(theirs), 3)
 }
 
-// BenchmarkIdle watches a node with every agent and its built-in facts, once it
-// has answered a call.
+// BenchmarkIdle watches a node of a cluster, once it has taken a bundle of tasks and answered a call.
+// It has every agent, its built-in facts and its metrics.
 func BenchmarkIdle(b *testing.B) {
-	f := fleettest.New(b, "--nodes", "1")
+	f := fleettest.New(b, "--nodes", "1", "--agents", "bundle,task")
 	path := f.NodeFile(f.Names[0], "server.cfg")
-	text, err := os.ReadFile(path)
-	fleettest.Check(b, err)
-	fleettest.Check(b, os.WriteFile(path, []byte(strings.NewReplacer("agents = rpcutil\n", "", "facts.builtin = false\n", "").Replace(string(text))), 0o600))
-	f.StartAll()
+	limits := regexp.MustCompile(`(?m)^(agents|facts\.builtin) = .*\n`)
+	fleettest.Check(b, os.WriteFile(path, []byte(limits.ReplaceAllString(fleettest.Read(b, path), "")), 0o600))
+	f.Monitor(path)
+	startPooledCluster(b, f)
+	f.StartNode(f.Names[0])
+	f.AwaitOnline(f.Names...)
+	bundle := b.TempDir()
+	for module := range 10 {
+		tasks := filepath.Join(bundle, "modules", fmt.Sprint("module", module), "tasks")
+		fleettest.Check(b, os.MkdirAll(tasks, 0o755))
+		for _, task := range []string{"init", "status", "restart"} {
+			f.Append(filepath.Join(tasks, task+".sh"), "#!/bin/sh")
+			f.Append(filepath.Join(tasks, task+".json"), `{"parameters": {"name": {"type": "String"}}}`)
+		}
+	}
+	f.MCO("bundle", "push", bundle, "--all").Expect(0)
+	f.MCO("task", "list", "--all").Expect(0, "module9::status")
 	timed(b, ping(f)())
 	const watch = time.Minute
 	node := f.Nodes[f.Names[0]]

@@ -1,0 +1,79 @@
+//go:build linux
+
+package bench_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"example.org/muster/internal/testkit/fleettest"
+)
+
+// startPooledCluster starts three brokers, and gives every pool all three. Node N tries broker N
+// modulo 3 first, and the user tries broker 0 first.
+func startPooledCluster(b *testing.B, f *fleettest.Fleet) (*fleettest.Cluster, []*fleettest.Process) {
+	cluster := f.Cluster()
+	cluster.Join()
+	cluster.Pool(f.UserConfig(f.User), 0)
+	for i, node := range f.Names {
+		cluster.Pool(f.NodeFile(node, "server.cfg"), i)
+	}
+	brokers := []*fleettest.Process{cluster.Launch(0), cluster.Launch(1), cluster.Launch(2)}
+	for _, broker := range brokers {
+		broker.AwaitOutput("the cluster's store is open")
+	}
+	b.Cleanup(func() { brokers[0].Kill() }) // A frozen process does not stop when it is asked to.
+	return cluster, brokers
+}
+
+// BenchmarkFrozen times the move from a frozen broker, after two cases in which nothing may move.
+func BenchmarkFrozen(b *testing.B) {
+	f := writeLab(b, 999, "--agents", "shell,filemgr")
+	cluster, brokers := startPooledCluster(b, f)
+	narrow := f.Link(f.NodeFile(f.Names[0], "server.cfg"), cluster.Ports[:]...)
+	startNodes(b, f)
+	expectNoMove := func(work string, run func()) {
+		lost := func() int { return strings.Count(fleettest.Read(b, filepath.Join(f.Dir, "lab.log")), ": lost ") }
+		before := lost()
+		run()
+		moved := lost() - before
+		row(b, work, fmt.Sprint(moved, " moved"), "", "none", moved == 0)
+	}
+	expectNoMove("300 KB each way at 100 kbit/s", func() {
+		narrow.SetRate(12_500)
+		defer narrow.SetRate(0)
+		source, copied := filepath.Join(f.Dir, "source"), filepath.Join(f.Dir, "copy")
+		f.Append(source, strings.Repeat("0123456789", 30_000))
+		timed(b, f.Command("mco", "file", "put", source, copied, "-I", f.Names[0]))
+		timed(b, f.Command("mco", "shell", "run", "cat "+copied, "-I", f.Names[0]))
+	})
+	expectNoMove("a broker that runs a tenth of the time", func() {
+		for range 10 {
+			brokers[0].Signal(syscall.SIGSTOP)
+			time.Sleep(2700 * time.Millisecond)
+			brokers[0].Signal(syscall.SIGCONT)
+			time.Sleep(300 * time.Millisecond)
+		}
+	})
+
+	// A node that has just heard from its broker is the last to notice.
+	held, via := f.Mark(), f.Names[3]
+	waiting := f.StartMCO(held.Hold("-I", via)...)
+	held.Await(via)
+	call := timed(b, ping(f)())
+	brokers[0].Signal(syscall.SIGSTOP)
+	frozen := time.Now()
+	held.Release()
+	all := f.StartMCO("rpc", "rpcutil", "ping", "--only-errors")
+	report := func(work string, p *fleettest.Process) {
+		p.Wait().Expect(0)
+		took := time.Since(frozen)
+		row(b, work, ms(took), "a call before: "+ms(call), "at most 15 s", took <= 15*time.Second)
+	}
+	report("mco and its target, both on a frozen broker", waiting)
+	report("999 nodes answer, a third on that broker", all)
+}
