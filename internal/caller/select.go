@@ -48,6 +48,7 @@ func (s *session) askRoster(ctx context.Context, q protocol.Query) (protocol.Ros
 		if !retry.Sleep(ctx, min(time.Second, 50*time.Millisecond+4*time.Since(asked))) {
 			return found, ctx.Err()
 		}
+		s.awaitReturns(ctx, found, &wait)
 	}
 }
 

@@ -58,29 +58,23 @@ func fleetSize(b *testing.B, variable string, usual, least int) int {
 // startCluster starts three brokers, and gives each node a pool of all three. A third of the
 // nodes prefer each broker, and half of those prefer each of the others next. So after a loss,
 // each survivor has half of the fleet. The operator prefers the first broker.
-func startCluster(f *fleettest.Fleet) []*fleettest.Process {
+func startCluster(f *fleettest.Fleet) (*fleettest.Cluster, []*fleettest.Process) {
 	cluster := f.Cluster()
 	cluster.Join()
-	setPool := func(file string, first, step int) {
-		for n := range cluster.Ports {
-			member := fmt.Sprint("plugin.nats.pool.", n+1)
-			f.Append(file, member+".host = 127.0.0.1", member+".port = "+cluster.Ports[(first+n*step)%3])
-		}
-	}
-	setPool(f.UserConfig(f.User), 0, 1)
+	cluster.Pool(f.UserConfig(f.User), 0, 1)
 	for i, node := range f.Names {
-		setPool(f.NodeFile(node, "server.cfg"), i%3, 1+i%2)
+		cluster.Pool(f.NodeFile(node, "server.cfg"), i%3, 1+i%2)
 	}
 	brokers := []*fleettest.Process{cluster.Launch(0), cluster.Launch(1), cluster.Launch(2)}
 	for _, broker := range brokers {
 		broker.AwaitOutput("the cluster's store is open")
 	}
-	return brokers
+	return cluster, brokers
 }
 
 func measureCluster(b *testing.B, nodes int) (cost clusterCost) {
 	f := writeLab(b, nodes)
-	brokers := startCluster(f)
+	_, brokers := startCluster(f)
 	empty := make([]int64, len(brokers))
 	for i, broker := range brokers {
 		empty[i] = memoryOf(b, broker, private)

@@ -13,27 +13,10 @@ import (
 	"example.org/muster/internal/testkit/fleettest"
 )
 
-// startPooledCluster starts three brokers, and gives every pool all three. Node N tries broker N
-// modulo 3 first, and the user tries broker 0 first.
-func startPooledCluster(b *testing.B, f *fleettest.Fleet) (*fleettest.Cluster, []*fleettest.Process) {
-	cluster := f.Cluster()
-	cluster.Join()
-	cluster.Pool(f.UserConfig(f.User), 0)
-	for i, node := range f.Names {
-		cluster.Pool(f.NodeFile(node, "server.cfg"), i)
-	}
-	brokers := []*fleettest.Process{cluster.Launch(0), cluster.Launch(1), cluster.Launch(2)}
-	for _, broker := range brokers {
-		broker.AwaitOutput("the cluster's store is open")
-	}
-	b.Cleanup(func() { brokers[0].Kill() }) // A frozen process does not stop when it is asked to.
-	return cluster, brokers
-}
-
 // BenchmarkFrozen times the move from a frozen broker, after two cases in which nothing may move.
 func BenchmarkFrozen(b *testing.B) {
 	f := writeLab(b, 999, "--agents", "shell,filemgr")
-	cluster, brokers := startPooledCluster(b, f)
+	cluster, brokers := startCluster(f)
 	narrow := f.Link(f.NodeFile(f.Names[0], "server.cfg"), cluster.Ports[:]...)
 	startNodes(b, f)
 	expectNoMove := func(work string, run func()) {
@@ -66,6 +49,7 @@ func BenchmarkFrozen(b *testing.B) {
 	held.Await(via)
 	call := timed(b, ping(f)())
 	brokers[0].Signal(syscall.SIGSTOP)
+	defer brokers[0].Kill()
 	frozen := time.Now()
 	held.Release()
 	all := f.StartMCO("rpc", "rpcutil", "ping", "--only-errors")

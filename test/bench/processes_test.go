@@ -35,7 +35,7 @@ func BenchmarkIdle(b *testing.B) {
 	limits := regexp.MustCompile(`(?m)^(agents|facts\.builtin) = .*\n`)
 	fleettest.Check(b, os.WriteFile(path, []byte(limits.ReplaceAllString(fleettest.Read(b, path), "")), 0o600))
 	f.Monitor(path)
-	startPooledCluster(b, f)
+	startCluster(f)
 	f.StartNode(f.Names[0])
 	f.AwaitOnline(f.Names...)
 	bundle := b.TempDir()

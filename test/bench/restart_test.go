@@ -3,11 +3,8 @@
 package bench_test
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -18,8 +15,7 @@ import (
 // BenchmarkRestart compares a fleet's return with one TLS handshake for each node. Both rows have
 // the baseline from before a core is kept busy.
 func BenchmarkRestart(b *testing.B) {
-	nodes, err := strconv.Atoi(cmp.Or(os.Getenv("MUSTER_RESTART_NODES"), "10000"))
-	fleettest.Check(b, err)
+	nodes := fleetSize(b, "MUSTER_RESTART_NODES", 10000, 10)
 	f, _ := startLab(b, nodes)
 	work := fmt.Sprintf("%d nodes back after a broker restart", nodes)
 	baseline := handshakes(b, f)

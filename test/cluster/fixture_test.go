@@ -40,9 +40,9 @@ func newTestCluster(t *testing.T) *testCluster {
 		c.Append(c.UserConfig(fmt.Sprint("via", i)), fleettest.Read(t, c.UserConfig(c.User)),
 			"plugin.nats.pool.1.port = "+port)
 	}
-	c.cluster.Pool(c.UserConfig(c.User), 0)
+	c.cluster.Pool(c.UserConfig(c.User), 0, 1)
 	for i, node := range c.Names {
-		c.cluster.Pool(c.NodeFile(node, "server.cfg"), i)
+		c.cluster.Pool(c.NodeFile(node, "server.cfg"), i, 1)
 	}
 	return c
 }

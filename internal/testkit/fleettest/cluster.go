@@ -46,12 +46,13 @@ func (c *Cluster) Join() {
 	}
 }
 
-// Pool lists the three brokers in a node's or a user's configuration, from broker first modulo 3 on.
-func (c *Cluster) Pool(configFile string, first int) {
+// Pool lists the three brokers in a node's or a user's configuration. It starts with broker
+// first, and goes on in steps of 1 or 2.
+func (c *Cluster) Pool(configFile string, first, step int) {
 	for i := range c.Ports {
 		c.fleet.Append(configFile,
 			fmt.Sprintf("plugin.nats.pool.%d.host = 127.0.0.1", i+1),
-			fmt.Sprintf("plugin.nats.pool.%d.port = %s", i+1, c.Ports[(first+i)%len(c.Ports)]))
+			fmt.Sprintf("plugin.nats.pool.%d.port = %s", i+1, c.Ports[(first+i*step)%len(c.Ports)]))
 	}
 }
 
