@@ -18,9 +18,10 @@ func BenchmarkFrozen(b *testing.B) {
 	f := writeLab(b, 999, "--agents", "shell,filemgr")
 	cluster, brokers := startCluster(f)
 	narrow := f.Link(f.NodeFile(f.Names[0], "server.cfg"), cluster.Ports[:]...)
+	f.Env = append(f.Env, fleettest.NodeVariable+"=lab") // The nodes share a process, and so their marks' name.
 	startNodes(b, f)
+	lost := func() int { return strings.Count(fleettest.Read(b, filepath.Join(f.Dir, "lab.log")), ": lost ") }
 	expectNoMove := func(work string, run func()) {
-		lost := func() int { return strings.Count(fleettest.Read(b, filepath.Join(f.Dir, "lab.log")), ": lost ") }
 		before := lost()
 		run()
 		moved := lost() - before
@@ -44,13 +45,13 @@ func BenchmarkFrozen(b *testing.B) {
 	})
 
 	// A node that has just heard from its broker is the last to notice.
-	held, via := f.Mark(), f.Names[3]
-	waiting := f.StartMCO(held.Hold("-I", via)...)
-	held.Await(via)
+	held := f.Mark()
+	waiting := f.StartMCO(held.Hold("-I", f.Names[3])...)
+	held.Await("lab")
 	call := timed(b, ping(f)())
 	brokers[0].Signal(syscall.SIGSTOP)
 	defer brokers[0].Kill()
-	frozen := time.Now()
+	frozen, before := time.Now(), lost()
 	held.Release()
 	all := f.StartMCO("rpc", "rpcutil", "ping", "--only-errors")
 	report := func(work string, p *fleettest.Process) {
@@ -60,4 +61,6 @@ func BenchmarkFrozen(b *testing.B) {
 	}
 	report("mco and its target, both on a frozen broker", waiting)
 	report("999 nodes answer, a third on that broker", all)
+	moved := lost() - before
+	row(b, "the nodes that left a broker", fmt.Sprint(moved, " moved"), "", "its own 333", moved == 333)
 }
