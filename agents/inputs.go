@@ -50,6 +50,10 @@ func (a Action) Check(given Inputs, later ...string) (Inputs, error) {
 			if err != nil {
 				return nil, Errorf(InvalidInput, "input %q %v", name, err)
 			}
+			// For a task null means absent, so a policy must not see such an input either.
+			if string(checked[name]) == "null" && (a.Input[name].PuppetType != "" || taskname.Valid(a.Name)) {
+				delete(checked, name)
+			}
 		}
 	}
 	for name, added := range keys {

@@ -49,6 +49,9 @@ type Action struct {
 	OpenInputs bool `json:"open_inputs,omitempty"`
 	// Hidden leaves the action out of completion and the console's list. It can still be called.
 	Hidden bool `json:"hidden,omitempty"`
+	// Implements names the tasks whose program this task is, if it is private or has no metadata. A
+	// wildcard in task.policy allows it only to those who may run each of them.
+	Implements []string `json:"implements,omitempty"`
 	// Broken says why the action takes no call, as when its description could not be read.
 	Broken string `json:"broken,omitempty"`
 }

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,7 +19,30 @@ func (s *Store) decideTask(req Request) Decision {
 	if file == nil {
 		return Decision{Reason: "there is no " + path + ", and only that file can allow a task"}
 	}
-	return s.apply(file, req, false)
+	decision := s.apply(file, req, false)
+	if !decision.Allowed || req.Inputs == nil || file.content.namesTask(decision.Line, req.Action) {
+		return decision
+	}
+	// A wildcard would otherwise let a caller get round the rules on a task by running its program.
+	for _, implemented := range req.Inputs.Action.Implements {
+		other := req
+		other.Action = implemented
+		theirs := s.apply(file, other, false)
+		if !theirs.Allowed {
+			theirs.Reason += fmt.Sprintf(" (%s is an implementation of %s)", req.Action, implemented)
+			return theirs
+		}
+		decision.TestedInputs = decision.TestedInputs || theirs.TestedInputs
+	}
+	return decision
+}
+
+// namesTask reports whether the rule on a line names a task without a wildcard.
+func (p policy) namesTask(line int, task string) bool {
+	isTask := func(word string) bool { return taskname.Action(word) == task }
+	return slices.ContainsFunc(p.rules, func(r rule) bool {
+		return r.line == line && slices.ContainsFunc(r.actions, isTask)
+	})
 }
 
 // isTaskPattern reports whether word is MODULE::TASK or MODULE::*.

@@ -38,7 +38,11 @@ func readReply(completed runner.Completed, stopped error, hidden [][]byte) (*pup
 	hide := mask.New(hidden...)
 	reply := &puppettask.Reply{Result: map[string]json.RawMessage{}, ExitCode: completed.ExitCode, Stderr: string(stderr)}
 	for key, value := range result {
-		reply.Result[hide.String(key)] = hide.JSON(value)
+		// Masking a part of a reserved key would take its meaning away, and let _sensitive out.
+		if !slices.Contains([]string{puppettask.OutputKey, puppettask.ErrorKey, puppettask.SensitiveKey}, key) {
+			key = hide.String(key)
+		}
+		reply.Result[key] = hide.JSON(value)
 	}
 	if result == nil {
 		reply.Result[puppettask.OutputKey] = agents.Text(hide.String(string(stdout)))

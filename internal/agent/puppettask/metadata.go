@@ -56,6 +56,9 @@ func (l *loader) describe(t *Task, programs []string) error {
 		return fmt.Errorf("%s:%d: it is not valid JSON: %w", t.Path, line, err)
 	}
 	t.Description, t.Private, t.SupportsNoop = m.Description, m.Private, m.SupportsNoop
+	for _, written := range m.Implementations {
+		t.listed = append(t.listed, written.Name)
+	}
 	if err == nil {
 		err = l.readParameters(t, m.Parameters)
 	}

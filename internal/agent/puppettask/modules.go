@@ -93,6 +93,7 @@ func (l *loader) readModule(module, dir string) {
 			files[name] = append(files[name], file)
 		}
 	}
+	first := len(l.Tasks)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		programs := slices.DeleteFunc(slices.Clone(files[name]), func(file string) bool { return file == name+".json" })
 		t := &Task{Name: taskname.Join(module, name), Path: filepath.Join(dir, name+".json")}
@@ -105,6 +106,23 @@ func (l *loader) readModule(module, dir string) {
 			t.Err = l.describe(t, programs)
 		}
 		l.Tasks = append(l.Tasks, t)
+	}
+	linkImplementations(l.Tasks[first:], files)
+}
+
+// linkImplementations fills in Implements for one module's tasks. files holds the files of each.
+func linkImplementations(tasks []*Task, files map[string][]string) {
+	for _, t := range tasks {
+		if !t.Private && path.Ext(t.Path) == ".json" {
+			continue
+		}
+		_, name := taskname.Split(t.Name)
+		isOwn := func(file string) bool { return slices.Contains(files[name], file) }
+		for _, other := range tasks {
+			if other != t && slices.ContainsFunc(other.listed, isOwn) {
+				t.Implements = append(t.Implements, other.Name)
+			}
+		}
 	}
 }
 

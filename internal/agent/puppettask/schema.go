@@ -63,6 +63,7 @@ func (t *Task) Action() agents.Action {
 		a.Broken = fmt.Sprintf("%.1000s", t.Err)
 		return a
 	}
+	a.Implements = t.Implements
 	timeout := ddl.Optional(agents.Float, "Timeout", "Seconds after which the task is ended")
 	timeout.Default = json.RawMessage(strconv.Itoa(DefaultTimeout))
 	a.Input, a.TimeoutInput = map[string]agents.Input{taskname.TimeoutInput: timeout}, taskname.TimeoutInput

@@ -27,6 +27,11 @@ type Task struct {
 	Path string
 	// Metadata is the content of its metadata file, or nil.
 	Metadata []byte
+	// Implements names the other tasks that list one of this task's files as an implementation. It is
+	// empty for a task that has metadata and is not private, which is meant to be run by itself.
+	Implements []string
+	// listed holds the files that its metadata lists as implementations, even if it is broken.
+	listed []string
 	// Err says why the task is broken, and names the file. The fields after it may then be incomplete.
 	Err error
 
