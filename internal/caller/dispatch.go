@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/bus"
 	"example.org/muster/internal/wire/protocol"
@@ -44,22 +46,22 @@ func (x *exchange) prepareBatch(ctx context.Context, identities []string) (*disp
 	refreshing, stop := context.WithCancel(ctx)
 	defer stop()
 	var refreshed time.Time
-	done := make(chan error)
-	go func() {
+	var presence errgroup.Group
+	presence.Go(func() error {
 		err := x.refresh(refreshing, identities)
 		refreshed = time.Now()
-		done <- err
-	}()
+		return err
+	})
 	err := x.record.noteSending(ctx, identities, len(identities) == len(x.order.Live))
 	if err == nil && x.order.Ready != nil {
 		err = x.order.Ready()
 	}
 	if err != nil {
 		stop()
-		<-done
+		_ = presence.Wait() // The first error says why nothing is sent.
 		return nil, err
 	}
-	err = <-done
+	err = presence.Wait()
 	if time.Since(refreshed) > transport.Fresh { // The note may have waited through a failover.
 		return x.prepare(ctx, identities)
 	}
