@@ -20,11 +20,13 @@ func BenchmarkFrozen(b *testing.B) {
 	narrow := f.Link(f.NodeFile(f.Names[0], "server.cfg"), cluster.Ports[:]...)
 	f.Env = append(f.Env, fleettest.NodeVariable+"=lab") // The nodes share a process, and so their marks' name.
 	startNodes(b, f)
-	lost := func() int { return strings.Count(fleettest.Read(b, filepath.Join(f.Dir, "lab.log")), ": lost ") }
+	connections := func() int {
+		return strings.Count(fleettest.Read(b, filepath.Join(f.Dir, "lab.log")), " INF connected ")
+	}
 	expectNoMove := func(work string, run func()) {
-		before := lost()
+		before := connections()
 		run()
-		moved := lost() - before
+		moved := connections() - before
 		row(b, work, fmt.Sprint(moved, " moved"), "", "none", moved == 0)
 	}
 	expectNoMove("300 KB each way at 100 kbit/s", func() {
@@ -51,7 +53,7 @@ func BenchmarkFrozen(b *testing.B) {
 	call := timed(b, ping(f)())
 	brokers[0].Signal(syscall.SIGSTOP)
 	defer brokers[0].Kill()
-	frozen, before := time.Now(), lost()
+	frozen, before := time.Now(), connections()
 	held.Release()
 	all := f.StartMCO("rpc", "rpcutil", "ping", "--only-errors")
 	report := func(work string, p *fleettest.Process) {
@@ -61,6 +63,6 @@ func BenchmarkFrozen(b *testing.B) {
 	}
 	report("mco and its target, both on a frozen broker", waiting)
 	report("999 nodes answer, a third on that broker", all)
-	moved := lost() - before
+	moved := connections() - before
 	row(b, "the nodes that left a broker", fmt.Sprint(moved, " moved"), "", "its own 333", moved == 333)
 }

@@ -17,6 +17,7 @@ import (
 func TestOnlyThoseOnAFrozenBrokerMove(t *testing.T) {
 	const moved = "has lost touch with it too"
 	c := newTestCluster(t)
+	frozen := c.Link(c.NodeFile(one, "server.cfg"), c.cluster.Ports[0])
 	own := c.Link(c.NodeFile(two, "server.cfg"), c.cluster.Ports[1])
 	other := fleettest.NewLink(t)
 	c.Append(c.NodeFile(two, "server.cfg"),
@@ -28,12 +29,16 @@ func TestOnlyThoseOnAFrozenBrokerMove(t *testing.T) {
 	waiting := c.StartMCO(held.Hold("-I", one, "-I", three, "--json")...)
 	held.Await(one, three)
 
+	dialled := frozen.Connections()
 	c.brokers[0].Signal(syscall.SIGSTOP)
 	own.Stall(fleettest.BothWays)
 	held.Release()
 	c.Nodes[one].AwaitOutput(moved)
 	waiting.Wait().Expect(0).ExpectOutcomes(outcomes{one: client.OK, three: client.OK})
 	held.Expect(one, three)
+	if frozen.Connections() != dialled {
+		t.Error("node one tried the frozen broker again, instead of keeping its connection to the other")
+	}
 
 	// A handshake takes fewer steps than these, so the last of them are answers about node two's broker.
 	for range 6 {

@@ -21,7 +21,8 @@ var errSilent = errors.New("it stopped answering")
 func keepAlive(
 	ctx context.Context, pingAfter time.Duration, idleTime func() time.Duration, ping func(context.Context) error,
 ) error {
-	for retry.Sleep(ctx, pingAfter-idleTime()) {
+	// A sleep that has no length can succeed although ctx has ended.
+	for retry.Sleep(ctx, pingAfter-idleTime()) && ctx.Err() == nil {
 		if idleTime() < pingAfter {
 			continue
 		}
@@ -44,6 +45,9 @@ func (o *Options) monitor(ctx context.Context, c *Conn) (next *Conn) {
 		pingAfter = f.pingAfter
 		ping = func(ctx context.Context) (err error) {
 			next, err = f.ping(ctx)
+			if next != nil {
+				cancel() // Otherwise keepAlive could ping once more, which would overwrite next.
+			}
 			return err
 		}
 	}
