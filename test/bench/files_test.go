@@ -69,8 +69,9 @@ func BenchmarkFilesFarAway(b *testing.B) {
 			bare := bareTransferOver(b, f, distant(fleettest.NewLink(b)), size, rounds)
 			put, get := putAndGet(b, f, size, rounds)
 			report := func(command string, took time.Duration) {
-				row(b, fmt.Sprintf("file %s of 64 MiB, the %s 100 ms away", command, far), fmt.Sprintf("%.1f trips", trips(took)),
-					fmt.Sprintf("bare TLS: %.1f trips", trips(bare)), fmt.Sprintf("at most %d", limit), trips(took) <= limit)
+				row(b, fmt.Sprintf("file %s of 64 MiB, the %s 100 ms away", command, far),
+					fmt.Sprintf("%.1f trips", trips(took)), fmt.Sprintf("bare TLS: %.1f trips", trips(bare)),
+					fmt.Sprintf("at most %d", limit), trips(took) <= limit)
 			}
 			report("put", put)
 			report("get", get)
