@@ -17,10 +17,15 @@ const (
 	FactCacheTime        Duration = "fact_cache_time"
 	FactsBuiltin         Bool     = "facts.builtin"
 	FactsCommand         Command  = "facts.command"
+	FactsCommandExclude  List     = "facts.command.exclude"
 	FactsCommandInterval Duration = "facts.command.interval"
 	FactsCommandSplay    Duration = "facts.command.splay"
 	FactsCommandTimeout  Duration = "facts.command.timeout"
 )
+
+// cloudUserData lists the facts in which Facter repeats a cloud instance's user data, which often has secrets.
+const cloudUserData = "ec2_userdata, az_metadata.compute.userData, gce.instance.attributes.user-data, " +
+	"gce.instance.attributes.startup-script, gce.instance.attributes.kube-env, gce.project.attributes.startup-script"
 
 func factsKeys() []declaration {
 	return []declaration{
@@ -46,6 +51,8 @@ func factsKeys() []declaration {
 			Doc: "A program, with arguments, that prints facts as YAML or JSON. No shell runs it; " +
 				"quote words as for one.",
 		},
+		{Key: FactsCommandExclude, When: isSet(FactsCommand), Roles: Node, Default: cloudUserData,
+			Doc: "The facts of its output to leave out, as dotted paths. Every caller can read the others."},
 		{Key: FactsCommandInterval, When: isSet(FactsCommand), Roles: Node, Default: "15m", Check: checkPositiveTime,
 			Doc: "The time between its runs."},
 		{Key: FactsCommandSplay, When: isSet(FactsCommand), Roles: Node, Default: "1m",

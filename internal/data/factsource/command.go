@@ -44,6 +44,7 @@ type savedOutput struct {
 type command struct {
 	line            string
 	run             func() (facts.Set, error)
+	exclude         []string
 	interval, splay time.Duration
 	savePath        string // savePath is empty if a later release wrote the file, which must not be overwritten.
 	saveProblem     error
@@ -68,6 +69,7 @@ func newCommand(ctx context.Context, cfg *config.Config) *command {
 	c := &command{
 		line:     line,
 		run:      func() (facts.Set, error) { return runCommand(ctx, line, dir, timeout) },
+		exclude:  config.FactsCommandExclude.Get(cfg),
 		interval: config.FactsCommandInterval.Get(cfg),
 		savePath: filepath.Join(config.StateDir.Get(cfg), "command-facts.json"),
 	}
@@ -88,7 +90,7 @@ func (c *command) restore() {
 			c.savePath, last.Version)
 		c.savePath = ""
 	case err == nil && last.Command == c.line:
-		c.facts, c.loaded = last.Facts, true
+		c.facts, c.loaded = last.Facts.Without(c.exclude), true
 		c.schedule(c.interval - min(max(time.Since(last.Time), 0), c.interval))
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		c.fail(c.savePath, err)
@@ -106,6 +108,7 @@ func (c *command) poll() (ended bool) {
 		c.running = done
 		go func() {
 			set, err := c.run()
+			set = set.Without(c.exclude)
 			result := outcome{facts: set, err: err}
 			if err == nil {
 				result.saveErr = c.save(set)

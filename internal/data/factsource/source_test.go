@@ -207,6 +207,27 @@ func TestIncompleteUntilEverySourceHasLoaded(t *testing.T) {
 	}
 }
 
+func TestACommandsUserDataIsLeftOut(t *testing.T) {
+	const (
+		output = `{"ec2_userdata":"secret","gce":{"instance":{"attributes":{"role":"web","startup-script":"secret"}}}}`
+		want   = `{"gce":{"instance":{"attributes":{"role":"web"}}}}`
+	)
+	b := newBench(t)
+	b.write("output", output)
+	b.open("facts.command=cat output", "facts.command.exclude=other")
+	b.await(func() bool { return b.state() == output })
+	b.open("facts.command=cat output")
+	b.expect(want, "")
+
+	b.open("facts.command=cat ./output")
+	b.await(func() bool { return b.state() == want })
+	saved, err := os.ReadFile(filepath.Join(b.dir, "state", "command-facts.json"))
+	b.must(err)
+	if strings.Contains(string(saved), "secret") {
+		t.Errorf("the node stored %s", saved)
+	}
+}
+
 func TestCommand(t *testing.T) {
 	b := newBench(t)
 	b.write("facts.yaml", "role: file\n")
