@@ -220,11 +220,15 @@ cp /keys/alice.key server.key; cp /keys/clients/alice.pem server.pem`).Expect(0)
 	h.apply(activeMQ).Expect(failed, "Muster_config[server]", "the old ones stay")
 	h.Run("mcod", "--check").Expect(0)
 
+	h.Shell("cp /etc/muster/credentials/server/server.key /keys/server.key").Expect(0)
 	h.converge(class + `
   connector                 => 'rabbitmq',
   middleware_hosts          => ['mq1.example.test', '[::1]'],
   middleware_multiple_ports => true,
-  middleware_ports          => ['61613', 61623],
+  middleware_ssl_ports      => ['61613', 61623],
+  middleware_ssl_ca         => '/keys/ca.pem',
+  middleware_ssl_cert       => '/keys/server.pem',
+  middleware_ssl_key        => '/keys/server.key',
   psk                       => ` + psk + `,
   collectives               => ['all', 'eu'],
   main_collective           => 'eu',
@@ -238,7 +242,10 @@ cp /keys/alice.key server.key; cp /keys/clients/alice.pem server.pem`).Expect(0)
     },
     'env'    => { 'driver' => 'env', 'allow' => ['A', 'B'] },
   },
-}`)
+}
+muster::user { 'alice': middleware_ssl_cert => '/keys/clients/alice.pem', middleware_ssl_key => '/keys/alice.key' }`)
+	h.Shell("cmp /keys/alice.key /home/alice/.muster/credentials/client/middleware.key").Expect(0)
+	h.Shell(`grep -rlF -e "$(sed -n 5p /keys/server.key)" /home/alice`).Expect(1)
 	h.expectLines("/etc/muster/server.cfg", "plugin.rabbitmq.vhost = /mcollective", "plugin.rabbitmq.pool.2.host = [::1]",
 		"plugin.rabbitmq.pool.2.port = 61623", "collectives = all,eu", "main_collective = eu",
 		"logfile = /var/log/muster.log", "plugin.rpcaudit.logfile = /var/log/audit.log",

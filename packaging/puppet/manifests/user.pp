@@ -12,12 +12,14 @@
 # @param callerid The operator's name under `sshkey` and `ssl`. Under `x509` the certificate gives it.
 # @param group The group of the files.
 # @param homedir The account's home.
-# @param certificate The operator's certificate, or under `ssl` a public key. It replaces `middleware_ssl_cert`.
+# @param certificate The operator's certificate, or under `ssl` a public key.
 # @param certificate_content The same, as text.
 # @param private_key The operator's private key. Under `sshkey`, ssh-agent signs without it.
 # @param private_key_content The same, as text.
 # @param middleware_user The login that goes with `middleware_password`.
 # @param middleware_password The password of the operator's own login to the middleware.
+# @param middleware_ssl_cert The operator's certificate for the middleware, if the class has one. Without it, `certificate`.
+# @param middleware_ssl_key Its private key.
 # @param sshkey_learn_public_keys Whether mco stores the first key that signs as each node.
 # @param sshkey_overwrite_stored_keys Whether a later key replaces it, so that anyone can take any name.
 # @param sshkey_publickey_dir The folder of nodes' keys. An operator who learns keys has ~/.muster/sshkey_pubkeys.
@@ -34,6 +36,8 @@ define muster::user (
   Optional[Muster::Secret] $private_key_content = undef,
   Muster::Line $middleware_user = $callerid,
   Optional[Muster::Secret] $middleware_password = undef,
+  Optional[Muster::Source] $middleware_ssl_cert = undef,
+  Optional[Muster::Source] $middleware_ssl_key = undef,
   Boolean $sshkey_learn_public_keys = false,
   Boolean $sshkey_overwrite_stored_keys = false,
   Optional[Muster::Path] $sshkey_publickey_dir = undef,
@@ -60,7 +64,22 @@ define muster::user (
     fail("muster::user ${title}: the securityprovider ${provider} needs the operator's certificate and private_key")
   }
 
+  # The host's key for the middleware may be the one that Puppet knows it by, so no operator gets a copy.
+  if $middleware_ssl_cert and $middleware_ssl_key {
+    [$tls_cert, $tls_key] = ['credentials/client/middleware.pem', 'credentials/client/middleware.key']
+  } elsif $middleware_ssl_cert or $middleware_ssl_key {
+    fail("muster::user ${title}: give both middleware_ssl_cert and middleware_ssl_key")
+  } elsif $muster::connector::cert and $cert_path and $key_path and $provider != 'sshkey' {
+    [$tls_cert, $tls_key] = [$cert_path, $key_path]
+  } elsif $muster::connector::cert and !$middleware_password {
+    fail("muster::user ${title}: give the operator's own middleware_ssl_cert and middleware_ssl_key, or middleware_password")
+  } else {
+    [$tls_cert, $tls_key] = [undef, undef]
+  }
+
   $files = [
+    [if $middleware_ssl_cert { $tls_cert }, { 'source' => $middleware_ssl_cert }],
+    [if $middleware_ssl_key { $tls_key }, { 'source' => $middleware_ssl_key, 'secret' => true }],
     [$cert_path, { 'source' => $certificate, 'content' => $certificate_content }],
     [$key_path, { 'source' => $private_key, 'content' => $private_key_content, 'secret' => true }],
   ].filter |$file| { $file[0] =~ NotUndef }
@@ -81,15 +100,12 @@ define muster::user (
     },
   }
 
-  # Where the middleware takes certificates, an operator who has one presents it in place of the host's.
-  $own_certificate = $muster::connector::cert and $cert_path and $key_path and $provider != 'sshkey'
-
   $settings = $muster::connector::members.reduce($keys) |$all, $member| {
     $all + {
       "${member}.user"     => if $middleware_password and $muster::connector != 'redis' { $middleware_user },
       "${member}.password" => $middleware_password,
-      "${member}.ssl.cert" => if $own_certificate { $cert_path },
-      "${member}.ssl.key"  => if $own_certificate { $key_path },
+      "${member}.ssl.cert" => $tls_cert,
+      "${member}.ssl.key"  => $tls_key,
     }
   }
 
@@ -101,7 +117,7 @@ define muster::user (
   }
 
   muster_config { $config:
-    collects    => ['client', $config] + ($own_certificate ? { true => [], false => ['shared certificate'] }),
+    collects    => ['client', $config],
     dir         => $dir,
     main        => 'client.cfg',
     owner       => $username,

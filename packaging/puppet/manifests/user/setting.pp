@@ -21,5 +21,6 @@ define muster::user::setting (
     configs  => "user ${username}",
     order    => $order,
     settings => { $setting => $value },
+    before   => Muster_config["user ${username}"],
   }
 }
