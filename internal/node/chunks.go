@@ -59,14 +59,13 @@ func (s *chunkSource) at(offset int64, ahead int) ([]byte, error) {
 	}
 	for {
 		chunk, err := s.queue.Next(ahead)
-		if err != nil {
+		s.next += protocol.ChunkSize
+		if err != nil || s.next >= s.size {
 			s.queue.Close()
 			s.queue = nil
-			return nil, err
 		}
-		s.next += protocol.ChunkSize
-		if s.next > offset {
-			return chunk, nil
+		if s.queue == nil || s.next > offset {
+			return chunk, err
 		}
 	}
 }
@@ -84,6 +83,7 @@ func (s *chunkSource) restart(offset int64) {
 		offset += protocol.ChunkSize
 		return func(ctx context.Context) ([]byte, error) { return s.fetchWhole(ctx, start) }
 	})
+	s.queue.Short = func(chunk []byte) bool { return len(chunk) < protocol.ChunkSize }
 }
 
 func (s *chunkSource) fetchWhole(ctx context.Context, offset int64) ([]byte, error) {

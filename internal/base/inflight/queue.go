@@ -28,6 +28,10 @@ type Task[T any] func(ctx context.Context) (T, error)
 // A Queue runs a transfer's tasks ahead of their use, and gives their results in order. It is for
 // one goroutine. It holds nothing once its context has ended.
 type Queue[T any] struct {
+	// Short, unless nil, reports whether a part has less than the full size. Such a part can arrive
+	// quickly on a narrow link too, so it does not size the window. Set it before the first Next.
+	Short func(part T) bool
+
 	ctx     context.Context
 	cancel  context.CancelFunc
 	window  *Window
@@ -87,7 +91,8 @@ func (q *Queue[T]) start(release func()) {
 	q.running.Go(func() {
 		defer release()
 		value, err := task(q.ctx)
-		if q.ctx.Err() == nil {
+		short := err == nil && q.Short != nil && q.Short(value)
+		if q.ctx.Err() == nil && !short {
 			q.window.end(began, err == nil)
 		} else {
 			q.window.leave()
