@@ -219,6 +219,9 @@ func (r *Roster) describe(sel *protocol.RosterAnswer, matches []match, q *protoc
 	sel.Nodes = make([]protocol.Entry, len(matches))
 	for i, m := range matches {
 		sel.Nodes[i] = r.entry(m, now, q.Detail)
+		if sel.Nodes[i].Instance != "" && r.cannotDescribe(m, q) {
+			sel.Nodes[i].Awaited = true
+		}
 		switch {
 		case !q.Describe || m.reg == nil:
 		case q.Agent != "":
@@ -230,6 +233,19 @@ func (r *Roster) describe(sel *protocol.RosterAnswer, matches []match, q *protoc
 		}
 	}
 	return texts
+}
+
+// cannotDescribe reports whether the roster lacks a match's registration, or the schema of the
+// query's agent. Those of a connected node are being fetched from its own broker.
+func (r *Roster) cannotDescribe(m match, q *protocol.Query) bool {
+	if m.reg == nil {
+		return true
+	}
+	if !q.Describe {
+		return false
+	}
+	s := r.schemas[m.reg.Registration.Agents[q.Agent]]
+	return s != nil && s.text == nil
 }
 
 func (r *Roster) entry(m match, now time.Time, detail bool) protocol.Entry {

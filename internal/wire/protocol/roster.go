@@ -140,7 +140,8 @@ type Entry struct {
 	Unknown bool `json:"unknown,omitempty"`
 	// Awaited is true for a down node that is expected to reconnect soon: this broker
 	// has just started, or the node's own broker was just lost. It holds until no other
-	// such node has returned for 10 s.
+	// such node has returned for 10 s. It is also true for a connected node whose registration
+	// or schema this broker has yet to fetch from another.
 	Awaited bool `json:"awaited,omitempty"`
 	// Undecided means that only the node can tell whether it matches.
 	Undecided bool `json:"undecided,omitempty"`
@@ -183,7 +184,7 @@ type Presence struct {
 	// Instances lists the live instances of each named node that has any. The one
 	// that registered last comes last.
 	Instances map[string][]string `json:"instances,omitempty"`
-	// Awaited lists the named nodes for which Entry.Awaited holds.
+	// Awaited lists the named nodes that are down, and for which Entry.Awaited holds.
 	Awaited []string `json:"awaited,omitempty"`
 	// Reconnected lists the named nodes whose connection, or whose broker's route to
 	// this one, is newer than PresenceQuery.Since. Messages to or from them may have
