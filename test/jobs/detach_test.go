@@ -32,8 +32,8 @@ func beforeSending(do func()) client.Observer {
 	return client.Observer{Batch: func(client.Batch) { do() }}
 }
 
-// awaitDelivery waits until the broker has delivered the jobs so far to a node. It
-// delivers jobs in order, so it is enough to see a later one end there.
+// awaitDelivery waits until the broker has delivered the jobs so far to a node. No job
+// waits for a later round of deliveries than a newer one, so it is enough to see that one end there.
 func awaitDelivery(f *fleettest.Fleet, node string) {
 	f.MCO("jobs", "watch", detach(f, []string{"rpc", "rpcutil", "ping", "-I", node})).Expect(0)
 }

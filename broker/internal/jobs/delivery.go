@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
@@ -23,6 +25,8 @@ const (
 	fullScanInterval = 10 * time.Second
 	// queueWriteTimeout is how long a job may be listed as pending before its queue is stored.
 	queueWriteTimeout = time.Minute
+	// maxConcurrentDeliveries is how many jobs one pass works on at a time.
+	maxConcurrentDeliveries = 32
 )
 
 // deliveryState tracks which jobs have a request to deliver, and which nodes have just
@@ -118,8 +122,7 @@ func (s *Service) watchQueues() {
 	})
 }
 
-// deliveryLoop sends stored requests to this broker's nodes when they connect,
-// oldest job first.
+// deliveryLoop sends stored requests to this broker's nodes when they connect.
 func (s *Service) deliveryLoop() {
 	c := &s.delivery
 	ticker := time.NewTicker(fullScanInterval)
@@ -151,19 +154,42 @@ func (s *Service) deliveryLoop() {
 			present = s.Roster.Local(arrived, fullScan)
 		}
 		p := &pass{present: present, arrived: arrived, fullScan: fullScan, busy: map[string]bool{}}
-		for _, q := range queues {
-			if s.deliver(q, p) == nil {
+		if deliverAll(queues, func(q store.Entry[protocol.Millis]) error { return s.deliver(q, p) }) == nil {
+			continue
+		}
+		retry.Sleep(s.ctx, time.Second)
+		c.mu.Lock()
+		maps.Copy(c.arrived, arrived)
+		c.fullScan = true
+		c.mu.Unlock()
+		signal(c.wake)
+	}
+}
+
+// deliverAll calls deliver for the entries of the pending list, and returns an error if any call
+// does. Queued requests go in the list's order, up to the first error. Detached ones go
+// concurrently: each takes a dozen operations of the store and soon expires, so on a slow store
+// they would expire while they wait for each other.
+func deliverAll(pending []store.Entry[protocol.Millis], deliver func(store.Entry[protocol.Millis]) error) error {
+	var deliveries errgroup.Group
+	deliveries.SetLimit(maxConcurrentDeliveries)
+	deliveries.Go(func() error {
+		for _, listed := range pending {
+			if strings.HasSuffix(listed.Key, detachedSuffix) {
 				continue
 			}
-			retry.Sleep(s.ctx, time.Second)
-			c.mu.Lock()
-			maps.Copy(c.arrived, arrived)
-			c.fullScan = true
-			c.mu.Unlock()
-			signal(c.wake)
-			break
+			if err := deliver(listed); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	for _, listed := range pending {
+		if strings.HasSuffix(listed.Key, detachedSuffix) {
+			deliveries.Go(func() error { return deliver(listed) })
 		}
 	}
+	return deliveries.Wait()
 }
 
 // A pass is one round of deliveryLoop.
@@ -171,7 +197,8 @@ type pass struct {
 	present  map[string]string // The newest instances of the nodes that this round considers.
 	arrived  map[string]bool
 	fullScan bool
-	busy     map[string]bool // The nodes that are running an older job's queued request.
+	// busy holds the nodes that are running an older job's queued request. Only deliverQueued uses it.
+	busy map[string]bool
 }
 
 // deliver sends the request that an entry of the pending list stands for, and removes the
