@@ -40,6 +40,10 @@ func (x *exchange) prepare(ctx context.Context, identities []string) (*dispatch,
 	return x.signFor(ctx, identities)
 }
 
+// recheckCancelAfter is how long a batch may wait after its note, for returning nodes or a run's
+// record, before it asks again whether the job is cancelled.
+const recheckCancelAfter = time.Second
+
 // prepareBatch is prepare for a batch, which must first be noted in the record. The note and the
 // question about the targets' instances travel together.
 func (x *exchange) prepareBatch(ctx context.Context, identities []string) (*dispatch, error) {
@@ -53,6 +57,7 @@ func (x *exchange) prepareBatch(ctx context.Context, identities []string) (*disp
 		return err
 	})
 	err := x.record.noteSending(ctx, identities, len(identities) == len(x.order.Live))
+	noted := time.Now()
 	if err == nil && x.order.Ready != nil {
 		err = x.order.Ready()
 	}
@@ -63,7 +68,10 @@ func (x *exchange) prepareBatch(ctx context.Context, identities []string) (*disp
 	}
 	err = presence.Wait()
 	if time.Since(refreshed) > transport.Fresh { // The note may have waited through a failover.
-		return x.prepare(ctx, identities)
+		err = x.refresh(ctx, identities)
+	}
+	if err == nil && time.Since(noted) > recheckCancelAfter {
+		err = x.record.checkCancelled(ctx)
 	}
 	if err != nil {
 		return nil, err
