@@ -24,8 +24,11 @@ const (
 )
 
 // cloudUserData lists the facts in which Facter repeats a cloud instance's user data, which often has secrets.
-const cloudUserData = "ec2_userdata, az_metadata.compute.userData, gce.instance.attributes.user-data, " +
-	"gce.instance.attributes.startup-script, gce.instance.attributes.kube-env, gce.project.attributes.startup-script"
+const cloudUserData = "ec2_userdata, az_metadata.compute.userData, gce.instance.attributes.kube-env, " +
+	"gce.instance.attributes.user-data, gce.project.attributes.user-data, " +
+	"gce.instance.attributes.startup-script, gce.project.attributes.startup-script, " +
+	"gce.instance.attributes.shutdown-script, gce.project.attributes.shutdown-script, " +
+	"gce.instance.attributes.windows-startup-script-ps1, gce.project.attributes.windows-startup-script-ps1"
 
 func factsKeys() []declaration {
 	return []declaration{
