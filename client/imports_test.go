@@ -18,7 +18,7 @@ func TestTheClientLinksNoNodeAgentOrBrokerCode(t *testing.T) {
 	// These hold no agent. They describe agents and check their files, which validating a bundle needs.
 	allowed := []string{
 		module + "agents", module + "internal/agent/catalog", module + "internal/agent/ddl",
-		module + "internal/agent/external",
+		module + "internal/agent/external", module + "internal/agent/puppettask",
 	}
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
 	if err != nil {
