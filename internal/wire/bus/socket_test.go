@@ -44,10 +44,13 @@ func listen(c net.Conn) { _, _ = io.Copy(io.Discard, c.(*tls.Conn).NetConn()) }
 
 func TestTheGreetingComesBeforeOrWithinTLS(t *testing.T) {
 	for _, c := range []struct{ before, within string }{{before: tlsGreeting}, {within: tlsGreeting}} {
+		opened := make(chan struct{})
 		o, err := openToServer(t, c.before, func(server net.Conn) {
 			_, _ = io.WriteString(server, c.within+"PO")
 			_, _ = io.WriteString(server, "NG\r\n")
+			<-opened // Unlike a socket, a pipe refuses a deadline once its other end is closed.
 		})
+		close(opened)
 		if err != nil {
 			t.Fatal(err)
 		}
