@@ -95,7 +95,7 @@ func TestPuppetAndTheAgentShareOneLock(t *testing.T) {
 	s.want(s.mco("puppet enable"), 0, "Enabled")
 
 	s.Run("puppet", "agent", "--disable", "by hand").Expect(0)
-	s.want(s.mco("puppet status"), 0, "Currently disabled", "by hand")
+	s.want(s.mco("puppet status -v"), 0, "Currently disabled", "by hand")
 	s.want(s.mco("puppet enable", "another"), 0, "Left disabled")
 	s.want(s.mco("puppet enable", "by hand"), 0, "Enabled")
 }
