@@ -85,7 +85,7 @@ fuzz:
 bench: SHELL := bash
 bench: .SHELLFLAGS := -o pipefail -c
 bench: build
-	@MUSTER_BIN=$(CURDIR)/bin $(GO) test -tags browser -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h -v ./test/bench | sed -u -E '/^(Benchmark|goos|goarch|pkg)/d'
+	@MUSTER_BIN=$(CURDIR)/bin $(GO) test -tags browser -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 4h -v ./test/bench | sed -u -E '/^(Benchmark|goos|goarch|pkg)/d'
 
 # The test runs in a mount namespace of its own, where it mounts a small disk to fill.
 chaos: build

@@ -74,7 +74,7 @@ func distantCommands(b *testing.B, f *fleettest.Fleet, brokers string, ports ...
 	d.further("a further batch, "+brokers, batches, 2)
 	d.further("a further step on a set, "+brokers, steps("fleet"), 3)
 	d.further("a further step that selects, "+brokers, steps("{all: true}"), 3)
-	d.further("a further step with its own filter, "+brokers, steps("{identities: [/./]}"), 0)
+	d.further("a further step with its own filter, "+brokers, steps("{identities: [/./]}"), 3)
 
 	d.link.DelayHandshakes()
 	for _, c := range calls[:2] {
@@ -112,20 +112,15 @@ func (d distantOperator) measure(args ...string) cost {
 	return cost{median(times), median(counts)}
 }
 
-// further prints what each batch or step adds, from the commands with two and with six. A goal of 0 is
-// none. The time includes the work at both ends, so it is always above the whole number of round trips.
-// The goal is met if both the time and the link's count, rounded to whole round trips, are within it.
+// further prints what each batch or step adds, from the commands with two and with six. The goal is
+// met if both the time, which includes the work at both ends, and the link's count are within it.
 func (d distantOperator) further(work string, command func(count int) []string, goal float64) {
 	const few, many = 2, 6
 	short, long := d.measure(command(few)...), d.measure(command(many)...)
 	took := (long.took - short.took) / (many - few)
 	trips, counted := d.inRoundTrips(took), math.Round(float64(long.counted-short.counted)/(many-few))
 	result := fmt.Sprintf("%.2f, counted %g", trips, counted)
-	if goal == 0 {
-		printRow(work, ms(took), d.baseline(), result, "")
-		return
-	}
-	row(d.b, work, ms(took), d.baseline(), fmt.Sprintf("%s, at most %g", result, goal), max(math.Round(trips), counted) <= goal)
+	row(d.b, work, ms(took), d.baseline(), fmt.Sprintf("%s, at most %g", result, goal), max(trips, counted) <= goal)
 }
 
 // echoTime returns the median time for one byte to return through a delayed link.
