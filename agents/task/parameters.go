@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/internal/agent/puppettask"
 	"example.org/muster/internal/base/mask"
+	"example.org/muster/internal/base/puppettype"
 	"example.org/muster/internal/base/taskname"
 )
 
@@ -43,19 +45,31 @@ func readParameters(t *puppettask.Task, req *agents.Request) (params parameters,
 		if params[name] == nil && declared.Default != nil {
 			params[name] = declared.Default
 		}
-		if params[name] == nil {
+	}
+	for _, name := range slices.Sorted(maps.Keys(params)) {
+		declared := cmp.Or(t.Parameters[name].Type, t.Inherited[name].Type)
+		if declared == nil {
 			continue
 		}
-		// A hash that was given key by key has not been checked as a whole.
-		params[name], err = declared.Type.Convert(params[name])
+		// A hash that was given key by key has not been checked as a whole. Its values are not converted
+		// here, because the task would then get other values than those that the policy has tested.
+		params[name], err = declared.Convert(params[name])
 		if err != nil {
-			return nil, nil, agents.Errorf(agents.InvalidInput, "input %q %v", name, err)
+			return nil, nil, agents.Errorf(agents.InvalidInput, "input %q %v%s", name, err, keyHint(name, declared))
 		}
-		if declared.Sensitive {
+		if t.Parameters[name].Sensitive || t.Inherited[name].Sensitive {
 			hidden = mask.AppendScalars(hidden, params[name])
 		}
 	}
 	return params, hidden, nil
+}
+
+// keyHint ends the message for a hash that does not have its type.
+func keyHint(name string, declared *puppettype.Type) string {
+	if declared.Kind() != puppettype.Hash {
+		return ""
+	}
+	return fmt.Sprintf(`; %[1]s.KEY=VALUE gives only text, so for other values write '%[1]s={"KEY": 1}'`, name)
 }
 
 // environment returns the parameters as PT_ variables. A string is plain, and any other value is JSON.

@@ -59,9 +59,7 @@ func (l *loader) describe(t *Task, programs []string) error {
 	for _, written := range m.Implementations {
 		t.listed = append(t.listed, written.Name)
 	}
-	if err == nil {
-		err = l.readParameters(t, m.Parameters)
-	}
+	err = cmp.Or(err, l.readParameters(t, m.Parameters))
 	if err == nil {
 		err = l.readImplementations(t, m, programs)
 	}
@@ -96,9 +94,11 @@ func decode(text []byte, into any, guards ...string) error {
 	return err
 }
 
-func (l *loader) readParameters(t *Task, declared map[string]json.RawMessage) error {
+// readParameters returns the first error, but reads on, because a broken task's implementations can
+// still be run. For them, a parameter that cannot be read counts as sensitive.
+func (l *loader) readParameters(t *Task, declared map[string]json.RawMessage) (first error) {
 	if declared != nil {
-		t.Parameters = map[string]Parameter{}
+		t.Parameters, t.marked = map[string]Parameter{}, map[string]Parameter{}
 	}
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		// Some tasks declare a metaparameter, such as _task. Only the runner may set one.
@@ -110,11 +110,16 @@ func (l *loader) readParameters(t *Task, declared map[string]json.RawMessage) er
 			err = errors.New("a name has only lower-case letters, digits and _, and starts with a letter")
 		}
 		if err != nil {
-			return fmt.Errorf("the parameter %.64q: %w", name, err)
+			first = cmp.Or(first, fmt.Errorf("the parameter %.64q: %w", name, err))
+			p, _ = l.readParameter([]byte(`{"sensitive": true}`)) // That is valid.
+		} else {
+			t.Parameters[name] = p
 		}
-		t.Parameters[name] = p
+		if p.Sensitive && taskname.ValidPart(name) {
+			t.marked[name] = p
+		}
 	}
-	return nil
+	return first
 }
 
 func (l *loader) readParameter(text json.RawMessage) (p Parameter, err error) {

@@ -110,19 +110,34 @@ func (l *loader) readModule(module, dir string) {
 	linkImplementations(l.Tasks[first:], files)
 }
 
-// linkImplementations fills in Implements for one module's tasks. files holds the files of each.
+// linkImplementations ties each of one module's tasks to those that list it. files holds the files of each.
 func linkImplementations(tasks []*Task, files map[string][]string) {
 	for _, t := range tasks {
-		if !t.Private && path.Ext(t.Path) == ".json" {
-			continue
-		}
 		_, name := taskname.Split(t.Name)
 		isOwn := func(file string) bool { return slices.Contains(files[name], file) }
 		for _, other := range tasks {
-			if other != t && slices.ContainsFunc(other.listed, isOwn) {
+			if other == t || !slices.ContainsFunc(other.listed, isOwn) {
+				continue
+			}
+			t.inheritMarks(other)
+			if t.Private || path.Ext(t.Path) != ".json" {
 				t.Implements = append(t.Implements, other.Name)
 			}
 		}
+	}
+}
+
+// inheritMarks keeps a parameter sensitive when a task's program is run under its own name.
+func (t *Task) inheritMarks(from *Task) {
+	if t.Parameters == nil {
+		inherited := map[string]Parameter{}
+		maps.Copy(inherited, from.marked)
+		maps.Copy(inherited, t.Inherited)
+		t.Inherited = inherited
+	}
+	for name, own := range t.Parameters {
+		own.Sensitive = own.Sensitive || from.marked[name].Sensitive
+		t.Parameters[name] = own
 	}
 }
 

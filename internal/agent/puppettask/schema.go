@@ -74,6 +74,11 @@ func (t *Task) Action() agents.Action {
 	for name, p := range t.Parameters {
 		a.Input[taskname.InputName(name)] = p.input(name)
 	}
+	for name, p := range t.Inherited {
+		in := p.input(name)
+		in.Optional = true
+		a.Input[taskname.InputName(name)] = in
+	}
 	a.Output = map[string]agents.Output{
 		"result":   ddl.Output(agents.Hash, "Result", "The task's JSON object, or its text as _output"),
 		"exitcode": ddl.Output(agents.Integer, "Exit Code", "The exit status"),

@@ -32,13 +32,18 @@ type Task struct {
 	Implements []string
 	// listed holds the files that its metadata lists as implementations, even if it is broken.
 	listed []string
+	// marked holds the parameters that its metadata marks as sensitive, even if it is broken.
+	marked map[string]Parameter
 	// Err says why the task is broken, and names the file. The fields after it may then be incomplete.
 	Err error
 
 	Description           string
 	Private, SupportsNoop bool
 	// Parameters is nil if the task declares none, and so accepts any.
-	Parameters      map[string]Parameter
+	Parameters map[string]Parameter
+	// Inherited holds, for a task that accepts any parameter, those that are sensitive in the tasks that
+	// list it as an implementation. They are optional here, and their defaults do not apply.
+	Inherited       map[string]Parameter
 	Implementations []Implementation
 }
 
