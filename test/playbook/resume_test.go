@@ -184,6 +184,21 @@ func TestOnlyTheCleanUp(t *testing.T) {
 	s.expectMarks("work 1; enable 1; tidy 1")
 	s.resume(id, "--cleanup").Expect(0)
 	s.expectMarks("tidy 1")
+	s.MCO("jobs", "show", id).Expect(2, "State: stopped")
+}
+
+func TestACleanUpLeavesAFinishedRunFinished(t *testing.T) {
+	s := newStage(t).start()
+	id := runID(t, s.MCO(s.book(`
+steps: [{local: [WORK/mark, work, here]}]
+always: [{local: [WORK/mark, tidy, here]}]
+`)...).Expect(0).Stderr)
+	s.expectMarks("work here; tidy here")
+
+	s.resume(id, "--cleanup").Expect(0)
+	s.expectMarks("tidy here")
+	s.MCO("jobs", "show", id).Expect(0, "State: finished")
+	s.resume(id).Expect(0, "nothing is left to do")
 }
 
 func TestCancellingARunActsAsCtrlC(t *testing.T) {

@@ -146,7 +146,10 @@ func (sc *scope) perform(ctx context.Context, b *Playbook) error {
 	var err error
 	var stopped string
 	if sc.Resume != nil && sc.Resume.CleanupOnly {
-		stopped, err = "only the clean-up steps were run", sc.cleanUp(ctx, b)
+		if !sc.Resume.Run.IsComplete() {
+			stopped = "only the clean-up steps were run"
+		}
+		err = sc.cleanUp(ctx, b)
 	} else {
 		err = sc.block(ctx, b.body)
 	}
