@@ -9,6 +9,7 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/mco/calltext"
 )
 
 func (r *report) totals(s client.Summary) string {
@@ -37,15 +38,9 @@ func (r *report) totals(s client.Summary) string {
 // outcomeOrder returns the order in which outcomes are printed. The most serious come last, where
 // they stay on the screen.
 func outcomeOrder() []client.Outcome {
-	return []client.Outcome{
-		client.OK,
-		client.Queued,
-		client.Skipped,
-		client.Down,
-		client.Silent,
-		client.Denied,
-		client.Failed,
-	}
+	order := calltext.WorstFirst()
+	slices.Reverse(order)
+	return order
 }
 
 // counts returns texts such as "3 ok" and "1 down".

@@ -138,7 +138,7 @@ func (p *historyPage) Field(term, label, example string) historyField {
 // OutcomeChoices returns the values of the menu of outcomes, including the one that the address has.
 func (p *historyPage) OutcomeChoices() []string {
 	choices := []string{failedOutcomes}
-	for _, outcome := range historyOutcomes() {
+	for _, outcome := range calltext.WorstFirst(client.Running) {
 		choices = append(choices, string(outcome))
 	}
 	if chosen := p.Param("outcome"); chosen != "" && !slices.Contains(choices, chosen) {
@@ -149,12 +149,6 @@ func (p *historyPage) OutcomeChoices() []string {
 
 // failedOutcomes are those that make a job count as failed, as a search takes them.
 const failedOutcomes = "failed,denied,silent"
-
-func historyOutcomes() []client.Outcome {
-	return []client.Outcome{
-		client.Failed, client.Denied, client.Silent, client.Down, client.Skipped, client.Queued, client.Running, client.OK,
-	}
-}
 
 // A historyRow is an entry as the template "history-table" shows it.
 type historyRow struct {
@@ -186,7 +180,7 @@ func historyRows(entries []client.HistoryEntry) []historyRow {
 	rows := make([]historyRow, len(entries))
 	for i, e := range entries {
 		row := historyRow{HistoryEntry: e, Call: calltext.Line(e, false), States: calltext.States(e.JobSummary)}
-		for _, outcome := range historyOutcomes() {
+		for _, outcome := range calltext.WorstFirst(client.Running) {
 			n := e.Counts[outcome]
 			if outcome == client.Running {
 				n = e.Running

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.org/muster/client"
+	"example.org/muster/internal/mco/calltext"
 	"example.org/muster/internal/mco/console/runner"
 	"example.org/muster/internal/mco/playbook"
 	"example.org/muster/internal/wire/protocol"
@@ -53,16 +54,11 @@ func (groups resultGroups) sorted() []resultGroup {
 	for i := range all {
 		all[i].Nodes = slices.Compact(slices.Sorted(slices.Values(all[i].Nodes)))
 	}
+	order := calltext.WorstFirst()
 	slices.SortStableFunc(all, func(a, b resultGroup) int {
-		return cmp.Compare(slices.Index(worstFirst(), a.Outcome), slices.Index(worstFirst(), b.Outcome))
+		return cmp.Compare(slices.Index(order, a.Outcome), slices.Index(order, b.Outcome))
 	})
 	return all
-}
-
-func worstFirst() []client.Outcome {
-	return []client.Outcome{
-		client.Failed, client.Denied, client.Silent, client.Down, client.Skipped, client.Queued, client.OK,
-	}
 }
 
 // A stepProgress is what is known of one step of a run.
@@ -85,7 +81,7 @@ func (s stepProgress) Mark() string {
 	if s.Pending > 0 || s.isActive {
 		return "running"
 	}
-	for _, outcome := range worstFirst() {
+	for _, outcome := range calltext.WorstFirst() {
 		if s.Counts[outcome] > 0 && (outcome != client.Skipped || s.Counts[client.OK] == 0) {
 			return string(outcome)
 		}

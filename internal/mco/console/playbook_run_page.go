@@ -286,7 +286,7 @@ type outcomeTotal struct {
 }
 
 func tallyOf(counts map[client.Outcome]int) (totals []outcomeTotal) {
-	for _, outcome := range worstFirst() {
+	for _, outcome := range calltext.WorstFirst() {
 		if counts[outcome] > 0 {
 			totals = append(totals, outcomeTotal{outcome, counts[outcome]})
 		}

@@ -7,15 +7,11 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/internal/base/printable"
+	"example.org/muster/internal/mco/calltext"
 )
 
 // States returns every state that a target can have, the most serious first.
-func States() []client.Outcome {
-	return []client.Outcome{
-		client.Failed, client.Denied, client.Silent, client.Down, client.Skipped, client.Queued,
-		client.Running, Pending, client.OK,
-	}
-}
+func States() []client.Outcome { return calltext.WorstFirst(client.Running, Pending) }
 
 // A Snapshot is a job's state at one moment. Reading it does not hold the job up.
 type Snapshot struct {
