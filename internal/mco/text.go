@@ -8,16 +8,12 @@ import (
 
 	"example.org/muster/internal/base/printable"
 	"example.org/muster/internal/base/table"
+	"example.org/muster/internal/mco/calltext"
 	"example.org/muster/internal/wire/protocol"
 )
 
 // count returns "1 node" or "2 nodes".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
+func count(n int, noun string) string { return calltext.Count(n, noun) }
 
 // someOf lists the first few names, and counts the rest.
 func someOf(names []string) string {

@@ -2,7 +2,6 @@ package calltext
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -112,12 +111,12 @@ func ProposalState(p *client.Proposal) string {
 			rejecters[d.Key] = true
 		}
 	}
-	state := string(p.State) + ", " + count(len(approvers), "approval")
+	state := string(p.State) + ", " + Count(len(approvers), "approval")
 	if len(rejecters) > 0 && p.State != client.ProposalRejected {
-		state += ", " + count(len(rejecters), "rejection")
+		state += ", " + Count(len(rejecters), "rejection")
 	}
 	if len(p.Jobs) > 0 {
-		state += ", " + count(len(p.Jobs), "job")
+		state += ", " + Count(len(p.Jobs), "job")
 	}
 	return state
 }
@@ -128,7 +127,7 @@ func ProposedAction(p *client.Proposal) string {
 	case p.Playbook != nil:
 		return "playbook " + Short(printable.ASCII(p.Playbook.Path), 40)
 	case len(p.Calls) > 1:
-		return count(len(p.Calls), "call")
+		return Count(len(p.Calls), "call")
 	}
 	return p.Calls[0].Agent + " " + p.Calls[0].Action
 }
@@ -148,11 +147,4 @@ func Short(text string, width int) string {
 		return text[:width-3] + "..."
 	}
 	return text
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -10,6 +10,7 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/filter"
+	"example.org/muster/internal/mco/calltext"
 )
 
 // A Narrowing keeps a run to some of the nodes that its steps select. The zero value keeps all.
@@ -154,7 +155,7 @@ func (sc *scope) rankNodes(ctx context.Context, steps []*step, kept *keptNodes) 
 		return nil, errors.New("the limit chooses its nodes before the run starts, and no step has any yet")
 	case len(weights) == 0 && (complete || sc.Only.Limit.IsSet()):
 		return nil, fmt.Errorf("the run is narrowed to %s, and none is among the nodes of a step",
-			countNodes(len(kept.names)))
+			calltext.Count(len(kept.names), "node"))
 	}
 	ranked := slices.Sorted(maps.Keys(weights))
 	slices.SortStableFunc(ranked, func(a, b string) int { return cmp.Compare(weights[b], weights[a]) })

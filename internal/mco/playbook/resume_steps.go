@@ -8,6 +8,7 @@ import (
 
 	"example.org/muster/client"
 	"example.org/muster/filter"
+	"example.org/muster/internal/mco/calltext"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -95,7 +96,7 @@ func (sc *scope) pending(s *step, targets client.Found) client.Found {
 	}
 	left := sc.past.left(place, nodes)
 	if done := len(nodes) - len(left); done > 0 {
-		sc.Observer.Note(s.name, "already done on "+countNodes(done))
+		sc.Observer.Note(s.name, "already done on "+calltext.Count(done, "node"))
 	}
 	return narrow(targets, left)
 }

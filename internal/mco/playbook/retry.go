@@ -12,6 +12,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/client"
 	"example.org/muster/filter"
+	"example.org/muster/internal/mco/calltext"
 	"example.org/muster/internal/rollout"
 )
 
@@ -57,7 +58,8 @@ func (k *task) callWithRetries(ctx context.Context, budget *rollout.Budget, node
 			break
 		}
 		k.Observer.Note(k.step.name, fmt.Sprintf("try %d of %d on %s in %s (%s: %.200s)",
-			tries+1, k.retries+1, countNodes(len(nodes)), k.delay, nodes[0], last[nodes[0]].Message))
+			tries+1, k.retries+1, calltext.Count(len(nodes), "node"), k.delay,
+			nodes[0], last[nodes[0]].Message))
 		if err := k.pause(ctx, k.delay); err != nil {
 			for _, node := range nodes {
 				k.report(k.step, budget, last[node])

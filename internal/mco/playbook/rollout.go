@@ -3,7 +3,6 @@ package playbook
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"example.org/muster/agents"
@@ -223,11 +222,4 @@ func (r *run) selectionOf(nodes []string) client.Selection {
 	sel := r.Fleet
 	sel.Nodes, sel.Online = nodes, new(false)
 	return sel
-}
-
-func countNodes(n int) string {
-	if n == 1 {
-		return "1 node"
-	}
-	return fmt.Sprintf("%d nodes", n)
 }
