@@ -16,13 +16,7 @@ import (
 func count(n int, noun string) string { return calltext.Count(n, noun) }
 
 // someOf lists the first few names, and counts the rest.
-func someOf(names []string) string {
-	const few = 4
-	if len(names) > few+1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], " "), len(names)-few)
-	}
-	return strings.Join(names, " ")
-}
+func someOf(names []string) string { return calltext.SomeOf(names, 4, 5) }
 
 // wrapNames lists every name, in indented lines of at most width columns.
 func wrapNames(names []string, indent string, width int) string {

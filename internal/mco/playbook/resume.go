@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"example.org/muster/client"
 	"example.org/muster/filter"
 	"example.org/muster/internal/base/retry"
+	"example.org/muster/internal/mco/calltext"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -317,10 +317,4 @@ func (sc *scope) cleanupFailed(group *step, b *pastBatch) bool {
 }
 
 // someOf names the first few of some nodes.
-func someOf(nodes []string) string {
-	const most = 10
-	if len(nodes) <= most {
-		return strings.Join(nodes, " ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(nodes[:most], " "), len(nodes)-most)
-}
+func someOf(nodes []string) string { return calltext.SomeOf(nodes, 10, 10) }
