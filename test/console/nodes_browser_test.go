@@ -70,8 +70,8 @@ func TestNodesInBrowser(t *testing.T) {
 	tab.Click(`.tabs a[href$=classes]`)
 	tab.AwaitText("#node", "<b>bold</b>")
 	tab.Click(`.tabs a[href$=history]`)
-	tab.AwaitText(".node-history", "<b>Check</b>")
+	tab.AwaitText(".history-table", "<b>Check</b>")
 	f.MCO("rpc", "rpcutil", "get_fact", "fact=role", "-I", "node2.lab").Expect(0)
-	tab.AwaitText(".node-history", "get_fact")
+	tab.AwaitText(".history-table", "get_fact")
 	tab.Screenshots("node-history")
 }

@@ -17,7 +17,6 @@ import (
 const historyPageSize = 50
 
 func (s *Server) addHistory() {
-	s.funcs["historyRows"] = historyRows
 	s.page("/history", s.showHistory)
 }
 
@@ -174,7 +173,6 @@ type historyCount struct {
 	Label   string
 }
 
-// historyRows is also a template function: {{template "history-table" historyRows .Entries}}.
 func historyRows(entries []client.HistoryEntry) []historyRow {
 	const mostNamed = 3
 	rows := make([]historyRow, len(entries))

@@ -41,7 +41,7 @@ type nodePage struct {
 
 	Bundle     *client.NodeBundle
 	BundleErr  error
-	History    []nodeHistoryRow
+	History    []historyRow
 	HistoryErr error
 }
 
@@ -54,12 +54,6 @@ type shownFact struct {
 
 // A namedQuery is a name with the filter for the nodes that have it.
 type namedQuery struct{ Name, Query string }
-
-type nodeHistoryRow struct {
-	client.HistoryEntry
-	// Outcome is this node's, which is empty until it has one.
-	Outcome client.Outcome
-}
 
 func (s *Server) addNode() {
 	s.funcs["agentQuery"] = fleet.AgentQuery
@@ -172,14 +166,18 @@ func nodeBundle(ctx context.Context, c *client.Client, n client.Node) (*client.N
 	return &status.Nodes[0], nil
 }
 
-func nodeHistory(ctx context.Context, c *client.Client, name string) (rows []nodeHistoryRow, err error) {
+func nodeHistory(ctx context.Context, c *client.Client, name string) ([]historyRow, error) {
 	query := client.HistoryQuery{Search: client.Search{Nodes: []string{name}}, Limit: nodeHistorySize, FoldPolls: true}
 	page, err := c.History(ctx, query)
+	var entries []client.HistoryEntry
 	for _, e := range page.Entries {
 		// A search for "web" also finds the node "web.example.com".
-		if outcome, targeted := e.Nodes[name]; targeted || len(e.Nodes) == 0 {
-			rows = append(rows, nodeHistoryRow{e, outcome})
+		if outcome, targeted := e.Nodes[name]; targeted {
+			e.Nodes = map[string]client.Outcome{name: outcome}
+		} else if len(e.Nodes) > 0 {
+			continue
 		}
+		entries = append(entries, e)
 	}
-	return rows, err
+	return historyRows(entries), err
 }
