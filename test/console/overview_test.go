@@ -50,8 +50,8 @@ func TestOverviewLeadsToWhatNeedsAttention(t *testing.T) {
 	expectShown(t, c.Get(bars[len(bars)-1]), "/jobs/"+failed)
 
 	f.Nodes["node2.lab"].Stop()
-	c.Await("/overview/attention/down", "<strong>1</strong>", "/nodes/node2.lab")
-	c.Await("/overview/fleet", `id="nodes-up">2<`, `id="nodes-down">1<`)
+	c.Await("/overview/attention/down", "<strong>1</strong>", "/nodes/node2.lab", `class="attention down raised"`)
+	c.Await("/overview/fleet", `id="nodes-up">2<`, `id="nodes-down">1<`, `<circle class="down"`, `<a class="down"`)
 	f.MCO("bundle", "push", writeBundle(t), "--all", "--online").Expect(0)
 	c.Await("/overview/attention/bundle", "<strong>1</strong>", "/nodes/node2.lab", "it is down")
 }

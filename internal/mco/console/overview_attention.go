@@ -30,7 +30,7 @@ type attentionCheck struct {
 
 func (o *overview) attentionChecks() []attentionCheck {
 	return []attentionCheck{{
-		Name: "down", Title: "Nodes down", Icon: "down", Topics: topicNodes, Tone: "failed",
+		Name: "down", Title: "Nodes down", Icon: "down", Topics: topicNodes, Tone: "down",
 		Clear: "No node is down.", Link: "/nodes?state=down", read: o.readDownNodes,
 	}, {
 		Name: "failed", Title: "Failed in 24 h", Icon: "failed", Topics: "jobs failures clock", Tone: "failed",
