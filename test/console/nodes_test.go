@@ -134,6 +134,7 @@ func TestNodeShowsFactsClassesAndHistory(t *testing.T) {
 	c := consoletest.Start(t, f)
 	c.Await("/nodes/node2.lab", "os.release.full")
 	expectPage(t, c, "/nodes/node2.lab", markupFact, "kkk…", "rpcutil", "uses its own files", "/run?q=-I%20node2.lab")
+	expectPage(t, c, "/nodes/node2.lab", "Nodes</a>/<span>node2.lab</span></nav>")
 	expectPage(t, c, "/nodes/node2.lab?search=key", "kkkEND")
 	if page := c.Get("/nodes/node2.lab?search=RELEASE+full"); strings.Count(page, `<tr><th scope="row">`) != 1 {
 		t.Errorf("the search must find one fact:\n%s", page)
