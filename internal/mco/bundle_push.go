@@ -102,10 +102,7 @@ func runBundleRollback(ctx context.Context, a *app, opts bundleRollbackOptions, 
 			return usageError(fmt.Errorf("%.80q is not a serial; mco bundle status --history lists them", args[0]))
 		}
 	}
-	sel, err := a.selection(ctx, opts.call.selectFlags)
-	if err == nil && sel.Filter.IsZero() && sel.Nodes == nil && !opts.call.all {
-		sel.Nodes, _, err = a.pipedNodes(ctx)
-	}
+	sel, err := a.selectionOrPiped(ctx, opts.call.selectFlags)
 	if err != nil {
 		return err
 	}

@@ -56,10 +56,11 @@ func runAudit(ctx context.Context, a *app, opts auditOptions, _ []string) (err e
 	if err := opts.Search.Validate(); err != nil {
 		return usageError(err)
 	}
-	sel, err := a.selection(ctx, opts.targets)
-	if err == nil && sel.Filter.IsZero() && sel.Nodes == nil && opts.Search.Nodes == nil && !opts.targets.all {
-		sel.Nodes, _, err = a.pipedNodes(ctx)
+	selection := a.selectionOrPiped
+	if opts.Search.Nodes != nil {
+		selection = a.selection
 	}
+	sel, err := selection(ctx, opts.targets)
 	if err != nil {
 		return err
 	}

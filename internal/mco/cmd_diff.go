@@ -47,10 +47,7 @@ func runDiff(ctx context.Context, a *app, opts diffOptions, args []string) error
 	if !utf8.ValidString(args[0]) {
 		return usageError(errors.New("the file's name is not UTF-8 text"))
 	}
-	sel, err := a.selection(ctx, opts.targets)
-	if err == nil && sel.Filter.IsZero() && sel.Nodes == nil && !opts.targets.all {
-		sel.Nodes, _, err = a.pipedNodes(ctx)
-	}
+	sel, err := a.selectionOrPiped(ctx, opts.targets)
 	if err != nil {
 		return err
 	}

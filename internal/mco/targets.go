@@ -96,6 +96,15 @@ func (a *app) readNodes(ctx context.Context, file string) ([]string, error) {
 	return parseNodes(file, text)
 }
 
+// selectionOrPiped returns the flags' selection. If they select nothing, it takes the nodes that are piped in.
+func (a *app) selectionOrPiped(ctx context.Context, f *selectFlags) (client.Selection, error) {
+	sel, err := a.selection(ctx, f)
+	if err == nil && sel.Filter.IsZero() && sel.Nodes == nil && !f.all {
+		sel.Nodes, _, err = a.pipedNodes(ctx)
+	}
+	return sel, err
+}
+
 // pipedNodes returns the targets on stdin, if stdin is a pipe or a file. piped is false for any
 // other stdin. nodes is nil if the input had no byte, or stayed idle for stdinIdleTimeout. The
 // output of another mco is always a list, and is read to its end.
