@@ -18,7 +18,9 @@ import (
 func (f *runFleet) rollingBook() (always *fleettest.Mark) {
 	always = f.Mark()
 	f.write(filepath.Join(f.books, "roll.yaml"), fmt.Sprintf(`name: roll
-description: Restart the <b>web</b> servers, one at a time
+description: |
+  Restart the <b>web</b> servers,
+  one at a time
 inputs:
   first: {description: The command that drains a node, default: "true"}
   role: {description: Which servers, choices: [web, db], default: web}
@@ -54,7 +56,8 @@ func TestPlaybooksStayInTheirFolder(t *testing.T) {
 	fleettest.Check(t, os.Symlink("..", filepath.Join(f.books, "up")))
 	f.start("web1")
 	list := f.ui.Get("/run")
-	f.has(list, "roll.yaml", "sub/wrong.yml")
+	f.has(list, "roll.yaml", "sub/wrong.yml", "servers, one at a time</span>")
+	f.has(f.ui.Get("/run?playbook=roll.yaml"), "servers, one at a time</p>")
 	if strings.Contains(list, "private") || strings.Contains(list, "<b>web") {
 		t.Errorf("the list shows a file outside the folder, or markup:\n%s", list)
 	}

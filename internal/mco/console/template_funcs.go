@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"example.org/muster/internal/base/printable"
@@ -24,6 +25,7 @@ func (s *Server) sharedFuncs() template.FuncMap {
 		"count":   countOf,
 		"line":    printable.Line,
 		"text":    printable.Text,
+		"prose":   prose,
 		"segment": url.PathEscape,
 		"explain": explain,
 		"empty":   func(title, advice string) *problem { return &problem{Kind: "empty", Title: title, Advice: advice} },
@@ -38,6 +40,9 @@ func markup(format string, texts ...string) template.HTML {
 	}
 	return template.HTML(fmt.Sprintf(format, escaped...)) //nolint:gosec // The texts are escaped.
 }
+
+// prose returns a description as one paragraph, with its control characters visible.
+func prose(text string) string { return printable.Line(strings.Join(strings.Fields(text), " ")) }
 
 // agoElement returns a time that the browser shows, and keeps up to date, as "5 min ago" or "in 3 d".
 func agoElement(t time.Time) template.HTML {
