@@ -166,7 +166,7 @@ func (h *History) discardLoser(ctx context.Context, s *summary, revision uint64)
 	}
 }
 
-// discard deletes one version of a block. If that fails, it goes when the block is dropped.
+// discard deletes one version of a block. If that fails, dropStrays does it later.
 func (h *History) discard(ctx context.Context, s *summary) {
 	_ = h.bucket.Purge(ctx, s.name+"."+s.Block)
 }

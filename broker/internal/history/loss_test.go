@@ -99,3 +99,37 @@ func TestANodesFailureLateInALongRunIsListed(t *testing.T) {
 		t.Errorf("the number of steps and the last one's outcome are %s", got)
 	}
 }
+
+func TestTrimmingRemovesTheVersionsThatAKilledBrokerLeft(t *testing.T) {
+	h := newHistory(t)
+	kept := newEntry(0, "a", true, nil)
+	commit(t, h, newEntry(3*day, "a", true, nil))
+	stale := pkitest.Must(h.View(t.Context()))
+	commit(t, h, kept)
+	summaries := pkitest.Must(h.View(t.Context())).summaries
+	live, halfDropped := summaries[0], summaries[1]
+	if err := h.bucket.DeleteAt(t.Context(), halfDropped.name+".summary", halfDropped.revision); err != nil {
+		t.Fatal(err)
+	}
+	unlisted := []string{halfDropped.key(), "never-listed.first.block", live.name + ".replaced.block"}
+	for _, key := range unlisted[1:] {
+		pkitest.Must(h.bucket.Put(t.Context(), key, []byte("x")))
+	}
+	expectAfterTrim := func(view *View, want ...string) {
+		t.Helper()
+		h.sweptAt = time.Time{}
+		pkitest.Must(view.Trim(t.Context()))
+		got := pkitest.Must(h.bucket.Keys(t.Context(), "*.*.block"))
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			t.Errorf("the store has %v, want %v", got, want)
+		}
+	}
+	// Another broker may be about to write the summary of a new version.
+	expectAfterTrim(pkitest.Must(h.View(t.Context())), append(unlisted, live.key())...)
+	h.strayAfter = 0
+	expectAfterTrim(stale, halfDropped.key(), live.key())
+	expectAfterTrim(pkitest.Must(h.View(t.Context())), live.key())
+	if got := listAll(t, h, protocol.HistoryQuery{}); !slices.Equal(got, []string{kept.ID}) {
+		t.Errorf("the history has %v", got)
+	}
+}

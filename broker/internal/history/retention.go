@@ -44,7 +44,55 @@ func (v *View) Trim(ctx context.Context) (forRoom int, err error) {
 			failure = err
 		}
 	}
-	return forRoom, failure
+	return forRoom, errors.Join(failure, v.dropStrays(ctx))
+}
+
+// dropStrays deletes the versions that no summary names. A broker leaves one if it is killed, or
+// loses the store, in the middle of a write or a drop. Listing the keys is slow, so it is done seldom.
+func (v *View) dropStrays(ctx context.Context) error {
+	h := v.history
+	h.mu.Lock()
+	due := time.Since(h.sweptAt) >= h.strayAfter
+	h.mu.Unlock()
+	if !due {
+		return nil
+	}
+	keys, err := h.bucket.Keys(ctx, "*.*.block")
+	if err != nil {
+		return err
+	}
+	named := make(map[string]bool, len(v.summaries))
+	for _, s := range v.summaries {
+		named[s.key()] = true
+	}
+	for _, key := range keys {
+		if !named[key] {
+			err = errors.Join(err, h.dropIfStray(ctx, key))
+		}
+	}
+	if err == nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.sweptAt = time.Now()
+	}
+	return err
+}
+
+// dropIfStray deletes a version, unless its summary names it or may be about to.
+func (h *History) dropIfStray(ctx context.Context, key string) error {
+	stored, err := h.bucket.GetFixed(ctx, key)
+	if errors.Is(err, store.ErrNotFound) || err == nil && time.Since(stored.Written) < h.strayAfter {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	name, _, _ := strings.Cut(key, ".")
+	latest, err := h.latest(ctx, name)
+	if errors.Is(err, store.ErrNotFound) || err == nil && latest.key() != key {
+		return h.bucket.Purge(ctx, strings.TrimSuffix(key, ".block"))
+	}
+	return err
 }
 
 // cut removes some owners' entries from a block, and returns their number.
