@@ -191,6 +191,22 @@ func TestDetachedTargetThatNeverGetsTheRequestIsDown(t *testing.T) {
 	m.Expect(one)
 }
 
+func TestDetachedCallThatExpiresDoesNotSayThatAConnectedNodeWasAway(t *testing.T) {
+	f := up(t, "1")
+	config := cloneConfig(t, f, one)
+	req := markRequest(f.Mark(), one)
+	req.Detach, req.TTL = true, 5*time.Second
+	summary, err := f.Client().Call(t.Context(), req, beforeSending(func() {
+		f.Nodes[one].Kill()
+		f.AwaitOnline()
+		fleettest.Start(t, f.Command("mcod", "--config", config))
+		f.AwaitOnline(one)
+	}))
+	fleettest.Check(t, err)
+	f.MCO("jobs", "watch", summary.ID, "--json").Expect(3, "no broker could give it to the selected daemon").
+		ExpectOutcomes(outcomes{one: client.Down})
+}
+
 // The client cannot tell a lost request from a lost answer, so it says the same of both.
 func TestDetachedCallThatIsNotConfirmedIsSilent(t *testing.T) {
 	for name, lost := range map[string]fleettest.Direction{"request": fleettest.Upstream, "answer": fleettest.Downstream} {

@@ -72,7 +72,7 @@ func (r *record) queuedOutcome(t *target, now time.Time) (protocol.Outcome, stri
 	case now.Before(t.deadline.at):
 		return protocol.Queued, "waiting for the node " + t.deadline.text
 	}
-	return protocol.Down, "the queued request expired before the node returned"
+	return protocol.Down, "the queued request expired before a broker could give it to the node"
 }
 
 // detachedOutcome counts the wait for a result from the request's expiry, because the
@@ -88,7 +88,8 @@ func (r *record) detachedOutcome(t *target, now time.Time) (protocol.Outcome, st
 	case now.Before(r.detached.expires):
 		return "", ""
 	}
-	return protocol.Down, "not sent: the node was not connected before the request expired"
+	// The record does not say whether the node was away, only a clone was connected, or the store failed.
+	return protocol.Down, "not sent: no broker could give it to the selected daemon before the request expired"
 }
 
 // anyTarget reports whether some target passes a test.
