@@ -52,6 +52,7 @@ func (c *Caller) Watch(ctx context.Context, opts transport.Watch) error {
 	if err != nil {
 		return err
 	}
+	w.subscribeOn(ctx, conn)
 	page, err := w.ask(ctx)
 	switch {
 	case err == nil && opts.From == "":
@@ -75,25 +76,41 @@ func (c *Caller) Watch(ctx context.Context, opts transport.Watch) error {
 	return nil
 }
 
-// subscribe listens until ctx ends.
+// subscribe listens, until ctx ends, for the events that every broker gives to every caller.
 func (w *watcher) subscribe(ctx context.Context) {
-	context.AfterFunc(ctx, w.link.Subscribe(protocol.EventsStored, eventBacklog, func(string, []byte) { w.readSoon() }))
-	own := protocol.JobEvents(w.inbox)
-	// The broker lets only administrators and auditors subscribe to AllJobEvents. They receive
-	// their own jobs' events twice, so one copy is dropped.
-	for _, feed := range []string{protocol.NodeEvents, own, protocol.AllJobEvents} {
-		context.AfterFunc(ctx, w.link.Subscribe(feed, eventBacklog, func(subject string, data []byte) {
-			var e protocol.Event
-			duplicate := subject == own && feed != own
-			if duplicate || json.Unmarshal(data, &e) != nil {
-				return
-			}
-			select {
-			case w.published <- e:
-			case <-ctx.Done():
-			}
-		}))
+	context.AfterFunc(ctx, w.listen(ctx, protocol.NodeEvents))
+	context.AfterFunc(ctx, w.listen(ctx, protocol.JobEvents(w.inbox)))
+}
+
+// subscribeOn listens, until a connection or ctx ends, for the rest of what that connection's broker
+// allows. A broker logs an error for a subscription that it refuses.
+func (w *watcher) subscribeOn(ctx context.Context, conn *bus.Conn) {
+	own, err := w.Role(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	release := context.AfterFunc(conn.Context(), cancel)
+	context.AfterFunc(ctx, func() { release() })
+	if !errors.Is(err, transport.ErrNoRoles) { // A broker without roles stores no events either.
+		context.AfterFunc(ctx, w.link.Subscribe(protocol.EventsStored, eventBacklog, func(string, []byte) { w.readSoon() }))
 	}
+	if err != nil || own.Role.MayReadAll() { // If the role is unknown, the broker decides.
+		context.AfterFunc(ctx, w.listen(ctx, protocol.AllJobEvents))
+	}
+}
+
+// listen passes on the events that are published on a feed, until cancel is called.
+func (w *watcher) listen(ctx context.Context, feed string) (cancel func()) {
+	own := protocol.JobEvents(w.inbox)
+	return w.link.Subscribe(feed, eventBacklog, func(subject string, data []byte) {
+		var e protocol.Event
+		duplicate := subject == own && feed != own // AllJobEvents has the caller's own jobs too.
+		if duplicate || json.Unmarshal(data, &e) != nil {
+			return
+		}
+		select {
+		case w.published <- e:
+		case <-ctx.Done():
+		}
+	})
 }
 
 func (w *watcher) readSoon() {
@@ -138,6 +155,7 @@ func (w *watcher) reconnect(ctx context.Context) *bus.Conn {
 	if err != nil || ctx.Err() != nil {
 		return nil
 	}
+	w.subscribeOn(ctx, conn)
 	if w.position == "" {
 		if page, err := w.ask(ctx); err == nil {
 			w.position = page.Next

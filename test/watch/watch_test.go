@@ -330,3 +330,20 @@ func TestAJobWhoseClientAndNodeDieHasAnEnd(t *testing.T) {
 		t.Errorf("the job ended as %+v", end.Job)
 	}
 }
+
+func TestAnOperatorsWatchMakesTheBrokerLogNoError(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "1", "--user", "alice", "--user", "bob")
+	link := f.Link(f.UserConfig("bob"))
+	f.StartAll()
+	w := watchAfterJoin(t, f, "bob")
+	link.Cut()
+	link.Restore()
+	f.Nodes["node1.lab"].Stop()
+	w.expect(left1)
+	w.Stop()
+	broker := f.Broker.Stop()
+	if log := broker.Stdout + broker.Stderr; strings.Contains(log, "Violation") {
+		t.Errorf("the broker has logged a refusal: %s", log)
+	}
+}
