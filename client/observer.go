@@ -33,7 +33,8 @@ type Observer struct {
 	// An error stops the rollout.
 	Admit func(targets []string) (withheld []Result, err error)
 	// Ready is called after Admit, once the job's record has noted the targets, and before they are
-	// sent to. An error stops the rollout. It is not called for detached or queued requests.
+	// sent to. It may be called once more after a wait, as for returning nodes. An error stops the
+	// rollout. It is not called for detached or queued requests.
 	Ready func() error
 	// Stop, once closed, sends nothing more: targets that are running are waited
 	// for, and the rest are skipped. To stop waiting too, cancel the context;

@@ -11,6 +11,7 @@ import (
 
 	"example.org/muster/agents"
 	"example.org/muster/internal/config"
+	"example.org/muster/internal/rollout"
 	"example.org/muster/internal/wire/protocol"
 	"example.org/muster/internal/wire/transport"
 )
@@ -92,7 +93,7 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 	}
 	spec.Confirms = p.confirms()
 	spec.Batched = (obs.Admit != nil || obs.Ready != nil) && !p.detached()
-	spec.Ready = obs.Ready
+	spec.Ready = func() error { return p.ready(obs) }
 	spec.OnClones = p.session.client.warnOfClones
 	spec.Call.Stream = obs.Output != nil && !p.detached()
 	if a := req.approved; a != nil {
@@ -120,6 +121,22 @@ func (p *Plan) callSpec(ctx context.Context, obs Observer) (spec transport.CallS
 		spec.Call.Attachment, err = p.session.client.upload(ctx, p.attachment(ctx), p.ID, spec.Lifetime)
 	}
 	return spec, err
+}
+
+// ready returns an error if the observer no longer wants some targets sent to. A rollout watches
+// Stop too, but not while a batch waits for the broker or for returning nodes.
+func (p *Plan) ready(obs Observer) error {
+	if obs.Ready != nil && !p.detached() {
+		if err := obs.Ready(); err != nil {
+			return err
+		}
+	}
+	select {
+	case <-obs.Stop:
+		return rollout.ErrInterrupted
+	default:
+		return nil
+	}
 }
 
 // steps returns how many groups of targets run one after another, at worst.

@@ -24,6 +24,9 @@ func (x *exchange) detach(ctx context.Context, identities []string) (down []stri
 		if _, err := x.conn(ctx); err != nil {
 			return nil, err
 		}
+		if err := x.ready(); err != nil {
+			return nil, err
+		}
 		err = x.handOver(ctx, note)
 	}
 	for _, identity := range d.down {

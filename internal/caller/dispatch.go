@@ -34,32 +34,35 @@ func (x *exchange) sign(ctx context.Context, d protocol.Dispatch, life time.Dura
 
 // prepare signs the call for the present instances of some targets.
 func (x *exchange) prepare(ctx context.Context, identities []string) (*dispatch, error) {
-	if err := x.refresh(ctx, identities); err != nil {
+	if _, err := x.refresh(ctx, identities); err != nil {
 		return nil, err
 	}
 	return x.signFor(ctx, identities)
 }
 
-// recheckCancelAfter is how long a batch may wait after its note, for returning nodes or a run's
-// record, before it asks again whether the job is cancelled.
+// recheckCancelAfter is how long Ready may take before a batch asks again whether the job is cancelled.
 const recheckCancelAfter = time.Second
 
 // prepareBatch is prepare for a batch, which must first be noted in the record. The note and the
-// question about the targets' instances travel together.
+// question about the targets' instances travel together. A batch that has to wait after its note
+// asks again whether it may be sent.
 func (x *exchange) prepareBatch(ctx context.Context, identities []string) (*dispatch, error) {
 	refreshing, stop := context.WithCancel(ctx)
 	defer stop()
-	var refreshed time.Time
-	var presence errgroup.Group
-	presence.Go(func() error {
-		err := x.refresh(refreshing, identities)
+	var (
+		presence  errgroup.Group
+		refreshed time.Time
+		waited    bool
+	)
+	presence.Go(func() (err error) {
+		waited, err = x.refresh(refreshing, identities)
 		refreshed = time.Now()
 		return err
 	})
 	err := x.record.noteSending(ctx, identities, len(identities) == len(x.order.Live))
 	noted := time.Now()
-	if err == nil && x.order.Ready != nil {
-		err = x.order.Ready()
+	if err == nil {
+		err = x.ready()
 	}
 	if err != nil {
 		stop()
@@ -68,15 +71,27 @@ func (x *exchange) prepareBatch(ctx context.Context, identities []string) (*disp
 	}
 	err = presence.Wait()
 	if time.Since(refreshed) > transport.Fresh { // The note may have waited through a failover.
-		err = x.refresh(ctx, identities)
+		var again bool
+		again, err = x.refresh(ctx, identities)
+		waited = waited || again
 	}
-	if err == nil && time.Since(noted) > recheckCancelAfter {
-		err = x.record.checkCancelled(ctx)
+	if err == nil && (waited || time.Since(noted) > recheckCancelAfter || x.record.seenCancelled()) {
+		if err = x.record.checkCancelled(ctx); err == nil {
+			err = x.ready()
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
 	return x.signFor(ctx, identities)
+}
+
+// ready returns an error if the call's owner no longer wants anything sent.
+func (x *exchange) ready() error {
+	if x.order.Ready == nil {
+		return nil
+	}
+	return x.order.Ready()
 }
 
 // signFor signs the call for the last known instances of some targets.
@@ -107,16 +122,17 @@ func saltedTree(targets []protocol.Target) protocol.Tree {
 
 // refresh learns of targets that restarted, went down or got a clone since they were
 // selected, which in a rollout or after a prompt may be long ago. Only a plain call that
-// is sent straight after its selection saves the question.
-func (x *exchange) refresh(ctx context.Context, identities []string) error {
+// is sent straight after its selection saves the question. It reports whether it has
+// waited for returning nodes.
+func (x *exchange) refresh(ctx context.Context, identities []string) (waited bool, err error) {
 	justSelected := !x.order.Batched && time.Since(x.order.Selected) < transport.Fresh
 	if !x.isBroker || len(identities) == 0 || justSelected {
-		return nil
+		return false, nil
 	}
-	for wait := (returnWait{}); ; {
+	for wait := (returnWait{}); ; waited = true {
 		now, err := Ask(ctx, x.Caller, protocol.OpPresence, protocol.PresenceQuery{Names: identities})
 		if err != nil {
-			return err
+			return waited, err
 		}
 		if len(now.Awaited) > 0 && wait.continues(now.Returned) && retry.Sleep(ctx, 100*time.Millisecond) {
 			continue
@@ -132,7 +148,7 @@ func (x *exchange) refresh(ctx context.Context, identities []string) error {
 				x.order.OnClones(identity, len(live))
 			}
 		}
-		return ctx.Err()
+		return waited, ctx.Err()
 	}
 }
 

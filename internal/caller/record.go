@@ -218,6 +218,9 @@ func (r *record) checkCancelled(ctx context.Context) error {
 	return nil
 }
 
+// seenCancelled reports whether some answer so far has said that the job is cancelled.
+func (r *record) seenCancelled() bool { return r != nil && r.sawCancel.Load() }
+
 // isCancelled reports whether the job is known to be cancelled, after asking the store.
 func (r *record) isCancelled(ctx context.Context) bool {
 	if !r.stored() {
