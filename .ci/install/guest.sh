@@ -15,13 +15,7 @@ if [ "$(cat "$guest/contents" 2>/dev/null)" = "$release $include" ]; then
 	exit 0
 fi
 
-# shellcheck disable=SC2016 # apt expands the field.
-mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | sed -n 1p)
-if [ -z "$mirror" ]; then
-	echo "apt knows no Debian mirror; run apt-get update" >&2
-	exit 1
-fi
-
+mirror=$("$(dirname "$0")/../debian-mirror")
 rm -rf "$guest"
 mkdir -p "$guest"
 # The namespaces end what debootstrap mounts, and any service that a package starts.

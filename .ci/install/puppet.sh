@@ -18,13 +18,7 @@ if [ "$(cat "$puppet/contents" 2>/dev/null)" = "$release $include $blocklist" ];
 	exit 0
 fi
 
-# shellcheck disable=SC2016 # apt expands the field.
-mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | sed -n 1p)
-if [ -z "$mirror" ]; then
-	echo "apt knows no Debian mirror; run apt-get update" >&2
-	exit 1
-fi
-
+mirror=$("$(dirname "$0")/../debian-mirror")
 rm -rf "$puppet"
 mkdir -p "$puppet"
 # The first stage downloads and unpacks, and runs no package's script.
