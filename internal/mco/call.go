@@ -138,7 +138,7 @@ func (a *app) run(
 	}
 	isRollout := len(plan.Batches) > 1 || req.Rollout.Concurrency > 0
 	if req.DryRun {
-		v, isRollout = a.dryRunView(plan), false
+		v, isRollout = a.dryRunView(plan, req.Queue > 0), false
 	} else if req.Detach {
 		v = view{noTotals: true}
 	}

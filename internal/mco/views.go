@@ -163,7 +163,7 @@ func (a *app) groupHeading(names []string, outcome client.Outcome) string {
 }
 
 // dryRunView lists the batches. The summary that follows names the nodes that would refuse.
-func (a *app) dryRunView(plan *client.Plan) view {
+func (a *app) dryRunView(plan *client.Plan, queues bool) view {
 	return view{noAggregates: true, noTotals: true, finish: func(s client.Summary) {
 		fmt.Fprint(a.stdout, describeInputs(plan))
 		for i, batch := range plan.Batches {
@@ -171,8 +171,12 @@ func (a *app) dryRunView(plan *client.Plan) view {
 			names := wrapNames(batch, "    ", a.stdout.width())
 			fmt.Fprintf(a.stdout, "%s (%s)\n%s", heading, count(len(batch), "node"), names)
 		}
-		a.printBlock(fmt.Sprintf("Dry run: nothing ran. %s %s would run on %d of %s.\n",
-			plan.Schema.Metadata.Name, plan.Action.Name, s.Counts[client.OK], count(s.Targets, "target")))
+		text := fmt.Sprintf("Dry run: nothing ran. %s %s would run on %d of %s.\n",
+			plan.Schema.Metadata.Name, plan.Action.Name, s.Counts[client.OK], count(s.Targets, "target"))
+		if down := s.Counts[client.Down] - len(plan.Unknown); queues && down > 0 {
+			text += fmt.Sprintf("It would be queued for %s, which a dry run cannot ask.\n", count(down, "down target"))
+		}
+		a.printBlock(text)
 	}}
 }
 
