@@ -203,7 +203,8 @@ func (a *app) recordRun(options *playbook.Options, output *outputFlags) (ended f
 		a.runNote(output, "Run "+id)
 	}
 	return func(summary playbook.Summary) {
-		if advice != "" && (summary.ExitCode() != 0 || options.Resume != nil && options.Resume.CleanupOnly) {
+		onlyCleanedUp := options.Resume != nil && options.Resume.CleanupOnly && !options.Resume.Run.IsComplete()
+		if advice != "" && (summary.ExitCode() != 0 || onlyCleanedUp) {
 			fmt.Fprintln(a.stderr, "\n"+advice)
 		}
 	}

@@ -195,7 +195,9 @@ always: [{local: [WORK/mark, tidy, here]}]
 `)...).Expect(0).Stderr)
 	s.expectMarks("work here; tidy here")
 
-	s.resume(id, "--cleanup").Expect(0)
+	if r := s.resume(id, "--cleanup").Expect(0); strings.Contains(r.Stderr, "To do what is left") {
+		t.Errorf("nothing is left, but mco printed:\n%s", r.Stderr)
+	}
 	s.expectMarks("tidy here")
 	s.MCO("jobs", "show", id).Expect(0, "State: finished")
 	s.resume(id).Expect(0, "nothing is left to do")
