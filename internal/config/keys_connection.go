@@ -25,7 +25,7 @@ func connectionKeys() []declaration {
 			Doc:     "The middleware. All but `nats` speak MCollective's own protocol.",
 		},
 		{Key: ConnectionTimeout, Roles: Client, Default: "3s", Check: checkPositiveTime,
-			Doc: "How long `mco` tries to reach a broker."},
+			Doc: "The longest that `mco` waits for a broker. With NATS, it fails at once if each refuses the connection."},
 		{Key: NATSPool.size(), When: onNATS, Restart: always, Roles: both,
 			Doc: "Use only the brokers numbered up to this. Without it, all are used."},
 		{Key: broker.Host(), When: onNATS, Restart: always, Roles: both, Check: checkHost, Doc: "A broker's name or address."},
