@@ -151,7 +151,7 @@ func TestQueuedRequestOfARevokedCallerDoesNotRun(t *testing.T) {
 	f.MCO(revoked.Call("--all", "--queue", "1h")...).Expect(2, "1 queued")
 	f.User = "admin"
 	f.MCO("cert", "revoke", "cert=leaver", "--yes").Expect(0)
-	f.MCO(later.Call("--all", "--queue", "1h", "--dry-run")...).Expect(2, "It would be queued for 1 down target,")
+	f.MCO(later.Call("--all", "--queue", "1h", "--dry-run")...).Expect(3, "It would be queued for 1 down target,")
 	f.MCO(later.Call("--all", "--queue", "1h")...).Expect(2, "1 queued")
 	f.StartNode(one)
 	later.Await(one)
