@@ -50,6 +50,7 @@ func (l *loader) describe(t *Task, programs []string) error {
 	var err error
 	if path.Ext(t.Path) == ".json" {
 		err = decode(t.Metadata, &m, "parameters", "implementations")
+		t.unreadable = err != nil
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(t.Metadata[:max(0, syntax.Offset-1)], []byte("\n"))

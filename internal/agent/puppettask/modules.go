@@ -101,6 +101,7 @@ func (l *loader) readModule(module, dir string) {
 			t.Path = filepath.Join(dir, programs[0])
 		} else {
 			t.Metadata, t.Err = l.read(t.Path)
+			t.unreadable = t.Err != nil
 		}
 		if t.Err == nil {
 			t.Err = l.describe(t, programs)
@@ -115,12 +116,17 @@ func linkImplementations(tasks []*Task, files map[string][]string) {
 	for _, t := range tasks {
 		_, name := taskname.Split(t.Name)
 		isOwn := func(file string) bool { return slices.Contains(files[name], file) }
+		onlyImplements := t.Private || path.Ext(t.Path) != ".json"
 		for _, other := range tasks {
+			if other.unreadable && onlyImplements && t.Err == nil {
+				// The other task's sensitive parameters and policies might apply to this one.
+				t.Err = fmt.Errorf("%s: it may implement %s, whose metadata must be mended first", t.Path, other.Name)
+			}
 			if other == t || !slices.ContainsFunc(other.listed, isOwn) {
 				continue
 			}
 			t.inheritMarks(other)
-			if t.Private || path.Ext(t.Path) != ".json" {
+			if onlyImplements {
 				t.Implements = append(t.Implements, other.Name)
 			}
 		}

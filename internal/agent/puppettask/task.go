@@ -34,6 +34,8 @@ type Task struct {
 	listed []string
 	// marked holds the parameters that its metadata marks as sensitive, even if it is broken.
 	marked map[string]Parameter
+	// unreadable is true if its metadata could not be decoded, so that those two may be incomplete.
+	unreadable bool
 	// Err says why the task is broken, and names the file. The fields after it may then be incomplete.
 	Err error
 
