@@ -144,6 +144,9 @@ func (x *exchange) Send(ctx context.Context, identities []string) (down []string
 		}
 	}
 	conn, err := x.conn(ctx)
+	if err == nil && x.single != nil { // The connection may have taken a failover's time.
+		err = x.ready()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -26,8 +26,8 @@ type record struct {
 	// postponed is true until the record of a call that sends once has been opened.
 	postponed bool
 
-	// sawCancel is set once the answer to a note has said that the job is cancelled.
-	sawCancel atomic.Bool
+	// cancellation is the answer to a note, once one has said that the job is cancelled.
+	cancellation atomic.Pointer[protocol.JobNoted]
 }
 
 const (
@@ -139,7 +139,7 @@ func (r *record) note(ctx context.Context, note protocol.JobNote) (protocol.JobN
 	note.ID = r.id
 	state, err := askWhile(ctx, r.Caller, protocol.OpJobNote, note, isDisconnected)
 	if state.CancelledBy != "" {
-		r.sawCancel.Store(true)
+		r.cancellation.Store(&state)
 	}
 	return state, err
 }
@@ -211,25 +211,24 @@ func (r *record) checkCancelled(ctx context.Context) error {
 	if _, err := r.conn(ctx); err != nil {
 		return err
 	}
-	state, err := r.note(ctx, protocol.JobNote{})
-	if err == nil && state.CancelledBy != "" {
-		return errors.New(cancelled(state))
+	if r.isCancelled(ctx) {
+		return errors.New(cancelled(*r.cancellation.Load()))
 	}
 	return nil
 }
 
 // seenCancelled reports whether some answer so far has said that the job is cancelled.
-func (r *record) seenCancelled() bool { return r != nil && r.sawCancel.Load() }
+func (r *record) seenCancelled() bool { return r != nil && r.cancellation.Load() != nil }
 
 // isCancelled reports whether the job is known to be cancelled, after asking the store.
 func (r *record) isCancelled(ctx context.Context) bool {
 	if !r.stored() {
 		return false
 	}
-	if !r.sawCancel.Load() {
+	if !r.seenCancelled() {
 		_, _ = r.note(ctx, protocol.JobNote{}) // The call does not depend on the store.
 	}
-	return r.sawCancel.Load()
+	return r.seenCancelled()
 }
 
 func cancelled(state protocol.JobNoted) string {

@@ -88,3 +88,13 @@ func TestABatchIsNotSentAfterAShortWaitForItsNode(t *testing.T) {
 		})
 	}
 }
+
+func TestAPlainCallThatIsStoppedAtTheLastMomentIsNotSent(t *testing.T) {
+	f := up(t, "1")
+	m, stop := f.Mark(), make(chan struct{})
+	observer := client.Observer{Stop: stop, Batch: func(client.Batch) { close(stop) }}
+	summary, err := f.Client().Call(t.Context(), markRequest(m, one), observer)
+	fleettest.Check(t, err)
+	f.MCO("jobs", "show", summary.ID, "--json").ExpectOutcomes(outcomes{one: client.Skipped})
+	m.Expect()
+}
