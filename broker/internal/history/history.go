@@ -44,23 +44,21 @@ type History struct {
 	bucket  *store.Bucket[[]byte]
 	encoder *zstd.Encoder
 	decoder *zstd.Decoder
-	// strayAfter is how long a version may be stored before a summary names it.
-	strayAfter time.Duration
 
 	mu        sync.Mutex
 	cursor    uint64 // The revision up to which summaries have been read.
 	summaries map[string]*summary
 	sorted    []*summary // Newest first, or nil after a change. It is replaced, and never modified.
-	sweptAt   time.Time  // When dropStrays last succeeded.
+	sweptAt   time.Time  // When dropStrays last listed the versions.
+	// unnamed holds the versions that no summary named then. It is replaced, and never modified.
+	unnamed map[string]bool
 }
 
 // New declares the history's bucket.
 func New(s *store.Store, limits Limits) (*History, error) {
 	// A restore numbers the jobs' log anew, so the mark of a backup would be wrong.
 	spec := store.Spec{Name: "history", Format: 1, Unrestored: markKey}
-	h := &History{
-		limits: limits, bucket: store.Declare[[]byte](s, spec), strayAfter: time.Hour, summaries: map[string]*summary{},
-	}
+	h := &History{limits: limits, bucket: store.Declare[[]byte](s, spec), summaries: map[string]*summary{}}
 	var encoderErr, decoderErr error
 	h.encoder, encoderErr = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 	h.decoder, decoderErr = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxDecoded))

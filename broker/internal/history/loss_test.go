@@ -125,9 +125,9 @@ func TestTrimmingRemovesTheVersionsThatAKilledBrokerLeft(t *testing.T) {
 		}
 	}
 	// Another broker may be about to write the summary of a new version.
-	expectAfterTrim(pkitest.Must(h.View(t.Context())), append(unlisted, live.key())...)
-	h.strayAfter = 0
+	expectAfterTrim(stale, append(unlisted, live.key())...)
 	expectAfterTrim(stale, halfDropped.key(), live.key())
+	expectAfterTrim(pkitest.Must(h.View(t.Context())), halfDropped.key(), live.key())
 	expectAfterTrim(pkitest.Must(h.View(t.Context())), live.key())
 	if got := listAll(t, h, protocol.HistoryQuery{}); !slices.Equal(got, []string{kept.ID}) {
 		t.Errorf("the history has %v", got)

@@ -47,12 +47,16 @@ func (v *View) Trim(ctx context.Context) (forRoom int, err error) {
 	return forRoom, errors.Join(failure, v.dropStrays(ctx))
 }
 
+// sweepInterval is long because listing the versions is slow, and because a write must end within it.
+const sweepInterval = time.Hour
+
 // dropStrays deletes the versions that no summary names. A broker leaves one if it is killed, or
-// loses the store, in the middle of a write or a drop. Listing the keys is slow, so it is done seldom.
+// loses the store, in the middle of a write or a drop. Another broker may be about to name a new
+// version, so one goes only at the second sweep that finds it. That does not compare brokers' clocks.
 func (v *View) dropStrays(ctx context.Context) error {
 	h := v.history
 	h.mu.Lock()
-	due := time.Since(h.sweptAt) >= h.strayAfter
+	due, before := time.Since(h.sweptAt) >= sweepInterval, h.unnamed
 	h.mu.Unlock()
 	if !due {
 		return nil
@@ -61,32 +65,27 @@ func (v *View) dropStrays(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	named := make(map[string]bool, len(v.summaries))
+	named, unnamed := make(map[string]bool, len(v.summaries)), map[string]bool{}
 	for _, s := range v.summaries {
 		named[s.key()] = true
 	}
 	for _, key := range keys {
-		if !named[key] {
+		if named[key] {
+			continue
+		}
+		unnamed[key] = true
+		if before[key] {
 			err = errors.Join(err, h.dropIfStray(ctx, key))
 		}
 	}
-	if err == nil {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.sweptAt = time.Now()
-	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sweptAt, h.unnamed = time.Now(), unnamed
 	return err
 }
 
-// dropIfStray deletes a version, unless its summary names it or may be about to.
+// dropIfStray deletes a version, unless its summary names it by now.
 func (h *History) dropIfStray(ctx context.Context, key string) error {
-	stored, err := h.bucket.GetFixed(ctx, key)
-	if errors.Is(err, store.ErrNotFound) || err == nil && time.Since(stored.Written) < h.strayAfter {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
 	name, _, _ := strings.Cut(key, ".")
 	latest, err := h.latest(ctx, name)
 	if errors.Is(err, store.ErrNotFound) || err == nil && latest.key() != key {
