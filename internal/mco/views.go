@@ -174,7 +174,7 @@ func (a *app) dryRunView(plan *client.Plan, queues bool) view {
 		text := fmt.Sprintf("Dry run: nothing ran. %s %s would run on %d of %s.\n",
 			plan.Schema.Metadata.Name, plan.Action.Name, s.Counts[client.OK], count(s.Targets, "target"))
 		if down := s.Counts[client.Down] - len(plan.Unknown); queues && down > 0 {
-			text += fmt.Sprintf("It would be queued for %s, which a dry run cannot ask.\n", count(down, "down target"))
+			text += fmt.Sprintf("It would be queued for %s, as far as max_queue allows.\n", count(down, "down target"))
 		}
 		a.printBlock(text)
 	}}
