@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -95,7 +96,13 @@ func (f *failover) awaitLoss(ctx context.Context, other *Conn) bool {
 
 // awaitSilence waits until nothing has arrived for too long. It reports false if ctx ended first.
 func (f *failover) awaitSilence(ctx context.Context) bool {
-	for ctx.Err() == nil && f.untilSilent() > 0 {
+	for ctx.Err() == nil {
+		// In a starved process, a timer can overtake the reader of a pong that has arrived. Asking
+		// another broker would then add a handshake to the load.
+		runtime.Gosched()
+		if f.untilSilent() <= 0 {
+			break
+		}
 		retry.Sleep(ctx, f.untilSilent())
 	}
 	return ctx.Err() == nil
