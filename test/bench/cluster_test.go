@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -22,7 +23,8 @@ type clusterCost struct {
 }
 
 // BenchmarkCluster compares 30,000 lab nodes on three brokers with a third as many. It needs
-// about 20 GB of memory. MUSTER_CLUSTER_NODES sets another size.
+// about 20 GB of memory, and more ephemeral ports than Linux has by default.
+// MUSTER_CLUSTER_NODES sets another size.
 func BenchmarkCluster(b *testing.B) {
 	const limit = 1.3
 	nodes := fleetSize(b, "MUSTER_CLUSTER_NODES", 30000, 30)
@@ -79,7 +81,8 @@ func measureCluster(b *testing.B, nodes int) (cost clusterCost) {
 	for i, broker := range brokers {
 		empty[i] = memoryOf(b, broker, private)
 	}
-	startNodes(b, f)
+	shards := startNodes(b, f)
+	lowerPriority(b, shards)
 	work := fmt.Sprintf("%d nodes, three brokers: ", nodes)
 	printMemory := func(when string, brokers []*fleettest.Process) {
 		var sizes []string
@@ -91,8 +94,9 @@ func measureCluster(b *testing.B, nodes int) (cost clusterCost) {
 
 	awaitStored(b, f)
 	awaitAllOK(b, f)
-	call := sample(b, ping(f, "--timeout", "120"))
-	printRow(work+"a call to all", ms(call), "", "", "")
+	busy := coresInUse(b, []int{brokers[0].PID(), brokers[1].PID(), brokers[2].PID()}, shards)
+	printRow(work+"cores in use at rest", "", fmt.Sprintf("brokers %.2f, nodes %.2f", busy[0], busy[1]), "", "")
+	call := timeCalls(b, f, work)
 	printMemory("memory in use", brokers)
 	for i, broker := range brokers {
 		cost.memory += float64(memoryOf(b, broker, private)-empty[i]) / float64(nodes)
@@ -107,6 +111,53 @@ func measureCluster(b *testing.B, nodes int) (cost clusterCost) {
 
 	cost.call, cost.recovery = call/time.Duration(nodes), recovery/time.Duration(nodes)
 	return cost
+}
+
+// lowerPriority lets the brokers run before some processes, as if they had hosts of their own.
+// Otherwise the nodes starve them until they lose touch with each other.
+func lowerPriority(b *testing.B, pids []int) {
+	for _, pid := range pids {
+		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+		fleettest.Check(b, err)
+		for _, thread := range threads {
+			id, err := strconv.Atoi(thread.Name())
+			fleettest.Check(b, err)
+			fleettest.Check(b, syscall.Setpriority(syscall.PRIO_PROCESS, id, 10))
+		}
+	}
+}
+
+// coresInUse returns how many cores each group of processes keeps busy. It watches for as long as
+// two of a node's pings take.
+func coresInUse(b *testing.B, groups ...[]int) []float64 {
+	const watch = 14 * time.Second
+	cores := make([]float64, len(groups))
+	add := func(sign float64) {
+		for i, pids := range groups {
+			for _, pid := range pids {
+				cores[i] += sign * float64(cpu(b, pid)) / float64(watch)
+			}
+		}
+	}
+	add(-1)
+	time.Sleep(watch)
+	add(+1)
+	return cores
+}
+
+// timeCalls returns the median time of three calls to the whole fleet.
+func timeCalls(b *testing.B, f *fleettest.Fleet, work string) time.Duration {
+	var times, inMCO []time.Duration
+	whole := true
+	for range 3 {
+		cmd, start := ping(f, "--timeout", "120")(), time.Now()
+		cmd.Stderr = os.Stderr
+		whole = cmd.Run() == nil && whole
+		times = append(times, time.Since(start))
+		inMCO = append(inMCO, cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
+	}
+	row(b, work+"a call to all", ms(median(times)), "processor time in mco: "+ms(median(inMCO)), "all ok", whole)
+	return median(times)
 }
 
 // awaitStored waits until the lab's brokers have all but stopped writing. They store the nodes'

@@ -44,13 +44,17 @@ func writeLab(b *testing.B, nodes int, flags ...string) *fleettest.Fleet {
 	return f
 }
 
-func startNodes(b *testing.B, f *fleettest.Fleet) {
+// startNodes returns the ids of the processes that run the nodes.
+func startNodes(b *testing.B, f *fleettest.Fleet) (pids []int) {
 	const perProcess = 5000
 	shards := (len(f.Names) + perProcess - 1) / perProcess
 	for i := 1; i <= shards; i++ {
-		startUntilEOF(b, f.Command("mcod", "lab", "--dir", f.Dir, "--shard", fmt.Sprintf("%d/%d", i, shards)))
+		cmd := f.Command("mcod", "lab", "--dir", f.Dir, "--shard", fmt.Sprintf("%d/%d", i, shards))
+		startUntilEOF(b, cmd)
+		pids = append(pids, cmd.Process.Pid)
 	}
 	flushDisk()
+	return pids
 }
 
 func BenchmarkLab(b *testing.B) {
