@@ -107,27 +107,35 @@ func (a *authenticator) grants() (grants []access.Grant) {
 	return grants
 }
 
-func (b *Broker) disconnected(id uint64) {
-	b.auth.mu.Lock()
-	c := b.auth.conns[id]
+// remove forgets a connection that has closed. It reports false if that was done already.
+func (a *authenticator) remove(id uint64) bool {
+	a.mu.Lock()
+	c := a.conns[id]
 	if c != nil {
-		delete(b.auth.conns, id)
-		b.auth.count(c, -1)
+		delete(a.conns, id)
+		a.count(c, -1)
 	}
-	b.auth.mu.Unlock()
+	a.mu.Unlock()
 	if c != nil {
 		c.closed.Store(true)
 		c.releaseWriteBuffer()
-		b.roster.Leave(id)
 	}
+	return c != nil
 }
 
 // watchConnections learns of closed connections from nats-server's events. Events
 // can be lost, so it also checks every connection periodically.
 func (b *Broker) watchConnections() error {
-	b.auth.disconnect = func(id uint64) {
-		_ = b.server.DisconnectClientByID(id) // Fails only if it has gone already.
-		b.disconnected(id)
+	// A handler can outlast its server, and a restart replaces these fields.
+	auth, roster, server := b.auth, b.roster, b.server
+	disconnected := func(id uint64) {
+		if auth.remove(id) {
+			roster.Leave(id)
+		}
+	}
+	auth.disconnect = func(id uint64) {
+		_ = server.DisconnectClientByID(id) // Fails only if it has gone already.
+		disconnected(id)
 	}
 	system, err := b.server.connect(systemAccount)
 	if err != nil {
@@ -138,8 +146,8 @@ func (b *Broker) watchConnections() error {
 			Server struct{ ID string }
 			Client struct{ ID uint64 }
 		}
-		if json.Unmarshal(m.Data, &event) == nil && event.Server.ID == b.server.ID() {
-			b.disconnected(event.Client.ID)
+		if json.Unmarshal(m.Data, &event) == nil && event.Server.ID == server.ID() {
+			disconnected(event.Client.ID)
 		}
 	})
 	b.background(func(ctx context.Context) {
@@ -151,7 +159,7 @@ func (b *Broker) watchConnections() error {
 	b.every(10*time.Second, func(context.Context) {
 		for _, c := range b.auth.connections() {
 			if b.server.GetClient(c.id) == nil {
-				b.disconnected(c.id)
+				disconnected(c.id)
 			}
 		}
 		b.auth.forgetDepartedNodes()
