@@ -13,7 +13,7 @@ func (b *Broker) serveBundles() error {
 		Store: b.store, Roster: b.roster, Log: b.log, ReadsAll: b.accessControl.MayReadAll,
 		CheckProposal: b.proposals.CheckOpen,
 		// In a cluster every broker says so, because a node that asks its own too early learns nothing.
-		Released: func(serial uint64) { publish(b, protocol.Notices, protocol.Notice{Bundle: serial}) },
+		Released: func(serial uint64) { publish(b.fleetConn, protocol.Notices, protocol.Notice{Bundle: serial}) },
 	})
 	b.background(b.bundles.Run)
 	b.every(time.Minute, func(ctx context.Context) {

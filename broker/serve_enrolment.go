@@ -16,7 +16,7 @@ func (b *Broker) serveEnrolment() error {
 			return b.roster.Has(identity), nil
 		},
 		Connections: b.auth.grants, DisconnectIf: b.auth.disconnectIf,
-		Notify: func(notice protocol.Notice) { publish(b, protocol.Notices, notice) },
+		Notify: func(notice protocol.Notice) { publish(b.fleetConn, protocol.Notices, notice) },
 	})
 	if err != nil {
 		return err

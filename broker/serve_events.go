@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"example.org/muster/broker/internal/events"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/bus"
@@ -43,8 +45,8 @@ func (b *Broker) serveEvents() error {
 }
 
 // announce queues an event for the store. It also publishes it, for watchers that have no position.
-func (b *Broker) announce(subject string, e protocol.Event) {
+func (b *Broker) announce(conn *nats.Conn, subject string, e protocol.Event) {
 	b.events.Add(e)
 	e.Stored = true
-	publish(b, subject, e)
+	publish(conn, subject, e)
 }

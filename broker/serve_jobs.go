@@ -19,6 +19,7 @@ func (b *Broker) serveJobs() error {
 	if err != nil {
 		return err
 	}
+	conn := b.fleetConn // As in serveRoster.
 	b.jobs, err = jobs.New(b.ctx, jobs.Options{
 		Store:      b.store,
 		Roster:     b.roster,
@@ -28,7 +29,7 @@ func (b *Broker) serveJobs() error {
 		IsLocal:    b.auth.hasNode,
 		IsAdmin:    b.accessControl.IsAdmin,
 		MayReadAll: b.accessControl.MayReadAll,
-		Announce:   func(e protocol.Event) { b.announce(protocol.JobEvents(e.Job.Owner), e) },
+		Announce:   func(e protocol.Event) { b.announce(conn, protocol.JobEvents(e.Job.Owner), e) },
 		MaxAge:     config.BrokerJobsMaxAge.Get(b.cfg),
 		// On a small disk, old records must make way for new ones before the disk is full.
 		MaxSize:  min(config.BrokerJobsMaxSize.Get(b.cfg), b.space.Own().Size/2),

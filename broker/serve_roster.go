@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/nats-io/nats.go"
+
 	"example.org/muster/broker/internal/roster"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/wire/bus"
@@ -15,9 +17,10 @@ import (
 const maxNameListSize = 32 << 20
 
 func (b *Broker) serveRoster() error {
+	conn := b.fleetConn // A restart replaces the field, perhaps while a handler still runs.
 	opts := roster.Options{
 		Store: b.store, Log: b.log, Broker: b.name(), ForgetAfter: config.BrokerForgetAfter.Get(b.cfg),
-		Announce: func(e protocol.Event) { b.announce(protocol.NodeEvents, e) },
+		Announce: func(e protocol.Event) { b.announce(conn, protocol.NodeEvents, e) },
 	}
 	if b.cluster != nil {
 		opts.Cluster = &roster.Cluster{
@@ -118,8 +121,8 @@ func (b *Broker) requireAdmin(from protocol.Peer) error {
 
 // publish sends an event or a notice to its subscribers on every broker. Delivery
 // is best effort, so errors are ignored.
-func publish[T protocol.Event | protocol.Notice](b *Broker, subject string, message T) {
+func publish[T protocol.Event | protocol.Notice](conn *nats.Conn, subject string, message T) {
 	if data, err := json.Marshal(message); err == nil {
-		_ = b.fleetConn.Publish(subject, data)
+		_ = conn.Publish(subject, data)
 	}
 }
