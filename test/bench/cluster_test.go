@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -82,7 +81,6 @@ func measureCluster(b *testing.B, nodes int) (cost clusterCost) {
 		empty[i] = memoryOf(b, broker, private)
 	}
 	shards := startNodes(b, f)
-	lowerPriority(b, shards)
 	work := fmt.Sprintf("%d nodes, three brokers: ", nodes)
 	printMemory := func(when string, brokers []*fleettest.Process) {
 		var sizes []string
@@ -111,20 +109,6 @@ func measureCluster(b *testing.B, nodes int) (cost clusterCost) {
 
 	cost.call, cost.recovery = call/time.Duration(nodes), recovery/time.Duration(nodes)
 	return cost
-}
-
-// lowerPriority lets the brokers run before some processes, as if they had hosts of their own.
-// Otherwise the nodes starve them until they lose touch with each other.
-func lowerPriority(b *testing.B, pids []int) {
-	for _, pid := range pids {
-		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-		fleettest.Check(b, err)
-		for _, thread := range threads {
-			id, err := strconv.Atoi(thread.Name())
-			fleettest.Check(b, err)
-			fleettest.Check(b, syscall.Setpriority(syscall.PRIO_PROCESS, id, 10))
-		}
-	}
 }
 
 // coresInUse returns how many cores each group of processes keeps busy. It watches for as long as
