@@ -126,12 +126,7 @@ func TestDetachedCallWaitsForTheSelectedNodeThoughACloneIsConnected(t *testing.T
 	m := f.Mark()
 	req := markRequest(m, one)
 	req.Detach = true
-	summary, err := f.Client().Call(t.Context(), req, beforeSending(func() {
-		f.Nodes[one].Kill()
-		f.AwaitOnline()
-		fleettest.Start(t, f.Command("mcod", "--config", config))
-		f.AwaitOnline(one)
-	}))
+	summary, err := f.Client().Call(t.Context(), req, replacedByClone(t, f, config))
 	fleettest.Check(t, err)
 	awaitDelivery(f, one)
 	f.StartNode(one)
@@ -196,12 +191,7 @@ func TestDetachedCallThatExpiresDoesNotSayThatAConnectedNodeWasAway(t *testing.T
 	config := cloneConfig(t, f, one)
 	req := markRequest(f.Mark(), one)
 	req.Detach, req.TTL = true, 5*time.Second
-	summary, err := f.Client().Call(t.Context(), req, beforeSending(func() {
-		f.Nodes[one].Kill()
-		f.AwaitOnline()
-		fleettest.Start(t, f.Command("mcod", "--config", config))
-		f.AwaitOnline(one)
-	}))
+	summary, err := f.Client().Call(t.Context(), req, replacedByClone(t, f, config))
 	fleettest.Check(t, err)
 	f.MCO("jobs", "watch", summary.ID, "--json").Expect(3, "no broker could give it to the selected daemon").
 		ExpectOutcomes(outcomes{one: client.Down})
@@ -260,4 +250,14 @@ func TestPendingTargetsAreRunning(t *testing.T) {
 	call.Expect(0, fmt.Sprintf(`"job":%q`, id))
 	f.MCO("jobs", "show", id, "--json").Expect(2).ExpectOutcomes(running)
 	f.MCO("jobs", "list", "--json").Expect(0, `"running":2`)
+}
+
+// replacedByClone kills the only node just before a call is sent, and starts a clone from config.
+func replacedByClone(t *testing.T, f *fleettest.Fleet, config string) client.Observer {
+	return beforeSending(func() {
+		f.Nodes[one].Kill()
+		f.AwaitOnline()
+		fleettest.Start(t, f.Command("mcod", "--config", config))
+		f.AwaitOnline(one)
+	})
 }
