@@ -46,6 +46,8 @@ type Queue[T any] struct {
 type result[T any] struct {
 	value T
 	err   error
+	// release returns the part's share of the budget.
+	release func()
 }
 
 // NewQueue returns a queue of the tasks that produce returns, up to the first nil.
@@ -77,19 +79,19 @@ func (q *Queue[T]) Next(ahead int) (value T, err error) {
 	select {
 	case r := <-q.started[0]:
 		q.started = q.started[1:]
+		r.release()
 		return r.value, r.err
 	case <-q.ctx.Done():
 		return value, q.ctx.Err()
 	}
 }
 
-// start runs the upcoming task, and calls release once its result has been taken or dropped.
+// start runs the upcoming task. Whoever takes its result, or drops it, calls release.
 func (q *Queue[T]) start(release func()) {
 	task, done, began := q.upcoming, make(chan result[T]), q.window.begin()
 	q.upcoming = q.produce()
 	q.started = append(q.started, done)
 	q.running.Go(func() {
-		defer release()
 		value, err := task(q.ctx)
 		short := err == nil && q.Short != nil && q.Short(value)
 		if q.ctx.Err() == nil && !short {
@@ -98,8 +100,9 @@ func (q *Queue[T]) start(release func()) {
 			q.window.leave()
 		}
 		select {
-		case done <- result[T]{value, err}:
+		case done <- result[T]{value, err, release}:
 		case <-q.ctx.Done():
+			release()
 		}
 	})
 }

@@ -60,7 +60,9 @@ func drain(t *testing.T, q *Queue[int], first, end int) {
 
 func TestADistantLinkIsFilledWithinAFewRoundTrips(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, start := &link{perPart: time.Millisecond, roundTrip: 100 * time.Millisecond}, time.Now()
+		// Parts that start together reach the link in any order. All 128 pass it in a fraction of
+		// a round trip, so no order changes the count: 1, 4, and then 16 at a time.
+		l, start := &link{perPart: 100 * time.Microsecond, roundTrip: 100 * time.Millisecond}, time.Now()
 		q := l.queue(t.Context(), NewWindow(16, time.Second), NewBudget(16), 128)
 		defer q.Close()
 		drain(t, q, 0, 128)
