@@ -202,7 +202,7 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	services := []func() error{
 		b.serveRoster, b.serveJobs, b.serveProposals, b.serveBundles,
 		b.serveEnrolment, b.serveHealth, b.serveRole, b.watchConnections, b.exchangeReports,
-		b.serveEvents,
+		b.keepBusyRoutes, b.serveEvents,
 	}
 	for _, serve := range services {
 		if err := serve(); err != nil {
@@ -248,7 +248,7 @@ func (b *Broker) serverOptions() *server.Options {
 	} else if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}
-	opts.MaxConn = config.BrokerMaxConnections.Get(b.cfg)
+	opts.MaxConn = min(config.BrokerMaxConnections.Get(b.cfg), connectionRoom())
 	opts.TLSConfig = b.auth.handshakes.wrap(b.accessControl.TLS())
 	opts.ServerName += b.name()
 	if b.cluster != nil {

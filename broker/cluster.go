@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
@@ -72,7 +71,7 @@ func (c *cluster) configure(opts *server.Options) {
 	opts.Cluster = server.ClusterOpts{
 		Name: "muster", Host: c.host, Port: c.port, NoAdvertise: true,
 		TLSTimeout: handshakeTimeout.Seconds(), AuthTimeout: handshakeTimeout.Seconds(),
-		PingInterval: 2 * time.Second, MaxPingsOut: 3,
+		PingInterval: routePingInterval, MaxPingsOut: routeMaxPingsOut,
 		Compression: server.CompressionOpts{Mode: server.CompressionOff},
 		// This configuration is used for both ends of a route, and verify checks the
 		// peer at each.

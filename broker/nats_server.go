@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/base/openfiles"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -23,6 +24,14 @@ const (
 
 // handshakeTimeout is long because a whole fleet may connect at once.
 const handshakeTimeout = 30 * time.Second
+
+// connectionRoom returns how many connections the limit on open files leaves room for. The rest is
+// for the routes and the store, which stops if it cannot open a file.
+func connectionRoom() int {
+	const mostReserved = 1000
+	limit := openfiles.Limit()
+	return limit - min(limit/4, mostReserved)
+}
 
 // A natsServer is the embedded nats-server and the broker's own connections to it.
 type natsServer struct {

@@ -23,6 +23,7 @@ func newLabCommand(e *env) *cobra.Command {
 		spec    lab.Spec
 		noStart bool
 		shard   string
+		fixed   bool
 	)
 	cmd := &cobra.Command{
 		Use:   "lab [flags] [-- COMMAND...]",
@@ -45,7 +46,7 @@ MUSTER_LAB names the folder that holds the lab's files.`,
 			case noStart && len(args) > 0:
 				return errors.New("--no-start runs no command")
 			}
-			options := lab.Options{Agents: e.agents, Temporary: spec.Dir == ""}
+			options := lab.Options{Agents: e.agents, Temporary: spec.Dir == "", FixedFiles: fixed}
 			if shard != "" {
 				return lab.RunShard(cmd.Context(), spec.Dir, shard, options, os.Stdin, e.stdout)
 			}
@@ -91,6 +92,7 @@ MUSTER_LAB names the folder that holds the lab's files.`,
 	f.StringSliceVar(&spec.Agents, "agents", nil, "turn on these `AGENTS` beside rpcutil; they act on this real host")
 	f.StringVar(&spec.Dir, "dir", "", "keep the files in `DIR`, and start from those that are there")
 	f.BoolVar(&noStart, "no-start", false, "only write the files")
+	f.BoolVar(&fixed, "fixed-files", false, "do not look for changed facts, classes or agents, to save processor time")
 	f.StringVar(&shard, "shard", "", "run only share `I/N` of the nodes in --dir, and no broker, until stdin ends")
 	cmd.MarkFlagsMutuallyExclusive("nodes", "fleet")
 	return cmd

@@ -38,6 +38,8 @@ type Options struct {
 	// Unlocked skips locking the state directory. That saves a file descriptor where
 	// no other daemon can know the directory, as in a temporary lab.
 	Unlocked bool
+	// FixedFiles stops the node from looking for changed facts, classes and agents.
+	FixedFiles bool
 	// Observer, unless nil, is told how long requests and actions take.
 	Observer Observer
 	// Supervisor, unless nil, is shared with the other nodes of this process.
@@ -46,6 +48,9 @@ type Options struct {
 	OnConfig func(*config.Config)
 	// CheckBundle, unless nil, can refuse the configuration that a new bundle would bring.
 	CheckBundle func(*config.Config) error
+	// AwaitTurn, unless nil, can delay the work on each request, for the sake of the other nodes
+	// of this process.
+	AwaitTurn func()
 }
 
 // An Observer records durations for metrics. Its methods are called concurrently.
@@ -65,6 +70,7 @@ type Node struct {
 	journal   *journal.Journal
 	counters  counters
 	observer  Observer // Nil if nothing records durations.
+	awaitTurn func()   // Nil if the node has its process to itself.
 
 	supervisor *supervisor.Supervisor
 	// commandsDir holds a directory for each request that has a supervised command.
@@ -130,6 +136,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	n := &Node{
 		self: protocol.Target{Identity: config.Identity.Get(cfg), Instance: protocol.NewID()},
 		log:  opts.Log, started: time.Now(), factories: opts.Agents, observer: opts.Observer, onConfig: opts.OnConfig,
+		awaitTurn:   opts.AwaitTurn,
 		actionSlots: make(chan struct{}, maxActions),
 		workers:     workers{slots: make(chan struct{}, maxRequests), next: make(chan Incoming)},
 		fetches:     newFetchLimits(),
@@ -191,7 +198,7 @@ func Start(ctx context.Context, opts Options) (_ *Node, err error) {
 	if err := n.startLegacy(cfg); err != nil {
 		return nil, err
 	}
-	n.background.Go(n.poll)
+	n.background.Go(func() { n.poll(opts.FixedFiles) })
 	return n, nil
 }
 

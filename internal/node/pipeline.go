@@ -16,6 +16,9 @@ import (
 // Serve takes one request through the pipeline. It returns when the request has
 // been answered, or handed over for delivery.
 func (n *Node) Serve(in Incoming) {
+	if n.awaitTurn != nil {
+		n.awaitTurn()
+	}
 	c := n.acquireComponents()
 	if c == nil {
 		return

@@ -6,8 +6,8 @@ import (
 )
 
 // poll looks for changed facts, classes and agents, and prunes the journal, until the
-// node stops.
-func (n *Node) poll() {
+// node stops. With fixed, it does not look for changes.
+func (n *Node) poll(fixed bool) {
 	const pruneEvery = 8
 	tick := time.NewTicker(pollInterval)
 	defer tick.Stop()
@@ -17,7 +17,9 @@ func (n *Node) poll() {
 			return
 		case <-tick.C:
 		}
-		n.pollOnce()
+		if !fixed {
+			n.pollOnce()
+		}
 		n.resetIfRequested(n.actionCtx)
 		if round%catchUpEvery == 0 {
 			n.catchUpSoon()

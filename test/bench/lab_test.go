@@ -45,11 +45,12 @@ func writeLab(b *testing.B, nodes int, flags ...string) *fleettest.Fleet {
 }
 
 // startNodes returns the ids of the processes that run the nodes.
-func startNodes(b *testing.B, f *fleettest.Fleet) (pids []int) {
+func startNodes(b *testing.B, f *fleettest.Fleet, flags ...string) (pids []int) {
 	const perProcess = 5000
 	shards := (len(f.Names) + perProcess - 1) / perProcess
 	for i := 1; i <= shards; i++ {
 		cmd := f.Command("mcod", "lab", "--dir", f.Dir, "--shard", fmt.Sprintf("%d/%d", i, shards))
+		cmd.Args = append(cmd.Args, flags...)
 		startUntilEOF(b, cmd)
 		pids = append(pids, cmd.Process.Pid)
 	}

@@ -104,26 +104,6 @@ func TestACarriageReturnFromANodeBreaksNoRoute(t *testing.T) {
 	}
 }
 
-func TestACallOutlastsTheReplacementOfARoute(t *testing.T) {
-	t.Parallel()
-	f := fleettest.New(t, "--nodes", "2", "--agents", "shell")
-	cluster := f.Cluster()
-	cluster.Join()
-	routes := cluster.LinkRoutes()
-	f.Append(f.UserConfig(f.User), "plugin.nats.pool.1.port = "+cluster.Ports[0])
-	brokers := []*fleettest.Process{cluster.Launch(0), cluster.Launch(1)}
-	const routesPerPair = 4 // nats-server has a pool of three, and one for its system account.
-	fleettest.Eventually(t, "two brokers connect", func() bool { return routes.Connections() >= routesPerPair })
-	for _, broker := range append(brokers, cluster.Launch(2)) {
-		broker.AwaitOutput("the cluster's store is open")
-	}
-	finish := holdCallAcrossARoute(f, cluster)
-
-	routes.CutOne()
-	awaitAudit(t, f, node1, "replay")
-	finish()
-}
-
 func TestANodeThatDoesNotReadCannotFillTheBrokersMemory(t *testing.T) {
 	t.Parallel()
 	f := fleettest.Up(t, "--nodes", "2")

@@ -185,3 +185,26 @@ func TestLab(t *testing.T) {
 		t.Errorf("%d of 60 nodes were found", got)
 	}
 }
+
+func TestALabWithFixedFilesIgnoresAChangedFact(t *testing.T) {
+	t.Parallel()
+	f := fleettest.New(t, "--nodes", "2")
+	f.StartBroker()
+	for _, flags := range [][]string{{"--shard", "1/2", "--fixed-files"}, {"--shard", "2/2"}} {
+		cmd := f.Command("mcod", append([]string{"lab", "--dir", f.Dir}, flags...)...)
+		stdin, err := cmd.StdinPipe()
+		fleettest.Check(t, err)
+		defer stdin.Close()
+		fleettest.Start(t, cmd).AwaitOutput("have joined")
+	}
+	f.Append(f.NodeFile(node1, "facts.yaml"), "first: yes")
+	// By the time that node2 has noticed three changes in turn, node1 would have looked too.
+	for _, fact := range []string{"first", "second", "third"} {
+		f.Append(f.NodeFile(node2, "facts.yaml"), fact+": yes")
+		fleettest.Eventually(t, "node2 has the fact",
+			func() bool { return strings.Contains(f.MCO("find", "-F", fact+"=yes").Stdout, node2) })
+	}
+	if found := f.MCO("find", "-F", "first=yes").Expect(0).Stdout; strings.Contains(found, node1) {
+		t.Errorf("node1 has read its facts again:\n%s", found)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +29,8 @@ type Options struct {
 	Agents []agents.Factory
 	// Temporary says that no other process knows the lab's folder.
 	Temporary bool
+	// FixedFiles stops the nodes from looking for changed facts, classes and agents.
+	FixedFiles bool
 }
 
 // A Lab is running until Close.
@@ -39,6 +42,7 @@ type Lab struct {
 	shards  []*shard
 	// supervisor runs the commands of all the nodes.
 	supervisor supervisor.Supervisor
+	turnstile  sync.Mutex
 
 	mu      sync.Mutex
 	nodes   []*node.Node
@@ -129,7 +133,7 @@ func (l *Lab) startNode(ctx context.Context, identity string) error {
 	}
 	n, err := node.Start(ctx, node.Options{
 		Config: cfg, Log: log, Agents: l.options.Agents, Unlocked: l.options.Temporary, Supervisor: &l.supervisor,
-		OnConfig: output.SetLevel,
+		OnConfig: output.SetLevel, AwaitTurn: l.awaitTurn, FixedFiles: l.options.FixedFiles,
 	})
 	if err != nil {
 		return err
@@ -145,6 +149,15 @@ func (l *Lab) startNode(ctx context.Context, identity string) error {
 	case <-time.After(joinTimeout):
 		return fmt.Errorf("it did not join within %v%s", joinTimeout, l.lastLogLine(identity))
 	}
+}
+
+// awaitTurn lets the nodes start their requests one by one, each after whatever else is ready to
+// run. Otherwise a call to thousands of nodes would keep their pings waiting until it had ended,
+// and they would take their broker for hung.
+func (l *Lab) awaitTurn() {
+	l.turnstile.Lock()
+	defer l.turnstile.Unlock()
+	runtime.Gosched()
 }
 
 // lastLogLine returns the last line of the log that is about a node.

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+
+	"example.org/muster/internal/base/openfiles"
 )
 
 // reservedFiles is the number of file descriptors reserved for uses other than
@@ -16,7 +18,7 @@ const reservedFiles = 400
 // shardsFor returns how many child processes a lab needs to stay within the limit
 // on open files. It returns 0 if all nodes fit in this process.
 func shardsFor(nodes int, temporary bool) int {
-	room := max(openFileLimit()-reservedFiles, 100)
+	room := max(openfiles.Limit()-reservedFiles, 100)
 	perNode := 3 // Both ends of its connection, and its lock.
 	if temporary {
 		perNode = 2
@@ -45,7 +47,8 @@ func (l *Lab) startShards(ctx context.Context, count int) error {
 	}
 	joined := make(chan error, count)
 	for i := 1; i <= count; i++ {
-		cmd := exec.Command(self, "lab", "--dir", l.files.Dir, "--shard", fmt.Sprintf("%d/%d", i, count))
+		cmd := exec.Command(self, "lab", "--dir", l.files.Dir, "--shard", fmt.Sprintf("%d/%d", i, count),
+			fmt.Sprint("--fixed-files=", l.options.FixedFiles))
 		cmd.Stderr = os.Stderr
 		detach(cmd)
 		stdin, err := cmd.StdinPipe()

@@ -1,0 +1,80 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// nats-server closes a route that has left more than routeMaxPingsOut pings unanswered.
+const (
+	routePingInterval = 2 * time.Second
+	routeMaxPingsOut  = 3
+)
+
+// keepBusyRoutes keeps a route open for as long as something arrives on it.
+//
+// A route's pings and pongs wait behind its messages. So nats-server alone would close a route
+// that has a backlog of a few seconds, and lose the backlog. The clients would then send their
+// requests again, which makes a new backlog.
+func (b *Broker) keepBusyRoutes() error {
+	if b.cluster == nil {
+		return nil
+	}
+	b.every(routePingInterval/2, func(context.Context) {
+		if err := excuseLatePongs(b.server.Server); err != nil {
+			b.log.Error().Err(err).Msg("a busy route may be closed")
+		}
+	})
+	return nil
+}
+
+var errNoRouteAccess = errors.New("this build's nats-server does not let the broker see its routes' pings")
+
+// excuseLatePongs forgets all but one unanswered ping of each route that has lately received a
+// message or a ping. nats-server has no option for that, so this function uses its private fields.
+func excuseLatePongs(s *server.Server) error {
+	routes, err := routesOf(s)
+	if err != nil {
+		return err
+	}
+	for _, route := range routes {
+		mu := privateField[sync.RWMutex](route, "mu")
+		received, unanswered := privateField[time.Time](route, "lastIn"), privateField[int](route, "ping", "out")
+		if mu == nil || received == nil || unanswered == nil {
+			return errNoRouteAccess
+		}
+		mu.Lock()
+		if time.Since(*received) < routePingInterval {
+			*unanswered = min(*unanswered, 1)
+		}
+		mu.Unlock()
+	}
+	return nil
+}
+
+// routesOf returns nats-server's connections to the other brokers. Each broker has a pool of them,
+// and one more for the system account.
+func routesOf(s *server.Server) (routes []reflect.Value, err error) {
+	fields := reflect.ValueOf(s).Elem()
+	mu, pools, pinned := privateField[sync.RWMutex](fields, "mu"), fields.FieldByName("routes"), fields.FieldByName("accRoutes")
+	if mu == nil || pools.Kind() != reflect.Map || pinned.Kind() != reflect.Map {
+		return nil, errNoRouteAccess
+	}
+	mu.RLock()
+	defer mu.RUnlock()
+	for _, groups := range []reflect.Value{pools, pinned} {
+		for _, group := range groups.Seq2() {
+			for _, route := range group.Seq2() {
+				if !route.IsNil() { // A pool has gaps while it connects.
+					routes = append(routes, route.Elem())
+				}
+			}
+		}
+	}
+	return routes, nil
+}

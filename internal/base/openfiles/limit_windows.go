@@ -1,0 +1,4 @@
+package openfiles
+
+// Limit returns Windows' fixed limit on a process's handles.
+func Limit() int { return 1 << 24 }
