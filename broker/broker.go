@@ -179,7 +179,12 @@ func (b *Broker) start(ctx context.Context) (err error) {
 		return err
 	}
 	b.replica.started = time.Now()
+	// The broker makes all its own connections before it opens the store. By then, waiting nodes
+	// may have taken every place.
 	if b.fleetConn, err = b.server.connect(fleetAccount); err != nil {
+		return err
+	}
+	if b.mux.Bulk, err = b.server.connect(fleetAccount); err != nil {
 		return err
 	}
 	if b.brokersConn, err = b.server.connect(brokersAccount); err != nil {
@@ -222,11 +227,6 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	}
 	b.background(func(ctx context.Context) { b.watchStore(ctx, loginErr == nil) })
 	b.storeHealth.set("", false)
-	bulk, err := b.server.connect(fleetAccount)
-	if err != nil {
-		return err
-	}
-	b.mux.Bulk = bulk
 	if err := b.mux.Serve(b.ctx, b.fleetConn, b.server.ID(), b.peerLimiter); err != nil {
 		return err
 	}
@@ -248,7 +248,8 @@ func (b *Broker) serverOptions() *server.Options {
 	} else if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}
-	opts.MaxConn = min(config.BrokerMaxConnections.Get(b.cfg), connectionRoom())
+	room, _ := connectionRoom()
+	opts.MaxConn = min(config.BrokerMaxConnections.Get(b.cfg), room)
 	opts.TLSConfig = b.auth.handshakes.wrap(b.accessControl.TLS())
 	opts.ServerName += b.name()
 	if b.cluster != nil {

@@ -25,12 +25,13 @@ const (
 // handshakeTimeout is long because a whole fleet may connect at once.
 const handshakeTimeout = 30 * time.Second
 
-// connectionRoom returns how many connections the limit on open files leaves room for. The rest is
-// for the routes and the store, which stops if it cannot open a file.
-func connectionRoom() int {
-	const mostReserved = 1000
-	limit := openfiles.Limit()
-	return limit - min(limit/4, mostReserved)
+// connectionRoom returns how many connections the limit on open files leaves room for, and how many
+// of those nodes may take. The others are for callers, logins and the broker's own. The remaining
+// files are for the routes and the store, which stops if it cannot open one.
+func connectionRoom() (all, forNodes int) {
+	reserve := openfiles.Reserve()
+	forNodes = openfiles.Limit() - reserve
+	return forNodes + reserve/4, forNodes
 }
 
 // A natsServer is the embedded nats-server and the broker's own connections to it.

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"net"
 	"reflect"
 	"sync"
 	"time"
@@ -16,41 +17,43 @@ const (
 	routeMaxPingsOut  = 3
 )
 
-// keepBusyRoutes keeps a route open for as long as something arrives on it.
+// keepBusyRoutes keeps a route open for as long as messages or pings arrive on it.
 //
-// A route's pings and pongs wait behind its messages. So nats-server alone would close a route
-// that has a backlog of a few seconds, and lose the backlog. The clients would then send their
-// requests again, which makes a new backlog.
+// A route's pings and pongs wait behind its messages, and up to 64 MiB of those share one write
+// deadline. So nats-server alone would close a route that has a backlog of some seconds, and lose
+// the backlog. The clients would then send their requests again, which makes a new backlog.
 func (b *Broker) keepBusyRoutes() error {
 	if b.cluster == nil {
 		return nil
 	}
 	b.every(routePingInterval/2, func(context.Context) {
-		if err := excuseLatePongs(b.server.Server); err != nil {
+		if err := extendLiveRoutes(b.server.Server); err != nil {
 			b.log.Error().Err(err).Msg("a busy route may be closed")
 		}
 	})
 	return nil
 }
 
-var errNoRouteAccess = errors.New("this build's nats-server does not let the broker see its routes' pings")
+var errNoRouteAccess = errors.New("this build's nats-server does not let the broker reach its routes")
 
-// excuseLatePongs forgets all but one unanswered ping of each route that has lately received a
-// message or a ping. nats-server has no option for that, so this function uses its private fields.
-func excuseLatePongs(s *server.Server) error {
+// extendLiveRoutes gives more time to each route that has lately received a message or a ping: it
+// forgets all but one unanswered ping, and moves the write deadline. nats-server has no option for
+// that, so this function uses its private fields.
+func extendLiveRoutes(s *server.Server) error {
 	routes, err := routesOf(s)
 	if err != nil {
 		return err
 	}
 	for _, route := range routes {
-		mu := privateField[sync.RWMutex](route, "mu")
+		mu, socket := privateField[sync.RWMutex](route, "mu"), privateField[net.Conn](route, "nc")
 		received, unanswered := privateField[time.Time](route, "lastIn"), privateField[int](route, "ping", "out")
-		if mu == nil || received == nil || unanswered == nil {
+		if mu == nil || socket == nil || received == nil || unanswered == nil {
 			return errNoRouteAccess
 		}
 		mu.Lock()
-		if time.Since(*received) < routePingInterval {
+		if *socket != nil && time.Since(*received) < routePingInterval {
 			*unanswered = min(*unanswered, 1)
+			_ = (*socket).SetWriteDeadline(time.Now().Add(writeTimeout)) // This fails only if it has closed.
 		}
 		mu.Unlock()
 	}
@@ -61,7 +64,8 @@ func excuseLatePongs(s *server.Server) error {
 // and one more for the system account.
 func routesOf(s *server.Server) (routes []reflect.Value, err error) {
 	fields := reflect.ValueOf(s).Elem()
-	mu, pools, pinned := privateField[sync.RWMutex](fields, "mu"), fields.FieldByName("routes"), fields.FieldByName("accRoutes")
+	mu := privateField[sync.RWMutex](fields, "mu")
+	pools, pinned := fields.FieldByName("routes"), fields.FieldByName("accRoutes")
 	if mu == nil || pools.Kind() != reflect.Map || pinned.Kind() != reflect.Map {
 		return nil, errNoRouteAccess
 	}

@@ -3,6 +3,7 @@
 package delivery_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +14,7 @@ import (
 
 // startLinkedPair starts two brokers of a cluster, and returns the link between them. The
 // operator uses the first.
-func startLinkedPair(f *fleettest.Fleet) (*fleettest.Cluster, *fleettest.Link, []*fleettest.Process) {
+func startLinkedPair(t *testing.T, f *fleettest.Fleet) (*fleettest.Cluster, *fleettest.Link, []*fleettest.Process) {
 	cluster := f.Cluster()
 	cluster.Join()
 	routes := cluster.LinkRoutes()
@@ -22,13 +23,16 @@ func startLinkedPair(f *fleettest.Fleet) (*fleettest.Cluster, *fleettest.Link, [
 	for _, broker := range brokers {
 		broker.AwaitOutput("in touch with another broker")
 	}
+	const routesPerPair = 4 // nats-server has a pool of three, and one for its system account.
+	fleettest.Eventually(t, "two brokers connect", func() bool { return routes.Connections() >= routesPerPair })
 	return cluster, routes, brokers
 }
 
 // startLinkedCluster adds the third broker to such a pair.
-func startLinkedCluster(t *testing.T) (*fleettest.Fleet, *fleettest.Cluster, *fleettest.Link) {
+func startLinkedCluster(t *testing.T, settings ...string) (*fleettest.Fleet, *fleettest.Cluster, *fleettest.Link) {
 	f := fleettest.New(t, "--nodes", "2", "--agents", "shell")
-	cluster, routes, brokers := startLinkedPair(f)
+	f.Append(f.BrokerConfig(), settings...)
+	cluster, routes, brokers := startLinkedPair(t, f)
 	for _, broker := range append(brokers, cluster.Launch(2)) {
 		broker.AwaitOutput("the cluster's store is open")
 	}
@@ -45,25 +49,27 @@ func TestACallOutlastsTheReplacementOfARoute(t *testing.T) {
 	finish()
 }
 
-// The result needs at least 12 s to cross, and the brokers' pings wait behind it.
+// The result needs 37 s to cross, which is longer than a broker waits for a pong or a write.
 func TestABusyRouteStaysOpen(t *testing.T) {
 	t.Parallel()
-	f, cluster, routes := startLinkedCluster(t)
+	const size = 11_000_000
+	// The record is too small for the result, which therefore crosses only once.
+	f, cluster, routes := startLinkedCluster(t, "broker.jobs.max_size = 1M")
 	f.Append(f.NodeFile(node1, "server.cfg"), "plugin.nats.pool.1.port = "+cluster.Ports[1])
 	f.StartNode(node1)
 	f.AwaitOnline(node1)
 
 	before := routes.Connections()
-	routes.SetRate(250_000)
-	result := f.MCO("rpc", "shell", "run", `command=head -c 3000000 /dev/zero | tr '\0' x`, "-I", node1, "--json")
+	routes.SetRate(300_000)
+	result := f.MCO("rpc", "shell", "run", fmt.Sprintf(`command=head -c %d /dev/zero | tr '\0' x`, size), "-I", node1, "--json")
 	result.Expect(0).ExpectOutcomes(outcomes{node1: client.OK})
-	if !strings.Contains(result.Stdout, strings.Repeat("x", 3_000_000)) {
+	if !strings.Contains(result.Stdout, strings.Repeat("x", size)) {
 		t.Error("the output is not whole")
 	}
 	if replaced := routes.Connections() - before; replaced > 0 {
 		t.Errorf("%d routes were replaced", replaced)
 	}
-	if routes.Delivered(fleettest.Upstream)+routes.Delivered(fleettest.Downstream) < 3_000_000 {
+	if routes.Delivered(fleettest.Upstream)+routes.Delivered(fleettest.Downstream) < size {
 		t.Error("the result did not cross the link")
 	}
 }
@@ -75,7 +81,7 @@ func TestASilentRouteIsClosed(t *testing.T) {
 			t.Parallel()
 			f := fleettest.New(t, "--nodes", "1")
 			f.Append(f.BrokerConfig(), "loglevel = debug")
-			_, routes, brokers := startLinkedPair(f)
+			_, routes, brokers := startLinkedPair(t, f)
 			routes.Stall(direction)
 			fleettest.Eventually(t, "a broker closes a route", func() bool {
 				return slices.ContainsFunc(brokers, func(p *fleettest.Process) bool {

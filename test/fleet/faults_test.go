@@ -184,6 +184,8 @@ func TestLab(t *testing.T) {
 	if got := strings.Count(r.Stdout, ".lab\n"); got != 60 {
 		t.Errorf("%d of 60 nodes were found", got)
 	}
+	f.Run("mcod", "lab", "--nodes", "1", "--", "sh", "-c", "ulimit -n 80; mcod lab --nodes 61 -- mco find").
+		Expect(1, "room for 60 nodes, not 61")
 }
 
 func TestALabWithFixedFilesIgnoresAChangedFact(t *testing.T) {

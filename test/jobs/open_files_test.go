@@ -4,6 +4,7 @@ package jobs_test
 
 import (
 	"bufio"
+	"fmt"
 	"net"
 	"strconv"
 	"strings"
@@ -14,13 +15,18 @@ import (
 	"example.org/muster/internal/testkit/fleettest"
 )
 
+// startLimitedBroker starts the broker with a limit on its open files.
+func startLimitedBroker(t *testing.T, f *fleettest.Fleet, limit int) {
+	cmd := f.Command("mcod", "broker", "--config", f.BrokerConfig())
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(limit)}, cmd.Args...)
+	f.Broker = fleettest.Start(t, cmd)
+}
+
 func TestConnectionsLeaveOpenFilesForTheStore(t *testing.T) {
 	t.Parallel()
 	const limit = 600
 	f := fleettest.New(t, "--nodes", "1", "--agents", "shell")
-	cmd := f.Command("mcod", "broker", "--config", f.BrokerConfig())
-	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(limit)}, cmd.Args...)
-	f.Broker = fleettest.Start(t, cmd)
+	startLimitedBroker(t, f, limit)
 	f.StartNode(one)
 	f.AwaitOnline(one)
 	m, c := f.Mark(), f.Client()
@@ -49,4 +55,21 @@ func TestConnectionsLeaveOpenFilesForTheStore(t *testing.T) {
 	if log := f.Broker.Stdout() + f.Broker.Stderr(); strings.Contains(log, "too many open files") {
 		t.Errorf("the broker ran out of files:\n%s", log)
 	}
+}
+
+func TestABrokerWithTooManyNodesServesCallersAndRestarts(t *testing.T) {
+	t.Parallel()
+	const limit, room = 400, 300
+	f := fleettest.New(t, "--nodes", "380")
+	f.StartBroker()
+	nodes := f.Command("mcod", "lab", "--dir", f.Dir, "--shard", "1/1")
+	stdin, err := nodes.StdinPipe()
+	fleettest.Check(t, err)
+	defer stdin.Close()
+	fleettest.Start(t, nodes).AwaitOutput("have joined")
+
+	f.Broker.Stop()
+	startLimitedBroker(t, f, limit)
+	f.Broker.AwaitOutput(fmt.Sprintf("leaves room for only %d connections", room))
+	fleettest.Eventually(t, "a caller is served", func() bool { return f.MCO("jobs", "list").Code == 0 })
 }

@@ -1,6 +1,5 @@
 //go:build !windows
 
-// Package openfiles tells how many files and sockets this process may have open.
 package openfiles
 
 import "syscall"

@@ -17,6 +17,7 @@ import (
 	"example.org/muster/agents"
 	"example.org/muster/broker"
 	"example.org/muster/internal/agent/supervisor"
+	"example.org/muster/internal/base/openfiles"
 	"example.org/muster/internal/base/textfile"
 	"example.org/muster/internal/config"
 	"example.org/muster/internal/data/secrets"
@@ -59,6 +60,10 @@ const (
 // Start starts the broker and the nodes, and returns once every node has joined.
 // Their console logs go to lab.log.
 func Start(ctx context.Context, files *Files, options Options) (_ *Lab, err error) {
+	if most := openfiles.Limit() - openfiles.Reserve(); len(files.Nodes) > most {
+		return nil, fmt.Errorf("the limit on open files leaves the broker room for %d nodes, not %d; raise it with ulimit -n",
+			most, len(files.Nodes))
+	}
 	l, err := open(files, options)
 	if err != nil {
 		return nil, err
