@@ -170,6 +170,8 @@ func explainDialError(err error) error {
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
 		return fmt.Errorf("it refused these credentials, and its log says why (%w)", err)
+	case strings.Contains(err.Error(), "remote error: tls: internal error"):
+		return fmt.Errorf("it may be starting, or too busy for another connection (%w)", err)
 	case strings.Contains(err.Error(), "remote error: tls:"):
 		return fmt.Errorf("it refused this end's certificate (%w)", err)
 	case errors.As(err, &op) && op.Op == "dial":

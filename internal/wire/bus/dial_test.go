@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"io"
 	"net"
 	"strings"
@@ -35,6 +36,19 @@ func relay(t *testing.T, to string, edit *strings.Replacer) (address string) {
 		_, _ = io.Copy(far, near)
 	}()
 	return listener.Addr().String()
+}
+
+// A broker's limit on handshakes refuses a connection in this way.
+func TestABusyServerIsNotSaidToRefuseTheCertificate(t *testing.T) {
+	near, far := net.Pipe()
+	defer near.Close()
+	defer far.Close()
+	busy := func(*tls.ClientHelloInfo) (*tls.Config, error) { return nil, errors.New("busy") }
+	go func() { _ = tls.Server(far, &tls.Config{GetConfigForClient: busy}).HandshakeContext(t.Context()) }()
+	err := explainDialError(tls.Client(near, &tls.Config{ServerName: "broker"}).HandshakeContext(t.Context()))
+	if text := err.Error(); !strings.Contains(text, "too busy") || strings.Contains(text, "certificate") {
+		t.Error(text)
+	}
 }
 
 // A node that mistook its broker for a stock server would fetch no revocation lists.
