@@ -156,7 +156,7 @@ func (a *authenticator) admit(c server.ClientAuthentication) (*connection, error
 	if p := grant.Peer; p.Kind == protocol.KindNode && a.nodes[p.Name].open >= maxConnectionsPerNode {
 		return nil, fmt.Errorf("%s already has %d connections to this broker", p.Name, maxConnectionsPerNode)
 	}
-	if _, room := connectionRoom(); grant.Peer.Kind != protocol.KindCaller && len(a.conns) >= room {
+	if _, room := connectionRoom(); grant.Peer.Kind == protocol.KindNode && len(a.conns) >= room {
 		return nil, fmt.Errorf("the broker's limit on open files leaves room for only %d connections", room)
 	}
 	a.conns[conn.id] = conn

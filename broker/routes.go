@@ -17,6 +17,10 @@ const (
 	routeMaxPingsOut  = 3
 )
 
+// maxRouteBacklog is the bytes of a route's backlog from which it gets no more time. nats-server
+// limits the backlog of a client, but not that of a route.
+const maxRouteBacklog = 256 << 20
+
 // keepBusyRoutes keeps a route open for as long as messages or pings arrive on it.
 //
 // A route's pings and pongs wait behind its messages, and up to 64 MiB of those share one write
@@ -47,11 +51,12 @@ func extendLiveRoutes(s *server.Server) error {
 	for _, route := range routes {
 		mu, socket := privateField[sync.RWMutex](route, "mu"), privateField[net.Conn](route, "nc")
 		received, unanswered := privateField[time.Time](route, "lastIn"), privateField[int](route, "ping", "out")
-		if mu == nil || socket == nil || received == nil || unanswered == nil {
+		backlog := privateField[int64](route, "out", "pb")
+		if mu == nil || socket == nil || received == nil || unanswered == nil || backlog == nil {
 			return errNoRouteAccess
 		}
 		mu.Lock()
-		if *socket != nil && time.Since(*received) < routePingInterval {
+		if *socket != nil && time.Since(*received) < routePingInterval && *backlog < maxRouteBacklog {
 			*unanswered = min(*unanswered, 1)
 			_ = (*socket).SetWriteDeadline(time.Now().Add(writeTimeout)) // This fails only if it has closed.
 		}

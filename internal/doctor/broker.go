@@ -95,6 +95,8 @@ func diagnose(err error) (check, fix string) {
 		return "tls", "check this host's clock, then " + renewBroker
 	case errors.Is(err, nats.ErrSecureConnWanted):
 		return "tls", "set broker.tls.cert and broker.tls.key on the broker"
+	case errors.Is(err, bus.ErrBusy):
+		return "broker", "try again in a minute, and read that broker's log"
 	case errors.Is(err, nats.ErrAuthorization), strings.Contains(err.Error(), "remote error: tls:"):
 		return "login", "see that the password is right, " +
 			"or that the certificate is from a CA that the broker names and is neither expired nor revoked"

@@ -61,8 +61,8 @@ const (
 // Their console logs go to lab.log.
 func Start(ctx context.Context, files *Files, options Options) (_ *Lab, err error) {
 	if most := openfiles.Limit() - openfiles.Reserve(); len(files.Nodes) > most {
-		return nil, fmt.Errorf("the limit on open files leaves the broker room for %d nodes, not %d; raise it with ulimit -n",
-			most, len(files.Nodes))
+		return nil, fmt.Errorf("the limit on open files leaves the broker room for %d nodes, not %d; "+
+			"root can raise it with ulimit -Hn", most, len(files.Nodes))
 	}
 	l, err := open(files, options)
 	if err != nil {

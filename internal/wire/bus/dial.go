@@ -163,6 +163,9 @@ func (o *Options) report(err error) {
 	}
 }
 
+// ErrBusy says that a server has declined a TLS handshake before it saw any certificate.
+var ErrBusy = errors.New("it may be starting, or too busy for another connection")
+
 // explainDialError drops the parts of an error that repeat the address, and says what a
 // refusal usually means.
 func explainDialError(err error) error {
@@ -171,7 +174,7 @@ func explainDialError(err error) error {
 	case errors.Is(err, nats.ErrAuthorization):
 		return fmt.Errorf("it refused these credentials, and its log says why (%w)", err)
 	case strings.Contains(err.Error(), "remote error: tls: internal error"):
-		return fmt.Errorf("it may be starting, or too busy for another connection (%w)", err)
+		return fmt.Errorf("%w (%w)", ErrBusy, err)
 	case strings.Contains(err.Error(), "remote error: tls:"):
 		return fmt.Errorf("it refused this end's certificate (%w)", err)
 	case errors.As(err, &op) && op.Op == "dial":

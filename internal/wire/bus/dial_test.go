@@ -46,8 +46,8 @@ func TestABusyServerIsNotSaidToRefuseTheCertificate(t *testing.T) {
 	busy := func(*tls.ClientHelloInfo) (*tls.Config, error) { return nil, errors.New("busy") }
 	go func() { _ = tls.Server(far, &tls.Config{GetConfigForClient: busy}).HandshakeContext(t.Context()) }()
 	err := explainDialError(tls.Client(near, &tls.Config{ServerName: "broker"}).HandshakeContext(t.Context()))
-	if text := err.Error(); !strings.Contains(text, "too busy") || strings.Contains(text, "certificate") {
-		t.Error(text)
+	if !errors.Is(err, ErrBusy) || strings.Contains(err.Error(), "certificate") {
+		t.Error(err)
 	}
 }
 
