@@ -34,6 +34,8 @@ type authenticator struct {
 	readyOnce  sync.Once
 	closed     atomic.Bool
 
+	roomForNodes int // No node is admitted once there are so many connections.
+
 	mu    sync.Mutex
 	conns map[uint64]*connection
 	nodes map[string]nodeConnections
@@ -45,6 +47,7 @@ const maxConnectionsPerNode = 4
 
 func newAuthenticator(accessControl *access.Controller, log zerolog.Logger) *authenticator {
 	ready := make(chan struct{})
+	_, roomForNodes := connectionRoom()
 	return &authenticator{
 		accessControl: accessControl,
 		log:           log,
@@ -53,6 +56,7 @@ func newAuthenticator(accessControl *access.Controller, log zerolog.Logger) *aut
 		backupSecret:  rand.Text(),
 		handshakes:    newHandshakeLimiter(ready),
 		ready:         ready,
+		roomForNodes:  roomForNodes,
 		conns:         map[uint64]*connection{},
 		nodes:         map[string]nodeConnections{},
 	}
@@ -156,8 +160,8 @@ func (a *authenticator) admit(c server.ClientAuthentication) (*connection, error
 	if p := grant.Peer; p.Kind == protocol.KindNode && a.nodes[p.Name].open >= maxConnectionsPerNode {
 		return nil, fmt.Errorf("%s already has %d connections to this broker", p.Name, maxConnectionsPerNode)
 	}
-	if _, room := connectionRoom(); grant.Peer.Kind == protocol.KindNode && len(a.conns) >= room {
-		return nil, fmt.Errorf("the broker's limit on open files leaves room for only %d connections", room)
+	if grant.Peer.Kind == protocol.KindNode && len(a.conns) >= a.roomForNodes {
+		return nil, fmt.Errorf("the broker's limit on open files leaves room for only %d connections", a.roomForNodes)
 	}
 	a.conns[conn.id] = conn
 	a.count(conn, +1)

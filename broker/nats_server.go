@@ -29,8 +29,7 @@ const handshakeTimeout = 30 * time.Second
 // of those nodes may take. The others are for callers, logins and the broker's own. The remaining
 // files are for the routes and the store, which stops if it cannot open one.
 func connectionRoom() (all, forNodes int) {
-	reserve := openfiles.Reserve()
-	forNodes = openfiles.Limit() - reserve
+	forNodes, reserve := openfiles.Split()
 	return forNodes + reserve/4, forNodes
 }
 

@@ -1,5 +1,9 @@
 // Package openfiles tells how many files and sockets this process may have open.
 package openfiles
 
-// Reserve returns how much of the limit a server should keep from its many connections.
-func Reserve() int { return min(Limit()/4, 500) }
+// Split divides the limit into the room for a server's many connections, and a reserve for the rest.
+func Split() (room, reserve int) {
+	limit := Limit()
+	reserve = min(limit/4, 500)
+	return limit - reserve, reserve
+}

@@ -60,7 +60,7 @@ const (
 // Start starts the broker and the nodes, and returns once every node has joined.
 // Their console logs go to lab.log.
 func Start(ctx context.Context, files *Files, options Options) (_ *Lab, err error) {
-	if most := openfiles.Limit() - openfiles.Reserve(); len(files.Nodes) > most {
+	if most, _ := openfiles.Split(); len(files.Nodes) > most {
 		return nil, fmt.Errorf("the limit on open files leaves the broker room for %d nodes, not %d; "+
 			"root can raise it with ulimit -Hn", most, len(files.Nodes))
 	}
