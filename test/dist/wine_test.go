@@ -49,10 +49,12 @@ func newWindows(t *testing.T) windows {
 func (w windows) file(path string) string { return filepath.Join(w.prefix, "drive_c", path) }
 
 func (w windows) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(args[0], args[1:]...)
+	// Wine needs the address 0x7ffe0000, and fails to start about once in a few thousand times
+	// because Linux has put the heap there. Without randomization, the heap stays well below it.
+	cmd := exec.Command("setarch", append([]string{"--addr-no-randomize"}, args...)...)
 	// Without these overrides Wine offers to download Mono and Gecko.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(w.prefix), "LANG=C.UTF-8",
-		"WINEPREFIX=" + w.prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe="}
+		"WINEPREFIX=" + w.prefix, "WINEDEBUG=-all,err+virtual", "WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe="}
 	return cmd
 }
 
