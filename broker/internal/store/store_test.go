@@ -93,6 +93,30 @@ func TestLargeValuesLeaveNothingBehind(t *testing.T) {
 	}
 }
 
+func TestAConflictLeavesNoPartsBehind(t *testing.T) {
+	t.Parallel()
+	b, ctx, value := bucket[[]byte](t), t.Context(), make([]byte, 2*partSize)
+	expectOneCopy := func(after string) {
+		t.Helper()
+		if used := must(b.Size(ctx)); used > int64(len(value))+4096 || !bytes.Equal(must(b.Get(ctx, "a")).Value, value) {
+			t.Errorf("after %s, a value of %d bytes has changed or takes %d", after, len(value), used)
+		}
+	}
+	first := must(b.Create(ctx, "a", value))
+	must(b.Update(ctx, "a", value, first))
+	for _, revision := range []uint64{0, first} {
+		if _, err := b.Update(ctx, "a", value, revision); !errors.Is(err, ErrConflict) {
+			t.Errorf("at revision %d, got %v", revision, err)
+		}
+		expectOneCopy("a conflict")
+	}
+	if err := b.Delete(ctx, "a"); err != nil {
+		t.Fatal(err)
+	}
+	must(b.Create(ctx, "a", value))
+	expectOneCopy("creating a deleted key")
+}
+
 func TestWatch(t *testing.T) {
 	t.Parallel()
 	b := bucket[string](t)

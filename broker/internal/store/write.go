@@ -63,6 +63,9 @@ func (st *stream) put(ctx context.Context, key string, value []byte, revision *u
 	if old, err := st.last(ctx, msg.Subject, false); err == nil {
 		replaced = old.revision
 	}
+	if revision != nil && replaced > *revision {
+		return 0, ErrConflict // Parts that were written first would stay.
+	}
 	for part := range slices.Chunk(value, partSize) {
 		at, err := st.publish(ctx, &nats.Msg{Subject: st.partSubject(key, id, count), Data: part}, nil)
 		if err != nil {
