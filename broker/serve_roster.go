@@ -26,6 +26,7 @@ func (b *Broker) serveRoster() error {
 		opts.Cluster = &roster.Cluster{
 			Conn:      b.brokersConn,
 			Server:    b.server.ID(),
+			Members:   b.members(),
 			Routes:    b.server.newestRoutes,
 			NamesFile: b.state.path(namesFile),
 		}

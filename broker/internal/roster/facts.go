@@ -13,7 +13,7 @@ func (r *Roster) Facts(ctx context.Context, q *protocol.FactsQuery) (page protoc
 	if len(q.Paths) > protocol.MaxFactPaths {
 		return page, fmt.Errorf("at most %d facts can be named", protocol.MaxFactPaths)
 	}
-	r.awaitLoad(ctx)
+	r.awaitStart(ctx)
 	r.mu.Lock()
 	all := r.all()
 	r.mu.Unlock()

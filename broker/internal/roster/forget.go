@@ -12,7 +12,7 @@ func (r *Roster) Forget(ctx context.Context, names []string) (done protocol.Forg
 	if err := r.Store.Check(); err != nil {
 		return done, err
 	}
-	r.awaitLoad(ctx)
+	r.awaitStart(ctx)
 	if err := r.CheckLoaded(); err != nil {
 		return done, err
 	}

@@ -18,6 +18,8 @@ type Cluster struct {
 	Conn *nats.Conn
 	// Server is this broker's id, which is new at each start.
 	Server string
+	// Members is the number of brokers, this one included.
+	Members int
 	// Routes maps the id of each broker that this one has a route to, to a number that
 	// changes when one of those routes is replaced.
 	Routes func() map[string]uint64
@@ -95,6 +97,22 @@ func (r *Roster) PeerServers() []string {
 	r.lockAndExpire()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Keys(r.gossip.peers))
+}
+
+// hasAllSnapshots reports whether this broker knows the sessions of every other one.
+func (r *Roster) hasAllSnapshots() bool {
+	if r.Cluster == nil {
+		return true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := 1
+	for _, p := range r.gossip.peers {
+		if p.inSync && p.inSnapshot == nil {
+			known++
+		}
+	}
+	return known >= r.Cluster.Members
 }
 
 // IsCoordinator reports whether this broker should do the tasks that only one

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.org/muster/broker/internal/store"
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -148,14 +149,12 @@ func (r *Roster) CheckLoaded() error {
 	return nil
 }
 
-// awaitLoad gives a broker that has just joined a cluster time to read the store.
-func (r *Roster) awaitLoad(ctx context.Context) {
-	if r.isLoaded() {
-		return
-	}
-	select {
-	case <-r.loaded:
-	case <-ctx.Done():
-	case <-time.After(time.Until(r.started.Add(reconnectGrace))):
+// awaitStart gives a broker that has just joined a cluster time to read the store, and to hear from
+// the other brokers, which alone know of their ephemeral nodes.
+func (r *Roster) awaitStart(ctx context.Context) {
+	for time.Since(r.started) < reconnectGrace && !(r.isLoaded() && r.hasAllSnapshots()) {
+		if !retry.Sleep(ctx, queryPoll) {
+			return
+		}
 	}
 }

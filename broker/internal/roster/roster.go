@@ -69,6 +69,8 @@ type node struct {
 	seen     protocol.Millis
 	grace    *gracePeriod    // Nil once it has connected.
 	stored   protocol.Digest // Of the record in the store; zero if there is none.
+	// unreadable is set if the fetched record could not be decoded, so that no query waits for it.
+	unreadable bool
 }
 
 // New declares the roster's buckets. See Load and Run.

@@ -24,6 +24,9 @@ const (
 	maxDescribed = 64 << 20
 )
 
+// queryPoll is how often a query that has to wait looks again.
+const queryPoll = 10 * time.Millisecond
+
 // A match is a selected node. Its node is nil for a name that is not in the roster.
 type match struct {
 	identity  string
@@ -37,6 +40,7 @@ type search struct {
 	*protocol.Query
 	whole, byName *filter.Filter
 	loaded        bool
+	unfetched     map[*node]bool // Connected nodes whose registrations did not arrive in time.
 }
 
 // test reports whether a node, which is nil if the roster lacks it, is selected.
@@ -55,9 +59,9 @@ func (s *search) test(identity string, n *node) (match, bool, error) {
 		}
 		n = nil
 	}
-	// Until the store is read, a node whose registration is unknown might match. It
-	// is safer to report it than to leave it out.
-	if len(s.Names) == 0 && (n == nil || s.loaded) {
+	// A node whose registration is yet to be read or fetched might match. It is safer
+	// to report it than to leave it out.
+	if len(s.Names) == 0 && (n == nil || s.loaded && !s.unfetched[n]) {
 		return match{}, false, nil
 	}
 	verdict, err := s.byName.Match(&filter.Node{Identity: identity})
@@ -144,7 +148,8 @@ func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Ro
 	if s.byName, err = filter.Parse(filter.Spec{Identities: q.Filter.Identities}); err != nil {
 		return sel, err
 	}
-	r.awaitLoad(ctx)
+	r.awaitStart(ctx)
+	s.unfetched = r.awaitFetches(ctx, q.Names)
 	r.lockAndExpire()
 	all := r.all()
 	s.loaded = r.isLoaded()

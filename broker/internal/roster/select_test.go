@@ -2,9 +2,11 @@ package roster
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"example.org/muster/broker/internal/store"
+	"example.org/muster/filter"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -33,4 +35,58 @@ func TestAConnectedNodeIsAwaitedUntilItCanBeDescribed(t *testing.T) {
 
 	r.register(n, reg, map[protocol.Digest][]byte{protocol.Sum(text): text})
 	expect("with both", true, false, 1)
+}
+
+// The store has no ephemeral or new node, so another broker knows only its name at first.
+func TestAFilterWaitsForAConnectedNodesRegistration(t *testing.T) {
+	web, db := filter.Spec{Classes: []string{"web"}}, filter.Spec{Classes: []string{"db"}}
+	fetch := func(r *Roster, n *node) {
+		r.register(n, newRegistration(n.identity, record{Registration: protocol.Registration{Classes: web.Classes}}), nil)
+	}
+	arrive := func(r *Roster, identity string) *node {
+		n := r.connectedNode(identity)
+		r.attach(n, &session{Identity: identity, Instance: protocol.NewID(), via: &peer{}})
+		return n
+	}
+	nothing := func(*Roster, *node) {}
+	for name, c := range map[string]struct {
+		filter    filter.Spec
+		meanwhile func(*Roster, *node)
+		want      string
+	}{
+		"it matches":        {web, fetch, "a"},
+		"it does not match": {db, fetch, ""},
+		"it leaves": {web, func(r *Roster, n *node) {
+			r.detach(n, func(session) bool { return true })
+			r.removeIfUnlisted(n)
+		}, ""},
+		"another arrives":       {web, func(r *Roster, n *node) { fetch(r, n); arrive(r, "b") }, "a"},
+		"it is unreadable":      {web, func(_ *Roster, n *node) { n.unreadable = true }, ""},
+		"the fetch takes long":  {db, nothing, "a:awaited"},
+		"its name is ruled out": {filter.Spec{Identities: []string{"b"}}, nothing, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := New(Options{Store: &store.Store{}})
+				close(r.loaded)
+				n := arrive(r, "a")
+				time.AfterFunc(maxFetchWait/2, func() {
+					r.mu.Lock()
+					defer r.mu.Unlock()
+					c.meanwhile(r, n)
+				})
+				found, err := r.Select(t.Context(), &protocol.Query{Filter: c.filter})
+				got := ""
+				for _, e := range found.Nodes {
+					got += e.Identity
+					if e.Awaited {
+						got += ":awaited"
+					}
+				}
+				if err != nil || got != c.want {
+					t.Errorf("got %q, %v; want %q", got, err, c.want)
+				}
+			})
+		})
+	}
 }

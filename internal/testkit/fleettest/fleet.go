@@ -169,6 +169,15 @@ func (f *Fleet) StartNode(identity string) *Process {
 	return f.Nodes[identity]
 }
 
+// StartShard starts one of a lab's processes of many nodes, such as "1/2".
+func (f *Fleet) StartShard(shard string, flags ...string) *Process {
+	f.t.Helper()
+	cmd := f.Command("mcod", append([]string{"lab", "--dir", f.Dir, "--shard", shard}, flags...)...)
+	_, err := cmd.StdinPipe() // It runs for as long as its input is open.
+	Check(f.t, err)
+	return Start(f.t, cmd)
+}
+
 // StartAll starts the broker and every node, and waits until all have joined.
 func (f *Fleet) StartAll() {
 	f.t.Helper()
