@@ -78,11 +78,7 @@ func TestJobOutputFollowsUntilScrolledInBrowser(t *testing.T) {
 func TestLargeJobIsFollowedAcrossBrokerRestartInBrowser(t *testing.T) {
 	f := fleettest.New(t, "--nodes", "50", "--agents", "shell")
 	f.StartBroker()
-	lab := f.Command("mcod", "lab", "--dir", f.Dir, "--shard", "1/1")
-	stdin, err := lab.StdinPipe()
-	fleettest.Check(t, err)
-	defer stdin.Close()
-	fleettest.Start(t, lab)
+	f.StartShard("1/1")
 	f.AwaitOnline(f.Names...)
 	g := newGate(t)
 	// The first five commands wait, and then fail.

@@ -192,13 +192,8 @@ func TestALabWithFixedFilesIgnoresAChangedFact(t *testing.T) {
 	t.Parallel()
 	f := fleettest.New(t, "--nodes", "2")
 	f.StartBroker()
-	for _, flags := range [][]string{{"--shard", "1/2", "--fixed-files"}, {"--shard", "2/2"}} {
-		cmd := f.Command("mcod", append([]string{"lab", "--dir", f.Dir}, flags...)...)
-		stdin, err := cmd.StdinPipe()
-		fleettest.Check(t, err)
-		defer stdin.Close()
-		fleettest.Start(t, cmd).AwaitOutput("have joined")
-	}
+	f.StartShard("1/2", "--fixed-files").AwaitOutput("have joined")
+	f.StartShard("2/2").AwaitOutput("have joined")
 	f.Append(f.NodeFile(node1, "facts.yaml"), "first: yes")
 	// By the time that node2 has noticed three changes in turn, node1 would have looked too.
 	for _, fact := range []string{"first", "second", "third"} {

@@ -44,11 +44,7 @@ func TestDetachedCallReachesEveryNodeThoughTheBrokerIsKilled(t *testing.T) {
 	f := fleettest.New(t, "--nodes", strconv.Itoa(nodes))
 	f.Append(f.UserConfig(f.User), "connection_timeout = 60") // The whole fleet reconnects before mco.
 	f.StartBroker()
-	lab := f.Command("mcod", "lab", "--dir", f.Dir, "--shard", "1/1")
-	stdin, err := lab.StdinPipe()
-	fleettest.Check(t, err)
-	defer stdin.Close()
-	fleettest.Start(t, lab)
+	f.StartShard("1/1")
 	f.AwaitOnline(f.Names...)
 
 	id := detach(f, []string{"rpc", "rpcutil", "ping", "--all", "--ttl", "300"})

@@ -62,11 +62,7 @@ func TestABrokerWithTooManyNodesServesCallersAndRestarts(t *testing.T) {
 	const limit, room = 400, 300
 	f := fleettest.New(t, "--nodes", "380")
 	f.StartBroker()
-	nodes := f.Command("mcod", "lab", "--dir", f.Dir, "--shard", "1/1")
-	stdin, err := nodes.StdinPipe()
-	fleettest.Check(t, err)
-	defer stdin.Close()
-	fleettest.Start(t, nodes).AwaitOutput("have joined")
+	f.StartShard("1/1").AwaitOutput("have joined")
 
 	f.Broker.Stop()
 	startLimitedBroker(t, f, limit)
