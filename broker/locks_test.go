@@ -70,3 +70,19 @@ func TestAFenceIsUselessOnceItsLockHasPassedOn(t *testing.T) {
 	}
 	refused(t, c, protocol.OpLockReserve, reservation, "passed to another run")
 }
+
+func TestANodeThatMayBeReconnectingKeepsItsHold(t *testing.T) {
+	t.Parallel()
+	r := newTestBroker(t)
+	r.node("a", "")
+	c, lock := r.caller("admin"), protocol.Lock{Name: "deploy", Token: protocol.NewID()}
+	ask(t, c, protocol.OpLockReserve, protocol.LockReservation{Nodes: []string{"a"}, LockHold: protocol.LockHold{
+		LockRef: protocol.LockRef{Name: lock.Name, Fence: ask(t, c, protocol.OpLock, lock).Fence},
+		Call:    protocol.NewID(), For: 600_000,
+	}})
+	r.restart()
+	c, free := r.caller("admin"), protocol.LockFree{Name: lock.Name, Nodes: []string{"a"}}
+	refused(t, c, protocol.OpLockFree, free, "busy a may be about to reconnect")
+	free.Force = true
+	equal(t, fmt.Sprint(ask(t, c, protocol.OpLockFree, free).Freed), "[a]")
+}

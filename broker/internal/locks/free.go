@@ -18,15 +18,23 @@ func (l service) free(ctx context.Context, from protocol.Peer, q protocol.LockFr
 		return protocol.LockFreed{}, fmt.Errorf("%.80q is not a lock's name", q.Name)
 	}
 	nodes := slices.Compact(slices.Sorted(slices.Values(q.Nodes)))
-	connected := l.Presence(protocol.PresenceQuery{Names: nodes}).Instances
+	now := l.Presence(protocol.PresenceQuery{Names: nodes})
 	var out protocol.LockFreed
 	err := l.writer.apply(ctx, protocol.Token(q.Name), func(r *record) (bool, error) {
 		r.dropExpired()
 		out = protocol.LockFreed{}
+		for _, node := range now.Awaited {
+			if len(r.Holds[node]) > 0 && !q.Force {
+				return false, &protocol.Refusal{
+					Code:    protocol.CodeBusy,
+					Message: node + " may be about to reconnect, because a broker has just started or was lost; try again",
+				}
+			}
+		}
 		for _, node := range nodes {
 			switch {
 			case len(r.Holds[node]) == 0:
-			case len(connected[node]) > 0 && !q.Force:
+			case len(now.Instances[node]) > 0 && !q.Force:
 				out.Connected = append(out.Connected, node)
 			default:
 				delete(r.Holds, node)

@@ -20,7 +20,7 @@ const (
 	CodeNotFound  Code = "not_found"
 	// CodeNoStore means that the store is starting or has no majority.
 	CodeNoStore Code = "no_store"
-	// CodeBusy means that the peer has too many questions open.
+	// CodeBusy means that the peer should ask again later, as when it has too many questions open.
 	CodeBusy Code = "busy"
 )
 
