@@ -2,13 +2,25 @@ package caller
 
 import (
 	"context"
+	"slices"
 
+	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 )
 
-// Nodes implements [transport.Broker].
+// Nodes implements [transport.Broker]. It asks again while the broker has yet to fetch the
+// registration of a connected node, which might not match.
 func (c *Caller) Nodes(ctx context.Context, q protocol.Query) (protocol.RosterAnswer, error) {
-	return Ask(ctx, c, protocol.OpSelect, q)
+	isUnfetched := func(e protocol.Entry) bool { return e.Awaited && e.Instance != "" }
+	for wait := (returnWait{}); ; {
+		found, err := Ask(ctx, c, protocol.OpSelect, q)
+		if err != nil || !slices.ContainsFunc(found.Nodes, isUnfetched) || !wait.continues(found.Returned) {
+			return found, err
+		}
+		if !retry.Sleep(ctx, returnPoll) {
+			return found, ctx.Err()
+		}
+	}
 }
 
 // Forget implements [transport.Broker].

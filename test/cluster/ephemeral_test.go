@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,11 +26,13 @@ func TestARestartedBrokerFindsEveryEphemeralNode(t *testing.T) {
 	f.StartShard("1/1")
 	f.AwaitOnline(f.Names...)
 
-	for range 2 {
+	for _, command := range [][]string{{"find"}, {"nodes", "list", "--json"}} {
 		c.brokers[2].Stop().Expect(0)
 		c.launch(2)
-		if found := len(strings.Fields(f.MCO("find", "-A", "rpcutil").Expect(0).Stdout)); found != nodes {
-			t.Errorf("found %d nodes of %d", found, nodes)
+		listed := f.MCO(append(command, "-A", "rpcutil")...).Expect(0).Stdout
+		missing := slices.DeleteFunc(slices.Clone(f.Names), func(node string) bool { return strings.Contains(listed, node) })
+		if len(missing) > 0 {
+			t.Errorf("%v left out %d nodes of %d", command, len(missing), nodes)
 		}
 		c.brokers[2].AwaitOutput("the cluster's store is open")
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -23,9 +22,6 @@ const (
 	fetchChunkSize = 512 << 10
 	fetchTimeout   = 5 * time.Second
 )
-
-// maxFetchWait is how long a query waits for registrations.
-const maxFetchWait = 2 * time.Second
 
 // A fetchQuery asks either for a node's record or for a schema.
 type fetchQuery struct {
@@ -51,36 +47,6 @@ func (r *Roster) source(n *node) *peer {
 		return nil
 	}
 	return n.sessions[len(n.sessions)-1].via
-}
-
-// awaitFetches waits for the registrations of the nodes that are now connected to other brokers
-// and known only by name, or of those among some names. It returns the nodes that still lack one.
-func (r *Roster) awaitFetches(ctx context.Context, names []string) map[*node]bool {
-	ctx, cancel := context.WithTimeout(ctx, maxFetchWait)
-	defer cancel()
-	isUnfetched := func(n *node) bool { return len(n.sessions) > 0 && n.reg.Load() == nil && !n.unreadable }
-	unfetched := map[*node]bool{}
-	note := func(n *node) {
-		if n != nil && isUnfetched(n) {
-			unfetched[n] = true
-		}
-	}
-	r.mu.Lock()
-	if len(names) == 0 {
-		for _, n := range r.all() {
-			note(n)
-		}
-	}
-	for _, name := range names {
-		note(r.nodes[name])
-	}
-	r.mu.Unlock()
-	for len(unfetched) > 0 && retry.Sleep(ctx, queryPoll) {
-		r.mu.Lock()
-		maps.DeleteFunc(unfetched, func(n *node, _ bool) bool { return !isUnfetched(n) })
-		r.mu.Unlock()
-	}
-	return unfetched
 }
 
 // fetchLoop fetches the registrations of nodes that are connected to other brokers.
@@ -147,6 +113,8 @@ func (r *Roster) fetchNode(ctx context.Context, n *node) error {
 	defer r.mu.Unlock()
 	if r.nodes[n.identity] == n && r.source(n) == from {
 		r.register(n, newRegistration(n.identity, rec), given)
+	} else {
+		r.scheduleFetch(n) // It may now be connected to a third broker.
 	}
 	return nil
 }

@@ -99,22 +99,6 @@ func (r *Roster) PeerServers() []string {
 	return slices.Collect(maps.Keys(r.gossip.peers))
 }
 
-// hasAllSnapshots reports whether this broker knows the sessions of every other one.
-func (r *Roster) hasAllSnapshots() bool {
-	if r.Cluster == nil {
-		return true
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	known := 1
-	for _, p := range r.gossip.peers {
-		if p.inSync && p.inSnapshot == nil {
-			known++
-		}
-	}
-	return known >= r.Cluster.Members
-}
-
 // IsCoordinator reports whether this broker should do the tasks that only one
 // broker needs to do, such as cleanup. It is the broker with the lowest id. During
 // a network fault, two brokers may both report true.
@@ -249,6 +233,20 @@ func (r *Roster) receiveUpdate(m *nats.Msg) {
 			}
 		}
 		p.inSnapshot = nil
+		r.noteSnapshot()
+	}
+}
+
+// noteSnapshot notes when this broker first knows the sessions of every other one.
+func (r *Roster) noteSnapshot() {
+	known := 1
+	for _, p := range r.gossip.peers {
+		if p.inSync && p.inSnapshot == nil {
+			known++
+		}
+	}
+	if known >= r.Cluster.Members {
+		r.heardAll.Store(true)
 	}
 }
 

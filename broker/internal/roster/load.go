@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.org/muster/broker/internal/store"
-	"example.org/muster/internal/base/retry"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -147,14 +146,4 @@ func (r *Roster) CheckLoaded() error {
 		return &protocol.Refusal{Code: protocol.CodeNoStore, Message: "the broker is reading its roster from the store"}
 	}
 	return nil
-}
-
-// awaitStart gives a broker that has just joined a cluster time to read the store, and to hear from
-// the other brokers, which alone know of their ephemeral nodes.
-func (r *Roster) awaitStart(ctx context.Context) {
-	for time.Since(r.started) < reconnectGrace && !(r.isLoaded() && r.hasAllSnapshots()) {
-		if !retry.Sleep(ctx, queryPoll) {
-			return
-		}
-	}
 }

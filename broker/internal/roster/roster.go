@@ -43,6 +43,7 @@ type Roster struct {
 	started     time.Time
 	epochPrefix string        // Distinguishes this roster's epochs from those of other brokers.
 	loaded      chan struct{} // Closed once the stored nodes are known.
+	heardAll    atomic.Bool   // Whether every other broker has sent a snapshot.
 	wake        chan struct{} // Signals that there are unsaved changes.
 
 	mu            sync.Mutex

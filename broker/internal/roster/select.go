@@ -24,9 +24,6 @@ const (
 	maxDescribed = 64 << 20
 )
 
-// queryPoll is how often a query that has to wait looks again.
-const queryPoll = 10 * time.Millisecond
-
 // A match is a selected node. Its node is nil for a name that is not in the roster.
 type match struct {
 	identity  string
@@ -40,7 +37,7 @@ type search struct {
 	*protocol.Query
 	whole, byName *filter.Filter
 	loaded        bool
-	unfetched     map[*node]bool // Connected nodes whose registrations did not arrive in time.
+	unfetched     map[*node]bool // Those whose registrations did not arrive in time.
 }
 
 // test reports whether a node, which is nil if the roster lacks it, is selected.
@@ -149,7 +146,7 @@ func (r *Roster) Select(ctx context.Context, q *protocol.Query) (sel protocol.Ro
 		return sel, err
 	}
 	r.awaitStart(ctx)
-	s.unfetched = r.awaitFetches(ctx, q.Names)
+	s.unfetched = r.awaitFetches(ctx, &s)
 	r.lockAndExpire()
 	all := r.all()
 	s.loaded = r.isLoaded()

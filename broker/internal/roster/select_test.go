@@ -1,9 +1,12 @@
 package roster
 
 import (
+	"encoding/json"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"example.org/muster/broker/internal/store"
 	"example.org/muster/filter"
@@ -60,10 +63,13 @@ func TestAFilterWaitsForAConnectedNodesRegistration(t *testing.T) {
 			r.detach(n, func(session) bool { return true })
 			r.removeIfUnlisted(n)
 		}, ""},
-		"another arrives":       {web, func(r *Roster, n *node) { fetch(r, n); arrive(r, "b") }, "a"},
-		"it is unreadable":      {web, func(_ *Roster, n *node) { n.unreadable = true }, ""},
-		"the fetch takes long":  {db, nothing, "a:awaited"},
-		"its name is ruled out": {filter.Spec{Identities: []string{"b"}}, nothing, ""},
+		"its broker is lost": {web, func(r *Roster, n *node) {
+			r.detach(n, func(session) bool { return true })
+			n.grace = &gracePeriod{until: time.Now().Add(reconnectGrace)}
+		}, "a:awaited"},
+		"another arrives":      {web, func(r *Roster, n *node) { fetch(r, n); arrive(r, "b") }, "a"},
+		"it is unreadable":     {web, func(_ *Roster, n *node) { n.unreadable = true }, ""},
+		"the fetch takes long": {db, nothing, "a:awaited"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -89,4 +95,41 @@ func TestAFilterWaitsForAConnectedNodesRegistration(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAFilterDoesNotWaitForANodeOfAnotherName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := New(Options{Store: &store.Store{}})
+		close(r.loaded)
+		r.attach(r.connectedNode("a"), &session{Identity: "a", Instance: protocol.NewID(), via: &peer{}})
+		found, err := r.Select(t.Context(), &protocol.Query{Filter: filter.Spec{Identities: []string{"b"}}})
+		if waited := time.Since(r.started); err != nil || len(found.Nodes) > 0 || waited > 0 {
+			t.Errorf("after %v, got %+v, %v", waited, found.Nodes, err)
+		}
+	})
+}
+
+func TestAStartingBrokerWaitsToHearOnceFromEachMember(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		routes := map[string]uint64{"b": 1, "c": 1}
+		r := New(Options{
+			Store:   &store.Store{},
+			Cluster: &Cluster{Server: "a", Members: 3, Routes: func() map[string]uint64 { return routes }},
+		})
+		close(r.loaded)
+		for i, server := range []string{"b", "c"} {
+			snapshot, _ := json.Marshal(sessionUpdate{Server: server, Number: 1, Begin: true, End: true})
+			time.AfterFunc(time.Duration(i+1)*time.Second, func() { r.receiveUpdate(&nats.Msg{Data: snapshot}) })
+		}
+		for _, when := range []string{"at first", "after losing a member"} {
+			_, err := r.Select(t.Context(), &protocol.Query{})
+			if waited := time.Since(r.started).Round(time.Second); err != nil || waited != 2*time.Second {
+				t.Errorf("%s, the answer came after %v, with error %v", when, waited, err)
+			}
+			delete(routes, "c")
+			if r.Peers() != 1 {
+				t.Fatal("the member was not lost")
+			}
+		}
+	})
 }
