@@ -10,7 +10,8 @@ import (
 type Matched struct {
 	// Nodes holds the nodes that match, up or down, sorted.
 	Nodes []string
-	// Undecided holds the nodes whose answer depends on a data function, which only they can call.
+	// Undecided holds the nodes whose answer depends on a data function, which only they can call,
+	// or on a registration that the broker has yet to fetch.
 	Undecided []string
 	// Explanation says why no node matches, if that is known.
 	Explanation string

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -50,7 +51,9 @@ func (c *Client) listNodes(ctx context.Context, sel Selection) (nodes []Node, un
 	c.warnOfTypos(found)
 	nodes = make([]Node, 0, len(found.Nodes))
 	for _, e := range found.Nodes {
-		if e.Undecided {
+		if e.Undecided && e.Awaited && e.Instance != "" {
+			return nil, nil, fmt.Errorf("the broker has yet to learn whether %q matches; try again", e.Identity)
+		} else if e.Undecided {
 			return nil, nil, errors.New("the roster cannot answer a filter with data functions; use find")
 		}
 		n := Node{Identity: e.Identity, Connected: e.Instance != ""}

@@ -79,7 +79,7 @@ func (s *session) matchCall(q transport.Query) transport.CallSpec {
 }
 
 // askUndecided asks the connected nodes that the roster could not match, because the
-// filter has data functions.
+// filter has data functions or the broker lacks their registrations.
 func (s *session) askUndecided(
 	ctx context.Context, q transport.Query, matches transport.Matches,
 ) (transport.Matches, error) {

@@ -218,11 +218,14 @@ func (r *Roster) describe(sel *protocol.RosterAnswer, matches []match, q *protoc
 		}
 	}
 	sel.Epoch, sel.Returned = r.epoch(), r.returned
+	beyondNames := q.Filter
+	beyondNames.Identities = nil
 	sel.Nodes = make([]protocol.Entry, len(matches))
 	for i, m := range matches {
 		sel.Nodes[i] = r.entry(m, now, q.Detail)
 		if sel.Nodes[i].Instance != "" && r.cannotDescribe(m, q) {
 			sel.Nodes[i].Awaited = true
+			sel.Nodes[i].Undecided = m.undecided || m.reg == nil && !beyondNames.IsZero()
 		}
 		switch {
 		case !q.Describe || m.reg == nil:
@@ -241,7 +244,7 @@ func (r *Roster) describe(sel *protocol.RosterAnswer, matches []match, q *protoc
 // query's agent. Those of a connected node are being fetched from its own broker.
 func (r *Roster) cannotDescribe(m match, q *protocol.Query) bool {
 	if m.reg == nil {
-		return true
+		return !m.node.unreadable
 	}
 	if !q.Describe {
 		return false

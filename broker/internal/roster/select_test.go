@@ -28,6 +28,8 @@ func TestAConnectedNodeIsAwaitedUntilItCanBeDescribed(t *testing.T) {
 		}
 	}
 	expect("without its registration", true, true, 0)
+	n.unreadable = true
+	expect("with one that cannot be read", true, false, 0)
 
 	text := []byte(`{"metadata":{"name":"echo"}}`)
 	declared := protocol.Registration{Agents: map[string]protocol.Digest{"echo": protocol.Sum(text)}}
@@ -67,9 +69,10 @@ func TestAFilterWaitsForAConnectedNodesRegistration(t *testing.T) {
 			r.detach(n, func(session) bool { return true })
 			n.grace = &gracePeriod{until: time.Now().Add(reconnectGrace)}
 		}, "a:awaited"},
-		"another arrives":      {web, func(r *Roster, n *node) { fetch(r, n); arrive(r, "b") }, "a"},
-		"it is unreadable":     {web, func(_ *Roster, n *node) { n.unreadable = true }, ""},
-		"the fetch takes long": {db, nothing, "a:awaited"},
+		"another arrives":       {web, func(r *Roster, n *node) { fetch(r, n); arrive(r, "b") }, "a"},
+		"it is unreadable":      {web, func(_ *Roster, n *node) { n.unreadable = true }, ""},
+		"the fetch takes long":  {db, nothing, "a:awaited:undecided"},
+		"only its name matters": {filter.Spec{Identities: []string{"a"}}, nothing, "a:awaited"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -87,6 +90,9 @@ func TestAFilterWaitsForAConnectedNodesRegistration(t *testing.T) {
 					got += e.Identity
 					if e.Awaited {
 						got += ":awaited"
+					}
+					if e.Undecided {
+						got += ":undecided"
 					}
 				}
 				if err != nil || got != c.want {
