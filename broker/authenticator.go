@@ -30,8 +30,7 @@ type authenticator struct {
 	disconnect           func(connection uint64)
 
 	handshakes *handshakeLimiter
-	ready      chan struct{}
-	readyOnce  sync.Once
+	gate       *startGate
 	closed     atomic.Bool
 
 	roomForNodes int // No node is admitted once there are so many connections.
@@ -46,7 +45,7 @@ type authenticator struct {
 const maxConnectionsPerNode = 4
 
 func newAuthenticator(accessControl *access.Controller, log zerolog.Logger) *authenticator {
-	ready := make(chan struct{})
+	gate := newStartGate()
 	_, roomForNodes := connectionRoom()
 	return &authenticator{
 		accessControl: accessControl,
@@ -54,8 +53,8 @@ func newAuthenticator(accessControl *access.Controller, log zerolog.Logger) *aut
 		accounts:      map[string]*server.Account{},
 		secret:        rand.Text(),
 		backupSecret:  rand.Text(),
-		handshakes:    newHandshakeLimiter(ready),
-		ready:         ready,
+		handshakes:    newHandshakeLimiter(gate),
+		gate:          gate,
 		roomForNodes:  roomForNodes,
 		conns:         map[uint64]*connection{},
 		nodes:         map[string]nodeConnections{},
@@ -63,7 +62,7 @@ func newAuthenticator(accessControl *access.Controller, log zerolog.Logger) *aut
 }
 
 // startAccepting lets clients log in. Until it is called, their logins block.
-func (a *authenticator) startAccepting() { a.readyOnce.Do(func() { close(a.ready) }) }
+func (a *authenticator) startAccepting() { a.gate.open() }
 
 // stopAccepting refuses all further logins, including those that are blocked.
 func (a *authenticator) stopAccepting() {
@@ -86,8 +85,7 @@ func (a *authenticator) Check(c server.ClientAuthentication) bool {
 		c.RegisterUser(&server.User{Account: a.accounts[brokersAccount], Permissions: backupPermissions()})
 		return true
 	}
-	<-a.ready
-	if a.closed.Load() || c.RemoteAddress() == nil {
+	if a.gate.wait(nil) != nil || a.closed.Load() || c.RemoteAddress() == nil {
 		return false
 	}
 	a.handshakes.release(c.RemoteAddress())

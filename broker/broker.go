@@ -180,7 +180,7 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	}
 	b.replica.started = time.Now()
 	// The broker makes all its own connections before it opens the store. By then, waiting nodes
-	// may have taken every place.
+	// may have taken every place, and would have to be turned away.
 	if b.fleetConn, err = b.server.connect(fleetAccount); err != nil {
 		return err
 	}

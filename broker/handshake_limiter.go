@@ -14,7 +14,7 @@ import (
 // CPU and all time out together. The nodes then retry, and the fleet never
 // reconnects.
 type handshakeLimiter struct {
-	ready <-chan struct{}
+	gate  *startGate
 	slots chan struct{}
 
 	mu     sync.Mutex
@@ -29,11 +29,11 @@ const (
 	queueTimeout = handshakeTimeout - 5*time.Second
 )
 
-// newHandshakeLimiter returns a limiter that blocks all handshakes until ready is
-// closed, so that they do not slow down the broker's start.
-func newHandshakeLimiter(ready <-chan struct{}) *handshakeLimiter {
+// newHandshakeLimiter returns a limiter that blocks all handshakes until gate is
+// open, so that they do not slow down the broker's start.
+func newHandshakeLimiter(gate *startGate) *handshakeLimiter {
 	return &handshakeLimiter{
-		ready:  ready,
+		gate:   gate,
 		slots:  make(chan struct{}, 64*runtime.GOMAXPROCS(0)),
 		active: map[string]*time.Timer{},
 	}
@@ -55,10 +55,8 @@ func (l *handshakeLimiter) wrap(base *tls.Config) *tls.Config {
 func (l *handshakeLimiter) acquire(remote net.Addr) error {
 	timeout := time.NewTimer(queueTimeout)
 	defer timeout.Stop()
-	select {
-	case <-l.ready:
-	case <-timeout.C:
-		return errors.New("the broker is still starting")
+	if err := l.gate.wait(timeout.C); err != nil {
+		return err
 	}
 	select {
 	case l.slots <- struct{}{}:

@@ -10,8 +10,8 @@ import (
 
 func TestHandshakeLimiterAdmitsAFewAtATime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ready := make(chan struct{})
-		limiter := newHandshakeLimiter(ready)
+		gate := newStartGate()
+		limiter := newHandshakeLimiter(gate)
 		capacity := cap(limiter.slots)
 		var admitted atomic.Int64
 		active := make(chan net.Addr, 3*capacity)
@@ -30,7 +30,7 @@ func TestHandshakeLimiterAdmitsAFewAtATime(t *testing.T) {
 			}
 		}
 		expect("before the broker is ready", 0)
-		close(ready)
+		gate.open()
 		expect("at first", capacity)
 		limiter.release(<-active)
 		expect("once one slot is released", capacity+1)

@@ -39,6 +39,8 @@ type natsServer struct {
 	auth  *authenticator
 	log   zerolog.Logger
 	conns []*nats.Conn
+	// maxConns is the limit on all connections, the broker's own included.
+	maxConns int
 }
 
 func baseOptions(storeDir string) *server.Options {
@@ -92,7 +94,7 @@ func startNATSServer(
 		return nil, err
 	}
 	auth.serverID = embedded.ID()
-	s := &natsServer{Server: embedded, auth: auth, log: log}
+	s := &natsServer{Server: embedded, auth: auth, log: log, maxConns: opts.MaxConn}
 	fatal := make(chan string, 1)
 	var logger server.Logger = serverLog{log, fatal}
 	debug := mayHaveLostData != nil
@@ -125,28 +127,44 @@ func startNATSServer(
 	return s, nil
 }
 
-// connect opens an in-process connection that may use every subject of an account.
-// The server drops a connection that falls too far behind, so it is set to
-// reconnect.
+// connect opens an in-process connection that may use every subject of an account. It counts
+// toward the limit on connections, so clients that wait for the broker's start may have to go.
 func (s *natsServer) connect(account string) (*nats.Conn, error) {
-	nc, err := nats.Connect(
+	if len(s.conns) >= s.maxConns {
+		return nil, fmt.Errorf("a limit of %d connections leaves no room for the broker's own", s.maxConns)
+	}
+	deadline := time.Now().Add(handshakeTimeout)
+	nc, err := s.dial(account)
+	for err != nil && s.Running() && time.Now().Before(deadline) {
+		s.auth.gate.shed()
+		time.Sleep(redialPause)
+		nc, err = s.dial(account)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connecting within the broker: %w", err)
+	}
+	s.conns = append(s.conns, nc)
+	return nc, nil
+}
+
+const redialPause = 10 * time.Millisecond
+
+// dial makes one attempt. The server drops a connection that falls too far behind, so it is set
+// to reconnect.
+func (s *natsServer) dial(account string) (*nats.Conn, error) {
+	return nats.Connect(
 		"",
 		nats.InProcessServer(s.Server),
 		nats.UserInfo(account, s.auth.secret),
 		nats.Timeout(handshakeTimeout),
 		nats.MaxReconnects(-1),
-		nats.ReconnectWait(10*time.Millisecond),
+		nats.ReconnectWait(redialPause),
 		nats.ReconnectJitter(0, 0),
 		nats.SyncQueueLen(store.MaxReadMessages), // By default each read of the store allocates 512 KB.
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			s.log.Warn().Err(err).Msg("the broker is falling behind")
 		}),
 	)
-	if err != nil {
-		return nil, fmt.Errorf("connecting within the broker: %w", err)
-	}
-	s.conns = append(s.conns, nc)
-	return nc, nil
 }
 
 // flush returns once the server has received everything that the broker sent.

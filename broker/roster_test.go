@@ -181,6 +181,7 @@ func TestStartRefuses(t *testing.T) {
 	for _, test := range []struct{ dir, setting, want string }{
 		{r.dir, "", "another broker is running"},
 		{t.TempDir(), "broker.port = " + port, "address already in use"},
+		{t.TempDir(), "broker.max_connections = 2", "leaves no room for the broker's own"},
 		{t.TempDir(), "broker.host = 0.0.0.0", "needs TLS"},
 		{t.TempDir(), "broker.cluster.members = localhost, 127.0.0.1", "list three or five"},
 		{t.TempDir(), "broker.cluster.members = localhost, 127.0.0.1, 127.0.0.2", "a cluster needs broker.tls.cert"},
