@@ -115,9 +115,14 @@ func (s *session) askUndecided(
 		}
 	}
 	matches.Nodes = slices.DeleteFunc(matches.Nodes, func(e protocol.Entry) bool { return out[e.Identity] })
+	for i := range matches.Nodes {
+		if e := &matches.Nodes[i]; e.Instance != "" {
+			e.Undecided = false
+		}
+	}
 	sortUnsure(&matches)
 	if len(matches.Nodes)+len(matches.Unsure) == 0 {
-		matches.Explanation = "every node that was asked about the data functions said no"
+		matches.Explanation = "every node that was asked whether it matches said no"
 	}
 	return matches, nil
 }

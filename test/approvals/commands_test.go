@@ -265,3 +265,12 @@ func TestAProposerWhoseKeyIsUnknownIsNotShown(t *testing.T) {
 	m.MCO("approvals", "show", id).Expect(0, "NOT VERIFIED: approved by sshkey=bob", "0 approvals")
 	m.MCO("approvals", "run", id).Expect(0)
 }
+
+func TestAProposalKeepsTheNodesThatSaidTheyMatch(t *testing.T) {
+	m := startTeam(t)
+	m.stopWeb2()
+	mark := m.Mark()
+	id := m.approved(mark.Call("-F", "environment=production", "-S", `fstat("/").present=1`)...)
+	m.MCO("approvals", "run", id, "--json").Expect(0).ExpectOutcomes(outcomes{web1: client.OK})
+	mark.Expect(web1)
+}
