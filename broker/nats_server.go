@@ -135,8 +135,11 @@ func (s *natsServer) connect(account string) (*nats.Conn, error) {
 	}
 	deadline := time.Now().Add(handshakeTimeout)
 	nc, err := s.dial(account)
-	for err != nil && s.Running() && time.Now().Before(deadline) {
+	if err != nil {
+		s.log.Warn().Err(err).Msg("no connection is left for the broker itself; refusing clients until it has started")
 		s.auth.gate.shed()
+	}
+	for err != nil && s.Running() && time.Now().Before(deadline) {
 		time.Sleep(redialPause)
 		nc, err = s.dial(account)
 	}

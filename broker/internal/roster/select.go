@@ -225,7 +225,7 @@ func (r *Roster) describe(sel *protocol.RosterAnswer, matches []match, q *protoc
 		sel.Nodes[i] = r.entry(m, now, q.Detail)
 		if sel.Nodes[i].Instance != "" && r.cannotDescribe(m, q) {
 			sel.Nodes[i].Awaited = true
-			sel.Nodes[i].Undecided = m.undecided || m.reg == nil && !beyondNames.IsZero()
+			sel.Nodes[i].Undecided = m.undecided || m.reg == nil && (q.Collective != "" || !beyondNames.IsZero())
 		}
 		switch {
 		case !q.Describe || m.reg == nil:

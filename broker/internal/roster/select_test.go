@@ -28,6 +28,10 @@ func TestAConnectedNodeIsAwaitedUntilItCanBeDescribed(t *testing.T) {
 		}
 	}
 	expect("without its registration", true, true, 0)
+	found, err := r.Select(t.Context(), &protocol.Query{Collective: "eu"})
+	if err != nil || len(found.Nodes) != 1 || !found.Nodes[0].Undecided {
+		t.Errorf("in a collective: %+v, %v", found, err)
+	}
 	n.unreadable = true
 	expect("with one that cannot be read", true, false, 0)
 
