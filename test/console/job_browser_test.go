@@ -93,6 +93,16 @@ func TestLargeJobIsFollowedAcrossBrokerRestartInBrowser(t *testing.T) {
 	f.StartBroker()
 	tab.AwaitText("#job-verdict", "5 not ok")
 	tab.AwaitGone("#job-problem")
+	// A window can become narrow a frame before the map is drawn again.
+	const narrowed = `(map => {
+		map.style.width = '200px';
+		const width = map.querySelector('canvas').offsetWidth;
+		map.style.width = '';
+		return width;
+	})(document.getElementById('job-map'))`
+	if width := browsertest.Eval[int](tab, narrowed); width > 200 {
+		t.Errorf("the map takes %d px of 200", width)
+	}
 	tab.Screenshots("job-map")
 	tab.AwaitTrue(`(c => c.getContext('2d').getImageData(8, 8, 1, 1).data[3] > 0)(document.querySelector('#job-map canvas'))`)
 	tab.Click("#count-failed")
