@@ -41,8 +41,13 @@ func (c *Client) query(sel Selection) (q transport.Query, err error) {
 
 // asksOnlyRoster reports whether a broker can answer the selection without asking any node.
 func (sel *Selection) asksOnlyRoster() bool {
+	return !sel.callsDataFunctions() && !sel.Broadcast
+}
+
+// callsDataFunctions is also true of a filter that does not parse.
+func (sel *Selection) callsDataFunctions() bool {
 	parsed, err := filter.Parse(sel.Filter)
-	return err == nil && len(parsed.Calls()) == 0 && !sel.Broadcast
+	return err != nil || len(parsed.Calls()) > 0
 }
 
 // selectNodes runs a query, and warns if several nodes share an identity.
@@ -69,6 +74,8 @@ type Found struct {
 	Down []string
 	// Unknown holds those of Down that were asked for by name, and that the roster lacks.
 	Unknown []string
+	// Undecided holds those of Down that may not match: only the node can tell.
+	Undecided []string
 	// Unsure holds the nodes that were asked to evaluate the filter, and said neither yes nor
 	// no.
 	Unsure []Result
@@ -99,6 +106,9 @@ func (s *Session) Find(ctx context.Context, sel Selection) (Found, error) {
 		}
 		if e.Unknown {
 			found.Unknown = append(found.Unknown, e.Identity)
+		}
+		if e.Undecided {
+			found.Undecided = append(found.Undecided, e.Identity)
 		}
 	}
 	for _, r := range matches.Unsure {

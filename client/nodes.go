@@ -50,14 +50,15 @@ func (c *Client) listNodes(ctx context.Context, sel Selection) (nodes []Node, un
 	}
 	c.warnOfTypos(found)
 	nodes = make([]Node, 0, len(found.Nodes))
+	callsData := sel.callsDataFunctions()
 	for _, e := range found.Nodes {
-		if e.Undecided && e.Awaited && e.Instance != "" {
-			return nil, nil, fmt.Errorf("the broker has yet to learn whether %q matches; try again", e.Identity)
-		} else if e.Undecided {
-			return nil, nil, errors.New("the roster cannot answer a filter with data functions; use find")
-		}
 		n := Node{Identity: e.Identity, Connected: e.Instance != ""}
-		if !n.Connected && sel.Online != nil && *sel.Online {
+		switch {
+		case e.Undecided && callsData:
+			return nil, nil, errors.New("the roster cannot answer a filter with data functions; use find")
+		case e.Undecided && n.Connected:
+			return nil, nil, fmt.Errorf("the broker cannot tell whether %q matches; try again, or use find", e.Identity)
+		case !n.Connected && sel.Online != nil && *sel.Online:
 			continue
 		}
 		if e.Detail == nil {

@@ -218,14 +218,15 @@ func (r *Roster) describe(sel *protocol.RosterAnswer, matches []match, q *protoc
 		}
 	}
 	sel.Epoch, sel.Returned = r.epoch(), r.returned
-	beyondNames := q.Filter
-	beyondNames.Identities = nil
+	needsRegistration := testsRegistration(q)
 	sel.Nodes = make([]protocol.Entry, len(matches))
 	for i, m := range matches {
 		sel.Nodes[i] = r.entry(m, now, q.Detail)
 		if sel.Nodes[i].Instance != "" && r.cannotDescribe(m, q) {
 			sel.Nodes[i].Awaited = true
-			sel.Nodes[i].Undecided = m.undecided || m.reg == nil && (q.Collective != "" || !beyondNames.IsZero())
+		}
+		if m.node != nil && m.reg == nil {
+			sel.Nodes[i].Undecided = needsRegistration
 		}
 		switch {
 		case !q.Describe || m.reg == nil:
@@ -238,6 +239,14 @@ func (r *Roster) describe(sel *protocol.RosterAnswer, matches []match, q *protoc
 		}
 	}
 	return texts
+}
+
+// testsRegistration reports whether a node's name is not enough to select it. The collective alone does
+// not put a listed node in doubt, because such a node must be accounted for in any case.
+func testsRegistration(q *protocol.Query) bool {
+	beyondNames := q.Filter
+	beyondNames.Identities = nil
+	return !beyondNames.IsZero() || q.Collective != "" && len(q.Names) == 0
 }
 
 // cannotDescribe reports whether the roster lacks a match's registration, or the schema of the

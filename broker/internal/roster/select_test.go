@@ -48,9 +48,12 @@ func TestAConnectedNodeIsAwaitedUntilItCanBeDescribed(t *testing.T) {
 
 // The store has no ephemeral or new node, so another broker knows only its name at first.
 func TestAFilterWaitsForAConnectedNodesRegistration(t *testing.T) {
-	web, db := filter.Spec{Classes: []string{"web"}}, filter.Spec{Classes: []string{"db"}}
+	web := protocol.Query{Filter: filter.Spec{Classes: []string{"web"}}}
+	db := protocol.Query{Filter: filter.Spec{Classes: []string{"db"}}}
+	listed := []string{"a"}
 	fetch := func(r *Roster, n *node) {
-		r.register(n, newRegistration(n.identity, record{Registration: protocol.Registration{Classes: web.Classes}}), nil)
+		declared := protocol.Registration{Classes: web.Filter.Classes}
+		r.register(n, newRegistration(n.identity, record{Registration: declared}), nil)
 	}
 	arrive := func(r *Roster, identity string) *node {
 		n := r.connectedNode(identity)
@@ -58,8 +61,9 @@ func TestAFilterWaitsForAConnectedNodesRegistration(t *testing.T) {
 		return n
 	}
 	nothing := func(*Roster, *node) {}
+	unreadable := func(_ *Roster, n *node) { n.unreadable = true }
 	for name, c := range map[string]struct {
-		filter    filter.Spec
+		query     protocol.Query
 		meanwhile func(*Roster, *node)
 		want      string
 	}{
@@ -72,11 +76,15 @@ func TestAFilterWaitsForAConnectedNodesRegistration(t *testing.T) {
 		"its broker is lost": {web, func(r *Roster, n *node) {
 			r.detach(n, func(session) bool { return true })
 			n.grace = &gracePeriod{until: time.Now().Add(reconnectGrace)}
-		}, "a:awaited"},
+		}, "a:awaited:undecided"},
 		"another arrives":       {web, func(r *Roster, n *node) { fetch(r, n); arrive(r, "b") }, "a"},
-		"it is unreadable":      {web, func(_ *Roster, n *node) { n.unreadable = true }, ""},
+		"it is unreadable":      {web, unreadable, ""},
 		"the fetch takes long":  {db, nothing, "a:awaited:undecided"},
-		"only its name matters": {filter.Spec{Identities: []string{"a"}}, nothing, "a:awaited"},
+		"only its name matters": {protocol.Query{Filter: filter.Spec{Identities: listed}}, nothing, "a:awaited"},
+
+		"its collective matters":      {protocol.Query{Collective: "eu"}, nothing, "a:awaited:undecided"},
+		"it is listed":                {protocol.Query{Collective: "eu", Names: listed}, nothing, "a:awaited"},
+		"it is listed and unreadable": {protocol.Query{Filter: web.Filter, Names: listed}, unreadable, "a:undecided"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -88,7 +96,7 @@ func TestAFilterWaitsForAConnectedNodesRegistration(t *testing.T) {
 					defer r.mu.Unlock()
 					c.meanwhile(r, n)
 				})
-				found, err := r.Select(t.Context(), &protocol.Query{Filter: c.filter})
+				found, err := r.Select(t.Context(), &c.query)
 				got := ""
 				for _, e := range found.Nodes {
 					got += e.Identity
