@@ -96,12 +96,17 @@ func TestLargeJobIsFollowedAcrossBrokerRestartInBrowser(t *testing.T) {
 	// A window can become narrow a frame before the map is drawn again.
 	const narrowed = `(map => {
 		map.style.width = '200px';
-		const width = map.querySelector('canvas').offsetWidth;
+		const canvas = map.querySelector('canvas');
+		const { left, top, width } = canvas.getBoundingClientRect();
+		const cell20 = { clientX: left + 20.5 * width / canvas.columns, clientY: top + 2, bubbles: true };
+		canvas.dispatchEvent(new PointerEvent('pointermove', cell20));
+		const target = document.getElementById('job-tip').index;
 		map.style.width = '';
-		return width;
+		map.dispatchEvent(new PointerEvent('pointermove', { bubbles: true }));
+		return [Math.round(width), target];
 	})(document.getElementById('job-map'))`
-	if width := browsertest.Eval[int](tab, narrowed); width > 200 {
-		t.Errorf("the map takes %d px of 200", width)
+	if got := browsertest.Eval[[2]int](tab, narrowed); got[0] > 200 || got[1] != 20 {
+		t.Errorf("the map takes %d px of 200, and has target %d in cell 20", got[0], got[1])
 	}
 	tab.Screenshots("job-map")
 	tab.AwaitTrue(`(c => c.getContext('2d').getImageData(8, 8, 1, 1).data[3] > 0)(document.querySelector('#job-map canvas'))`)

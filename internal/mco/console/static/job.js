@@ -65,7 +65,7 @@ function drawMap() {
   const layout = [pitch, columns, cells.length, ink, current].join();
   if (canvas.layout !== layout) {
     Object.assign(canvas, {
-      layout, columns, pitch: pitch / scale, drawn: '', sprites: {},
+      layout, columns, drawn: '', sprites: {},
       width: columns * pitch, height: Math.ceil(cells.length / columns) * pitch,
     });
     canvas.style.width = canvas.width / scale + 'px';
@@ -92,8 +92,9 @@ function drawMap() {
 function targetUnder(event) {
   const canvas = event.target;
   if (!canvas.matches?.('#job-map canvas')) return -1;
-  const column = Math.min(Math.floor(event.offsetX / canvas.pitch), canvas.columns - 1);
-  const index = Math.floor(event.offsetY / canvas.pitch) * canvas.columns + column;
+  const pitch = canvas.getBoundingClientRect().width / canvas.columns; // The page may have shrunk the canvas.
+  const column = Math.min(Math.floor(event.offsetX / pitch), canvas.columns - 1);
+  const index = Math.floor(event.offsetY / pitch) * canvas.columns + column;
   return index < canvas.drawn.length ? index : -1;
 }
 
