@@ -33,7 +33,7 @@ type authenticator struct {
 	gate       *startGate
 	closed     atomic.Bool
 
-	roomForNodes int // No node is admitted once there are so many connections.
+	nodeRoom nodeRoom // It is set before the gate opens.
 
 	mu    sync.Mutex
 	conns map[uint64]*connection
@@ -46,7 +46,6 @@ const maxConnectionsPerNode = 4
 
 func newAuthenticator(accessControl *access.Controller, log zerolog.Logger) *authenticator {
 	gate := newStartGate()
-	_, roomForNodes := connectionRoom()
 	return &authenticator{
 		accessControl: accessControl,
 		log:           log,
@@ -55,7 +54,6 @@ func newAuthenticator(accessControl *access.Controller, log zerolog.Logger) *aut
 		backupSecret:  rand.Text(),
 		handshakes:    newHandshakeLimiter(gate),
 		gate:          gate,
-		roomForNodes:  roomForNodes,
 		conns:         map[uint64]*connection{},
 		nodes:         map[string]nodeConnections{},
 	}
@@ -158,8 +156,9 @@ func (a *authenticator) admit(c server.ClientAuthentication) (*connection, error
 	if p := grant.Peer; p.Kind == protocol.KindNode && a.nodes[p.Name].open >= maxConnectionsPerNode {
 		return nil, fmt.Errorf("%s already has %d connections to this broker", p.Name, maxConnectionsPerNode)
 	}
-	if grant.Peer.Kind == protocol.KindNode && len(a.conns) >= a.roomForNodes {
-		return nil, fmt.Errorf("the broker's limit on open files leaves room for only %d connections", a.roomForNodes)
+	if room := a.nodeRoom; grant.Peer.Kind == protocol.KindNode && len(a.conns) >= room.connections {
+		return nil, fmt.Errorf("%s leaves room for only %d connections before nodes are refused",
+			room.setBy, room.connections)
 	}
 	a.conns[conn.id] = conn
 	a.count(conn, +1)

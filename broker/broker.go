@@ -236,6 +236,7 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	if err := b.server.flush(); err != nil {
 		return err
 	}
+	b.auth.nodeRoom = newNodeRoom(b.cfg, len(b.server.conns))
 	b.auth.startAccepting()
 	return nil
 }
@@ -248,8 +249,7 @@ func (b *Broker) serverOptions() *server.Options {
 	} else if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}
-	room, _ := connectionRoom()
-	opts.MaxConn = min(config.BrokerMaxConnections.Get(b.cfg), room)
+	opts.MaxConn = maxConnections(b.cfg)
 	opts.TLSConfig = b.auth.handshakes.wrap(b.accessControl.TLS())
 	opts.ServerName += b.name()
 	if b.cluster != nil {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -36,5 +37,16 @@ func TestHandshakeLimiterAdmitsAFewAtATime(t *testing.T) {
 		expect("once one slot is released", capacity+1)
 		time.Sleep(2 * slotTimeout)
 		expect("once the slots of slow handshakes have timed out", 3*capacity)
+	})
+}
+
+func TestSheddingEndsAWaitingHandshakeAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate, began := newStartGate(), time.Now()
+		time.AfterFunc(time.Second, gate.shed)
+		err := newHandshakeLimiter(gate).acquire(&net.TCPAddr{})
+		if waited := time.Since(began); !errors.Is(err, errShed) || waited != time.Second {
+			t.Errorf("after %v: %v", waited, err)
+		}
 	})
 }

@@ -28,6 +28,32 @@ func TestOneIdentityHasFewConnections(t *testing.T) {
 	r.node("b", "")
 }
 
+func TestNodesLeaveConnectionsForCallers(t *testing.T) {
+	t.Parallel()
+	const limit = 60
+	r := newTestBroker(t, fmt.Sprint("broker.max_connections = ", limit))
+	admitted := 0
+	for ; admitted < limit; admitted++ {
+		if _, err := r.tryDial(nodeClaim(fmt.Sprint("n", admitted))); err != nil {
+			break
+		}
+	}
+	if want := limit - len(r.server.conns) - keptForCallers; admitted != want {
+		t.Errorf("%d nodes were admitted, want %d", admitted, want)
+	}
+	eventually(t, fmt.Sprint(limit-keptForCallers), func() string { return fmt.Sprint(r.server.NumClients()) })
+	for range keptForCallers {
+		r.caller("op")
+	}
+}
+
+func TestMaxConnectionsOfZeroIsNoLimit(t *testing.T) {
+	t.Parallel()
+	if _, err := newTestBroker(t, "broker.max_connections = 0").tryDial(nodeClaim("a")); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestSchemaSizeIsLimitedAcrossHellos(t *testing.T) {
 	t.Parallel()
 	n := newTestBroker(t).connect("a", "")

@@ -50,17 +50,23 @@ func (l serverLog) Warnf(format string, v ...any) { l.write(zerolog.WarnLevel, f
 
 func (l serverLog) Errorf(format string, v ...any) {
 	level := zerolog.ErrorLevel
-	// A client that dials a pool hangs up on the other brokers when the first one answers.
-	if strings.Contains(format, "TLS handshake error") && slices.ContainsFunc(v, isHangUp) {
+	if strings.Contains(format, "TLS handshake error") && slices.ContainsFunc(v, isRoutineHandshakeEnd) {
 		level = zerolog.DebugLevel
 	}
 	l.write(level, format, v)
 }
 
-// isHangUp reports whether a log argument is the error of a connection that the other end
-// closed without giving a reason. A TLS alert has the operation "remote error" instead.
-func isHangUp(arg any) bool {
+// isRoutineHandshakeEnd reports whether a log argument is the error of a handshake that a starting
+// broker turned away, or that the client hung up on. A client that dials a pool does so on the
+// other brokers when the first one answers.
+func isRoutineHandshakeEnd(arg any) bool {
 	err, _ := arg.(error)
+	return errors.Is(err, errShed) || isHangUp(err)
+}
+
+// isHangUp reports whether the other end closed a connection without giving a reason. A TLS alert
+// has the operation "remote error" instead.
+func isHangUp(err error) bool {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op.Op == "read" || op.Op == "write"
 	}

@@ -63,3 +63,14 @@ func TestAClientThatHangsUpInItsHandshakeIsNoError(t *testing.T) {
 		}
 	}
 }
+
+// The broker warns once that it sheds clients, but not that its start is slow.
+func TestAShedHandshakeIsNoError(t *testing.T) {
+	levels := make(handshakeLevels, 1)
+	for err, want := range map[error]string{errShed: "debug", errStillStarting: "error"} {
+		serverLog{log: zerolog.New(levels)}.Errorf("TLS handshake error: %v", err)
+		if got := <-levels; got != want {
+			t.Errorf("%v: logged as %s, want %s", err, got, want)
+		}
+	}
+}

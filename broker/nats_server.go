@@ -10,7 +10,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.org/muster/broker/internal/store"
-	"example.org/muster/internal/base/openfiles"
 	"example.org/muster/internal/wire/protocol"
 )
 
@@ -24,14 +23,6 @@ const (
 
 // handshakeTimeout is long because a whole fleet may connect at once.
 const handshakeTimeout = 30 * time.Second
-
-// connectionRoom returns how many connections the limit on open files leaves room for, and how many
-// of those nodes may take. The others are for callers, logins and the broker's own. The remaining
-// files are for the routes and the store, which stops if it cannot open one.
-func connectionRoom() (all, forNodes int) {
-	forNodes, reserve := openfiles.Split()
-	return forNodes + reserve/4, forNodes
-}
 
 // A natsServer is the embedded nats-server and the broker's own connections to it.
 type natsServer struct {
@@ -136,7 +127,7 @@ func (s *natsServer) connect(account string) (*nats.Conn, error) {
 	deadline := time.Now().Add(handshakeTimeout)
 	nc, err := s.dial(account)
 	if err != nil {
-		s.log.Warn().Err(err).Msg("no connection is left for the broker itself; refusing clients until it has started")
+		s.log.Warn().Err(err).Msg("the broker cannot connect to itself; refusing clients until it has started, to make room")
 		s.auth.gate.shed()
 	}
 	for err != nil && s.Running() && time.Now().Before(deadline) {

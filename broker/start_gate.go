@@ -6,7 +6,10 @@ import (
 	"time"
 )
 
-var errStillStarting = errors.New("the broker is still starting")
+var (
+	errStillStarting = errors.New("the broker is still starting")
+	errShed          = errors.New("the broker needs room to start")
+)
 
 // A startGate holds back handshakes and logins until the broker has started.
 type startGate struct {
@@ -26,15 +29,17 @@ func newStartGate() *startGate {
 
 // wait returns nil once the gate is open. The timeout may be nil.
 func (g *startGate) wait(timeout <-chan time.Time) error {
+	err := errStillStarting
 	select {
 	case <-g.opened:
 	case <-g.shedding:
+		err = errShed
 	case <-timeout:
 	}
 	select {
 	case <-g.opened:
 		return nil
 	default:
-		return errStillStarting
+		return err
 	}
 }

@@ -47,7 +47,8 @@ func brokerKeys() []declaration {
 			Doc:     "The port for nodes and callers; 0 picks a free one.",
 		},
 		{Key: BrokerMaxConnections, Restart: always, Roles: Broker, Default: "200000",
-			Doc: "The most connections to this broker. [The limit on open files](deployment.md#sizing) can lower it."},
+			Doc: "The most connections to this broker; 0 sets no limit. It " +
+				"[keeps some from nodes](deployment.md#sizing), and the limit on open files can lower it."},
 		{Key: BrokerForgetAfter, Restart: always, Roles: Broker, Default: "30d",
 			Doc: "How long a down node stays in the roster; 0 keeps it until `mco nodes forget`."},
 		{Key: BrokerEventsMaxAge, Restart: always, Roles: Broker, Default: "7d", Check: checkPositiveTime,
