@@ -149,23 +149,31 @@ func (p *Plan) proposedCall() (protocol.ProposedCall, error) {
 // certainTargets returns the targets that are known to match and can be sent the call, and warns of
 // the others. Nodes do not test the filter again when a proposal is run.
 func (p *Plan) certainTargets() (nodes []string) {
-	leftOut := map[string][]string{}
+	leftOut := map[string]string{}
 	for _, e := range p.matches.Nodes {
 		switch {
 		case e.Unknown:
-			leftOut["not a known node"] = append(leftOut["not a known node"], e.Identity)
+			leftOut[e.Identity] = "not a known node"
 		case e.Undecided:
-			const reason = "down, and only the node can tell whether it matches"
-			leftOut[reason] = append(leftOut[reason], e.Identity)
+			leftOut[e.Identity] = "down, and only the node can tell whether it matches"
 		default:
 			nodes = append(nodes, e.Identity)
 		}
 	}
 	for _, r := range p.matches.Unsure {
-		leftOut[r.Message] = append(leftOut[r.Message], r.Identity)
+		leftOut[r.Identity] = r.Message
 	}
-	for _, reason := range slices.Sorted(maps.Keys(leftOut)) {
-		p.session.client.alert(fmt.Sprintf("left out of the proposal: %s: %s", strings.Join(leftOut[reason], " "), reason))
-	}
+	p.session.client.WarnOfLeftOut(leftOut)
 	return nodes
+}
+
+// WarnOfLeftOut is for mco. It names the nodes that a proposal leaves out, given the reason for each.
+func (c *Client) WarnOfLeftOut(reasons map[string]string) {
+	nodes := map[string][]string{}
+	for _, node := range slices.Sorted(maps.Keys(reasons)) {
+		nodes[reasons[node]] = append(nodes[reasons[node]], node)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(nodes)) {
+		c.alert(fmt.Sprintf("left out of the proposal: %s: %s", strings.Join(nodes[reason], " "), reason))
+	}
 }

@@ -77,6 +77,21 @@ func TestAPlaybookIsProposedRunAndResumed(t *testing.T) {
 	}
 }
 
+func TestAPlaybooksProposalLeavesOutANodeThatCannotSayWhetherItMatches(t *testing.T) {
+	m := startTeam(t)
+	m.write(m.NodeFile(web2, "policies/rpcutil.policy"), "policy default deny\n")
+	const filter = `environment=production and fstat("/").present=1`
+	book := m.playbook("steps: [{nodes: {all: true}, action: shell.run, inputs: {command: id}}]")
+	propose := []string{"playbook", "run", book, "--propose", "--reason", "why", "-S", filter}
+	r := m.MCO(propose...).Expect(0, "left out of the proposal: web2: ")
+	if shown := m.MCO("approvals", "show", strings.TrimSpace(r.Stdout)).Expect(0, web1); strings.Contains(shown.Stdout, web2) {
+		t.Errorf("the proposal has web2: %v", shown)
+	}
+	m.MCO(append(propose, "-I", web2)...).Expect(1, "no node is left")
+	m.stopWeb2()
+	m.MCO(propose...).Expect(1, "web2 is down, and only it can tell")
+}
+
 func TestAPlaybookThatCannotBeProposedNamesTheLine(t *testing.T) {
 	m := startTeam(t)
 	const first = "steps:\n  - {name: first, nodes: {names: dev1}, action: shell.run, inputs: {command: touch DIR/ran}}\n"

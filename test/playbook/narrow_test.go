@@ -2,7 +2,12 @@
 
 package playbook_test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+
+	"example.org/muster/internal/testkit/fleettest"
+)
 
 func TestFlagsNarrowEveryStepButThoseOnOtherNodes(t *testing.T) {
 	s := newStage(t).start()
@@ -30,6 +35,47 @@ always:
 		s.MCO(append(args, c.flags...)...).Expect(0)
 		s.expectMarks(c.marks)
 	}
+}
+
+// Only a node can evaluate this filter. Of the four, only node1 matches.
+const onlyNodesCanTell = `(number=1 and fstat("/").present=1) or fstat("/no/such/file").present=1`
+
+func (s *stage) stopNode(node string) {
+	s.t.Helper()
+	s.Nodes[node].Stop()
+	fleettest.Eventually(s.t, node+" is down", func() bool { return !strings.Contains(s.MCO("find").Stdout, node) })
+}
+
+// It could return in mid-run, and would then take the steps though it does not match.
+func TestARunIsNotNarrowedToADownNodeThatMayNotMatch(t *testing.T) {
+	s := newStage(t).start()
+	s.stopNode("node2.lab")
+	args := s.book(`
+steps: [{nodes: web, action: shell.run, inputs: {command: MARK(one)}}]
+`, "-S", onlyNodesCanTell)
+	s.MCO(args...).Expect(1, "node2.lab is down, and only it can tell", "--online")
+	s.expectMarks("")
+	s.MCO(append(args, "--online")...).Expect(0)
+	s.expectMarks("one 1")
+	s.MCO(append(args, "-F", "rack=b")...).Expect(0) // The roster rules it out.
+	s.expectMarks("one 1")
+}
+
+func TestASetIsNotListedWhileADownNodeMayBelongToIt(t *testing.T) {
+	s := newStage(t).start()
+	s.stopNode("node2.lab")
+	run := func(more string) fleettest.Result {
+		s.write(s.path("book.yaml"), s.expand(`
+nodes: {some: {select: '`+onlyNodesCanTell+`'`+more+`}}
+steps:
+  - {nodes: {names: node3.lab}, for_each: "${{ nodes.some }}", action: shell.run,
+     inputs: {command: 'WORK/mark listed "$ITEM"', env: {ITEM: "${{ item }}"}}}
+`))
+		return s.MCO("playbook", "run", s.path("book.yaml"))
+	}
+	run("").Expect(1, "node2.lab is down, and only it can tell")
+	run(", online: true").Expect(0)
+	s.expectMarks("listed 1")
 }
 
 func TestNarrowingToNothingRunsNothing(t *testing.T) {

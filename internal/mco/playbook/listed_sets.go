@@ -44,6 +44,9 @@ func (r *run) listSet(ctx context.Context, set *selection) (members []string, er
 		if len(found.Unsure) > 0 {
 			return nil, fmt.Errorf("%s did not say whether it matches: %s", found.Unsure[0].Sender, found.Unsure[0].Message)
 		}
+		if len(found.Undecided) > 0 {
+			return nil, undecidedError(found.Undecided[0], "online: true")
+		}
 		members = slices.Concat(found.Nodes, found.Down)
 	}
 	if len(members) == 0 && !set.optional {

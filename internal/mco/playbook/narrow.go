@@ -38,14 +38,32 @@ func (k *keptNodes) apply(found client.Found) client.Found {
 		return found
 	}
 	found = narrow(found, k.names)
-	found.Nodes = slices.DeleteFunc(found.Nodes, func(node string) bool {
+	moveToUnsure := func(node string) bool {
 		result, doubtful := k.doubtful[node]
 		if doubtful {
 			found.Unsure = append(found.Unsure, result)
 		}
 		return doubtful
-	})
+	}
+	// One that is down may return before the step reaches it.
+	found.Nodes, found.Down = slices.DeleteFunc(found.Nodes, moveToUnsure), slices.DeleteFunc(found.Down, moveToUnsure)
 	return found
+}
+
+// dropDoubtful stops keeping the nodes that are not known to match, and returns the reason for each.
+func (k *keptNodes) dropDoubtful() map[string]string {
+	if k == nil {
+		return nil
+	}
+	reasons := map[string]string{}
+	k.names = slices.DeleteFunc(k.names, func(node string) bool {
+		result, doubtful := k.doubtful[node]
+		if doubtful {
+			reasons[node] = result.Message
+		}
+		return doubtful
+	})
+	return reasons
 }
 
 // isNarrowed reports whether a Narrowing applies to a step's own selection. It does not apply where
@@ -72,12 +90,10 @@ func (sc *scope) keep(ctx context.Context, steps []*step) (*keptNodes, error) {
 		if err != nil {
 			return nil, fmt.Errorf("narrowing the run: %w", err)
 		}
-		kept, connected = &keptNodes{doubtful: map[string]client.Result{}}, found.Nodes
-		kept.names = slices.Concat(found.Nodes, found.Down)
+		kept, connected = &keptNodes{names: allNodes(found), doubtful: map[string]client.Result{}}, found.Nodes
 		for _, result := range found.Unsure {
-			kept.names, kept.doubtful[result.Sender] = append(kept.names, result.Sender), result
+			kept.doubtful[result.Sender] = result
 		}
-		slices.Sort(kept.names)
 	}
 	ranked, err := sc.rankNodes(ctx, steps, kept)
 	if err == nil && sc.confirmKept(ctx, kept, connected) {
@@ -92,6 +108,11 @@ func (sc *scope) keep(ctx context.Context, steps []*step) (*keptNodes, error) {
 	return kept, nil
 }
 
+// undecidedError refuses a selection that has a down node which may not match. option leaves it out.
+func undecidedError(node, option string) error {
+	return fmt.Errorf("%s is down, and only it can tell whether it matches; add %s to leave such nodes out", node, option)
+}
+
 // matching returns the nodes that the Narrowing's filter and names select.
 func (r *run) matching(ctx context.Context) (client.Found, error) {
 	found, err := r.session.Find(ctx, r.inFleet(client.Selection{Filter: r.Only.Filter, Nodes: r.Only.Nodes}))
@@ -101,6 +122,9 @@ func (r *run) matching(ctx context.Context) (client.Found, error) {
 		err = fmt.Errorf("%w (%s)", client.ErrNoTargets, cmp.Or(found.Explanation, "every node is left out"))
 	case len(found.Unknown) > 0:
 		err = fmt.Errorf("%s is not a known node", found.Unknown[0])
+	case len(found.Undecided) > 0:
+		// The steps do not carry this filter, so such a node would take them if it returned.
+		err = undecidedError(found.Undecided[0], "--online")
 	}
 	return found, err
 }

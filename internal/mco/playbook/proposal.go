@@ -39,11 +39,16 @@ func (b *Playbook) Propose(
 	if err := top.selectNodes(ctx, b); err != nil {
 		return nil, err
 	}
+	// The proposal has the names of the narrowed nodes, and not the filter that chose them.
+	fleet.WarnOfLeftOut(top.kept.dropDoubtful())
 	p := &proposer{scope: top, book: b, nodes: map[*step][]string{}}
 	defer p.closeShipments()
 	narrowed, err := p.findNodes(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if top.kept != nil && len(narrowed) == 0 {
+		return nil, fmt.Errorf("%w: no node is left to propose the run for", client.ErrNoTargets)
 	}
 	book := client.ProposedPlaybook{
 		Path: filepath.ToSlash(b.file), Digest: b.Digest(), Shipped: map[string]string{}, Inputs: o.Inputs,
