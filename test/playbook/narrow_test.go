@@ -53,12 +53,29 @@ func TestARunIsNotNarrowedToADownNodeThatMayNotMatch(t *testing.T) {
 	args := s.book(`
 steps: [{nodes: web, action: shell.run, inputs: {command: MARK(one)}}]
 `, "-S", onlyNodesCanTell)
-	s.MCO(args...).Expect(1, "node2.lab is down, and only it can tell", "--online")
+	s.MCO(args...).Expect(1, "node2.lab is down, and only it can tell", "further filter")
 	s.expectMarks("")
-	s.MCO(append(args, "--online")...).Expect(0)
-	s.expectMarks("one 1")
 	s.MCO(append(args, "-F", "rack=b")...).Expect(0) // The roster rules it out.
 	s.expectMarks("one 1")
+
+	t.Log("a node that no step selects is no obstacle")
+	s.MCO(s.book(`
+steps: [{nodes: {facts: rack=b}, action: shell.run, inputs: {command: MARK(one)}}]
+`, "-S", onlyNodesCanTell)...).Expect(0)
+	s.expectMarks("one 1")
+
+	t.Log("nor does it take a step that selects its nodes during the run, once it has returned")
+	run := s.StartMCO(s.book(`
+steps:
+  - {name: first, nodes: {names: node1.lab}, action: shell.run, inputs: `+heldMark+`}
+  - {nodes: {facts: "number>${{ steps.first.shared.exitcode }}"}, action: shell.run, inputs: {command: MARK(two)}}
+`, "-S", onlyNodesCanTell)...)
+	s.awaitMarks("one 1")
+	s.StartNode("node2.lab")
+	s.AwaitOnline(s.Names...)
+	s.write(s.path("go"), "")
+	run.Wait().Expect(2, "only it can tell")
+	s.expectMarks("one 1; two 1")
 }
 
 func TestASetIsNotListedWhileADownNodeMayBelongToIt(t *testing.T) {

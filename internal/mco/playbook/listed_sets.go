@@ -45,7 +45,7 @@ func (r *run) listSet(ctx context.Context, set *selection) (members []string, er
 			return nil, fmt.Errorf("%s did not say whether it matches: %s", found.Unsure[0].Sender, found.Unsure[0].Message)
 		}
 		if len(found.Undecided) > 0 {
-			return nil, undecidedError(found.Undecided[0], "online: true")
+			return nil, fmt.Errorf("%s is %s; add online: true to leave such nodes out", found.Undecided[0], undecidedReason)
 		}
 		members = slices.Concat(found.Nodes, found.Down)
 	}

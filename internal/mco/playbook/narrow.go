@@ -24,6 +24,8 @@ type Narrowing struct {
 
 func (n Narrowing) selects() bool { return !n.Filter.IsZero() || n.Nodes != nil }
 
+const undecidedReason = "down, and only it can tell whether it matches"
+
 // keptNodes is the outcome of a Narrowing. It is fixed before the first step, so that every step
 // has the same nodes whatever the steps change.
 type keptNodes struct {
@@ -50,22 +52,6 @@ func (k *keptNodes) apply(found client.Found) client.Found {
 	return found
 }
 
-// dropDoubtful stops keeping the nodes that are not known to match, and returns the reason for each.
-func (k *keptNodes) dropDoubtful() map[string]string {
-	if k == nil {
-		return nil
-	}
-	reasons := map[string]string{}
-	k.names = slices.DeleteFunc(k.names, func(node string) bool {
-		result, doubtful := k.doubtful[node]
-		if doubtful {
-			reasons[node] = result.Message
-		}
-		return doubtful
-	})
-	return reasons
-}
-
 // isNarrowed reports whether a Narrowing applies to a step's own selection. It does not apply where
 // the step acts for other nodes, or where its nodes come from the results of an earlier step.
 func (s *step) isNarrowed() bool {
@@ -84,18 +70,27 @@ func (sc *scope) keep(ctx context.Context, steps []*step) (*keptNodes, error) {
 		return nil, nil
 	}
 	var kept *keptNodes
-	var connected []string
+	var connected, undecided []string
 	if sc.Only.selects() {
 		found, err := sc.matching(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("narrowing the run: %w", err)
 		}
-		kept, connected = &keptNodes{names: allNodes(found), doubtful: map[string]client.Result{}}, found.Nodes
+		kept = &keptNodes{names: allNodes(found), doubtful: map[string]client.Result{}}
+		connected, undecided = found.Nodes, found.Undecided
+		for _, node := range undecided {
+			kept.doubtful[node] = unsent(node, client.Down, undecidedReason).Result
+		}
 		for _, result := range found.Unsure {
 			kept.doubtful[result.Sender] = result
 		}
 	}
 	ranked, err := sc.rankNodes(ctx, steps, kept)
+	// The steps do not carry this filter, so they cannot ask such a node when it returns.
+	if i := slices.IndexFunc(ranked, func(node string) bool { return contains(undecided, node) }); i >= 0 {
+		return nil, fmt.Errorf("narrowing the run: %s is %s; rule it out with a further filter, or list the nodes by name",
+			ranked[i], undecidedReason)
+	}
 	if err == nil && sc.confirmKept(ctx, kept, connected) {
 		ranked, err = sc.rankNodes(ctx, steps, kept)
 	}
@@ -108,11 +103,6 @@ func (sc *scope) keep(ctx context.Context, steps []*step) (*keptNodes, error) {
 	return kept, nil
 }
 
-// undecidedError refuses a selection that has a down node which may not match. option leaves it out.
-func undecidedError(node, option string) error {
-	return fmt.Errorf("%s is down, and only it can tell whether it matches; add %s to leave such nodes out", node, option)
-}
-
 // matching returns the nodes that the Narrowing's filter and names select.
 func (r *run) matching(ctx context.Context) (client.Found, error) {
 	found, err := r.session.Find(ctx, r.inFleet(client.Selection{Filter: r.Only.Filter, Nodes: r.Only.Nodes}))
@@ -122,9 +112,6 @@ func (r *run) matching(ctx context.Context) (client.Found, error) {
 		err = fmt.Errorf("%w (%s)", client.ErrNoTargets, cmp.Or(found.Explanation, "every node is left out"))
 	case len(found.Unknown) > 0:
 		err = fmt.Errorf("%s is not a known node", found.Unknown[0])
-	case len(found.Undecided) > 0:
-		// The steps do not carry this filter, so such a node would take them if it returned.
-		err = undecidedError(found.Undecided[0], "--online")
 	}
 	return found, err
 }

@@ -69,7 +69,7 @@ func (b *Playbook) Preview(ctx context.Context, fleet *client.Client, o Options)
 	if err := top.selectNodes(ctx, b); err != nil {
 		return Preview{}, err
 	}
-	p := &proposer{scope: top, book: b, nodes: map[*step][]string{}}
+	p := newProposer(top, b)
 	narrowed, err := p.findNodes(ctx)
 	if err != nil {
 		return Preview{}, err

@@ -39,11 +39,10 @@ func (b *Playbook) Propose(
 	if err := top.selectNodes(ctx, b); err != nil {
 		return nil, err
 	}
-	// The proposal has the names of the narrowed nodes, and not the filter that chose them.
-	fleet.WarnOfLeftOut(top.kept.dropDoubtful())
-	p := &proposer{scope: top, book: b, nodes: map[*step][]string{}}
+	p := newProposer(top, b)
 	defer p.closeShipments()
 	narrowed, err := p.findNodes(ctx)
+	fleet.WarnOfLeftOut(p.leftOut)
 	if err != nil {
 		return nil, err
 	}
@@ -121,11 +120,17 @@ type proposer struct {
 	book *Playbook
 	// nodes holds the nodes that each step may have, sorted. It has no entry for a step whose selection
 	// needs what only the run knows. all holds the nodes of every entry.
-	nodes     map[*step][]string
-	all       []string
+	nodes map[*step][]string
+	all   []string
+	// leftOut has the reason for each node that a step lacks, because it did not say whether it matches.
+	leftOut   map[string]string
 	shipments []*shipment
 	// refusal is the first refusal of a step that approvals would not lift.
 	refusal error
+}
+
+func newProposer(top *scope, book *Playbook) *proposer {
+	return &proposer{scope: top, book: book, nodes: map[*step][]string{}, leftOut: map[string]string{}}
 }
 
 func (p *proposer) closeShipments() {
@@ -165,7 +170,7 @@ func (p *proposer) findNodes(ctx context.Context) (narrowed []string, err error)
 	case complete:
 		return narrowed, nil
 	case p.kept != nil:
-		return p.kept.names, nil
+		return p.certain(p.kept.apply(client.Found{Nodes: p.kept.names})), nil
 	}
 	return nil, nil
 }
@@ -210,8 +215,16 @@ func (p *proposer) nodesOf(ctx context.Context, s *step) (nodes []string, known 
 	if s.isNarrowed() {
 		found = p.kept.apply(found)
 	}
+	return p.certain(found), true, nil
+}
+
+// certain returns the found nodes that are known, sorted, and notes those that are unsure.
+func (p *proposer) certain(found client.Found) []string {
+	for _, result := range found.Unsure {
+		p.leftOut[result.Sender] = result.Message
+	}
 	isUnknown := func(node string) bool { return slices.Contains(found.Unknown, node) }
-	return slices.DeleteFunc(union(found.Nodes, found.Down), isUnknown), true, nil
+	return slices.DeleteFunc(union(found.Nodes, found.Down), isUnknown)
 }
 
 // planStep returns a plan for each of a step's calls if the step needs approval, and otherwise none.
