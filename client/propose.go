@@ -163,17 +163,18 @@ func (p *Plan) certainTargets() (nodes []string) {
 	for _, r := range p.matches.Unsure {
 		leftOut[r.Identity] = r.Message
 	}
-	p.session.client.WarnOfLeftOut(leftOut)
+	p.session.client.WarnOfLeftOut("proposal", leftOut)
 	return nodes
 }
 
-// WarnOfLeftOut is for mco. It names the nodes that a proposal leaves out, given the reason for each.
-func (c *Client) WarnOfLeftOut(reasons map[string]string) {
+// WarnOfLeftOut is for mco. It names the nodes that a proposal or a preview leaves out, given the
+// reason for each.
+func (c *Client) WarnOfLeftOut(what string, reasons map[string]string) {
 	nodes := map[string][]string{}
 	for _, node := range slices.Sorted(maps.Keys(reasons)) {
 		nodes[reasons[node]] = append(nodes[reasons[node]], node)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(nodes)) {
-		c.alert(fmt.Sprintf("left out of the proposal: %s: %s", strings.Join(nodes[reason], " "), reason))
+		c.alert(fmt.Sprintf("left out of the %s: %s: %s", what, strings.Join(nodes[reason], " "), reason))
 	}
 }

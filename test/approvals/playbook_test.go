@@ -89,7 +89,7 @@ func TestAPlaybooksProposalLeavesOutANodeThatCannotSayWhetherItMatches(t *testin
 	}
 	m.MCO(append(propose, "-I", web2)...).Expect(1, "no node is left")
 	ownFilter := m.write("own.yaml", "steps: [{nodes: {select: '"+filter+"'}, action: shell.run, inputs: {command: id}}]")
-	m.MCO("playbook", "run", ownFilter, "--propose", "--reason", "why").Expect(0, "left out of the proposal: web2: ")
+	m.MCO("playbook", "run", ownFilter, "--propose", "--reason", "why").Expect(0, "proposal: web2: for the step ")
 	m.stopWeb2()
 	m.MCO(propose...).Expect(1, "web2 is down, and only it can tell")
 }

@@ -68,14 +68,18 @@ steps: [{nodes: {facts: rack=b}, action: shell.run, inputs: {command: MARK(one)}
 	run := s.StartMCO(s.book(`
 steps:
   - {name: first, nodes: {names: node1.lab}, action: shell.run, inputs: `+heldMark+`}
-  - {nodes: {facts: "number>${{ steps.first.shared.exitcode }}"}, action: shell.run, inputs: {command: MARK(two)}}
+  - name: late
+    nodes: {facts: "number>${{ steps.first.shared.exitcode }}"}
+    action: shell.run
+    inputs: {command: MARK(two)}
+  - {nodes: {from: late, outcomes: [ok, down]}, action: shell.run, inputs: {command: MARK(three)}}
 `, "-S", onlyNodesCanTell)...)
 	s.awaitMarks("one 1")
 	s.StartNode("node2.lab")
 	s.AwaitOnline(s.Names...)
 	s.write(s.path("go"), "")
 	run.Wait().Expect(2, "only it can tell")
-	s.expectMarks("one 1; two 1")
+	s.expectMarks("one 1; two 1; three 1")
 }
 
 func TestASetIsNotListedWhileADownNodeMayBelongToIt(t *testing.T) {

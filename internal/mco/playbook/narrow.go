@@ -64,6 +64,18 @@ func (s *step) isNarrowed() bool {
 	return !s.loopsOver(fromFailedNodes)
 }
 
+// hasNarrowedNodes reports whether a step's nodes come from a narrowed selection: its own, its
+// group's, or that of the step in its from.
+func (s *step) hasNarrowedNodes() bool {
+	switch {
+	case s == nil:
+		return false
+	case s.nodes == nil:
+		return s.within.hasNarrowedNodes()
+	}
+	return s.isNarrowed() || s.nodes.from.hasNarrowedNodes()
+}
+
 // keep works out which nodes the run is narrowed to. It returns nil if the run keeps all.
 func (sc *scope) keep(ctx context.Context, steps []*step) (*keptNodes, error) {
 	if !sc.Only.selects() && !sc.Only.Limit.IsSet() {

@@ -74,6 +74,7 @@ func (b *Playbook) Preview(ctx context.Context, fleet *client.Client, o Options)
 	if err != nil {
 		return Preview{}, err
 	}
+	fleet.WarnOfLeftOut("preview", p.leftOut)
 	preview := Preview{Nodes: p.all, Only: o.Only}
 	if len(narrowed) > 0 {
 		preview.Only = Narrowing{Filter: o.Only.Filter, Nodes: narrowed}

@@ -42,7 +42,7 @@ func (b *Playbook) Propose(
 	p := newProposer(top, b)
 	defer p.closeShipments()
 	narrowed, err := p.findNodes(ctx)
-	fleet.WarnOfLeftOut(p.leftOut)
+	fleet.WarnOfLeftOut("proposal", p.leftOut)
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +170,7 @@ func (p *proposer) findNodes(ctx context.Context) (narrowed []string, err error)
 	case complete:
 		return narrowed, nil
 	case p.kept != nil:
-		return p.certain(p.kept.apply(client.Found{Nodes: p.kept.names})), nil
+		return p.certain(p.kept.apply(client.Found{Nodes: p.kept.names}), ""), nil
 	}
 	return nil, nil
 }
@@ -215,13 +215,14 @@ func (p *proposer) nodesOf(ctx context.Context, s *step) (nodes []string, known 
 	if s.isNarrowed() {
 		found = p.kept.apply(found)
 	}
-	return p.certain(found), true, nil
+	return p.certain(found, "for the step "+s.name+": "), true, nil
 }
 
-// certain returns the found nodes that are known, sorted, and notes those that are unsure.
-func (p *proposer) certain(found client.Found) []string {
+// certain returns the found nodes that are known, sorted, and notes those that are unsure, unless
+// they have a note already. where begins the note.
+func (p *proposer) certain(found client.Found, where string) []string {
 	for _, result := range found.Unsure {
-		p.leftOut[result.Sender] = result.Message
+		p.leftOut[result.Sender] = cmp.Or(p.leftOut[result.Sender], where+result.Message)
 	}
 	isUnknown := func(node string) bool { return slices.Contains(found.Unknown, node) }
 	return slices.DeleteFunc(union(found.Nodes, found.Down), isUnknown)

@@ -23,7 +23,7 @@ func (sc *scope) targets(ctx context.Context, s *step) (client.Found, error) {
 	if !named {
 		found, err = sc.find(ctx, s.nodes, s)
 	}
-	if s.isNarrowed() {
+	if s.hasNarrowedNodes() {
 		found = sc.kept.apply(found)
 	}
 	if sc.rescuing && sc.batch == nil && sc.onCohort(s) {
