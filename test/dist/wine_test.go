@@ -3,13 +3,14 @@
 package dist
 
 import (
+	"encoding/json"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"example.org/muster/internal/base/version"
 	"example.org/muster/internal/testkit/fleettest"
@@ -145,12 +146,17 @@ func TestWindowsNodeUnderWine(t *testing.T) {
 			rpc(t, "service", "stop", "service=Spooler").Expect(0, `"stopped"`)
 		},
 		"own service": func(t *testing.T) {
-			started := func() string { return string(rpc(t, "rpcutil", "daemon_stats").Expect(0).Entries()["win01"].Data) }
-			startTime := regexp.MustCompile(`"starttime": ?\d+`)
-			before := startTime.FindString(started())
+			started := func() int64 {
+				var stats struct{ StartTime int64 }
+				fleettest.Check(t, json.Unmarshal(rpc(t, "rpcutil", "daemon_stats").Expect(0).Entries()["win01"].Data, &stats))
+				return stats.StartTime
+			}
+			before := started()
+			// The start time is in whole seconds, and a restart can take less than one.
+			fleettest.Eventually(t, "a later second has begun", func() bool { return time.Now().Unix() > before })
 			rpc(t, "service", "restart", "service=mcod").Expect(0, `"running"`, `"changed":true`)
-			if after := startTime.FindString(started()); after == before {
-				t.Errorf("the daemon still has %q", after)
+			if after := started(); after <= before {
+				t.Errorf("the daemon started at %d, and before the restart at %d", after, before)
 			}
 		},
 		"system": func(t *testing.T) {
