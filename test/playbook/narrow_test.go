@@ -3,7 +3,6 @@
 package playbook_test
 
 import (
-	"strings"
 	"testing"
 
 	"example.org/muster/internal/testkit/fleettest"
@@ -40,16 +39,11 @@ always:
 // Only a node can evaluate this filter. Of the four, only node1 matches.
 const onlyNodesCanTell = `(number=1 and fstat("/").present=1) or fstat("/no/such/file").present=1`
 
-func (s *stage) stopNode(node string) {
-	s.t.Helper()
-	s.Nodes[node].Stop()
-	fleettest.Eventually(s.t, node+" is down", func() bool { return !strings.Contains(s.MCO("find").Stdout, node) })
-}
-
 // It could return in mid-run, and would then take the steps though it does not match.
 func TestARunIsNotNarrowedToADownNodeThatMayNotMatch(t *testing.T) {
 	s := newStage(t).start()
-	s.stopNode("node2.lab")
+	s.Nodes["node2.lab"].Stop()
+	s.AwaitOnline("node1.lab", "node3.lab", "node4.lab")
 	args := s.book(`
 steps: [{nodes: web, action: shell.run, inputs: {command: MARK(one)}}]
 `, "-S", onlyNodesCanTell)
@@ -84,7 +78,8 @@ steps:
 
 func TestASetIsNotListedWhileADownNodeMayBelongToIt(t *testing.T) {
 	s := newStage(t).start()
-	s.stopNode("node2.lab")
+	s.Nodes["node2.lab"].Stop()
+	s.AwaitOnline("node1.lab", "node3.lab", "node4.lab")
 	run := func(more string) fleettest.Result {
 		s.write(s.path("book.yaml"), s.expand(`
 nodes: {some: {select: '`+onlyNodesCanTell+`'`+more+`}}
